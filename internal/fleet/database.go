@@ -102,25 +102,6 @@ func (f *Fleet) connectReplica(ctx context.Context, d *Database, r *Replica) (dr
 	return r.connector.Connect(ctx)
 }
 
-// health remembers a failure to connect for a short while.
-type health struct{ failed atomic.Pointer[time.Time] }
-
-const rememberFailure = 3 * time.Second
-
-func (h *health) record(ctx context.Context, err error) {
-	if err == nil {
-		h.failed.Store(nil)
-	} else if ctx.Err() == nil {
-		now := time.Now()
-		h.failed.Store(&now)
-	}
-}
-
-func (h *health) down() bool {
-	failed := h.failed.Load()
-	return failed != nil && time.Since(*failed) < rememberFailure
-}
-
 // Connector returns a connector for a DSN of a registered driver.
 func Connector(driverName, dsn string) (driver.Connector, error) {
 	if !slices.Contains(sql.Drivers(), driverName) {
