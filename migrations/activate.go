@@ -21,13 +21,13 @@ import (
 // key's rows must be looked for. It takes a little longer than Config.CatalogTrust.
 func Activate(ctx context.Context, cluster *sharding.Cluster, databases ...string) error {
 	f := fleetOf(cluster)
-	return schema.Locked(ctx, f, func(ctx context.Context, c *schema.Crew) error {
-		joining, err := newcomers(f, databases)
+	return schema.Locked(ctx, f, func(ctx context.Context, c *schema.Coordinator) error {
+		joining, err := inactive(f, databases)
 		if err != nil {
 			return err
 		}
 		if len(joining) > 0 {
-			if err := enlarge(ctx, f, c, joining); err != nil {
+			if err := addDatabases(ctx, f, c, joining); err != nil {
 				return err
 			}
 		}
@@ -35,15 +35,15 @@ func Activate(ctx context.Context, cluster *sharding.Cluster, databases ...strin
 			return nil
 		}
 		// No row may go there until every process would look for it there.
-		if err := f.Settle(ctx); err != nil {
+		if err := f.Propagate(ctx); err != nil {
 			return err
 		}
 		return c.Update(ctx, func(s *catalog.State) { s.Writable = len(s.Databases) })
 	})
 }
 
-// newcomers keeps the order of the config, and passes over those that are active.
-func newcomers(f *fleet.Fleet, names []string) (joining []*fleet.Database, err error) {
+// inactive keeps the order of the config, and passes over those that are active.
+func inactive(f *fleet.Fleet, names []string) (joining []*fleet.Database, err error) {
 	if len(names) == 0 {
 		return nil, errors.New("migrations: name the databases to activate")
 	}
@@ -64,7 +64,7 @@ func newcomers(f *fleet.Fleet, names []string) (joining []*fleet.Database, err e
 	return joining, nil
 }
 
-func enlarge(ctx context.Context, f *fleet.Fleet, c *schema.Crew, joining []*fleet.Database) error {
+func addDatabases(ctx context.Context, f *fleet.Fleet, c *schema.Coordinator, joining []*fleet.Database) error {
 	cat := f.Catalog()
 	for _, d := range joining {
 		if err := enroll(ctx, f, c, d); err != nil {
@@ -76,7 +76,7 @@ func enlarge(ctx context.Context, f *fleet.Fleet, c *schema.Crew, joining []*fle
 		if err != nil {
 			return err
 		}
-		if err := c.Make(ctx, joining, def, state.Periods(state.First, state.Last)); err != nil {
+		if err := c.CreateTables(ctx, joining, def, state.Periods(state.First, state.Last)); err != nil {
 			return err
 		}
 	}
@@ -88,7 +88,7 @@ func enlarge(ctx context.Context, f *fleet.Fleet, c *schema.Crew, joining []*fle
 	})
 }
 
-func enroll(ctx context.Context, f *fleet.Fleet, c *schema.Crew, d *fleet.Database) error {
+func enroll(ctx context.Context, f *fleet.Fleet, c *schema.Coordinator, d *fleet.Database) error {
 	return c.Each(ctx, []*fleet.Database{d}, func(_ int, conn *sql.Conn) error {
 		for _, t := range f.Catalog().Tables {
 			if err := schema.HidesNothing(ctx, f.Dialect, conn, t.Rule); err != nil {

@@ -32,8 +32,8 @@ func Adopt(ctx context.Context, cluster *sharding.Cluster, tables ...sharding.Ta
 		return errors.New("migrations: name the tables to adopt")
 	}
 	f := fleetOf(cluster)
-	return schema.Locked(ctx, f, func(ctx context.Context, c *schema.Crew) error {
-		a := adoption{Crew: c, fleet: f, below: f.Catalog().LegacyBelow}
+	return schema.Locked(ctx, f, func(ctx context.Context, c *schema.Coordinator) error {
+		a := adoption{Coordinator: c, fleet: f, below: f.Catalog().LegacyBelow}
 		for _, t := range tables {
 			if err := a.add(ctx, catalog.NewRule(t.Name, t.ID, t.Key, t.Parent, string(t.Period), t.LocalUnique)); err != nil {
 				return err
@@ -47,7 +47,7 @@ func Adopt(ctx context.Context, cluster *sharding.Cluster, tables ...sharding.Ta
 }
 
 type adoption struct {
-	*schema.Crew
+	*schema.Coordinator
 	fleet  *fleet.Fleet
 	tables []*adoptee
 	// below is the new LegacyBelow.
@@ -107,7 +107,7 @@ func (a *adoption) run(ctx context.Context) error {
 	}
 	var from, to []string
 	for _, t := range a.tables {
-		if err := a.Found(ctx, t.def, t.TableState, a.below); err != nil {
+		if err := a.CreatePeriods(ctx, t.def, t.TableState, a.below); err != nil {
 			return err
 		}
 		if t.name != t.Legacy {

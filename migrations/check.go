@@ -49,7 +49,7 @@ func Check(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := checker{fleet: f, catalog: cat, models: map[string]schema.Definition{}, tally: schema.NewTally(ctx, physicalTables(cat))}
+	c := checker{fleet: f, catalog: cat, models: map[string]schema.Definition{}, progress: schema.NewProgress(ctx, physicalTables(cat))}
 	for _, t := range cat.Tables {
 		home, sample := schema.Sample(f, cat.Table(t.Name))
 		if def, err := schema.Define(ctx, f.Dialect, home.Admin, t.Rule, sample); err == nil {
@@ -74,10 +74,10 @@ func physicalTables(cat *catalog.Catalog) (n int) {
 }
 
 type checker struct {
-	fleet   *fleet.Fleet
-	catalog *catalog.Catalog
-	models  map[string]schema.Definition
-	tally   *schema.Tally
+	fleet    *fleet.Fleet
+	catalog  *catalog.Catalog
+	models   map[string]schema.Definition
+	progress *schema.Progress
 }
 
 func (c checker) fleetWide() (problems []Problem) {
@@ -125,7 +125,7 @@ func (c checker) database(ctx context.Context, index int, d *fleet.Database) (pr
 					return problems, fmt.Errorf("%s: %w", t.At(slot), err)
 				}
 			}
-			c.tally.Done(d.Name, t.At(slot))
+			c.progress.Done(d.Name, t.At(slot))
 		}
 	}
 	return problems, nil
@@ -140,7 +140,7 @@ func (c checker) table(ctx context.Context, d *fleet.Database, t *catalog.Table,
 	if model, ok := c.models[t.Name]; ok && def.Differences(model) != "" {
 		problems = append(problems, Problem{Drift, d.Name, name, "it " + def.Differences(model) + "; run the last change again, or its reverse"})
 	}
-	count, examples, err := c.strays(ctx, d, t, at)
+	count, examples, err := c.misplaced(ctx, d, t, at)
 	if count > 0 {
 		problems = append(problems, Problem{Misplaced, d.Name, name,
 			fmt.Sprintf("%d rows, such as %v, lie where their ID, key or parent does not lead; delete them here and create them anew", count, examples)})
@@ -151,7 +151,7 @@ func (c checker) table(ctx context.Context, d *fleet.Database, t *catalog.Table,
 	return problems, err
 }
 
-func (c checker) strays(ctx context.Context, d *fleet.Database, t *catalog.Table, at catalog.Place) (count int, examples []int64, err error) {
+func (c checker) misplaced(ctx context.Context, d *fleet.Database, t *catalog.Table, at catalog.Place) (count int, examples []int64, err error) {
 	column := func(name string) string {
 		if name == "" {
 			return "NULL"

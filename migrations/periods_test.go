@@ -74,7 +74,7 @@ func TestRolloverWaitsItsTurnBesideAMigration(t *testing.T) {
 		s := newSite(t, k, 2, noRollover)
 		s.run(s.ddl, createOrders)
 		s.setClock(april.AddDate(0, 1, 0))
-		s.ok(schema.Locked(ctx, fleet.Of(s.db), func(ctx context.Context, _ *schema.Crew) error {
+		s.ok(schema.Locked(ctx, fleet.Of(s.db), func(ctx context.Context, _ *schema.Coordinator) error {
 			app := s.reopen(func(cfg *sharding.Config) { cfg.NoRollover = false })
 			app.order(1)
 			s.wantTables("^orders_202506")

@@ -46,7 +46,7 @@ func Prune(ctx context.Context, cluster *sharding.Cluster, r Retention) (pruned 
 	case r.Before.After(f.Now()):
 		return pruned, fmt.Errorf("migrations: %s has not come yet; give a time in the past", r.Before.Format(time.RFC3339))
 	}
-	err = schema.Locked(ctx, f, func(ctx context.Context, c *schema.Crew) error {
+	err = schema.Locked(ctx, f, func(ctx context.Context, c *schema.Coordinator) error {
 		firsts, err := r.firsts(f.Catalog())
 		if err != nil {
 			return err
@@ -83,7 +83,7 @@ func (r Retention) firsts(cat *catalog.Catalog) (map[string]int, error) {
 	return firsts, nil
 }
 
-func retire(ctx context.Context, f *fleet.Fleet, c *schema.Crew, firsts map[string]int) error {
+func retire(ctx context.Context, f *fleet.Fleet, c *schema.Coordinator, firsts map[string]int) error {
 	err := c.Update(ctx, func(s *catalog.State) {
 		for name, first := range firsts {
 			t := s.Find(name)
@@ -93,14 +93,14 @@ func retire(ctx context.Context, f *fleet.Fleet, c *schema.Crew, firsts map[stri
 	if err != nil {
 		return err
 	}
-	if err := f.Settle(ctx); err != nil {
+	if err := f.Propagate(ctx); err != nil {
 		return err
 	}
 	for _, t := range f.Catalog().Tables {
 		if _, chosen := firsts[t.Name]; !chosen || t.Retired == 0 {
 			continue
 		}
-		if err := c.Remove(ctx, t.Name, t.Periods(t.First-t.Retired, t.First-1)); err != nil {
+		if err := c.DropTables(ctx, t.Name, t.Periods(t.First-t.Retired, t.First-1)); err != nil {
 			return err
 		}
 		if err := c.Update(ctx, func(s *catalog.State) { s.Find(t.Name).Retired = 0 }); err != nil {
@@ -111,7 +111,7 @@ func retire(ctx context.Context, f *fleet.Fleet, c *schema.Crew, firsts map[stri
 }
 
 // orphans looks at the rows, since the catalog does not say to which table a parent column points.
-func orphans(ctx context.Context, f *fleet.Fleet, c *schema.Crew, firsts map[string]int) (warnings []string, err error) {
+func orphans(ctx context.Context, f *fleet.Fleet, c *schema.Coordinator, firsts map[string]int) (warnings []string, err error) {
 	cat := f.Catalog()
 	for _, child := range cat.Tables {
 		kept := schema.Places(cat, cat.Table(child.Name))

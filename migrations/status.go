@@ -65,7 +65,7 @@ func Status(ctx context.Context, cluster *sharding.Cluster) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	c := census{Report: Report{Layout: f.Layout}, fleet: f, catalog: cat, tally: schema.NewTally(ctx, physicalTables(cat))}
+	c := rowCounter{Report: Report{Layout: f.Layout}, fleet: f, catalog: cat, progress: schema.NewProgress(ctx, physicalTables(cat))}
 	for _, t := range cat.Tables {
 		table := TableReport{Table: sharding.Table{Name: t.Name, ID: t.ID, Key: t.Key, Parent: t.Parent, Period: sharding.Period(t.Period), LocalUnique: t.LocalUnique}}
 		table.Periods = []PeriodReport{{Table: t.Legacy}}
@@ -94,16 +94,16 @@ func Status(ctx context.Context, cluster *sharding.Cluster) (Report, error) {
 	return c.Report, errors.Join(unlisted, counted, leases, prepared)
 }
 
-type census struct {
-	fleet   *fleet.Fleet
-	catalog *catalog.Catalog
-	tally   *schema.Tally
+type rowCounter struct {
+	fleet    *fleet.Fleet
+	catalog  *catalog.Catalog
+	progress *schema.Progress
 
 	mu sync.Mutex // guards Tables, whose Periods are by slot meanwhile
 	Report
 }
 
-func (c *census) database(ctx context.Context, index int, d *fleet.Database) (total int64, err error) {
+func (c *rowCounter) database(ctx context.Context, index int, d *fleet.Database) (total int64, err error) {
 	if err := c.fleet.Verify(ctx, d); err != nil || index < 0 {
 		return 0, err
 	}
@@ -125,7 +125,7 @@ func (c *census) database(ctx context.Context, index int, d *fleet.Database) (to
 			c.mu.Lock()
 			p.Rows, p.Estimated, total = p.Rows+rows, p.Estimated || estimated, total+rows
 			c.mu.Unlock()
-			c.tally.Done(d.Name, p.Table)
+			c.progress.Done(d.Name, p.Table)
 		}
 	}
 	return total, nil
@@ -134,7 +134,7 @@ func (c *census) database(ctx context.Context, index int, d *fleet.Database) (to
 // exactRows is the size up to which a table is counted rather than estimated.
 const exactRows = 10_000
 
-func (c *census) count(ctx context.Context, conn *sql.Conn, table string) (rows int64, estimated bool, err error) {
+func (c *rowCounter) count(ctx context.Context, conn *sql.Conn, table string) (rows int64, estimated bool, err error) {
 	query := fmt.Sprintf("SELECT COUNT(*) FROM (SELECT 1 FROM %s LIMIT %d) AS few", sqltext.Quote(table), exactRows+1)
 	if err := conn.QueryRowContext(ctx, query).Scan(&rows); err != nil || rows <= exactRows {
 		return rows, false, err

@@ -95,9 +95,9 @@ func (f *Fleet) Trusts(c *catalog.Catalog) bool {
 	return v.catalog == c && age < f.TrustFor()
 }
 
-// Settle waits until every process has either seen the changes stored so far,
+// Propagate waits until every process has either seen the changes stored so far,
 // or stopped trusting its older catalog.
-func (f *Fleet) Settle(ctx context.Context) error {
+func (f *Fleet) Propagate(ctx context.Context) error {
 	trust := f.Catalog().Trust
 	select {
 	case <-time.After(trust + trust/4):

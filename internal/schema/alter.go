@@ -14,7 +14,7 @@ import (
 // step changes one physical table.
 type step func(ctx context.Context, d *fleet.Database, conn *sql.Conn, table string) error
 
-func (c *Crew) running(rule catalog.Rule, s statement, checks []string) step {
+func (c *Coordinator) running(rule catalog.Rule, s statement, checks []string) step {
 	return func(ctx context.Context, _ *fleet.Database, conn *sql.Conn, table string) error {
 		_, err := conn.ExecContext(ctx, s.moved(c.fleet.Dialect, naming{rule.Name, rule.Name}, naming{rule.Name, table}, checks))
 		return err
@@ -23,7 +23,7 @@ func (c *Crew) running(rule catalog.Rule, s statement, checks []string) step {
 
 // Rewrite is an ALTER TABLE that change makes, one physical table at a time.
 func Rewrite(ctx context.Context, f *fleet.Fleet, name string, change func(ctx context.Context, d *fleet.Database, table string) error) error {
-	return Locked(ctx, f, func(ctx context.Context, c *Crew) error {
+	return Locked(ctx, f, func(ctx context.Context, c *Coordinator) error {
 		_, t, err := f.Table(ctx, name)
 		if err != nil {
 			return err
@@ -51,7 +51,7 @@ type variant struct {
 // what the change makes of the sample. If it fails there but makes other tables
 // equal to the sample, it undoes a change that stopped halfway, or mends drift.
 // The statement, which is nil for a Rewrite, is the one that change runs.
-func (c *Crew) alter(ctx context.Context, rule catalog.Rule, t *catalog.Table, s *statement, change func(Definition) step) error {
+func (c *Coordinator) alter(ctx context.Context, rule catalog.Rule, t *catalog.Table, s *statement, change func(Definition) step) error {
 	declarative, marks := true, 0
 	if s != nil {
 		declarative, marks = s.onlyModifies(), s.marks()
@@ -108,7 +108,7 @@ func (c *Crew) alter(ctx context.Context, rule catalog.Rule, t *catalog.Table, s
 }
 
 // survey reads every definition, and returns the different ones and each table's.
-func (c *Crew) survey(ctx context.Context, rule catalog.Rule, places [][]string) (variants []*variant, of []map[string]*variant, err error) {
+func (c *Coordinator) survey(ctx context.Context, rule catalog.Rule, places [][]string) (variants []*variant, of []map[string]*variant, err error) {
 	definitions := make([][]Definition, len(places))
 	err = c.EachMember(ctx, func(database int, conn *sql.Conn) error {
 		for _, table := range places[database] {
@@ -139,7 +139,7 @@ func (c *Crew) survey(ctx context.Context, rule catalog.Rule, places [][]string)
 	return variants, of, nil
 }
 
-func (c *Crew) guardKey(ctx context.Context, t *catalog.Table, next catalog.KeyType) error {
+func (c *Coordinator) guardKey(ctx context.Context, t *catalog.Table, next catalog.KeyType) error {
 	if err := checkKeyChange(t.Rule, t.KeyType, next); err != nil || next == t.KeyType {
 		return err
 	}
@@ -151,20 +151,20 @@ func (c *Crew) guardKey(ctx context.Context, t *catalog.Table, next catalog.KeyT
 }
 
 // apply goes on in each database until a step fails there. The sample comes last, if none did.
-func (c *Crew) apply(ctx context.Context, t *catalog.Table, places [][]string, change step) error {
+func (c *Coordinator) apply(ctx context.Context, t *catalog.Table, places [][]string, change step) error {
 	members, err := c.fleet.Members()
 	if err != nil {
 		return err
 	}
-	tally := NewTally(ctx, len(slices.Concat(places...)))
+	progress := NewProgress(ctx, len(slices.Concat(places...)))
 	_, sample := Sample(c.fleet, t)
 	for _, last := range []bool{false, true} {
 		err := c.Each(ctx, members, func(database int, conn *sql.Conn) error {
 			tables := slices.DeleteFunc(slices.Clone(places[database]), func(table string) bool { return last != (database == catalog.Home && table == sample) })
-			return tally.each(ctx, members[database].Name, tables, func(table string) error { return change(ctx, members[database], conn, table) })
+			return progress.each(ctx, members[database].Name, tables, func(table string) error { return change(ctx, members[database], conn, table) })
 		})
 		if err != nil {
-			return tally.partial(t.Name, err)
+			return progress.partial(t.Name, err)
 		}
 	}
 	return nil

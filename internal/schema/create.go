@@ -15,7 +15,7 @@ import (
 )
 
 // create makes the physical tables, and only then enters the table in the catalog.
-func (c *Crew) create(ctx context.Context, rule catalog.Rule, s statement) error {
+func (c *Coordinator) create(ctx context.Context, rule catalog.Rule, s statement) error {
 	if err := rule.Validate(); err != nil {
 		return refusal.Errorf("%w", err)
 	}
@@ -27,16 +27,16 @@ func (c *Crew) create(ctx context.Context, rule catalog.Rule, s statement) error
 	if err := c.EachMember(ctx, func(_ int, conn *sql.Conn) error { return HidesNothing(ctx, c.fleet.Dialect, conn, rule) }); err != nil {
 		return err
 	}
-	if err := c.Found(ctx, o.Definition, state, c.fleet.Catalog().LegacyBelow); err != nil {
+	if err := c.CreatePeriods(ctx, o.Definition, state, c.fleet.Catalog().LegacyBelow); err != nil {
 		return err
 	}
-	if err := c.displace(ctx, rule); err != nil {
+	if err := c.dropPlain(ctx, rule); err != nil {
 		return err
 	}
 	return c.Update(ctx, func(s *catalog.State) { s.Add(state) })
 }
 
-func (c *Crew) newState(rule catalog.Rule, o outcome) catalog.TableState {
+func (c *Coordinator) newState(rule catalog.Rule, o outcome) catalog.TableState {
 	now := rule.Period.Of(c.fleet.Now())
 	state := catalog.TableState{Rule: rule, KeyType: o.keyType, First: now, Last: now + 1}
 	if since := c.fleet.Since; !since.IsZero() {
@@ -46,7 +46,7 @@ func (c *Crew) newState(rule catalog.Rule, o outcome) catalog.TableState {
 }
 
 // Model returns the definition and catalog entry that a plain table at home would have as a sharded one.
-func (c *Crew) Model(ctx context.Context, rule catalog.Rule, table string) (Definition, catalog.TableState, error) {
+func (c *Coordinator) Model(ctx context.Context, rule catalog.Rule, table string) (Definition, catalog.TableState, error) {
 	def, err := Define(ctx, c.fleet.Dialect, c.Home(), rule, table)
 	if err != nil {
 		return def, catalog.TableState{}, err
@@ -61,33 +61,33 @@ func (c *Crew) Model(ctx context.Context, rule catalog.Rule, table string) (Defi
 	return def, c.newState(rule, o), err
 }
 
-// Found makes the periods of a table that is not in the catalog yet.
-func (c *Crew) Found(ctx context.Context, def Definition, state catalog.TableState, legacyBelow int64) error {
+// CreatePeriods makes the periods of a table that is not in the catalog yet.
+func (c *Coordinator) CreatePeriods(ctx context.Context, def Definition, state catalog.TableState, legacyBelow int64) error {
 	future := c.fleet.Catalog().State
 	future.Tables, future.LegacyBelow = []catalog.TableState{state}, legacyBelow
 	if _, err := catalog.New(future, 0); err != nil {
 		return refusal.Errorf("%w", err)
 	}
-	if err := c.bury(ctx, state); err != nil {
+	if err := c.awaitDrop(ctx, state); err != nil {
 		return err
 	}
 	members, err := c.fleet.Members()
 	if err != nil {
 		return err
 	}
-	return c.Make(ctx, members, def, state.Periods(state.First, state.Last))
+	return c.CreateTables(ctx, members, def, state.Periods(state.First, state.Last))
 }
 
-// Make creates tables that the catalog does not list yet, and so nobody uses.
+// CreateTables creates tables that the catalog does not list yet, and so nobody uses.
 // Those that an interrupted attempt left are kept if they are still right.
-func (c *Crew) Make(ctx context.Context, databases []*fleet.Database, def Definition, tables []string) error {
-	tally := NewTally(ctx, len(databases)*len(tables))
-	return tally.partial(def.rule.Name, c.Each(ctx, databases, func(i int, conn *sql.Conn) error {
+func (c *Coordinator) CreateTables(ctx context.Context, databases []*fleet.Database, def Definition, tables []string) error {
+	progress := NewProgress(ctx, len(databases)*len(tables))
+	return progress.partial(def.rule.Name, c.Each(ctx, databases, func(i int, conn *sql.Conn) error {
 		existing, err := c.fleet.Dialect.Tables(ctx, conn)
 		if err != nil {
 			return err
 		}
-		return tally.each(ctx, databases[i].Name, tables, func(table string) error {
+		return progress.each(ctx, databases[i].Name, tables, func(table string) error {
 			if existing.Find(table) != "" {
 				return def.remake(ctx, conn, table)
 			}
@@ -132,10 +132,10 @@ func errHidden(table string) error {
 	return refusal.Errorf("%s: a plain table of this name holds rows, which sharding would hide; take it over with migrations.Adopt, or rename it", table)
 }
 
-// displace removes an empty plain table of the logical name, which processes
+// dropPlain removes an empty plain table of the logical name, which processes
 // that have not seen the new catalog would go on using. It takes the table out
 // of their reach before it looks for the last time.
-func (c *Crew) displace(ctx context.Context, rule catalog.Rule) error {
+func (c *Coordinator) dropPlain(ctx context.Context, rule catalog.Rule) error {
 	d, home := c.fleet.Dialect, c.Home()
 	existing, err := d.Tables(ctx, home)
 	name, aside := []string{existing.Find(rule.Name)}, []string{LegacyName(rule)}
@@ -154,7 +154,7 @@ func (c *Crew) displace(ctx context.Context, rule catalog.Rule) error {
 	return drop(ctx, home, aside[0])
 }
 
-func (c *Crew) independent(ctx context.Context, table string) error {
+func (c *Coordinator) independent(ctx context.Context, table string) error {
 	dependents, err := c.fleet.Dialect.Dependents(ctx, c.Home(), table)
 	if err != nil || len(dependents) == 0 {
 		return err

@@ -11,7 +11,7 @@ import (
 )
 
 // drop takes a table out of the catalog first, so that no read sees part of it.
-func (c *Crew) drop(ctx context.Context, name string, ifExists bool) error {
+func (c *Coordinator) drop(ctx context.Context, name string, ifExists bool) error {
 	cat := c.fleet.Catalog()
 	if cat.Table(name) != nil {
 		// Every database must answer before anything is lost.
@@ -38,15 +38,15 @@ func (c *Crew) drop(ctx context.Context, name string, ifExists bool) error {
 			return err
 		}
 	}
-	if err := c.Remove(ctx, name, tables); err != nil {
+	if err := c.DropTables(ctx, name, tables); err != nil {
 		return err
 	}
 	return c.Update(ctx, func(s *catalog.State) { s.FindDropped(name).Gone = true })
 }
 
-// bury deals with an earlier table of the same name: it finishes its DROP, and
+// awaitDrop deals with an earlier table of the same name: it finishes its DROP, and
 // waits out processes that would still place rows by another rule.
-func (c *Crew) bury(ctx context.Context, next catalog.TableState) error {
+func (c *Coordinator) awaitDrop(ctx context.Context, next catalog.TableState) error {
 	old := c.fleet.Catalog().FindDropped(next.Name)
 	if old == nil {
 		return nil
@@ -59,15 +59,15 @@ func (c *Crew) bury(ctx context.Context, next catalog.TableState) error {
 	if old.Agrees(next.Rule) == nil && old.KeyType == next.KeyType {
 		return nil
 	}
-	return c.fleet.Settle(ctx)
+	return c.fleet.Propagate(ctx)
 }
 
-// Remove drops from every database tables that the catalog no longer lists.
-func (c *Crew) Remove(ctx context.Context, logical string, tables []string) error {
+// DropTables drops from every database tables that the catalog no longer lists.
+func (c *Coordinator) DropTables(ctx context.Context, logical string, tables []string) error {
 	databases := c.fleet.Catalog().Databases
-	tally := NewTally(ctx, len(databases)*len(tables))
-	return tally.partial(logical, c.EachMember(ctx, func(database int, conn *sql.Conn) error {
-		return tally.each(ctx, databases[database].Name, tables, func(table string) error { return drop(ctx, conn, table) })
+	progress := NewProgress(ctx, len(databases)*len(tables))
+	return progress.partial(logical, c.EachMember(ctx, func(database int, conn *sql.Conn) error {
+		return progress.each(ctx, databases[database].Name, tables, func(table string) error { return drop(ctx, conn, table) })
 	}))
 }
 

@@ -52,7 +52,7 @@ func errInexact(table, what string) error {
 
 // checkCopy makes the trial table anew from def, and compares the two. Marks is
 // how many question marks the user is known to have written.
-func (c *Crew) checkCopy(ctx context.Context, def Definition, marks int) error {
+func (c *Coordinator) checkCopy(ctx context.Context, def Definition, marks int) error {
 	d, home := c.fleet.Dialect, c.Home()
 	if d.PrintsExactly() {
 		return nil

@@ -20,7 +20,7 @@ type outcome struct {
 
 // try makes the trial table with steps, and returns what it became if that can
 // be sharded by the rule. Errors of the server come back bare. Marks is for checkCopy.
-func (c *Crew) try(ctx context.Context, rule catalog.Rule, marks int, steps ...func() error) (o outcome, err error) {
+func (c *Coordinator) try(ctx context.Context, rule catalog.Rule, marks int, steps ...func() error) (o outcome, err error) {
 	d, home := c.fleet.Dialect, c.Home()
 	if err := drop(ctx, home, trialTable); err != nil {
 		return o, err

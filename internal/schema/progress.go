@@ -14,8 +14,8 @@ func WithProgress(ctx context.Context, report func(done, total int)) context.Con
 	return context.WithValue(ctx, progressKey{}, report)
 }
 
-// Tally follows work on many physical tables. It is safe for concurrent use.
-type Tally struct {
+// Progress follows work on many physical tables. It is safe for concurrent use.
+type Progress struct {
 	report func(done, total int)
 	total  int
 
@@ -23,14 +23,14 @@ type Tally struct {
 	done []string
 }
 
-// NewTally starts at none of total.
-func NewTally(ctx context.Context, total int) *Tally {
+// NewProgress starts at none of total.
+func NewProgress(ctx context.Context, total int) *Progress {
 	report, _ := ctx.Value(progressKey{}).(func(done, total int))
-	return &Tally{report: report, total: total}
+	return &Progress{report: report, total: total}
 }
 
 // Done counts one table.
-func (t *Tally) Done(database, table string) {
+func (t *Progress) Done(database, table string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.done = append(t.done, database+"."+table); t.report != nil {
@@ -39,7 +39,7 @@ func (t *Tally) Done(database, table string) {
 }
 
 // each does work on the tables of a database until it fails or the context ends.
-func (t *Tally) each(ctx context.Context, database string, tables []string, work func(table string) error) error {
+func (t *Progress) each(ctx context.Context, database string, tables []string, work func(table string) error) error {
 	for _, table := range tables {
 		err := ctx.Err()
 		if err == nil {
@@ -54,7 +54,7 @@ func (t *Tally) each(ctx context.Context, database string, tables []string, work
 }
 
 // partial says how far the work on a logical table came before err, which may be nil.
-func (t *Tally) partial(table string, err error) error {
+func (t *Progress) partial(table string, err error) error {
 	if err == nil {
 		return nil
 	}

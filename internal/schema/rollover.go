@@ -19,7 +19,7 @@ func Maintain(ctx context.Context, f *fleet.Fleet) error {
 	if !lacks(f, 1) {
 		return nil
 	}
-	return Locked(ctx, f, func(ctx context.Context, c *Crew) error {
+	return Locked(ctx, f, func(ctx context.Context, c *Coordinator) error {
 		var errs []error
 		cat := f.Catalog()
 		for _, t := range cat.Tables {
@@ -44,7 +44,7 @@ func CatchUp(ctx context.Context, f *fleet.Fleet) error {
 	return Maintain(ctx, f)
 }
 
-func (c *Crew) extend(ctx context.Context, t *catalog.Table) error {
+func (c *Coordinator) extend(ctx context.Context, t *catalog.Table) error {
 	last := t.Period.Of(c.fleet.Now()) + 1
 	if last <= t.Last {
 		return nil
@@ -58,7 +58,7 @@ func (c *Crew) extend(ctx context.Context, t *catalog.Table) error {
 		return err
 	}
 	tables := t.Periods(t.Last+1, min(last, t.First+catalog.MaxPeriods-1))
-	if err := c.Make(ctx, members, def, tables); err != nil {
+	if err := c.CreateTables(ctx, members, def, tables); err != nil {
 		return err
 	}
 	if err := c.Update(ctx, func(s *catalog.State) { s.Find(t.Name).Last = last }); err != nil {
@@ -69,7 +69,7 @@ func (c *Crew) extend(ctx context.Context, t *catalog.Table) error {
 }
 
 // Define returns the present definition of a logical table: its sample's.
-func (c *Crew) Define(ctx context.Context, t *catalog.Table) (Definition, error) {
+func (c *Coordinator) Define(ctx context.Context, t *catalog.Table) (Definition, error) {
 	_, sample := Sample(c.fleet, t)
 	return Define(ctx, c.fleet.Dialect, c.Home(), t.Rule, sample)
 }

@@ -115,7 +115,7 @@ func findIndex(ctx context.Context, f *fleet.Fleet, cat *catalog.Catalog, s stat
 
 // Apply makes the change in every physical table.
 func (ch *Change) Apply(ctx context.Context) error {
-	return Locked(ctx, ch.fleet, func(ctx context.Context, c *Crew) error {
+	return Locked(ctx, ch.fleet, func(ctx context.Context, c *Coordinator) error {
 		rule, _ := ruleOf(ctx, ch.fleet, ch.table)
 		t := ch.fleet.Catalog().Table(ch.table)
 		switch {

@@ -15,10 +15,10 @@ import (
 	"github.com/snowshard/snowshard/internal/fleet"
 )
 
-// Crew holds the fleet's lock, and the connections on which DDL runs. On MySQL
+// Coordinator holds the fleet's lock, and the connections on which DDL runs. On MySQL
 // each connection holds a lock for its database, and home's is the fleet's. So a
 // statement that outlives its dead process still keeps the next one waiting.
-type Crew struct {
+type Coordinator struct {
 	fleet *fleet.Fleet
 	kind  string // of lock
 	lock  *sql.Conn
@@ -34,7 +34,7 @@ const (
 	seriesLock = "series"
 )
 
-type crewKey struct {
+type lockKey struct {
 	*fleet.Fleet
 	kind string
 }
@@ -49,13 +49,13 @@ func Lock(ctx context.Context, f *fleet.Fleet) (_ context.Context, unlock func()
 }
 
 // Locked runs work under the fleet's lock.
-func Locked(ctx context.Context, f *fleet.Fleet, work func(context.Context, *Crew) error) error {
+func Locked(ctx context.Context, f *fleet.Fleet, work func(context.Context, *Coordinator) error) error {
 	ctx, unlock, err := Lock(ctx, f)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	return work(ctx, ctx.Value(crewKey{f, changeLock}).(*Crew))
+	return work(ctx, ctx.Value(lockKey{f, changeLock}).(*Coordinator))
 }
 
 // Series runs work under a second lock, which only other calls of Series wait for.
@@ -70,18 +70,18 @@ func Series(ctx context.Context, f *fleet.Fleet, work func(context.Context) erro
 }
 
 func lock(ctx context.Context, f *fleet.Fleet, kind string, wait bool) (context.Context, func(), error) {
-	if c, ok := ctx.Value(crewKey{f, kind}).(*Crew); ok && c.Home() != nil {
+	if c, ok := ctx.Value(lockKey{f, kind}).(*Coordinator); ok && c.Home() != nil {
 		return ctx, func() {}, nil
 	}
-	c := &Crew{fleet: f, kind: kind, conns: map[*fleet.Database]*sql.Conn{}}
+	c := &Coordinator{fleet: f, kind: kind, conns: map[*fleet.Database]*sql.Conn{}}
 	if err := c.start(ctx, wait); err != nil {
 		c.close()
 		return nil, nil, fmt.Errorf("sharding: take the schema lock in %s: %w", f.Databases[catalog.Home].Name, err)
 	}
-	return context.WithValue(ctx, crewKey{f, kind}, c), sync.OnceFunc(c.close), nil
+	return context.WithValue(ctx, lockKey{f, kind}, c), sync.OnceFunc(c.close), nil
 }
 
-func (c *Crew) start(ctx context.Context, wait bool) error {
+func (c *Coordinator) start(ctx context.Context, wait bool) error {
 	f := c.fleet
 	home := f.Databases[catalog.Home]
 	conn, err := home.Admin.Conn(ctx)
@@ -104,7 +104,7 @@ func (c *Crew) start(ctx context.Context, wait bool) error {
 	return err
 }
 
-func (c *Crew) take(ctx context.Context, conn *sql.Conn, d *fleet.Database, wait bool) error {
+func (c *Coordinator) take(ctx context.Context, conn *sql.Conn, d *fleet.Database, wait bool) error {
 	// Databases may share a server, and locks are the server's.
 	name := fmt.Sprintf("snowshard-%s-%s-%d", c.kind, c.fleet.Catalog().Fleet, slices.Min(d.Shards))
 	for seconds := 0; ; seconds = 1 {
@@ -121,13 +121,13 @@ func (c *Crew) take(ctx context.Context, conn *sql.Conn, d *fleet.Database, wait
 }
 
 // Home is the connection to the home database, or nil once the lock is given up.
-func (c *Crew) Home() *sql.Conn {
+func (c *Coordinator) Home() *sql.Conn {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.conns[c.fleet.Databases[catalog.Home]]
 }
 
-func (c *Crew) conn(ctx context.Context, d *fleet.Database) (*sql.Conn, error) {
+func (c *Coordinator) conn(ctx context.Context, d *fleet.Database) (*sql.Conn, error) {
 	c.mu.Lock()
 	conn := c.conns[d]
 	c.mu.Unlock()
@@ -154,7 +154,7 @@ func (c *Crew) conn(ctx context.Context, d *fleet.Database) (*sql.Conn, error) {
 }
 
 // Each works on databases in parallel, once all of them have answered.
-func (c *Crew) Each(ctx context.Context, databases []*fleet.Database, work func(i int, conn *sql.Conn) error) error {
+func (c *Coordinator) Each(ctx context.Context, databases []*fleet.Database, work func(i int, conn *sql.Conn) error) error {
 	conns := make([]*sql.Conn, len(databases))
 	err := fleet.Each(databases, func(i int, d *fleet.Database) (err error) {
 		conns[i], err = c.conn(ctx, d)
@@ -167,7 +167,7 @@ func (c *Crew) Each(ctx context.Context, databases []*fleet.Database, work func(
 }
 
 // EachMember is Each for the active databases, by their index in the catalog.
-func (c *Crew) EachMember(ctx context.Context, work func(database int, conn *sql.Conn) error) error {
+func (c *Coordinator) EachMember(ctx context.Context, work func(database int, conn *sql.Conn) error) error {
 	members, err := c.fleet.Members()
 	if err != nil {
 		return err
@@ -176,7 +176,7 @@ func (c *Crew) EachMember(ctx context.Context, work func(database int, conn *sql
 }
 
 // Update changes the catalog, if the lock is still held.
-func (c *Crew) Update(ctx context.Context, change func(*catalog.State)) error {
+func (c *Coordinator) Update(ctx context.Context, change func(*catalog.State)) error {
 	if err := c.lock.PingContext(ctx); err != nil {
 		return fmt.Errorf("sharding: the schema lock was lost; run this again: %w", err)
 	}
@@ -184,7 +184,7 @@ func (c *Crew) Update(ctx context.Context, change func(*catalog.State)) error {
 	return err
 }
 
-func (c *Crew) close() {
+func (c *Coordinator) close() {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
 	c.mu.Lock()
