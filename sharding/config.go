@@ -192,7 +192,7 @@ func (c Config) databases() ([]*fleet.Database, error) {
 	}
 	databases := make([]*fleet.Database, len(owners))
 	for i, o := range owners {
-		databases[i] = fleet.NewDatabase(o.Name, o.Shards, connectors[i][0], connectors[i][1:])
+		databases[i] = fleet.NewDatabase(c.Driver, o.Name, o.Shards, connectors[i][0], connectors[i][1:])
 	}
 	return databases, nil
 }

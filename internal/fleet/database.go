@@ -18,9 +18,12 @@ import (
 // Database is one database of the config.
 type Database struct {
 	catalog.Database
-	// Admin is a small pool of direct connections, for DDL and upkeep.
+	// Admin gives direct connections, for DDL and upkeep. To a server, each is newly dialled.
 	Admin    *sql.DB
 	Replicas []*Replica
+
+	driver      string
+	wasWritable atomic.Bool
 
 	connector driver.Connector
 	health    health
@@ -35,8 +38,9 @@ type Replica struct {
 }
 
 // NewDatabase connects to nothing yet.
-func NewDatabase(name string, shards []int, primary driver.Connector, replicas []driver.Connector) *Database {
-	d := &Database{Database: catalog.Database{Name: name, Shards: shards}, connector: primary, Admin: pool(primary)}
+func NewDatabase(driverName, name string, shards []int, primary driver.Connector, replicas []driver.Connector) *Database {
+	d := &Database{Database: catalog.Database{Name: name, Shards: shards}, connector: primary}
+	d.driver, d.Admin = driverName, pool(driverName, primary)
 	for _, r := range replicas {
 		d.Replicas = append(d.Replicas, &Replica{connector: r})
 	}
@@ -88,7 +92,7 @@ func (f *Fleet) connectReplica(ctx context.Context, d *Database, r *Replica) (dr
 	ctx, cancel := context.WithTimeout(ctx, replicaPatience)
 	defer cancel()
 	if !r.verified.Load() {
-		db := pool(r.connector)
+		db := pool(f.Driver, r.connector)
 		defer db.Close()
 		found, err := readIdentity(ctx, db)
 		if err == nil {
@@ -130,10 +134,3 @@ type dsnConnector struct {
 
 func (c dsnConnector) Connect(context.Context) (driver.Conn, error) { return c.driver.Open(c.dsn) }
 func (c dsnConnector) Driver() driver.Driver                        { return c.driver }
-
-// pool leaves the connector, which may be the user's, open when it is closed.
-func pool(c driver.Connector) *sql.DB {
-	db := sql.OpenDB(struct{ driver.Connector }{c})
-	db.SetMaxIdleConns(1)
-	return db
-}

@@ -76,7 +76,7 @@ func (f *Fleet) openStore(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	f.Store = catalog.Store{DB: pool(connector), Dialect: f.Dialect}
+	f.Store = catalog.Store{DB: pool(f.Driver, connector), Dialect: f.Dialect}
 	return nil
 }
 
