@@ -9,6 +9,7 @@ import (
 	"gorm.io/gorm"
 	gormschema "gorm.io/gorm/schema"
 
+	"github.com/snowshard/snowshard/internal/control"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/refusal"
 	"github.com/snowshard/snowshard/internal/schema"
@@ -171,7 +172,7 @@ func (f fanOut) ExecContext(ctx context.Context, query string, args ...any) (sql
 		return nil, err
 	}
 	if change != nil {
-		if err := commit(f.ConnPool); err != nil {
+		if err := commit(ctx, f.ConnPool); err != nil {
 			return nil, err
 		}
 		return driver.RowsAffected(0), change.Apply(ctx)
@@ -180,7 +181,6 @@ func (f fanOut) ExecContext(ctx context.Context, query string, args ...any) (sql
 }
 
 // commit ends the transaction that a pool may be, before a sharded table is changed.
-func commit(pool gorm.ConnPool) error {
-	_, err := pool.ExecContext(context.Background(), fleet.CommitStatement)
-	return err
+func commit(ctx context.Context, pool gorm.ConnPool) error {
+	return control.Do(ctx, pool, func(s control.Session) error { return s.Commit(ctx) })
 }

@@ -4,18 +4,14 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"gorm.io/gorm"
 
 	"github.com/snowshard/snowshard/idgen"
+	"github.com/snowshard/snowshard/internal/mint"
 	"github.com/snowshard/snowshard/internal/refusal"
-)
-
-// In place of a shard number, a row can have one of these.
-const (
-	noShard  = -1 // it gets no ID now
-	anyShard = -2 // nothing steers it
 )
 
 // fill gives an ID to each row that has none. When final, it also replaces IDs
@@ -34,31 +30,20 @@ func (c *creation) fill(final bool) error {
 		}
 		shards = append(shards, shard)
 	}
-	var ids []idgen.ID
-	for first, shard := range shards {
-		if shard == noShard {
-			continue
-		}
-		n := 0
-		for _, other := range shards[first:] {
-			if other == shard {
-				n++
-			}
-		}
-		if n == len(shards) && !final {
-			ids = c.minted
-		} else if ids == nil {
-			ids = make([]idgen.ID, len(shards))
-		}
-		if err := c.mint(shard, ids[:n]); err != nil {
-			return err
-		}
-		for i, next := first, 0; next < n; i++ {
-			if shards[i] == shard {
-				shards[i], c.minted[i] = noShard, ids[next]
-				c.rows.row(i).setID(c.stmt.Context, c.model.id, ids[next])
-				next++
-			}
+	if !slices.ContainsFunc(shards, func(shard int) bool { return shard != mint.NoShard }) {
+		return nil
+	}
+	ids := c.minted
+	if final {
+		ids = make([]idgen.ID, len(shards)) // If this fails, takeBack must still know the rows' present IDs.
+	}
+	if err := mint.Fill(c.stmt.Context, c.plugin.ids, c.spread, shards, ids); err != nil {
+		return err
+	}
+	for i, shard := range shards {
+		if shard != mint.NoShard {
+			c.minted[i] = ids[i]
+			c.rows.row(i).setID(c.stmt.Context, c.model.id, ids[i])
 		}
 	}
 	return nil
@@ -67,28 +52,19 @@ func (c *creation) fill(final bool) error {
 // configured is a source with a shard of its own. Processes may differ in
 // nothing but that shard, so the plugin must not choose another.
 type configured interface {
+	idgen.Source
 	Next(context.Context) (idgen.ID, error)
 	Layout() idgen.Layout
 }
 
-func (c *creation) mint(shard int, ids []idgen.ID) (err error) {
-	ctx, source := c.stmt.Context, c.plugin.source
-	if shard == anyShard {
-		if c.plugin.fleet != nil {
-			shard, err = c.spread()
-		} else if own, ok := source.(configured); ok {
-			if ids[0], err = own.Next(ctx); err != nil || len(ids) == 1 {
-				return err
-			}
-			shard, ids = own.Layout().Decode(ids[0]).Shard, ids[1:]
-		} else {
-			shard = 0
-		}
-	}
-	if err != nil {
+// ownShard fills in its source's own shard, whichever is asked for.
+type ownShard struct{ configured }
+
+func (o ownShard) Fill(ctx context.Context, _ int, ids []idgen.ID) (err error) {
+	if ids[0], err = o.Next(ctx); err != nil || len(ids) == 1 {
 		return err
 	}
-	return source.Fill(ctx, shard, ids)
+	return o.configured.Fill(ctx, o.Layout().Decode(ids[0]).Shard, ids[1:])
 }
 
 // checkUncopied refuses to replace an ID that a hook has copied into the row.

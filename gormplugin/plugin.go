@@ -15,6 +15,7 @@ const pluginName = "snowshard"
 
 type plugin struct {
 	source idgen.Source
+	ids    idgen.Source // source, as mint is to call it
 	fleet  *fleet.Fleet // nil: IDs only
 	models sync.Map     // *schema.Schema or untagged, to *model
 }
@@ -28,9 +29,11 @@ type plugin struct {
 // The plugin wraps db.Dialector, so install it on the DB that gorm.Open
 // returned, before making sessions. It never closes the source.
 func New(source idgen.Source) gorm.Plugin {
-	p := &plugin{source: source}
+	p := &plugin{source: source, ids: source}
 	if cluster, ok := source.(*sharding.Cluster); ok && cluster != nil {
 		p.fleet = fleet.Of(cluster.DB())
+	} else if own, ok := source.(configured); ok {
+		p.ids = ownShard{own}
 	}
 	return p
 }

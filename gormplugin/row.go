@@ -2,7 +2,6 @@ package gormplugin
 
 import (
 	"context"
-	"database/sql/driver"
 	"fmt"
 	"reflect"
 	"slices"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/mint"
 )
 
 // column is a column that the plugin reads or writes. The zero column is none.
@@ -138,7 +138,7 @@ func (r row) get(ctx context.Context, c column) any {
 // map holds something that only the database can read, such as an expression.
 func (r row) id(ctx context.Context, c column) (id idgen.ID, set bool) {
 	if r.entries != nil {
-		v, err := driverValue(r.entries[r.entry(c)])
+		v, err := mint.Value(r.entries[r.entry(c)])
 		n, isInteger := catalog.Integer(v)
 		return idgen.ID(n), err != nil || n != 0 || v != nil && !isInteger
 	}
@@ -185,18 +185,3 @@ func (r row) setID(ctx context.Context, c column, id idgen.ID) {
 }
 
 func (r row) writable() bool { return r.entries != nil || r.value.CanAddr() }
-
-// driverValue converts v as a driver does.
-func driverValue(v any) (driver.Value, error) {
-	switch v.(type) {
-	case nil, int64, uint64, string:
-		return v, nil
-	case driver.Valuer:
-	default:
-		// The default converter refuses what MySQL's BIGINT UNSIGNED can hold.
-		if n := reflect.Indirect(reflect.ValueOf(v)); n.CanUint() {
-			return n.Uint(), nil
-		}
-	}
-	return driver.DefaultParameterConverter.ConvertValue(v)
-}

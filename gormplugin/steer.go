@@ -8,7 +8,8 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/control"
+	"github.com/snowshard/snowshard/internal/mint"
 	"github.com/snowshard/snowshard/internal/refusal"
 )
 
@@ -32,9 +33,9 @@ func (s *steering) shardOf(i int) (int, error) {
 	id, set := r.id(s.stmt.Context, s.model.id)
 	switch {
 	case set && id != s.minted[i], set && id == 0:
-		return noShard, nil
+		return mint.NoShard, nil
 	case !r.writable():
-		return noShard, errUnwritable(s.model)
+		return mint.NoShard, errUnwritable(s.model)
 	}
 	var err error
 	if !s.repeats(r) {
@@ -45,8 +46,8 @@ func (s *steering) shardOf(i int) (int, error) {
 	if !set || err != nil {
 		return shard, err
 	}
-	if shard == anyShard || shard == s.catalog.Shard(id) {
-		return noShard, nil
+	if shard == mint.AnyShard || shard == s.catalog.Shard(id) {
+		return mint.NoShard, nil
 	}
 	return shard, s.checkUncopied(r, id)
 }
@@ -78,12 +79,12 @@ func (s *steering) equal(c column, r row) bool {
 func (s *steering) steer(r row) (int, error) {
 	f := s.plugin.fleet
 	if f == nil {
-		return anyShard, nil
+		return mint.AnyShard, nil
 	}
 	if s.catalog == nil {
 		var err error
 		if s.catalog, s.table, err = s.plugin.table(s.stmt, s.model); err != nil {
-			return noShard, err
+			return mint.NoShard, err
 		}
 	}
 	if s.table == nil {
@@ -91,13 +92,13 @@ func (s *steering) steer(r row) (int, error) {
 	}
 	key, known, err := s.value(r, s.key)
 	if !known {
-		return noShard, err
+		return mint.NoShard, err
 	}
 	parent, known, err := s.value(r, s.parent)
 	if !known {
-		return noShard, err
+		return mint.NoShard, err
 	}
-	shard, steered, err := s.catalog.Steer(s.table, key, parent)
+	shard, err := mint.Shard(s.catalog, s.table, key, parent)
 	if err != nil {
 		// The parent may lie in a database that was activated a moment ago.
 		if latest, reloadErr := f.Reload(s.stmt.Context); reloadErr == nil && latest != s.catalog {
@@ -105,12 +106,9 @@ func (s *steering) steer(r row) (int, error) {
 			return s.steer(r)
 		}
 		if !s.final && s.hooked() {
-			return noShard, nil // A hook may yet mend the value.
+			return mint.NoShard, nil // A hook may yet mend the value.
 		}
-		return noShard, err
-	}
-	if !steered {
-		return anyShard, nil
+		return mint.NoShard, err
 	}
 	return shard, nil
 }
@@ -138,7 +136,7 @@ func (s *steering) value(r row, c column) (_ driver.Value, known bool, err error
 			}
 		}
 	}
-	value, err := driverValue(v)
+	value, err := mint.Value(v)
 	if err != nil {
 		return nil, false, refusal.Errorf("%s: its value chooses the shard, so it must be an integer or a string: %w", s.model.describe(c), err)
 	}
@@ -180,13 +178,16 @@ func errSharded(m *model, table string) error {
 // spread returns the shard for rows that nothing steers. All those of one
 // transaction share a shard, which only its connection knows.
 func (c *creation) spread() (int, error) {
+	if c.plugin.fleet == nil {
+		return 0, nil
+	}
 	if _, inTransaction := c.stmt.ConnPool.(gorm.TxCommitter); !inTransaction || c.stmt.DryRun {
 		return c.plugin.fleet.Spread(), nil
 	}
-	result, err := c.stmt.ConnPool.ExecContext(c.stmt.Context, fleet.SpreadStatement)
+	var shard int
+	err := control.Do(c.stmt.Context, c.stmt.ConnPool, func(s control.Session) error { shard = s.Spread(); return nil })
 	if err != nil {
 		return 0, fmt.Errorf("gormplugin: %s: choose the transaction's shard: %w", c.model.name, err)
 	}
-	shard, err := result.LastInsertId()
-	return int(shard), err
+	return shard, nil
 }

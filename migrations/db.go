@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 
+	"github.com/snowshard/snowshard/internal/control"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/schema"
 	"github.com/snowshard/snowshard/sharding"
@@ -59,6 +60,7 @@ type routed interface {
 	driver.Pinger
 	driver.SessionResetter
 	driver.Validator
+	Control() control.Session
 }
 
 type conn struct {
@@ -88,7 +90,7 @@ func (c *conn) exec(ctx context.Context, statement string, args []driver.NamedVa
 	}
 	// MySQL's own commit, on other DDL, would be at home only.
 	if d := c.fleet.Dialect; change != nil || d.DDLCommits() && schema.HasDDL(d, statement) {
-		if _, err := c.routed.ExecContext(context.Background(), fleet.CommitStatement, nil); err != nil {
+		if err := c.Control().Commit(ctx); err != nil {
 			return nil, err
 		}
 	}

@@ -1,16 +1,19 @@
 package sharding
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/mint"
 	"github.com/snowshard/snowshard/internal/refusal"
 	"github.com/snowshard/snowshard/internal/schema"
 	"github.com/snowshard/snowshard/sharding/internal/execute"
@@ -149,32 +152,42 @@ func (c *Cluster) Fill(ctx context.Context, shard int, ids []idgen.ID) error {
 // NewID returns an ID for a new row of a sharded table. Steer is the row's parent
 // if the table has a parent column, and otherwise its key; it is converted as an
 // argument of a statement is. Nil spreads the rows.
+//
+// To say which of the two it is, name its column. A row with no parent, in a table
+// that has both, takes sql.Named("user_id", 7).
 func (c *Cluster) NewID(ctx context.Context, table string, steer any) (idgen.ID, error) {
-	value := driver.Value(steer)
-	if _, unsigned := steer.(uint64); !unsigned {
-		var err error
-		if value, err = driver.DefaultParameterConverter.ConvertValue(steer); err != nil {
-			return 0, fmt.Errorf("sharding: %s: the key or parent: %w", table, err)
-		}
-	}
 	var ids [1]idgen.ID
 	err := c.withTable(ctx, table, func(cat *catalog.Catalog, t *catalog.Table) error {
-		key, parent := value, driver.Value(nil)
-		if t.Parent != "" {
-			key, parent = nil, value
-		} else if t.Key == "" && value != nil {
-			return refusal.Errorf("%s: the table has no key or parent; pass nil", t.Name)
-		}
-		shard, steered, err := cat.Steer(t, key, parent)
+		key, parent, err := keyOrParent(t, steer)
 		if err != nil {
 			return err
 		}
-		if !steered {
-			shard = c.fleet.Spread()
+		shard, err := mint.Shard(cat, t, key, parent)
+		if err != nil {
+			return err
 		}
-		return c.Fill(ctx, shard, ids[:])
+		return mint.Fill(ctx, c, func() (int, error) { return c.fleet.Spread(), nil }, []int{shard}, ids[:])
 	})
 	return ids[0], err
+}
+
+func keyOrParent(t *catalog.Table, steer any) (key, parent driver.Value, err error) {
+	column := cmp.Or(t.Parent, t.Key)
+	if named, ok := steer.(sql.NamedArg); ok {
+		column, steer = named.Name, named.Value
+	}
+	value, err := mint.Value(steer)
+	switch {
+	case err != nil:
+		return nil, nil, fmt.Errorf("sharding: %s: the key or parent: %w", t.Name, err)
+	case column == "" && value != nil:
+		return nil, nil, refusal.Errorf("%s: the table has no key or parent; pass nil", t.Name)
+	case strings.EqualFold(column, t.Parent):
+		return nil, value, nil
+	case strings.EqualFold(column, t.Key):
+		return value, nil, nil
+	}
+	return nil, nil, refusal.Errorf("%s: %s is neither the table's key nor its parent; name one of those", t.Name, column)
 }
 
 // withTable calls do again under the newest catalog if an older one had no place for it.

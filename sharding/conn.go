@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/snowshard/snowshard/idgen"
+	"github.com/snowshard/snowshard/internal/control"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/sharding/internal/execute"
 	"github.com/snowshard/snowshard/sharding/internal/session"
@@ -45,6 +46,9 @@ func (c *conn) QueryContext(ctx context.Context, query string, args []driver.Nam
 }
 
 func (c *conn) exec(ctx context.Context, query string, args []driver.NamedValue, prepared *session.Prepared) (driver.Result, error) {
+	if call := control.CallOf(ctx, query); call != nil {
+		return driver.ResultNoRows, final(call(c.Control()))
+	}
 	response, err := c.engine.Run(ctx, &execute.Request{Session: c.session, SQL: query, Args: args, Prepared: prepared})
 	if err != nil {
 		return nil, final(err)
@@ -96,6 +100,9 @@ func (c *conn) Prepare(query string) (driver.Stmt, error) {
 
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
 	s := &stmt{conn: c, query: query}
+	if control.CallOf(ctx, query) != nil {
+		return s, nil
+	}
 	var err error
 	if s.inputs, err = c.engine.Prepare(ctx, &execute.Request{Session: c.session, SQL: query, Prepared: &s.prepared}); err != nil {
 		return nil, err

@@ -55,15 +55,6 @@ type Fleet struct {
 	turn      atomic.Uint64
 }
 
-// SpreadStatement asks the driver for the shard of a transaction's spread rows.
-// Run it with Exec in the transaction: LastInsertId is the shard. No database sees it.
-const SpreadStatement = "SNOWSHARD SPREAD"
-
-// CommitStatement commits the transaction that it is run in, if any, as DDL does
-// on MySQL. A change to a sharded table runs on other connections, which the
-// transaction's locks would hold up for ever.
-const CommitStatement = "SNOWSHARD COMMIT"
-
 // Of returns the fleet behind Cluster.DB.
 func Of(db *sql.DB) *Fleet { return db.Driver().(interface{ Fleet() *Fleet }).Fleet() }
 

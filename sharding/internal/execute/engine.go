@@ -164,7 +164,7 @@ func (e *Engine) dispatch(ctx context.Context, req *Request, opts Options, plann
 	case p.Several:
 		return Response{}, refusal.Errorf("a statement that changes the session must be sent alone")
 	case p.Verb == scan.Savepoint && req.Explain == nil:
-		return req.done(0), req.Session.Savepoint(ctx, req.SQL)
+		return req.done(), req.Session.Savepoint(ctx, req.SQL)
 	case opts.Direct && p.Verb != scan.Connection:
 		d := e.Fleet.Named(opts.Database)
 		if d == nil {
@@ -179,10 +179,6 @@ func (e *Engine) dispatch(ctx context.Context, req *Request, opts Options, plann
 		return Response{}, refusal.Errorf("USE, LOCK TABLES and ATTACH would hold on one database only; qualify the table's name, or lock rows with SELECT … FOR UPDATE")
 	case p.Verb == scan.Set && req.Explain == nil:
 		return e.set(ctx, req, p)
-	case req.SQL == fleet.CommitStatement && req.Explain == nil:
-		return req.done(0), req.Session.Commit()
-	case req.SQL == fleet.SpreadStatement:
-		return req.done(int64(req.Session.Spread())), nil
 	}
 	return req.verbatim(ctx, e.Fleet.Databases[catalog.Home], opts, p)
 }
@@ -190,7 +186,7 @@ func (e *Engine) dispatch(ctx context.Context, req *Request, opts Options, plann
 // Prepare checks a statement, and returns its number of placeholders or -1.
 func (e *Engine) Prepare(ctx context.Context, req *Request) (int, error) {
 	p, _ := e.Planner().Plan(req.SQL)
-	if p.Routed() || p.Verb >= scan.Set || req.SQL == fleet.SpreadStatement || req.SQL == fleet.CommitStatement || OptionsOf(ctx).Direct {
+	if p.Routed() || p.Verb >= scan.Set || OptionsOf(ctx).Direct {
 		// Which tables it will use depends on its arguments.
 		return -1, nil
 	}
@@ -212,7 +208,7 @@ func (e *Engine) set(ctx context.Context, req *Request, p *plan.Plan) (Response,
 		err = req.Session.Set(ctx, session.Statement{SQL: req.SQL, Args: req.Args})
 	}
 	if err != nil || everywhere && !req.Rows {
-		return req.done(0), err
+		return req.done(), err
 	}
 	// Setting a constant twice does no harm, and a PRAGMA answers with a row.
 	return req.verbatim(ctx, e.Fleet.Databases[catalog.Home], Options{}, p)
@@ -232,7 +228,7 @@ func (req *Request) send(ctx context.Context, st *session.Statement) (r Response
 	switch {
 	case req.Explain != nil:
 		req.Explain.add(st)
-		return req.done(0), nil
+		return req.done(), nil
 	case req.Rows && st.Defines && req.Session.Engaged():
 		// Exec is where the session follows DDL's implicit commit.
 		return r, refusal.Errorf("within a transaction, run DDL with Exec")
@@ -245,11 +241,11 @@ func (req *Request) send(ctx context.Context, st *session.Statement) (r Response
 }
 
 // done is the response to a statement with no rows.
-func (req *Request) done(lastID int64) Response {
+func (req *Request) done() Response {
 	if req.Rows {
 		return Response{Rows: &rows{Stream: merge.Buffer(nil)}}
 	}
-	return Response{Result: result{lastID: lastID}}
+	return Response{Result: result{}}
 }
 
 type result struct {

@@ -84,7 +84,7 @@ func (e *Engine) route(ctx context.Context, req *Request, opts Options, planner 
 	if err != nil || req.Rows {
 		return Response{Rows: result.rows}, err
 	}
-	return req.done(0), drain(result.rows)
+	return req.done(), drain(result.rows)
 }
 
 func (e *Engine) execution(req *Request, opts Options, planner *plan.Planner, router route.Router) *execution {

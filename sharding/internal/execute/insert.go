@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"database/sql/driver"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/mint"
 	"github.com/snowshard/snowshard/internal/sqltext"
 	"github.com/snowshard/snowshard/sharding/internal/parse"
 	"github.com/snowshard/snowshard/sharding/internal/plan"
@@ -70,37 +70,25 @@ func stranded(r *route.Router, move *plan.Move, at catalog.Place) error {
 		r.Catalog.Databases[at.Database].Name, r.Plan.Write.Target.Logical.At(at.Slot), move.Name)
 }
 
-func (e *Engine) generate(ctx context.Context, req *Request, r *route.Router, rows []route.Row) error {
-	byShard, spread := map[int][]int{}, -1
+func (e *Engine) generate(ctx context.Context, req *Request, r *route.Router, rows []route.Row) (err error) {
+	shards, ids := make([]int, len(rows)), make([]idgen.ID, len(rows))
 	for i, row := range rows {
 		if row.ID != 0 {
-			continue
-		}
-		shard, steered, err := r.Catalog.Steer(r.Plan.Write.Target.Logical, row.Key, row.Parent)
-		if err != nil {
+			shards[i] = mint.NoShard
+		} else if shards[i], err = mint.Shard(r.Catalog, r.Plan.Write.Target.Logical, row.Key, row.Parent); err != nil {
 			return err
 		}
-		if !steered {
-			if spread < 0 {
-				spread = req.Session.Spread()
-			}
-			shard = spread
-		}
-		byShard[shard] = append(byShard[shard], i)
 	}
-	for _, shard := range slices.Sorted(maps.Keys(byShard)) {
-		ids := make([]idgen.ID, len(byShard[shard]))
-		var err error
-		if req.Explain == nil {
-			err = e.IDs.Fill(ctx, shard, ids)
-		} else if ids[0], err = r.Catalog.IDLayout().Compose(idgen.Parts{Time: r.Now, Shard: shard}); err == nil {
-			ids = slices.Repeat(ids[:1], len(ids))
-		}
-		if err != nil {
-			return err
-		}
-		for i, row := range byShard[shard] {
-			rows[row].ID, rows[row].Generated = ids[i], true
+	source := e.IDs
+	if req.Explain != nil {
+		source = mint.Preview{Layout: r.Catalog.IDLayout(), Time: r.Now}
+	}
+	if err := mint.Fill(ctx, source, func() (int, error) { return req.Session.Spread(), nil }, shards, ids); err != nil {
+		return err
+	}
+	for i, shard := range shards {
+		if shard != mint.NoShard {
+			rows[i].ID, rows[i].Generated = ids[i], true
 		}
 	}
 	return nil

@@ -50,6 +50,9 @@ func (s *Session) Set(ctx context.Context, st Statement) error {
 	return nil
 }
 
+// Settings returns the statements that Set has kept, in order.
+func (s *Session) Settings() []Statement { return s.settings }
+
 func (l *link) set(ctx context.Context, st Statement) error {
 	l.forget() // a kept statement holds on to the settings it was prepared under
 	st.Database = l.database

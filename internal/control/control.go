@@ -1,0 +1,48 @@
+// Package control lets the layers above the driver call a connection of
+// Cluster.DB in Go. A *sql.Tx has no Raw method, so the call travels in the
+// context of an empty statement, which no database sees and no SQL text can imitate.
+package control
+
+import (
+	"context"
+	"database/sql"
+)
+
+// Session is a connection of Cluster.DB.
+type Session interface {
+	// Commit commits the open transaction, if any, as DDL does on MySQL. A change to a
+	// sharded table runs on other connections, which the transaction's locks would block.
+	Commit(ctx context.Context) error
+	// Spread returns the shard for rows that nothing steers. It is the same throughout a transaction.
+	Spread() int
+	// Settings returns the SET statements that are in force, in order.
+	Settings() []Setting
+}
+
+// Setting is a SET statement, or a PRAGMA, with its arguments.
+type Setting struct {
+	SQL  string
+	Args []any
+}
+
+// Execer is Cluster.DB, one of its connections or transactions, or a wrapper of those.
+type Execer interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+}
+
+type callKey struct{}
+
+// Do runs call with the session behind conn, which call must not keep.
+func Do(ctx context.Context, conn Execer, call func(Session) error) error {
+	_, err := conn.ExecContext(context.WithValue(ctx, callKey{}, call), "")
+	return err
+}
+
+// CallOf returns the call that a statement stands for, or nil if it is SQL.
+func CallOf(ctx context.Context, query string) func(Session) error {
+	if query != "" {
+		return nil
+	}
+	call, _ := ctx.Value(callKey{}).(func(Session) error)
+	return call
+}

@@ -1,0 +1,27 @@
+package sharding
+
+import (
+	"context"
+
+	"github.com/snowshard/snowshard/internal/control"
+	"github.com/snowshard/snowshard/sharding/internal/session"
+)
+
+// Control is how the migrations and the GORM plugin reach the connection's session.
+func (c *conn) Control() control.Session { return controlled{c.session} }
+
+type controlled struct{ session *session.Session }
+
+func (c controlled) Commit(context.Context) error { return c.session.Commit() }
+func (c controlled) Spread() int                  { return c.session.Spread() }
+
+func (c controlled) Settings() (settings []control.Setting) {
+	for _, st := range c.session.Settings() {
+		setting := control.Setting{SQL: st.SQL}
+		for _, arg := range st.Args {
+			setting.Args = append(setting.Args, arg.Value)
+		}
+		settings = append(settings, setting)
+	}
+	return settings
+}
