@@ -107,7 +107,7 @@ func open(ctx context.Context, cfg Config) (*Counter, error) {
 	if err != nil {
 		return nil, err
 	}
-	visit, err := c.ledger.Visit(ctx, l, tick)
+	name, err := c.ledger.Name(ctx, l, tick)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +115,7 @@ func open(ctx context.Context, cfg Config) (*Counter, error) {
 	forSQL := max(l.Workers()/4, 1)
 	forRedis := l.Workers() - forSQL
 	c.sqlWorker = forRedis + rand.IntN(forSQL)
-	c.key = newKey(cfg, l, c.ledger, visit.Name, rand.IntN(forRedis))
+	c.key = newKey(cfg, l, c.ledger, name, rand.IntN(forRedis))
 	return c, nil
 }
 
@@ -201,11 +201,7 @@ func (c *Counter) fetch(ctx context.Context, shard int, tick int64, n int) (bloc
 	if !errors.Is(err, errFallBack) {
 		return b, err
 	}
-	visit, err := c.ledger.Visit(ctx, c.layout, tick)
-	if err != nil {
-		return block{}, err
-	}
-	first, err := visit.Advance(ctx, c.sqlWorker, shard, tick, n)
+	first, err := c.ledger.Advance(ctx, c.layout, c.sqlWorker, shard, tick, n)
 	return block{worker: c.sqlWorker, next: first, end: first + int64(n)}, err
 }
 

@@ -96,12 +96,8 @@ func (k *key) take(ctx context.Context, shard int, tick int64, n int) (block, er
 			first := r.tick<<k.layout.SequenceBits | r.sequence
 			return block{worker: k.worker, next: first, end: first + int64(n)}, nil
 		}
-		visit, err := k.ledger.Visit(ctx, k.layout, tick)
-		if err != nil {
-			return block{}, err
-		}
 		req.token = r.token
-		req.first, req.last, err = visit.Reserve(ctx, k.worker, r.token, tick, r.tick, reservationLength)
+		req.first, req.last, err = k.ledger.Reserve(ctx, k.layout, k.worker, r.token, tick, r.tick, reservationLength)
 		if errors.Is(err, idgen.ErrClockAhead) {
 			break // the key is ahead, from being lost again and again; the clock is not
 		} else if err != nil {

@@ -41,7 +41,8 @@ const (
 // is reported by [idgen.New].
 //
 // Give it a small pool of its own, on the primary server, so that a renewal never
-// queues behind the application. On SQLite give it a file of its own as well.
+// queues behind the application. Each renewal has the pool open a new connection,
+// and so follows a switchover. On SQLite give it a file of its own as well.
 func Leases(db *sql.DB, cfg Config) idgen.Workers {
 	host, _ := os.Hostname() // the label does without it
 	s := &leases{
@@ -66,11 +67,7 @@ func (s *leases) Grant(ctx context.Context, layout idgen.Layout, held idgen.Gran
 	if err := cmp.Or(s.err, layout.Validate()); err != nil {
 		return idgen.Grant{}, named(err)
 	}
-	visit, err := s.ledger.Visit(ctx, layout, tick)
-	if err != nil {
-		return idgen.Grant{}, named(err)
-	}
-	grant, err := visit.Lease(ctx, held, tick, s.length, s.label)
+	grant, err := s.ledger.Lease(ctx, layout, held, tick, s.length, s.label)
 	return grant, named(err)
 }
 

@@ -4,21 +4,14 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
-	"errors"
 
 	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/replication"
 )
 
 // A switchover leaves the old primary's connections open, and the server may even
 // stay writable. So the library keeps no idle connection to a server: each piece of
 // its own work dials, and reaches whichever server the DSN names at that moment.
-
-var (
-	// ErrReadOnly means that a DSN leads to a server that takes no writes, and so may lag behind the primary.
-	ErrReadOnly = errors.New("its server is read-only; point the DSN at the primary, or let the switchover finish")
-	// ErrSuperseded means that a connection's server is no longer the one that its DSN reaches.
-	ErrSuperseded = errors.New("its DSN now leads to another server")
-)
 
 // pool leaves the connector, which may be the user's, open when it is closed.
 func pool(driverName string, c driver.Connector) *sql.DB {
@@ -64,19 +57,25 @@ func (d *Database) onServer(ctx context.Context, mustWrite bool, do func(*sql.Co
 	return err
 }
 
-// checkRole returns the name of conn's server, or ErrReadOnly. It asks rather than
-// trying a write, since read_only does not stop a privileged user.
+// checkRole returns the name of conn's server, or replication.ErrReadOnly.
 func (d *Database) checkRole(ctx context.Context, conn *sql.Conn, mustWrite bool) (server string, err error) {
-	role, err := dialect.RoleOf(ctx, d.driver, conn)
+	role, err := d.role(ctx, conn)
 	switch {
 	case err != nil:
 		return "", err
 	case role.Writable:
 		d.wasWritable.Store(true)
 	case mustWrite || d.WasWritable():
-		return "", ErrReadOnly
+		return "", replication.ErrReadOnly
 	}
 	return role.Server, nil
+}
+
+func (d *Database) role(ctx context.Context, server replication.Querier) (replication.Role, error) {
+	if d.driver == dialect.SQLiteDriver {
+		return replication.Role{Writable: true}, nil
+	}
+	return replication.RoleOf(ctx, server)
 }
 
 // primaryDials is how many dials must all miss a server before it counts as
@@ -91,9 +90,9 @@ func (d *Database) StillPrimary(ctx context.Context, held *sql.Conn) error {
 		return err
 	}
 	for range primaryDials {
-		if role, err := dialect.RoleOf(ctx, d.driver, d.Admin); err != nil || role.Server == server {
+		if role, err := d.role(ctx, d.Admin); err != nil || role.Server == server {
 			return err
 		}
 	}
-	return ErrSuperseded
+	return replication.ErrSuperseded
 }

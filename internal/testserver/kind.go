@@ -44,6 +44,9 @@ func Main(m *testing.M) {
 			s.server.remove()
 		}
 	}
+	for _, t := range templates {
+		_ = os.RemoveAll(t.dir) // a leftover in the temporary folder fails no test
+	}
 	os.Exit(code)
 }
 

@@ -45,6 +45,11 @@ func (p *process) Restart(tb testing.TB) {
 	check(tb, p.run())
 }
 
+func (p *process) log() []byte {
+	text, _ := os.ReadFile(filepath.Join(p.dir, "log")) // it only adds to a failure's message
+	return text
+}
+
 func (p *process) remove() {
 	p.Kill()
 	_ = os.RemoveAll(p.dir) // a leftover in the temporary folder fails no test
@@ -87,8 +92,7 @@ func (p *process) run() error {
 		}
 		select {
 		case <-p.exited:
-			text, _ = os.ReadFile(log.Name()) // it was readable a moment ago
-			return fmt.Errorf("%s exited while starting:\n%s", p.path, text)
+			return fmt.Errorf("%s exited while starting:\n%s", p.path, p.log())
 		case <-timeout:
 			return fmt.Errorf("%s is still not ready:\n%s", p.path, text)
 		case <-time.After(10 * time.Millisecond):

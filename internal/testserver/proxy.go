@@ -9,12 +9,12 @@ import (
 // Proxy is a network that can fail, in front of a server that the test started.
 type Proxy struct {
 	listener net.Listener
-	target   string
 	wg       sync.WaitGroup
 
-	mu    sync.Mutex // guards the fields below
-	fault fault
-	conns map[net.Conn]struct{}
+	mu     sync.Mutex // guards the fields below
+	target string
+	fault  fault
+	conns  map[net.Conn]struct{}
 }
 
 type fault int
@@ -52,6 +52,13 @@ func NewProxy(tb testing.TB, addr string) *Proxy {
 // Addr returns the host and port to connect to in place of the server's.
 func (p *Proxy) Addr() string { return p.listener.Addr().String() }
 
+// Redirect sends new connections to addr. Open ones stay with their server, as when a DNS name changes.
+func (p *Proxy) Redirect(addr string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.target = addr
+}
+
 // Cut closes every connection, and each new one at once.
 func (p *Proxy) Cut() { p.set(cut) }
 
@@ -78,7 +85,10 @@ func (p *Proxy) set(f fault) {
 
 func (p *Proxy) serve(client net.Conn) {
 	defer client.Close()
-	server, err := net.Dial("tcp", p.target)
+	p.mu.Lock()
+	target := p.target
+	p.mu.Unlock()
+	server, err := net.Dial("tcp", target)
 	if err != nil {
 		return
 	}

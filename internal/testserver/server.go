@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 )
@@ -80,14 +81,26 @@ func startServer(k Kind, extraArgs []string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	installer, err := find(r.product, r.installer)
-	if err != nil {
-		return nil, err
-	}
 	dir, err := os.MkdirTemp("", "snowshard-"+string(k))
 	if err != nil {
 		return nil, err
 	}
+	serve := []string{"--bind-address=127.0.0.1", "--socket=" + filepath.Join(dir, "socket"), "--max-connections=1000"}
+	s := &Server{process: process{
+		path: server, dir: dir, ready: "ready for connections",
+		args: slices.Concat(r.storageIn(dir), serve, r.serve, extraArgs),
+	}}
+	if err = templates[k].copyTo(r, dir); err == nil {
+		err = s.start()
+	}
+	if err != nil {
+		s.remove()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (r recipe) storageIn(dir string) []string {
 	// Nothing waits for the disk, but a commit reaches the kernel and so survives kill -9.
 	storage := append([]string{
 		"--no-defaults", "--datadir=" + filepath.Join(dir, "data"), "--tmpdir=" + dir,
@@ -98,20 +111,35 @@ func startServer(k Kind, extraArgs []string) (*Server, error) {
 	if os.Geteuid() == 0 {
 		storage = append(storage, "--user=root")
 	}
-	serve := []string{"--bind-address=127.0.0.1", "--socket=" + filepath.Join(dir, "socket"), "--max-connections=1000"}
-	s := &Server{process: process{
-		path: server, dir: dir, ready: "ready for connections",
-		args: slices.Concat(storage, serve, r.serve, extraArgs),
-	}}
-	out, err := exec.Command(installer, slices.Concat(storage, r.install)...).CombinedOutput()
-	if err != nil {
-		err = fmt.Errorf("%s: %w\n%s", installer, err, out)
-	} else {
-		err = s.start()
+	return storage
+}
+
+// template is a data folder that is installed once, since a copy takes a fraction of the time.
+type template struct {
+	once sync.Once
+	dir  string
+	err  error
+}
+
+var templates = map[Kind]*template{MySQL: {}, MariaDB: {}}
+
+func (t *template) copyTo(r recipe, dir string) error {
+	if t.once.Do(func() { t.err = t.install(r) }); t.err != nil {
+		return t.err
 	}
+	return os.CopyFS(filepath.Join(dir, "data"), os.DirFS(filepath.Join(t.dir, "data")))
+}
+
+func (t *template) install(r recipe) error {
+	installer, err := find(r.product, r.installer)
 	if err != nil {
-		s.remove()
-		return nil, err
+		return err
 	}
-	return s, nil
+	if t.dir, err = os.MkdirTemp("", "snowshard-template"); err != nil {
+		return err
+	}
+	if out, err := exec.Command(installer, slices.Concat(r.storageIn(t.dir), r.install)...).CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", installer, err, out)
+	}
+	return os.RemoveAll(filepath.Join(t.dir, "data", "auto.cnf")) // each copy makes its own server_uuid
 }

@@ -7,17 +7,30 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/snowshard/snowshard/idgen"
 )
+
+// counterRedial is how long the SQL counter relies on a dial. It is asked for each
+// block, and a dial for each would swamp the server just when Redis is down.
+const counterRedial = 100 * time.Millisecond
 
 // Reserve sets ticks of a worker number aside for the Redis key that has this
 // token: about length past tick, and at least through needed. All who ask for one
 // token get the same first tick, so they can pass their answers on in any order.
-func (v *Visit) Reserve(ctx context.Context, worker int, token string, tick, needed int64, length time.Duration) (first, last int64, err error) {
+func (l *Ledger) Reserve(
+	ctx context.Context, layout idgen.Layout, worker int, token string, tick, needed int64, length time.Duration,
+) (first, last int64, err error) {
+	r, err := l.grant(ctx, layout, tick, func(v *visit) (row, error) { return v.reserve(ctx, worker, token, tick, needed, length) })
+	return r.first, r.high, err
+}
+
+func (v *visit) reserve(ctx context.Context, worker int, token string, tick, needed int64, length time.Duration) (row, error) {
 	span := v.ticksIn(length)
 	for { // each lost race is another process's gain, so this ends
 		rows, err := v.rows(ctx, worker, worker)
 		if err != nil {
-			return 0, 0, err
+			return row{}, err
 		}
 		old := append(rows, unused(worker))[0]
 		next, ours := row{worker: worker, first: old.first, token: token, holder: "redis"}, old.token == token
@@ -26,7 +39,7 @@ func (v *Visit) Reserve(ctx context.Context, worker int, token string, tick, nee
 		}
 		from := max(needed, next.first)
 		if from > min(v.horizon+span, v.lastTick()) {
-			return 0, 0, v.refuse(from)
+			return row{}, v.refuse(from)
 		}
 		// A key that is already ahead of the clock gets little more: each loss of
 		// it wastes what it had, and would push the IDs further ahead.
@@ -38,10 +51,10 @@ func (v *Visit) Reserve(ctx context.Context, worker int, token string, tick, nee
 			ok, err = v.take(ctx, old, next)
 		}
 		if err != nil {
-			return 0, 0, fmt.Errorf("reserving ticks of worker %d: %w", worker, err)
+			return row{}, fmt.Errorf("reserving ticks of worker %d: %w", worker, err)
 		}
 		if ok {
-			return next.first, next.high, nil
+			return next, nil
 		}
 	}
 }
@@ -49,7 +62,16 @@ func (v *Visit) Reserve(ctx context.Context, worker int, token string, tick, nee
 // Advance takes n positions from the SQL counter of a worker number and shard, no
 // earlier than tick, and returns the first. A position is tick<<SequenceBits | sequence,
 // so a full tick carries into the next and never wraps.
-func (v *Visit) Advance(ctx context.Context, worker, shard int, tick int64, n int) (int64, error) {
+func (l *Ledger) Advance(ctx context.Context, layout idgen.Layout, worker, shard int, tick int64, n int) (int64, error) {
+	p, err := l.connect(ctx, counterRedial)
+	if err != nil {
+		return 0, err
+	}
+	defer p.close()
+	v, err := l.visit(ctx, p, layout, tick)
+	if err != nil {
+		return 0, err
+	}
 	bits, count := v.layout.SequenceBits, int64(n)
 	floor, ceiling := tick<<bits, (v.horizon+1)<<bits-count
 	end, err := v.advance(ctx, floor, count, worker, shard, ceiling)
@@ -71,7 +93,7 @@ func (v *Visit) Advance(ctx context.Context, worker, shard int, tick int64, n in
 
 // advance returns the counter's new value, or sql.ErrNoRows if the counter is
 // missing or above the ceiling.
-func (v *Visit) advance(ctx context.Context, floor, count int64, worker, shard int, ceiling int64) (int64, error) {
+func (v *visit) advance(ctx context.Context, floor, count int64, worker, shard int, ceiling int64) (int64, error) {
 	statement := "UPDATE snowshard_id_counters SET " + v.dialect.advance +
 		" WHERE worker = ? AND shard = ? AND next_position <= ?" + v.dialect.returning
 	args := []any{floor, count, worker, shard, ceiling}
@@ -90,7 +112,7 @@ func (v *Visit) advance(ctx context.Context, floor, count int64, worker, shard i
 
 // returned reads a statement's one value. It reads on to the end, as QueryRow does
 // not, because only there does SQLite commit and report a failure to.
-func (v *Visit) returned(ctx context.Context, statement string, args []any) (value int64, err error) {
+func (v *visit) returned(ctx context.Context, statement string, args []any) (value int64, err error) {
 	rows, err := v.db.QueryContext(ctx, statement, args...)
 	if err != nil {
 		return 0, err

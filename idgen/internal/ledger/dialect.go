@@ -4,6 +4,7 @@ import "fmt"
 
 // dialect is all that differs between MySQL (with MariaDB) and SQLite.
 type dialect struct {
+	replicates   bool   // whether a pool can lead to a server that is no longer the primary
 	now          string // the server's clock, in Unix milliseconds
 	autocommit   string // whether a statement is durable by itself
 	hasTable     string // counts the tables with the bound name
@@ -21,6 +22,7 @@ func dialectOf(driver string) (dialect, error) {
 	switch driver {
 	case "mysql":
 		return dialect{
+			replicates:   true,
 			now:          "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000",
 			autocommit:   "@@autocommit",
 			hasTable:     "SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = ?",

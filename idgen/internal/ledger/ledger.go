@@ -43,11 +43,12 @@ var tables = []struct{ name, columns string }{
 
 // Ledger is safe for concurrent use.
 type Ledger struct {
-	db       *sql.DB
+	pool     *sql.DB
 	dialect  dialect
 	source   Source
 	maxAhead time.Duration
 	prepared atomic.Bool
+	seen     atomic.Pointer[sighting]
 }
 
 // New checks its arguments and does no I/O. A zero maxAhead is one minute.
@@ -62,28 +63,28 @@ func New(db *sql.DB, driver string, source Source, maxAhead time.Duration) (*Led
 	if err != nil {
 		return nil, err
 	}
-	return &Ledger{db: db, dialect: d, source: source, maxAhead: cmp.Or(maxAhead, time.Minute)}, nil
+	return &Ledger{pool: db, dialect: d, source: source, maxAhead: cmp.Or(maxAhead, time.Minute)}, nil
 }
 
 // prepare makes what is missing, on first use only: tables that vanish later took
 // the record of live grants with them, and must not be quietly replaced.
-func (l *Ledger) prepare(ctx context.Context, layout idgen.Layout) error {
+func (l *Ledger) prepare(ctx context.Context, p primary, layout idgen.Layout) error {
 	if l.prepared.Load() {
 		return nil
 	}
 	for _, t := range tables {
-		exists, err := l.hasTable(ctx, t.name)
+		exists, err := p.hasTable(ctx, t.name)
 		if err != nil {
 			return fmt.Errorf("looking for table %s: %w", t.name, err)
 		}
 		if exists {
 			continue
 		}
-		if _, err := l.db.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+t.name+" ("+t.columns+")"+l.dialect.tableOptions); err != nil {
+		if _, err := p.db.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+t.name+" ("+t.columns+")"+l.dialect.tableOptions); err != nil {
 			return fmt.Errorf("cannot make table %s; start once as a user who may create tables: %w", t.name, err)
 		}
 	}
-	_, err := l.db.ExecContext(ctx, l.dialect.insertIgnore+
+	_, err := p.db.ExecContext(ctx, l.dialect.insertIgnore+
 		" INTO snowshard_id_settings (id, format, name, source, layout, epoch, tick_ns) VALUES (1, ?, ?, ?, ?, ?, ?)",
 		format, rand.Text(), string(l.source), layout.String(), layout.Epoch.UTC().Format(time.RFC3339Nano), int64(layout.Tick))
 	if err != nil {
@@ -93,9 +94,9 @@ func (l *Ledger) prepare(ctx context.Context, layout idgen.Layout) error {
 	return nil
 }
 
-func (l *Ledger) hasTable(ctx context.Context, name string) (bool, error) {
+func (p primary) hasTable(ctx context.Context, name string) (bool, error) {
 	var n int
-	err := l.db.QueryRowContext(ctx, l.dialect.hasTable, name).Scan(&n)
+	err := p.db.QueryRowContext(ctx, p.dialect.hasTable, name).Scan(&n)
 	return n > 0, err
 }
 
@@ -107,11 +108,11 @@ type settings struct {
 	now                  time.Time
 }
 
-func (l *Ledger) settings(ctx context.Context) (s settings, err error) {
+func (p primary) settings(ctx context.Context) (s settings, err error) {
 	var version, now int64
 	var autocommit bool
 	var epoch string
-	err = l.db.QueryRowContext(ctx, "SELECT format, name, source, layout, epoch, tick_ns, "+l.dialect.now+", "+l.dialect.autocommit+
+	err = p.db.QueryRowContext(ctx, "SELECT format, name, source, layout, epoch, tick_ns, "+p.dialect.now+", "+p.dialect.autocommit+
 		" FROM snowshard_id_settings WHERE id = 1").Scan(&version, &s.name, &s.source, &s.layout, &epoch, &s.tick, &now, &autocommit)
 	switch {
 	case err != nil:
@@ -126,24 +127,54 @@ func (l *Ledger) settings(ctx context.Context) (s settings, err error) {
 	return s, err
 }
 
-// Visit is one request to a ledger whose settings have just been checked.
-type Visit struct {
-	*Ledger
-	// Name is random, and tells this ledger from every other.
-	Name string
-
-	layout  idgen.Layout
-	now     time.Time // the server's
-	horizon int64     // the last tick that is not too far ahead of it
+// visit is one request to a ledger whose settings have just been checked.
+type visit struct {
+	primary
+	name     string
+	layout   idgen.Layout
+	maxAhead time.Duration
+	now      time.Time // the server's
+	horizon  int64     // the last tick that is not too far ahead of it
 }
 
-// Visit checks that the ledger serves this layout and source, and that the
+// Name checks the ledger as any request does, and returns the random text that tells it from every other.
+func (l *Ledger) Name(ctx context.Context, layout idgen.Layout, tick int64) (string, error) {
+	p, err := l.connect(ctx, 0)
+	if err != nil {
+		return "", err
+	}
+	defer p.close()
+	v, err := l.visit(ctx, p, layout, tick)
+	if err != nil {
+		return "", err
+	}
+	return v.name, nil
+}
+
+// grant runs a request that returns the row which it wrote, and confirms that row.
+func (l *Ledger) grant(ctx context.Context, layout idgen.Layout, tick int64, request func(*visit) (row, error)) (granted row, err error) {
+	p, err := l.connect(ctx, 0)
+	if err != nil {
+		return row{}, err
+	}
+	v, err := l.visit(ctx, p, layout, tick)
+	if err == nil {
+		granted, err = request(v)
+	}
+	p.close() // the pool may allow only one connection
+	if err != nil {
+		return row{}, err
+	}
+	return granted, l.confirm(ctx, p.server, granted)
+}
+
+// visit checks that the ledger serves this layout and source, and that the
 // caller's tick is not too far ahead of the server's clock.
-func (l *Ledger) Visit(ctx context.Context, layout idgen.Layout, tick int64) (*Visit, error) {
-	if err := l.prepare(ctx, layout); err != nil {
+func (l *Ledger) visit(ctx context.Context, p primary, layout idgen.Layout, tick int64) (*visit, error) {
+	if err := l.prepare(ctx, p, layout); err != nil {
 		return nil, err
 	}
-	s, err := l.settings(ctx)
+	s, err := p.settings(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -152,7 +183,7 @@ func (l *Ledger) Visit(ctx context.Context, layout idgen.Layout, tick int64) (*V
 			"configure every process alike, or see \"Changing the layout or the source\" in docs/ids.md",
 			idgen.ErrMismatch, s.source, s.layout, l.source, layout)
 	}
-	v := &Visit{Ledger: l, Name: s.name, layout: layout, now: s.now}
+	v := &visit{primary: p, name: s.name, layout: layout, maxAhead: l.maxAhead, now: s.now}
 	v.horizon, _ = ticks.At(layout.Epoch, layout.Tick, s.now.Add(l.maxAhead))
 	v.horizon = min(v.horizon, v.lastTick())
 	if tick > v.horizon {
@@ -161,14 +192,14 @@ func (l *Ledger) Visit(ctx context.Context, layout idgen.Layout, tick int64) (*V
 	return v, nil
 }
 
-func (v *Visit) lastTick() int64 { return 1<<v.layout.TimeBits - 1 }
+func (v *visit) lastTick() int64 { return 1<<v.layout.TimeBits - 1 }
 
-func (v *Visit) ticksIn(d time.Duration) int64 {
+func (v *visit) ticksIn(d time.Duration) int64 {
 	return min(ticks.In(d, v.layout.Tick), v.lastTick())
 }
 
 // refuse explains why a tick past the horizon is not granted.
-func (v *Visit) refuse(tick int64) error {
+func (v *visit) refuse(tick int64) error {
 	if tick > v.lastTick() {
 		return fmt.Errorf("%w: layout %v has no ticks left; move to a layout that ends later", idgen.ErrTimeRange, v.layout)
 	}
@@ -179,8 +210,8 @@ func (v *Visit) refuse(tick int64) error {
 
 // changed runs a statement and reports whether it matched a row. The statement
 // must alter every row it matches: MySQL does not count the others.
-func (l *Ledger) changed(ctx context.Context, statement string, args ...any) (bool, error) {
-	result, err := l.db.ExecContext(ctx, statement, args...)
+func (p primary) changed(ctx context.Context, statement string, args ...any) (bool, error) {
+	result, err := p.db.ExecContext(ctx, statement, args...)
 	if err != nil {
 		return false, err
 	}

@@ -21,8 +21,8 @@ type row struct {
 }
 
 // rows returns the worker numbers from lo through hi that were ever used, in order.
-func (l *Ledger) rows(ctx context.Context, lo, hi int) ([]row, error) {
-	rows, err := l.db.QueryContext(ctx, "SELECT worker, first_tick, high_tick, token, holder, expires_ms"+
+func (p primary) rows(ctx context.Context, lo, hi int) ([]row, error) {
+	rows, err := p.db.QueryContext(ctx, "SELECT worker, first_tick, high_tick, token, holder, expires_ms"+
 		" FROM snowshard_id_workers WHERE worker BETWEEN ? AND ? ORDER BY worker", lo, hi)
 	if err != nil {
 		return nil, fmt.Errorf("reading snowshard_id_workers: %w", err)
@@ -43,7 +43,7 @@ func unused(worker int) row { return row{worker: worker, high: -1} }
 
 // take gives a worker number, with the ticks after its old high-water mark, to a
 // new holder. It reports false if the row is no longer as old has it.
-func (v *Visit) take(ctx context.Context, old, next row) (bool, error) {
+func (v *visit) take(ctx context.Context, old, next row) (bool, error) {
 	if old == unused(old.worker) {
 		_, err := v.db.ExecContext(ctx, v.dialect.insertIgnore+" INTO snowshard_id_workers"+
 			" (worker, first_tick, high_tick, token, holder, expires_ms, version) VALUES (?, 0, -1, '', '', 0, 0)", old.worker)
@@ -59,7 +59,7 @@ func (v *Visit) take(ctx context.Context, old, next row) (bool, error) {
 
 // extend raises the high-water mark, never lowering it, if the token has held the
 // number ever since first. Then every tick from first through high is its own.
-func (v *Visit) extend(ctx context.Context, r row) (bool, error) {
+func (v *visit) extend(ctx context.Context, r row) (bool, error) {
 	return v.changed(ctx, "UPDATE snowshard_id_workers SET high_tick = "+v.dialect.greatest+"(high_tick, ?), expires_ms = "+
 		v.dialect.greatest+"(expires_ms, ?), version = version + 1 WHERE worker = ? AND token = ? AND first_tick = ?",
 		r.high, r.expires, r.worker, r.token, r.first)
@@ -75,16 +75,17 @@ type Holder struct {
 
 // Holders lists the worker numbers that have been used. It makes no tables.
 func (l *Ledger) Holders(ctx context.Context) ([]Holder, error) {
-	if exists, err := l.hasTable(ctx, tables[len(tables)-1].name); !exists {
+	p := primary{db: l.pool, dialect: &l.dialect} // any server will do for a report
+	if exists, err := p.hasTable(ctx, tables[len(tables)-1].name); !exists {
 		return nil, err
 	}
-	s, err := l.settings(ctx)
+	s, err := p.settings(ctx)
 	if errors.Is(err, sql.ErrNoRows) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	rows, err := l.rows(ctx, 0, math.MaxInt)
+	rows, err := p.rows(ctx, 0, math.MaxInt)
 	var holders []Holder
 	for _, r := range rows {
 		holders = append(holders, Holder{
