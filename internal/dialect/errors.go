@@ -23,8 +23,43 @@ func IsDuplicate(err error) bool { return is(err, "UNIQUE constraint failed", 10
 // IsDenied reports a missing privilege.
 func IsDenied(err error) bool { return is(err, "", 1044, 1142, 1227) }
 
-// IsRolledBack reports an error after which MySQL has undone the whole transaction.
-func IsRolledBack(err error) bool { return is(err, "", 1213, 1206, 1402, 1613, 1614) }
+// IsRolledBack reports an error after which MySQL or MariaDB has undone the whole transaction.
+func IsRolledBack(err error) bool {
+	return is(err, "",
+		1020,       // the row has changed since the snapshot, under innodb_snapshot_isolation
+		1180, 1181, // a storage engine failed to commit, or to roll back
+		1206,             // the lock table is full
+		1213,             // a deadlock, a failed Galera certification, or a forced abort
+		1402, 1613, 1614, // XA_RBROLLBACK, XA_RBTIMEOUT and XA_RBDEADLOCK
+		3101, // Group Replication has rolled it back
+	)
+}
+
+// IsStatementError reports one of the everyday errors that undo their own statement and no more.
+func IsStatementError(err error) bool {
+	return is(err, "",
+		1062, 1451, 1452, 3819, 4025, // a constraint
+		1048, 1264, 1265, 1292, 1364, 1365, 1366, 1406, 1690, 3140, // a value
+		1052, 1054, 1055, 1064, 1136, 1142, 1146, 1242, 1267, 1305, // the text
+		1461, 1792, // too many prepared statements; a write in a read-only transaction
+	)
+}
+
+// IsOutsideTransaction reports how SAVEPOINT and its RELEASE fail once the server has ended the transaction.
+func IsOutsideTransaction(err error) bool { return is(err, "", 1305, 1399) || IsRolledBack(err) }
+
+// IsTransient reports an answer that comes from other transactions or from the
+// server's state at that moment, so that another try may succeed.
+func IsTransient(err error) bool {
+	conflict := is(err, "database is locked", 1020, 1205, 1213, 1402, 1613, 1614, 3101, 3572)
+	// The table was rebuilt after the snapshot; too many connections, transactions or prepared statements.
+	passing := is(err, "", 1412, 1615, 1040, 1203, 1637, 1461)
+	demoted := is(err, "", 1836) || is(err, "", 1290) && strings.Contains(err.Error(), "read-only")
+	return conflict || passing || demoted
+}
+
+// IsUnknownThread reports that KILL found its thread gone.
+func IsUnknownThread(err error) bool { return is(err, "", 1094) }
 
 // IsLockTimeout reports that a wait for a row lock timed out.
 func IsLockTimeout(err error) bool { return is(err, "", 1205) }
@@ -37,7 +72,7 @@ func IsUnknownBranch(err error) bool { return is(err, "", 1397, 1402) }
 
 // IsDisconnect reports an error after which a connection is of no more use.
 func IsDisconnect(err error) bool {
-	return is(err, "", 1053, 1927, 4031) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, mysql.ErrInvalidConn)
+	return is(err, "", 1053, 1927, 3169, 4031) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, mysql.ErrInvalidConn)
 }
 
 // IsFromServer reports that a MySQL server answered with err.

@@ -20,29 +20,29 @@ type Database struct {
 	catalog.Database
 	// Admin gives direct connections, for DDL and upkeep. To a server, each is newly dialled.
 	Admin    *sql.DB
+	Primary  Endpoint
 	Replicas []*Replica
 
 	driver      string
 	wasWritable atomic.Bool
 
 	connector driver.Connector
-	health    health
 	verified  atomic.Bool
 }
 
 // Replica is a read replica of a database.
 type Replica struct {
-	connector driver.Connector
-	health    health
-	verified  atomic.Bool
+	Endpoint
+	verified atomic.Bool
 }
 
 // NewDatabase connects to nothing yet.
 func NewDatabase(driverName, name string, shards []int, primary driver.Connector, replicas []driver.Connector) *Database {
 	d := &Database{Database: catalog.Database{Name: name, Shards: shards}, connector: primary}
 	d.driver, d.Admin = driverName, pool(driverName, primary)
+	d.Primary.name, d.Primary.connector = name, primary
 	for _, r := range replicas {
-		d.Replicas = append(d.Replicas, &Replica{connector: r})
+		d.Replicas = append(d.Replicas, &Replica{Endpoint: Endpoint{name: name + " (replica)", connector: r}})
 	}
 	return d
 }
@@ -55,7 +55,7 @@ func (f *Fleet) Connect(ctx context.Context, d *Database) (driver.Conn, error) {
 	if err == nil {
 		conn, err = d.connector.Connect(ctx)
 	}
-	d.health.record(ctx, err)
+	f.dialled(ctx, &d.Primary, err)
 	return conn, err
 }
 
@@ -71,21 +71,21 @@ func (f *Fleet) Verified(ctx context.Context, d *Database) error {
 const replicaPatience = 2 * time.Second
 
 // ConnectReplica opens a connection to one of d's replicas, or returns nil if none answers.
-func (f *Fleet) ConnectReplica(ctx context.Context, d *Database) driver.Conn {
+func (f *Fleet) ConnectReplica(ctx context.Context, d *Database) (driver.Conn, *Endpoint) {
 	first := rand.IntN(len(d.Replicas))
 	for i := range d.Replicas {
 		r := d.Replicas[(first+i)%len(d.Replicas)]
-		if r.health.down() {
+		if r.Down() {
 			continue
 		}
 		conn, err := f.connectReplica(ctx, d, r)
-		r.health.record(ctx, err)
+		f.dialled(ctx, &r.Endpoint, err)
 		if err == nil {
-			return conn
+			return conn, &r.Endpoint
 		}
 		f.Log.WarnContext(ctx, "snowshard: replica passed over", "database", d.Name, "error", err)
 	}
-	return nil
+	return nil, nil
 }
 
 func (f *Fleet) connectReplica(ctx context.Context, d *Database, r *Replica) (driver.Conn, error) {

@@ -121,14 +121,14 @@ func NotCreated(table string) error {
 }
 
 // Spread returns the next shard for rows that nothing steers. It passes over
-// databases that just failed to connect.
+// databases that are down.
 func (f *Fleet) Spread() int {
 	v := f.view.Load()
 	shards := v.catalog.WritableShards()
 	var shard int
 	for range shards {
 		shard = shards[f.turn.Add(1)%uint64(len(shards))]
-		if owner, _ := v.catalog.Owner(shard); v.members[owner] != nil && !v.members[owner].health.down() {
+		if owner, _ := v.catalog.Owner(shard); v.members[owner] != nil && !v.members[owner].Primary.Down() {
 			break
 		}
 	}

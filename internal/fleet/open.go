@@ -53,7 +53,7 @@ func (f *Fleet) open(ctx context.Context) error {
 		if err == nil || i == 0 || f.Dialect.SQLite || ctx.Err() != nil || dialect.IsFromServer(err) || errors.As(err, &unfit) {
 			return err
 		}
-		d.health.record(ctx, err)
+		f.dialled(ctx, &d.Primary, err)
 		f.Log.WarnContext(ctx, "snowshard: database does not answer; it will be checked at first use", "database", d.Name, "error", err)
 		return nil
 	})

@@ -50,7 +50,7 @@ func (l *link) open(ctx context.Context) error {
 		return nil
 	}
 	if l.replica {
-		if l.conn = l.session.Fleet.ConnectReplica(ctx, l.database); l.conn == nil {
+		if l.conn, _ = l.session.Fleet.ConnectReplica(ctx, l.database); l.conn == nil {
 			return errNoReplica
 		}
 		return l.replay(ctx)
