@@ -47,9 +47,10 @@ func (m fleetMigrator) CreateConstraint(value any, name string) error {
 			return m.Migrator.CreateConstraint(value, name)
 		}
 		if m.context().Value(autoMigrating{}) != nil {
+			m.warnLeftOut(constraint)
 			return nil
 		}
-		return refusal.Errorf("%s: the foreign key %s involves a sharded table, whose rows lie in many tables; check the reference in the application", t.stmt.Table, constraint.Name)
+		return errForeignKey(t.stmt.Table, constraint)
 	case *gormschema.UniqueConstraint:
 		if err := checkUniques(t); err != nil {
 			return err
@@ -130,9 +131,12 @@ func (m fleetMigrator) rewrite(t target, change func(tx *gorm.DB, table string) 
 	})
 }
 
+// pastRouter marks the context of a direct session.
+type pastRouter struct{}
+
 // direct is a session on one database, past the router and the plugin's migrator.
 func (m fleetMigrator) direct(ctx context.Context, d *fleet.Database) *gorm.DB {
-	db := m.db.WithContext(ctx)
-	db.Dialector, db.ConnPool, db.Statement.ConnPool = m.dialector.Dialector, d.Admin, d.Admin
+	db := m.db.WithContext(context.WithValue(ctx, pastRouter{}, true))
+	db.ConnPool, db.Statement.ConnPool = d.Admin, d.Admin
 	return db
 }

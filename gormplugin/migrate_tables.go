@@ -75,8 +75,8 @@ func (m fleetMigrator) createTable(t target) error {
 		return err
 	}
 	for _, fk := range all {
-		if m.cannotHold(fk) && fk.OnDelete+fk.OnUpdate != "" {
-			m.db.Logger.Warn(m.context(), "gormplugin: the foreign key %s involves a sharded table and is left out, with its ON DELETE and ON UPDATE; delete children with Select(…).Delete", fk.Name)
+		if m.cannotHold(fk) {
+			m.warnLeftOut(fk)
 		}
 	}
 	// GORM writes all of a table's foreign keys or none, so those that can hold are added afterwards.
@@ -108,6 +108,19 @@ func (m fleetMigrator) cannotHold(fk *gormschema.Constraint) bool {
 		_, ruled := m.fleet.Rule(s.Table)
 		return ruled || t.id != nil && !t.unsharded
 	})
+}
+
+// warnLeftOut tells of a foreign key that cannot hold, if the app relies on it to change rows.
+func (m fleetMigrator) warnLeftOut(fk *gormschema.Constraint) {
+	if fk.OnDelete+fk.OnUpdate != "" {
+		m.db.Logger.Warn(m.context(), "gormplugin: the foreign key %s involves a sharded table and is left out, "+
+			"with its ON DELETE and ON UPDATE; delete children with Select(…).Delete", fk.Name)
+	}
+}
+
+func errForeignKey(table string, fk *gormschema.Constraint) error {
+	return refusal.Errorf("%s: the foreign key %s involves a sharded table, whose rows lie in many tables; "+
+		"check the reference in the application", table, fk.Name)
 }
 
 // checkUniques refuses before the table is made: on SQLite its indexes come later.
@@ -147,7 +160,7 @@ func (m fleetMigrator) RenameTable(from, to any) error {
 func (m fleetMigrator) context() context.Context { return m.db.Statement.Context }
 
 func (m fleetMigrator) on(db *gorm.DB) fleetMigrator {
-	return m.dialector.Migrator(db).(fleetMigrator)
+	return m.dialector.migrator(db).(fleetMigrator)
 }
 
 // ddl returns the session in which to change a table.

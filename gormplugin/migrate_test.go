@@ -83,7 +83,7 @@ func TestAutoMigrateMakesEveryPeriodEverywhere(t *testing.T) {
 	type Click struct {
 		ID idgen.ID `snowflake:"pk,period=day"`
 	}
-	eachCluster(t, shopConfig(t, today.AddDate(0, 0, -2)), func(t *testing.T, s site) {
+	eachMigrator(t, shopConfig(t, today.AddDate(0, 0, -2)), func(t *testing.T, s site) {
 		migrateShop(t, s.DB)
 		check(t, s.AutoMigrate(&Click{}))
 		for i, pool := range s.direct {
@@ -112,7 +112,7 @@ func TestAutoMigrateMakesEveryPeriodEverywhere(t *testing.T) {
 }
 
 func TestAChangedModelReachesEveryTableAndKeepsItsRows(t *testing.T) {
-	eachSite(t, func(t *testing.T, s site) {
+	eachSiteAndMigrator(t, func(t *testing.T, s site) {
 		check(t, s.AutoMigrate(&Parcel{}))
 		wantNoDDL(t, s, &Parcel{})
 		parcels := make([]Parcel, 9)
@@ -147,7 +147,7 @@ func TestAChangedModelReachesEveryTableAndKeepsItsRows(t *testing.T) {
 }
 
 func TestTheMigratorTakesLogicalNames(t *testing.T) {
-	eachSite(t, func(t *testing.T, s site) {
+	eachSiteAndMigrator(t, func(t *testing.T, s site) {
 		m, model := s.Migrator(), &ParcelV2{}
 		is := func(what string, got, want bool) {
 			t.Helper()
@@ -218,7 +218,7 @@ func TestOnlyForeignKeysAmongUnshardedTablesAreMade(t *testing.T) {
 		PostID     idgen.ID
 		Post       Post
 	}
-	eachCluster(t, sharding.Config{}, func(t *testing.T, s site) {
+	eachMigrator(t, sharding.Config{}, func(t *testing.T, s site) {
 		check(t, s.AutoMigrate(&Review{}))
 		migrateBlog(t, s)
 		wantNoDDL(t, s, &Review{}, &Post{}, &Comment{})
@@ -250,7 +250,7 @@ func TestMigrationsThatWouldMisleadAreRefused(t *testing.T) {
 		ID    idgen.ID `snowflake:"pk"`
 		Grams int      `snowflake:"key"`
 	}
-	eachCluster(t, sharding.Config{}, func(t *testing.T, s site) {
+	eachMigrator(t, sharding.Config{}, func(t *testing.T, s site) {
 		wantRefusal(t, s.AutoMigrate(&Account{}), "email", "localunique")
 		if s.Migrator().HasTable(&Account{}) {
 			t.Error("the refused table was made")
@@ -267,10 +267,11 @@ func TestMigrationsThatWouldMisleadAreRefused(t *testing.T) {
 		}
 
 		check(t, s.AutoMigrate(&Parcel{}))
-		wantRefusal(t, s.Table("parcels").AutoMigrate(&Rekeyed{}), "Rekeyed", "user_id")
+		// From a session made with NewDB, it is only Create that knows which struct is meant.
+		wantRefusal(t, s.reopen(t).Table("parcels").AutoMigrate(&Rekeyed{}), "Rekeyed", "user_id")
 		wantRefusal(t, s.Table("parcels").Create(&Rekeyed{}).Error, "Rekeyed", "user_id")
 		wantRefusal(t, s.Migrator().DropColumn(&Parcel{}, "UserID"), "user_id")
-		wantError(t, s.AutoMigrate(7), "unsupported")
+		wantError(t, s.reopen(t).AutoMigrate(7), "unsupported") // the stock migrator panics
 	})
 }
 
@@ -294,7 +295,7 @@ func TestProcessesThatStartTogetherMigrateOnce(t *testing.T) {
 }
 
 func TestADryRunChangesNothing(t *testing.T) {
-	eachCluster(t, sharding.Config{}, func(t *testing.T, s site) {
+	eachMigrator(t, sharding.Config{}, func(t *testing.T, s site) {
 		db, log := record(s.Session(&gorm.Session{DryRun: true}))
 		check(t, db.Migrator().CreateTable(&Note{}))
 		if len(log.sql) != 1 || !strings.HasPrefix(log.sql[0], "CREATE TABLE `notes`") || s.Migrator().HasTable(&Note{}) {
@@ -304,7 +305,7 @@ func TestADryRunChangesNothing(t *testing.T) {
 }
 
 func TestTheMigratorDoesNotWaitForItsOwnTransaction(t *testing.T) {
-	eachCluster(t, sharding.Config{}, func(t *testing.T, s site) {
+	eachMigrator(t, sharding.Config{}, func(t *testing.T, s site) {
 		check(t, s.AutoMigrate(&Parcel{}))
 		check(t, s.Session(&gorm.Session{PrepareStmt: true}).Transaction(func(tx *gorm.DB) error {
 			check(t, tx.Create(&Parcel{Sent: today}).Error)

@@ -128,6 +128,27 @@ func eachCluster(t *testing.T, config sharding.Config, test func(t *testing.T, s
 	})
 }
 
+// unscoped is the site in a session such as a hook is given, whose Migrator is the dialect's stock one.
+func (s site) unscoped() site {
+	s.DB = s.Session(&gorm.Session{NewDB: true, Initialized: true}).Session(&gorm.Session{})
+	return s
+}
+
+// eachMigrator is eachCluster, from the root DB and from a session made with NewDB.
+func eachMigrator(t *testing.T, config sharding.Config, test func(t *testing.T, s site)) {
+	t.Parallel()
+	t.Run("root", func(t *testing.T) { eachCluster(t, config, test) })
+	t.Run("NewDB", func(t *testing.T) { eachCluster(t, config, func(t *testing.T, s site) { test(t, s.unscoped()) }) })
+}
+
+func eachSiteAndMigrator(t *testing.T, test func(t *testing.T, s site)) {
+	t.Parallel()
+	t.Run("root", func(t *testing.T) { eachSite(t, test) })
+	t.Run("NewDB", func(t *testing.T) {
+		eachCluster(t, sharding.Config{}, func(t *testing.T, s site) { test(t, s.unscoped()) })
+	})
+}
+
 // stored reads one column of a row from where its ID says it is, past the router.
 func (s site) stored(tb testing.TB, table, idColumn string, id idgen.ID, column string) string {
 	tb.Helper()

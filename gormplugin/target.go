@@ -20,6 +20,11 @@ func (m migrator) target(value any) (t target, err error) {
 	if err := m.base().RunWithValue(value, func(stmt *gorm.Statement) error { t.stmt = stmt; return nil }); err != nil {
 		return t, err
 	}
+	return m.withRule(t)
+}
+
+// withRule fills in whether and how the table of t's statement is sharded.
+func (m migrator) withRule(t target) (_ target, err error) {
 	p := m.dialector.plugin
 	var tagged *model
 	if t.stmt.Schema != nil {

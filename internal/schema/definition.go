@@ -3,6 +3,7 @@ package schema
 import (
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -185,6 +186,21 @@ func (def Definition) checks() (names []string) {
 
 func (def Definition) hasIndex(name string) bool {
 	return slices.ContainsFunc(def.statements[1:], func(s statement) bool { return strings.EqualFold(s.at(s.index).Unquoted(), name) })
+}
+
+// Statements yields the definition's text, CREATE TABLE first. On SQLite each index follows, with its name.
+func (def Definition) Statements() iter.Seq2[string, string] {
+	return func(yield func(index, text string) bool) {
+		for _, s := range def.statements {
+			index := ""
+			if s.index > 0 {
+				index = s.at(s.index).Unquoted()
+			}
+			if !yield(index, s.text) {
+				return
+			}
+		}
+	}
 }
 
 // key is equal for equal definitions.
