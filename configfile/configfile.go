@@ -79,6 +79,7 @@ func settings(cfg *sharding.Config) field {
 		"no_recovery":        boolean(&cfg.NoRecovery),
 		"no_statement_cache": boolean(&cfg.NoStatementCache),
 		"catalog_trust":      duration(&cfg.CatalogTrust),
+		"lease_length":       duration(&cfg.LeaseLength),
 		"max_tables":         number(&cfg.MaxTables),
 		"max_held_bytes":     number(&cfg.MaxHeldBytes),
 	}, "driver", "databases")

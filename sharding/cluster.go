@@ -71,7 +71,7 @@ func open(ctx context.Context, cfg Config) (*Cluster, error) {
 		shared: &session.Shared{Fleet: f, Mode: session.Mode(cfg.Commit), Resolver: resolve.New(f), Trace: traceWith(cfg.Tracer)},
 	}
 	if cfg.IDs == nil {
-		c.leased = newLeasedIDs(f)
+		c.leased = newLeasedIDs(f, cfg.LeaseLength)
 		c.engine.IDs = c.leased
 	}
 	if err := c.followLayout(ctx); err != nil {

@@ -31,6 +31,10 @@ type Config struct {
 	// IDs makes new IDs, and is not closed by the cluster. Nil is a generator
 	// with a worker number leased from the catalog.
 	IDs idgen.Source
+	// LeaseLength is the length of that lease. New rows get IDs for at least two
+	// thirds of it while home is down, and a killed process keeps its worker
+	// number for all of it. Zero is 30 seconds.
+	LeaseLength time.Duration
 	// Since lies in the first period of a newly declared table. Zero is the present.
 	Since time.Time
 
@@ -140,6 +144,10 @@ func (c Config) withDefaults() (Config, error) {
 		return c, fmt.Errorf("unknown Commit mode %d", c.Commit)
 	case c.MaxTables < 0 || c.MaxHeldBytes < 0:
 		return c, errors.New("MaxTables and MaxHeldBytes cannot be negative")
+	case c.LeaseLength != 0 && c.LeaseLength < time.Second:
+		return c, fmt.Errorf("LeaseLength is %v; use at least 1s", c.LeaseLength)
+	case c.LeaseLength != 0 && c.IDs != nil:
+		return c, errors.New("LeaseLength has no effect on Config.IDs; set the length where that source is made")
 	case c.CatalogTrust != 0 && c.CatalogTrust < 50*time.Millisecond:
 		return c, fmt.Errorf("CatalogTrust is %v; use at least 50ms", c.CatalogTrust)
 	}

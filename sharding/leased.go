@@ -13,6 +13,7 @@ import (
 // leasedIDs leases a worker number at the first ID, so that a process which only reads uses none.
 type leasedIDs struct {
 	fleet     *fleet.Fleet
+	length    time.Duration
 	generator atomic.Pointer[idgen.Generator]
 	waits     atomic.Int64
 	waited    atomic.Int64 // nanoseconds
@@ -21,8 +22,8 @@ type leasedIDs struct {
 	closed   bool
 }
 
-func newLeasedIDs(f *fleet.Fleet) *leasedIDs {
-	return &leasedIDs{fleet: f, starting: make(chan struct{}, 1)}
+func newLeasedIDs(f *fleet.Fleet, length time.Duration) *leasedIDs {
+	return &leasedIDs{fleet: f, length: length, starting: make(chan struct{}, 1)}
 }
 
 func (l *leasedIDs) Fill(ctx context.Context, shard int, ids []idgen.ID) error {
@@ -51,7 +52,7 @@ func (l *leasedIDs) start(ctx context.Context) (*idgen.Generator, error) {
 	}
 	f := l.fleet
 	g, err := idgen.New(ctx, idgen.Config{
-		Layout: f.Layout, Worker: sqlstore.Leases(f.Store.DB, sqlstore.Config{Driver: f.Driver}), Now: f.Clock, Logger: f.Log,
+		Layout: f.Layout, Worker: sqlstore.Leases(f.Store.DB, sqlstore.Config{Driver: f.Driver, Length: l.length}), Now: f.Clock, Logger: f.Log,
 		OnWait: func(d time.Duration) { l.waits.Add(1); l.waited.Add(int64(d)) },
 	})
 	if err == nil {

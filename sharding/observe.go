@@ -2,6 +2,7 @@ package sharding
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
@@ -68,9 +69,10 @@ func (c *Cluster) Stats() Stats {
 	return s
 }
 
-// Health returns nil if every database answers, the catalog can be read, each
-// sharded table has its present period, and a lease that was taken has not run
-// out. Otherwise it says all that is wrong. Give it a context with a deadline.
+// Health returns nil if every database takes a new connection and has not turned
+// read-only, the catalog can be read, each sharded table has its present period,
+// and a lease that was taken has not run out. Otherwise it says all that is wrong.
+// Give it a context with a deadline.
 func (c *Cluster) Health(ctx context.Context) error {
 	cat, err := c.fleet.Reload(ctx)
 	if err != nil {
@@ -81,20 +83,29 @@ func (c *Cluster) Health(ctx context.Context) error {
 		if err := c.fleet.Verified(ctx, d); err != nil {
 			return err
 		}
-		return d.Admin.PingContext(ctx)
+		return d.OnCurrent(ctx, func(conn *sql.Conn) error { return conn.PingContext(ctx) })
 	})}
 	for _, t := range cat.Tables {
 		if now := t.Period.Of(c.fleet.Now()); now > t.Last {
 			errs = append(errs, fmt.Errorf("%s does not exist; make it with migrations.Maintain", t.Physical(now)))
 		}
 	}
-	if g := c.generator(); g != nil && g.Headroom() <= 0 {
+	if c.leaseRanOut() {
 		errs = append(errs, errors.New("the lease on the worker number has run out"))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return fmt.Errorf("sharding: %w", err)
 	}
 	return nil
+}
+
+// leaseRanOut also asks a generator that was given as Config.IDs.
+func (c *Cluster) leaseRanOut() bool {
+	g := c.generator()
+	if given, ok := c.engine.IDs.(*idgen.Generator); ok {
+		g = given
+	}
+	return g != nil && g.Headroom() <= 0
 }
 
 // generator is the cluster's own, or nil if it has none yet.

@@ -2,7 +2,12 @@ package sharding
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
+
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/replication"
 )
 
 // recoveryInterval is how often prepared branches are looked for.
@@ -36,6 +41,9 @@ func (c *Cluster) startUpkeep(opening context.Context, recovers bool) {
 		resolver.Nudge()
 		c.repeat(ctx, "finish prepared branches", recoveryInterval, resolver.Wake, func(ctx context.Context) error {
 			_, err := resolver.Pass(ctx)
+			if errors.Is(err, replication.ErrReadOnly) && !slices.ContainsFunc(c.fleet.Databases, (*fleet.Database).WasWritable) {
+				return nil // this process reads replicas, and leaves recovery to those that write
+			}
 			return err
 		})
 	}

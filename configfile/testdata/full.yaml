@@ -30,5 +30,6 @@ no_rollover: true
 no_recovery: true
 no_statement_cache: true
 catalog_trust: 30s
+lease_length: 5m
 max_tables: 500
 max_held_bytes: 1048576

@@ -70,6 +70,9 @@ func IsTooManyPrepared(err error) bool { return is(err, "", 1461) }
 // IsUnknownBranch reports that an XA branch is over, or still belongs to a live connection.
 func IsUnknownBranch(err error) bool { return is(err, "", 1397, 1402) }
 
+// NeedsRowLogging reports a write that binlog_format=STATEMENT cannot log at the session's isolation level.
+func NeedsRowLogging(err error) bool { return is(err, "", 1665) }
+
 // IsDisconnect reports an error after which a connection is of no more use.
 func IsDisconnect(err error) bool {
 	return is(err, "", 1053, 1927, 3169, 4031) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, mysql.ErrInvalidConn)

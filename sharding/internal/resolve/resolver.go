@@ -5,6 +5,9 @@
 // resolver inserts an "aborted" row under the same key. The insert waits while
 // the outcome is open, fails as a duplicate if the transaction committed, and
 // otherwise proves that it never will.
+//
+// Only a database's present primary proves anything: a replica or a former
+// primary may lack a decision, or a branch that still needs one.
 package resolve
 
 import (
@@ -13,7 +16,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,8 +23,8 @@ import (
 	"github.com/snowshard/snowshard/internal/fleet"
 )
 
-// patience bounds each exchange, so that a database that hangs holds up no other.
-const patience = 5 * time.Second
+// requestTimeout bounds each exchange, so that a database that hangs holds up no other.
+const requestTimeout = 5 * time.Second
 
 // Resolver is safe for concurrent use, and beside those of other processes.
 type Resolver struct {
@@ -50,67 +52,92 @@ func (r *Resolver) Nudge() {
 	}
 }
 
-// each visits the active databases in parallel.
-func (r *Resolver) each(ctx context.Context, visit func(ctx context.Context, index int, d *fleet.Database) error) error {
-	if !r.fleet.Dialect.HasXA() {
-		return nil
-	}
-	members, err := r.fleet.Members()
+// connector is fleet.Database.OnPrimary or OnCurrent.
+type connector func(*fleet.Database, context.Context, func(*sql.Conn) error) error
+
+// on runs do on a connection to the database at an index of the catalog.
+func (r *Resolver) on(ctx context.Context, connect connector, index int, do func(context.Context, *sql.Conn) error) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	d, err := r.fleet.Member(index)
 	if err != nil {
 		return err
 	}
-	return fleet.Each(members, func(i int, d *fleet.Database) error {
-		ctx, cancel := context.WithTimeout(ctx, patience)
-		defer cancel()
-		if err := r.fleet.Verified(ctx, d); err != nil {
+	// A wrong database would show no branch, and take an "aborted" row whatever the outcome.
+	if err := r.fleet.Verified(ctx, d); err != nil {
+		return err
+	}
+	return connect(d, ctx, func(conn *sql.Conn) error { return do(ctx, conn) })
+}
+
+func (r *Resolver) onPrimary(ctx context.Context, index int, do func(context.Context, *sql.Conn) error) error {
+	return r.on(ctx, (*fleet.Database).OnPrimary, index, do)
+}
+
+// gather reads a list from each active database, in parallel. That of a database which fails is nil.
+func gather[T any](
+	ctx context.Context, r *Resolver, connect connector, read func(ctx context.Context, index int, conn *sql.Conn) ([]T, error),
+) ([][]T, error) {
+	if !r.fleet.Dialect.HasXA() {
+		return nil, nil
+	}
+	members, err := r.fleet.Members()
+	if err != nil {
+		return nil, err
+	}
+	lists := make([][]T, len(members))
+	return lists, fleet.Each(members, func(index int, _ *fleet.Database) error {
+		err := r.on(ctx, connect, index, func(ctx context.Context, conn *sql.Conn) (err error) {
+			lists[index], err = read(ctx, index, conn)
 			return err
+		})
+		if err != nil {
+			lists[index] = nil
 		}
-		return visit(ctx, i, d)
+		return err
 	})
 }
 
 // Prepared lists this fleet's prepared branches in the databases that answer.
-func (r *Resolver) Prepared(ctx context.Context) (all []XID, err error) {
-	var mu sync.Mutex // guards all
-	name := r.fleet.Catalog().Fleet
-	err = r.each(ctx, func(ctx context.Context, index int, d *fleet.Database) error {
-		rows, err := d.Admin.QueryContext(ctx, "XA RECOVER")
-		if err != nil {
-			return err
-		}
-		defer rows.Close()
-		for rows.Next() {
-			var (
-				format               int64
-				globalLength, length int
-				data                 string
-			)
-			if err := rows.Scan(&format, &globalLength, &length, &data); err != nil {
-				return err
-			}
-			if x, ours := parseXID(name, format, globalLength, data); ours && x.Database == index {
-				mu.Lock()
-				all = append(all, x)
-				mu.Unlock()
-			}
-		}
-		return rows.Err()
-	})
-	return all, err
+func (r *Resolver) Prepared(ctx context.Context) ([]XID, error) {
+	branches, err := gather(ctx, r, (*fleet.Database).OnCurrent, r.readPrepared)
+	return slices.Concat(branches...), err
 }
 
-// grace is long enough for a live owner to finish its branch, and for a server to
-// let go of a dead one's connection.
-const grace = 500 * time.Millisecond
+func (r *Resolver) readPrepared(ctx context.Context, index int, conn *sql.Conn) (branches []XID, err error) {
+	rows, err := conn.QueryContext(ctx, "XA RECOVER")
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var (
+			format               int64
+			globalLength, length int
+			data                 string
+		)
+		if err := rows.Scan(&format, &globalLength, &length, &data); err != nil {
+			return nil, err
+		}
+		if x, ours := parseXID(r.fleet.Catalog().Fleet, format, globalLength, data); ours && x.Database == index {
+			branches = append(branches, x)
+		}
+	}
+	return branches, rows.Err()
+}
 
-// lingering lists the branches that are prepared both before and after a grace.
-func (r *Resolver) lingering(ctx context.Context) ([]XID, error) {
+// gracePeriod is long enough for a live owner to finish its branch, and for a
+// server to let go of a dead one's connection.
+const gracePeriod = 500 * time.Millisecond
+
+// inDoubt lists the branches that are prepared both before and after the grace period.
+func (r *Resolver) inDoubt(ctx context.Context) ([]XID, error) {
 	before, err := r.Prepared(ctx)
 	if len(before) == 0 {
 		return nil, err
 	}
 	select {
-	case <-time.After(grace):
+	case <-time.After(gracePeriod):
 	case <-ctx.Done():
 		return before, ctx.Err()
 	}
@@ -118,101 +145,81 @@ func (r *Resolver) lingering(ctx context.Context) ([]XID, error) {
 	return slices.DeleteFunc(after, func(x XID) bool { return !slices.Contains(before, x) }), err
 }
 
-// Pass finishes every prepared branch whose outcome can be learned, and trims the decisions.
+// Pass finishes every prepared branch whose outcome can be learned, and purges the decisions.
 func (r *Resolver) Pass(ctx context.Context) (finished []Outcome, err error) {
-	prepared, err := r.lingering(ctx)
+	branches, err := r.inDoubt(ctx)
 	errs := []error{err}
-	silent := map[int]bool{}
-	left := len(prepared)
-	for _, x := range prepared {
-		if silent[x.Decider] {
+	unavailable := map[int]bool{}
+	for _, x := range branches {
+		if unavailable[x.Decider] || unavailable[x.Database] {
 			continue
 		}
+		asked := x.Decider
 		committed, err := r.Decide(ctx, x)
 		if err == nil {
-			err = r.finish(ctx, x, committed)
+			asked, err = x.Database, r.finish(ctx, x, committed)
 		}
 		switch {
 		case err == nil:
-			finished, left = append(finished, Outcome{x, committed}), left-1
+			finished = append(finished, Outcome{x, committed})
 			r.fleet.Log.InfoContext(ctx, "snowshard: finished a prepared branch", "xid", x.Global,
 				"database", r.fleet.Catalog().Databases[x.Database].Name, "committed", committed)
-		case dialect.IsUnknownBranch(err), dialect.IsLockTimeout(err), errors.Is(err, errTrimmed):
+		case dialect.IsUnknownBranch(err), dialect.IsLockTimeout(err), errors.Is(err, errPurged):
 			// Its owner is alive, or another resolver was quicker.
 		default:
-			silent[x.Decider] = !dialect.IsFromServer(err)
+			unavailable[asked] = !dialect.IsFromServer(err)
 			errs = append(errs, fmt.Errorf("branch %s: %w", x.Global, err))
 		}
 	}
-	r.Left.Store(int64(left))
+	r.Left.Store(int64(len(branches) - len(finished)))
 	if err := errors.Join(errs...); err != nil {
 		return finished, err
 	}
-	return finished, r.trim(ctx)
+	return finished, r.purge(ctx)
 }
 
 // Decide returns the outcome of a prepared branch's transaction, and aborts it
 // if its first database has rolled back.
 func (r *Resolver) Decide(ctx context.Context, x XID) (committed bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
 	if x.Decider >= len(r.fleet.Catalog().Databases) {
 		return false, errors.New("its deciding database is not in the catalog")
 	}
-	d, err := r.fleet.Member(x.Decider)
-	if err == nil {
-		// A wrong database would take the "aborted" row whatever the outcome.
-		err = r.fleet.Verified(ctx, d)
-	}
-	if err != nil {
-		return false, err
-	}
-	err = impatiently(ctx, d, func(conn *sql.Conn) error {
-		if _, err := conn.ExecContext(ctx, x.decision(0)); !dialect.IsDuplicate(err) {
+	err = r.onPrimary(ctx, x.Decider, func(ctx context.Context, conn *sql.Conn) error {
+		// An open decision belongs to a live owner, who is not worth a long wait.
+		if _, err := conn.ExecContext(ctx, "SET SESSION innodb_lock_wait_timeout = 1"); err != nil {
+			return err
+		}
+		if _, err := conn.ExecContext(ctx, x.record(decidedAbort)); !dialect.IsDuplicate(err) {
 			return err
 		}
 		err := conn.QueryRowContext(ctx, "SELECT committed FROM snowshard_decisions WHERE xid = ?", x.Global).Scan(&committed)
 		if errors.Is(err, sql.ErrNoRows) {
-			return errTrimmed
+			return errPurged
 		}
 		if committed {
 			// InnoDB shows a commit just before it is durable. Any later commit, here of
 			// a row that decides nothing, flushes the log beyond it.
-			_, err = conn.ExecContext(ctx, XID{Global: NewGlobal(r.fleet.Catalog().Fleet, x.Decider)}.decision(0))
+			_, err = conn.ExecContext(ctx, XID{Global: NewGlobal(r.fleet.Catalog().Fleet, x.Decider)}.record(decidedAbort))
 		}
 		return err
 	})
-	return committed, err
+	return committed, r.named(x.Decider, err)
 }
 
-var errTrimmed = errors.New("another process has finished the transaction")
-
-// impatiently runs do on a connection that waits one second for a row lock.
-func impatiently(ctx context.Context, d *fleet.Database, do func(*sql.Conn) error) error {
-	conn, err := d.Admin.Conn(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	if _, err := conn.ExecContext(ctx, "SET SESSION innodb_lock_wait_timeout = 1"); err != nil {
-		return err
-	}
-	err = do(conn)
-	_, restored := conn.ExecContext(ctx, "SET SESSION innodb_lock_wait_timeout = DEFAULT")
-	if err == nil {
-		err = restored
-	}
-	return err
-}
+var errPurged = errors.New("another process has finished the transaction")
 
 func (r *Resolver) finish(ctx context.Context, x XID, committed bool) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	d, err := r.fleet.Member(x.Database)
+	return r.named(x.Database, r.onPrimary(ctx, x.Database, func(ctx context.Context, conn *sql.Conn) error {
+		_, err := conn.ExecContext(ctx, Finish(x, committed))
+		return err
+	}))
+}
+
+func (r *Resolver) named(index int, err error) error {
 	if err == nil {
-		_, err = d.Admin.ExecContext(ctx, Finish(x, committed))
+		return nil
 	}
-	return err
+	return fmt.Errorf("database %s: %w", r.fleet.Catalog().Databases[index].Name, err)
 }
 
 // Finish is the statement that ends a prepared branch.

@@ -28,10 +28,19 @@ func NewGlobal(fleet string, decider int) string {
 func (x XID) String() string { return fmt.Sprintf("'%s','%d',%d", x.Global, x.Database, formatID) }
 
 // Commit is the statement that records, in the decider's own transaction, that it commits.
-func (x XID) Commit() string { return x.decision(1) }
+func (x XID) Commit() string { return x.record(decidedCommit) }
 
-func (x XID) decision(committed int) string {
-	return fmt.Sprintf("INSERT INTO snowshard_decisions (xid, committed) VALUES ('%s', %d)", x.Global, committed)
+// rowKind is the column committed of snowshard_decisions. Its values are a stored format.
+type rowKind int
+
+const (
+	decidedAbort  rowKind = 0
+	decidedCommit rowKind = 1
+	branchMarker  rowKind = 2
+)
+
+func (x XID) record(kind rowKind) string {
+	return fmt.Sprintf("INSERT INTO snowshard_decisions (xid, committed) VALUES ('%s', %d)", x.Global, kind)
 }
 
 // parseXID reads a row of XA RECOVER, and reports whether it is a branch of this fleet.
