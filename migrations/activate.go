@@ -80,12 +80,7 @@ func addDatabases(ctx context.Context, f *fleet.Fleet, c *schema.Coordinator, jo
 			return err
 		}
 	}
-	return c.Update(ctx, func(s *catalog.State) {
-		for _, d := range joining {
-			s.Databases = append(s.Databases, d.Database)
-		}
-		s.Sizes = append(s.Sizes, len(s.Databases))
-	})
+	return c.Update(ctx, func(s *catalog.State) { s.Grow(fleet.Entries(joining)...) })
 }
 
 func enroll(ctx context.Context, f *fleet.Fleet, c *schema.Coordinator, d *fleet.Database) error {

@@ -39,10 +39,13 @@ func Adopt(ctx context.Context, cluster *sharding.Cluster, tables ...sharding.Ta
 				return err
 			}
 		}
-		if len(a.tables) == 0 {
-			return nil
+		if len(a.tables) > 0 {
+			if err := a.run(ctx); err != nil {
+				return err
+			}
 		}
-		return a.run(ctx)
+		// A process that is cut off from home must not go on reading adopted IDs by their bits.
+		return f.Publish(ctx)
 	})
 }
 
@@ -81,7 +84,7 @@ func (a *adoption) add(ctx context.Context, rule catalog.Rule) error {
 	if err != nil {
 		return err
 	}
-	plain, legacy := existing.Find(rule.Name), existing.Find(schema.LegacyName(rule))
+	plain, legacy := existing.Find(rule.Name), existing.Find(rule.LegacyName())
 	switch {
 	case plain == "" && legacy == "":
 		return refusal.Errorf("%s: there is no plain table of this name at home; create a new sharded one with migrations.DB", rule.Name)
@@ -92,7 +95,7 @@ func (a *adoption) add(ctx context.Context, rule catalog.Rule) error {
 	if t.def, t.TableState, err = a.Model(ctx, rule, t.name); err != nil {
 		return err
 	}
-	t.Legacy, a.tables = schema.LegacyName(rule), append(a.tables, t)
+	t.Legacy, a.tables = rule.LegacyName(), append(a.tables, t)
 	return nil
 }
 
@@ -105,23 +108,23 @@ func (a *adoption) run(ctx context.Context) error {
 	if err := cmp.Or(a.checkRows(ctx), a.checkChildren(ctx)); err != nil {
 		return err
 	}
-	var from, to []string
+	var (
+		from, to []string
+		rules    []catalog.Rule
+	)
 	for _, t := range a.tables {
 		if err := a.CreatePeriods(ctx, t.def, t.TableState, a.below); err != nil {
 			return err
 		}
-		if t.name != t.Legacy {
+		if rules = append(rules, t.Rule); t.name != t.Legacy {
 			from, to, t.name = append(from, t.name), append(to, t.Legacy), t.Legacy
 		}
 	}
-	if len(from) > 0 {
-		if err := a.fleet.Pause(ctx); err != nil {
-			return err
-		}
-		if err := a.fleet.Dialect.Rename(ctx, a.Home(), from, to); err != nil {
-			return err
-		}
+	release, err := a.rename(ctx, rules, from, to)
+	if err != nil {
+		return err
 	}
+	defer release()
 	// The tables have no name now, so a cancellation must not stop the rest.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
@@ -131,12 +134,46 @@ func (a *adoption) run(ctx context.Context) error {
 		}
 		return err
 	}
+	release()
 	return a.Update(ctx, func(s *catalog.State) {
 		s.LegacyBelow = a.below
 		for _, t := range a.tables {
 			s.Add(t.TableState)
 		}
 	})
+}
+
+// rename returns with the tables renamed and the catalog's readers paused. It waits for open
+// transactions in ever longer turns, up to the DSN's lock_wait_timeout in all. Between turns
+// nobody is held up, since the transaction that it waits for may itself need the catalog.
+func (a *adoption) rename(ctx context.Context, rules []catalog.Rule, from, to []string) (release func(), err error) {
+	d := a.fleet.Dialect
+	limit, err := d.TableLockWait(ctx, a.Home())
+	if err != nil {
+		return nil, err
+	}
+	for left, turn := limit, 2; ; left, turn = left-turn, 2*turn {
+		if release, err = a.fleet.Pause(ctx, rules); err != nil || len(from) == 0 {
+			return release, err
+		}
+		if err = d.SetTableLockWait(ctx, a.Home(), min(turn, left)); err == nil {
+			err = d.Rename(ctx, a.Home(), from, to)
+		}
+		if err == nil {
+			// If this fails the connection is lost, which the next step reports.
+			_ = d.SetTableLockWait(context.WithoutCancel(ctx), a.Home(), limit)
+			return release, nil
+		}
+		// After a lost answer the server may still rename them, so they stay listed as being adopted.
+		if release(); !dialect.IsLockTimeout(err) {
+			return nil, err
+		}
+		if failed := a.Update(ctx, func(*catalog.State) {}); failed != nil || turn >= left {
+			return nil, errors.Join(err, failed)
+		}
+		a.fleet.Log.InfoContext(ctx, "snowshard: the adoption waits for an open transaction", "tables", from)
+		time.Sleep(250 * time.Millisecond)
+	}
 }
 
 // bound chooses the ID below which rows mean home, with room for those that are still being added.

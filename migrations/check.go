@@ -3,6 +3,7 @@ package migrations
 import (
 	"context"
 	"database/sql/driver"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -33,7 +34,8 @@ const (
 	Drift      ProblemKind = "drift"      // its definition differs from the newest one at home
 	Misplaced  ProblemKind = "misplaced"  // it has rows that their ID, key or parent does not lead to
 	Hidden     ProblemKind = "hidden"     // a plain table has a sharded table's name
-	Unfinished ProblemKind = "unfinished" // a DROP, Prune or Activate stopped halfway
+	Unfinished ProblemKind = "unfinished" // a DROP, Prune, Activate, Adopt or Claim stopped halfway
+	Restored   ProblemKind = "restored"   // a database comes from a backup, and needs Claim or Upgrade
 )
 
 // Check compares every database with the catalog, and reads the ID, key and parent
@@ -63,7 +65,8 @@ func Check(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 		found[i], err = c.database(ctx, i, d)
 		return err
 	})
-	return append(c.fleetWide(), slices.Concat(found...)...), err
+	halfAdopted, adopting := f.HalfAdopted(ctx, cat)
+	return append(c.fleetWide(halfAdopted), slices.Concat(found...)...), errors.Join(err, adopting)
 }
 
 func physicalTables(cat *catalog.Catalog) (n int) {
@@ -80,7 +83,13 @@ type checker struct {
 	progress *schema.Progress
 }
 
-func (c checker) fleetWide() (problems []Problem) {
+func (c checker) fleetWide(halfAdopted []catalog.Rule) (problems []Problem) {
+	for _, rule := range halfAdopted {
+		problems = append(problems, Problem{Unfinished, "", rule.Name, fleet.ExplainHalfAdopted(halfAdopted).Error()})
+	}
+	if c.catalog.CopiedFrom != "" {
+		problems = append(problems, Problem{Unfinished, "", "", fleet.ErrHalfClaimed.Error()})
+	}
 	for _, d := range c.catalog.Databases[c.catalog.Writable:] {
 		problems = append(problems, Problem{Unfinished, d.Name, "", "it takes no new rows yet; activate it again"})
 	}
@@ -103,6 +112,13 @@ func (c checker) fleetWide() (problems []Problem) {
 func (c checker) database(ctx context.Context, index int, d *fleet.Database) (problems []Problem, err error) {
 	if err := c.fleet.Verified(ctx, d); err != nil {
 		return nil, err
+	}
+	signs, err := c.fleet.Restored(ctx, d)
+	if err != nil {
+		return nil, err
+	}
+	for _, sign := range signs {
+		problems = append(problems, Problem{Restored, d.Name, "", sign})
 	}
 	existing, err := c.fleet.Dialect.Tables(ctx, d.Admin)
 	if err != nil {

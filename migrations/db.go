@@ -13,7 +13,8 @@ import (
 
 // DB returns a handle on which DDL on a sharded table reaches all of its physical
 // tables. All other SQL is routed as on Cluster.DB. A table is sharded if the
-// catalog or Config.Tables lists it.
+// catalog or Config.Tables lists it. SHOW TABLES lists logical tables, and neither
+// physical ones nor the library's own, so a tool that drops all tables resets the fleet.
 //
 // Such DDL first commits the transaction that it is in, as DDL does on
 // MySQL, and on SQLite too. If it stops halfway, the error is a
@@ -61,6 +62,7 @@ type routed interface {
 	driver.SessionResetter
 	driver.Validator
 	Control() control.Session
+	Direct(context.Context) bool
 }
 
 type conn struct {
@@ -102,13 +104,13 @@ func (c *conn) exec(ctx context.Context, statement string, args []driver.NamedVa
 
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
 	inner, err := c.routed.PrepareContext(ctx, query)
-	if err != nil || !schema.HasDDL(c.fleet.Dialect, query) {
+	if _, lists := c.fleet.Dialect.ReadListing(query); err != nil || !lists && !schema.HasDDL(c.fleet.Dialect, query) {
 		return inner, err
 	}
 	return definition{inner, c, query}, nil
 }
 
-// definition is prepared DDL.
+// definition is prepared DDL, or a prepared list of tables.
 type definition struct {
 	driver.Stmt
 	conn  *conn

@@ -20,6 +20,8 @@ import (
 
 // Report is a fleet at a glance.
 type Report struct {
+	// Format is that of the stored catalog; see Upgrade.
+	Format    int
 	Layout    idgen.Layout
 	Databases []DatabaseReport
 	Tables    []TableReport
@@ -65,7 +67,7 @@ func Status(ctx context.Context, cluster *sharding.Cluster) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	c := rowCounter{Report: Report{Layout: f.Layout}, fleet: f, catalog: cat, progress: schema.NewProgress(ctx, physicalTables(cat))}
+	c := rowCounter{Report: Report{Format: cat.Format, Layout: f.Layout}, fleet: f, catalog: cat, progress: schema.NewProgress(ctx, physicalTables(cat))}
 	for _, t := range cat.Tables {
 		table := TableReport{Table: sharding.Table{Name: t.Name, ID: t.ID, Key: t.Key, Parent: t.Parent, Period: sharding.Period(t.Period), LocalUnique: t.LocalUnique}}
 		table.Periods = []PeriodReport{{Table: t.Legacy}}

@@ -69,12 +69,16 @@ func TestStoredFleetsOpenWhole(t *testing.T) {
 			}
 			s.setClock(april.Add(time.Hour))
 			s = s.reopen(noRules)
+			s.ok(migrations.Claim(ctx, s.cluster, migrations.Moved)) // other tests' schemas may have the dump's names
 			want, err := os.ReadFile(filepath.Join(folder, "answers.txt"))
 			if s.ok(err); s.answers() != string(want) {
 				t.Errorf("%s now answers\n%s", folder, s.answers())
 			}
 			s.wantProblems()
 
+			if s.ok(migrations.Upgrade(ctx, s.cluster)); s.reopen().answers() != string(want) {
+				t.Errorf("%s answers after an upgrade\n%s", folder, s.answers())
+			}
 			s.run(s.ddl, "ALTER TABLE orders ADD note INT")
 			s.setClock(april.AddDate(0, 2, 0))
 			s.want(s.order(99), "SELECT id FROM orders WHERE user_id = 99 AND note IS NULL")

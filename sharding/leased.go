@@ -2,11 +2,14 @@ package sharding
 
 import (
 	"context"
+	"fmt"
+	"os"
 	"sync/atomic"
 	"time"
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/idgen/sqlstore"
+	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
 )
 
@@ -51,8 +54,11 @@ func (l *leasedIDs) start(ctx context.Context) (*idgen.Generator, error) {
 		return nil, idgen.ErrClosed
 	}
 	f := l.fleet
+	host, _ := os.Hostname() // the label does without it
+	// The label tells migrations.Upgrade that this process can follow it.
+	store := sqlstore.Config{Driver: f.Driver, Length: l.length, Label: fmt.Sprintf("%s:%d (reads format %d)", host, os.Getpid(), catalog.Format)}
 	g, err := idgen.New(ctx, idgen.Config{
-		Layout: f.Layout, Worker: sqlstore.Leases(f.Store.DB, sqlstore.Config{Driver: f.Driver, Length: l.length}), Now: f.Clock, Logger: f.Log,
+		Layout: f.Layout, Worker: sqlstore.Leases(f.Store.DB, store), Now: f.Clock, Logger: f.Log,
 		OnWait: func(d time.Duration) { l.waits.Add(1); l.waited.Add(int64(d)) },
 	})
 	if err == nil {

@@ -85,6 +85,7 @@ func (c *Cluster) Health(ctx context.Context) error {
 		}
 		return d.OnCurrent(ctx, func(conn *sql.Conn) error { return conn.PingContext(ctx) })
 	})}
+	errs = append(errs, c.fleet.Unfinished(ctx, cat))
 	for _, t := range cat.Tables {
 		if now := t.Period.Of(c.fleet.Now()); now > t.Last {
 			errs = append(errs, fmt.Errorf("%s does not exist; make it with migrations.Maintain", t.Physical(now)))

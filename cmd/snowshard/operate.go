@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/migrations"
 	"github.com/snowshard/snowshard/sharding"
@@ -154,6 +155,42 @@ func parseTable(f *fleet.Fleet, arg string) (sharding.Table, error) {
 		}
 	}
 	return t, nil
+}
+
+func (a *app) upgrade() *cobra.Command {
+	return &cobra.Command{
+		Use:   "upgrade",
+		Short: "Move the fleet to the newest stored format",
+		Long: "Move the fleet to the newest stored format. No row moves, and there is no way back.\n" +
+			"First replace every program that was built with a release which knows only format 1.",
+		Example: "  snowshard upgrade",
+		Args:    cobra.NoArgs,
+		RunE: a.onCluster(func(ctx context.Context, cluster *sharding.Cluster, _ []string) error {
+			if err := migrations.Upgrade(ctx, cluster); err != nil {
+				return err
+			}
+			format := fleet.Of(cluster.DB()).Catalog().Format
+			return a.print(map[string]int{"format": format}, func(w io.Writer) { fmt.Fprintf(w, "The fleet has format %d.\n", format) })
+		}),
+	}
+}
+
+func (a *app) claim() *cobra.Command {
+	return &cobra.Command{
+		Use:   "claim copy|moved",
+		Short: "Say what databases restored under other schema names are",
+		Long: "Say what databases restored under other schema names are. A copy becomes a fleet of its own beside\n" +
+			"the original. Moved databases take the place of their originals, which nothing may use any more.",
+		Example:   "  snowshard claim copy -c staging.yaml\n  snowshard claim moved",
+		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
+		ValidArgs: []string{string(migrations.Copy), string(migrations.Moved)},
+		RunE: a.onCluster(func(ctx context.Context, cluster *sharding.Cluster, args []string) error {
+			if err := migrations.Claim(ctx, cluster, migrations.Restore(args[0])); err != nil {
+				return err
+			}
+			return a.report("Claimed", each(fleet.Of(cluster.DB()).Catalog().Databases, func(d catalog.Database) string { return d.Name }))
+		}),
+	}
 }
 
 func (a *app) recover() *cobra.Command {

@@ -19,6 +19,7 @@ import (
 
 type (
 	status struct {
+		Format    int              `json:"format"`
 		Layout    string           `json:"layout"`
 		IDsEnd    time.Time        `json:"ids_end"`
 		Databases []databaseStatus `json:"databases"`
@@ -71,7 +72,7 @@ func (a *app) status() *cobra.Command {
 				return err
 			}
 			s := status{
-				Layout: r.Layout.String(), IDsEnd: r.Layout.End(),
+				Format: r.Format, Layout: r.Layout.String(), IDsEnd: r.Layout.End(),
 				Databases: each(r.Databases, func(d migrations.DatabaseReport) databaseStatus { return databaseStatus(d) }),
 				Tables: each(r.Tables, func(t migrations.TableReport) tableStatus {
 					return tableStatus{t.Name, t.ID, t.Key, t.Parent, each(t.Periods, func(p migrations.PeriodReport) periodStatus { return periodStatus(p) })}
@@ -85,7 +86,8 @@ func (a *app) status() *cobra.Command {
 }
 
 func (s status) write(w io.Writer) {
-	fmt.Fprintf(w, "Layout %s. IDs last until %s.\n\nDATABASE\tSHARDS\tSTATE\tROWS\n", s.Layout, s.IDsEnd.Format(time.DateOnly))
+	fmt.Fprintf(w, "Layout %s. IDs last until %s. Format %d.\n\n", s.Layout, s.IDsEnd.Format(time.DateOnly), s.Format)
+	fmt.Fprintln(w, "DATABASE\tSHARDS\tSTATE\tROWS")
 	for _, d := range s.Databases {
 		state := "active"
 		if !d.Answered {

@@ -16,9 +16,7 @@ type Catalog struct {
 
 	tables map[string]*Table // by lower-case name
 	owners map[int]int       // shard to database
-	ring   []int             // every shard, in the order of Databases
-	rings  []int             // the length of ring at each of Sizes
-	open   int               // the length of ring at Writable
+	open   int               // the length of Ring at Writable
 }
 
 // Table is a logical table. Its physical tables are numbered by slot: Legacy,
@@ -45,14 +43,13 @@ func New(state State, version int64) (*Catalog, error) {
 		for _, shard := range d.Shards {
 			c.owners[shard] = i
 		}
-		c.ring = append(c.ring, d.Shards...)
-		if slices.Contains(state.Sizes, i+1) {
-			c.rings = append(c.rings, len(c.ring))
-		}
-		if i+1 == state.Writable {
-			c.open = len(c.ring)
+	}
+	for _, shard := range state.Ring {
+		if _, owned := c.owners[shard]; !owned {
+			return nil, fmt.Errorf("the catalog is not valid: no database owns shard %d of its ring", shard)
 		}
 	}
+	c.open = state.RingSizes[slices.Index(state.Sizes, state.Writable)]
 	for _, s := range state.Tables {
 		t := &Table{TableState: s, names: []string{s.Legacy}, starts: []idgen.ID{0}}
 		var lo, hi idgen.ID
@@ -74,6 +71,15 @@ func (c *Catalog) IDLayout() idgen.Layout { return idgen.Layout(c.Layout) }
 
 // Table returns a logical table, or nil. Names match in any case.
 func (c *Catalog) Table(name string) *Table { return c.tables[strings.ToLower(name)] }
+
+// Logical returns the logical table that a physical one belongs to, or nil.
+func (c *Catalog) Logical(physical string) *Table {
+	t := c.Table(physical[:max(0, strings.LastIndexByte(physical, '_'))])
+	if t == nil || !slices.ContainsFunc(t.names, func(name string) bool { return strings.EqualFold(name, physical) }) {
+		return nil
+	}
+	return t
+}
 
 // Slots is one more than the last slot.
 func (t *Table) Slots() int { return len(t.names) }
@@ -102,7 +108,7 @@ func (c *Catalog) Shard(id idgen.ID) int {
 }
 
 // HomeShard is the shard for the IDs of unsharded tables, so that their children live at home.
-func (c *Catalog) HomeShard() int { return c.ring[0] }
+func (c *Catalog) HomeShard() int { return c.Ring[0] }
 
 // Owner is the database that owns a shard.
 func (c *Catalog) Owner(shard int) (database int, ok bool) {
@@ -111,7 +117,7 @@ func (c *Catalog) Owner(shard int) (database int, ok bool) {
 }
 
 // WritableShards are the shards that take new rows. The caller must not change them.
-func (c *Catalog) WritableShards() []int { return c.ring[:c.open] }
+func (c *Catalog) WritableShards() []int { return c.Ring[:c.open] }
 
 // Locate is the physical table that holds id, if any could.
 func (c *Catalog) Locate(t *Table, id idgen.ID) (Place, bool) {
@@ -129,8 +135,8 @@ func (c *Catalog) Locate(t *Table, id idgen.ID) (Place, bool) {
 // KeyDatabases appends the databases that a key's hash has led to, under each
 // size of the fleet. An adopted table may hold the key as well.
 func (c *Catalog) KeyDatabases(databases []int, hash uint64) []int {
-	for _, n := range c.rings {
-		if d := c.owners[c.ring[jump(hash, n)]]; !slices.Contains(databases, d) {
+	for _, n := range c.RingSizes {
+		if d := c.owners[c.Ring[jump(hash, n)]]; !slices.Contains(databases, d) {
 			databases = append(databases, d)
 		}
 	}

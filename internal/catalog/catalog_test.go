@@ -42,6 +42,7 @@ func fleetOf(t interface{ Fatal(...any) }, period Period, sizes ...int) *Catalog
 	for i := range n {
 		state.Databases = append(state.Databases, Database{fmt.Sprint("db", i), []int{i}})
 	}
+	state.deriveRing()
 	state.Add(TableState{Rule: NewRule("orders", "", "user_id", "", string(period), false), KeyType: KeyType{Kind: IntegerKey, Max: math.MaxInt64},
 		First: period.Of(time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)), Last: period.Of(time.Date(2029, time.January, 1, 0, 0, 0, 0, time.UTC))})
 	c, err := New(state, 1)

@@ -56,6 +56,9 @@ func (p Period) Suffix(n int) string {
 // Physical is the name of the physical table for period n.
 func (r Rule) Physical(n int) string { return r.Name + "_" + r.Period.Suffix(n) }
 
+// LegacyName is what the table is called once it is adopted.
+func (r Rule) LegacyName() string { return r.Name + "_legacy" }
+
 // Periods are the names of the physical tables for periods first through last.
 func (r Rule) Periods(first, last int) (names []string) {
 	for n := first; n <= last; n++ {

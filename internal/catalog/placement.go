@@ -28,7 +28,7 @@ func (c *Catalog) Steer(t *Table, key, parent driver.Value) (shard int, steered 
 		return 0, false, nil
 	}
 	hash, err := t.storeKey(key)
-	return c.ring[jump(hash, c.open)], err == nil, err
+	return c.Ring[jump(hash, c.open)], err == nil, err
 }
 
 // KeyFits reports whether lookups by key would find a row with this key at p.

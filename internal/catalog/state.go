@@ -4,6 +4,7 @@ package catalog
 
 import (
 	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,17 +14,19 @@ import (
 	"github.com/snowshard/snowshard/idgen"
 )
 
-// Format is the version of the stored catalog that this code writes.
-const Format = 1
-
 // Home is the index of the home database.
 const Home = 0
 
 // State is the catalog as it is stored. Its JSON names are a stored format.
 type State struct {
+	// Format is stored beside the rest.
+	Format   int       `json:"-"`
+	Features []Feature `json:"features,omitempty"`
 	// Fleet is a random name that tells this fleet's databases and XA branches from others'.
-	Fleet  string `json:"fleet"`
-	Layout Layout `json:"layout"`
+	Fleet string `json:"fleet"`
+	// CopiedFrom is the original's name, while a copy's databases are being given their own.
+	CopiedFrom string `json:"copied_from,omitempty"`
+	Layout     Layout `json:"layout"`
 	// Trust is how long a process may go on with a catalog that it cannot read again.
 	Trust time.Duration `json:"trust_ns"`
 	// Databases only grows, so an index names a database for good.
@@ -35,14 +38,20 @@ type State struct {
 	// Writable is the size under which new rows are placed. It lags the last of
 	// Sizes until every process reads the new databases.
 	Writable int `json:"writable"`
+	// Ring lists the shards that keys hash to, and RingSizes its length at each of
+	// Sizes. Format 1 stores neither, and takes the shards in the order of Databases.
+	Ring      []int `json:"ring,omitempty"`
+	RingSizes []int `json:"ring_sizes,omitempty"`
 	// LegacyBelow bounds the IDs of adopted tables. Such an ID means home,
 	// whatever its bits say. No period may hold IDs below it.
 	LegacyBelow int64 `json:"legacy_below,omitempty"`
 	// PausedUntil, in Unix seconds by home's clock, has readers wait for the next
 	// version. It covers the moment in an adoption when a table has no name.
-	PausedUntil int64        `json:"paused_until,omitempty"`
-	Tables      []TableState `json:"tables"`
-	Dropped     []Dropped    `json:"dropped,omitempty"`
+	PausedUntil int64 `json:"paused_until,omitempty"`
+	// Adopting lists the tables that an unfinished adoption may have renamed.
+	Adopting []Rule       `json:"adopting,omitempty"`
+	Tables   []TableState `json:"tables"`
+	Dropped  []Dropped    `json:"dropped,omitempty"`
 }
 
 // Dropped is a former logical table. It is kept so that an interrupted DROP can
@@ -97,6 +106,17 @@ func NewRule(name, id, key, parent, period string, localUnique bool) Rule {
 	return Rule{Name: name, ID: cmp.Or(id, "id"), Key: key, Parent: parent, Period: cmp.Or(Period(period), Month), LocalUnique: localUnique}
 }
 
+// NewFleetName returns a random name for a fleet.
+func NewFleetName() string { return rand.Text()[:16] }
+
+// ReservedPrefix starts the names of the library's own tables.
+const ReservedPrefix = "snowshard_"
+
+// Reserved reports whether a name starts with ReservedPrefix, in any case.
+func Reserved(name string) bool {
+	return len(name) >= len(ReservedPrefix) && strings.EqualFold(name[:len(ReservedPrefix)], ReservedPrefix)
+}
+
 // maxName leaves room for "_20261225" within MySQL's 64 characters.
 const maxName = 55
 
@@ -108,7 +128,7 @@ func (r Rule) Validate() error {
 		return errors.New("a sharded table has no name")
 	case len(r.Name) > maxName:
 		return fmt.Errorf("table %s: the name leaves no room for a period; use at most %d bytes", r.Name, maxName)
-	case strings.HasPrefix(strings.ToLower(r.Name), "snowshard_"):
+	case Reserved(r.Name):
 		return fmt.Errorf("table %s: names that start with snowshard_ are the library's own; choose another", r.Name)
 	case r.ID == "":
 		return fmt.Errorf("table %s: no ID column is named", r.Name)
@@ -157,7 +177,21 @@ func (s *State) FindDropped(name string) *Dropped {
 // Add enters a logical table, in place of any former one of its name.
 func (s *State) Add(t TableState) {
 	s.Dropped = slices.DeleteFunc(s.Dropped, func(old Dropped) bool { return strings.EqualFold(old.Name, t.Name) })
+	s.EndAdoption(t.Name)
 	s.Tables = append(s.Tables, t)
+}
+
+// EndAdoption takes a table off the list of those that are being adopted.
+func (s *State) EndAdoption(name string) {
+	s.Adopting = slices.DeleteFunc(s.Adopting, func(r Rule) bool { return strings.EqualFold(r.Name, name) })
+}
+
+// Grow adds databases, and puts their shards on the ring. They take no rows until Writable follows.
+func (s *State) Grow(databases ...Database) {
+	for _, d := range databases {
+		s.Databases, s.Ring = append(s.Databases, d), append(s.Ring, d.Shards...)
+	}
+	s.Sizes, s.RingSizes = append(s.Sizes, len(s.Databases)), append(s.RingSizes, len(s.Ring))
 }
 
 // Drop moves a logical table among the former ones.
@@ -181,6 +215,14 @@ func (s *State) validate() error {
 	}
 	if !slices.Contains(s.Sizes, s.Writable) || slices.Min(s.Sizes) < 1 || slices.Max(s.Sizes) != len(s.Databases) {
 		return errors.New("its sizes do not match its databases")
+	}
+	if len(s.RingSizes) != len(s.Sizes) || slices.Min(s.RingSizes) < 1 || slices.Max(s.RingSizes) != len(s.Ring) {
+		return errors.New("its sizes do not match its ring")
+	}
+	for _, feature := range s.Features {
+		if err := s.Allows(string(feature)); err != nil {
+			return err
+		}
 	}
 	for _, t := range s.Tables {
 		if err := t.Validate(); err != nil {

@@ -3,9 +3,7 @@ package catalog
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/snowshard/snowshard/internal/dialect"
@@ -18,19 +16,40 @@ var ErrAbsent = errors.New("there is no catalog")
 type Store struct {
 	DB      *sql.DB
 	Dialect dialect.Dialect
+
+	conn *sql.Conn
+}
+
+// Querier is a *sql.DB or a *sql.Conn.
+type Querier interface {
+	dialect.Querier
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+// On returns the store as one connection reaches it.
+func (s Store) On(conn *sql.Conn) Store {
+	s.conn = conn
+	return s
+}
+
+func (s Store) querier() Querier {
+	if s.conn != nil {
+		return s.conn
+	}
+	return s.DB
 }
 
 // Create stores the first version, unless another process has just done so.
 func (s Store) Create(ctx context.Context, state State) error {
-	body, err := json.Marshal(state)
+	body, err := encode(state)
 	if err != nil {
 		return err
 	}
 	const ddl = "CREATE TABLE IF NOT EXISTS snowshard_catalog (id INT NOT NULL PRIMARY KEY, format INT NOT NULL, version BIGINT NOT NULL, body LONGTEXT NOT NULL)"
-	if _, err := s.DB.ExecContext(ctx, ddl+s.Dialect.TableOptions()); err != nil {
+	if _, err := s.querier().ExecContext(ctx, ddl+s.Dialect.TableOptions()); err != nil {
 		return err
 	}
-	_, err = s.DB.ExecContext(ctx, "INSERT INTO snowshard_catalog (id, format, version, body) VALUES (1, ?, 1, ?)", Format, string(body))
+	_, err = s.querier().ExecContext(ctx, "INSERT INTO snowshard_catalog (id, format, version, body) VALUES (1, ?, 1, ?)", state.Format, string(body))
 	if dialect.IsDuplicate(err) {
 		return nil
 	}
@@ -40,13 +59,13 @@ func (s Store) Create(ctx context.Context, state State) error {
 // Poll returns the stored version and the server's clock.
 func (s Store) Poll(ctx context.Context) (version int64, now time.Time, err error) {
 	var unix int64
-	err = s.DB.QueryRowContext(ctx, "SELECT version, "+s.Dialect.UnixNow()+" FROM snowshard_catalog WHERE id = 1").Scan(&version, &unix)
+	err = s.querier().QueryRowContext(ctx, "SELECT version, "+s.Dialect.UnixNow()+" FROM snowshard_catalog WHERE id = 1").Scan(&version, &unix)
 	return version, time.Unix(unix, 0), absent(err)
 }
 
 // Load reads the catalog.
 func (s Store) Load(ctx context.Context) (*Catalog, error) {
-	state, version, err := s.read(ctx)
+	state, version, _, err := s.read(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -57,21 +76,23 @@ func (s Store) Load(ctx context.Context) (*Catalog, error) {
 // change again if another process stored a version meanwhile.
 func (s Store) Update(ctx context.Context, change func(*State) error) error {
 	for {
-		state, version, err := s.read(ctx)
+		state, version, stored, err := s.read(ctx)
 		if err != nil {
 			return err
 		}
+		format := state.Format
 		if err := change(&state); err != nil {
 			return err
 		}
 		if _, err := New(state, version+1); err != nil {
 			return err
 		}
-		body, err := json.Marshal(state)
+		body, err := reencode(format, stored, state)
 		if err != nil {
 			return err
 		}
-		result, err := s.DB.ExecContext(ctx, "UPDATE snowshard_catalog SET version = version + 1, body = ? WHERE id = 1 AND version = ?", string(body), version)
+		result, err := s.querier().ExecContext(ctx, "UPDATE snowshard_catalog SET version = version + 1, format = ?, body = ? WHERE id = 1 AND version = ?",
+			state.Format, string(body), version)
 		if err != nil {
 			return err
 		}
@@ -81,22 +102,14 @@ func (s Store) Update(ctx context.Context, change func(*State) error) error {
 	}
 }
 
-func (s Store) read(ctx context.Context) (state State, version int64, err error) {
-	var (
-		format int
-		body   []byte
-	)
-	err = s.DB.QueryRowContext(ctx, "SELECT format, version, body FROM snowshard_catalog WHERE id = 1").Scan(&format, &version, &body)
+func (s Store) read(ctx context.Context) (state State, version int64, body []byte, err error) {
+	var format int
+	err = s.querier().QueryRowContext(ctx, "SELECT format, version, body FROM snowshard_catalog WHERE id = 1").Scan(&format, &version, &body)
 	if err != nil {
-		return state, 0, absent(err)
+		return state, 0, nil, absent(err)
 	}
-	if format != Format {
-		return state, 0, fmt.Errorf("the catalog has format %d and this program reads format %d; upgrade Snowshard", format, Format)
-	}
-	if err := json.Unmarshal(body, &state); err != nil {
-		return state, 0, fmt.Errorf("the catalog is not valid: %w", err)
-	}
-	return state, version, nil
+	state, err = decode(format, body)
+	return state, version, body, err
 }
 
 func absent(err error) error {

@@ -41,6 +41,18 @@ func (d Dialect) Rename(ctx context.Context, conn *sql.Conn, from, to []string) 
 	return tx.Commit()
 }
 
+// TableLockWait is how many seconds the connection's DDL waits for transactions. SQLite has no such setting.
+func (d Dialect) TableLockWait(ctx context.Context, conn *sql.Conn) (seconds int, err error) {
+	err = conn.QueryRowContext(ctx, d.pick("SELECT @@lock_wait_timeout", "SELECT 0")).Scan(&seconds)
+	return seconds, err
+}
+
+// SetTableLockWait sets TableLockWait.
+func (d Dialect) SetTableLockWait(ctx context.Context, conn *sql.Conn, seconds int) error {
+	_, err := conn.ExecContext(ctx, d.pick(fmt.Sprint("SET SESSION lock_wait_timeout = ", seconds), "SELECT 1"))
+	return err
+}
+
 // TryLock takes a lock that lasts until the connection closes, waiting some
 // seconds for it. On SQLite the lock is the connection's whole file.
 func (d Dialect) TryLock(ctx context.Context, conn *sql.Conn, name string, seconds int) (taken bool, err error) {

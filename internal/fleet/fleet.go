@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/dialect"
@@ -53,6 +55,13 @@ type Fleet struct {
 	view      atomic.Pointer[view]
 	reloading chan struct{} // holds a token during a reload
 	turn      atomic.Uint64
+
+	confirming singleflight.Group
+	confirmed  atomic.Pointer[confirmation]    // the latest
+	outdated   atomic.Pointer[catalog.Catalog] // a database has shown a higher version than this one's
+
+	unclaimed sync.Map    // of *Database to the schema that it records
+	relocated atomic.Bool // some database records a schema that is gone
 }
 
 // Of returns the fleet behind Cluster.DB.
@@ -133,6 +142,14 @@ func (f *Fleet) Spread() int {
 		}
 	}
 	return shard
+}
+
+// Entries returns the catalog's entries for databases.
+func Entries(databases []*Database) (entries []catalog.Database) {
+	for _, d := range databases {
+		entries = append(entries, d.Database)
+	}
+	return entries
 }
 
 // Each calls do for every database in parallel, and joins the errors under their names.

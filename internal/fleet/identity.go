@@ -46,7 +46,7 @@ func (f *Fleet) inspect(ctx context.Context, d *Database) (identity, error) {
 	}
 	if f.NeedXA && f.Dialect.HasXA() {
 		// Any answer but success counts: MySQL does not always report this as a denial.
-		if _, err := d.Admin.ExecContext(ctx, "XA RECOVER"); dialect.IsFromServer(err) {
+		if _, err := d.Admin.ExecContext(ctx, "XA RECOVER"); dialect.IsFromServer(err) && !dialect.IsUnavailable(err) {
 			return identity{}, fmt.Errorf("atomic commit needs XA RECOVER to finish the transactions of dead processes; "+
 				"GRANT XA_RECOVER_ADMIN ON *.* to the user, or choose another Config.Commit: %w", err)
 		} else if err != nil {
@@ -64,8 +64,20 @@ func (f *Fleet) Verify(ctx context.Context, d *Database) error {
 	}
 	c := f.Catalog()
 	enrolled := c.Enrolled && c.Index(d.Name) >= 0
+	if c.CopiedFrom != "" && found.fleet == c.CopiedFrom {
+		found.fleet = c.Fleet // Claim has yet to reach it
+	}
 	if err := found.check(c.Fleet, d.Name, enrolled); err != nil {
 		return err
+	}
+	if f.hasMemberRows(c) {
+		row, err := readMemberRow(ctx, d.Admin)
+		if err == nil {
+			err = f.checkSchema(ctx, d, row)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	d.verified.Store(enrolled)
 	return nil
@@ -77,14 +89,27 @@ func (f *Fleet) Enroll(ctx context.Context, d *Database) error {
 	if f.Dialect.HasXA() {
 		tables = append(tables, "snowshard_decisions (xid VARBINARY(64) NOT NULL PRIMARY KEY, committed TINYINT NOT NULL)")
 	}
-	for _, table := range tables {
-		if _, err := d.Admin.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+table+f.Dialect.TableOptions()); err != nil {
+	err := d.OnPrimary(ctx, func(conn *sql.Conn) error {
+		if err := f.createTables(ctx, conn, tables...); err != nil {
+			return err
+		}
+		_, err := conn.ExecContext(ctx, "INSERT INTO snowshard_identity (id, fleet, name) VALUES (1, ?, ?)", f.Catalog().Fleet, d.Name)
+		return err
+	})
+	if dialect.IsDuplicate(err) {
+		err = f.Verify(ctx, d)
+	}
+	if err != nil || f.Catalog().Format < 2 {
+		return err
+	}
+	return f.Upgrade(ctx, d)
+}
+
+func (f *Fleet) createTables(ctx context.Context, conn *sql.Conn, definitions ...string) error {
+	for _, definition := range definitions {
+		if _, err := conn.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+definition+f.Dialect.TableOptions()); err != nil {
 			return err
 		}
 	}
-	_, err := d.Admin.ExecContext(ctx, "INSERT INTO snowshard_identity (id, fleet, name) VALUES (1, ?, ?)", f.Catalog().Fleet, d.Name)
-	if dialect.IsDuplicate(err) {
-		return f.Verify(ctx, d)
-	}
-	return err
+	return nil
 }

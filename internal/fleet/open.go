@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,6 +22,8 @@ func Open(ctx context.Context, cfg Config) (*Fleet, error) {
 	if err := f.open(ctx); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
+	f.followMove(ctx)
+	go f.keepConfirmed()
 	return f, nil
 }
 
@@ -50,7 +51,8 @@ func (f *Fleet) open(ctx context.Context) error {
 		defer cancel()
 		err := f.Verify(patient, d)
 		var unfit dialect.Unfit
-		if err == nil || i == 0 || f.Dialect.SQLite || ctx.Err() != nil || dialect.IsFromServer(err) || errors.As(err, &unfit) {
+		refused := errors.As(err, &unfit) || dialect.IsFromServer(err) && !dialect.IsUnavailable(err)
+		if err == nil || i == 0 || f.Dialect.SQLite || ctx.Err() != nil || refused {
 			return err
 		}
 		f.dialled(ctx, &d.Primary, err)
@@ -104,12 +106,11 @@ func (f *Fleet) create(ctx context.Context) (*catalog.Catalog, error) {
 		}
 		return nil, err
 	}
-	n := len(f.Databases)
-	state := catalog.State{Fleet: rand.Text()[:16], Layout: catalog.Layout(f.Layout), Trust: f.Trust, Sizes: []int{n}, Writable: n}
-	for _, d := range f.Databases {
-		state.Databases = append(state.Databases, d.Database)
+	state := catalog.State{
+		Format: catalog.Format, Fleet: catalog.NewFleetName(), Layout: catalog.Layout(f.Layout), Trust: f.Trust, Writable: len(f.Databases),
 	}
-	if err := f.Store.Create(ctx, state); err != nil {
+	state.Grow(Entries(f.Databases)...)
+	if err := f.onStore(ctx, (*Database).OnPrimary, func(store catalog.Store) error { return store.Create(ctx, state) }); err != nil {
 		return nil, fmt.Errorf("create the catalog in %s: %w", f.Databases[0].Name, err)
 	}
 	return f.Reload(ctx)

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"time"
 
@@ -14,14 +15,58 @@ type view struct {
 	members []*Database   // by the catalog's index; nil where the config lacks one
 	asked   time.Time     // taken before the reading, so that its age errs on the long side
 	offset  time.Duration // home's clock less ours
+	paused  bool          // an adoption is renaming tables
 }
 
 // Catalog returns the newest catalog that this process has read.
 func (f *Fleet) Catalog() *catalog.Catalog { return f.view.Load().catalog }
 
-// Reload reads the catalog. The result is at least as new as the call.
+// Reload reads the catalog. The result is at least as new as the call. While an
+// adoption renames tables, it waits for the catalog that lists them.
 func (f *Fleet) Reload(ctx context.Context) (*catalog.Catalog, error) {
-	called := time.Now()
+	return f.reload(func(since time.Time) (*view, error) { return f.read(ctx, since) }, ctx.Done())
+}
+
+// statementPatience bounds what a statement waits for a database that hangs, when it needs the catalog.
+const statementPatience = 3 * time.Second
+
+// ReloadForStatement is Reload, except that it soon gives up on a home that hangs.
+func (f *Fleet) ReloadForStatement(ctx context.Context) (*catalog.Catalog, error) {
+	return f.reload(func(since time.Time) (*view, error) {
+		ctx, cancel := context.WithTimeout(ctx, statementPatience)
+		defer cancel()
+		return f.read(ctx, since)
+	}, ctx.Done())
+}
+
+// pausePoll is how often the catalog is read during a pause, by all waiters together.
+const pausePoll = 20 * time.Millisecond
+
+func (f *Fleet) reload(read func(since time.Time) (*view, error), done <-chan struct{}) (*catalog.Catalog, error) {
+	var paused *view
+	for since := time.Now(); ; {
+		v, err := read(since)
+		switch {
+		case err != nil && paused != nil:
+			return nil, fmt.Errorf("tables are being renamed; if that has stopped, run %s: %w", adoptCommand(paused.catalog.Adopting), err)
+		case err != nil:
+			return nil, fmt.Errorf("read the catalog in %s: %w", f.Databases[catalog.Home].Name, err)
+		case !v.paused:
+			return v.catalog, nil
+		}
+		paused, since = v, time.Now()
+		select {
+		case <-time.After(pausePoll):
+		case <-done:
+		}
+	}
+}
+
+// read returns a view that was asked for after since. Callers that arrive together share one.
+func (f *Fleet) read(ctx context.Context, since time.Time) (*view, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	select {
 	case f.reloading <- struct{}{}:
 		defer func() { <-f.reloading }()
@@ -30,39 +75,43 @@ func (f *Fleet) Reload(ctx context.Context) (*catalog.Catalog, error) {
 	}
 	var next view
 	if old := f.view.Load(); old != nil {
-		if old.asked.After(called) {
-			return old.catalog, nil
+		if old.asked.After(since) {
+			return old, nil
 		}
 		next = *old
 	}
-	for {
-		next.asked = time.Now()
-		version, now, err := f.Store.Poll(ctx)
+	next.asked = time.Now()
+	err := f.onStore(ctx, (*Database).OnCurrent, func(store catalog.Store) error {
+		version, now, err := store.Poll(ctx)
+		if err != nil {
+			return err
+		}
 		// The server tells whole seconds, so a smaller difference is not one.
 		next.offset = time.Until(now).Truncate(2 * time.Second)
-		if err == nil && (next.catalog == nil || version != next.catalog.Version) {
-			if next.catalog, err = f.Store.Load(ctx); err == nil {
-				next.members = f.match(next.catalog)
+		if next.catalog == nil || version != next.catalog.Version {
+			if next.catalog, err = store.Load(ctx); err != nil {
+				return err
 			}
+			next.members = f.match(next.catalog)
 		}
-		if err != nil {
-			return nil, fmt.Errorf("read the catalog in %s: %w", f.Databases[0].Name, err)
-		}
-		if now.Unix() >= next.catalog.PausedUntil {
-			f.view.Store(&next)
-			return next.catalog, nil
-		}
-		time.Sleep(10 * time.Millisecond)
+		next.paused = now.Unix() < next.catalog.PausedUntil
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
+	f.view.Store(&next)
+	return &next, nil
 }
 
-// Pause has every Reload wait for the next Update, but for two seconds at most.
-func (f *Fleet) Pause(ctx context.Context) error {
-	_, now, err := f.Store.Poll(ctx)
-	if err != nil {
-		return err
+// onStore reaches the catalog through OnCurrent or OnPrimary.
+func (f *Fleet) onStore(
+	ctx context.Context, on func(*Database, context.Context, func(*sql.Conn) error) error, do func(catalog.Store) error,
+) error {
+	if f.CatalogFile != "" {
+		return do(f.Store)
 	}
-	return f.Store.Update(ctx, func(s *catalog.State) error { s.PausedUntil = now.Unix() + 2; return nil })
+	return on(f.Databases[catalog.Home], ctx, func(conn *sql.Conn) error { return do(f.Store.On(conn)) })
 }
 
 func (f *Fleet) match(c *catalog.Catalog) []*Database {
@@ -75,36 +124,15 @@ func (f *Fleet) match(c *catalog.Catalog) []*Database {
 	return members
 }
 
-// Update changes the catalog; see catalog.Store.Update. This process routes by the result at once.
+// Update changes the catalog, and ends any pause; see catalog.Store.Update. This process routes by the result at once.
 func (f *Fleet) Update(ctx context.Context, change func(*catalog.State) error) (*catalog.Catalog, error) {
-	if err := f.Store.Update(ctx, func(s *catalog.State) error { s.PausedUntil = 0; return change(s) }); err != nil {
+	err := f.onStore(ctx, (*Database).OnPrimary, func(store catalog.Store) error {
+		return store.Update(ctx, func(s *catalog.State) error { s.PausedUntil = 0; return change(s) })
+	})
+	if err != nil {
 		return nil, err
 	}
 	return f.Reload(ctx)
-}
-
-// TrustFor is how long this process relies on a reading of the catalog.
-func (f *Fleet) TrustFor() time.Duration { return min(f.Trust, f.Catalog().Trust) }
-
-// Trusts reports whether c is the newest catalog read, and recent enough that no
-// rows can lie in places which it does not list.
-func (f *Fleet) Trusts(c *catalog.Catalog) bool {
-	v, now := f.view.Load(), time.Now()
-	// The monotonic clock may stop during a suspend, and the wall clock may step back.
-	age := max(now.Sub(v.asked), now.Round(0).Sub(v.asked.Round(0)))
-	return v.catalog == c && age < f.TrustFor()
-}
-
-// Propagate waits until every process has either seen the changes stored so far,
-// or stopped trusting its older catalog.
-func (f *Fleet) Propagate(ctx context.Context) error {
-	trust := f.Catalog().Trust
-	select {
-	case <-time.After(trust + trust/4):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // Now is the time by home's clock, so that all processes agree which periods have begun.

@@ -7,6 +7,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -107,9 +108,17 @@ func (c *Coordinator) start(ctx context.Context, wait bool) error {
 func (c *Coordinator) take(ctx context.Context, conn *sql.Conn, d *fleet.Database, wait bool) error {
 	// Databases may share a server, and locks are the server's.
 	name := fmt.Sprintf("snowshard-%s-%s-%d", c.kind, c.fleet.Catalog().Fleet, slices.Min(d.Shards))
+	if c.file == nil {
+		// The connection idles while other databases work. This is the most that every platform accepts.
+		if _, err := conn.ExecContext(ctx, "SET SESSION wait_timeout = 2147483"); err != nil {
+			return err
+		}
+	}
 	for seconds := 0; ; seconds = 1 {
-		if taken, err := c.fleet.Dialect.TryLock(ctx, conn, name, seconds); taken || err != nil {
+		if taken, err := c.fleet.Dialect.TryLock(ctx, conn, name, seconds); err != nil {
 			return cmp.Or(ctx.Err(), err)
+		} else if taken {
+			return c.stillHeld(ctx, d, conn)
 		}
 		if !wait {
 			return errLocked
@@ -118,6 +127,14 @@ func (c *Coordinator) take(ctx context.Context, conn *sql.Conn, d *fleet.Databas
 			c.fleet.Log.InfoContext(ctx, "snowshard: waiting for another process's schema change", "database", d.Name)
 		}
 	}
+}
+
+// stillHeld checks a lock's connection. After a switchover the lock is on a server that others no longer reach.
+func (c *Coordinator) stillHeld(ctx context.Context, d *fleet.Database, conn *sql.Conn) error {
+	if c.file != nil {
+		return ctx.Err()
+	}
+	return d.StillPrimary(ctx, conn)
 }
 
 // Home is the connection to the home database, or nil once the lock is given up.
@@ -175,12 +192,19 @@ func (c *Coordinator) EachMember(ctx context.Context, work func(database int, co
 	return c.Each(ctx, members, work)
 }
 
-// Update changes the catalog, if the lock is still held.
+// Update changes the catalog, if the lock is still held and all DDL went to servers that are still primaries.
 func (c *Coordinator) Update(ctx context.Context, change func(*catalog.State)) error {
-	if err := c.lock.PingContext(ctx); err != nil {
+	c.mu.Lock()
+	conns := maps.Clone(c.conns)
+	c.mu.Unlock()
+	err := fleet.Each(slices.Collect(maps.Keys(conns)), func(_ int, d *fleet.Database) error { return c.stillHeld(ctx, d, conns[d]) })
+	if conns == nil {
+		err = sql.ErrConnDone
+	}
+	if err != nil {
 		return fmt.Errorf("sharding: the schema lock was lost; run this again: %w", err)
 	}
-	_, err := c.fleet.Update(ctx, func(s *catalog.State) error { change(s); return nil })
+	_, err = c.fleet.Update(ctx, func(s *catalog.State) error { change(s); return nil })
 	return err
 }
 

@@ -117,7 +117,7 @@ func HidesNothing(ctx context.Context, d dialect.Dialect, conn *sql.Conn, rule c
 	if err != nil {
 		return err
 	}
-	for _, name := range []string{rule.Name, LegacyName(rule)} {
+	for _, name := range []string{rule.Name, rule.LegacyName()} {
 		if name = existing.Find(name); name == "" {
 			continue
 		}
@@ -138,7 +138,7 @@ func errHidden(table string) error {
 func (c *Coordinator) dropPlain(ctx context.Context, rule catalog.Rule) error {
 	d, home := c.fleet.Dialect, c.Home()
 	existing, err := d.Tables(ctx, home)
-	name, aside := []string{existing.Find(rule.Name)}, []string{LegacyName(rule)}
+	name, aside := []string{existing.Find(rule.Name)}, []string{rule.LegacyName()}
 	if err != nil || name[0] == "" {
 		return err
 	}

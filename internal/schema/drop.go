@@ -31,6 +31,10 @@ func (c *Coordinator) drop(ctx context.Context, name string, ifExists bool) erro
 		}
 		return fleet.NotCreated(name)
 	}
+	// A process that is cut off from home must not route a later table of this name by this one's rule.
+	if err := c.fleet.Publish(ctx); err != nil {
+		return err
+	}
 	t := c.fleet.Catalog().FindDropped(name)
 	tables := t.Periods(t.First-t.Retired, t.Last)
 	if t.Legacy != "" {

@@ -13,9 +13,6 @@ import (
 // trialTable is where a statement is tried, at home, before it touches a user's table.
 const trialTable = "snowshard_trial"
 
-// LegacyName is what an adopted table is called.
-func LegacyName(rule catalog.Rule) string { return rule.Name + "_legacy" }
-
 // naming says how one table names the indexes and checks whose names must be
 // unique in a database: with its period's suffix, which is a stored format.
 type naming struct{ logical, table string }

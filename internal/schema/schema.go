@@ -69,6 +69,9 @@ func Read(ctx context.Context, f *fleet.Fleet, text string) (*Change, error) {
 	if s.index > 0 && len(s.tables) == 0 && f.Dialect.SharesIndexNames() {
 		return findIndex(ctx, f, cat, s)
 	}
+	if err := s.spareHalfAdopted(ctx, f, cat); err != nil {
+		return nil, err
+	}
 	for _, r := range s.tables {
 		rule, sharded := ruleOf(ctx, f, s.table(f.Dialect, r))
 		switch {
@@ -88,6 +91,17 @@ func Read(ctx context.Context, f *fleet.Fleet, text string) (*Change, error) {
 		}
 	}
 	return nil, nil
+}
+
+// spareHalfAdopted keeps a migration from making an empty table in place of one that seems to be missing.
+func (s statement) spareHalfAdopted(ctx context.Context, f *fleet.Fleet, cat *catalog.Catalog) error {
+	rules, err := f.HalfAdopted(ctx, cat)
+	for _, rule := range rules {
+		if slices.ContainsFunc(s.tables, func(r reference) bool { return strings.EqualFold(s.table(f.Dialect, r), rule.Name) }) {
+			return refusal.Errorf("%s: %w", rule.Name, fleet.ExplainHalfAdopted(rules))
+		}
+	}
+	return err
 }
 
 // findIndex reads SQLite's DROP INDEX, which names no table. Half a CREATE INDEX

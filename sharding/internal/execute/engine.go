@@ -7,13 +7,13 @@ import (
 	"database/sql/driver"
 	"errors"
 	"sync/atomic"
-	"time"
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/refusal"
+	"github.com/snowshard/snowshard/internal/schema"
 	"github.com/snowshard/snowshard/sharding/internal/merge"
 	"github.com/snowshard/snowshard/sharding/internal/plan"
 	"github.com/snowshard/snowshard/sharding/internal/scan"
@@ -137,7 +137,7 @@ func (e *Engine) newer(ctx context.Context, req *Request, opts Options, old *pla
 	default:
 		return nil
 	}
-	if _, err := e.reload(ctx); err != nil {
+	if _, err := e.Fleet.ReloadForStatement(ctx); err != nil {
 		return nil
 	}
 	planner := e.Planner()
@@ -146,15 +146,6 @@ func (e *Engine) newer(ctx context.Context, req *Request, opts Options, old *pla
 		return nil
 	}
 	return planner
-}
-
-// reloadPatience bounds what a statement waits for the catalog when home hangs.
-const reloadPatience = 3 * time.Second
-
-func (e *Engine) reload(ctx context.Context) (*catalog.Catalog, error) {
-	ctx, cancel := context.WithTimeout(ctx, reloadPatience)
-	defer cancel()
-	return e.Fleet.Reload(ctx)
 }
 
 func (e *Engine) dispatch(ctx context.Context, req *Request, opts Options, planner *plan.Planner, p *plan.Plan) (Response, error) {
@@ -179,6 +170,10 @@ func (e *Engine) dispatch(ctx context.Context, req *Request, opts Options, plann
 		return Response{}, refusal.Errorf("USE, LOCK TABLES and ATTACH would hold on one database only; qualify the table's name, or lock rows with SELECT … FOR UPDATE")
 	case p.Verb == scan.Set && req.Explain == nil:
 		return e.set(ctx, req, p)
+	case p.Verb != scan.Read:
+		if err := schema.Protect(e.Fleet.Dialect, planner.Catalog, req.SQL, p.Verb == scan.Define); err != nil {
+			return Response{}, err
+		}
 	}
 	return req.verbatim(ctx, e.Fleet.Databases[catalog.Home], opts, p)
 }
@@ -193,7 +188,7 @@ func (e *Engine) Prepare(ctx context.Context, req *Request) (int, error) {
 	home := e.Fleet.Databases[catalog.Home]
 	inputs, err := req.Session.Prepare(ctx, &session.Statement{Database: home, SQL: req.SQL, Prepared: req.Prepared})
 	if dialect.IsMissingTable(err) {
-		if _, failed := e.reload(ctx); failed == nil {
+		if _, failed := e.Fleet.ReloadForStatement(ctx); failed == nil {
 			if p, _ = e.Planner().Plan(req.SQL); p.Routed() {
 				return -1, nil
 			}

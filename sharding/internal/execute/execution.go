@@ -174,15 +174,17 @@ func (x *execution) survey(ctx context.Context, s *plan.Scope) (route.Survey, er
 	if survey.Exact {
 		return survey, nil
 	}
-	current := x.engine.Fleet.Trusts(x.Catalog)
+	current, reload := x.engine.Fleet.Trusts(x.Catalog), x.engine.Fleet.Refresh
 	for _, source := range survey.Sources {
 		// Another process may make the missing period, and write to it, at any moment.
-		current = current && source.Logical.Period.Of(x.Now.Add(route.WriteAhead)) <= source.Logical.Last
+		if source.Logical.Period.Of(x.Now.Add(route.WriteAhead)) > source.Logical.Last {
+			current, reload = false, x.engine.Fleet.ReloadForStatement
+		}
 	}
 	if current {
 		return survey, nil
 	}
-	switch newest, err := x.engine.reload(ctx); {
+	switch newest, err := reload(ctx); {
 	case ctx.Err() != nil:
 		return survey, ctx.Err()
 	case err != nil:

@@ -67,6 +67,9 @@ func (r *Resolver) on(ctx context.Context, connect connector, index int, do func
 	if err := r.fleet.Verified(ctx, d); err != nil {
 		return err
 	}
+	if err := r.fleet.Claimed(ctx); err != nil {
+		return err
+	}
 	return connect(d, ctx, func(conn *sql.Conn) error { return do(ctx, conn) })
 }
 

@@ -90,6 +90,9 @@ func (s *Session) commitTwoPhase(others []*branch) error {
 	ctx, cancel := settling()
 	defer cancel()
 	first, xid := s.tx.branches[0], others[0].xid
+	if err := s.Resolver.MayPrepare(ctx, xid); err != nil {
+		return err
+	}
 	if err := first.link.control(ctx, xid.Commit()); err != nil {
 		return err
 	}

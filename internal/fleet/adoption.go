@@ -1,0 +1,109 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+)
+
+// A pause lapses pauseSeconds after its last renewal, so that a dead adoption holds nobody up for long.
+const (
+	pauseSeconds = 3
+	pauseRenewal = 400 * time.Millisecond
+)
+
+// Pause enters tables in the catalog as being adopted, and has every Reload wait for
+// the next Update: a statement that finds its table renamed then runs under the new
+// catalog. The pause is renewed until release is called, which must precede that Update.
+func (f *Fleet) Pause(ctx context.Context, adopting []catalog.Rule) (release func(), err error) {
+	renew := func(ctx context.Context) error {
+		return f.onStore(ctx, (*Database).OnPrimary, func(store catalog.Store) error {
+			_, now, err := store.Poll(ctx)
+			if err != nil {
+				return err
+			}
+			return store.Update(ctx, func(s *catalog.State) error {
+				s.PausedUntil = now.Unix() + pauseSeconds
+				for _, rule := range adopting {
+					s.EndAdoption(rule.Name)
+				}
+				s.Adopting = append(s.Adopting, adopting...)
+				return nil
+			})
+		})
+	}
+	if err := renew(ctx); err != nil {
+		return nil, err
+	}
+	var renewing sync.WaitGroup
+	released := make(chan struct{})
+	renewing.Go(func() {
+		for {
+			select {
+			case <-released:
+				return
+			case <-time.After(pauseRenewal):
+			}
+			// Release does not cancel a renewal, which could then land after the Update.
+			ctx, cancel := context.WithTimeout(f.Life, pauseSeconds*time.Second)
+			if err := renew(ctx); err != nil {
+				f.Log.WarnContext(ctx, "snowshard: cannot keep statements waiting for the adoption", "error", err)
+			}
+			cancel()
+		}
+	})
+	return sync.OnceFunc(func() { close(released); renewing.Wait() }), nil
+}
+
+// HalfAdopted returns the tables that an adoption renamed and did not enter in c, which is fresh from Reload.
+func (f *Fleet) HalfAdopted(ctx context.Context, c *catalog.Catalog) ([]catalog.Rule, error) {
+	if len(c.Adopting) == 0 {
+		return nil, nil
+	}
+	existing, err := f.Dialect.Tables(ctx, f.Databases[catalog.Home].Admin)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(slices.Clone(c.Adopting), func(r catalog.Rule) bool {
+		return c.Table(r.Name) != nil || existing.Find(r.LegacyName()) == ""
+	}), nil
+}
+
+// ExplainHalfAdopted says how to finish the adoption of HalfAdopted's tables.
+func ExplainHalfAdopted(rules []catalog.Rule) error {
+	return fmt.Errorf("an adoption stopped after its rename, and no statement reaches the rows; run %s (migrations.Adopt)", adoptCommand(rules))
+}
+
+// adoptCommand is the command that adopts tables under these rules.
+func adoptCommand(rules []catalog.Rule) string {
+	var command strings.Builder
+	command.WriteString("snowshard adopt")
+	for _, r := range rules {
+		fmt.Fprintf(&command, " %s:id=%s,period=%s", r.Name, r.ID, r.Period)
+		if r.Key != "" {
+			command.WriteString(",key=" + r.Key)
+		}
+		if r.Parent != "" {
+			command.WriteString(",parent=" + r.Parent)
+		}
+		if r.LocalUnique {
+			command.WriteString(",local_unique")
+		}
+	}
+	return command.String()
+}
+
+// Unfinished returns what an operator must do before every statement works, or nil.
+func (f *Fleet) Unfinished(ctx context.Context, c *catalog.Catalog) error {
+	rules, err := f.HalfAdopted(ctx, c)
+	if len(rules) > 0 {
+		err = ExplainHalfAdopted(rules)
+	}
+	return errors.Join(err, f.Claimed(ctx))
+}

@@ -1,0 +1,131 @@
+package fleet
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/refusal"
+	"github.com/snowshard/snowshard/internal/replication"
+	"github.com/snowshard/snowshard/internal/sqltext"
+)
+
+// XA branches belong to a server, not to a schema, and carry only the fleet's name.
+// A copy restored beside its original has that name too: each would take the other's
+// branches for its own, find no decision, and roll them back. So a database that
+// lies in another schema than it records is unclaimed until the operator has spoken.
+
+func errUnclaimed(recorded string) error {
+	return fmt.Errorf("it was restored from the schema %s, which may still be on its server, so recovery and commits over several databases "+
+		"are off; run snowshard claim copy if the original lives on, or snowshard claim moved if this takes its place", recorded)
+}
+
+// ErrHalfClaimed means that a copy has a new name which not all of its databases carry.
+var ErrHalfClaimed = errors.New("the copy has not been given its own name throughout; run snowshard claim copy again")
+
+// checkSchema notes whether d is unclaimed. It is not if its former schema is provably gone from the server.
+func (f *Fleet) checkSchema(ctx context.Context, d *Database, row memberRow) error {
+	if row.renamed {
+		_, err := d.Admin.ExecContext(ctx, "SHOW TABLES FROM "+sqltext.Quote(row.recorded)+" LIKE 'snowshard_member'")
+		switch {
+		case dialect.IsUnknownSchema(err):
+			f.relocated.Store(true)
+		case err == nil, dialect.IsDenied(err):
+			f.unclaimed.Store(d, row.recorded)
+			return nil
+		default:
+			return err
+		}
+	}
+	f.unclaimed.Delete(d)
+	return nil
+}
+
+// Claimed refuses if a verified database may be a copy of one on the same server. Then
+// no branch may be prepared or recovered. It does no I/O unless it has refused before.
+func (f *Fleet) Claimed(ctx context.Context) error {
+	if f.knownUnclaimed() == nil {
+		return nil
+	}
+	// Another process may have claimed it since.
+	if _, err := f.Reload(ctx); err != nil {
+		return err
+	}
+	for d := range f.unclaimed.Range {
+		if err := f.Verify(ctx, d.(*Database)); err != nil {
+			return fmt.Errorf("database %s: %w", d.(*Database).Name, err)
+		}
+	}
+	if f.knownUnclaimed() == nil {
+		// The claim may have come after the first reading, which then has the original's name.
+		if _, err := f.Reload(ctx); err != nil {
+			return err
+		}
+	}
+	return f.knownUnclaimed()
+}
+
+func (f *Fleet) knownUnclaimed() error {
+	if f.Catalog().CopiedFrom != "" {
+		return refusal.Errorf("%w", ErrHalfClaimed)
+	}
+	for _, d := range f.Databases {
+		if recorded, ok := f.unclaimed.Load(d); ok {
+			return refusal.Errorf("database %s: %w", d.Name, errUnclaimed(recorded.(string)))
+		}
+	}
+	return nil
+}
+
+// followMove records the new schemas of a fleet that has plainly moved, so that
+// a later copy is told from it. Whatever stops that, the next Open tries again.
+func (f *Fleet) followMove(ctx context.Context) {
+	members, err := f.Members()
+	if err != nil || !f.relocated.Load() || f.knownUnclaimed() != nil {
+		return
+	}
+	for _, d := range members {
+		if !d.verified.Load() {
+			return
+		}
+	}
+	err = Each(members, func(_ int, d *Database) error {
+		return d.OnPrimary(ctx, func(conn *sql.Conn) error {
+			_, err := conn.ExecContext(ctx, "UPDATE snowshard_member SET schema_name = DATABASE() WHERE id = 1")
+			return err
+		})
+	})
+	if err != nil && !errors.Is(err, replication.ErrReadOnly) {
+		f.Log.WarnContext(ctx, "snowshard: cannot record the schemas' new names", "error", err)
+	}
+}
+
+// InPlace reports whether d lies in the schema that it records. Format 1 records none.
+func (f *Fleet) InPlace(ctx context.Context, d *Database) (bool, error) {
+	if !f.hasMemberRows(f.Catalog()) {
+		return false, nil
+	}
+	row, err := readMemberRow(ctx, d.Admin)
+	return row.exists && !row.renamed, err
+}
+
+// Claim records in d the schema that it lies in, and the catalog's name and version.
+func (f *Fleet) Claim(ctx context.Context, d *Database) error {
+	if err := f.Verify(ctx, d); err != nil {
+		return err
+	}
+	c := f.Catalog()
+	err := d.OnPrimary(ctx, func(conn *sql.Conn) error {
+		_, err := conn.ExecContext(ctx, "UPDATE snowshard_identity SET fleet = ? WHERE id = 1", c.Fleet)
+		if err == nil && f.hasMemberRows(c) {
+			_, err = conn.ExecContext(ctx, "UPDATE snowshard_member SET schema_name = DATABASE(), version = ? WHERE id = 1", c.Version)
+		}
+		return explainNoMemberRow(err)
+	})
+	if err == nil {
+		f.unclaimed.Delete(d)
+	}
+	return err
+}

@@ -1,0 +1,94 @@
+package fleet
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/dialect"
+)
+
+// memberRow is the row of snowshard_member, which format 2 keeps in each database on a server.
+type memberRow struct {
+	exists bool
+	// version is the catalog's, as last published.
+	version int64
+	// retired is set in a database that is no longer told of new versions.
+	retired bool
+	// recorded is the schema that the database lay in when it was enrolled or claimed.
+	recorded string
+	// renamed is set if it lies in another now.
+	renamed bool
+}
+
+// hasMemberRows is false on SQLite too, where home cannot be down alone and no branch is prepared.
+func (f *Fleet) hasMemberRows(c *catalog.Catalog) bool { return c.Format >= 2 && f.Dialect.HasXA() }
+
+func readMemberRow(ctx context.Context, q catalog.Querier) (row memberRow, err error) {
+	const here = "CONVERT(DATABASE() USING utf8mb4) COLLATE utf8mb4_bin"
+	const query = "SELECT version, retired, schema_name, IF(@@lower_case_table_names, LOWER(schema_name) <> LOWER(" + here + "), " +
+		"schema_name <> " + here + ") FROM snowshard_member WHERE id = 1"
+	err = q.QueryRowContext(ctx, query).Scan(&row.version, &row.retired, &row.recorded, &row.renamed)
+	if errors.Is(err, sql.ErrNoRows) || dialect.IsMissingTable(err) {
+		return memberRow{}, nil
+	}
+	row.exists = err == nil
+	return row, err
+}
+
+var errNoMemberRow = errors.New("it lacks the tables of format 2, as a backup from before the upgrade would; run snowshard upgrade")
+
+func explainNoMemberRow(err error) error {
+	if dialect.IsMissingTable(err) {
+		return errNoMemberRow
+	}
+	return err
+}
+
+// Upgrade makes what format 2 adds to an enrolled database. It can be repeated.
+func (f *Fleet) Upgrade(ctx context.Context, d *Database) error {
+	if !f.Dialect.HasXA() {
+		return nil
+	}
+	return d.OnPrimary(ctx, func(conn *sql.Conn) error {
+		err := f.createTables(ctx, conn, "snowshard_gate (id INT NOT NULL PRIMARY KEY)",
+			"snowshard_member (id INT NOT NULL PRIMARY KEY, version BIGINT NOT NULL, retired TINYINT NOT NULL, schema_name VARCHAR(64) NOT NULL)")
+		if err != nil {
+			return err
+		}
+		_, err = conn.ExecContext(ctx, "INSERT INTO snowshard_member (id, version, retired, schema_name) VALUES (1, ?, 0, DATABASE()) "+
+			"ON DUPLICATE KEY UPDATE id = id", f.Catalog().Version)
+		return err
+	})
+}
+
+// Restored describes the signs that d comes from a backup which does not fit the fleet, each with what to run.
+func (f *Fleet) Restored(ctx context.Context, d *Database) (signs []string, err error) {
+	if !f.hasMemberRows(f.Catalog()) {
+		return nil, nil
+	}
+	row, err := readMemberRow(ctx, d.Admin)
+	if err != nil {
+		return nil, err
+	}
+	if !row.exists {
+		return []string{errNoMemberRow.Error()}, nil
+	}
+	c, err := f.Reload(ctx) // after the row, so that a change in progress is not ahead of it
+	if err != nil {
+		return nil, err
+	}
+	if row.version > c.Version {
+		signs = append(signs, fmt.Sprintf("it has seen version %d of the catalog and home has %d, so home was restored from an older backup; "+
+			"repeat the operations since then, and run snowshard claim moved", row.version, c.Version))
+	}
+	if err := f.checkSchema(ctx, d, row); err != nil {
+		return signs, err
+	}
+	if recorded, ok := f.unclaimed.Load(d); ok {
+		signs = append(signs, errUnclaimed(recorded.(string)).Error())
+	}
+	return signs, nil
+}

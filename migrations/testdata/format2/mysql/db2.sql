@@ -1,0 +1,74 @@
+CREATE TABLE `items_202504` (
+  `id` bigint NOT NULL,
+  `order_id` bigint DEFAULT NULL,
+  PRIMARY KEY (`id`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_ai_ci;
+INSERT INTO items_202504 VALUES ('37869555565199360', '37869555531644928');
+INSERT INTO items_202504 VALUES ('37869555586170880', '37869555581976576');
+INSERT INTO items_202504 VALUES ('37869555594559489', '37869555594559488');
+INSERT INTO items_202504 VALUES ('37869557511356416', '37869557507162112');
+INSERT INTO items_202504 VALUES ('37869557519745025', '37869557519745024');
+INSERT INTO items_202504 VALUES ('37869557540716545', '37869557540716544');
+CREATE TABLE `items_202505` (
+  `id` bigint NOT NULL,
+  `order_id` bigint DEFAULT NULL,
+  PRIMARY KEY (`id`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_ai_ci;
+CREATE TABLE `orders_202504` (
+  `id` bigint NOT NULL,
+  `user_id` bigint DEFAULT NULL,
+  `total` int DEFAULT NULL,
+  PRIMARY KEY (`id`),
+  KEY `by_user` (`user_id`),
+  CONSTRAINT `positive_202504` CHECK ((`total` > 0))
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_ai_ci;
+INSERT INTO orders_202504 VALUES ('37869555531644928', '6', '1');
+INSERT INTO orders_202504 VALUES ('37869555581976576', '9', '1');
+INSERT INTO orders_202504 VALUES ('37869555594559488', '15', '1');
+INSERT INTO orders_202504 VALUES ('37869557507162112', '6', '1');
+INSERT INTO orders_202504 VALUES ('37869557519745024', '9', '1');
+INSERT INTO orders_202504 VALUES ('37869557540716544', '15', '1');
+CREATE TABLE `orders_202505` (
+  `id` bigint NOT NULL,
+  `user_id` bigint DEFAULT NULL,
+  `total` int DEFAULT NULL,
+  PRIMARY KEY (`id`),
+  KEY `by_user` (`user_id`),
+  CONSTRAINT `positive_202505` CHECK ((`total` > 0))
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_ai_ci;
+CREATE TABLE `snowshard_decisions` (
+  `xid` varbinary(64) NOT NULL,
+  `committed` tinyint NOT NULL,
+  PRIMARY KEY (`xid`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+CREATE TABLE `snowshard_gate` (
+  `id` int NOT NULL,
+  PRIMARY KEY (`id`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+CREATE TABLE `snowshard_identity` (
+  `id` int NOT NULL,
+  `fleet` varchar(64) COLLATE utf8mb4_bin NOT NULL,
+  `name` varchar(255) COLLATE utf8mb4_bin NOT NULL,
+  PRIMARY KEY (`id`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+INSERT INTO snowshard_identity VALUES ('1', 'MUMT6N6WUUIVPGI3', 'db2');
+CREATE TABLE `snowshard_member` (
+  `id` int NOT NULL,
+  `version` bigint NOT NULL,
+  `retired` tinyint NOT NULL,
+  `schema_name` varchar(64) COLLATE utf8mb4_bin NOT NULL,
+  PRIMARY KEY (`id`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
+INSERT INTO snowshard_member VALUES ('1', '8', '0', 'test3');
+CREATE TABLE `visits_20250415` (
+  `id` bigint NOT NULL,
+  `name` varchar(20) DEFAULT NULL,
+  PRIMARY KEY (`id`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_ai_ci;
+INSERT INTO visits_20250415 VALUES ('37869555510673408', 'Grace');
+INSERT INTO visits_20250415 VALUES ('37869557498773504', 'Grace');
+CREATE TABLE `visits_20250416` (
+  `id` bigint NOT NULL,
+  `name` varchar(20) DEFAULT NULL,
+  PRIMARY KEY (`id`)
+) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_ai_ci;

@@ -1,0 +1,62 @@
+package migrations
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"regexp"
+
+	"github.com/snowshard/snowshard/idgen/sqlstore"
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/refusal"
+	"github.com/snowshard/snowshard/internal/schema"
+	"github.com/snowshard/snowshard/sharding"
+)
+
+// Upgrade moves a fleet from format 1 to format 2, beside live traffic. No row moves.
+// There is no way back, and a program built with a release that knows only format 1
+// cannot use the fleet afterwards: replace all of those first. Upgrade refuses while
+// one holds a worker number, but cannot see those that hold none.
+//
+// It takes a little longer than Config.CatalogTrust. On a fleet in format 2 it only
+// makes what a database restored from an earlier backup lacks.
+func Upgrade(ctx context.Context, cluster *sharding.Cluster) error {
+	f := fleetOf(cluster)
+	return schema.Locked(ctx, f, func(ctx context.Context, c *schema.Coordinator) error {
+		upgraded := f.Catalog().Format == catalog.Format
+		if !upgraded {
+			if err := noEarlierRelease(ctx, f); err != nil {
+				return err
+			}
+		}
+		members, err := f.Members()
+		if err != nil {
+			return err
+		}
+		if err := c.Each(ctx, members, func(i int, _ *sql.Conn) error { return f.Upgrade(ctx, members[i]) }); err != nil {
+			return fmt.Errorf("migrations: %w", err)
+		}
+		if upgraded {
+			return f.Publish(ctx)
+		}
+		if err := c.Update(ctx, func(s *catalog.State) { s.Format = catalog.Format }); err != nil {
+			return err
+		}
+		return f.Propagate(ctx)
+	})
+}
+
+// formatOneLabel matches "host:pid", which is how a cluster that knows only format 1 labels its lease.
+var formatOneLabel = regexp.MustCompile(`^\S*:\d+$`)
+
+func noEarlierRelease(ctx context.Context, f *fleet.Fleet) error {
+	holders, err := sqlstore.Holders(ctx, f.Store.DB, f.Driver)
+	for _, h := range holders {
+		if h.Held && formatOneLabel.MatchString(h.Label) {
+			return refusal.Errorf("%s holds worker number %d and seems to run an earlier release, which cannot read format 2; replace it, "+
+				"or wait for its lease to run out. If it makes IDs with sqlstore.Leases of its own, give that a Label", h.Label, h.Worker)
+		}
+	}
+	return err
+}
