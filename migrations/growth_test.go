@@ -75,18 +75,44 @@ func TestAProcessOutOfTouchRefusesRatherThanMissesRows(t *testing.T) {
 	for ; idgen.Classic().Decode(id).Shard != 1; id = s.order(user) {
 		user++
 	}
-	home := s.cfg.Databases[0].DSN
-	addr := home[strings.Index(home, "(")+1 : strings.Index(home, ")")]
-	proxy := testserver.NewProxy(t, addr)
-	cut := s.reopen(func(cfg *sharding.Config) {
-		cfg.Databases = append([]sharding.Database{{Name: "db0", DSN: strings.Replace(home, addr, proxy.Addr(), 1)}}, cfg.Databases[1:]...)
-	})
+	cut, proxy := s.withHomeBehindProxy()
 	proxy.Cut()
 	s.ok(migrations.Activate(ctx, s.cluster, "db2"))
 	s.refused(failure(cut.db.Exec("SELECT * FROM orders WHERE user_id = ?", user)), "out of touch")
 	cut.want(user, "SELECT user_id FROM orders WHERE id = ?", id)
 	proxy.Restore()
 	eventually(t, "it reads again", func() bool { return failure(cut.db.Exec("SELECT COUNT(*) FROM orders")) == nil })
+}
+
+func TestReadsByKeyGoOnWithHomeDown(t *testing.T) {
+	each(t, func(t *testing.T, k testserver.Kind) {
+		s := newSite(t, k, 2)
+		s.run(s.ddl, createOrders)
+		user, id := 0, s.order(0)
+		for ; idgen.Classic().Decode(id).Shard != 1; id = s.order(user) {
+			user++
+		}
+		for _, fail := range []func(*testserver.Proxy){(*testserver.Proxy).Cut, (*testserver.Proxy).BlackHole} {
+			cut, proxy := s.withHomeBehindProxy()
+			fail(proxy)
+			for range 3 {
+				time.Sleep(s.cfg.CatalogTrust)
+				cut.want(id, "SELECT id FROM orders WHERE user_id = ?", user)
+				cut.want(id, "SELECT id FROM orders WHERE user_id = ? ORDER BY total DESC, id LIMIT 5", user)
+				cut.want(1, "SELECT COUNT(*) FROM orders WHERE user_id = ?", user)
+			}
+			proxy.Restore()
+		}
+	}, servers...)
+}
+
+func (s *site) withHomeBehindProxy() (*site, *testserver.Proxy) {
+	home := s.cfg.Databases[0].DSN
+	addr := home[strings.Index(home, "(")+1 : strings.Index(home, ")")]
+	proxy := testserver.NewProxy(s, addr)
+	return s.reopen(func(cfg *sharding.Config) {
+		cfg.Databases = append([]sharding.Database{{Name: "db0", DSN: strings.Replace(home, addr, proxy.Addr(), 1)}}, cfg.Databases[1:]...)
+	}), proxy
 }
 
 // plainShop has auto-increment tables at home, with 32-bit IDs.

@@ -63,7 +63,7 @@ func TestDecodeNeedsNoConfig(t *testing.T) {
 
 func TestEveryCommandHasAnExample(t *testing.T) {
 	s := shell{T: t}
-	for _, name := range strings.Fields("decode new locate explain status migrate maintain prune activate adopt check recover") {
+	for _, name := range strings.Fields("decode new locate explain status migrate maintain prune activate adopt check recover upgrade claim") {
 		s.run(0, "Examples:\n  snowshard "+name, name+"|--help")
 	}
 }
@@ -104,6 +104,9 @@ func TestAFleetsLife(t *testing.T) {
 		s.run(0, "IDs last until 2094.*"+table(0)+" +3 +█{30}\n.*Prepared branches: 0", "status")
 		s.run(0, "Nothing to do", "maintain")
 		s.run(0, "Finished 0", "recover")
+		s.run(0, "The fleet has format 2", "upgrade")
+		s.run(exitUsage, "invalid argument", "claim|mine")
+		s.run(0, "Claimed: db0, db1", "claim|moved")
 
 		before := "prune|--before|" + month(-1).Format(time.DateOnly)
 		s.run(exitUsage, "required", "prune")

@@ -37,6 +37,18 @@ func (s *State) Use(feature Feature) {
 	}
 }
 
+func (s *State) checkFeatures() error {
+	for _, feature := range s.Features {
+		if !slices.Contains(features, feature) {
+			return fmt.Errorf("the fleet uses the feature %q, which this program does not know; upgrade Snowshard", feature)
+		}
+		if err := s.Allows(string(feature)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func decode(format int, body []byte) (State, error) {
 	s := State{Format: format}
 	if format < 1 || format > Format {
@@ -44,10 +56,8 @@ func decode(format int, body []byte) (State, error) {
 	}
 	// Features are judged first, since one may change the shape of the rest.
 	invalid := json.Unmarshal(body, &s)
-	for _, feature := range s.Features {
-		if !slices.Contains(features, feature) {
-			return s, fmt.Errorf("the fleet uses the feature %q, which this program does not know; upgrade Snowshard", feature)
-		}
+	if err := s.checkFeatures(); err != nil {
+		return s, err
 	}
 	if invalid != nil {
 		return s, fmt.Errorf("the catalog is not valid: %w", invalid)

@@ -219,10 +219,8 @@ func (s *State) validate() error {
 	if len(s.RingSizes) != len(s.Sizes) || slices.Min(s.RingSizes) < 1 || slices.Max(s.RingSizes) != len(s.Ring) {
 		return errors.New("its sizes do not match its ring")
 	}
-	for _, feature := range s.Features {
-		if err := s.Allows(string(feature)); err != nil {
-			return err
-		}
+	if err := s.checkFeatures(); err != nil {
+		return err
 	}
 	for _, t := range s.Tables {
 		if err := t.Validate(); err != nil {
