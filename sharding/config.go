@@ -52,8 +52,8 @@ type Config struct {
 	// NoStatementCache stops routed statements from being kept prepared, for
 	// proxies that cannot hold them.
 	NoStatementCache bool
-	// CatalogTrust is how long a process that cannot read the catalog goes on
-	// with its last reading, and so how long growth and retention wait for other
+	// CatalogTrust is how long a process goes on with a catalog that no database
+	// has confirmed, and so how long growth and retention wait for other
 	// processes. Zero is 10 seconds. The value at a fleet's first Open is stored,
 	// and later configs can only shorten it for their own process.
 	CatalogTrust time.Duration
