@@ -123,7 +123,7 @@ func (m fleetMigrator) rewrite(t target, change func(tx *gorm.DB, table string) 
 	if m.db.DryRun {
 		return refusal.Errorf("%s: on SQLite this change copies each physical table, which a dry run cannot show; run it on a copy of the files", t.rule.Name)
 	}
-	if err := commit(m.context(), m.db.Statement.ConnPool); err != nil {
+	if _, err := commit(m.context(), m.db.Statement.ConnPool); err != nil {
 		return err
 	}
 	return schema.Rewrite(m.context(), m.fleet, t.rule.Name, func(ctx context.Context, d *fleet.Database, table string) error {

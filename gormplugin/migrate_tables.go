@@ -185,15 +185,20 @@ func (f fanOut) ExecContext(ctx context.Context, query string, args ...any) (sql
 		return nil, err
 	}
 	if change != nil {
-		if err := commit(ctx, f.ConnPool); err != nil {
+		settings, err := commit(ctx, f.ConnPool)
+		if err != nil {
 			return nil, err
 		}
-		return driver.RowsAffected(0), change.Apply(ctx)
+		return driver.RowsAffected(0), change.ApplyUnder(ctx, settings)
 	}
 	return f.ConnPool.ExecContext(ctx, query, args...)
 }
 
-// commit ends the transaction that a pool may be, before a sharded table is changed.
-func commit(ctx context.Context, pool gorm.ConnPool) error {
-	return control.Do(ctx, pool, func(s control.Session) error { return s.Commit(ctx) })
+// commit ends the transaction that a pool may be, before a sharded table is changed, and returns its connection's settings.
+func commit(ctx context.Context, pool gorm.ConnPool) (settings []control.Setting, err error) {
+	err = control.Do(ctx, pool, func(s control.Session) error {
+		settings = s.Settings()
+		return s.Commit(ctx)
+	})
+	return settings, err
 }

@@ -99,7 +99,7 @@ func (c *conn) exec(ctx context.Context, statement string, args []driver.NamedVa
 	if change == nil {
 		return c.routed.ExecContext(ctx, statement, args)
 	}
-	return driver.RowsAffected(0), change.Apply(ctx)
+	return driver.RowsAffected(0), change.ApplyUnder(ctx, c.Control().Settings())
 }
 
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {

@@ -54,6 +54,9 @@ func open(ctx context.Context, cfg Config) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := cfg.checkDSNs(); err != nil {
+		return nil, err
+	}
 	databases, err := cfg.databases()
 	if err != nil {
 		return nil, err

@@ -24,36 +24,68 @@ type Dialect struct {
 	Schema string
 	// MaxPrepared is the server's max_prepared_stmt_count.
 	MaxPrepared int
+
+	variables variables
 }
 
-// Detect asks a server what it is.
+// The oldest servers that have all the SQL that is sent, and whose prepared branches outlive their connections.
+const (
+	oldestMySQL   = 80017
+	oldestMariaDB = 100600
+)
+
+// Detect asks a server what it is, and refuses one whose version or settings cannot give right answers.
 func Detect(ctx context.Context, driverName string, db *sql.DB) (Dialect, error) {
 	if driverName == SQLiteDriver {
 		syntax := sqltext.Syntax{SQLite: true, ANSIQuotes: true, NoBackslashEscapes: true, PipesAsConcat: true}
 		return Dialect{Syntax: syntax, Schema: "main"}, db.PingContext(ctx)
 	}
 	var (
-		d             Dialect
-		version, mode string
-		autocommit    bool
+		d                Dialect
+		version, results string
 	)
-	const query = "SELECT VERSION(), @@sql_mode, COALESCE(DATABASE(), ''), @@max_prepared_stmt_count, @@autocommit + 0"
-	if err := db.QueryRowContext(ctx, query).Scan(&version, &mode, &d.Schema, &d.MaxPrepared, &autocommit); err != nil {
+	// This works on any version, in any character set, and under any sql_select_limit.
+	const first = "SELECT CAST(VERSION() AS BINARY), CAST(COALESCE(@@character_set_results, 'binary') AS BINARY) LIMIT 1"
+	err := db.QueryRowContext(ctx, first).Scan(&version, &results)
+	if err == nil {
+		d.Version, d.MariaDB, err = readVersion(version)
+	}
+	if err != nil {
 		return d, err
 	}
-	var major, minor, patch int
-	if _, err := fmt.Sscanf(version, "%d.%d.%d", &major, &minor, &patch); err != nil {
-		return d, Unfit("the server's version " + version + " is not one of MySQL or MariaDB")
+	if UnroutableCharset(results) {
+		return d, errCharset("character_set_results", results)
 	}
-	d.Version, d.MariaDB = major*10000+minor*100+patch, strings.Contains(version, "MariaDB")
-	d.Syntax = d.WithMode(mode)
-	switch {
-	case d.Schema == "":
+	var (
+		schema sql.NullString
+		limit  string
+	)
+	const second = "SELECT DATABASE(), @@max_prepared_stmt_count, CONCAT(@@sql_select_limit) LIMIT 1"
+	if err := db.QueryRowContext(ctx, second).Scan(&schema, &d.MaxPrepared, &limit); err != nil {
+		return d, err
+	}
+	if d.Schema = schema.String; d.Schema == "" {
 		return d, Unfit("the DSN selects no database; add its name after the slash")
-	case !autocommit:
-		return d, Unfit("autocommit is off; add autocommit=1 to the DSN")
 	}
-	return d, nil
+	if d.variables, err = readVariables(ctx, db); err != nil {
+		return d, err
+	}
+	d.variables["sql_select_limit"] = limit // it may have cut the list of variables short
+	d.Syntax = d.WithMode(d.variables["sql_mode"])
+	return d, d.variables.check()
+}
+
+func readVersion(text string) (version int, mariaDB bool, err error) {
+	var major, minor, patch int
+	// Proxies pass on the prefix with which MariaDB's handshake soothes old replicas.
+	if _, err := fmt.Sscanf(strings.TrimPrefix(text, "5.5.5-"), "%d.%d.%d", &major, &minor, &patch); err != nil {
+		return 0, false, Unfit("the server's version " + text + " is not one of MySQL or MariaDB")
+	}
+	version, mariaDB = major*10000+minor*100+patch, strings.Contains(text, "MariaDB")
+	if version < oldestMySQL || mariaDB && version < oldestMariaDB {
+		return 0, false, Unfit("the server's version " + text + " is too old; use MySQL 8.0.17, MariaDB 10.6 or later")
+	}
+	return version, mariaDB, nil
 }
 
 // Unfit says why a server that answers cannot be used.
@@ -74,12 +106,6 @@ func (d Dialect) WithMode(sqlMode string) sqltext.Syntax {
 	s.NoBackslashEscapes = has("NO_BACKSLASH_ESCAPES")
 	s.HighNot = has("HIGH_NOT_PRECEDENCE")
 	return s
-}
-
-// ReadsLike reports whether two servers read SQL alike, their versions apart.
-func (d Dialect) ReadsLike(other Dialect) bool {
-	other.Version = d.Version
-	return d.Syntax == other.Syntax
 }
 
 // Driver is the name of the database/sql driver.

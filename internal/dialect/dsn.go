@@ -1,6 +1,8 @@
 package dialect
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/go-sql-driver/mysql"
@@ -22,4 +24,76 @@ func MisplacesPassword(driverName, dsn string) bool {
 		}
 	}
 	return false
+}
+
+// resultOptions are the driver's options that change the values that it sends or returns, with their defaults.
+var resultOptions = [][2]string{
+	{"parseTime", "false"}, {"loc", "UTC"}, {"timeTruncate", "0s"},
+	{"clientFoundRows", "false"}, {"columnsWithAlias", "false"}, {"tinyInt1IsBool", "false"},
+}
+
+// otherOptions are the rest of the options whose values the driver checks.
+var otherOptions = []string{
+	"allowAllFiles", "allowCleartextPasswords", "allowFallbackToPlaintext", "allowNativePasswords", "allowOldPasswords",
+	"checkConnLiveness", "compress", "connectionAttributes", "interpolateParams", "maxAllowedPacket", "multiStatements",
+	"readTimeout", "rejectReadOnly", "serverPubKey", "timeout", "tls", "writeTimeout",
+}
+
+// dsnOptions returns the options of a DSN as they are written. The driver keeps some of them to itself.
+func dsnOptions(dsn string) map[string]string {
+	_, query, _ := strings.Cut(dsn[strings.LastIndexByte(dsn, '/')+1:], "?")
+	options := map[string]string{}
+	for option := range strings.SplitSeq(query, "&") {
+		if name, value, ok := strings.Cut(option, "="); ok {
+			options[name] = value
+		}
+	}
+	return options
+}
+
+// CheckDSN refuses, by name, an option that cannot work. It quotes no value, which might be a misplaced password.
+func CheckDSN(driverName, dsn string) error {
+	if driverName != MySQLDriver {
+		return nil
+	}
+	options := dsnOptions(dsn)
+	if _, ok := options["strict"]; ok {
+		return Unfit("the DSN has the option strict, on which the driver panics; remove it, and set sql_mode")
+	}
+	for name, value := range options {
+		_, err := mysql.ParseDSN("/?" + name + "=" + value)
+		known := slices.Contains(otherOptions, name) || slices.ContainsFunc(resultOptions, func(o [2]string) bool { return o[0] == name })
+		switch charset, _, _ := strings.Cut(strings.Split(value, ",")[0], "_"); {
+		case err != nil && known:
+			return Unfit("the driver does not accept the DSN's value for " + name + "; correct it")
+		case (name == "charset" || name == "collation") && UnroutableCharset(charset):
+			return errCharset("the DSN's "+name, charset)
+		case strings.EqualFold(name, "timestamp"):
+			return Unfit("the DSN sets timestamp, which stops the clock that leases and periods follow; remove it")
+		}
+	}
+	return nil
+}
+
+// CheckDSNsAlike refuses a DSN under which the driver would send or return other values than under the first.
+func CheckDSNsAlike(driverName, first, dsn string) error {
+	if driverName != MySQLDriver {
+		return nil
+	}
+	for _, option := range resultOptions {
+		name, unset := option[0], option[1]
+		// The driver's own spelling makes 1 and true, or 1s and 1000ms, equal.
+		spelled := func(dsn string) string {
+			cfg, err := mysql.ParseDSN("/?" + name + "=" + cmp.Or(dsnOptions(dsn)[name], unset))
+			if err != nil {
+				return ""
+			}
+			return cfg.FormatDSN()
+		}
+		if spelled(first) != spelled(dsn) {
+			return Unfit("its DSN differs from the first in " + name + ", so results would depend on where rows lie; " +
+				"give all DSNs the same value")
+		}
+	}
+	return nil
 }

@@ -60,10 +60,14 @@ func (d Dialect) Tables(ctx context.Context, q Querier) (Tables, error) {
 }
 
 // Definition returns the statements that would make a table anew, CREATE TABLE first.
+// They are to be read in the dialect Printed, and run with ExecPrinted.
 func (d Dialect) Definition(ctx context.Context, q Querier, table string) (statements []string, err error) {
 	var rows [][]string
 	if !d.SQLite {
-		rows, err = Texts(ctx, q, "SHOW CREATE TABLE "+sqltext.Quote(table))
+		err = d.whilePrinting(ctx, q, func(q Querier) (err error) {
+			rows, err = Texts(ctx, q, "SHOW CREATE TABLE "+sqltext.Quote(table))
+			return err
+		})
 	} else if _, err = Texts(ctx, q, "SELECT 1 FROM "+sqltext.Quote(table)+" LIMIT 0"); err == nil {
 		rows, err = Texts(ctx, q, "SELECT name, sql FROM sqlite_master WHERE tbl_name = ? COLLATE NOCASE AND type IN ('table', 'index') AND sql IS NOT NULL ORDER BY type DESC, name", table)
 	}

@@ -94,6 +94,13 @@ func (f *Fleet) connectReplica(ctx context.Context, d *Database, r *Replica) (dr
 	if !r.verified.Load() {
 		db := pool(f.Driver, r.connector)
 		defer db.Close()
+		server, err := dialect.Detect(ctx, f.Driver, db)
+		if err == nil {
+			err = f.Dialect.CheckReplica(server)
+		}
+		if err != nil {
+			return nil, err
+		}
 		found, err := readIdentity(ctx, db)
 		if err == nil {
 			err = found.check(f.Catalog().Fleet, d.Name, true)

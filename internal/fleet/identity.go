@@ -41,8 +41,8 @@ func (f *Fleet) inspect(ctx context.Context, d *Database) (identity, error) {
 	if err != nil {
 		return identity{}, err
 	}
-	if !f.Dialect.ReadsLike(server) {
-		return identity{}, dialect.Unfit("it reads SQL otherwise than home; use one kind of server and one sql_mode throughout")
+	if err := f.Dialect.CheckPrimary(server); err != nil {
+		return identity{}, err
 	}
 	if f.NeedXA && f.Dialect.HasXA() {
 		// Any answer but success counts: MySQL does not always report this as a denial.

@@ -32,6 +32,7 @@ func Define(ctx context.Context, d dialect.Dialect, q dialect.Querier, rule cata
 	if err != nil {
 		return Definition{}, err
 	}
+	d = d.Printed()
 	def := Definition{dialect: d, rule: rule}
 	for _, text := range texts {
 		s := read(d, read(d, text).moved(d, naming{rule.Name, table}, naming{rule.Name, rule.Name}, nil))
@@ -227,10 +228,9 @@ func (def Definition) Differences(want Definition) string {
 
 // create makes a physical table with this definition.
 func (def Definition) create(ctx context.Context, q dialect.Querier, table string) error {
+	var texts []string
 	for _, s := range def.statements {
-		if _, err := q.ExecContext(ctx, s.moved(def.dialect, naming{def.rule.Name, def.rule.Name}, naming{def.rule.Name, table}, nil)); err != nil {
-			return err
-		}
+		texts = append(texts, s.moved(def.dialect, naming{def.rule.Name, def.rule.Name}, naming{def.rule.Name, table}, nil))
 	}
-	return nil
+	return def.dialect.ExecPrinted(ctx, q, texts)
 }

@@ -1,6 +1,8 @@
 package schema
 
 import (
+	"fmt"
+	"hash/crc32"
 	"slices"
 	"strings"
 
@@ -65,7 +67,21 @@ func CheckName(f *fleet.Fleet, rule catalog.Rule, table, name string) string {
 	if !f.Dialect.SharesCheckNames() {
 		return name
 	}
-	return naming{rule.Name, table}.toPhysical(name)
+	return naming{rule.Name, table}.toCheck(name)
+}
+
+// maxCheckName leaves room for the longest suffix within MySQL's 64 characters.
+const maxCheckName = 64 - len("_20060102")
+
+// toCheck is toPhysical for a CHECK constraint. A name that leaves no room for a suffix is cut, and ends
+// in a hash of the whole; that is a stored format. An adopted table has no suffix, and keeps its names.
+func (n naming) toCheck(name string) string {
+	adopted := n.table != n.logical && n.suffix() == ""
+	if letters := []rune(name); len(letters) > maxCheckName && !adopted && !strings.HasPrefix(name, n.logical+unnamedCheck) {
+		hash := fmt.Sprintf("_%08x", crc32.ChecksumIEEE([]byte(strings.ToLower(name))))
+		name = string(letters[:maxCheckName-len(hash)]) + hash
+	}
+	return n.toPhysical(name)
 }
 
 // moved rewrites a statement about one table for another. Checks are the names
@@ -85,12 +101,16 @@ func (s statement) moved(d dialect.Dialect, from, to naming, checks []string) st
 		name, before, after := t.Unquoted(), s.at(i-1), s.at(i+1)
 		changed := s.at(i-2).IsAny("DROP", "ALTER")
 		check := before.Is("CONSTRAINT") && after.Is("CHECK") || changed && before.Is("CHECK") ||
-			changed && before.Is("CONSTRAINT") && slices.ContainsFunc(checks, func(c string) bool { return strings.EqualFold(c, name) })
+			changed && before.Is("CONSTRAINT") && slices.ContainsFunc(checks, func(c string) bool {
+				return strings.EqualFold(c, name) || strings.EqualFold(c, from.toCheck(name))
+			})
 		switch {
 		case after.Is(".") && strings.EqualFold(name, from.table):
 			replaced[i] = sqltext.Quote(to.table)
-		case i == s.index && i > 0 && d.SharesIndexNames(), check && d.SharesCheckNames():
+		case i == s.index && i > 0 && d.SharesIndexNames():
 			replaced[i] = sqltext.Quote(to.toPhysical(from.toLogical(name)))
+		case check && d.SharesCheckNames():
+			replaced[i] = sqltext.Quote(to.toCheck(from.toLogical(name)))
 		}
 	}
 	return s.splice(replaced)

@@ -26,46 +26,59 @@ func Setting(d dialect.Dialect, text string, args []driver.NamedValue) (everywhe
 	}
 	params := 0
 	for i, t := range tokens {
-		assigned := i+2 < len(tokens) && tokens[i+1].IsAny("=", ":=")
-		name := strings.ToLower(t.Unquoted())
-		scope, bare, scoped := strings.Cut(strings.Trim(name, "@`\"'"), ".")
-		if name = scope; scoped {
-			name = bare
-		}
-		switch {
-		case t.Kind == sqltext.Param:
+		if t.Kind == sqltext.Param {
 			params++
-		case t.IsAny("GLOBAL", "PERSIST", "PERSIST_ONLY", "PASSWORD"), i == 0 && t.Is("DEFAULT"), scoped && t.Kind == sqltext.Variable && scope != "session" && scope != "local":
-			return false, refusal.Errorf("this SET changes a whole server; run it on each database under WithDatabase")
-		case t.Is("("), t.Kind == sqltext.Variable && (!assigned || !strings.HasPrefix(t.Text, "@@")):
-			return false, refusal.Errorf("a SET is repeated on each database, so its values must be literals or placeholders")
-		case unroutable(name):
-			return false, refusal.Errorf("SQL in the character set %s cannot be routed; use utf8mb4", name)
-		case !assigned:
-		case t.Kind == sqltext.Variable && !scoped && slices.Contains([]string{"transaction_isolation", "transaction_read_only", "tx_isolation", "tx_read_only"}, name):
-			// Written so, it holds for the next transaction alone.
-			return false, errNextTransaction
-		case name == "character_set_client":
-			if charset, known := textValue(tokens[i+2:], args[min(params, len(args)):]); !known || unroutable(strings.ToLower(charset)) {
-				return false, refusal.Errorf("this character set may change how SQL is read; use utf8mb4")
-			}
-		case slices.Contains([]string{"autocommit", "completion_type", "sql_select_limit", "insert_id"}, name):
-			return false, refusal.Errorf("setting %s would change what routed statements mean; use BeginTx for transactions and LIMIT for limits", name)
-		case name == "sql_mode":
-			if mode, known := textValue(tokens[i+2:], args[min(params, len(args)):]); !known || d.WithMode(mode) != d.Syntax {
-				return false, refusal.Errorf("this sql_mode may change how SQL is read; set it in every DSN")
-			}
+		} else if err := checkToken(d, tokens, i, args[min(params, len(args)):]); err != nil {
+			return false, err
 		}
 	}
 	return true, nil
 }
 
-var errNextTransaction = refusal.Errorf("a setting for the next transaction would reach one database only; pass sql.TxOptions to BeginTx")
-
-// unroutable reports a character set in which a backslash or a quote can be part of another character.
-func unroutable(charset string) bool {
-	return slices.Contains([]string{"gbk", "gb18030", "big5", "sjis", "cp932"}, charset)
+// checkToken judges one token of a SET. Args are those of the placeholders after it.
+func checkToken(d dialect.Dialect, tokens []sqltext.Token, i int, args []driver.NamedValue) error {
+	t, assigned := tokens[i], i+2 < len(tokens) && tokens[i+1].IsAny("=", ":=")
+	scope, name, scoped := strings.Cut(strings.Trim(strings.ToLower(t.Unquoted()), "@`\"'"), ".")
+	if !scoped {
+		name = scope
+	}
+	switch variable := t.Kind == sqltext.Variable; {
+	case t.IsAny("GLOBAL", "PERSIST", "PERSIST_ONLY", "PASSWORD"), i == 0 && t.Is("DEFAULT"),
+		scoped && variable && scope != "session" && scope != "local":
+		return refusal.Errorf("this SET changes a whole server; run it on each database under WithDatabase")
+	case t.Is("("), variable && (!assigned || !strings.HasPrefix(t.Text, "@@")):
+		return refusal.Errorf("a SET is repeated on each database, so its values must be literals or placeholders")
+	case dialect.UnroutableCharset(name):
+		return refusal.Errorf("SQL in the character set %s cannot be routed; use utf8mb4", name)
+	case !assigned:
+		return nil
+	case variable && !scoped && slices.Contains([]string{"transaction_isolation", "transaction_read_only", "tx_isolation", "tx_read_only"}, name):
+		// Written so, it holds for the next transaction alone.
+		return errNextTransaction
+	}
+	value, known := textValue(tokens[i+2:], args)
+	return checkAssignment(d, name, value, known, tokens[i+2].IsAny("DEFAULT", "NULL"))
 }
+
+// checkAssignment judges a variable's new value, which is known if it is one plain text.
+func checkAssignment(d dialect.Dialect, name, value string, known, reset bool) error {
+	switch {
+	case dialect.IsRequired(name), name == "insert_id":
+		return refusal.Errorf("setting %s would change what routed statements mean; use BeginTx for transactions and LIMIT for limits", name)
+	case name == "character_set_client", name == "character_set_results" && !reset:
+		if !known || dialect.UnroutableCharset(value) {
+			return refusal.Errorf("this %s may change how SQL or its results are read; use utf8mb4", name)
+		}
+	case name != "sql_mode":
+	case !known || d.WithMode(value) != d.Syntax:
+		return refusal.Errorf("this sql_mode may change how SQL is read; set it in every DSN")
+	case dialect.UnroutableMode(value) != "":
+		return refusal.Errorf("SQL cannot be routed under the sql_mode %s; leave it out", dialect.UnroutableMode(value))
+	}
+	return nil
+}
+
+var errNextTransaction = refusal.Errorf("a setting for the next transaction would reach one database only; pass sql.TxOptions to BeginTx")
 
 // textValue returns the assigned value that tokens begin with, if it is one plain text.
 func textValue(tokens []sqltext.Token, args []driver.NamedValue) (text string, known bool) {

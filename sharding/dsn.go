@@ -1,0 +1,28 @@
+package sharding
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/snowshard/snowshard/internal/dialect"
+)
+
+// checkDSNs refuses the driver's options that cannot work, and those in which the DSNs must agree but do not.
+func (c Config) checkDSNs() error {
+	first := ""
+	for _, d := range c.Databases {
+		for i, dsn := range append([]string{d.DSN}, d.Replicas...) {
+			if dsn == "" {
+				continue // a Connector, whose options cannot be seen
+			}
+			first = cmp.Or(first, dsn)
+			err := cmp.Or(dialect.CheckDSN(c.Driver, dsn), dialect.CheckDSNsAlike(c.Driver, first, dsn))
+			if err != nil && i > 0 {
+				return fmt.Errorf("database %s: replica %d: %w", d.Name, i, err)
+			} else if err != nil {
+				return fmt.Errorf("database %s: %w", d.Name, err)
+			}
+		}
+	}
+	return nil
+}
