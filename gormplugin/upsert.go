@@ -57,7 +57,8 @@ func (c *creation) mayHaveMissed() bool {
 	case !slices.ContainsFunc(c.minted, func(id idgen.ID) bool { return id != 0 }):
 		return false
 	}
-	return !c.isAssociation() || c.stmt.RowsAffected != int64(len(c.minted))
+	countTells := c.plugin.fleet == nil || !c.plugin.fleet.FoundRows
+	return !c.isAssociation() || !countTells || c.stmt.RowsAffected != int64(len(c.minted))
 }
 
 // reconcile gives each struct whose ID was not written the ID of the row that it met.

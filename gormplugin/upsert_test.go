@@ -8,6 +8,8 @@ import (
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/migrations"
+	"github.com/snowshard/snowshard/sharding"
 )
 
 type Setting struct {
@@ -103,4 +105,35 @@ func TestSavingChildrenCostsNoExtraStatement(t *testing.T) {
 			t.Errorf("want two INSERTs, got %q", log.sql)
 		}
 	})
+}
+
+// Under clientFoundRows, an upsert that meets an equal row counts 1, as an insert does.
+func TestClientFoundRowsLeavesNoFalseID(t *testing.T) {
+	type Seat struct {
+		ID     idgen.ID `snowflake:"pk,localunique"`
+		HallID idgen.ID `snowflake:"parent"`
+		Number int
+	}
+	type Hall struct {
+		ID    idgen.ID `snowflake:"pk"`
+		Seats []Seat
+	}
+	t.Parallel()
+	s := newClusterSite(t, testserver.MariaDB, 1, sharding.Config{})
+	s.config.Databases[0].DSN += "&clientFoundRows=true"
+	s = s.reopen(t)
+	check(t, s.AutoMigrate(&Hall{}, &Seat{}))
+	ddl := migrations.DB(s.cluster)
+	_, err := ddl.Exec("CREATE UNIQUE INDEX by_number ON seats (hall_id, number)")
+	check(t, err)
+	hall := Hall{Seats: []Seat{{Number: 1}}}
+	check(t, s.Create(&hall).Error)
+
+	hall.Seats = []Seat{{Number: 1}}
+	wantRefusal(t, s.Save(&hall).Error, "Seat.ID")
+	result, err := ddl.Exec("INSERT INTO seats (hall_id, number) VALUES (?, 1) ON DUPLICATE KEY UPDATE number = 1", hall.ID)
+	check(t, err)
+	if id, _ := result.LastInsertId(); id != 0 {
+		t.Errorf("LastInsertId is %d, which no row has", id)
+	}
 }

@@ -7,11 +7,13 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/mint"
 	"github.com/snowshard/snowshard/internal/refusal"
@@ -64,6 +66,7 @@ func open(ctx context.Context, cfg Config) (*Cluster, error) {
 	f, err := fleet.Open(ctx, fleet.Config{
 		Driver: cfg.Driver, Databases: databases, Rules: rules, Layout: cfg.Layout, Since: cfg.Since,
 		Trust: cfg.CatalogTrust, NeedXA: cfg.Commit == Atomic && len(databases) > 1, Clock: cfg.Now, Log: cfg.Logger,
+		FoundRows: slices.ContainsFunc(cfg.Databases, func(d Database) bool { return dialect.CountsFoundRows(cfg.Driver, d.DSN) }),
 	})
 	if err != nil {
 		return nil, err

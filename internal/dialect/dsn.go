@@ -3,6 +3,7 @@ package dialect
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-sql-driver/mysql"
@@ -96,4 +97,10 @@ func CheckDSNsAlike(driverName, first, dsn string) error {
 		}
 	}
 	return nil
+}
+
+// CountsFoundRows reports whether a DSN has clientFoundRows.
+func CountsFoundRows(driverName, dsn string) bool {
+	on, _ := strconv.ParseBool(dsnOptions(dsn)["clientFoundRows"])
+	return on && driverName == MySQLDriver
 }

@@ -161,7 +161,8 @@ func (x *execution) withGeneratedID(in *insertion, inner driver.Result) (Respons
 	affected, err := inner.RowsAffected()
 	r := result{affected: affected, several: len(in.rows) > 1}
 	// Through a unique index of its own, an upsert may have changed another row instead.
-	mayHaveUpdated := x.Plan.Write.Target.Logical.LocalUnique && len(x.Plan.Statement.Insert.Updates) > 0 && (affected != 1 || x.Dialect.SQLite)
+	mayHaveUpdated := x.Plan.Write.Target.Logical.LocalUnique && len(x.Plan.Statement.Insert.Updates) > 0 &&
+		(affected != 1 || x.Dialect.SQLite || x.engine.Fleet.FoundRows)
 	if len(in.rows) == 1 && affected > 0 && !mayHaveUpdated {
 		r.lastID = int64(in.rows[0].ID)
 	}
