@@ -86,7 +86,7 @@ func addDatabases(ctx context.Context, f *fleet.Fleet, c *schema.Coordinator, jo
 func enroll(ctx context.Context, f *fleet.Fleet, c *schema.Coordinator, d *fleet.Database) error {
 	return c.Each(ctx, []*fleet.Database{d}, func(_ int, conn *sql.Conn) error {
 		for _, t := range f.Catalog().Tables {
-			if err := schema.HidesNothing(ctx, f.Dialect, conn, t.Rule); err != nil {
+			if err := schema.CheckNoPlainRows(ctx, f.Dialect, conn, t.Rule); err != nil {
 				return err
 			}
 		}

@@ -2,11 +2,13 @@ package migrations
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"fmt"
 	"slices"
 
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/refusal"
 	"github.com/snowshard/snowshard/internal/schema"
@@ -54,6 +56,13 @@ func Claim(ctx context.Context, cluster *sharding.Cluster, as Restore) error {
 		}
 		if err := c.Each(ctx, members, func(i int, _ *sql.Conn) error { return f.Claim(ctx, members[i]) }); err != nil {
 			return fmt.Errorf("migrations: %w", err)
+		}
+		if as == Copy {
+			// This name is in the shared counter's Redis keys, whose blocks of IDs only the original has granted.
+			_, err := f.Store.DB.ExecContext(ctx, "UPDATE snowshard_id_settings SET name = ? WHERE id = 1", rand.Text())
+			if err != nil && !dialect.IsMissingTable(err) {
+				return fmt.Errorf("migrations: rename the copy's ID tables: %w", err)
+			}
 		}
 		return c.Update(ctx, func(s *catalog.State) { s.CopiedFrom = "" })
 	})

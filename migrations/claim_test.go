@@ -98,6 +98,10 @@ func TestACopyNeverTouchesTheOriginalsBranches(t *testing.T) {
 		if fleet.Of(original.db).Catalog().Fleet != name || fleet.Of(staging.db).Catalog().Fleet == name {
 			t.Error("the copy, and it alone, should have a new name")
 		}
+		const redisName = "SELECT name FROM snowshard_id_settings"
+		if slices.Equal(staging.rows(staging.db, redisName), original.rows(original.db, redisName)) {
+			t.Error("the copy would share the original's Redis keys")
+		}
 		eventually(t, "the original has finished its branch", func() bool {
 			finished, err := original.cluster.Recover(ctx)
 			return err == nil && len(finished) == 1

@@ -28,6 +28,9 @@ func TestSQLCannotDestroyTheLibrarysTables(t *testing.T) {
 			} {
 				s.refused(failure(db.Exec(statement)), "the library's own tables")
 			}
+			if k != testserver.SQLite {
+				s.refused(failure(db.Exec("DROP DATABASE IF EXISTS "+s.schema(0)+";")), "is home")
+			}
 			s.refused(failure(db.Exec("DROP TABLE orders_202504")), "physical table of orders")
 			s.run(db, "INSERT INTO notes (name, snowshard_version) SELECT name, 1 FROM snowshard_identity",
 				"UPDATE notes SET snowshard_version = 2, name = 'snowshard_catalog'",

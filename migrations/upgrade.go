@@ -4,10 +4,12 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"regexp"
+	"slices"
+	"strconv"
 
 	"github.com/snowshard/snowshard/idgen/sqlstore"
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/refusal"
 	"github.com/snowshard/snowshard/internal/schema"
@@ -47,15 +49,18 @@ func Upgrade(ctx context.Context, cluster *sharding.Cluster) error {
 	})
 }
 
-// formatOneLabel matches "host:pid", which is how a cluster that knows only format 1 labels its lease.
-var formatOneLabel = regexp.MustCompile(`^\S*:\d+$`)
-
 func noEarlierRelease(ctx context.Context, f *fleet.Fleet) error {
 	holders, err := sqlstore.Holders(ctx, f.Store.DB, f.Driver)
+	if err != nil || len(holders) == 0 {
+		return err
+	}
+	// Later releases put the format that they read before their token.
+	earlier, err := dialect.Texts(ctx, f.Store.DB, "SELECT worker FROM snowshard_id_workers WHERE token <> '' AND token NOT LIKE '%:%'")
+	workers := slices.Concat(earlier...)
 	for _, h := range holders {
-		if h.Held && formatOneLabel.MatchString(h.Label) {
-			return refusal.Errorf("%s holds worker number %d and seems to run an earlier release, which cannot read format 2; replace it, "+
-				"or wait for its lease to run out. If it makes IDs with sqlstore.Leases of its own, give that a Label", h.Label, h.Worker)
+		if h.Held && slices.Contains(workers, strconv.Itoa(h.Worker)) {
+			return refusal.Errorf("%s holds worker number %d and runs an earlier release, which cannot read format 2; "+
+				"replace it, or if it has died, wait for its lease to run out", h.Label, h.Worker)
 		}
 	}
 	return err

@@ -2,14 +2,11 @@ package sharding
 
 import (
 	"context"
-	"fmt"
-	"os"
 	"sync/atomic"
 	"time"
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/idgen/sqlstore"
-	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
 )
 
@@ -54,9 +51,7 @@ func (l *leasedIDs) start(ctx context.Context) (*idgen.Generator, error) {
 		return nil, idgen.ErrClosed
 	}
 	f := l.fleet
-	host, _ := os.Hostname() // the label does without it
-	// The label tells migrations.Upgrade that this process can follow it.
-	store := sqlstore.Config{Driver: f.Driver, Length: l.length, Label: fmt.Sprintf("%s:%d (reads format %d)", host, os.Getpid(), catalog.Format)}
+	store := sqlstore.Config{Driver: f.Driver, Length: l.length}
 	g, err := idgen.New(ctx, idgen.Config{
 		Layout: f.Layout, Worker: sqlstore.Leases(f.Store.DB, store), Now: f.Clock, Logger: f.Log,
 		OnWait: func(d time.Duration) { l.waits.Add(1); l.waited.Add(int64(d)) },

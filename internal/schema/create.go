@@ -24,7 +24,7 @@ func (c *Coordinator) create(ctx context.Context, rule catalog.Rule, s statement
 		return err
 	}
 	state := c.newState(rule, o)
-	if err := c.EachMember(ctx, func(_ int, conn *sql.Conn) error { return HidesNothing(ctx, c.fleet.Dialect, conn, rule) }); err != nil {
+	if err := c.EachMember(ctx, func(_ int, conn *sql.Conn) error { return CheckNoPlainRows(ctx, c.fleet.Dialect, conn, rule) }); err != nil {
 		return err
 	}
 	if err := c.CreatePeriods(ctx, o.Definition, state, c.fleet.Catalog().LegacyBelow); err != nil {
@@ -51,8 +51,8 @@ func (c *Coordinator) Model(ctx context.Context, rule catalog.Rule, table string
 	if err != nil {
 		return def, catalog.TableState{}, err
 	}
-	if obstacle := def.statements[0].obstacle(); obstacle != "" {
-		return def, catalog.TableState{}, refusal.Errorf("%s: %s", rule.Name, obstacle)
+	if clause := def.statements[0].unsupportedClause(); clause != "" {
+		return def, catalog.TableState{}, refusal.Errorf("%s: %s", rule.Name, clause)
 	}
 	if err := c.independent(ctx, table); err != nil {
 		return def, catalog.TableState{}, err
@@ -110,9 +110,9 @@ func (def Definition) remake(ctx context.Context, conn *sql.Conn, table string) 
 	return def.create(ctx, conn, table)
 }
 
-// HidesNothing refuses if a database has rows in a plain table of a logical name,
+// CheckNoPlainRows refuses if a database has rows in a plain table of a logical name,
 // or in what an interrupted adoption made of it.
-func HidesNothing(ctx context.Context, d dialect.Dialect, conn *sql.Conn, rule catalog.Rule) error {
+func CheckNoPlainRows(ctx context.Context, d dialect.Dialect, conn *sql.Conn, rule catalog.Rule) error {
 	existing, err := d.Tables(ctx, conn)
 	if err != nil {
 		return err

@@ -34,8 +34,8 @@ func (c *Coordinator) try(ctx context.Context, rule catalog.Rule, marks int, ste
 	if o.Definition, err = Define(ctx, d, home, rule, trialTable); err != nil {
 		return o, err
 	}
-	if slices.ContainsFunc(o.statements, func(s statement) bool { return s.obstacle() != "" }) {
-		return o, refusal.Errorf("%s: %s", rule.Name, o.statements[0].obstacle())
+	if slices.ContainsFunc(o.statements, func(s statement) bool { return s.unsupportedClause() != "" }) {
+		return o, refusal.Errorf("%s: %s", rule.Name, o.statements[0].unsupportedClause())
 	}
 	if ok, err := d.Transactional(ctx, home, trialTable); err != nil || !ok {
 		return o, cmp.Or(err, refusal.Errorf("%s: its storage engine cannot roll a write back; use InnoDB", rule.Name))

@@ -21,7 +21,11 @@ func Protect(d dialect.Dialect, cat *catalog.Catalog, text string, defines bool)
 		s := read(d, one)
 		if own := s.harmedOwnTable(); own != "" {
 			return refusal.Errorf("%s is one of the library's own tables, and the fleet depends on it; leave it out. "+
-				"To reset a schema, use migrations.DB, whose list of tables has only yours", own)
+				"To reset a schema, drop the tables that migrations.DB lists; for a repair, use sharding.WithDatabase", own)
+		}
+		if s.dropsSchema(d.Schema) {
+			return refusal.Errorf("%s is home, and holds the library's own tables; drop the tables that migrations.DB lists, "+
+				"or every database of the fleet on a direct connection", d.Schema)
 		}
 		if s.verb != dropTable && s.verb != renameTable {
 			continue
@@ -34,6 +38,10 @@ func Protect(d dialect.Dialect, cat *catalog.Catalog, text string, defines bool)
 		}
 	}
 	return nil
+}
+
+func (s statement) dropsSchema(name string) bool {
+	return s.at(0).Is("DROP") && s.at(1).IsAny("DATABASE", "SCHEMA") && strings.EqualFold(s.at(len(s.tokens)-1).Unquoted(), name)
 }
 
 func mentionsReserved(text string) bool {

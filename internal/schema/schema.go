@@ -69,7 +69,7 @@ func Read(ctx context.Context, f *fleet.Fleet, text string) (*Change, error) {
 	if s.index > 0 && len(s.tables) == 0 && f.Dialect.SharesIndexNames() {
 		return findIndex(ctx, f, cat, s)
 	}
-	if err := s.spareHalfAdopted(ctx, f, cat); err != nil {
+	if err := s.refuseHalfAdopted(ctx, f, cat); err != nil {
 		return nil, err
 	}
 	for _, r := range s.tables {
@@ -80,12 +80,12 @@ func Read(ctx context.Context, f *fleet.Fleet, text string) (*Change, error) {
 			return nil, refusal.Errorf("%s: %s", rule.Name, cannotRename)
 		case len(s.tables) > 1, len(Split(f.Dialect, text)) > 1:
 			return nil, refusal.Errorf("%s: DDL on a sharded table must be one statement about that table alone; split it", rule.Name)
-		case s.obstacle() != "":
-			return nil, refusal.Errorf("%s: %s", rule.Name, s.obstacle())
+		case s.unsupportedClause() != "":
+			return nil, refusal.Errorf("%s: %s", rule.Name, s.unsupportedClause())
 		case !f.Dialect.PrintsExactly() && s.roundsDefault():
 			return nil, errInexact(rule.Name, "a FLOAT default of more than six digits")
-		case s.unseats(rule) != "":
-			return nil, refusal.Errorf("%s: rows are placed by %s, so it cannot be dropped or renamed; copy them to a table with another rule", rule.Name, s.unseats(rule))
+		case s.removedRoutingColumn(rule) != "":
+			return nil, refusal.Errorf("%s: rows are placed by %s, so it cannot be dropped or renamed; copy them to a table with another rule", rule.Name, s.removedRoutingColumn(rule))
 		default:
 			return &Change{s, f, rule.Name}, nil
 		}
@@ -93,8 +93,8 @@ func Read(ctx context.Context, f *fleet.Fleet, text string) (*Change, error) {
 	return nil, nil
 }
 
-// spareHalfAdopted keeps a migration from making an empty table in place of one that seems to be missing.
-func (s statement) spareHalfAdopted(ctx context.Context, f *fleet.Fleet, cat *catalog.Catalog) error {
+// refuseHalfAdopted keeps a migration from making an empty table in place of one that seems to be missing.
+func (s statement) refuseHalfAdopted(ctx context.Context, f *fleet.Fleet, cat *catalog.Catalog) error {
 	rules, err := f.HalfAdopted(ctx, cat)
 	for _, rule := range rules {
 		if slices.ContainsFunc(s.tables, func(r reference) bool { return strings.EqualFold(s.table(f.Dialect, r), rule.Name) }) {
@@ -143,7 +143,7 @@ func (ch *Change) Apply(ctx context.Context) error {
 			return c.drop(ctx, ch.table, ch.conditional)
 		case t == nil:
 			return fleet.NotCreated(ch.table)
-		case ch.verb == sweepTable:
+		case ch.verb == maintainTable:
 			return c.apply(ctx, t, Places(ch.fleet.Catalog(), t), c.running(rule, ch.statement, nil))
 		}
 		return c.alter(ctx, rule, t, &ch.statement, func(def Definition) step { return c.running(rule, ch.statement, def.checks()) })

@@ -18,7 +18,7 @@ const (
 	dropTable
 	renameTable
 	changeTable // its definition or its indexes
-	sweepTable  // TRUNCATE, ANALYZE and OPTIMIZE, which leave the definition alone
+	maintainTable  // TRUNCATE, ANALYZE and OPTIMIZE, which leave the definition alone
 )
 
 // statement is DDL of which only the names are understood. A server judges the
@@ -77,7 +77,7 @@ func read(d dialect.Dialect, text string) statement {
 		}
 	case take("TABLE", "TABLES"), first.IsAny("TRUNCATE", "ANALYZE"):
 		s.verb = map[string]verb{"CREATE": createTable, "ALTER": changeTable, "DROP": dropTable, "RENAME": renameTable,
-			"TRUNCATE": sweepTable, "ANALYZE": sweepTable, "OPTIMIZE": sweepTable}[strings.ToUpper(first.Text)]
+			"TRUNCATE": maintainTable, "ANALYZE": maintainTable, "OPTIMIZE": maintainTable}[strings.ToUpper(first.Text)]
 		s.tables = []reference{name()}
 		for !first.IsAny("CREATE", "ALTER") && take(",", "TO") {
 			s.tables = append(s.tables, name())
@@ -120,8 +120,8 @@ func (s statement) splice(replaced map[int]string) string {
 	return out.String() + s.text[at:]
 }
 
-// obstacle names a clause that cannot be repeated for each physical table, or nothing.
-func (s statement) obstacle() string {
+// unsupportedClause names a clause that cannot be repeated for each physical table, or nothing.
+func (s statement) unsupportedClause() string {
 	for i, t := range s.tokens {
 		switch next := s.at(i + 1); {
 		case s.index == 0 && i < s.tables[0].first && t.IsAny("REPLACE", "IGNORE"):
@@ -141,9 +141,9 @@ func (s statement) obstacle() string {
 	return ""
 }
 
-// unseats names a routing column that the statement drops or renames, or nothing.
+// removedRoutingColumn names a routing column that the statement drops or renames, or nothing.
 // The trial cannot show that if another column then takes the name.
-func (s statement) unseats(rule catalog.Rule) string {
+func (s statement) removedRoutingColumn(rule catalog.Rule) string {
 	for i, t := range s.tokens {
 		if i == 0 || !t.IsAny("DROP", "CHANGE", "RENAME") {
 			continue

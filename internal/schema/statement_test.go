@@ -26,7 +26,7 @@ func FuzzStatement(f *testing.F) {
 			if len(s.tables) != 1 {
 				continue
 			}
-			_, _, _ = s.obstacle(), s.onlyModifies(), s.unseats(catalog.Rule{ID: "id"})
+			_, _, _ = s.unsupportedClause(), s.onlyModifies(), s.removedRoutingColumn(catalog.Rule{ID: "id"})
 			Definition{dialect: d, statements: []statement{read(d, s.splice(forPeriods(d, s, catalog.Rule{ID: "id"})))}}.spell()
 			moved := s.moved(d, naming{"orders", "orders"}, naming{"orders", "orders_2026"}, nil)
 			if !slices.ContainsFunc(sqltext.Tokens(d.Syntax, moved), func(t sqltext.Token) bool { return t.Text == "`orders_2026`" }) {

@@ -9,6 +9,9 @@ import (
 	"github.com/snowshard/snowshard/idgen"
 )
 
+// tokenPrefix tells migrations.Upgrade that the holder reads the catalog's format 2. It is a stored format.
+const tokenPrefix = "2:"
+
 // Lease extends the held grant by length past tick, or, if it no longer holds,
 // takes a free worker number.
 func (l *Ledger) Lease(
@@ -41,7 +44,7 @@ func (v *visit) lease(ctx context.Context, held idgen.Grant, tick int64, length 
 		if old.high >= v.horizon {
 			return row{}, v.refuse(old.high + 1)
 		}
-		next := row{worker: old.worker, first: old.high + 1, token: rand.Text(), holder: holder, expires: expires}
+		next := row{worker: old.worker, first: old.high + 1, token: tokenPrefix + rand.Text(), holder: holder, expires: expires}
 		next.high = min(max(tick, next.first)+span, v.lastTick())
 		if ok, err := v.take(ctx, old, next); err != nil {
 			return row{}, fmt.Errorf("taking worker %d: %w", old.worker, err)

@@ -3,8 +3,8 @@ CREATE TABLE `items_202504` (
   `order_id` bigint DEFAULT NULL,
   PRIMARY KEY (`id`)
 ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_ai_ci;
-INSERT INTO items_202504 VALUES ('37869555506216960', '37869555481051136');
-INSERT INTO items_202504 VALUES ('37869557490122752', '37869557469151232');
+INSERT INTO items_202504 VALUES ('37869548984074240', '37869548975685632');
+INSERT INTO items_202504 VALUES ('37869551001534464', '37869550988951552');
 CREATE TABLE `items_202505` (
   `id` bigint NOT NULL,
   `order_id` bigint DEFAULT NULL,
@@ -25,8 +25,8 @@ CREATE TABLE `orders_202504` (
   KEY `by_user` (`user_id`),
   CONSTRAINT `positive_202504` CHECK ((`total` > 0))
 ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_ai_ci;
-INSERT INTO orders_202504 VALUES ('37869555481051136', '3', '1');
-INSERT INTO orders_202504 VALUES ('37869557469151232', '3', '1');
+INSERT INTO orders_202504 VALUES ('37869548975685632', '3', '1');
+INSERT INTO orders_202504 VALUES ('37869550988951552', '3', '1');
 CREATE TABLE `orders_202505` (
   `id` bigint NOT NULL,
   `user_id` bigint DEFAULT NULL,
@@ -54,7 +54,7 @@ CREATE TABLE `snowshard_catalog` (
   `body` longtext COLLATE utf8mb4_bin NOT NULL,
   PRIMARY KEY (`id`)
 ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
-INSERT INTO snowshard_catalog VALUES ('1', '2', '10', '{"databases":[{"name":"db0","shards":[0]},{"name":"db1","shards":[1]},{"name":"db2","shards":[2]},{"name":"db3","shards":[3]}],"enrolled":true,"fleet":"MUMT6N6WUUIVPGI3","layout":{"epoch":"2025-01-01T00:00:00Z","sequence_bits":12,"shard_bits":5,"tick_ns":1000000,"time_bits":41,"worker_bits":5},"legacy_below":2016777216,"ring":[0,1,2,3],"ring_sizes":[3,4],"sizes":[3,4],"tables":[{"first":24303,"id":"id","key":"user_id","key_type":{"default_null":true,"kind":"integer","max":9223372036854775807,"min":-9223372036854775808,"nullable":true},"last":24304,"legacy":"orders_legacy","name":"orders","period":"month"},{"first":24303,"id":"id","last":24304,"legacy":"items_legacy","name":"items","parent":"order_id","period":"month"},{"first":20193,"id":"id","key":"name","key_type":{"default_null":true,"kind":"folded","max_bytes":80,"max_chars":20,"nullable":true},"last":20194,"name":"visits","period":"day"}],"trust_ns":200000000,"writable":4}');
+INSERT INTO snowshard_catalog VALUES ('1', '2', '10', '{"databases":[{"name":"db0","shards":[0]},{"name":"db1","shards":[1]},{"name":"db2","shards":[2]},{"name":"db3","shards":[3]}],"enrolled":true,"fleet":"PWI3D3XNPGCQ4E7Y","layout":{"epoch":"2025-01-01T00:00:00Z","sequence_bits":12,"shard_bits":5,"tick_ns":1000000,"time_bits":41,"worker_bits":5},"legacy_below":2016777216,"ring":[0,1,2,3],"ring_sizes":[3,4],"sizes":[3,4],"tables":[{"first":24303,"id":"id","key":"user_id","key_type":{"default_null":true,"kind":"integer","max":9223372036854775807,"min":-9223372036854775808,"nullable":true},"last":24304,"legacy":"orders_legacy","name":"orders","period":"month"},{"first":24303,"id":"id","last":24304,"legacy":"items_legacy","name":"items","parent":"order_id","period":"month"},{"first":20193,"id":"id","key":"name","key_type":{"default_null":true,"kind":"folded","max_bytes":80,"max_chars":20,"nullable":true},"last":20194,"name":"visits","period":"day"}],"trust_ns":200000000,"writable":4}');
 CREATE TABLE `snowshard_decisions` (
   `xid` varbinary(64) NOT NULL,
   `committed` tinyint NOT NULL,
@@ -80,7 +80,7 @@ CREATE TABLE `snowshard_id_settings` (
   `tick_ns` bigint NOT NULL,
   PRIMARY KEY (`id`)
 ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
-INSERT INTO snowshard_id_settings VALUES ('1', '1', 'KFLWCCLJLCLOJQD2HB2RPPQ5A5', 'leases', '41/5/5/12, 1ms since 2025-01-01T00:00:00Z', '2025-01-01T00:00:00Z', '1000000');
+INSERT INTO snowshard_id_settings VALUES ('1', '1', 'UH3HXZBTHY3JDZU2X3WN4LR6IF', 'leases', '41/5/5/12, 1ms since 2025-01-01T00:00:00Z', '2025-01-01T00:00:00Z', '1000000');
 CREATE TABLE `snowshard_id_workers` (
   `worker` bigint NOT NULL,
   `first_tick` bigint NOT NULL,
@@ -91,14 +91,14 @@ CREATE TABLE `snowshard_id_workers` (
   `version` bigint NOT NULL,
   PRIMARY KEY (`worker`)
 ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
-INSERT INTO snowshard_id_workers VALUES ('0', '9028805638', '9028806101', '', 'app:27974 (reads format 2)', '0', '4');
+INSERT INTO snowshard_id_workers VALUES ('0', '9028804073', '9028804548', '', 'app:12302', '0', '4');
 CREATE TABLE `snowshard_identity` (
   `id` int NOT NULL,
   `fleet` varchar(64) COLLATE utf8mb4_bin NOT NULL,
   `name` varchar(255) COLLATE utf8mb4_bin NOT NULL,
   PRIMARY KEY (`id`)
 ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
-INSERT INTO snowshard_identity VALUES ('1', 'MUMT6N6WUUIVPGI3', 'db0');
+INSERT INTO snowshard_identity VALUES ('1', 'PWI3D3XNPGCQ4E7Y', 'db0');
 CREATE TABLE `snowshard_member` (
   `id` int NOT NULL,
   `version` bigint NOT NULL,
@@ -112,10 +112,10 @@ CREATE TABLE `visits_20250415` (
   `name` varchar(20) DEFAULT NULL,
   PRIMARY KEY (`id`)
 ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_ai_ci;
-INSERT INTO visits_20250415 VALUES ('37869555585908736', 'Barbara');
-INSERT INTO visits_20250415 VALUES ('37869555598491648', 'Tony');
-INSERT INTO visits_20250415 VALUES ('37869557527871488', 'Barbara');
-INSERT INTO visits_20250415 VALUES ('37869557544648704', 'Tony');
+INSERT INTO visits_20250415 VALUES ('37869549021822976', 'Barbara');
+INSERT INTO visits_20250415 VALUES ('37869549034405888', 'Tony');
+INSERT INTO visits_20250415 VALUES ('37869551018311680', 'Barbara');
+INSERT INTO visits_20250415 VALUES ('37869551030894592', 'Tony');
 CREATE TABLE `visits_20250416` (
   `id` bigint NOT NULL,
   `name` varchar(20) DEFAULT NULL,

@@ -39,7 +39,7 @@ CREATE TABLE `snowshard_identity` (
   `name` varchar(255) COLLATE utf8mb4_bin NOT NULL,
   PRIMARY KEY (`id`)
 ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin;
-INSERT INTO snowshard_identity VALUES ('1', 'MUMT6N6WUUIVPGI3', 'db3');
+INSERT INTO snowshard_identity VALUES ('1', 'PWI3D3XNPGCQ4E7Y', 'db3');
 CREATE TABLE `snowshard_member` (
   `id` int NOT NULL,
   `version` bigint NOT NULL,
@@ -53,7 +53,7 @@ CREATE TABLE `visits_20250415` (
   `name` varchar(20) DEFAULT NULL,
   PRIMARY KEY (`id`)
 ) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_ai_ci;
-INSERT INTO visits_20250415 VALUES ('37869557452767232', 'Ada');
+INSERT INTO visits_20250415 VALUES ('37869550976761856', 'Ada');
 CREATE TABLE `visits_20250416` (
   `id` bigint NOT NULL,
   `name` varchar(20) DEFAULT NULL,
