@@ -194,7 +194,8 @@ func (a *adoption) bound(ctx context.Context) error {
 			return err
 		}
 		if highest >= ceiling {
-			return refusal.Errorf("%s: its IDs reach %d, and those of %s start at %d; let the periods start later, or if these are Snowflake IDs, insert the rows through a cluster with their layout",
+			return refusal.Errorf("%s: its IDs reach %d, and those of %s start at %d; let the periods start later, "+
+				"or if these are Snowflake IDs, insert the rows through a cluster with their layout",
 				t.Name, highest, first, ceiling)
 		}
 		a.below = max(a.below, highest+min(ceiling-highest, 1<<24))
@@ -203,7 +204,8 @@ func (a *adoption) bound(ctx context.Context) error {
 }
 
 func (a *adoption) ids(ctx context.Context, t *adoptee) (lowest, highest int64, err error) {
-	query := fmt.Sprintf("SELECT COALESCE((SELECT MIN(%[1]s) FROM %[2]s), 1), COALESCE((SELECT MAX(%[1]s) FROM %[2]s), 0)", sqltext.Quote(t.ID), sqltext.Quote(t.name))
+	query := fmt.Sprintf("SELECT COALESCE((SELECT MIN(%[1]s) FROM %[2]s), 1), COALESCE((SELECT MAX(%[1]s) FROM %[2]s), 0)",
+		sqltext.Quote(t.ID), sqltext.Quote(t.name))
 	if err := a.Home().QueryRowContext(ctx, query).Scan(&lowest, &highest); err != nil {
 		return 0, 0, fmt.Errorf("migrations: %s: read its IDs: %w", t.Name, err)
 	}
@@ -233,7 +235,8 @@ func (a *adoption) checkRows(ctx context.Context) error {
 }
 
 func (a *adoption) checkParents(ctx context.Context, t *adoptee) error {
-	query := fmt.Sprintf("SELECT %[1]s FROM %[2]s WHERE %[3]s > ? AND %[1]s >= ?", sqltext.Quote(t.Parent), sqltext.Quote(t.name), sqltext.Quote(t.ID))
+	query := fmt.Sprintf("SELECT %[1]s FROM %[2]s WHERE %[3]s > ? AND %[1]s >= ?", sqltext.Quote(t.Parent), sqltext.Quote(t.name),
+		sqltext.Quote(t.ID))
 	rows, err := a.Home().QueryContext(ctx, query, t.checked, a.below)
 	if err != nil {
 		return err
@@ -245,7 +248,8 @@ func (a *adoption) checkParents(ctx context.Context, t *adoptee) error {
 			return err
 		}
 		if database, owned := cat.Owner(cat.Shard(parent)); !owned || database != catalog.Home {
-			return refusal.Errorf("%s: a row's parent, %d, does not lead home, where the row would stay; adopt the parent's table in the same call, or name no parent column", t.Name, parent)
+			return refusal.Errorf("%s: a row's parent, %d, does not lead home, where the row would stay; "+
+				"adopt the parent's table in the same call, or name no parent column", t.Name, parent)
 		}
 	}
 	return rows.Err()
@@ -260,12 +264,14 @@ func (a *adoption) checkChildren(ctx context.Context) error {
 				continue
 			}
 			for _, table := range t.Periods(t.First, t.Last) {
-				found, err := dialect.Texts(ctx, conn, fmt.Sprintf("SELECT %[1]s FROM %[2]s WHERE %[1]s BETWEEN 1 AND ? LIMIT 1", sqltext.Quote(t.Parent), sqltext.Quote(table)), a.below-1)
+				found, err := dialect.Texts(ctx, conn, fmt.Sprintf("SELECT %[1]s FROM %[2]s WHERE %[1]s BETWEEN 1 AND ? LIMIT 1",
+					sqltext.Quote(t.Parent), sqltext.Quote(table)), a.below-1)
 				if err != nil {
 					return err
 				}
 				if len(found) > 0 {
-					return refusal.Errorf("%s: a row's parent is %s, which after the adoption would lead home, where the row is not; a parent column must hold IDs of this cluster", table, found[0][0])
+					return refusal.Errorf("%s: a row's parent is %s, which after the adoption would lead home, where the row is not; "+
+						"a parent column must hold IDs of this cluster", table, found[0][0])
 				}
 			}
 		}

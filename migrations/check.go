@@ -98,12 +98,14 @@ func (c checker) fleetWide(halfAdopted []catalog.Rule) (problems []Problem) {
 			problems = append(problems, Problem{Missing, "", table, "the period has not been made; maintain the fleet"})
 		}
 		if t.Retired > 0 {
-			problems = append(problems, Problem{Unfinished, "", t.Name, fmt.Sprintf("%d old periods are out of use but not dropped; prune again", t.Retired)})
+			problems = append(problems, Problem{Unfinished, "", t.Name,
+				fmt.Sprintf("%d old periods are out of use but not dropped; prune again", t.Retired)})
 		}
 	}
 	for _, t := range c.catalog.Dropped {
 		if !t.Gone {
-			problems = append(problems, Problem{Unfinished, "", t.Name, "not all of its physical tables were dropped; run DROP TABLE again"})
+			problems = append(problems, Problem{Unfinished, "", t.Name,
+				"not all of its physical tables were dropped; run DROP TABLE again"})
 		}
 	}
 	return problems
@@ -134,7 +136,8 @@ func (c checker) database(ctx context.Context, index int, d *fleet.Database) (pr
 			case slot == catalog.Legacy && (index != catalog.Home || t.Legacy == ""):
 				continue
 			case existing.Find(t.At(slot)) == "":
-				problems = append(problems, Problem{Missing, d.Name, t.At(slot), "the table does not exist; restore it, or create it like its neighbours"})
+				problems = append(problems, Problem{Missing, d.Name, t.At(slot),
+					"the table does not exist; restore it, or create it like its neighbours"})
 			default:
 				found, err := c.table(ctx, d, t, catalog.Place{Database: index, Slot: slot})
 				if problems = append(problems, found...); err != nil {
@@ -154,12 +157,14 @@ func (c checker) table(ctx context.Context, d *fleet.Database, t *catalog.Table,
 		return nil, err
 	}
 	if model, ok := c.models[t.Name]; ok && def.Differences(model) != "" {
-		problems = append(problems, Problem{Drift, d.Name, name, "it " + def.Differences(model) + "; run the last change again, or its reverse"})
+		problems = append(problems, Problem{Drift, d.Name, name,
+			"it " + def.Differences(model) + "; run the last change again, or its reverse"})
 	}
 	count, examples, err := c.misplaced(ctx, d, t, at)
 	if count > 0 {
 		problems = append(problems, Problem{Misplaced, d.Name, name,
-			fmt.Sprintf("%d rows, such as %v, lie where their ID, key or parent does not lead; delete them here and create them anew", count, examples)})
+			fmt.Sprintf("%d rows, such as %v, lie where their ID, key or parent does not lead; delete them here and create them anew",
+				count, examples)})
 	}
 	if problems != nil && dialect.IsUnknownColumn(err) {
 		err = nil // part of the drift
@@ -167,14 +172,17 @@ func (c checker) table(ctx context.Context, d *fleet.Database, t *catalog.Table,
 	return problems, err
 }
 
-func (c checker) misplaced(ctx context.Context, d *fleet.Database, t *catalog.Table, at catalog.Place) (count int, examples []int64, err error) {
+func (c checker) misplaced(
+	ctx context.Context, d *fleet.Database, t *catalog.Table, at catalog.Place,
+) (count int, examples []int64, err error) {
 	column := func(name string) string {
 		if name == "" {
 			return "NULL"
 		}
 		return sqltext.Quote(name)
 	}
-	rows, err := d.Admin.QueryContext(ctx, fmt.Sprintf("SELECT %s, %s, %s FROM %s", column(t.ID), column(t.Key), column(t.Parent), sqltext.Quote(t.At(at.Slot))))
+	rows, err := d.Admin.QueryContext(ctx, fmt.Sprintf("SELECT %s, %s, %s FROM %s", column(t.ID), column(t.Key), column(t.Parent),
+		sqltext.Quote(t.At(at.Slot))))
 	if err != nil {
 		return 0, nil, err
 	}

@@ -47,11 +47,12 @@ func (s *site) schema(database int) string { return s.rows(s.direct[database], "
 
 // dieInTransfer leaves a transfer of 30 from db0 to db1 committed, with its branch in db1 still prepared.
 func (s *site) dieInTransfer() {
+	const credit = "UPDATE orders_202504 SET total = total + 30"
 	global := fleet.Of(s.db).Catalog().Fleet + "-0-TRANSFER"
 	xid := fmt.Sprintf("'%s','1',%d", global, 0x736e6f77)
 	conn, err := s.direct[1].Conn(ctx)
 	s.ok(err)
-	for _, statement := range []string{"XA START " + xid, "UPDATE orders_202504 SET total = total + 30", "XA END " + xid, "XA PREPARE " + xid} {
+	for _, statement := range []string{"XA START " + xid, credit, "XA END " + xid, "XA PREPARE " + xid} {
 		s.ok(failure(conn.ExecContext(ctx, statement)))
 	}
 	_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // closes it

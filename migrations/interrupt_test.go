@@ -80,7 +80,8 @@ func (s *site) operator(answered func(statement []byte) bool) *site {
 }
 
 // lasting matches the statements that outlive their process, but for those on the trial table.
-var lasting = regexp.MustCompile(`(INSERT INTO|UPDATE) snowshard_|RENAME TABLE|(CREATE|DROP) TABLE (IF (NOT )?EXISTS )?.?(orders|snowshard_[^t])`)
+var lasting = regexp.MustCompile(`(INSERT INTO|UPDATE) snowshard_|RENAME TABLE|` +
+	`(CREATE|DROP) TABLE (IF (NOT )?EXISTS )?.?(orders|snowshard_[^t])`)
 
 // killEverywhere kills an operation after each of its lasting statements in turn, each time on a
 // new fleet. Then the app must work, or Health and Check say what to run; and a rerun must finish.
@@ -103,7 +104,8 @@ func killEverywhere(t *testing.T, prepare func(*testing.T) *site, operate func(*
 			t.Run(fmt.Sprint("after statement ", n+1), func(t *testing.T) {
 				app := prepare(t)
 				var seen atomic.Int64
-				_ = operate(app.operator(func(statement []byte) bool { return !lasting.Match(statement) || seen.Add(1) <= n })) // may have been done
+				doomed := app.operator(func(statement []byte) bool { return !lasting.Match(statement) || seen.Add(1) <= n })
+				_ = operate(doomed) // a dead process reports nothing
 				app.worksOrSaysWhatToRun()
 				app.ok(operate(app.reopen()))
 				verify(app)
@@ -135,7 +137,8 @@ func thisMonth(cfg *sharding.Config) { cfg.Since = april }
 
 func plainOrders(t *testing.T) *site {
 	s := newSite(t, testserver.MariaDB, 2, noRules, thisMonth)
-	s.run(s.db, "CREATE TABLE orders (id BIGINT AUTO_INCREMENT PRIMARY KEY, user_id BIGINT, total INT)", "INSERT INTO orders VALUES (1, 1, 10)")
+	s.run(s.db, "CREATE TABLE orders (id BIGINT AUTO_INCREMENT PRIMARY KEY, user_id BIGINT, total INT)",
+		"INSERT INTO orders VALUES (1, 1, 10)")
 	return s
 }
 
@@ -213,7 +216,8 @@ func TestAnAdoptionWaitsForATransactionThatNeedsTheCatalog(t *testing.T) {
 		operator, adopted := app.reopen(), make(chan error, 1)
 		go func() { adopted <- adoptOrders(operator) }()
 		eventually(t, "the rename waits", func() bool {
-			return len(app.rows(app.direct[0], "SELECT 1 FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE 'RENAME%'")) > 0
+			const renames = "SELECT 1 FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE 'RENAME%'"
+			return len(app.rows(app.direct[0], renames)) > 0
 		})
 		if err := failure(tx.Exec("SELECT * FROM absent")); !dialect.IsMissingTable(err) {
 			t.Errorf("a missing table gave %v", err)

@@ -19,9 +19,11 @@ func TestSQLCannotDestroyTheLibrarysTables(t *testing.T) {
 		s.order(1)
 		for _, db := range []*sql.DB{s.db, s.ddl} {
 			for _, statement := range []string{
-				"DROP TABLE snowshard_catalog", "drop table if exists notes, `SNOWSHARD_IDENTITY` cascade", "DROP TABLE main.snowshard_identity",
+				"DROP TABLE snowshard_catalog", "drop table if exists notes, `SNOWSHARD_IDENTITY` cascade",
+				"DROP TABLE main.snowshard_identity",
 				"TRUNCATE snowshard_decisions", "TRUNCATE TABLE snowshard_id_workers", "DELETE FROM snowshard_id_workers",
-				"RENAME TABLE snowshard_catalog TO old", "ALTER TABLE snowshard_identity DROP name", "CREATE OR REPLACE TABLE snowshard_member (n INT)",
+				"RENAME TABLE snowshard_catalog TO old", "ALTER TABLE snowshard_identity DROP name",
+				"CREATE OR REPLACE TABLE snowshard_member (n INT)",
 				"/* reset */ DELETE FROM snowshard_identity WHERE id > 0", "DELETE i FROM notes n JOIN snowshard_identity i",
 				"WITH one AS (SELECT 1) UPDATE snowshard_identity SET name = ''", "REPLACE INTO snowshard_identity VALUES (1, '', '')",
 				"SELECT 1; DELETE FROM snowshard_identity",

@@ -137,7 +137,8 @@ func orphans(ctx context.Context, f *fleet.Fleet, c *schema.Coordinator, firsts 
 				return nil, fmt.Errorf("migrations: look for children in %s: %w", child.Name, err)
 			}
 			if n := total.Load(); n > 0 {
-				warnings = append(warnings, fmt.Sprintf("%s: %d rows would outlive their parents in %s; delete them by %s, or keep those periods", child.Name, n, parent.Name, child.Parent))
+				warnings = append(warnings, fmt.Sprintf("%s: %d rows would outlive their parents in %s; delete them by %s, "+
+					"or keep those periods", child.Name, n, parent.Name, child.Parent))
 			}
 		}
 	}
@@ -149,7 +150,8 @@ func countOrphans(ctx context.Context, conn *sql.Conn, table, column string, par
 	table, column = sqltext.Quote(table), sqltext.Quote(column)
 	lo, _ := parent.Range(1)
 	_, hi := parent.Range(periods)
-	some, err := dialect.Texts(ctx, conn, fmt.Sprintf("SELECT 1 FROM %s WHERE %s BETWEEN ? AND ? LIMIT 1", table, column), int64(lo), int64(hi-1))
+	some, err := dialect.Texts(ctx, conn, fmt.Sprintf("SELECT 1 FROM %s WHERE %s BETWEEN ? AND ? LIMIT 1", table, column), int64(lo),
+		int64(hi-1))
 	for slot := 1; slot <= periods && len(some) > 0 && err == nil; slot++ {
 		var n int64
 		err = conn.QueryRowContext(ctx, fmt.Sprintf("SELECT COUNT(*) FROM %s AS c JOIN %s AS p ON p.%s = c.%s",

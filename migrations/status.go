@@ -67,9 +67,11 @@ func Status(ctx context.Context, cluster *sharding.Cluster) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	c := rowCounter{Report: Report{Format: cat.Format, Layout: f.Layout}, fleet: f, catalog: cat, progress: schema.NewProgress(ctx, physicalTables(cat))}
+	c := rowCounter{Report: Report{Format: cat.Format, Layout: f.Layout}, fleet: f, catalog: cat,
+		progress: schema.NewProgress(ctx, physicalTables(cat))}
 	for _, t := range cat.Tables {
-		table := TableReport{Table: sharding.Table{Name: t.Name, ID: t.ID, Key: t.Key, Parent: t.Parent, Period: sharding.Period(t.Period), LocalUnique: t.LocalUnique}}
+		table := TableReport{Table: sharding.Table{Name: t.Name, ID: t.ID, Key: t.Key, Parent: t.Parent, Period: sharding.Period(t.Period),
+			LocalUnique: t.LocalUnique}}
 		table.Periods = []PeriodReport{{Table: t.Legacy}}
 		for n := t.First; n <= t.Last; n++ {
 			table.Periods = append(table.Periods, PeriodReport{Table: t.Physical(n), Start: t.Period.Start(n)})

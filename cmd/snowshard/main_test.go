@@ -63,7 +63,8 @@ func TestDecodeNeedsNoConfig(t *testing.T) {
 
 func TestEveryCommandHasAnExample(t *testing.T) {
 	s := shell{T: t}
-	for _, name := range strings.Fields("decode new locate explain status migrate maintain prune activate adopt check recover upgrade claim") {
+	const commands = "decode new locate explain status migrate maintain prune activate adopt check recover upgrade claim"
+	for _, name := range strings.Fields(commands) {
 		s.run(0, "Examples:\n  snowshard "+name, name+"|--help")
 	}
 }

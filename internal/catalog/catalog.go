@@ -59,7 +59,8 @@ func New(state State, version int64) (*Catalog, error) {
 		}
 		t.starts = append(t.starts, hi)
 		if int64(t.starts[1]) < state.LegacyBelow {
-			return nil, fmt.Errorf("%s would hold IDs below %d, which belong to adopted tables; start it in a later period", t.names[1], state.LegacyBelow)
+			return nil, fmt.Errorf("%s would hold IDs below %d, which belong to adopted tables; start it in a later period", t.names[1],
+				state.LegacyBelow)
 		}
 		c.tables[strings.ToLower(s.Name)] = t
 	}

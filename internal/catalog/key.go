@@ -95,7 +95,8 @@ func (k KeyType) Store(v driver.Value) (uint64, error) {
 			return 0, errors.New("is outside the column's range")
 		}
 	case k.Kind == FoldedKey && !isPrintableASCII(text):
-		return 0, errors.New("is not printable ASCII, so the column's collation may equate it with other text; give the column a binary collation such as utf8mb4_bin")
+		return 0, errors.New("is not printable ASCII, so the column's collation may equate it with other text; " +
+			"give the column a binary collation such as utf8mb4_bin")
 	case k.MaxChars > 0 && !utf8.Valid(text):
 		return 0, errors.New("is not valid UTF-8")
 	case k.MaxChars > 0 && utf8.RuneCount(text) > k.MaxChars, k.MaxBytes > 0 && len(text) > k.MaxBytes:

@@ -62,13 +62,16 @@ func (c *Catalog) Admit(t *Table, id idgen.ID) (Place, error) {
 	}
 	switch t.Slot(id) {
 	case Legacy:
-		return p, refusal.Errorf("%s: ID %d is older than the first period, %s; leave the ID out to be given one, or declare the table with an earlier Since",
+		return p, refusal.Errorf("%s: ID %d is older than the first period, %s; leave the ID out to be given one, "+
+			"or declare the table with an earlier Since",
 			t.Name, id, t.At(1))
 	case t.Slots():
-		return p, refusal.Errorf("%s: %w for ID %d: it is later than the last period, %s; if the ID is right, make the periods with migrations.Maintain",
+		return p, refusal.Errorf("%s: %w for ID %d: it is later than the last period, %s; if the ID is right, "+
+			"make the periods with migrations.Maintain",
 			t.Name, ErrNoPlace, id, t.At(t.Slots()-1))
 	}
-	return p, refusal.Errorf("%s: %w for ID %d: no active database owns its shard, %d; take IDs from the cluster, or list the shard in a database's Shards",
+	return p, refusal.Errorf("%s: %w for ID %d: no active database owns its shard, %d; take IDs from the cluster, "+
+		"or list the shard in a database's Shards",
 		t.Name, ErrNoPlace, id, c.Shard(id))
 }
 

@@ -149,7 +149,8 @@ func (r Rule) Agrees(declared Rule) error {
 		{"period", string(r.Period), string(declared.Period)},
 	} {
 		if !strings.EqualFold(f.stored, f.declared) {
-			return fmt.Errorf("table %s: its %s is %q in the catalog but %q here; rows already lie by the catalog's rule, so declare that one",
+			return fmt.Errorf("table %s: its %s is %q in the catalog but %q here; rows already lie by the catalog's rule, "+
+				"so declare that one",
 				r.Name, f.what, f.stored, f.declared)
 		}
 	}
@@ -242,7 +243,8 @@ func ValidateShards(layout idgen.Layout, databases []Database) error {
 		}
 		for _, shard := range d.Shards {
 			if shard < 0 || shard >= layout.Shards() {
-				return fmt.Errorf("database %s: shard %d is outside the layout's 0 to %d; use a layout with more shard bits", d.Name, shard, layout.Shards()-1)
+				return fmt.Errorf("database %s: shard %d is outside the layout's 0 to %d; use a layout with more shard bits", d.Name, shard,
+					layout.Shards()-1)
 			}
 			if other, taken := owners[shard]; taken {
 				return fmt.Errorf("shard %d is given to both %s and %s; a shard belongs to one database", shard, other, d.Name)

@@ -45,11 +45,13 @@ func (s Store) Create(ctx context.Context, state State) error {
 	if err != nil {
 		return err
 	}
-	const ddl = "CREATE TABLE IF NOT EXISTS snowshard_catalog (id INT NOT NULL PRIMARY KEY, format INT NOT NULL, version BIGINT NOT NULL, body LONGTEXT NOT NULL)"
+	const ddl = "CREATE TABLE IF NOT EXISTS snowshard_catalog (id INT NOT NULL PRIMARY KEY, format INT NOT NULL, " +
+		"version BIGINT NOT NULL, body LONGTEXT NOT NULL)"
 	if _, err := s.querier().ExecContext(ctx, ddl+s.Dialect.TableOptions()); err != nil {
 		return err
 	}
-	_, err = s.querier().ExecContext(ctx, "INSERT INTO snowshard_catalog (id, format, version, body) VALUES (1, ?, 1, ?)", state.Format, string(body))
+	const insert = "INSERT INTO snowshard_catalog (id, format, version, body) VALUES (1, ?, 1, ?)"
+	_, err = s.querier().ExecContext(ctx, insert, state.Format, string(body))
 	if dialect.IsDuplicate(err) {
 		return nil
 	}
@@ -59,7 +61,8 @@ func (s Store) Create(ctx context.Context, state State) error {
 // Poll returns the stored version and the server's clock.
 func (s Store) Poll(ctx context.Context) (version int64, now time.Time, err error) {
 	var unix int64
-	err = s.querier().QueryRowContext(ctx, "SELECT version, "+s.Dialect.UnixNow()+" FROM snowshard_catalog WHERE id = 1").Scan(&version, &unix)
+	query := "SELECT version, " + s.Dialect.UnixNow() + " FROM snowshard_catalog WHERE id = 1"
+	err = s.querier().QueryRowContext(ctx, query).Scan(&version, &unix)
 	return version, time.Unix(unix, 0), absent(err)
 }
 
@@ -91,8 +94,8 @@ func (s Store) Update(ctx context.Context, change func(*State) error) error {
 		if err != nil {
 			return err
 		}
-		result, err := s.querier().ExecContext(ctx, "UPDATE snowshard_catalog SET version = version + 1, format = ?, body = ? WHERE id = 1 AND version = ?",
-			state.Format, string(body), version)
+		const swap = "UPDATE snowshard_catalog SET version = version + 1, format = ?, body = ? WHERE id = 1 AND version = ?"
+		result, err := s.querier().ExecContext(ctx, swap, state.Format, string(body), version)
 		if err != nil {
 			return err
 		}
@@ -104,7 +107,8 @@ func (s Store) Update(ctx context.Context, change func(*State) error) error {
 
 func (s Store) read(ctx context.Context) (state State, version int64, body []byte, err error) {
 	var format int
-	err = s.querier().QueryRowContext(ctx, "SELECT format, version, body FROM snowshard_catalog WHERE id = 1").Scan(&format, &version, &body)
+	const query = "SELECT format, version, body FROM snowshard_catalog WHERE id = 1"
+	err = s.querier().QueryRowContext(ctx, query).Scan(&format, &version, &body)
 	if err != nil {
 		return state, 0, nil, absent(err)
 	}

@@ -77,7 +77,8 @@ func (f *Fleet) HalfAdopted(ctx context.Context, c *catalog.Catalog) ([]catalog.
 
 // ExplainHalfAdopted says how to finish the adoption of HalfAdopted's tables.
 func ExplainHalfAdopted(rules []catalog.Rule) error {
-	return fmt.Errorf("an adoption stopped after its rename, and no statement reaches the rows; run %s (migrations.Adopt)", adoptCommand(rules))
+	return fmt.Errorf("an adoption stopped after its rename, and no statement reaches the rows; run %s (migrations.Adopt)",
+		adoptCommand(rules))
 }
 
 // adoptCommand is the command that adopts tables under these rules.

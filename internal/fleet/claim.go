@@ -18,8 +18,9 @@ import (
 // lies in another schema than it records is unclaimed until the operator has spoken.
 
 func errUnclaimed(recorded string) error {
-	return fmt.Errorf("it was restored from the schema %s, which may still be on its server, so recovery and commits over several databases "+
-		"are off; run snowshard claim copy if the original lives on, or snowshard claim moved if this takes its place", recorded)
+	return fmt.Errorf("it was restored from the schema %s, which may still be on its server, "+
+		"so recovery and commits over several databases are off; "+
+		"run snowshard claim copy if the original lives on, or snowshard claim moved if this takes its place", recorded)
 }
 
 // ErrHalfClaimed means that a copy has a new name which not all of its databases carry.

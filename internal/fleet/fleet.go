@@ -128,7 +128,8 @@ func (f *Fleet) Table(ctx context.Context, name string) (*catalog.Catalog, *cata
 
 // NotCreated is the error for a sharded table that is not in the catalog.
 func NotCreated(table string) error {
-	return refusal.Errorf("%s: %w of this name in the catalog; create it with AutoMigrate or migrations.DB, or adopt an existing one with migrations.Adopt", table, catalog.ErrNoPlace)
+	return refusal.Errorf("%s: %w of this name in the catalog; create it with AutoMigrate or migrations.DB, "+
+		"or adopt an existing one with migrations.Adopt", table, catalog.ErrNoPlace)
 }
 
 // Spread returns the next shard for rows that nothing steers. It passes over

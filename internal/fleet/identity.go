@@ -30,7 +30,8 @@ func (found identity) check(fleet, name string, enrolled bool) error {
 	case found.name != name:
 		return dialect.Unfit(fmt.Sprintf("its DSN leads to the database known as %s; are DSNs swapped or repeated?", found.name))
 	case found.fleet != fleet:
-		return dialect.Unfit("it belongs to a fleet whose catalog is not at this home; list that fleet's home first, or restore its catalog")
+		return dialect.Unfit("it belongs to a fleet whose catalog is not at this home; list that fleet's home first, " +
+			"or restore its catalog")
 	}
 	return nil
 }

@@ -54,7 +54,8 @@ func (f *Fleet) Upgrade(ctx context.Context, d *Database) error {
 	}
 	return d.OnPrimary(ctx, func(conn *sql.Conn) error {
 		err := f.createTables(ctx, conn, "snowshard_gate (id INT NOT NULL PRIMARY KEY)",
-			"snowshard_member (id INT NOT NULL PRIMARY KEY, version BIGINT NOT NULL, retired TINYINT NOT NULL, schema_name VARCHAR(64) NOT NULL)")
+			"snowshard_member (id INT NOT NULL PRIMARY KEY, version BIGINT NOT NULL, "+
+				"retired TINYINT NOT NULL, schema_name VARCHAR(64) NOT NULL)")
 		if err != nil {
 			return err
 		}
@@ -81,8 +82,9 @@ func (f *Fleet) Restored(ctx context.Context, d *Database) (signs []string, err 
 		return nil, err
 	}
 	if row.version > c.Version {
-		signs = append(signs, fmt.Sprintf("it has seen version %d of the catalog and home has %d, so home was restored from an older backup; "+
-			"repeat the operations since then, and run snowshard claim moved", row.version, c.Version))
+		signs = append(signs, fmt.Sprintf("it has seen version %d of the catalog and home has %d, "+
+			"so home was restored from an older backup; repeat the operations since then, and run snowshard claim moved",
+			row.version, c.Version))
 	}
 	if err := f.checkSchema(ctx, d, row); err != nil {
 		return signs, err

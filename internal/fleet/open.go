@@ -147,7 +147,8 @@ func (f *Fleet) agrees(c *catalog.Catalog) error {
 			return fmt.Errorf("database %s is in the catalog but missing from the config; add it", stored.Name)
 		}
 		if !sameShards(d.Shards, stored.Shards) {
-			return fmt.Errorf("database %s owns shards %v in the catalog but %v in the config; a shard never changes its database, so restore the order or Shards",
+			return fmt.Errorf("database %s owns shards %v in the catalog but %v in the config; a shard never changes its database, "+
+				"so restore the order or Shards",
 				d.Name, stored.Shards, d.Shards)
 		}
 	}

@@ -70,7 +70,8 @@ type PartialError struct {
 }
 
 func (e *PartialError) Error() string {
-	return fmt.Sprintf("sharding: %s: the change reached %d physical tables and %d are left; mend the cause and run it again, which finishes it: %v",
+	return fmt.Sprintf("sharding: %s: the change reached %d physical tables and %d are left; mend the cause and run it again, "+
+		"which finishes it: %v",
 		e.Table, len(e.Done), e.Left, e.Err)
 }
 

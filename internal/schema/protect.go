@@ -32,7 +32,8 @@ func Protect(d dialect.Dialect, cat *catalog.Catalog, text string, defines bool)
 		}
 		for _, r := range s.tables {
 			if name := s.table(d, r); cat.Logical(name) != nil {
-				return refusal.Errorf("%s is a physical table of %s; drop that through migrations.DB, or its old periods with migrations.Prune",
+				return refusal.Errorf("%s is a physical table of %s; drop that through migrations.DB, "+
+					"or its old periods with migrations.Prune",
 					name, cat.Logical(name).Name)
 			}
 		}

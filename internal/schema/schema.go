@@ -85,7 +85,8 @@ func Read(ctx context.Context, f *fleet.Fleet, text string) (*Change, error) {
 		case !f.Dialect.PrintsExactly() && s.roundsDefault():
 			return nil, errInexact(rule.Name, "a FLOAT default of more than six digits")
 		case s.removedRoutingColumn(rule) != "":
-			return nil, refusal.Errorf("%s: rows are placed by %s, so it cannot be dropped or renamed; copy them to a table with another rule", rule.Name, s.removedRoutingColumn(rule))
+			return nil, refusal.Errorf("%s: rows are placed by %s, so it cannot be dropped or renamed; "+
+				"copy them to a table with another rule", rule.Name, s.removedRoutingColumn(rule))
 		default:
 			return &Change{s, f, rule.Name}, nil
 		}

@@ -17,8 +17,8 @@ const (
 	createTable
 	dropTable
 	renameTable
-	changeTable // its definition or its indexes
-	maintainTable  // TRUNCATE, ANALYZE and OPTIMIZE, which leave the definition alone
+	changeTable   // its definition or its indexes
+	maintainTable // TRUNCATE, ANALYZE and OPTIMIZE, which leave the definition alone
 )
 
 // statement is DDL of which only the names are understood. A server judges the
