@@ -24,8 +24,9 @@ import (
 )
 
 var (
-	transferKills  = flag.Int("transfer.kills", 8, "how many clients and servers TestTransfers kills")
-	transferBinlog = flag.Bool("transfer.binlog", false, "run TestTransfers with the binary log on")
+	transferKills       = flag.Int("transfer.kills", 8, "how many clients and servers TestTransfers kills")
+	transferSwitchovers = flag.Int("transfer.switchovers", 4, "how many switchovers TestTransfersAcrossSwitchovers makes")
+	transferBinlog      = flag.Bool("transfer.binlog", false, "run TestTransfers with the binary log on")
 )
 
 const (
@@ -35,7 +36,8 @@ const (
 )
 
 func transferConfig(dsns []string) sharding.Config {
-	cfg := sharding.Config{Driver: "mysql", Since: january, Now: now, Tables: []sharding.Table{{Name: "accounts", Period: sharding.Year}, {Name: "entries", Period: sharding.Year}}}
+	cfg := sharding.Config{Driver: "mysql", Since: january, Now: now}
+	cfg.Tables = []sharding.Table{{Name: "accounts", Period: sharding.Year}, {Name: "entries", Period: sharding.Year}}
 	for i, dsn := range dsns {
 		cfg.Databases = append(cfg.Databases, sharding.Database{Name: fmt.Sprint("db", i), DSN: dsn})
 	}
@@ -62,7 +64,8 @@ func transfer(ctx context.Context, db *sql.DB, serial int64) error {
 		return err
 	}
 	a, b := transferID(from, 0), transferID(to, 0)
-	if _, err := tx.ExecContext(ctx, "UPDATE accounts SET balance = balance + IF(id = ?, ?, ?) WHERE id IN (?, ?)", a, -amount, amount, a, b); err != nil {
+	const update = "UPDATE accounts SET balance = balance + IF(id = ?, ?, ?) WHERE id IN (?, ?)"
+	if _, err := tx.ExecContext(ctx, update, a, -amount, amount, a, b); err != nil {
 		return err
 	}
 	if _, err := tx.ExecContext(ctx, "INSERT INTO entries (id, serial, account, amount) VALUES (?, ?, ?, ?), (?, ?, ?, ?)",
@@ -88,6 +91,7 @@ func TestTransferClient(t *testing.T) {
 	})
 	const workers = 3
 	cluster.DB().SetMaxIdleConns(workers)
+	cluster.DB().SetConnMaxLifetime(time.Second) // so that the pool follows a switchover
 	for worker := range int64(workers) {
 		go func() {
 			for serial := first + worker; ; serial += workers {
@@ -137,106 +141,158 @@ func TestTransfers(t *testing.T) {
 		}
 		machines := []*testserver.Server{testserver.Start(t, k, args...), testserver.Start(t, k, args...)}
 		dsns := []string{machines[0].NewDatabase(t), machines[1].NewDatabase(t), machines[1].NewDatabase(t)}
-		s := &shop{TB: t, cluster: open(t, transferConfig(dsns))}
-		for _, ddl := range []string{
-			"CREATE TABLE accounts (id BIGINT NOT NULL PRIMARY KEY, balance BIGINT)",
-			"CREATE TABLE entries (id BIGINT NOT NULL PRIMARY KEY, serial BIGINT, account BIGINT, amount BIGINT)",
-		} {
-			_, err := migrations.DB(s.cluster).Exec(ddl)
-			s.ok(err)
-		}
-		for account := range transferAccounts {
-			s.exec(s.cluster.DB(), "INSERT INTO accounts (id, balance) VALUES (?, ?)", transferID(account, 0), transferOpening)
-		}
-		s.ok(s.cluster.Close())
-		for _, dsn := range dsns {
-			s.direct = append(s.direct, k.Open(t, dsn))
-		}
-
-		var logs []*transferLog
-		start := func() (kill func()) {
-			logs = append(logs, &transferLog{})
-			cmd := exec.Command(os.Args[0], "-test.run=^TestTransferClient$")
-			cmd.Env = append(os.Environ(), "GORACE=halt_on_error=1", fmt.Sprint(transferDSNs, "=", len(logs)*1_000_000, " ", strings.Join(dsns, " ")))
-			cmd.Stdout, cmd.Stderr = logs[len(logs)-1], os.Stderr
-			exited, err := testserver.Spawn(cmd)
-			s.ok(err)
-			kill = func() {
-				_ = cmd.Process.Kill()
-				if <-exited; cmd.ProcessState.Exited() {
-					t.Errorf("a client ended by itself: %v", cmd.ProcessState)
-				}
-			}
-			t.Cleanup(kill)
-			return kill
-		}
-		committed := func() (n int) {
-			for _, log := range logs {
-				n += log.committed()
-			}
-			return n
-		}
-		clients, restarts := []func(){start(), start()}, 0
+		b, restarts := openBank(t, dsns), 0
 		for kill := range *transferKills {
-			goal := committed() + 40 + rand.IntN(40)
-			eventually(t, "transfers flow", func() bool { return committed() >= goal })
-			if kill%4 == 1 {
+			if b.awaitTransfers(); kill%4 == 1 {
 				machines[restarts%2].Restart(t)
 				restarts++
 			} else {
-				i := rand.IntN(len(clients))
-				clients[i]()
-				clients[i] = start()
+				b.replaceClient()
 			}
 		}
-		for _, kill := range clients {
-			kill()
-		}
-
-		// An open cluster must finish what is left without being asked.
-		open(t, transferConfig(dsns))
-		eventually(t, "nothing is prepared and no decision is left", func() bool {
-			left := 0
-			for _, db := range s.direct {
-				left += len(s.query(db, "XA RECOVER")) + len(s.query(db, "SELECT xid FROM snowshard_decisions"))
-				left += len(s.query(db, "SELECT trx_id FROM information_schema.innodb_trx WHERE trx_rows_modified > 0"))
-			}
-			time.Sleep(150 * time.Millisecond) // innodb_trx is refreshed only after a rest
-			return left == 0
-		})
-		t.Logf("%d kills, %d of them of servers: %s", *transferKills, restarts, s.auditTransfers(logs))
+		b.close(k, dsns)
+		t.Logf("%d kills, %d of them of servers: %s", *transferKills, restarts, b.audit())
 	}, servers...)
 }
 
-// auditTransfers checks the books over direct connections, against what the clients were told.
-func (s *shop) auditTransfers(logs []*transferLog) string {
+// TestTransfersAcrossSwitchovers has home on one pair of servers and the other databases on
+// another. Half of the switchovers come just after a client is killed, while its branches are prepared.
+func TestTransfersAcrossSwitchovers(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		t.Parallel()
+		pairs := []*testserver.Pair{testserver.StartPair(t, k), testserver.StartPair(t, k)}
+		dsns := []string{pairs[0].NewDatabase(t), pairs[1].NewDatabase(t), pairs[1].NewDatabase(t)}
+		b := openBank(t, dsns)
+		for i := range *transferSwitchovers {
+			if b.awaitTransfers(); i%4 < 2 {
+				b.replaceClient()
+			}
+			fencing := testserver.Disconnected
+			if i >= *transferSwitchovers-len(pairs) {
+				fencing = testserver.ReadOnly // which can be a pair's last
+			}
+			pairs[i%2].Switchover(t, fencing)
+		}
+		b.awaitTransfers()
+		var primaries []string
+		for i, dsn := range dsns {
+			pair := pairs[min(i, 1)]
+			primaries = append(primaries, pair.RootOn(pair.Primary, dsn))
+		}
+		b.close(k, primaries)
+		t.Logf("%d switchovers: %s", *transferSwitchovers, b.audit())
+	}, servers...)
+}
+
+// bank is the accounts, and the client processes that move money among them.
+type bank struct {
+	*shop
+	dsns    []string
+	clients [2]func() // each kills one
+	logs    []*transferLog
+}
+
+func openBank(t *testing.T, dsns []string) *bank {
+	b := &bank{shop: &shop{TB: t, cluster: open(t, transferConfig(dsns))}, dsns: dsns}
+	ddl := migrations.DB(b.cluster)
+	defer ddl.Close()
+	b.exec(ddl, "CREATE TABLE accounts (id BIGINT NOT NULL PRIMARY KEY, balance BIGINT)")
+	b.exec(ddl, "CREATE TABLE entries (id BIGINT NOT NULL PRIMARY KEY, serial BIGINT, account BIGINT, amount BIGINT)")
+	for account := range transferAccounts {
+		b.exec(b.cluster.DB(), "INSERT INTO accounts (id, balance) VALUES (?, ?)", transferID(account, 0), transferOpening)
+	}
+	b.ok(b.cluster.Close())
+	b.clients = [2]func(){b.startClient(), b.startClient()}
+	return b
+}
+
+func (b *bank) startClient() (kill func()) {
+	log := &transferLog{}
+	b.logs = append(b.logs, log)
+	orders := fmt.Sprint(transferDSNs, "=", len(b.logs)*1_000_000, " ", strings.Join(b.dsns, " "))
+	cmd := exec.Command(os.Args[0], "-test.run=^TestTransferClient$")
+	cmd.Env = append(os.Environ(), "GORACE=halt_on_error=1", orders)
+	cmd.Stdout, cmd.Stderr = log, os.Stderr
+	exited, err := testserver.Spawn(cmd)
+	b.ok(err)
+	kill = func() {
+		_ = cmd.Process.Kill()
+		if <-exited; cmd.ProcessState.Exited() {
+			b.Errorf("a client ended by itself: %v", cmd.ProcessState)
+		}
+	}
+	b.Cleanup(kill)
+	return kill
+}
+
+func (b *bank) replaceClient() {
+	i := rand.IntN(len(b.clients))
+	b.clients[i]()
+	b.clients[i] = b.startClient()
+}
+
+func (b *bank) awaitTransfers() {
+	committed := func() (n int) {
+		for _, log := range b.logs {
+			n += log.committed()
+		}
+		return n
+	}
+	goal := committed() + 40 + rand.IntN(40)
+	eventually(b, "transfers flow", func() bool { return committed() >= goal })
+}
+
+// close kills the clients, and watches through root's DSNs as an open cluster finishes what is left, unasked.
+func (b *bank) close(k testserver.Kind, rootDSNs []string) {
+	for _, kill := range b.clients {
+		kill()
+	}
+	for _, dsn := range rootDSNs {
+		b.direct = append(b.direct, k.Open(b, dsn))
+	}
+	open(b, transferConfig(b.dsns))
+	eventually(b, "nothing is prepared and no decision is left", func() bool {
+		left := 0
+		for _, db := range b.direct {
+			left += len(b.query(db, "XA RECOVER")) + len(b.query(db, "SELECT xid FROM snowshard_decisions"))
+			left += len(b.query(db, "SELECT trx_id FROM information_schema.innodb_trx WHERE trx_rows_modified > 0"))
+		}
+		time.Sleep(150 * time.Millisecond) // innodb_trx is refreshed only after a rest
+		return left == 0
+	})
+}
+
+// audit checks the books over direct connections, against what the clients were told.
+func (b *bank) audit() string {
 	var total int64
 	entries := map[string]int{}
-	for i, db := range s.direct {
-		total += s.number(db, "SELECT SUM(balance) FROM accounts_2025")
-		const unexplained = `SELECT id FROM accounts_2025 LEFT JOIN (SELECT account, SUM(amount) AS moved FROM entries_2025 GROUP BY account) AS e
+	for i, db := range b.direct {
+		total += b.number(db, "SELECT SUM(balance) FROM accounts_2025")
+		const unexplained = `SELECT id FROM accounts_2025
+			LEFT JOIN (SELECT account, SUM(amount) AS moved FROM entries_2025 GROUP BY account) AS e
 			ON account = id WHERE balance <> ? + COALESCE(moved, 0)`
-		if accounts := s.query(db, unexplained, transferOpening); accounts != nil {
-			s.Errorf("in db%d the balances of %v disagree with their entries", i, accounts)
+		if accounts := b.query(db, unexplained, transferOpening); accounts != nil {
+			b.Errorf("in db%d the balances of %v disagree with their entries", i, accounts)
 		}
-		for _, serial := range s.query(db, "SELECT serial FROM entries_2025") {
+		for _, serial := range b.query(db, "SELECT serial FROM entries_2025") {
 			entries[strings.TrimSuffix(serial, "|")]++
 		}
 	}
 	if total != transferAccounts*transferOpening {
-		s.Errorf("the total is %d, want %d", total, transferAccounts*transferOpening)
+		b.Errorf("the total is %d, want %d", total, transferAccounts*transferOpening)
 	}
 	for serial, n := range entries {
 		if n != 2 {
-			s.Errorf("transfer %s has %d of its 2 entries", serial, n)
+			b.Errorf("transfer %s has %d of its 2 entries", serial, n)
 		}
 	}
 	told := map[string]int{}
-	for _, log := range logs {
+	for _, log := range b.logs {
 		for line := range strings.Lines(log.text.String()) {
 			outcome, serial, _ := strings.Cut(strings.TrimSpace(line), " ")
 			if told[outcome]++; outcome != "unknown" && (outcome == "committed") != (entries[serial] > 0) {
-				s.Errorf("transfer %s %s, but has %d entries", serial, outcome, entries[serial])
+				b.Errorf("transfer %s %s, but has %d entries", serial, outcome, entries[serial])
 			}
 		}
 	}

@@ -22,16 +22,12 @@ func TestRolesSwapAtEachSwitchover(t *testing.T) {
 			}
 			return role
 		}
-		for _, staysWritable := range []bool{false, false, true} {
+		for _, fencing := range []testserver.Fencing{testserver.ReadOnly, testserver.ReadOnly, testserver.Unfenced} {
 			kept := k.Open(t, dsn)
 			before := role(kept)
-			if staysWritable {
-				pair.SwitchoverUnfenced(t)
-			} else {
-				pair.Switchover(t)
-			}
+			pair.Switchover(t, fencing)
 			old, fresh := role(kept), role(k.Open(t, dsn))
-			if old != (replication.Role{Server: before.Server, Writable: staysWritable}) {
+			if old != (replication.Role{Server: before.Server, Writable: fencing == testserver.Unfenced}) {
 				t.Errorf("the old primary went from %v to %v", before, old)
 			}
 			if !fresh.Writable || fresh.Server == old.Server {

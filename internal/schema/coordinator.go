@@ -49,14 +49,26 @@ func Lock(ctx context.Context, f *fleet.Fleet) (_ context.Context, unlock func()
 	return lock(ctx, f, changeLock, true)
 }
 
-// Locked runs work under the fleet's lock.
+// Locked runs work under the fleet's lock. It fails if a switchover has left any of the work on a former primary.
 func Locked(ctx context.Context, f *fleet.Fleet, work func(context.Context, *Coordinator) error) error {
 	ctx, unlock, err := Lock(ctx, f)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	return work(ctx, ctx.Value(lockKey{f, changeLock}).(*Coordinator))
+	c := ctx.Value(lockKey{f, changeLock}).(*Coordinator)
+	if series, ok := ctx.Value(lockKey{f, seriesLock}).(*Coordinator); ok && series.Home() != nil {
+		if err := series.checkLocks(ctx); err != nil {
+			return err
+		}
+	}
+	if err := c.checkLocks(ctx); err != nil {
+		return err
+	}
+	if err := work(ctx, c); err != nil {
+		return err
+	}
+	return c.checkLocks(ctx)
 }
 
 // Series runs work under a second lock, which only other calls of Series wait for.
@@ -192,8 +204,8 @@ func (c *Coordinator) EachMember(ctx context.Context, work func(database int, co
 	return c.Each(ctx, members, work)
 }
 
-// Update changes the catalog, if the lock is still held and all DDL went to servers that are still primaries.
-func (c *Coordinator) Update(ctx context.Context, change func(*catalog.State)) error {
+// checkLocks makes sure that the lock is still held, and that all DDL went to servers that are still primaries.
+func (c *Coordinator) checkLocks(ctx context.Context) error {
 	c.mu.Lock()
 	conns := maps.Clone(c.conns)
 	c.mu.Unlock()
@@ -204,7 +216,15 @@ func (c *Coordinator) Update(ctx context.Context, change func(*catalog.State)) e
 	if err != nil {
 		return fmt.Errorf("sharding: the schema lock was lost; run this again: %w", err)
 	}
-	_, err = c.fleet.Update(ctx, func(s *catalog.State) error { change(s); return nil })
+	return nil
+}
+
+// Update changes the catalog, if checkLocks passes.
+func (c *Coordinator) Update(ctx context.Context, change func(*catalog.State)) error {
+	if err := c.checkLocks(ctx); err != nil {
+		return err
+	}
+	_, err := c.fleet.Update(ctx, func(s *catalog.State) error { change(s); return nil })
 	return err
 }
 

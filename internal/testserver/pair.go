@@ -16,16 +16,21 @@ type Pair struct {
 
 	sql       replicationSQL
 	address   *Proxy
-	standby   standbyState
+	detached  Fencing // of the standby; zero while it replicates
 	databases atomic.Int64
 }
 
-type standbyState int
+// Fencing is what a switchover does to the old primary.
+type Fencing int
 
 const (
-	replicating standbyState = iota
-	fenced
-	writable
+	// Disconnected turns it read-only and closes its clients' connections.
+	Disconnected Fencing = iota + 1
+	// ReadOnly leaves them open. It can become a replica only if they had no XA branch
+	// under way, since read_only lets some XA statements through.
+	ReadOnly
+	// Unfenced leaves them open, and lets it take writes again. It cannot become a replica.
+	Unfenced
 )
 
 // replicationSQL is how a product says each step.
@@ -42,7 +47,7 @@ var replicationRecipes = map[Kind]replicationSQL{
 		args:  []string{"--gtid-mode=ON", "--enforce-gtid-consistency=ON", "--replica-parallel-workers=1"},
 		fence: "SET GLOBAL super_read_only = 1", unfence: "SET GLOBAL read_only = 0",
 		follow: "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = %d, SOURCE_USER = 'root', " +
-			"SOURCE_AUTO_POSITION = 1; START REPLICA",
+			"SOURCE_AUTO_POSITION = 1, SOURCE_CONNECT_RETRY = 1, SOURCE_RETRY_COUNT = 600; START REPLICA",
 		promote:  "STOP REPLICA; RESET REPLICA ALL",
 		position: "SELECT @@global.gtid_executed", hasPosition: "SELECT WAIT_FOR_EXECUTED_GTID_SET(?, 60) = 0",
 	},
@@ -50,7 +55,7 @@ var replicationRecipes = map[Kind]replicationSQL{
 		args:  []string{"--log-slave-updates", "--gtid-strict-mode"},
 		fence: "SET GLOBAL read_only = 1", unfence: "SET GLOBAL read_only = 0",
 		follow: "SET GLOBAL gtid_slave_pos = @@gtid_binlog_pos; CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = %d, " +
-			"MASTER_USER = 'root', MASTER_USE_GTID = slave_pos; START SLAVE",
+			"MASTER_USER = 'root', MASTER_USE_GTID = slave_pos, MASTER_CONNECT_RETRY = 1; START SLAVE",
 		promote:  "STOP SLAVE; RESET SLAVE ALL",
 		position: "SELECT @@gtid_binlog_pos", hasPosition: "SELECT MASTER_GTID_WAIT(?, 60) = 0",
 	},
@@ -87,20 +92,22 @@ func (p *Pair) NewDatabase(tb testing.TB) (dsn string) {
 	return fmt.Sprintf("app@tcp(%s)/%s?parseTime=true", p.Addr(), name)
 }
 
-// On returns a DSN of NewDatabase that leads to one of the servers for good.
-func (p *Pair) On(s *Server, dsn string) string { return strings.Replace(dsn, p.Addr(), s.Addr(), 1) }
+// RootOn turns a DSN of NewDatabase into root's, on one of the servers for good.
+func (p *Pair) RootOn(s *Server, dsn string) string {
+	return strings.NewReplacer(p.Addr(), s.Addr(), "app@", "root@").Replace(dsn)
+}
 
 // CatchUp waits until the standby has all that the primary has. A standby that
 // was the primary first loses its clients' connections, and becomes a replica.
 func (p *Pair) CatchUp(tb testing.TB) {
 	tb.Helper()
-	switch p.standby {
-	case writable:
+	switch p.detached {
+	case Unfenced:
 		tb.Fatal("testserver: an old primary that was left writable cannot become a replica")
-	case fenced:
+	case Disconnected, ReadOnly:
 		disconnectApp(tb, p.Standby)
 		run(tb, p.Standby, fmt.Sprintf(p.sql.follow, p.Primary.port))
-		p.standby = replicating
+		p.detached = 0
 	}
 	primary, standby := p.Primary.admin(tb), p.Standby.admin(tb)
 	defer primary.Close()
@@ -113,9 +120,8 @@ func (p *Pair) CatchUp(tb testing.TB) {
 	}
 }
 
-// Switchover changes the primary and loses nothing. The old one turns read-only,
-// keeps its connections, and learns nothing more until CatchUp.
-func (p *Pair) Switchover(tb testing.TB) {
+// Switchover changes the primary and loses nothing. The old one learns nothing more until CatchUp.
+func (p *Pair) Switchover(tb testing.TB, fencing Fencing) {
 	tb.Helper()
 	p.CatchUp(tb)
 	// The fence waits for running statements, which may wait for transactions that it holds up.
@@ -126,19 +132,16 @@ func (p *Pair) Switchover(tb testing.TB) {
 			break
 		}
 	}
+	if fencing == Disconnected {
+		disconnectApp(tb, p.Primary)
+	}
 	p.CatchUp(tb)
 	run(tb, p.Standby, p.sql.promote+"; "+p.sql.unfence)
 	p.address.Redirect(p.Standby.Addr())
-	p.Primary, p.Standby, p.standby = p.Standby, p.Primary, fenced
-}
-
-// SwitchoverUnfenced is Switchover, after which the old primary takes writes
-// again. It is a pair's last switchover.
-func (p *Pair) SwitchoverUnfenced(tb testing.TB) {
-	tb.Helper()
-	p.Switchover(tb)
-	run(tb, p.Standby, p.sql.unfence)
-	p.standby = writable
+	p.Primary, p.Standby, p.detached = p.Standby, p.Primary, fencing
+	if fencing == Unfenced {
+		run(tb, p.Standby, p.sql.unfence)
+	}
 }
 
 func run(tb testing.TB, s *Server, statements string) {

@@ -58,7 +58,7 @@ type fleet struct {
 	t          *testing.T
 	rand       *rand.Rand
 	dir        string // holds one file of IDs for each life of a process
-	mysql      *testserver.Server
+	mysql      *testserver.Pair
 	dsn        string
 	sql, redis [2]*testserver.Proxy
 	children   [8]child
@@ -71,7 +71,7 @@ type child struct {
 }
 
 func newFleet(t *testing.T, r *testserver.Redis) *fleet {
-	f := &fleet{t: t, rand: rand.New(rand.NewPCG(1, 2)), dir: t.TempDir(), mysql: testserver.Start(t, testserver.MySQL)}
+	f := &fleet{t: t, rand: rand.New(rand.NewPCG(1, 2)), dir: t.TempDir(), mysql: testserver.StartPair(t, testserver.MySQL)}
 	f.dsn = f.mysql.NewDatabase(t)
 	for half := range 2 {
 		f.sql[half] = testserver.NewProxy(t, f.mysql.Addr())
@@ -162,7 +162,8 @@ func (f *fleet) commonFaults() []func() {
 		},
 		func() { outage(f.sql[0], (*testserver.Proxy).DropReplies) },
 		func() { outage(f.sql[1], (*testserver.Proxy).Cut) },
-		func() { f.mysql.Restart(f.t) },
+		func() { f.mysql.Primary.Restart(f.t) },
+		func() { f.mysql.Switchover(f.t, testserver.ReadOnly) },
 	}
 }
 
@@ -190,6 +191,20 @@ func (f *fleet) awaitProgress() {
 	}
 }
 
+// switchOverUnfenced leaves half of the processes with connections to an old primary
+// that still takes writes, and starts the others anew once its leases have expired.
+func (f *fleet) switchOverUnfenced() {
+	f.mysql.Switchover(f.t, testserver.Unfenced)
+	time.Sleep(2 * leaseLength)
+	for i := range len(f.children) / 2 {
+		f.replace(i, syscall.SIGKILL, 0)
+	}
+	for range 3 {
+		f.awaitProgress()
+		time.Sleep(leaseLength)
+	}
+}
+
 func (f *fleet) endure(faults []func()) {
 	all, struck := filepath.Join(f.dir, "*"), 0
 	f.awaitProgress()
@@ -200,6 +215,8 @@ func (f *fleet) endure(faults []func()) {
 			struck++
 		}
 	}
+	f.switchOverUnfenced()
+	struck++
 	for i := range f.children {
 		f.stop(i, syscall.SIGKILL)
 	}

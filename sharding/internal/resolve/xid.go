@@ -45,7 +45,7 @@ func (x XID) record(kind rowKind) string {
 
 // parseXID reads a row of XA RECOVER, and reports whether it is a branch of this fleet.
 func parseXID(fleet string, format int64, globalLength int, data string) (x XID, ours bool) {
-	if format != formatID || globalLength > len(data) {
+	if format != formatID || globalLength < 0 || globalLength > len(data) {
 		return x, false
 	}
 	x.Global = data[:globalLength]
