@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"fmt"
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/control"
@@ -19,7 +20,7 @@ type connector struct {
 }
 
 func (c connector) Connect(context.Context) (driver.Conn, error) {
-	return &conn{c.engine, session.New(c.shared)}, nil
+	return &conn{engine: c.engine, session: session.New(c.shared)}, nil
 }
 
 func (c connector) Driver() driver.Driver { return c }
@@ -35,6 +36,10 @@ func (c connector) Fleet() *fleet.Fleet { return c.engine.Fleet }
 type conn struct {
 	engine  *execute.Engine
 	session *session.Session
+	// txContext is BeginTx's, which bounds Commit and Rollback.
+	txContext context.Context
+	// unconverted is set if CheckNamedValue has put off an argument.
+	unconverted bool
 }
 
 func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
@@ -49,6 +54,10 @@ func (c *conn) exec(ctx context.Context, query string, args []driver.NamedValue,
 	if call := control.CallOf(ctx, query); call != nil {
 		return driver.ResultNoRows, final(call(c.Control()))
 	}
+	args, err := c.convertRest(ctx, args)
+	if err != nil {
+		return nil, final(err)
+	}
 	response, err := c.engine.Run(ctx, &execute.Request{Session: c.session, SQL: query, Args: args, Prepared: prepared})
 	if err != nil {
 		return nil, final(err)
@@ -57,6 +66,10 @@ func (c *conn) exec(ctx context.Context, query string, args []driver.NamedValue,
 }
 
 func (c *conn) query(ctx context.Context, query string, args []driver.NamedValue, prepared *session.Prepared) (driver.Rows, error) {
+	args, err := c.convertRest(ctx, args)
+	if err != nil {
+		return nil, final(err)
+	}
 	response, err := c.engine.Run(ctx, &execute.Request{Session: c.session, SQL: query, Args: args, Prepared: prepared, Rows: true})
 	if err != nil {
 		return nil, final(err)
@@ -76,7 +89,8 @@ func final(err error) error {
 	return err
 }
 
-// CheckNamedValue leaves all but the commonest types to the real driver.
+// CheckNamedValue leaves all but the commonest types to the real driver. It has no
+// context to dial under, so with no connection open it leaves them to convertRest.
 func (c *conn) CheckNamedValue(arg *driver.NamedValue) error {
 	switch v := arg.Value.(type) {
 	case idgen.ID:
@@ -87,14 +101,45 @@ func (c *conn) CheckNamedValue(arg *driver.NamedValue) error {
 	if driver.IsValue(arg.Value) {
 		return nil
 	}
-	checker, err := c.session.Checker(context.Background())
-	if err != nil {
-		return err
-	}
-	if checker == nil {
+	switch checker, open := c.session.Checker(); {
+	case !open:
+		c.unconverted = true
+		return nil
+	case checker == nil:
 		return driver.ErrSkip
+	default:
+		return checker.CheckNamedValue(arg)
 	}
-	return checker.CheckNamedValue(arg)
+}
+
+// convertRest converts the arguments that CheckNamedValue has put off.
+func (c *conn) convertRest(ctx context.Context, args []driver.NamedValue) ([]driver.NamedValue, error) {
+	if !c.unconverted {
+		return args, nil
+	}
+	c.unconverted = false
+	if err := c.session.Connect(ctx); err != nil {
+		return nil, err
+	}
+	converted := args[:0]
+	for _, arg := range args {
+		arg.Ordinal = len(converted) + 1
+		if err := c.convertOne(&arg); err == nil {
+			converted = append(converted, arg)
+		} else if !errors.Is(err, driver.ErrRemoveArgument) {
+			return nil, fmt.Errorf("sql: converting argument $%d type: %w", arg.Ordinal, err)
+		}
+	}
+	return converted, nil
+}
+
+// convertOne does with an argument what database/sql does.
+func (c *conn) convertOne(arg *driver.NamedValue) error {
+	err := c.CheckNamedValue(arg)
+	if errors.Is(err, driver.ErrSkip) {
+		arg.Value, err = driver.DefaultParameterConverter.ConvertValue(arg.Value)
+	}
+	return err
 }
 
 func (c *conn) Prepare(query string) (driver.Stmt, error) {
@@ -115,11 +160,12 @@ func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, e
 
 func (c *conn) Begin() (driver.Tx, error) { return c.BeginTx(context.Background(), driver.TxOptions{}) }
 
-func (c *conn) BeginTx(_ context.Context, opts driver.TxOptions) (driver.Tx, error) {
+func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
 	if err := c.session.Begin(opts); err != nil {
 		return nil, err
 	}
-	return tx{c.session}, nil
+	c.txContext = ctx
+	return tx{c}, nil
 }
 
 func (c *conn) Ping(ctx context.Context) error { return c.session.Ping(ctx) }
@@ -131,12 +177,19 @@ func (c *conn) ResetSession(context.Context) error {
 	return nil
 }
 
-type tx struct{ session *session.Session }
+type tx struct{ conn *conn }
 
-func (t tx) Commit() error { return t.session.Commit() }
+// end returns the transaction's context, which a pooled connection must not hold on to.
+func (t tx) end() context.Context {
+	ctx := t.conn.txContext
+	t.conn.txContext = nil
+	return ctx
+}
+
+func (t tx) Commit() error { return t.conn.session.Commit(t.end()) }
 
 func (t tx) Rollback() error {
-	t.session.Rollback()
+	t.conn.session.Rollback(t.end())
 	return nil
 }
 

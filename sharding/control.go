@@ -12,8 +12,8 @@ func (c *conn) Control() control.Session { return controlled{c.session} }
 
 type controlled struct{ session *session.Session }
 
-func (c controlled) Commit(context.Context) error { return c.session.Commit() }
-func (c controlled) Spread() int                  { return c.session.Spread() }
+func (c controlled) Commit(ctx context.Context) error { return c.session.Commit(ctx) }
+func (c controlled) Spread() int                      { return c.session.Spread() }
 
 func (c controlled) Settings() (settings []control.Setting) {
 	for _, st := range c.session.Settings() {

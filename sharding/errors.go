@@ -10,11 +10,21 @@ var (
 	// has changed nothing, and its transaction is still usable.
 	ErrUnsupported = refusal.Err
 
-	// ErrCommitUnknown means that contact was lost during a commit. Under
-	// [Atomic] the transaction is stored everywhere or nowhere, once recovery has
-	// run. Read back before you try it again.
+	// ErrCommitUnknown means that contact was lost, or the context ended, during a
+	// commit. Under [Atomic] the transaction is stored everywhere or nowhere, once
+	// the commit or recovery has finished. Read back before you try it again.
 	ErrCommitUnknown = session.ErrCommitUnknown
 )
+
+// Retryable reports that err stored nothing, and that running the transaction
+// again from its start may succeed: after a deadlock, a lock wait timeout, a
+// snapshot conflict, or a loss of contact before any commit. Roll back first, and
+// pause between tries.
+//
+// It is false if anything may have been stored: for [ErrCommitUnknown], a
+// [PartialCommitError], and a write outside a transaction whose connection broke.
+// It is false too for a context that has ended.
+func Retryable(err error) bool { return session.Retryable(err) }
 
 // DatabaseError means that a database could not be reached, or that the
 // connection to it broke. Its fields are Database, the name in the config, and

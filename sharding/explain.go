@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -38,7 +37,7 @@ func (c *Cluster) Explain(ctx context.Context, query string, args ...any) (Plan,
 	var explanation execute.Explanation
 	err = pinned.Raw(func(raw any) error {
 		conn := raw.(*conn)
-		values, err := conn.convert(args)
+		values, err := conn.convert(ctx, args)
 		if err != nil {
 			return err
 		}
@@ -59,7 +58,7 @@ func (c *Cluster) Explain(ctx context.Context, query string, args ...any) (Plan,
 }
 
 // convert does with arguments what database/sql does.
-func (c *conn) convert(args []any) ([]driver.NamedValue, error) {
+func (c *conn) convert(ctx context.Context, args []any) ([]driver.NamedValue, error) {
 	values := make([]driver.NamedValue, len(args))
 	for i, arg := range args {
 		v := &values[i]
@@ -67,15 +66,11 @@ func (c *conn) convert(args []any) ([]driver.NamedValue, error) {
 		if named, ok := arg.(sql.NamedArg); ok {
 			v.Name, v.Value = named.Name, named.Value
 		}
-		err := c.CheckNamedValue(v)
-		if errors.Is(err, driver.ErrSkip) {
-			v.Value, err = driver.DefaultParameterConverter.ConvertValue(v.Value)
-		}
-		if err != nil {
+		if err := c.convertOne(v); err != nil {
 			return nil, fmt.Errorf("sharding: argument %d: %w", i+1, err)
 		}
 	}
-	return values, nil
+	return c.convertRest(ctx, values)
 }
 
 // String has a line for each step, then one for each merge.

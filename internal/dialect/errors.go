@@ -45,9 +45,6 @@ func IsStatementError(err error) bool {
 	)
 }
 
-// IsOutsideTransaction reports how SAVEPOINT and its RELEASE fail once the server has ended the transaction.
-func IsOutsideTransaction(err error) bool { return is(err, "", 1305, 1399) || IsRolledBack(err) }
-
 // IsTransient reports an answer that comes from other transactions or from the
 // server's state at that moment, so that another try may succeed.
 func IsTransient(err error) bool {

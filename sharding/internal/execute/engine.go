@@ -96,9 +96,8 @@ func (e *Engine) Run(ctx context.Context, req *Request) (Response, error) {
 	opts := OptionsOf(ctx)
 	for planner := e.Planner(); ; {
 		p, cached := planner.Plan(req.SQL)
-		response, err := e.dispatch(ctx, req, opts, planner, p)
+		response, err := e.attempt(ctx, req, opts, planner, p)
 		if err != nil {
-			req.Session.Settle()
 			if newer := e.newer(ctx, req, opts, planner, p, err); newer != nil {
 				planner = newer
 				continue
@@ -109,6 +108,20 @@ func (e *Engine) Run(ctx context.Context, req *Request) (Response, error) {
 		}
 		return response, err
 	}
+}
+
+// attempt runs a request once, as one statement of its session.
+func (e *Engine) attempt(ctx context.Context, req *Request, opts Options, planner *plan.Planner, p *plan.Plan) (Response, error) {
+	if req.Explain != nil {
+		return e.dispatch(ctx, req, opts, planner, p)
+	}
+	if err := req.Session.Before(ctx, session.Request{Result: p.Result, Routed: p.Routed() && !opts.Direct, Direct: opts.Direct}); err != nil {
+		return Response{}, err
+	}
+	response, err := e.dispatch(ctx, req, opts, planner, p)
+	_, generated := response.Result.(result)
+	req.Session.After(session.Outcome{Result: response.Result, Generated: generated, Err: err})
+	return response, err
 }
 
 func (e *Engine) count(cached bool, err error) {

@@ -34,6 +34,13 @@ type Result struct {
 	Mention string
 	// Several is set if a statement that is not the only one of the text concerns the session.
 	Several bool
+
+	// Asks are the facts about earlier statements that it reads or sets.
+	Asks Facts
+	// Inserts is set for INSERT and REPLACE, and CountsRows for SQL_CALC_FOUND_ROWS.
+	Inserts, CountsRows bool
+	// NeedsHome is set if it may read a table or a user variable.
+	NeedsHome bool
 }
 
 // Names is a set of table names, in any case.
@@ -64,6 +71,7 @@ func Scan(syntax sqltext.Syntax, text string, sharded Names) Result {
 	)
 	lexer := sqltext.NewLexer(syntax, text)
 	for t := lexer.Next(); t.Kind != sqltext.End; past, last, t = last, t, lexer.Next() {
+		r.note(syntax, past, last, t, statements > 1)
 		switch {
 		case t.Is(";"):
 		case statements == 0:
@@ -94,6 +102,9 @@ func Scan(syntax sqltext.Syntax, text string, sharded Names) Result {
 		case t.Kind == sqltext.String && (first.Is("PREPARE") || last.Is("IMMEDIATE")):
 			r.Mention = Scan(syntax, syntax.Value(t), sharded).Mention
 		}
+	}
+	if r.Verb == Define {
+		r.Asks = 0 // the body of a trigger or routine asks later
 	}
 	r.Several = session && statements > 1
 	return r

@@ -8,18 +8,21 @@ import (
 	"time"
 )
 
-// Checker returns the argument converter of a connection, preferring one that is open.
-func (s *Session) Checker(ctx context.Context) (driver.NamedValueChecker, error) {
+// Checker returns the argument converter of a connection that is open, which may be nil.
+func (s *Session) Checker() (checker driver.NamedValueChecker, open bool) {
 	for _, l := range s.links {
 		if l.conn != nil {
-			checker, _ := l.conn.(driver.NamedValueChecker)
-			return checker, nil
+			checker, _ = l.conn.(driver.NamedValueChecker)
+			return checker, true
 		}
 	}
-	if _, err := s.openAny(ctx); err != nil {
-		return nil, err
-	}
-	return s.Checker(ctx)
+	return nil, false
+}
+
+// Connect opens a connection to any database.
+func (s *Session) Connect(ctx context.Context) error {
+	_, err := s.openAny(ctx)
+	return err
 }
 
 // Anywhere calls ask with a database's index in the catalog, for a question that
@@ -47,20 +50,27 @@ func (s *Session) Anywhere(ctx context.Context, ask func(database int) error) er
 func (l *link) index() int { return l.session.Fleet.Catalog().Index(l.database.Name) }
 
 // openAny opens a link to an active database. The statement may have no need of
-// the one that is tried, so at first none is waited for long.
+// the one that is tried, so at first none is waited for long, or tried while it is down.
 func (s *Session) openAny(ctx context.Context) (*link, error) {
+	short := time.Second
+	if deadline, ok := ctx.Deadline(); ok {
+		short = min(short, time.Until(deadline)/3)
+	}
 	errs, first := make([]error, len(s.Fleet.Databases)), int(s.answered.Load())
-	for _, patience := range []time.Duration{time.Second, settlePatience} {
+	for pass, timeout := range []time.Duration{short, stepTimeout} {
 		for i := range errs {
 			i = (first + i) % len(errs)
-			if s.links[i].index() < 0 {
+			l := s.links[i]
+			if l.index() < 0 || pass == 0 && l.endpoint.Down() {
 				continue
 			}
-			patient, cancel := context.WithTimeout(ctx, patience)
-			errs[i] = s.links[i].open(patient)
+			limited, cancel := context.WithTimeout(ctx, timeout)
+			errs[i] = l.open(limited)
 			if cancel(); errs[i] == nil {
 				s.answered.Store(int64(i))
-				return s.links[i], nil
+				return l, nil
+			} else if ctx.Err() != nil {
+				return nil, errs[i]
 			}
 		}
 	}

@@ -68,7 +68,14 @@ func (c *chain) release(l *link) error {
 	if c.snapshot = nil; snapshot == nil || l.conn == nil {
 		return nil
 	}
-	err := l.step(c.ctx, "COMMIT", snapshot.Commit)
+	var err error
+	if c.ctx.Done() == nil || l.session.dialect().InProcess() {
+		err = l.step(c.ctx, "COMMIT", snapshot.Commit)
+	} else {
+		ctx, cancel := withGrace(c.ctx, stepTimeout) // which a driver.Tx would not take
+		defer cancel()
+		err = l.control(ctx, "COMMIT")
+	}
 	if err != nil {
 		l.drop(err)
 	}

@@ -9,41 +9,115 @@ import (
 	"sync"
 	"time"
 
-	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/sharding/internal/resolve"
 )
 
-// Rollback ends the transaction. It cannot fail: a connection that will not roll
-// back is closed, which comes to the same.
-func (s *Session) Rollback() {
-	if s.tx != nil {
-		s.abort()
-		s.tx = nil
-	}
-}
-
 // Commit ends the transaction, with two phases if it wrote to several databases.
-func (s *Session) Commit() error {
+// A commit that has begun is never cut short. If ctx ends first, it goes on in the
+// background, and the error matches ErrCommitUnknown.
+func (s *Session) Commit(ctx context.Context) error {
 	tx := s.tx
 	if tx == nil {
 		return nil // DDL has committed it
 	}
-	defer s.Rollback() // of every branch that is still open
-	if err := tx.failure(); err != nil {
+	if err := cmp.Or(tx.failure(), ctx.Err(), tx.checkBreakers()); err != nil {
+		s.Rollback(ctx)
 		return err
 	}
-	if len(tx.branches) == 1 {
-		return tx.branches[0].commit()
+	s.tx = nil
+	if ctx.Done() == nil || len(tx.branches) == 0 || s.dialect().InProcess() {
+		return tx.commit(context.Background())
+	}
+	return s.commitWithin(ctx, tx)
+}
+
+// commitGrace lets a commit that is nearly done give its caller a definite answer.
+const commitGrace = 100 * time.Millisecond
+
+func (s *Session) commitWithin(ctx context.Context, tx *transaction) error {
+	wrote := slices.ContainsFunc(tx.branches, func(b *branch) bool { return b.wrote })
+	background, stop := context.WithCancel(context.Background())
+	done := make(chan error, 1)
+	go func() {
+		defer stop()
+		done <- tx.commit(background)
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(commitGrace):
+	}
+	err := ctx.Err()
+	s.detach(tx, err)
+	s.commits.start(func() {
+		defer context.AfterFunc(s.Fleet.Life, stop)()
+		if err := <-done; err != nil && wrote {
+			s.Fleet.Log.Warn("snowshard: a commit failed after its caller had stopped waiting", "error", err)
+		}
+		for _, b := range tx.branches {
+			b.link.drop(nil)
+		}
+	})
+	if wrote {
+		return unknown(err)
+	}
+	return err
+}
+
+// detach leaves a transaction's links to its commit, and gives the session new ones.
+func (s *Session) detach(tx *transaction, cause error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, b := range tx.branches {
+		old, fresh := b.link, s.newLink(b.link.database, false)
+		if old.detached = true; old.stateful {
+			fresh.lost = unreachable(old.database.Name, cause)
+		}
+		s.links[slices.Index(s.links, old)] = fresh
+	}
+}
+
+// checkBreakers gives up the branches on hung databases, before a commit would wait for them.
+func (tx *transaction) checkBreakers() error {
+	for _, b := range tx.branches {
+		if b.open() && b.link.endpoint.Hung() {
+			err := b.link.hung()
+			if b.abandon(err); b.wrote || b.locked {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// commit touches only the transaction and its links, so it can go on without the session.
+func (tx *transaction) commit(ctx context.Context) error {
+	for _, b := range tx.branches {
+		b.link.committing = true
+	}
+	defer func() {
+		tx.rollback(ctx) // of every branch that is still open
+		for _, b := range tx.branches {
+			b.link.committing = false
+		}
+	}()
+	if len(tx.branches) == 1 && tx.first.open() {
+		return tx.first.commit(ctx)
 	}
 	writers := tx.writers()
-	if err := tx.checkLocks(writers); err != nil {
+	if err := tx.checkLocks(ctx, writers); err != nil {
 		return err
 	}
 	var err error
 	if len(writers) > 1 && tx.global != "" {
-		err = s.commitTwoPhase(slices.DeleteFunc(writers, func(b *branch) bool { return b.plain != nil }))
+		err = tx.commitTwoPhase(ctx, slices.DeleteFunc(writers, func(b *branch) bool { return b.plain != nil }))
 	} else {
-		err = commitInTurn(writers)
+		err = commitInTurn(ctx, writers)
 	}
 	if err != nil {
 		return err
@@ -51,17 +125,17 @@ func (s *Session) Commit() error {
 	// Readers go last, so that their locks outlast the writes. They have nothing to lose.
 	for _, b := range tx.branches {
 		if b.open() {
-			_ = b.commit()
+			_ = b.commit(ctx)
 		}
 	}
 	return nil
 }
 
 // checkLocks makes sure that databases which were only read still hold their locks.
-func (tx *transaction) checkLocks(writers []*branch) error {
+func (tx *transaction) checkLocks(ctx context.Context, writers []*branch) error {
 	for _, b := range tx.branches {
 		if b.locked && !b.wrote && len(writers) > 0 {
-			ctx, cancel := settling()
+			ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 			err := b.link.ping(ctx)
 			if cancel(); err != nil {
 				return err
@@ -71,10 +145,10 @@ func (tx *transaction) checkLocks(writers []*branch) error {
 	return nil
 }
 
-func commitInTurn(writers []*branch) error {
+func commitInTurn(ctx context.Context, writers []*branch) error {
 	var committed []string
 	for _, b := range writers {
-		if err := b.commit(); err != nil && committed != nil {
+		if err := b.commit(ctx); err != nil && committed != nil {
 			return &PartialCommitError{Committed: committed, Failed: b.link.database.Name, Err: err}
 		} else if err != nil {
 			return err
@@ -86,34 +160,17 @@ func commitInTurn(writers []*branch) error {
 
 // commitTwoPhase records the decision in the first database's own transaction,
 // prepares the others, and commits the first. See package resolve for the rest.
-func (s *Session) commitTwoPhase(others []*branch) error {
-	ctx, cancel := settling()
-	defer cancel()
-	first, xid := s.tx.branches[0], others[0].xid
-	if err := s.Resolver.MayPrepare(ctx, xid); err != nil {
+func (tx *transaction) commitTwoPhase(ctx context.Context, others []*branch) error {
+	if err := tx.prepare(ctx, others); err != nil {
 		return err
 	}
-	if err := first.link.control(ctx, xid.Commit()); err != nil {
-		return err
-	}
-	first.wrote = true
-	prepare := func(b *branch) error {
-		if err := b.link.control(ctx, s.Resolver.Marking(b.xid)...); err != nil {
-			return err
-		}
-		return b.prepare(ctx)
-	}
-	if err := cmp.Or(parallel(others, prepare)...); err != nil {
-		s.Resolver.Nudge()
-		return err
-	}
-	failure := first.commit()
-	ctx, cancel = settling()
+	failure := tx.first.commit(ctx)
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	committed := failure == nil
 	if !committed {
 		var err error
-		if committed, err = s.Resolver.Decide(ctx, xid); err != nil {
+		if committed, err = tx.resolver().Decide(ctx, others[0].xid); err != nil {
 			for _, b := range others {
 				b.abandon(failure)
 			}
@@ -135,6 +192,28 @@ func (s *Session) commitTwoPhase(others []*branch) error {
 	}
 	return unknown(failure)
 }
+
+// prepare is the first phase.
+func (tx *transaction) prepare(ctx context.Context, others []*branch) error {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	if err := tx.first.link.control(ctx, others[0].xid.Commit()); err != nil {
+		return err
+	}
+	tx.first.wrote = true
+	err := cmp.Or(parallel(others, func(b *branch) error {
+		if err := b.link.control(ctx, tx.resolver().Marking(b.xid)...); err != nil {
+			return err
+		}
+		return b.prepare(ctx)
+	})...)
+	if err != nil {
+		tx.resolver().Nudge()
+	}
+	return err
+}
+
+func (tx *transaction) resolver() *resolve.Resolver { return tx.first.link.session.Resolver }
 
 func parallel(branches []*branch, do func(*branch) error) []error {
 	errs := make([]error, len(branches))
@@ -161,105 +240,3 @@ func (e *commitUnknown) Error() string {
 }
 
 func (e *commitUnknown) Unwrap() []error { return []error{ErrCommitUnknown, e.cause} }
-
-func (b *branch) open() bool { return b.link.branch == b }
-
-func (b *branch) prepare(ctx context.Context) error {
-	if err := b.end(ctx); err != nil {
-		return err
-	}
-	return b.link.control(ctx, "XA PREPARE "+b.xid.String())
-}
-
-func (b *branch) end(ctx context.Context) error {
-	if b.ended {
-		return nil
-	}
-	b.ended = true
-	return b.link.control(ctx, "XA END "+b.xid.String())
-}
-
-// commit commits a branch whose outcome no other depends on.
-func (b *branch) commit() (err error) {
-	if b.plain != nil {
-		err = b.finishPlain(settlePatience, "COMMIT", b.plain.Commit)
-	} else {
-		ctx, cancel := settling()
-		defer cancel()
-		ready, sql := b.end, resolve.Finish(b.xid, true)
-		if b.wrote && !b.link.session.dialect().TrustsOnePhase() {
-			ready = b.prepare
-		} else {
-			sql += " ONE PHASE"
-		}
-		if err := ready(ctx); err != nil {
-			return err
-		}
-		err = b.finish(ctx, sql)
-	}
-	if err == nil || !b.wrote || dialect.IsFromServer(err) || b.link.session.dialect().InProcess() {
-		return err
-	}
-	return unknown(err)
-}
-
-// finishPlain leaves a user's transaction on one database to the driver. A
-// driver.Tx takes no context, so others end by SQL: a database that hangs must not
-// hold up the rest for ever, or a statement that has a deadline.
-func (b *branch) finishPlain(patience time.Duration, sql string, do func() error) error {
-	if s := b.link.session; !s.dialect().InProcess() && (len(s.tx.branches) > 1 || s.tx.implicit) {
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
-		defer cancel()
-		return b.finish(ctx, sql)
-	}
-	b.link.branch = nil
-	err := b.link.step(context.Background(), sql, do)
-	if err != nil {
-		b.link.drop(nil)
-	}
-	return err
-}
-
-func (b *branch) finish(ctx context.Context, sql string) error {
-	b.link.branch = nil
-	err := b.link.control(ctx, sql)
-	if err != nil {
-		b.abandon(err)
-	}
-	return err
-}
-
-// abandon closes the branch's connection. That rolls it back or, if it is
-// prepared, frees it for a resolver.
-func (b *branch) abandon(cause error) {
-	b.link.branch = nil
-	b.link.drop(cause)
-	if b.ended {
-		b.link.session.Resolver.Nudge()
-	}
-}
-
-// rollbackPatience is short, since closing the connection rolls back as well.
-const rollbackPatience = 3 * time.Second
-
-// abort rolls back the open branches side by side, so that one which hangs keeps no other's locks.
-func (s *Session) abort() {
-	if !slices.ContainsFunc(s.tx.branches, (*branch).open) {
-		return
-	}
-	parallel(s.tx.branches, func(b *branch) error {
-		switch {
-		case !b.open():
-		case b.link.busy:
-			b.abandon(s.tx.failure())
-		case b.plain != nil:
-			return b.finishPlain(rollbackPatience, "ROLLBACK", b.plain.Rollback)
-		default:
-			ctx, cancel := context.WithTimeout(context.Background(), rollbackPatience)
-			defer cancel()
-			_ = b.end(ctx) // fails if the server has rolled the branch back
-			return b.finish(ctx, resolve.Finish(b.xid, false))
-		}
-		return nil
-	})
-}

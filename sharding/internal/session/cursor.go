@@ -1,19 +1,25 @@
 package session
 
 import (
+	"context"
 	"database/sql/driver"
 	"errors"
 	"io"
 	"reflect"
+
+	"github.com/snowshard/snowshard/internal/dialect"
 )
 
 // cursor is a driver's rows. It sees the errors that arrive among them, such as
 // a deadlock in a locking read, and frees its link at the end.
 type cursor struct {
+	ctx  context.Context
 	rows driver.Rows
 	link *link
 	stmt statement
 	end  func(error) // nil once closed
+	kind statementKind
+	eof  bool // of the present result set
 }
 
 func (c *cursor) Columns() []string { return c.rows.Columns() }
@@ -26,7 +32,7 @@ func (c *cursor) Next(dest []driver.Value) error {
 }
 
 func (c *cursor) check(err error) error {
-	if err == nil || errors.Is(err, io.EOF) {
+	if c.eof = errors.Is(err, io.EOF); err == nil || c.eof {
 		return err
 	}
 	return c.finish(err)
@@ -39,15 +45,51 @@ func (c *cursor) finish(err error) error {
 	if end == nil {
 		return nil
 	}
+	if err == nil && c.ctx.Done() != nil && c.link.busy {
+		err = c.discard()
+	}
 	c.end = nil
 	if closed := c.rows.Close(); err == nil {
 		err = closed
 	}
-	c.stmt.release()
+	c.link.release(c.stmt, c.rows)
 	c.link.busy = false
-	err = c.link.failed(err)
+	err = c.link.failed(c.ctx, c.kind, err)
 	end(err)
 	return err
+}
+
+// discard reads what is left of the result. The driver's Close would too, but it
+// first stops watching the context, and so could wait for ever.
+func (c *cursor) discard() (err error) {
+	if c.eof {
+		err = io.EOF
+	}
+	for {
+		if err == nil {
+			row := c.link.scratchRow(len(c.rows.Columns()))
+			for err == nil {
+				err = c.rows.Next(row)
+			}
+			clear(row)
+		}
+		sets, ok := c.rows.(driver.RowsNextResultSet)
+		if !ok || !errors.Is(err, io.EOF) || !sets.HasNextResultSet() {
+			break
+		}
+		err = sets.NextResultSet()
+	}
+	if dialect.IsFromServer(err) {
+		return err
+	}
+	return nil // Close reports a broken connection, and nobody wants a row that could not be converted
+}
+
+func (l *link) scratchRow(width int) []driver.Value {
+	if cap(l.scratch) < width {
+		l.scratch = make([]driver.Value, width)
+	}
+	return l.scratch[:width]
 }
 
 func (c *cursor) HasNextResultSet() bool {

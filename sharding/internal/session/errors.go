@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/snowshard/snowshard/internal/dialect"
 )
 
 // ErrCommitUnknown is sharding.ErrCommitUnknown.
@@ -25,9 +27,26 @@ func (e *DatabaseError) Unwrap() error { return e.Err }
 // unreachable never matches driver.ErrBadConn, on which database/sql would run the statement again.
 func unreachable(database string, err error) error {
 	if errors.Is(err, driver.ErrBadConn) {
-		err = errors.New("the connection is broken")
+		_, safe := err.(notStored) //nolint:errorlint // only the outermost mark is this call's
+		if err = errors.New("the connection is broken"); safe {
+			err = notStored{err}
+		}
 	}
 	return &DatabaseError{database, err}
+}
+
+// notStored marks a loss of contact that cannot have left a write behind.
+type notStored struct{ error }
+
+func (e notStored) Unwrap() error { return e.error }
+
+// Retryable is sharding.Retryable.
+func Retryable(err error) bool {
+	var partial *PartialCommitError
+	if errors.Is(err, ErrCommitUnknown) || errors.As(err, &partial) {
+		return false
+	}
+	return errors.As(err, new(notStored)) || dialect.IsTransient(err)
 }
 
 // PartialCommitError means that a commit without two phases succeeded on some

@@ -5,7 +5,6 @@ import (
 	"database/sql/driver"
 	"errors"
 	"sync"
-	"time"
 
 	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/fleet"
@@ -18,15 +17,25 @@ type link struct {
 	database *fleet.Database
 	replica  bool
 
-	conn   driver.Conn // nil while closed
-	kept   *statements
-	branch *branch
+	conn     driver.Conn     // nil while closed
+	endpoint *fleet.Endpoint // nil until a replica is chosen
+	thread   fleet.Thread
+	kept     statementCache
+	branch   *branch
+	scratch  []driver.Value // for rows that are discarded
+
+	// request is the serial of the last request that it served, and warningsLost is
+	// set unless the connection's warnings are all that request's.
+	request      uint64
+	warningsLost bool
 
 	// starting is held while a read starts, perhaps beside those of other links.
 	starting sync.Mutex
 
-	unchecked bool // has lain in the pool since its last use
-	busy      bool // a result is being read
+	unchecked  bool // has lain in the pool since its last use
+	busy       bool // a result is being read
+	committing bool
+	detached   bool // left to a commit in the background; guarded by the session's mu
 	// A user's own statements may have left state, such as a named lock, that a
 	// new connection would lack. Then the loss of the link is reported until the
 	// session next leaves the pool.
@@ -36,6 +45,14 @@ type link struct {
 
 var errNoReplica = errors.New("no replica answers")
 
+func (s *Session) newLink(d *fleet.Database, replica bool) *link {
+	l := &link{session: s, database: d, replica: replica}
+	if !replica {
+		l.endpoint = &d.Primary
+	}
+	return l
+}
+
 func (l *link) open(ctx context.Context) error {
 	switch {
 	case l.lost != nil:
@@ -43,24 +60,43 @@ func (l *link) open(ctx context.Context) error {
 	case l.busy:
 		return refusal.Errorf("database %s is still sending an earlier result on this connection; close its rows first", l.database.Name)
 	}
+	if err := l.checkBreaker(); err != nil {
+		return err
+	}
 	if resetter, ok := l.conn.(driver.SessionResetter); ok && l.unchecked && resetter.ResetSession(ctx) != nil {
 		l.drop(nil)
 	}
 	if l.unchecked = false; l.conn != nil {
 		return nil
 	}
+	if err := l.connect(ctx); err != nil {
+		return err
+	}
+	return l.replay(ctx)
+}
+
+func (l *link) connect(ctx context.Context) (err error) {
+	f := l.session.Fleet
+	var conn driver.Conn
 	if l.replica {
-		if l.conn, _ = l.session.Fleet.ConnectReplica(ctx, l.database); l.conn == nil {
+		if conn, l.endpoint = f.ConnectReplica(ctx, l.database); conn == nil {
 			return errNoReplica
 		}
-		return l.replay(ctx)
-	}
-	conn, err := l.session.Fleet.Connect(ctx, l.database)
-	if err != nil {
+	} else if conn, err = f.Connect(ctx, l.database); err != nil {
+		var unfit dialect.Unfit
+		if ctx.Err() == nil && !errors.As(err, &unfit) && !dialect.IsFromServer(err) {
+			err = notStored{err}
+		}
 		return unreachable(l.database.Name, err)
 	}
 	l.conn = conn
-	return l.replay(ctx)
+	l.thread, err = f.Identify(ctx, conn)
+	// A server that will not say is still of use, though its statements cannot be killed.
+	if err = l.answered(ctx, controlStatement, err); err != nil && (l.conn == nil || ctx.Err() != nil) {
+		l.drop(nil)
+		return err
+	}
+	return nil
 }
 
 // drop closes the connection. Cause, if not nil, is why it cannot go on.
@@ -83,59 +119,15 @@ func (l *link) valid() bool {
 
 func (l *link) ping(ctx context.Context) error {
 	if pinger, ok := l.conn.(driver.Pinger); ok {
-		return l.failed(pinger.Ping(ctx))
+		return l.answered(ctx, controlStatement, pinger.Ping(ctx))
 	}
 	return nil
-}
-
-// failed notes what an error means for the link and its transaction, and returns the error to report.
-func (l *link) failed(err error) error {
-	if err == nil {
-		return nil
-	}
-	undone := l.conn == nil || dialect.IsDisconnect(err) || !l.valid()
-	if undone {
-		cause := unreachable(l.database.Name, err)
-		if l.drop(cause); !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) {
-			err = cause
-		}
-	}
-	if l.branch != nil && (undone || l.rolledBack(err)) {
-		l.session.tx.doom(err)
-	}
-	return err
-}
-
-// rolledBack reports whether the server has undone the whole branch, and not only the statement.
-func (l *link) rolledBack(err error) bool {
-	if sqlite, ok := l.conn.(interface{ AutoCommit() bool }); ok {
-		return sqlite.AutoCommit()
-	}
-	if !dialect.IsLockTimeout(err) {
-		return dialect.IsRolledBack(err)
-	}
-	ctx, cancel := settling()
-	defer cancel()
-	rows, err := l.query(ctx, &Statement{Database: l.database, SQL: "SELECT 1 FROM DUAL WHERE NOT @@innodb_rollback_on_timeout"})
-	if err != nil {
-		return true
-	}
-	defer rows.Close()
-	return rows.Next(make([]driver.Value, 1)) != nil
-}
-
-const settlePatience = 30 * time.Second
-
-// settling is the context of the steps that end or undo work. They must go on
-// after the user's context is done, but not for ever.
-func settling() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.Background(), settlePatience)
 }
 
 // control runs statements of the library's own.
 func (l *link) control(ctx context.Context, statements ...string) error {
 	for _, sql := range statements {
-		if _, err := l.exec(ctx, &Statement{Database: l.database, SQL: sql}); err != nil {
+		if _, err := l.exec(ctx, &Statement{Database: l.database, SQL: sql, control: true}); err != nil {
 			return err
 		}
 	}
@@ -151,8 +143,6 @@ func (l *link) trace(ctx context.Context, st *Statement) (context.Context, func(
 	return l.session.Trace(ctx, &traced)
 }
 
-func (l *link) closed() error { return unreachable(l.database.Name, driver.ErrBadConn) }
-
 // direct reports whether a statement may be offered to the connection unprepared.
 func (l *link) direct(st *Statement) bool {
 	return st.Prepared == nil && (!st.Binary || l.session.dialect().InProcess())
@@ -162,7 +152,9 @@ func (l *link) exec(ctx context.Context, st *Statement) (result driver.Result, e
 	if l.conn == nil {
 		return nil, l.closed()
 	}
-	l.stateful = l.stateful || st.Verbatim
+	if st.Verbatim {
+		l.stateful = true
+	}
 	ctx, end := l.trace(ctx, st)
 	err = driver.ErrSkip
 	if execer, ok := l.conn.(driver.ExecerContext); ok && l.direct(st) {
@@ -172,10 +164,10 @@ func (l *link) exec(ctx context.Context, st *Statement) (result driver.Result, e
 		var stmt statement
 		if stmt, err = l.statement(ctx, st); err == nil {
 			result, err = stmt.ExecContext(ctx, st.Args)
-			stmt.release()
+			l.release(stmt, nil)
 		}
 	}
-	err = l.failed(err)
+	err = l.answered(ctx, l.kindOf(st), err)
 	end(err)
 	return result, err
 }
@@ -184,8 +176,10 @@ func (l *link) query(ctx context.Context, st *Statement) (_ *cursor, err error) 
 	if l.conn == nil {
 		return nil, l.closed()
 	}
-	l.stateful = l.stateful || st.Verbatim
-	c := &cursor{link: l}
+	if st.Verbatim {
+		l.stateful = true
+	}
+	c := &cursor{ctx: ctx, link: l, kind: l.kindOf(st)}
 	ctx, c.end = l.trace(ctx, st)
 	err = driver.ErrSkip
 	if queryer, ok := l.conn.(driver.QueryerContext); ok && l.direct(st) {
@@ -197,11 +191,12 @@ func (l *link) query(ctx context.Context, st *Statement) (_ *cursor, err error) 
 		}
 	}
 	if err != nil {
-		c.stmt.release()
-		err = l.failed(err)
+		l.release(c.stmt, nil)
+		err = l.answered(ctx, c.kind, err)
 		c.end(err)
 		return nil, err
 	}
+	l.endpoint.Answered()
 	l.busy = !l.session.dialect().InProcess()
 	return c, nil
 }
@@ -225,7 +220,7 @@ func (l *link) step(ctx context.Context, sql string, do func() error) error {
 		return l.closed()
 	}
 	_, end := l.trace(ctx, &Statement{Database: l.database, SQL: sql})
-	err := l.failed(do())
+	err := l.answered(ctx, controlStatement, do())
 	end(err)
 	return err
 }

@@ -4,30 +4,10 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
-	"sync"
-	"sync/atomic"
 	"time"
-
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/snowshard/snowshard/internal/dialect"
 )
-
-// The bounds on statements that are kept prepared.
-const (
-	keptPerLink = 64
-	keptBytes   = 32 << 10 // of one text
-	// MaxKept is the most for a cluster, where the server's own limit is generous.
-	MaxKept = 2048
-)
-
-// Budget bounds the statements that a cluster keeps prepared on all its connections.
-type Budget struct {
-	Limit, Count atomic.Int64
-	sessions     sync.Map // of *Session
-}
-
-type statements = simplelru.LRU[signature, contextStmt]
 
 type contextStmt interface {
 	driver.Stmt
@@ -38,11 +18,23 @@ type contextStmt interface {
 // statement is a prepared statement for one use.
 type statement struct {
 	contextStmt
-	temporary bool
+	// fresh is set if it was prepared for this use. It is then kept or closed
+	// afterwards, when the width of its result is known.
+	fresh bool
+	key   signature
+	// memory is 0 if it must not be kept. Tables is how often a column counts.
+	memory, tables int64
 }
 
-func (s statement) release() {
-	if s.temporary {
+// release ends the use of a statement, whose rows, if any, are closed.
+func (l *link) release(s statement, rows driver.Rows) {
+	if !s.fresh {
+		return
+	}
+	if s.memory > 0 && rows != nil {
+		s.memory += columnMemory * s.tables * int64(len(rows.Columns()))
+	}
+	if s.memory == 0 || l.conn == nil || !l.keep(s.key, kept{s.contextStmt, s.memory}) {
 		_ = s.Close() // a broken connection shows at its next use
 	}
 }
@@ -55,50 +47,20 @@ func (l *link) statement(ctx context.Context, st *Statement) (statement, error) 
 		return statement{contextStmt: p.stmt}, err
 	}
 	key := signatureOf(st)
-	if l.shed(); l.kept != nil {
-		if stmt, ok := l.kept.Get(key); ok {
-			return statement{contextStmt: stmt}, nil
+	if l.shed(); l.kept.LRU != nil {
+		if k, ok := l.kept.Get(key); ok {
+			return statement{contextStmt: k.stmt}, nil
 		}
 	}
 	stmt, err := l.prepare(ctx, st.SQL)
 	if err != nil {
 		return statement{}, err
 	}
-	return statement{stmt, !st.Keep || len(st.SQL) > keptBytes || !l.keep(key, stmt)}, nil
-}
-
-func (l *link) keep(key signature, stmt contextStmt) bool {
-	budget := &l.session.Kept
-	if l.kept == nil {
-		l.kept, _ = simplelru.NewLRU(keptPerLink, func(_ signature, stmt contextStmt) {
-			budget.Count.Add(-1)
-			_ = stmt.Close() // as in release
-		})
+	s := statement{contextStmt: stmt, fresh: true, key: key, tables: int64(max(1, len(st.Tables)))}
+	if st.Keep {
+		s.memory = memoryOf(st)
 	}
-	if budget.Count.Load() >= budget.Limit.Load() {
-		l.kept.RemoveOldest()
-	}
-	for count := budget.Count.Load(); count < budget.Limit.Load(); count = budget.Count.Load() {
-		if budget.Count.CompareAndSwap(count, count+1) {
-			l.kept.Add(key, stmt)
-			return true
-		}
-	}
-	return false
-}
-
-// shed closes the link's statements if the budget has shrunk below what is kept.
-func (l *link) shed() {
-	if budget := &l.session.Kept; !l.busy && budget.Count.Load() > budget.Limit.Load() {
-		l.forget()
-	}
-}
-
-// forget closes the statements that the link has kept.
-func (l *link) forget() {
-	if l.kept != nil {
-		l.kept.Purge()
-	}
+	return s, nil
 }
 
 func (l *link) prepare(ctx context.Context, sql string) (contextStmt, error) {
@@ -133,28 +95,6 @@ func (l *link) prepareOnce(ctx context.Context, sql string) (_ contextStmt, err 
 	return nil, errors.Join(unreachable(l.database.Name, errors.New("its driver's statements take no context")), stmt.Close())
 }
 
-// giveWay answers a server that has run out of prepared statements: it closes
-// all that are not in use, and from now on keeps half as many as it had.
-func (l *link) giveWay() {
-	budget := &l.session.Kept
-	budget.Limit.Store(min(budget.Limit.Load(), budget.Count.Load()/2))
-	l.forget()
-	budget.sessions.Range(func(key, _ any) bool {
-		s := key.(*Session)
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		for _, other := range s.links {
-			if (s.idle || s == l.session) && other != l && other.starting.TryLock() {
-				if !other.busy {
-					other.forget()
-				}
-				other.starting.Unlock()
-			}
-		}
-		return true
-	})
-}
-
 // Prepared is a user's statement that is prepared on one database, as written.
 type Prepared struct {
 	link *link
@@ -174,7 +114,7 @@ func (s *Session) Prepare(ctx context.Context, st *Statement) (inputs int, err e
 		return 0, err
 	}
 	if err := st.Prepared.prepare(ctx, l, st.SQL); err != nil {
-		return 0, l.failed(err)
+		return 0, l.answered(ctx, ordinary, err)
 	}
 	return st.Prepared.stmt.NumInput(), nil
 }
@@ -199,7 +139,7 @@ func (p *Prepared) Close() error {
 	}
 	p.link.session.mu.Lock()
 	defer p.link.session.mu.Unlock()
-	if p.conn != p.link.conn && !p.link.session.dialect().InProcess() {
+	if (p.link.detached || p.conn != p.link.conn) && !p.link.session.dialect().InProcess() {
 		return nil // it went with its connection
 	}
 	return stmt.Close()

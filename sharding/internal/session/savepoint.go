@@ -9,18 +9,27 @@ import (
 	"github.com/snowshard/snowshard/internal/sqltext"
 )
 
-const statementSavepoint = "snowshard_statement"
+// The library's own savepoints.
+const (
+	statementSavepoint = "snowshard_statement"
+	probeSavepoint     = "snowshard_probe"
+)
 
 // Atomically makes the writes of do all happen or none. Outside a transaction it
 // runs them in one. Inside, each database gets a savepoint before its first write.
 func (s *Session) Atomically(do func() error) error {
 	if s.tx == nil {
 		s.tx = &transaction{shard: -1, implicit: true, guarding: true}
-		if err := do(); err != nil {
-			s.Rollback()
+		tx := s.tx
+		err := do()
+		for _, b := range tx.branches {
+			b.link.warningsLost = true // to the COMMIT or ROLLBACK
+		}
+		if err != nil {
+			s.Rollback(s.ctx)
 			return err
 		}
-		return s.Commit()
+		return s.Commit(s.ctx)
 	}
 	tx := s.tx
 	if tx.guarding {
@@ -38,10 +47,11 @@ func (s *Session) Atomically(do func() error) error {
 	if s.dialect().StacksSavepoints() {
 		undo = append(undo, "RELEASE SAVEPOINT "+statementSavepoint)
 	}
-	ctx, cancel := settling()
+	ctx, cancel := withGrace(s.ctx, stepTimeout)
 	defer cancel()
 	for _, b := range tx.branches {
 		if b.guarded && tx.failure() == nil {
+			b.link.warningsLost = b.link.warningsLost || err != nil
 			if failed := b.link.control(ctx, undo...); failed != nil {
 				tx.doom(failed)
 			}
@@ -67,8 +77,8 @@ func (s *Session) Savepoint(ctx context.Context, text string) error {
 	tokens := slices.DeleteFunc(sqltext.Tokens(s.dialect().Syntax, text), func(t sqltext.Token) bool { return t.Is(";") })
 	verb, last := tokens[0], tokens[len(tokens)-1]
 	name := last.Unquoted()
-	if strings.EqualFold(name, statementSavepoint) {
-		return refusal.Errorf("the savepoint name %s is the library's own; choose another", statementSavepoint)
+	if strings.EqualFold(name, statementSavepoint) || strings.EqualFold(name, probeSavepoint) {
+		return refusal.Errorf("the savepoint name %s is the library's own; choose another", name)
 	}
 	known := len(tx.savepoints) - 1
 	for known >= 0 && !strings.EqualFold(tx.savepoints[known], name) {

@@ -32,7 +32,8 @@ type Shared struct {
 	Trace func(context.Context, *Statement) (context.Context, func(error))
 	Kept  Budget
 
-	answered atomic.Int64 // the database that openAny last reached
+	answered       atomic.Int64 // the database that openAny last reached
+	commits, kills tasks
 }
 
 // Statement is SQL for one database.
@@ -55,6 +56,8 @@ type Statement struct {
 	Replica bool
 	// Prepared, if set, holds the statement for the user's sql.Stmt.
 	Prepared *Prepared
+
+	control bool // is the session's own
 }
 
 // Session serves one goroutine at a time, except that reads of different
@@ -65,16 +68,21 @@ type Session struct {
 	tx       *transaction
 	settings []Statement
 
+	// ctx and request are set from Before to After.
+	ctx         context.Context
+	request     Request
+	diagnostics diagnostics
+
 	mu   sync.Mutex // guards idle, and the links while it is set
 	idle bool       // in database/sql's pool
 }
 
 // New connects to nothing yet.
 func New(shared *Shared) *Session {
-	s := &Session{Shared: shared}
+	s := &Session{Shared: shared, ctx: context.Background()}
 	for _, replica := range []bool{false, true} {
 		for _, d := range shared.Fleet.Databases {
-			s.links = append(s.links, &link{session: s, database: d, replica: replica})
+			s.links = append(s.links, s.newLink(d, replica))
 		}
 	}
 	shared.Kept.sessions.Store(s, nil)
@@ -92,10 +100,14 @@ func (s *Session) link(d *fleet.Database, replica bool) *link {
 
 // Exec runs a statement, within the transaction if there is one.
 func (s *Session) Exec(ctx context.Context, st *Statement) (driver.Result, error) {
+	if err := s.recall(ctx, st); err != nil {
+		return nil, err
+	}
 	l := s.link(st.Database, false)
 	if err := s.enter(ctx, l, st); err != nil {
 		return nil, err
 	}
+	l.serve(st, false)
 	if st.Defines && s.tx != nil && s.dialect().DDLCommits() {
 		return s.define(ctx, l, st)
 	}
@@ -105,6 +117,9 @@ func (s *Session) Exec(ctx context.Context, st *Statement) (driver.Result, error
 // Query runs a statement that returns rows. If next is not nil, it yields
 // further reads of the same database, and then nil; their rows follow.
 func (s *Session) Query(ctx context.Context, st *Statement, next func() (*Statement, error)) (Rows, error) {
+	if err := s.recall(ctx, st); err != nil {
+		return nil, err
+	}
 	if st.Replica && s.tx == nil && len(st.Database.Replicas) > 0 {
 		rows, err := s.queryOn(ctx, s.link(st.Database, true), st, next)
 		if err == nil || ctx.Err() != nil {
@@ -120,7 +135,7 @@ func (s *Session) queryOn(ctx context.Context, l *link, st *Statement, next func
 	if err := s.enter(ctx, l, st); err != nil {
 		return nil, err
 	}
-	if next != nil {
+	if l.serve(st, next != nil); next != nil {
 		return l.chain(ctx, st, next)
 	}
 	rows, err := l.query(ctx, st)

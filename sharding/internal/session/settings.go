@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/snowshard/snowshard/internal/refusal"
+	"github.com/snowshard/snowshard/sharding/internal/scan"
 )
 
 const maxSettings = 256
@@ -28,6 +29,11 @@ func (s *Session) Set(ctx context.Context, st Statement) error {
 	if err := home.set(ctx, st); err != nil {
 		return err
 	}
+	home.serve(&st, false)
+	if s.request.Asks&(scan.SetsInsertID|scan.InsertIDVariable) != 0 {
+		s.diagnostics.outdated &^= scan.InsertID
+		s.diagnostics.zeroed = false
+	}
 	st.Args = slices.Clone(st.Args)
 	for i, arg := range st.Args {
 		if buffer, ok := arg.Value.([]byte); ok {
@@ -39,7 +45,11 @@ func (s *Session) Set(ctx context.Context, st Statement) error {
 		if l.conn == nil {
 			continue
 		}
-		if err := l.set(ctx, st); err != nil {
+		err := l.checkBreaker()
+		if err == nil {
+			err = l.set(ctx, st)
+		}
+		if err != nil {
 			// Its next connection replays the setting, or fails as this did.
 			if l.drop(err); l.branch != nil {
 				s.tx.doom(err)

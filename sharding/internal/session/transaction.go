@@ -37,17 +37,6 @@ type transaction struct {
 	failed atomic.Pointer[error]
 }
 
-// branch is a transaction's part on one database.
-type branch struct {
-	link  *link
-	plain driver.Tx // nil for an XA branch
-	xid   resolve.XID
-
-	wrote, locked bool
-	guarded       bool // has the savepoint of the present statement
-	ended         bool // XA END has been sent
-}
-
 // doom fails the transaction, because a server has undone one of its branches.
 func (tx *transaction) doom(cause error) {
 	err := fmt.Errorf("sharding: the transaction has been rolled back; run it again from the start: %w", cause)
@@ -166,10 +155,10 @@ func (s *Session) define(ctx context.Context, l *link, st *Statement) (driver.Re
 		return nil, err
 	}
 	result, err := l.exec(ctx, st)
-	ctx, cancel := settling()
+	graced, cancel := withGrace(ctx, stepTimeout)
 	defer cancel()
-	if gone := l.control(ctx, "RELEASE SAVEPOINT "+statementSavepoint); dialect.IsFromServer(gone) && s.tx.failure() == nil {
-		err = cmp.Or(err, s.Commit())
+	if gone := l.control(graced, "RELEASE SAVEPOINT "+statementSavepoint); dialect.IsFromServer(gone) && s.tx.failure() == nil {
+		err = cmp.Or(err, s.Commit(graced))
 	}
 	return result, err
 }
@@ -181,7 +170,7 @@ func (s *Session) start(ctx context.Context, l *link) (err error) {
 	} else {
 		b = new(branch)
 	}
-	*b = branch{link: l}
+	*b = branch{tx: tx, link: l}
 	if len(tx.branches) == 0 || s.Mode != Atomic || tx.opts.ReadOnly || !s.dialect().HasXA() {
 		b.plain, err = l.begin(ctx, tx.opts)
 	} else {
@@ -221,10 +210,20 @@ func (s *Session) startXA(ctx context.Context, l *link) (resolve.XID, error) {
 	return xid, err
 }
 
-// Settle releases the locks of a doomed transaction at once, rather than when the user rolls back.
-func (s *Session) Settle() {
-	if s.tx != nil && s.tx.failure() != nil {
-		s.abort()
-		s.tx.branches = nil
+// Rollback ends the transaction. It cannot fail, and outlasts ctx only briefly.
+func (s *Session) Rollback(ctx context.Context) {
+	if s.tx != nil {
+		s.tx.rollback(ctx)
+		s.tx = nil
+	}
+}
+
+// rollback rolls back the open branches side by side, so that one which hangs keeps no other's locks.
+func (tx *transaction) rollback(ctx context.Context) {
+	if slices.ContainsFunc(tx.branches, (*branch).open) {
+		parallel(tx.branches, func(b *branch) error {
+			b.rollback(ctx)
+			return nil
+		})
 	}
 }
