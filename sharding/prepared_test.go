@@ -1,7 +1,10 @@
 package sharding_test
 
 import (
+	"database/sql"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -136,4 +139,46 @@ func TestUsersStatementOutlivesItsConnections(t *testing.T) {
 			t.Errorf("stored %s", got)
 		}
 	}, servers...)
+}
+
+func TestKeptStatementsAreBoundedByTheServersMemory(t *testing.T) {
+	t.Parallel()
+	server := testserver.Start(t, testserver.MySQL, "--performance-schema=ON")
+	s := newShop(t, testserver.MySQL, onServer(t, server), "events")
+	columns := make([]string, 400)
+	for i := range columns {
+		columns[i] = fmt.Sprintf("ADD c%d TINYINT", i)
+	}
+	s.create("ALTER TABLE events " + strings.Join(columns, ", "))
+	s.db.SetMaxIdleConns(0)
+	for name, c := range map[string]struct {
+		list string
+		args int
+	}{
+		"placeholders": {"?" + strings.Repeat(",?", 6999), 7000},
+		"literals":     {"?" + strings.Repeat(",1", 6999), 1},
+		"columns":      {"?", 1},
+	} {
+		var conns []*sql.Conn
+		args := slices.Repeat([]any{int64(1)}, c.args)
+		for i := range 160 {
+			if i%40 == 0 {
+				conns = append(conns, s.pinned())
+			}
+			query := fmt.Sprintf("SELECT * FROM events WHERE id = %d AND n IN (%s)", s.id(1, 0), c.list)
+			if name == "columns" {
+				query = fmt.Sprintf("SELECT * FROM events WHERE n IN (%d, ?)", i)
+			}
+			s.query(conns[i/40], query, args...)
+		}
+		const held = "SELECT SUM(current_number_of_bytes_used) FROM performance_schema.memory_summary_global_by_event_name " +
+			"WHERE event_name LIKE 'memory/sql/Prepared_statement%'"
+		bytes, kept := s.number(s.direct[0], held), s.cluster.Stats().KeptStatements
+		if t.Logf("%s: %d statements hold %d MiB", name, kept, bytes>>20); kept == 0 || bytes == 0 || bytes > 256<<20 {
+			t.Errorf("%s: %d statements hold %d bytes", name, kept, bytes)
+		}
+		for _, conn := range conns {
+			s.ok(conn.Close())
+		}
+	}
 }
