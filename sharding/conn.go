@@ -29,6 +29,12 @@ func (c connector) Open(string) (driver.Conn, error) {
 	return nil, errors.New("sharding: this driver takes no DSN; use Cluster.DB")
 }
 
+// Close is called by sql.DB's, once the idle connections are closed.
+func (c connector) Close() error {
+	c.shared.Drain()
+	return nil
+}
+
 // Fleet is how the module's other packages reach the cluster; see fleet.Of.
 func (c connector) Fleet() *fleet.Fleet { return c.engine.Fleet }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -189,4 +191,40 @@ func TestDeadlinesHoldWhenEveryDatabaseIsSilent(t *testing.T) {
 			}
 		})
 	}
+}
+
+// BenchmarkHungDatabase silences one of four databases under 32 clients with a pool of
+// 16, and reports how many calls that do not need it fail from the third second on.
+func BenchmarkHungDatabase(b *testing.B) {
+	s, proxies := newProxiedShop(b, testserver.MySQL, func(cfg *sharding.Config) {
+		cfg.Databases = append(cfg.Databases, sharding.Database{Name: "db3", DSN: testserver.MySQL.NewDatabase(b)})
+	}, "events")
+	s.db.SetMaxOpenConns(16)
+	s.db.SetMaxIdleConns(16)
+	s.exec(s.db, "INSERT INTO events (n) VALUES (0)")
+	ids := []any{s.id(0, 0), s.id(1, 0), s.id(2, 0), s.id(3, 0)}
+	var calls, failures atomic.Int64
+	for b.Loop() {
+		proxies[3].BlackHole()
+		var clients sync.WaitGroup
+		for client, start := 0, time.Now(); client < 32; client++ {
+			clients.Go(func() {
+				for i := client; time.Since(start) < 5*time.Second; i++ {
+					counts, query, arg := time.Since(start) > 2*time.Second, "INSERT INTO events (n) VALUES (?)", any(1)
+					if i%5 < len(ids) {
+						counts, query, arg = counts && i%5 != 3, "SELECT * FROM events WHERE id = ?", ids[i%5]
+					}
+					if err := s.execWithin(query, arg); counts {
+						if calls.Add(1); err != nil {
+							failures.Add(1)
+						}
+					}
+				}
+			})
+		}
+		clients.Wait()
+		proxies[3].Restore()
+	}
+	b.ReportMetric(float64(calls.Load()), "calls")
+	b.ReportMetric(100*float64(failures.Load())/float64(calls.Load()), "%failed")
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // newProxiedShop has a proxy between the cluster and each database. The direct connections bypass them.
-func newProxiedShop(t *testing.T, k testserver.Kind, change func(*sharding.Config), tables ...string) (*shop, []*testserver.Proxy) {
+func newProxiedShop(t testing.TB, k testserver.Kind, change func(*sharding.Config), tables ...string) (*shop, []*testserver.Proxy) {
 	s := newShop(t, k, change, tables...)
 	s.ok(s.cluster.Close())
 	cfg := s.cfg

@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"fmt"
 
+	"github.com/snowshard/snowshard/internal/control"
 	"github.com/snowshard/snowshard/internal/refusal"
 	"github.com/snowshard/snowshard/sharding/internal/scan"
 )
@@ -70,7 +71,7 @@ func (s *Session) After(out Outcome) {
 		d.ranElsewhere(req, out)
 	}
 	if req.Routed && req.Inserts && out.Err == nil {
-		d.inserted(out, s.dialect().SQLite)
+		d.inserted(out, control.GeneratedIn(s.ctx), s.dialect().SQLite)
 	}
 	s.ctx, s.request = context.Background(), Request{}
 }
@@ -126,12 +127,15 @@ func affected(out Outcome) (n int64, known bool) {
 }
 
 // inserted notes an insert into a sharded table. On MySQL an ID that the user gave changes nothing.
-func (d *diagnostics) inserted(out Outcome, sqlite bool) {
+func (d *diagnostics) inserted(out Outcome, byPlugin *control.Generated, sqlite bool) {
 	n, known := affected(out)
 	switch {
+	case known && n == 0:
+	case byPlugin != nil:
+		d.insertID = byPlugin.ID
+		d.set(scan.InsertID, byPlugin.ID != 0)
 	case !known:
 		d.set(scan.InsertID, false)
-	case n == 0:
 	case out.Generated:
 		if id, err := out.Result.LastInsertId(); id != 0 || err != nil || sqlite {
 			d.insertID = id
