@@ -14,6 +14,7 @@ import (
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/replication"
 	"github.com/snowshard/snowshard/internal/testserver"
 	"github.com/snowshard/snowshard/sharding"
 )
@@ -90,7 +91,9 @@ func TestExactSQLOfASplitInsert(t *testing.T) {
 		if k == testserver.MariaDB {
 			expectExecs(mocks[1], strings.Replace(mockDecision, "1)", "2)", 1))
 		}
-		expectExecs(mocks[1], "XA END "+mockXID, "XA PREPARE "+mockXID, "XA COMMIT "+mockXID)
+		expectExecs(mocks[1], "XA END "+mockXID, "XA PREPARE "+mockXID)
+		mocks[1].ExpectQuery("SELECT 1 FROM DUAL WHERE " + replication.Writable).WillReturnRows(sqlmock.NewRows([]string{"1"}).AddRow(1))
+		expectExecs(mocks[1], "XA COMMIT "+mockXID)
 
 		result, err := s.db.ExecContext(ctx, "INSERT INTO events (id, n) VALUES (?, 1), (?, 2), (?, 3)"+tail, a, b, c, 9)
 		s.ok(err)

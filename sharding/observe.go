@@ -60,7 +60,7 @@ func (c *Cluster) Stats() Stats {
 	misses := e.PlanMisses.Load()
 	s := Stats{
 		Statements: e.Routed.Load(), Refusals: e.Refused.Load(), Tables: e.Tables.Load(),
-		KeptStatements: c.shared.Kept.Count.Load(), PreparedBranches: c.shared.Resolver.Left.Load(),
+		KeptStatements: c.shared.Kept.Count.Load(), PreparedBranches: c.shared.Resolver.InDoubt.Load(),
 	}
 	s.PlanCacheHits = s.Statements - misses
 	if g := c.generator(); g != nil {

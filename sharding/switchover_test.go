@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/idgen"
+	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/replication"
 	"github.com/snowshard/snowshard/internal/schema"
@@ -42,6 +43,8 @@ func TestSwitchover(t *testing.T) {
 		{"a database that another process activates is read", activationIsSeen},
 		{"a second process repeats no ID", noIDRepeats},
 		{"DDL follows, and its lock does not", ddlFollows},
+		{"a transaction that spans the fence is stored nowhere", fenceSplitsNothing},
+		{"a pooled connection that meets the fence dials again", poolHeals},
 		{"a read-only home proves nothing", readOnlyHomeProvesNothing},
 		{"a read-only database keeps decisions alive", readOnlyDatabaseKeepsDecisions},
 	}
@@ -184,6 +187,53 @@ func ddlFollows(sw switchover) func(*testing.T) {
 		for _, direct := range s.direct {
 			s.query(direct, "SELECT note FROM events_202501")
 		}
+	}
+}
+
+func fenceSplitsNothing(sw switchover) func(*testing.T) {
+	if !sw.fenced {
+		return nil
+	}
+	s := sw.shop(1, nil)
+	branchOnOld, deciderOnOld := s.writeEach(1, 0, 1), s.writeEach(2, 1, 0)
+	return func(t *testing.T) {
+		s := s.in(t)
+		for i, err := range []error{branchOnOld.Commit(), deciderOnOld.Commit()} {
+			if s.recoverAll(); err == nil || errors.Is(err, sharding.ErrCommitUnknown) || s.holders(i+1) != nil {
+				t.Errorf("Commit returned %v, and the row is in %v", err, s.holders(i+1))
+			}
+		}
+	}
+}
+
+func poolHeals(sw switchover) func(*testing.T) {
+	if !sw.fenced {
+		return nil
+	}
+	s := sw.shop(1, nil)
+	s.db.SetMaxIdleConns(1)
+	const insert = "INSERT INTO events VALUES (?, ?)"
+	s.exec(s.db, insert, s.id(1, 0), 1)
+	return func(t *testing.T) {
+		s := s.in(t)
+		if _, err := s.db.Exec(insert, s.id(1, 0), 2); !dialect.IsReadOnly(err) {
+			t.Errorf("on the old primary, an insert returned %v", err)
+		}
+		if s.exec(s.db, insert, s.id(1, 0), 3); s.holders(3) == nil {
+			t.Error("the next insert is not on the new primary")
+		}
+	}
+}
+
+// TestPreparedBranchIsCheckedOnItsOwnConnection has the check run while the branch is still attached.
+func TestPreparedBranchIsCheckedOnItsOwnConnection(t *testing.T) {
+	s := newShop(t, testserver.MySQL, func(cfg *sharding.Config) {
+		for i := range cfg.Databases {
+			cfg.Databases[i].DSN += "&xa_detach_on_prepare=OFF"
+		}
+	}, "events")
+	if s.ok(s.writeEach(1, 0, 1).Commit()); !slices.Equal(s.holders(1), []int{0, 1}) {
+		t.Errorf("the row is in %v", s.holders(1))
 	}
 }
 

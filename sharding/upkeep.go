@@ -13,8 +13,8 @@ import (
 // recoveryInterval is how often prepared branches are looked for.
 const recoveryInterval = 5 * time.Second
 
-// catchUpPatience bounds what Open spends on missing periods. The rest is done in the background.
-const catchUpPatience = 20 * time.Second
+// catchUpTimeout bounds what Open spends on missing periods. The rest is done in the background.
+const catchUpTimeout = 20 * time.Second
 
 // startUpkeep catches up on periods, then keeps the catalog fresh, the coming
 // periods made and dead processes' branches finished, each in a loop of its own
@@ -32,14 +32,14 @@ func (c *Cluster) startUpkeep(opening context.Context, recovers bool) {
 	if catchUp := c.engine.CatchUp; catchUp != nil {
 		const what = "make the coming periods"
 		// A failure need not stop Open: reads still work, and writes say what is missing.
-		patient, cancel := context.WithTimeout(opening, catchUpPatience)
-		c.report(opening, what, catchUp(patient))
+		bounded, cancel := context.WithTimeout(opening, catchUpTimeout)
+		c.report(opening, what, catchUp(bounded))
 		cancel()
 		c.repeat(ctx, what, refresh, nil, catchUp)
 	}
 	if resolver := c.shared.Resolver; recovers && c.fleet.NeedXA && c.fleet.Dialect.HasXA() {
-		resolver.Nudge()
-		c.repeat(ctx, "finish prepared branches", recoveryInterval, resolver.Wake, func(ctx context.Context) error {
+		resolver.Trigger()
+		c.repeat(ctx, "finish prepared branches", recoveryInterval, resolver.Triggered, func(ctx context.Context) error {
 			_, err := resolver.Pass(ctx)
 			if errors.Is(err, replication.ErrReadOnly) && !slices.ContainsFunc(c.fleet.Databases, (*fleet.Database).WasWritable) {
 				return nil // this process reads replicas, and leaves recovery to those that write

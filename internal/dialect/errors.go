@@ -67,6 +67,9 @@ func IsTooManyPrepared(err error) bool { return is(err, "", 1461) }
 // IsUnknownBranch reports that an XA branch is over, or still belongs to a live connection.
 func IsUnknownBranch(err error) bool { return is(err, "", 1397, 1402) }
 
+// IsReadOnly reports the errors with which a read-only server refuses a write. Other options of the server give 1290 too.
+func IsReadOnly(err error) bool { return is(err, "", 1290, 1836) }
+
 // NeedsRowLogging reports a write that binlog_format=STATEMENT cannot log at the session's isolation level.
 func NeedsRowLogging(err error) bool { return is(err, "", 1665) }
 

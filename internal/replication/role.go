@@ -28,11 +28,12 @@ type Querier interface {
 	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
 }
 
+// Writable is the SQL condition behind Role.Writable. A switch can read as a number or as a word.
+const Writable = "CONCAT(@@global.read_only) IN ('0', 'OFF') AND CONCAT(@@innodb_read_only) IN ('0', 'OFF')"
+
 // RoleOf asks a server for its role.
 func RoleOf(ctx context.Context, server Querier) (role Role, err error) {
-	// MariaDB has no server_uuid. A switch can read as a number or as a word.
-	const query = "SELECT CONCAT_WS(':', @@server_id, @@hostname, @@port), " +
-		"CONCAT(@@global.read_only) IN ('0', 'OFF') AND CONCAT(@@innodb_read_only) IN ('0', 'OFF')"
+	const query = "SELECT CONCAT_WS(':', @@server_id, @@hostname, @@port), " + Writable // MariaDB has no server_uuid
 	err = server.QueryRowContext(ctx, query).Scan(&role.Server, &role.Writable)
 	return role, err
 }

@@ -10,8 +10,8 @@ import (
 // decision must outlive that. So there each branch inserts a marker row, and a
 // marker that is not committed shows an unfinished branch.
 
-// Marking returns the statements that a branch must run before it is prepared.
-func (r *Resolver) Marking(x XID) []string {
+// MarkerStatements returns the statements that a branch must run before it is prepared.
+func (r *Resolver) MarkerStatements(x XID) []string {
 	if !r.fleet.Dialect.MislaysBranches() {
 		return nil
 	}

@@ -39,7 +39,7 @@ func (r *Resolver) purge(ctx context.Context) error {
 			return nil
 		}
 		if len(finished) >= purgeBatch/2 {
-			r.Nudge()
+			r.Trigger()
 		}
 		return r.onPrimary(ctx, index, func(ctx context.Context, conn *sql.Conn) error { return deleteDecisions(ctx, conn, finished) })
 	})

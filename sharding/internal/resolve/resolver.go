@@ -29,10 +29,10 @@ const requestTimeout = 5 * time.Second
 // Resolver is safe for concurrent use, and beside those of other processes.
 type Resolver struct {
 	fleet *fleet.Fleet
-	// Wake asks the owner of the resolver for a pass soon.
-	Wake chan struct{}
-	// Left is the number of prepared branches that the last pass could not finish.
-	Left atomic.Int64
+	// Triggered asks the owner of the resolver for a pass soon.
+	Triggered chan struct{}
+	// InDoubt is the number of prepared branches that the last pass could not finish.
+	InDoubt atomic.Int64
 }
 
 // Outcome is a branch that a pass finished.
@@ -42,12 +42,12 @@ type Outcome struct {
 }
 
 // New returns a resolver that runs only when it is called.
-func New(f *fleet.Fleet) *Resolver { return &Resolver{fleet: f, Wake: make(chan struct{}, 1)} }
+func New(f *fleet.Fleet) *Resolver { return &Resolver{fleet: f, Triggered: make(chan struct{}, 1)} }
 
-// Nudge reports that a branch may have been left prepared.
-func (r *Resolver) Nudge() {
+// Trigger asks for a pass soon, since a branch may have been left prepared.
+func (r *Resolver) Trigger() {
 	select {
-	case r.Wake <- struct{}{}:
+	case r.Triggered <- struct{}{}:
 	default:
 	}
 }
@@ -133,8 +133,8 @@ func (r *Resolver) readPrepared(ctx context.Context, index int, conn *sql.Conn) 
 // server to let go of a dead one's connection.
 const gracePeriod = 500 * time.Millisecond
 
-// inDoubt lists the branches that are prepared both before and after the grace period.
-func (r *Resolver) inDoubt(ctx context.Context) ([]XID, error) {
+// listInDoubt lists the branches that are prepared both before and after the grace period.
+func (r *Resolver) listInDoubt(ctx context.Context) ([]XID, error) {
 	before, err := r.Prepared(ctx)
 	if len(before) == 0 {
 		return nil, err
@@ -150,7 +150,7 @@ func (r *Resolver) inDoubt(ctx context.Context) ([]XID, error) {
 
 // Pass finishes every prepared branch whose outcome can be learned, and purges the decisions.
 func (r *Resolver) Pass(ctx context.Context) (finished []Outcome, err error) {
-	branches, err := r.inDoubt(ctx)
+	branches, err := r.listInDoubt(ctx)
 	errs := []error{err}
 	unavailable := map[int]bool{}
 	for _, x := range branches {
@@ -174,7 +174,7 @@ func (r *Resolver) Pass(ctx context.Context) (finished []Outcome, err error) {
 			errs = append(errs, fmt.Errorf("branch %s: %w", x.Global, err))
 		}
 	}
-	r.Left.Store(int64(len(branches) - len(finished)))
+	r.InDoubt.Store(int64(len(branches) - len(finished)))
 	if err := errors.Join(errs...); err != nil {
 		return finished, err
 	}

@@ -70,7 +70,7 @@ func (f *fixture) newXID() resolve.XID {
 func (f *fixture) orphan() resolve.XID {
 	x, db := f.newXID(), f.kind.Open(f, f.dsns[1])
 	f.exec(db, "XA START "+x.String(), "INSERT INTO stored_by VALUES ('"+x.Global+"')")
-	f.exec(db, f.resolver.Marking(x)...)
+	f.exec(db, f.resolver.MarkerStatements(x)...)
 	f.exec(db, "XA END "+x.String(), "XA PREPARE "+x.String())
 	f.ok(db.Close())
 	return x

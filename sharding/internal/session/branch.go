@@ -110,6 +110,6 @@ func (b *branch) abandon(cause error) {
 	b.link.branch = nil
 	b.link.kill(cause)
 	if b.ended {
-		b.link.session.Resolver.Nudge()
+		b.link.session.Resolver.Trigger()
 	}
 }

@@ -183,7 +183,7 @@ func (tx *transaction) commitTwoPhase(ctx context.Context, others []*branch) err
 		// A branch that failed stays prepared, and a resolver will commit it.
 		return nil
 	case slices.Contains(errs, nil):
-		// A branch was still prepared, so the decision cannot have been made and trimmed.
+		// A branch was still prepared, so the decision cannot have been made and purged.
 		var lost *commitUnknown
 		if errors.As(failure, &lost) {
 			return lost.cause
@@ -202,13 +202,16 @@ func (tx *transaction) prepare(ctx context.Context, others []*branch) error {
 	}
 	tx.first.wrote = true
 	err := cmp.Or(parallel(others, func(b *branch) error {
-		if err := b.link.control(ctx, tx.resolver().Marking(b.xid)...); err != nil {
+		if err := b.link.control(ctx, tx.resolver().MarkerStatements(b.xid)...); err != nil {
 			return err
 		}
-		return b.prepare(ctx)
+		if err := b.prepare(ctx); err != nil {
+			return err
+		}
+		return b.link.checkWritable(ctx)
 	})...)
 	if err != nil {
-		tx.resolver().Nudge()
+		tx.resolver().Trigger()
 	}
 	return err
 }

@@ -22,6 +22,7 @@ func (l *link) failed(ctx context.Context, kind statementKind, err error) error 
 	if err == nil {
 		return nil
 	}
+	l.demoted = l.demoted || dialect.IsReadOnly(err)
 	undone := l.conn == nil || dialect.IsDisconnect(err) || !l.valid()
 	if undone {
 		cause := unreachable(l.database.Name, err)

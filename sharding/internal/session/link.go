@@ -33,6 +33,7 @@ type link struct {
 	starting sync.Mutex
 
 	unchecked  bool // has lain in the pool since its last use
+	demoted    bool // its server has refused a write as read-only, so its next use from the pool dials again
 	busy       bool // a result is being read
 	committing bool
 	detached   bool // left to a commit in the background; guarded by the session's mu
@@ -63,7 +64,7 @@ func (l *link) open(ctx context.Context) error {
 	if err := l.checkBreaker(); err != nil {
 		return err
 	}
-	if resetter, ok := l.conn.(driver.SessionResetter); ok && l.unchecked && resetter.ResetSession(ctx) != nil {
+	if resetter, ok := l.conn.(driver.SessionResetter); l.unchecked && (l.demoted || ok && resetter.ResetSession(ctx) != nil) {
 		l.drop(nil)
 	}
 	if l.unchecked = false; l.conn != nil {
@@ -89,7 +90,7 @@ func (l *link) connect(ctx context.Context) (err error) {
 		}
 		return unreachable(l.database.Name, err)
 	}
-	l.conn = conn
+	l.conn, l.demoted = conn, false
 	l.thread, err = f.Identify(ctx, conn)
 	// A server that will not say is still of use, though its statements cannot be killed.
 	if err = l.answered(ctx, controlStatement, err); err != nil && (l.conn == nil || ctx.Err() != nil) {
