@@ -45,7 +45,7 @@ func Claim(ctx context.Context, cluster *sharding.Cluster, as Restore) error {
 		}
 		switch resumed := f.Catalog().CopiedFrom != ""; {
 		case resumed && as == Moved:
-			return refusal.Errorf("%w", fleet.ErrHalfClaimed)
+			return refusal.Fleet.Errorf("", "%w", fleet.ErrHalfClaimed)
 		case !resumed && as == Copy:
 			if needed, err := needsName(ctx, f, members); err != nil || !needed {
 				return err
@@ -83,7 +83,7 @@ func needsName(ctx context.Context, f *fleet.Fleet, members []*fleet.Database) (
 	}
 	needed := slices.Contains(inPlace, false)
 	if i := slices.Index(inPlace, true); needed && i >= 0 {
-		return false, refusal.Errorf("database %s lies in a schema of the original's name, and may be the original; "+
+		return false, refusal.Fleet.Errorf("", "database %s lies in a schema of the original's name, and may be the original; "+
 			"correct its DSN, or restore it under another name too", members[i].Name)
 	}
 	return needed, nil

@@ -59,7 +59,7 @@ func noEarlierRelease(ctx context.Context, f *fleet.Fleet) error {
 	workers := slices.Concat(earlier...)
 	for _, h := range holders {
 		if h.Held && slices.Contains(workers, strconv.Itoa(h.Worker)) {
-			return refusal.Errorf("%s holds worker number %d and runs an earlier release, which cannot read format 2; "+
+			return refusal.Fleet.Errorf("", "%s holds worker number %d and runs an earlier release, which cannot read format 2; "+
 				"replace it, or if it has died, wait for its lease to run out", h.Label, h.Worker)
 		}
 	}

@@ -117,7 +117,7 @@ func TestAFormat1FleetServesBothReleasesUntilItIsUpgraded(t *testing.T) {
 	s.want(2, "SELECT COUNT(*) FROM logs")
 	s.wantTables("snowshard_(member|gate)")
 	s.wantProblems()
-	s.refused(fleet.Of(s.db).Catalog().Allows("period=none"), "snowshard upgrade")
+	s.refused(fleet.Of(s.db).Catalog().Allows("users", "period=none"), "snowshard upgrade")
 
 	s.refused(migrations.Upgrade(ctx, s.cluster), "earlier release")
 	writer.want(24, count)
@@ -127,7 +127,7 @@ func TestAFormat1FleetServesBothReleasesUntilItIsUpgraded(t *testing.T) {
 	for range 2 {
 		s.ok(migrations.Upgrade(ctx, s.cluster))
 	}
-	s.ok(fleet.Of(s.db).Catalog().Allows("period=none"))
+	s.ok(fleet.Of(s.db).Catalog().Allows("users", "period=none"))
 	s.wantTables("snowshard_(member|gate)", "snowshard_gate", "snowshard_member")
 	live.run(live.db, sixOrders)
 	for user := 1; user <= 6; user++ {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/fleet"
 )
 
 // checkDSNs refuses the driver's options that cannot work, and those in which the DSNs must agree but do not.
@@ -14,6 +15,9 @@ func (c Config) checkDSNs() error {
 		for i, dsn := range append([]string{d.DSN}, d.Replicas...) {
 			if dsn == "" {
 				continue // a Connector, whose options cannot be seen
+			}
+			if _, err := fleet.Connector(c.Driver, dsn); err != nil {
+				continue // reported as malformed, rather than as differing from the others
 			}
 			first = cmp.Or(first, dsn)
 			err := cmp.Or(dialect.CheckDSN(c.Driver, dsn), dialect.CheckDSNsAlike(c.Driver, first, dsn))

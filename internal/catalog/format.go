@@ -20,10 +20,10 @@ type Feature string
 // features are those that this program understands.
 var features []Feature
 
-// Allows refuses what format 1 cannot hold. The subject names it: "users: period=none".
-func (s *State) Allows(subject string) error {
+// Allows refuses what format 1 cannot hold. The subject names it, as in "period=none".
+func (s *State) Allows(table, subject string) error {
 	if s.Format < 2 {
-		return refusal.Errorf("%s needs format 2, and this fleet has format 1; "+
+		return refusal.Fleet.Errorf(table, "%s needs format 2, and this fleet has format 1; "+
 			"once every process runs this release, run snowshard upgrade (migrations.Upgrade)", subject)
 	}
 	return nil
@@ -42,7 +42,7 @@ func (s *State) checkFeatures() error {
 		if !slices.Contains(features, feature) {
 			return fmt.Errorf("the fleet uses the feature %q, which this program does not know; upgrade Snowshard", feature)
 		}
-		if err := s.Allows(string(feature)); err != nil {
+		if err := s.Allows("", string(feature)); err != nil {
 			return err
 		}
 	}

@@ -70,11 +70,11 @@ func (f *Fleet) Claimed(ctx context.Context) error {
 
 func (f *Fleet) knownUnclaimed() error {
 	if f.Catalog().CopiedFrom != "" {
-		return refusal.Errorf("%w", ErrHalfClaimed)
+		return refusal.Fleet.Errorf("", "%w", ErrHalfClaimed)
 	}
 	for _, d := range f.Databases {
 		if recorded, ok := f.unclaimed.Load(d); ok {
-			return refusal.Errorf("database %s: %w", d.Name, errUnclaimed(recorded.(string)))
+			return refusal.Fleet.Errorf("", "database %s: %w", d.Name, errUnclaimed(recorded.(string)))
 		}
 	}
 	return nil

@@ -20,11 +20,11 @@ func Protect(d dialect.Dialect, cat *catalog.Catalog, text string, defines bool)
 	for _, one := range Split(d, text) {
 		s := read(d, one)
 		if own := s.harmedOwnTable(); own != "" {
-			return refusal.Errorf("%s is one of the library's own tables, and the fleet depends on it; leave it out. "+
+			return refusal.Fleet.Errorf("", "%s is one of the library's own tables, and the fleet depends on it; leave it out. "+
 				"To reset a schema, drop the tables that migrations.DB lists; for a repair, use sharding.WithDatabase", own)
 		}
 		if s.dropsSchema(d.Schema) {
-			return refusal.Errorf("%s is home, and holds the library's own tables; drop the tables that migrations.DB lists, "+
+			return refusal.Fleet.Errorf("", "%s is home, and holds the library's own tables; drop the tables that migrations.DB lists, "+
 				"or every database of the fleet on a direct connection", d.Schema)
 		}
 		if s.verb != dropTable && s.verb != renameTable {
@@ -32,7 +32,7 @@ func Protect(d dialect.Dialect, cat *catalog.Catalog, text string, defines bool)
 		}
 		for _, r := range s.tables {
 			if name := s.table(d, r); cat.Logical(name) != nil {
-				return refusal.Errorf("%s is a physical table of %s; drop that through migrations.DB, "+
+				return refusal.Fleet.Errorf("", "%s is a physical table of %s; drop that through migrations.DB, "+
 					"or its old periods with migrations.Prune",
 					name, cat.Logical(name).Name)
 			}

@@ -99,7 +99,7 @@ func (s statement) refuseHalfAdopted(ctx context.Context, f *fleet.Fleet, cat *c
 	rules, err := f.HalfAdopted(ctx, cat)
 	for _, rule := range rules {
 		if slices.ContainsFunc(s.tables, func(r reference) bool { return strings.EqualFold(s.table(f.Dialect, r), rule.Name) }) {
-			return refusal.Errorf("%s: %w", rule.Name, fleet.ExplainHalfAdopted(rules))
+			return refusal.Fleet.Errorf(rule.Name, "%w", fleet.ExplainHalfAdopted(rules))
 		}
 	}
 	return err

@@ -13,7 +13,8 @@ func (r *Resolver) MayPrepare(ctx context.Context, x XID) error {
 		return err
 	}
 	if !strings.HasPrefix(x.Global, r.fleet.Catalog().Fleet) {
-		return refusal.Errorf("this copy of a fleet was given its own name during the transaction; run the transaction again")
+		return refusal.Fleet.Errorf("",
+			"this copy of a fleet was given its own name during the transaction; run the transaction again")
 	}
 	return nil
 }
