@@ -197,6 +197,9 @@ func (tx *transaction) commitTwoPhase(ctx context.Context, others []*branch) err
 func (tx *transaction) prepare(ctx context.Context, others []*branch) error {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
+	if err := tx.resolver().MayPrepare(ctx, others[0].xid); err != nil {
+		return err
+	}
 	if err := tx.first.link.control(ctx, others[0].xid.Commit()); err != nil {
 		return err
 	}
