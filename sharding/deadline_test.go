@@ -228,3 +228,20 @@ func BenchmarkHungDatabase(b *testing.B) {
 	b.ReportMetric(float64(calls.Load()), "calls")
 	b.ReportMetric(100*float64(failures.Load())/float64(calls.Load()), "%failed")
 }
+
+func TestCancellingAmongTheRowsFreesEveryBranch(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, testserver.MariaDB, nil, "events")
+	tx := s.writeEach(1, 1, 2)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	rows, err := tx.QueryContext(ctx, "SELECT REPEAT('x', 100000) FROM seq_1_to_100000")
+	s.ok(err)
+	defer rows.Close()
+	for rows.Next() {
+		cancel()
+	}
+	if s.recoverAll(); !errors.Is(rows.Err(), context.Canceled) || tx.Commit() == nil {
+		t.Errorf("the transaction committed after %v", rows.Err())
+	}
+}

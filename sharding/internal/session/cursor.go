@@ -55,7 +55,9 @@ func (c *cursor) finish(err error) error {
 	c.link.release(c.stmt, c.rows)
 	c.link.busy = false
 	err = c.link.failed(c.ctx, c.kind, err)
-	end(err)
+	if end(err); c.kind != controlStatement {
+		c.link.session.rowsClosed(c.ctx)
+	}
 	return err
 }
 

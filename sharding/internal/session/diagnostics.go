@@ -49,18 +49,14 @@ func (s *Session) Before(ctx context.Context, req Request) error {
 		return refusal.Errorf("%s: each database would answer for its own last statement; read the value first, and pass it as an argument",
 			req.Mention)
 	}
-	s.ctx, s.request = ctx, req
+	s.ctx, s.request, s.serving = ctx, req, true
 	s.diagnostics.serial++
 	return nil
 }
 
-// After ends a request. If its transaction has failed, it rolls back every branch
-// now, which frees their locks before the user rolls back.
+// After ends a request, though its rows may still be open.
 func (s *Session) After(out Outcome) {
-	if tx := s.tx; tx != nil && tx.failure() != nil {
-		tx.rollback(s.ctx)
-		tx.branches = nil
-	}
+	s.rollbackIfFailed(s.ctx)
 	d, req := &s.diagnostics, &s.request
 	switch sqlite := s.dialect().SQLite; {
 	case !req.Routed && s.links[0].request == d.serial:
@@ -73,7 +69,7 @@ func (s *Session) After(out Outcome) {
 	if req.Routed && req.Inserts && out.Err == nil {
 		d.inserted(out, control.GeneratedIn(s.ctx), s.dialect().SQLite)
 	}
-	s.ctx, s.request = context.Background(), Request{}
+	s.ctx, s.request, s.serving = context.Background(), Request{}, false
 }
 
 func (d *diagnostics) ranAtHome(req *Request, out Outcome, sqlite bool) {

@@ -68,7 +68,8 @@ type Session struct {
 	tx       *transaction
 	settings []Statement
 
-	// ctx and request are set from Before to After.
+	// serving, ctx and request are set from Before to After.
+	serving     bool
 	ctx         context.Context
 	request     Request
 	diagnostics diagnostics

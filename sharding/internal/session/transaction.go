@@ -218,6 +218,21 @@ func (s *Session) Rollback(ctx context.Context) {
 	}
 }
 
+// rollbackIfFailed frees the locks of a doomed transaction at once, rather than when the user rolls back.
+func (s *Session) rollbackIfFailed(ctx context.Context) {
+	if tx := s.tx; tx != nil && tx.failure() != nil {
+		tx.rollback(ctx)
+		tx.branches = nil
+	}
+}
+
+// rowsClosed is rollbackIfFailed for an error that came among the rows, after their request was over.
+func (s *Session) rowsClosed(ctx context.Context) {
+	if tx := s.tx; !s.serving && tx != nil && tx.failure() != nil && !slices.ContainsFunc(s.links, func(l *link) bool { return l.busy }) {
+		s.rollbackIfFailed(ctx)
+	}
+}
+
 // rollback rolls back the open branches side by side, so that one which hangs keeps no other's locks.
 func (tx *transaction) rollback(ctx context.Context) {
 	if slices.ContainsFunc(tx.branches, (*branch).open) {
