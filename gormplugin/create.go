@@ -133,7 +133,8 @@ func (c *creation) checkColumns() error {
 	}
 	chosen, restricted := stmt.SelectAndOmitColumns(true, false)
 	if written, named := chosen[m.id.name]; named && !written {
-		return fmt.Errorf("gormplugin: %s: Omit leaves out the ID, which the database does not generate; set it to zero to be given a new one", m.describe(m.id))
+		return fmt.Errorf("gormplugin: %s: Omit leaves out the ID, which the database does not generate; "+
+			"set it to zero to be given a new one", m.describe(m.id))
 	}
 	for _, col := range []*column{&c.key, &c.parent} {
 		if written, named := chosen[col.name]; !written && (named || restricted) {

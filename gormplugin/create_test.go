@@ -331,7 +331,9 @@ func TestAssociationsCarryTheIDs(t *testing.T) {
 				}
 			}
 			var read Post
-			check(t, s.Preload("Labels", func(db *gorm.DB) *gorm.DB { return db.Order("name") }).Where("author_id = ?", p.Author.ID).Take(&read).Error)
+			check(t, s.Preload("Labels", func(db *gorm.DB) *gorm.DB {
+				return db.Order("name")
+			}).Where("author_id = ?", p.Author.ID).Take(&read).Error)
 			slices.SortFunc(p.Labels, func(a, b Label) int { return strings.Compare(a.Name, b.Name) })
 			if !slices.Equal(read.Labels, p.Labels) || p.Labels[1] != saved {
 				t.Errorf("the post has the labels %v, but the struct %v", read.Labels, p.Labels)

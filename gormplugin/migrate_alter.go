@@ -81,7 +81,8 @@ func (m fleetMigrator) RenameIndex(value any, from, to string) error {
 	}
 	// SQLite's migrator remakes the index from its stored SQL, which names a physical table.
 	return m.rewrite(t, func(tx *gorm.DB, table string) error {
-		return tx.Migrator().RenameIndex(table, schema.IndexName(m.fleet, t.rule, table, from), schema.IndexName(m.fleet, t.rule, table, to))
+		return tx.Migrator().RenameIndex(table, schema.IndexName(m.fleet, t.rule, table, from),
+			schema.IndexName(m.fleet, t.rule, table, to))
 	})
 }
 
@@ -121,7 +122,8 @@ func (m fleetMigrator) rebuild(value any, change func(inner gorm.Migrator) error
 // rewrite changes each physical table in a transaction of its own.
 func (m fleetMigrator) rewrite(t target, change func(tx *gorm.DB, table string) error) error {
 	if m.db.DryRun {
-		return refusal.Errorf("%s: on SQLite this change copies each physical table, which a dry run cannot show; run it on a copy of the files", t.rule.Name)
+		return refusal.Errorf("%s: on SQLite this change copies each physical table, which a dry run cannot show; "+
+			"run it on a copy of the files", t.rule.Name)
 	}
 	if _, err := commit(m.context(), m.db.Statement.ConnPool); err != nil {
 		return err

@@ -29,7 +29,9 @@ func (m fleetMigrator) sample(t target) (sample, error) {
 }
 
 // inspect answers a question about a table, unsharded or sharded.
-func inspect[T any](m fleetMigrator, value any, unsharded func() (T, error), sharded func(target, sample) (T, error)) (answer T, err error) {
+func inspect[T any](m fleetMigrator, value any,
+	unsharded func() (T, error), sharded func(target, sample) (T, error),
+) (answer T, err error) {
 	t, err := m.target(value)
 	if err != nil {
 		return answer, err

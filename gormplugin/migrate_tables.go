@@ -35,7 +35,8 @@ func (m fleetMigrator) AutoMigrate(values ...any) error {
 			return err
 		}
 		ctx := m.context()
-		if err := m.on(m.db.WithContext(context.WithValue(ctx, autoMigrating{}, true))).Migrator.AutoMigrate(values...); err != nil || m.db.DryRun {
+		marked := m.db.WithContext(context.WithValue(ctx, autoMigrating{}, true))
+		if err := m.on(marked).Migrator.AutoMigrate(values...); err != nil || m.db.DryRun {
 			return err
 		}
 		return schema.Maintain(ctx, m.fleet)
@@ -129,7 +130,8 @@ func checkUniques(t target) error {
 		return nil
 	}
 	if uniques := uniqueIndexes(t.stmt.Schema, t.rule.ID); len(uniques) > 0 {
-		return refusal.Errorf(`%s: a unique index on %s would hold only within one physical table; drop it, or accept that with snowflake:"pk,localunique"`,
+		return refusal.Errorf(`%s: a unique index on %s would hold only within one physical table; drop it, `+
+			`or accept that with snowflake:"pk,localunique"`,
 			t.stmt.Schema.Name, uniques[0][0].name)
 	}
 	return nil

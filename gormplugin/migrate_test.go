@@ -127,7 +127,8 @@ func TestAChangedModelReachesEveryTableAndKeepsItsRows(t *testing.T) {
 			s.wantStored(t, "parcels", p.ID, "carrier", "post")
 		}
 		tables := s.eachPhysical(t, "parcels", func(db *gorm.DB, table string) {
-			if ddl := s.definition(t, db, table); regexp.MustCompile(`(?i)auto_?increment`).MatchString(ddl) || !strings.Contains(ddl, "PRIMARY KEY") {
+			if ddl := s.definition(t, db, table); regexp.MustCompile(`(?i)auto_?increment`).MatchString(ddl) ||
+				!strings.Contains(ddl, "PRIMARY KEY") {
 				t.Errorf("want a primary key without auto-increment, got %s", ddl)
 			}
 			insert := func(id int, code, carrier string) error {
@@ -187,7 +188,9 @@ func TestTheMigratorTakesLogicalNames(t *testing.T) {
 		check(t, m.RenameIndex(model, "idx_parcels_carrier", "by_carrier"))
 		indexes, err := m.GetIndexes(model)
 		check(t, err)
-		is("GetIndexes", slices.ContainsFunc(indexes, func(i gorm.Index) bool { return i.Table() == "parcels" && i.Name() == "by_carrier" }), true)
+		is("GetIndexes", slices.ContainsFunc(indexes, func(i gorm.Index) bool {
+			return i.Table() == "parcels" && i.Name() == "by_carrier"
+		}), true)
 		check(t, m.DropIndex(model, "by_carrier"))
 		is("HasIndex", m.HasIndex(model, "by_carrier") || m.HasIndex(model, "Carrier"), false)
 
@@ -278,7 +281,7 @@ func TestMigrationsThatWouldMisleadAreRefused(t *testing.T) {
 func TestProcessesThatStartTogetherMigrateOnce(t *testing.T) {
 	eachCluster(t, sharding.Config{}, func(t *testing.T, s site) {
 		var all sync.WaitGroup
-		for _, process := range []site{s, s.reopen(t), s.reopen(t)} {
+		for _, process := range []site{s, s.reopen(t), s.reopen(t).unscoped(), s.reopen(t).unscoped()} {
 			all.Go(func() {
 				if err := process.AutoMigrate(&Author{}, &Post{}, &Comment{}); err != nil {
 					t.Error(err)
@@ -288,8 +291,8 @@ func TestProcessesThatStartTogetherMigrateOnce(t *testing.T) {
 			})
 		}
 		all.Wait()
-		if n := s.count(t, &Comment{}); n != 3 {
-			t.Errorf("%d comments, want 3", n)
+		if n := s.count(t, &Comment{}); n != 4 {
+			t.Errorf("%d comments, want 4", n)
 		}
 	})
 }

@@ -76,7 +76,8 @@ func (c *creation) checkUncopied(r row, id idgen.ID) error {
 		f := c.schema.FieldsByDBName[name]
 		v, zero := f.ValueOf(c.stmt.Context, r.value)
 		if !zero && f != c.model.id.field && strings.Contains(fmt.Sprint(reflect.Indirect(reflect.ValueOf(v))), id.String()) {
-			return refusal.Errorf("%s: a hook copied the ID here, but the row's key or parent then changed, which takes another ID; set the key or parent before Create",
+			return refusal.Errorf("%s: a hook copied the ID here, but the row's key or parent then changed, which takes another ID; "+
+				"set the key or parent before Create",
 				c.model.describe(column{name, f}))
 		}
 	}
@@ -84,5 +85,6 @@ func (c *creation) checkUncopied(r row, id idgen.ID) error {
 }
 
 func errUnwritable(m *model) error {
-	return fmt.Errorf("gormplugin: %s: the ID cannot be written to a struct that is passed by value; pass a pointer: %w", m.describe(m.id), gorm.ErrInvalidValue)
+	return fmt.Errorf("gormplugin: %s: the ID cannot be written to a struct that is passed by value; pass a pointer: %w",
+		m.describe(m.id), gorm.ErrInvalidValue)
 }

@@ -83,7 +83,9 @@ var writes = []operation{
 			Items: []Item{{Code: "a"}, {Code: "b"}}, Tags: []Tag{d.tags[0]},
 		}
 	}, create),
-	change("Create an unsharded owner with its orders", func(d *shop) User { return User{ID: 50, Code: "user50", Orders: withItems(d)} }, create),
+	change("Create an unsharded owner with its orders", func(d *shop) User {
+		return User{ID: 50, Code: "user50", Orders: withItems(d)}
+	}, create),
 	change("Create a child of an old parent", func(d *shop) Item { return Item{Code: "late", OrderID: d.orders[0].ID} }, create),
 	change("CreateInBatches", withItems, func(db *gorm.DB, all *[]Order) *gorm.DB { return db.CreateInBatches(all, 4) }),
 	change("Create with Select", newOrders, func(db *gorm.DB, all *[]Order) *gorm.DB { return db.Select("Code", "UserID").Create(all) }),
@@ -122,7 +124,8 @@ var writes = []operation{
 		return db.Clauses(clause.OnConflict{DoNothing: true}).Create(&all).Error
 	}),
 	change("an upsert of some columns", edited, func(db *gorm.DB, all *[]Order) *gorm.DB {
-		return db.Clauses(clause.OnConflict{Columns: []clause.Column{{Name: "id"}}, DoUpdates: clause.AssignmentColumns([]string{"amount"})}).Create(all)
+		return db.Clauses(clause.OnConflict{Columns: []clause.Column{{Name: "id"}},
+			DoUpdates: clause.AssignmentColumns([]string{"amount"})}).Create(all)
 	}),
 	change("an upsert with an expression", edited, func(db *gorm.DB, all *[]Order) *gorm.DB {
 		add := clause.Assignments(mapped{"amount": gorm.Expr("amount + ?", 7)})
@@ -139,8 +142,12 @@ var writes = []operation{
 
 	// Update.
 	change("Update", old(9), func(db *gorm.DB, o *Order) *gorm.DB { return db.Model(o).Update("status", "lost") }),
-	change("Updates from a struct", old(9), func(db *gorm.DB, o *Order) *gorm.DB { return db.Model(o).Updates(Order{Status: "lost", Amount: 1}) }),
-	change("Updates of every column", func(d *shop) Order { return edited(d)[1] }, func(db *gorm.DB, o *Order) *gorm.DB { return db.Select("*").Updates(o) }),
+	change("Updates from a struct", old(9), func(db *gorm.DB, o *Order) *gorm.DB {
+		return db.Model(o).Updates(Order{Status: "lost", Amount: 1})
+	}),
+	change("Updates of every column", func(d *shop) Order {
+		return edited(d)[1]
+	}, func(db *gorm.DB, o *Order) *gorm.DB { return db.Select("*").Updates(o) }),
 	write("Updates from a map, by key", func(db *gorm.DB, _ *shop) *gorm.DB {
 		return orders(db).Where("user_id = ?", 5).Updates(mapped{"note": nil, "amount": gorm.Expr("amount * ? + 1", 2)})
 	}),
@@ -164,8 +171,12 @@ var writes = []operation{
 	write("Update an unsharded row from a sharded subquery", func(db *gorm.DB, _ *shop) *gorm.DB {
 		return db.Model(&User{ID: 2}).Update("credit", orders(db).Select("SUM(amount)").Where("user_id = ?", 2))
 	}),
-	write("Update the key to itself", func(db *gorm.DB, d *shop) *gorm.DB { return db.Model(d.order(9)).Update("user_id", d.orders[9].UserID) }),
-	write("Update the key of many rows", func(db *gorm.DB, _ *shop) *gorm.DB { return orders(db).Where("amount > ?", 50).Update("user_id", 1) }),
+	write("Update the key to itself", func(db *gorm.DB, d *shop) *gorm.DB {
+		return db.Model(d.order(9)).Update("user_id", d.orders[9].UserID)
+	}),
+	write("Update the key of many rows", func(db *gorm.DB, _ *shop) *gorm.DB {
+		return orders(db).Where("amount > ?", 50).Update("user_id", 1)
+	}),
 	{"Update with Returning", func(db *gorm.DB, _ *shop) (any, error) {
 		var changed []Order
 		err := db.Model(&changed).Clauses(clause.Returning{}).Where("amount > ?", 150).Update("city", "Oslo").Error
@@ -178,7 +189,9 @@ var writes = []operation{
 	write("a raw UPDATE", func(db *gorm.DB, _ *shop) *gorm.DB {
 		return db.Exec("UPDATE items SET quantity = quantity + 1 WHERE sku = ?", "ant")
 	}),
-	failure("Update with no condition", gorm.ErrMissingWhereClause, func(db *gorm.DB, _ *shop) error { return orders(db).Update("amount", 0).Error }),
+	failure("Update with no condition", gorm.ErrMissingWhereClause, func(db *gorm.DB, _ *shop) error {
+		return orders(db).Update("amount", 0).Error
+	}),
 
 	// Delete.
 	change("soft Delete", old(9), func(db *gorm.DB, o *Order) *gorm.DB { return db.Delete(o) }),
@@ -192,7 +205,9 @@ var writes = []operation{
 	write("Delete with a limit", func(db *gorm.DB, _ *shop) *gorm.DB {
 		return db.Where("sku = ?", "bee").Order("id").Limit(7).Delete(&Item{})
 	}),
-	write("Delete with associations", func(db *gorm.DB, d *shop) *gorm.DB { return db.Select("Items", "Receipt", "Tags").Delete(d.order(39)) }),
+	write("Delete with associations", func(db *gorm.DB, d *shop) *gorm.DB {
+		return db.Select("Items", "Receipt", "Tags").Delete(d.order(39))
+	}),
 	{"Delete with Returning", func(db *gorm.DB, _ *shop) (any, error) {
 		var gone []Item
 		err := db.Clauses(clause.Returning{Columns: []clause.Column{{Name: "code"}}}).Where("quantity = ?", 5).Delete(&gone).Error
@@ -221,7 +236,9 @@ var writes = []operation{
 	effect("Delete a child from its parent", func(db *gorm.DB, d *shop) error {
 		return db.Model(d.order(1)).Association("Items").Delete(&Item{ID: d.items[0].ID})
 	}),
-	effect("Clear children for good", func(db *gorm.DB, d *shop) error { return db.Model(d.order(7)).Association("Items").Unscoped().Clear() }),
+	effect("Clear children for good", func(db *gorm.DB, d *shop) error {
+		return db.Model(d.order(7)).Association("Items").Unscoped().Clear()
+	}),
 
 	// Transactions and failures.
 	effect("a transaction over all databases", func(db *gorm.DB, d *shop) error {
@@ -248,11 +265,14 @@ var writes = []operation{
 	}),
 	effect("Begin, SavePoint and RollbackTo", func(db *gorm.DB, d *shop) error {
 		tx := db.Begin()
-		return errors.Join(tx.Delete(d.order(1)).Error, tx.SavePoint("here").Error, createNew(tx, d), tx.RollbackTo("here").Error, tx.Commit().Error)
+		return errors.Join(tx.Delete(d.order(1)).Error, tx.SavePoint("here").Error, createNew(tx, d), tx.RollbackTo("here").Error,
+			tx.Commit().Error)
 	}),
 	effect("a prepared transaction", func(db *gorm.DB, d *shop) error {
 		return db.Session(&gorm.Session{PrepareStmt: true}).Transaction(func(tx *gorm.DB) error {
-			return errors.Join(createNew(tx, d), tx.Transaction(func(tx *gorm.DB) error { return tx.Delete(&Order{}, d.ids(1, 2, 3)).Error }))
+			return errors.Join(createNew(tx, d), tx.Transaction(func(tx *gorm.DB) error {
+				return tx.Delete(&Order{}, d.ids(1, 2, 3)).Error
+			}))
 		})
 	}),
 	failure("AfterCreate fails", errHook, func(db *gorm.DB, d *shop) error {

@@ -72,7 +72,8 @@ func newBatch(stmt *gorm.Statement) (batch, error) {
 		}
 		if stmt.Schema == nil || r.value.Kind() != reflect.Struct ||
 			r.value.Type() != stmt.Schema.ModelType && !r.value.Type().ConvertibleTo(stmt.Schema.ModelType) {
-			return b, fmt.Errorf("gormplugin: %s: row %d is nil, or neither the model's struct nor a map: %w", stmt.Table, i, gorm.ErrInvalidData)
+			return b, fmt.Errorf("gormplugin: %s: row %d is nil, or neither the model's struct nor a map: %w",
+				stmt.Table, i, gorm.ErrInvalidData)
 		}
 	}
 	return b, nil

@@ -138,7 +138,8 @@ func (s *steering) value(r row, c column) (_ driver.Value, known bool, err error
 	}
 	value, err := mint.Value(v)
 	if err != nil {
-		return nil, false, refusal.Errorf("%s: its value chooses the shard, so it must be an integer or a string: %w", s.model.describe(c), err)
+		return nil, false, refusal.Errorf("%s: its value chooses the shard, so it must be an integer or a string: %w",
+			s.model.describe(c), err)
 	}
 	return value, true, nil
 }

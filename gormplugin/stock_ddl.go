@@ -36,7 +36,7 @@ func (c stockCall) change() error {
 	if err != nil {
 		return err
 	}
-	if c.within("AutoMigrate") && c.within("CreateTable") {
+	if c.within("AutoMigrate") && (c.within("CreateTable") || c.fleet.Dialect.SQLite) && !c.within("recreateTable") {
 		// No lock is held between its steps, so another process may have made the table since it looked.
 		for _, verb := range []string{"CREATE TABLE ", "CREATE INDEX ", "CREATE UNIQUE INDEX "} {
 			if rest, ok := strings.CutPrefix(text, verb); ok {
@@ -51,14 +51,28 @@ func (c stockCall) change() error {
 	pool := c.stmt.ConnPool
 	c.stmt.ConnPool = execFunc{pool, func(ctx context.Context, query string, args ...any) (sql.Result, error) {
 		c.stmt.ConnPool = pool
-		if t.sharded && c.within("recreateTable") {
-			return driver.RowsAffected(0), c.copyEach(t, query, args)
-		} else if t.sharded {
-			ctx = schema.WithRule(ctx, t.rule)
-		}
-		return fanOut{pool, c.fleet}.ExecContext(ctx, query, args...)
+		return c.exec(ctx, pool, t, query, args)
 	}}
 	return nil
+}
+
+func (c stockCall) exec(ctx context.Context, pool gorm.ConnPool, t target, query string, args []any) (sql.Result, error) {
+	switch copies := c.within("recreateTable"); {
+	case copies && t.sharded:
+		return driver.RowsAffected(0), c.copyEach(t, query, args)
+	case !copies && c.within("AutoMigrate"):
+		// An unsharded table, too, must not appear in the middle of another process's AutoMigrate.
+		locked, unlock, err := schema.Lock(ctx, c.fleet)
+		if err != nil {
+			return nil, err
+		}
+		defer unlock()
+		ctx = locked
+	}
+	if t.sharded {
+		ctx = schema.WithRule(ctx, t.rule)
+	}
+	return fanOut{pool, c.fleet}.ExecContext(ctx, query, args...)
 }
 
 // execFunc is a pool with another ExecContext.
@@ -175,6 +189,7 @@ func (c stockCall) copyEach(t target, create string, args []any) error {
 			}
 		}
 		list, from, to := clause.Column{Name: strings.Join(stored, ", "), Raw: true}, clause.Table{Name: table}, clause.Table{Name: spare}
-		return tx.Exec("INSERT INTO ? (?) SELECT ? FROM ?; DROP TABLE ?; ALTER TABLE ? RENAME TO ?", to, list, list, from, from, to, from).Error
+		return tx.Exec("INSERT INTO ? (?) SELECT ? FROM ?; DROP TABLE ?; ALTER TABLE ? RENAME TO ?",
+			to, list, list, from, from, to, from).Error
 	})
 }

@@ -114,7 +114,8 @@ func holdsID(f *schema.Field) bool {
 }
 
 func errNoRoom(f *schema.Field) error {
-	return fmt.Errorf("a %s of size %d cannot hold a 64-bit ID; use idgen.ID, int64, uint64 or a pointer to one, with no smaller size", f.FieldType, f.Size)
+	return fmt.Errorf("a %s of size %d cannot hold a 64-bit ID; use idgen.ID, int64, uint64 or a pointer to one, with no smaller size",
+		f.FieldType, f.Size)
 }
 
 func fieldError(f *schema.Field, err error) error {

@@ -41,8 +41,8 @@ func (s *site) wantLike(plain string, tables int) {
 
 func TestANewPeriodIsAnExactCopyUnderAnySettings(t *testing.T) {
 	const create = `CREATE TABLE %s (id BIGINT NOT NULL PRIMARY KEY, user_id BIGINT, path VARCHAR(20) DEFAULT 'a\\b''\n' COMMENT '注文',
-		ratio FLOAT, due TIMESTAMP NOT NULL DEFAULT '2030-01-01 12:00:00', sent DATE DEFAULT '0000-00-00', KEY by_user (user_id) USING BTREE)
-		DEFAULT CHARSET utf8mb4 COLLATE utf8mb4_bin COMMENT 'c:\\orders' ROW_FORMAT=COMPACT`
+		ratio FLOAT, due TIMESTAMP NOT NULL DEFAULT '2030-01-01 12:00:00', sent DATE DEFAULT '0000-00-00',
+		KEY by_user (user_id) USING BTREE) DEFAULT CHARSET utf8mb4 COLLATE utf8mb4_bin COMMENT 'c:\\orders' ROW_FORMAT=COMPACT`
 	each(t, func(t *testing.T, k testserver.Kind) {
 		s := newSite(t, k, 2, noRollover)
 		lax := s.reopen(withOptions("sql_mode=''"))
@@ -97,7 +97,8 @@ func TestACheckMayHaveTheLongestName(t *testing.T) {
 		s := newSite(t, k, 2, noRollover)
 		// They differ only past the point at which a name is cut.
 		low, high := strings.Repeat("c", 57)+"low", strings.Repeat("c", 60)+"high"
-		s.run(s.ddl, "CREATE TABLE orders (id BIGINT NOT NULL PRIMARY KEY, user_id BIGINT, total INT, CONSTRAINT "+low+" CHECK (total > 0))",
+		s.run(s.ddl, "CREATE TABLE orders (id BIGINT NOT NULL PRIMARY KEY, user_id BIGINT, total INT, "+
+			"CONSTRAINT "+low+" CHECK (total > 0))",
 			"ALTER TABLE orders ADD CONSTRAINT "+high+" CHECK (total < 10)")
 		s.setClock(april.AddDate(0, 2, 0))
 		s.ok(migrations.Maintain(ctx, s.cluster))

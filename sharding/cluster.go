@@ -72,8 +72,9 @@ func open(ctx context.Context, cfg Config) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{
-		fleet:  f,
-		engine: &execute.Engine{Fleet: f, IDs: cfg.IDs, RequirePruning: cfg.RequirePruning, MaxTables: cfg.MaxTables, MaxHeldBytes: cfg.MaxHeldBytes},
+		fleet: f,
+		engine: &execute.Engine{Fleet: f, IDs: cfg.IDs, RequirePruning: cfg.RequirePruning, MaxTables: cfg.MaxTables,
+			MaxHeldBytes: cfg.MaxHeldBytes},
 		shared: &session.Shared{Fleet: f, Mode: session.Mode(cfg.Commit), Resolver: resolve.New(f), Trace: traceWith(cfg.Tracer)},
 	}
 	if cfg.IDs == nil {
@@ -103,7 +104,8 @@ func (c *Cluster) followLayout(ctx context.Context) error {
 	if stored := f.Catalog().IDLayout(); stored.Equal(f.Layout) {
 		return nil
 	} else if err := c.Fill(ctx, f.Catalog().HomeShard(), make([]idgen.ID, 1)); err != nil {
-		return fmt.Errorf("the config's layout is %v but the fleet's IDs have %v; use the fleet's layout, or reset the ID tables to change it: %w", f.Layout, stored, err)
+		return fmt.Errorf("the config's layout is %v but the fleet's IDs have %v; use the fleet's layout, "+
+			"or reset the ID tables to change it: %w", f.Layout, stored, err)
 	}
 	_, err := f.Update(ctx, func(s *catalog.State) error { s.Layout = catalog.Layout(f.Layout); return nil })
 	return err

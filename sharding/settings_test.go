@@ -1,6 +1,7 @@
 package sharding_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -73,7 +74,8 @@ func TestAReplicaWithOtherSettingsIsPassedOver(t *testing.T) {
 			cfg.Databases[0].Replicas = []string{cfg.Databases[0].DSN + "&net_read_timeout=11" + options}
 			var got int64
 			db := open(t, withOptions(cfg, "net_read_timeout=22")).DB()
-			if err := db.QueryRowContext(sharding.WithReplica(t.Context()), "SELECT @@net_read_timeout").Scan(&got); err != nil || got != want {
+			err := db.QueryRowContext(sharding.WithReplica(t.Context()), "SELECT @@net_read_timeout").Scan(&got)
+			if err != nil || got != want {
 				t.Errorf("with %q, server %d answered, want %d: %v", options, got, want, err)
 			}
 		}
@@ -128,4 +130,18 @@ func TestSETRefusesWhatOpenRefuses(t *testing.T) {
 		s.refused(s.db, name, query)
 	}
 	s.exec(s.db, "SET character_set_results = NULL")
+}
+
+func TestSeveralStatementsInOneTextCannotReachAShardedTable(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, testserver.MariaDB, func(cfg *sharding.Config) { *cfg = withOptions(*cfg, "multiStatements=true") }, "events", "users")
+	s.exec(s.db, "INSERT INTO users VALUES (1, 'a'); INSERT INTO users VALUES (2, 'b')")
+	for _, query := range []string{"DELETE FROM users; DELETE FROM events", "DELETE FROM events; DELETE FROM users"} {
+		if _, err := s.db.Exec(query); !errors.Is(err, sharding.ErrUnsupported) {
+			t.Errorf("%s: got %v, want a refusal", query, err)
+		}
+	}
+	if n := s.number(s.db, "SELECT COUNT(*) FROM users"); n != 2 {
+		t.Errorf("%d users are left, want 2", n)
+	}
 }

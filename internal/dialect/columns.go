@@ -32,11 +32,15 @@ type Column struct {
 // Columns describes the columns of a table.
 func (d Dialect) Columns(ctx context.Context, q Querier, table string) (columns []Column, err error) {
 	rows, err := Texts(ctx, q, d.pick(
-		"SELECT column_name, column_type, is_nullable = 'YES', column_default, column_default IS NOT NULL, generation_expression <> '', extra LIKE '%auto_increment%', "+
-			"data_type, character_maximum_length, character_octet_length, collation_name FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ? ORDER BY ordinal_position",
-		`SELECT name, type, NOT "notnull", dflt_value, dflt_value IS NOT NULL, hidden > 0, pk AND upper(type) = 'INTEGER' AND NOT EXISTS (SELECT 1 FROM pragma_index_list(?1) WHERE origin = 'pk') FROM pragma_table_xinfo(?1)`), table)
+		`SELECT column_name, column_type, is_nullable = 'YES', column_default, column_default IS NOT NULL, generation_expression <> '',
+			extra LIKE '%auto_increment%', data_type, character_maximum_length, character_octet_length, collation_name
+		FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ? ORDER BY ordinal_position`,
+		`SELECT name, type, NOT "notnull", dflt_value, dflt_value IS NOT NULL, hidden > 0,
+			pk AND upper(type) = 'INTEGER' AND NOT EXISTS (SELECT 1 FROM pragma_index_list(?1) WHERE origin = 'pk')
+		FROM pragma_table_xinfo(?1)`), table)
 	for _, row := range rows {
-		c := Column{Name: row[0], Declared: row[1], Nullable: row[2] == "1", Default: row[3], HasDefault: row[4] == "1", Computed: row[5] == "1", Serial: row[6] == "1"}
+		c := Column{Name: row[0], Declared: row[1], Nullable: row[2] == "1", Default: row[3], HasDefault: row[4] == "1",
+			Computed: row[5] == "1", Serial: row[6] == "1"}
 		if (d.SQLite || d.MariaDB) && strings.EqualFold(c.Default, "NULL") {
 			c.Default, c.HasDefault = "", false
 		}
@@ -89,7 +93,8 @@ const (
 )
 
 // Collations for a language are left out: some equate ASCII letters, as the Roman one does I and J.
-var exactInASCII = regexp.MustCompile(`^latin1_swedish_ci$|^(utf8|utf8mb3|utf8mb4|ascii|latin1)_((nopad_)?bin|(general|unicode|unicode_520|0900|uca1400)(_nopad)?(_a[is])?_c[is])$`)
+var exactInASCII = regexp.MustCompile(`^latin1_swedish_ci$|` +
+	`^(utf8|utf8mb3|utf8mb4|ascii|latin1)_((nopad_)?bin|(general|unicode|unicode_520|0900|uca1400)(_nopad)?(_a[is])?_c[is])$`)
 
 // Equality classifies a collation. The empty one is that of bytes.
 func (d Dialect) Equality(collation string) Equality {

@@ -60,7 +60,8 @@ func (d Dialect) TryLock(ctx context.Context, conn *sql.Conn, name string, secon
 		err = conn.QueryRowContext(ctx, "SELECT COALESCE(GET_LOCK(?, ?), 0)", name, seconds).Scan(&taken)
 		return taken, err
 	}
-	if _, err = conn.ExecContext(ctx, fmt.Sprintf("PRAGMA busy_timeout = %d; BEGIN IMMEDIATE", seconds*1000)); is(err, "database is locked") {
+	_, err = conn.ExecContext(ctx, fmt.Sprintf("PRAGMA busy_timeout = %d; BEGIN IMMEDIATE", seconds*1000))
+	if is(err, "database is locked") {
 		return false, nil
 	}
 	return err == nil, err

@@ -69,7 +69,8 @@ func (d Dialect) Definition(ctx context.Context, q Querier, table string) (state
 			return err
 		})
 	} else if _, err = Texts(ctx, q, "SELECT 1 FROM "+sqltext.Quote(table)+" LIMIT 0"); err == nil {
-		rows, err = Texts(ctx, q, "SELECT name, sql FROM sqlite_master WHERE tbl_name = ? COLLATE NOCASE AND type IN ('table', 'index') AND sql IS NOT NULL ORDER BY type DESC, name", table)
+		rows, err = Texts(ctx, q, `SELECT name, sql FROM sqlite_master
+			WHERE tbl_name = ? COLLATE NOCASE AND type IN ('table', 'index') AND sql IS NOT NULL ORDER BY type DESC, name`, table)
 	}
 	for _, row := range rows {
 		statements = append(statements, row[1])
@@ -80,8 +81,10 @@ func (d Dialect) Definition(ctx context.Context, q Querier, table string) (state
 // Uniques returns the columns of each primary key and unique index.
 func (d Dialect) Uniques(ctx context.Context, q Querier, table string) ([][]string, error) {
 	rows, err := Texts(ctx, q, d.pick(
-		"SELECT index_name, column_name FROM information_schema.statistics WHERE table_schema = DATABASE() AND table_name = ? AND non_unique = 0 ORDER BY index_name, seq_in_index",
-		`SELECT l.name, i.name FROM pragma_index_list(?1) l, pragma_index_info(l.name) i WHERE l."unique" UNION ALL SELECT '', name FROM pragma_table_info(?1) WHERE pk ORDER BY 1`), table)
+		`SELECT index_name, column_name FROM information_schema.statistics
+		WHERE table_schema = DATABASE() AND table_name = ? AND non_unique = 0 ORDER BY index_name, seq_in_index`,
+		`SELECT l.name, i.name FROM pragma_index_list(?1) l, pragma_index_info(l.name) i WHERE l."unique"
+		UNION ALL SELECT '', name FROM pragma_table_info(?1) WHERE pk ORDER BY 1`), table)
 	var uniques [][]string
 	for i, row := range rows {
 		if i == 0 || rows[i-1][0] != row[0] {
@@ -97,7 +100,8 @@ func (d Dialect) Transactional(ctx context.Context, q Querier, table string) (bo
 	if d.SQLite {
 		return true, nil
 	}
-	rows, err := Texts(ctx, q, "SELECT 1 FROM information_schema.tables t JOIN information_schema.engines e ON e.engine = t.engine WHERE t.table_schema = DATABASE() AND t.table_name = ? AND e.xa = 'YES'", table)
+	rows, err := Texts(ctx, q, `SELECT 1 FROM information_schema.tables t JOIN information_schema.engines e ON e.engine = t.engine
+		WHERE t.table_schema = DATABASE() AND t.table_name = ? AND e.xa = 'YES'`, table)
 	return len(rows) > 0, err
 }
 
@@ -105,19 +109,24 @@ func (d Dialect) Transactional(ctx context.Context, q Querier, table string) (bo
 // with a table if it were renamed, and so see only part of a sharded table's rows.
 func (d Dialect) Dependents(ctx context.Context, q Querier, table string) (found []string, err error) {
 	if !d.SQLite {
-		rows, err := Texts(ctx, q, "SELECT 'the foreign key', constraint_name FROM information_schema.referential_constraints WHERE unique_constraint_schema = DATABASE() AND referenced_table_name = ? "+
-			"UNION ALL SELECT 'the trigger', trigger_name FROM information_schema.triggers WHERE event_object_schema = DATABASE() AND event_object_table = ? "+
-			"UNION ALL SELECT 'the view', table_name FROM information_schema.views WHERE table_schema = DATABASE() AND LOCATE(?, view_definition)",
+		rows, err := Texts(ctx, q, `SELECT 'the foreign key', constraint_name FROM information_schema.referential_constraints
+				WHERE unique_constraint_schema = DATABASE() AND referenced_table_name = ?
+			UNION ALL SELECT 'the trigger', trigger_name FROM information_schema.triggers
+				WHERE event_object_schema = DATABASE() AND event_object_table = ?
+			UNION ALL SELECT 'the view', table_name FROM information_schema.views
+				WHERE table_schema = DATABASE() AND LOCATE(?, view_definition)`,
 			table, table, sqltext.Quote(d.Schema)+"."+sqltext.Quote(table))
 		for _, row := range rows {
 			found = append(found, row[0]+" "+row[1])
 		}
 		return found, err
 	}
-	rows, err := Texts(ctx, q, "SELECT 'the ' || type, name, sql FROM sqlite_master WHERE type IN ('trigger', 'view') "+
-		`UNION SELECT 'a foreign key of', m.name, '"' || f."table" || '"' FROM sqlite_master m, pragma_foreign_key_list(m.name) f WHERE m.type = 'table'`)
+	rows, err := Texts(ctx, q, `SELECT 'the ' || type, name, sql FROM sqlite_master WHERE type IN ('trigger', 'view')
+		UNION SELECT 'a foreign key of', m.name, '"' || f."table" || '"'
+		FROM sqlite_master m, pragma_foreign_key_list(m.name) f WHERE m.type = 'table'`)
+	names := func(t sqltext.Token) bool { return t.IsName() && strings.EqualFold(t.Unquoted(), table) }
 	for _, row := range rows {
-		if slices.ContainsFunc(sqltext.Tokens(d.Syntax, row[2]), func(t sqltext.Token) bool { return t.IsName() && strings.EqualFold(t.Unquoted(), table) }) {
+		if slices.ContainsFunc(sqltext.Tokens(d.Syntax, row[2]), names) {
 			found = append(found, row[0]+" "+row[1])
 		}
 	}
@@ -134,6 +143,7 @@ func (d Dialect) Size(ctx context.Context, conn *sql.Conn, table string) (rows i
 	if _, err := conn.ExecContext(ctx, "SET @snowshard = 0 /*!80003 , information_schema_stats_expiry = 0 */"); err != nil {
 		return 0, false, err
 	}
-	err = conn.QueryRowContext(ctx, "SELECT COALESCE(MAX(table_rows), 0) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = ?", table).Scan(&rows)
+	const guess = "SELECT COALESCE(MAX(table_rows), 0) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = ?"
+	err = conn.QueryRowContext(ctx, guess, table).Scan(&rows)
 	return rows, false, err
 }

@@ -22,7 +22,8 @@ func (c *Coordinator) running(rule catalog.Rule, s statement, checks []string) s
 }
 
 // Rewrite is an ALTER TABLE that change makes, one physical table at a time.
-func Rewrite(ctx context.Context, f *fleet.Fleet, name string, change func(ctx context.Context, d *fleet.Database, table string) error) error {
+func Rewrite(ctx context.Context, f *fleet.Fleet, name string,
+	change func(ctx context.Context, d *fleet.Database, table string) error) error {
 	return Locked(ctx, f, func(ctx context.Context, c *Coordinator) error {
 		_, t, err := f.Table(ctx, name)
 		if err != nil {
@@ -54,10 +55,10 @@ type variant struct {
 func (c *Coordinator) alter(ctx context.Context, rule catalog.Rule, t *catalog.Table, s *statement, change func(Definition) step) error {
 	declarative, marks := true, 0
 	if s != nil {
-		declarative, marks = s.onlyModifies(), s.marks()
+		declarative, marks = s.onlyModifies(), s.questionMarks()
 	}
 	places := Places(c.fleet.Catalog(), t)
-	variants, of, err := c.survey(ctx, rule, places)
+	variants, of, err := c.readVariants(ctx, rule, places)
 	if err != nil {
 		return err
 	}
@@ -65,7 +66,7 @@ func (c *Coordinator) alter(ctx context.Context, rule catalog.Rule, t *catalog.T
 	sample := of[catalog.Home][name]
 	for _, v := range variants {
 		v.change = change(v.Definition)
-		v.after, v.err = c.try(ctx, rule, marks+v.statements[0].marks(),
+		v.after, v.err = c.try(ctx, rule, marks+v.statements[0].questionMarks(),
 			func() error { return v.create(ctx, c.Home(), trialTable) },
 			func() error { return v.change(ctx, home, c.Home(), trialTable) })
 	}
@@ -89,10 +90,12 @@ func (c *Coordinator) alter(ctx context.Context, rule catalog.Rule, t *catalog.T
 		switch {
 		case finished(v):
 		case v.err != nil:
-			return refusal.Errorf("%s: %s %s, and there the change fails; finish or undo the earlier change, or see migrations.Check: %w", t.Name, v.example, v.Differences(sample.Definition), v.err)
+			return refusal.Errorf("%s: %s %s, and there the change fails; finish or undo the earlier change, "+
+				"or see migrations.Check: %w", t.Name, v.example, v.Differences(sample.Definition), v.err)
 		case !slices.Equal(sample.columns, result.after.columns) && !slices.Equal(v.after.columns, result.after.columns):
 			// The tables would end with their columns in different orders.
-			return refusal.Errorf("%s: %s %s; finish or undo that change before another adds, drops or moves a column", t.Name, v.example, v.Differences(sample.Definition))
+			return refusal.Errorf("%s: %s %s; finish or undo that change before another adds, drops or moves a column",
+				t.Name, v.example, v.Differences(sample.Definition))
 		}
 	}
 	for database := range places {
@@ -107,8 +110,10 @@ func (c *Coordinator) alter(ctx context.Context, rule catalog.Rule, t *catalog.T
 	return c.Update(ctx, func(s *catalog.State) { s.Find(t.Name).Rule, s.Find(t.Name).KeyType = rule, result.after.keyType })
 }
 
-// survey reads every definition, and returns the different ones and each table's.
-func (c *Coordinator) survey(ctx context.Context, rule catalog.Rule, places [][]string) (variants []*variant, of []map[string]*variant, err error) {
+// readVariants reads every definition, and returns the different ones and each table's.
+func (c *Coordinator) readVariants(ctx context.Context, rule catalog.Rule, places [][]string) (
+	variants []*variant, of []map[string]*variant, err error,
+) {
 	definitions := make([][]Definition, len(places))
 	err = c.EachMember(ctx, func(database int, conn *sql.Conn) error {
 		for _, table := range places[database] {
@@ -160,8 +165,12 @@ func (c *Coordinator) apply(ctx context.Context, t *catalog.Table, places [][]st
 	_, sample := Sample(c.fleet, t)
 	for _, last := range []bool{false, true} {
 		err := c.Each(ctx, members, func(database int, conn *sql.Conn) error {
-			tables := slices.DeleteFunc(slices.Clone(places[database]), func(table string) bool { return last != (database == catalog.Home && table == sample) })
-			return progress.each(ctx, members[database].Name, tables, func(table string) error { return change(ctx, members[database], conn, table) })
+			tables := slices.DeleteFunc(slices.Clone(places[database]), func(table string) bool {
+				return last != (database == catalog.Home && table == sample)
+			})
+			return progress.each(ctx, members[database].Name, tables, func(table string) error {
+				return change(ctx, members[database], conn, table)
+			})
 		})
 		if err != nil {
 			return progress.partial(t.Name, err)

@@ -19,12 +19,13 @@ func (c *Coordinator) create(ctx context.Context, rule catalog.Rule, s statement
 	if err := rule.Validate(); err != nil {
 		return refusal.Errorf("%w", err)
 	}
-	o, err := c.try(ctx, rule, s.marks(), func() error { return c.running(rule, s, nil)(ctx, nil, c.Home(), trialTable) })
+	o, err := c.try(ctx, rule, s.questionMarks(), func() error { return c.running(rule, s, nil)(ctx, nil, c.Home(), trialTable) })
 	if err != nil {
 		return err
 	}
 	state := c.newState(rule, o)
-	if err := c.EachMember(ctx, func(_ int, conn *sql.Conn) error { return CheckNoPlainRows(ctx, c.fleet.Dialect, conn, rule) }); err != nil {
+	noPlainRows := func(_ int, conn *sql.Conn) error { return CheckNoPlainRows(ctx, c.fleet.Dialect, conn, rule) }
+	if err := c.EachMember(ctx, noPlainRows); err != nil {
 		return err
 	}
 	if err := c.CreatePeriods(ctx, o.Definition, state, c.fleet.Catalog().LegacyBelow); err != nil {
@@ -98,7 +99,8 @@ func (c *Coordinator) CreateTables(ctx context.Context, databases []*fleet.Datab
 
 func (def Definition) remake(ctx context.Context, conn *sql.Conn, table string) error {
 	if full, err := populated(ctx, conn, table); err != nil || full {
-		return cmp.Or(err, refusal.Errorf("a table of this name holds rows that the catalog does not know; rename it, then insert its rows through the cluster"))
+		return cmp.Or(err, refusal.Errorf("a table of this name holds rows that the catalog does not know; rename it, "+
+			"then insert its rows through the cluster"))
 	}
 	found, err := Define(ctx, def.dialect, conn, def.rule, table)
 	if err != nil || found.key() == def.key() {
@@ -129,7 +131,8 @@ func CheckNoPlainRows(ctx context.Context, d dialect.Dialect, conn *sql.Conn, ru
 }
 
 func errHidden(table string) error {
-	return refusal.Errorf("%s: a plain table of this name holds rows, which sharding would hide; take it over with migrations.Adopt, or rename it", table)
+	return refusal.Errorf("%s: a plain table of this name holds rows, which sharding would hide; take it over with migrations.Adopt, "+
+		"or rename it", table)
 }
 
 // dropPlain removes an empty plain table of the logical name, which processes

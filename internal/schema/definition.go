@@ -48,7 +48,7 @@ func Define(ctx context.Context, d dialect.Dialect, q dialect.Querier, rule cata
 	if len(texts) == 0 || def.statements[0].verb != createTable {
 		return def, fmt.Errorf("%s is not an ordinary table", table)
 	}
-	def.columns, def.parts = def.spell()
+	def.columns, def.parts = def.normalize()
 	return def, nil
 }
 
@@ -107,9 +107,9 @@ func forPeriods(d dialect.Dialect, s statement, rule catalog.Rule) map[int]strin
 	return replaced
 }
 
-// spell leaves out what a server prints differently for equal tables: MySQL
+// normalize leaves out what a server prints differently for equal tables: MySQL
 // repeats a column's character set and collation once they have been stated.
-func (def Definition) spell() (names, parts []string) {
+func (def Definition) normalize() (names, parts []string) {
 	create := def.statements[0]
 	all := items(create)
 	collation := ""

@@ -13,8 +13,8 @@ import (
 // it. That text rounds a FLOAT's default, and has ? for a character such as an
 // emoji in an ENUM, a default or an expression. Such a table is refused.
 
-// marks counts the question marks in a statement's strings, comments apart.
-func (s statement) marks() (n int) {
+// questionMarks counts the question marks in a statement's strings, comments apart.
+func (s statement) questionMarks() (n int) {
 	for i, t := range s.tokens {
 		if t.Kind == sqltext.String && !s.at(i-1).Is("COMMENT") && !s.at(i-2).Is("COMMENT") {
 			n += strings.Count(t.Text, "?")
@@ -47,7 +47,8 @@ func (s statement) roundsDefault() bool {
 }
 
 func errInexact(table, what string) error {
-	return refusal.Errorf("%s: new periods are made from SHOW CREATE TABLE, which does not print %s exactly; leave it out of the definition, and have the application supply or check it", table, what)
+	return refusal.Errorf("%s: new periods are made from SHOW CREATE TABLE, which does not print %s exactly; "+
+		"leave it out of the definition, and have the application supply or check it", table, what)
 }
 
 // checkCopy makes the trial table anew from def, and compares the two. Marks is
@@ -57,7 +58,7 @@ func (c *Coordinator) checkCopy(ctx context.Context, def Definition, marks int) 
 	if d.PrintsExactly() {
 		return nil
 	}
-	if def.statements[0].marks() > marks {
+	if def.statements[0].questionMarks() > marks {
 		return errInexact(def.rule.Name, "a character that it shows as ?, such as an emoji in an ENUM, a default or an expression,")
 	}
 	if err := drop(ctx, home, trialTable); err != nil {

@@ -70,18 +70,22 @@ func checkColumns(rule catalog.Rule, columns []dialect.Column) error {
 		switch {
 		case name == "":
 		case i < 0:
-			return refusal.Errorf("%s: rows are placed by %s, so the table must have a column of that name; correct the rule, or keep the column", rule.Name, name)
+			return refusal.Errorf("%s: rows are placed by %s, so the table must have a column of that name; correct the rule, "+
+				"or keep the column", rule.Name, name)
 		case columns[i].Computed:
-			return refusal.Errorf("%s: rows are placed by %s, so it must be known before a write; make it an ordinary column", rule.Name, name)
+			return refusal.Errorf("%s: rows are placed by %s, so it must be known before a write; make it an ordinary column",
+				rule.Name, name)
 		case name != rule.Key && columns[i].Bits != 64:
 			return refusal.Errorf("%s: %s is %s, which cannot hold an ID; declare it BIGINT", rule.Name, name, columns[i].Declared)
 		case name == rule.Parent && columns[i].HasDefault && strings.Trim(columns[i].Default, "'") != "0":
-			return refusal.Errorf("%s: the default of %s would give rows a parent in another database; let it be NULL or 0", rule.Name, name)
+			return refusal.Errorf("%s: the default of %s would give rows a parent in another database; let it be NULL or 0",
+				rule.Name, name)
 		}
 	}
 	for _, c := range columns {
 		if c.Serial && !named(rule.ID)(c) {
-			return refusal.Errorf("%s: each physical table would number %s on its own; make it the ID column, or an ordinary one", rule.Name, c.Name)
+			return refusal.Errorf("%s: each physical table would number %s on its own; make it the ID column, or an ordinary one",
+				rule.Name, c.Name)
 		}
 	}
 	return nil
@@ -91,7 +95,8 @@ func checkColumns(rule catalog.Rule, columns []dialect.Column) error {
 func checkUniques(rule catalog.Rule, uniques [][]string) error {
 	for _, columns := range uniques {
 		if !rule.LocalUnique && !slices.ContainsFunc(columns, func(name string) bool { return strings.EqualFold(name, rule.ID) }) {
-			return refusal.Errorf(`%s: a unique index on (%s) would hold only within one physical table; drop it, or accept that with LocalUnique or snowflake:"pk,localunique"`,
+			return refusal.Errorf(`%s: a unique index on (%s) would hold only within one physical table; drop it, `+
+				`or accept that with LocalUnique or snowflake:"pk,localunique"`,
 				rule.Name, strings.Join(columns, ", "))
 		}
 	}
@@ -99,7 +104,8 @@ func checkUniques(rule catalog.Rule, uniques [][]string) error {
 }
 
 func keyType(d dialect.Dialect, rule catalog.Rule, c dialect.Column) (catalog.KeyType, error) {
-	k := catalog.KeyType{Nullable: c.Nullable, DefaultNull: c.Nullable && !c.HasDefault, MaxChars: c.MaxChars, MaxBytes: c.MaxBytes, Fixed: c.Padded}
+	k := catalog.KeyType{Nullable: c.Nullable, DefaultNull: c.Nullable && !c.HasDefault, MaxChars: c.MaxChars, MaxBytes: c.MaxBytes,
+		Fixed: c.Padded}
 	switch equality := d.Equality(c.Collation); {
 	case c.Bits > 0 && c.Unsigned:
 		k.Kind, k.Max = catalog.IntegerKey, math.MaxUint64>>(64-c.Bits)
@@ -112,7 +118,8 @@ func keyType(d dialect.Dialect, rule catalog.Rule, c dialect.Column) (catalog.Ke
 	case equality == dialect.ExactInASCII:
 		k.Kind = catalog.FoldedKey
 	default:
-		return k, refusal.Errorf("%s: under the collation %s, equal values of the key %s could hash apart; use a binary collation such as utf8mb4_bin", rule.Name, c.Collation, c.Name)
+		return k, refusal.Errorf("%s: under the collation %s, equal values of the key %s could hash apart; "+
+			"use a binary collation such as utf8mb4_bin", rule.Name, c.Collation, c.Name)
 	}
 	return k, nil
 }
@@ -123,7 +130,8 @@ func checkKeyChange(rule catalog.Rule, old, next catalog.KeyType) error {
 	kind := next.Kind == old.Kind || old.Kind == catalog.FoldedKey && next.Kind == catalog.BytesKey
 	if !kind || next.Min > old.Min || next.Max < old.Max || next.Fixed && next.MaxBytes != old.MaxBytes || next.Fixed && !old.Fixed ||
 		shorter(old.MaxChars, next.MaxChars) || shorter(cmp.Or(old.MaxChars, old.MaxBytes), next.MaxBytes) {
-		return refusal.Errorf("%s: rows are placed by %s, and this change could alter its values or how they compare; a key can only be widened, or given a binary collation", rule.Name, rule.Key)
+		return refusal.Errorf("%s: rows are placed by %s, and this change could alter its values or how they compare; "+
+			"a key can only be widened, or given a binary collation", rule.Name, rule.Key)
 	}
 	return nil
 }

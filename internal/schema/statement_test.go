@@ -27,7 +27,7 @@ func FuzzStatement(f *testing.F) {
 				continue
 			}
 			_, _, _ = s.unsupportedClause(), s.onlyModifies(), s.removedRoutingColumn(catalog.Rule{ID: "id"})
-			Definition{dialect: d, statements: []statement{read(d, s.splice(forPeriods(d, s, catalog.Rule{ID: "id"})))}}.spell()
+			Definition{dialect: d, statements: []statement{read(d, s.splice(forPeriods(d, s, catalog.Rule{ID: "id"})))}}.normalize()
 			moved := s.moved(d, naming{"orders", "orders"}, naming{"orders", "orders_2026"}, nil)
 			if !slices.ContainsFunc(sqltext.Tokens(d.Syntax, moved), func(t sqltext.Token) bool { return t.Text == "`orders_2026`" }) {
 				t.Errorf("%q became %q", part, moved)

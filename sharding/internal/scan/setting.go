@@ -52,7 +52,7 @@ func checkToken(d dialect.Dialect, tokens []sqltext.Token, i int, args []driver.
 		return refusal.Errorf("SQL in the character set %s cannot be routed; use utf8mb4", name)
 	case !assigned:
 		return nil
-	case variable && !scoped && slices.Contains([]string{"transaction_isolation", "transaction_read_only", "tx_isolation", "tx_read_only"}, name):
+	case variable && !scoped && slices.Contains(transactionVariables, name):
 		// Written so, it holds for the next transaction alone.
 		return errNextTransaction
 	}
@@ -64,7 +64,8 @@ func checkToken(d dialect.Dialect, tokens []sqltext.Token, i int, args []driver.
 func checkAssignment(d dialect.Dialect, name, value string, known, reset bool) error {
 	switch {
 	case dialect.IsRequired(name), name == "insert_id":
-		return refusal.Errorf("setting %s would change what routed statements mean; use BeginTx for transactions and LIMIT for limits", name)
+		return refusal.Errorf("setting %s would change what routed statements mean; use BeginTx for transactions and LIMIT for limits",
+			name)
 	case name == "character_set_client", name == "character_set_results" && !reset:
 		if !known || dialect.UnroutableCharset(value) {
 			return refusal.Errorf("this %s may change how SQL or its results are read; use utf8mb4", name)
@@ -77,6 +78,8 @@ func checkAssignment(d dialect.Dialect, name, value string, known, reset bool) e
 	}
 	return nil
 }
+
+var transactionVariables = []string{"transaction_isolation", "transaction_read_only", "tx_isolation", "tx_read_only"}
 
 var errNextTransaction = refusal.Errorf("a setting for the next transaction would reach one database only; pass sql.TxOptions to BeginTx")
 
@@ -95,7 +98,8 @@ func textValue(tokens []sqltext.Token, args []driver.NamedValue) (text string, k
 func onlyUserVariables(tokens []sqltext.Token) bool {
 	depth := 0
 	for i, t := range tokens {
-		if starts := i == 0 || depth == 0 && tokens[i-1].Is(","); starts && (t.Kind != sqltext.Variable || strings.HasPrefix(t.Text, "@@")) {
+		starts := i == 0 || depth == 0 && tokens[i-1].Is(",")
+		if starts && (t.Kind != sqltext.Variable || strings.HasPrefix(t.Text, "@@")) {
 			return false
 		}
 		if t.Is("(") {
