@@ -9,6 +9,7 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/snowshard/snowshard/idgen"
+	"github.com/snowshard/snowshard/internal/control"
 )
 
 // creation follows one Create through the plugin's three callbacks.
@@ -27,6 +28,8 @@ type creation struct {
 	// schema and selects are the statement's own, put back after the INSERT.
 	schema  *schema.Schema
 	selects []string
+	// generated is the INSERT's context, if the plugin gave any row its ID.
+	generated control.Generated
 }
 
 // Build lets a creation ride among the statement's clauses. That is cheaper than
@@ -82,6 +85,7 @@ func beforeInsert(db *gorm.DB) {
 	if len(stmt.Selects) > 0 {
 		stmt.Selects = append(slices.Clip(stmt.Selects), c.model.id.name)
 	}
+	defer c.announceIDs()
 	if c.schema == nil {
 		return
 	}
@@ -91,6 +95,18 @@ func beforeInsert(db *gorm.DB) {
 	if stmt.Schema = c.model.insert; c.returnsOutOfStep() {
 		stmt.Schema = c.model.insertBlind
 	}
+}
+
+// announceIDs tells the driver that the IDs are generated, for the sake of LAST_INSERT_ID().
+func (c *creation) announceIDs() {
+	if c.plugin.fleet == nil || !slices.ContainsFunc(c.minted, func(id idgen.ID) bool { return id != 0 }) {
+		return
+	}
+	c.generated = control.Generated{Context: c.stmt.Context, Active: true}
+	if _, upsert := c.conflict(); !upsert && len(c.minted) == 1 && c.hasMinted(0) {
+		c.generated.ID = int64(c.minted[0])
+	}
+	c.stmt.Context = &c.generated
 }
 
 // afterInsert makes each struct's ID the ID of its row, before associations copy it.
@@ -103,6 +119,9 @@ func afterInsert(db *gorm.DB) {
 	blind := stmt.Schema != nil && stmt.Schema == c.model.insertBlind
 	stmt.Schema, stmt.Selects = c.schema, c.selects
 	delete(stmt.Clauses, pluginName)
+	if c.generated.Active = false; stmt.Context == &c.generated {
+		stmt.Context = c.generated.Context
+	}
 	if db.Error == nil && !db.DryRun && c.mayHaveMissed() {
 		_ = db.AddError(c.reconcile())
 	}
