@@ -36,7 +36,9 @@ func TestAnIDKeepsEveryDigit(t *testing.T) {
 
 func TestWhatIsNotAnIDIsRefused(t *testing.T) {
 	id := idgen.ID(7)
-	for _, text := range []string{`""`, `"-1"`, `-1`, `"+1"`, `1.0`, `1e3`, `" 1"`, `"0x1"`, `"1_0"`, `9223372036854775808`, `true`, `[1]`} {
+	for _, text := range []string{
+		`""`, `"-1"`, `-1`, `"+1"`, `1.0`, `1e3`, `" 1"`, `"0x1"`, `"1_0"`, `9223372036854775808`, `true`, `[1]`,
+	} {
 		if err := json.Unmarshal([]byte(text), &id); err == nil {
 			t.Errorf("JSON %s was accepted", text)
 		}

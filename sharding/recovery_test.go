@@ -81,7 +81,8 @@ func TestRecoveryFollowsTheDecisionAndLeavesOthersAlone(t *testing.T) {
 			t.Errorf("recovered %q, want %q", got, want)
 		}
 		left, err := s.cluster.Prepared(t.Context())
-		if s.ok(err); !slices.Equal(left, []sharding.Branch{{Database: "db2", XID: s.global("OPEN")}}) || s.cluster.Stats().PreparedBranches != 1 {
+		if s.ok(err); !slices.Equal(left, []sharding.Branch{{Database: "db2", XID: s.global("OPEN")}}) ||
+			s.cluster.Stats().PreparedBranches != 1 {
 			t.Errorf("left %v, counted as %d", left, s.cluster.Stats().PreparedBranches)
 		}
 		s.ok(deciding.Commit())
@@ -105,7 +106,8 @@ func TestDecisionIsKeptWhileADatabaseIsOutOfReach(t *testing.T) {
 		// First the branch cannot be seen, and then the decision cannot.
 		for _, down := range []int{2, 0} {
 			proxies[down].Cut()
-			if done, err := s.cluster.Recover(t.Context()); done != nil || err == nil || !strings.Contains(err.Error(), fmt.Sprint("db", down)) {
+			done, err := s.cluster.Recover(t.Context())
+			if done != nil || err == nil || !strings.Contains(err.Error(), fmt.Sprint("db", down)) {
 				t.Errorf("with db%d down, recovered %v, %v", down, done, err)
 			}
 			proxies[down].Restore()
@@ -135,7 +137,7 @@ func TestDecisionIsKeptForAMislaidBranch(t *testing.T) {
 	}
 }
 
-func TestTrimmingClearsABacklog(t *testing.T) {
+func TestPurgeClearsABacklog(t *testing.T) {
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, noResolver)
 		rows := make([]string, 5000)

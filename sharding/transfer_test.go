@@ -46,7 +46,8 @@ func transferConfig(dsns []string) sharding.Config {
 
 // transferID makes the ID of an account, or of an entry that lies with it, so that the test needs no leases.
 func transferID(account int, serial int64) idgen.ID {
-	id, _ := idgen.Classic().Compose(idgen.Parts{Time: january.Add(time.Duration(serial) * time.Millisecond), Shard: account % 3, Sequence: account})
+	at := january.Add(time.Duration(serial) * time.Millisecond)
+	id, _ := idgen.Classic().Compose(idgen.Parts{Time: at, Shard: account % 3, Sequence: account})
 	return id
 }
 

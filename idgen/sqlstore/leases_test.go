@@ -205,7 +205,8 @@ func TestWorkersRunOutOnlyWhileHeld(t *testing.T) {
 			s.start(cfg)
 		}
 		_, err := s.try(cfg)
-		if !errors.Is(err, idgen.ErrNoWorker) || !strings.Contains(err.Error(), "Wide") || !strings.Contains(err.Error(), "shared counter") {
+		if !errors.Is(err, idgen.ErrNoWorker) || !strings.Contains(err.Error(), "Wide") ||
+			!strings.Contains(err.Error(), "shared counter") {
 			t.Errorf("the fifth process got: %v", err)
 		}
 	})

@@ -118,7 +118,8 @@ func (p primary) settings(ctx context.Context) (s settings, err error) {
 	case err != nil:
 		return s, fmt.Errorf("reading snowshard_id_settings: %w", err)
 	case version != format:
-		return s, fmt.Errorf("%w: its tables have format %d, and this program knows %d; upgrade Snowshard", idgen.ErrMismatch, version, format)
+		return s, fmt.Errorf("%w: its tables have format %d, and this program knows %d; upgrade Snowshard",
+			idgen.ErrMismatch, version, format)
 	case !autocommit:
 		return s, errors.New("the connection has autocommit off, so a grant could be rolled back: add autocommit=1 to its DSN")
 	}
