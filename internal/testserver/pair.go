@@ -44,7 +44,7 @@ type replicationSQL struct {
 
 var replicationRecipes = map[Kind]replicationSQL{
 	MySQL: {
-		args:  []string{"--gtid-mode=ON", "--enforce-gtid-consistency=ON", "--replica-parallel-workers=1"},
+		args:  []string{"--gtid-mode=ON", "--enforce-gtid-consistency=ON", "--replica-parallel-workers=0"},
 		fence: "SET GLOBAL super_read_only = 1", unfence: "SET GLOBAL read_only = 0",
 		follow: "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = %d, SOURCE_USER = 'root', " +
 			"SOURCE_AUTO_POSITION = 1, SOURCE_CONNECT_RETRY = 1, SOURCE_RETRY_COUNT = 600; START REPLICA",
@@ -123,7 +123,7 @@ func (p *Pair) CatchUp(tb testing.TB) {
 // Switchover changes the primary and loses nothing. The old one learns nothing more until CatchUp.
 func (p *Pair) Switchover(tb testing.TB, fencing Fencing) {
 	tb.Helper()
-	p.CatchUp(tb)
+	// The replica catches up only behind the fence, since busy clients can outrun it.
 	// The fence waits for running statements, which may wait for transactions that it holds up.
 	for tries := 1; ; tries++ {
 		err := p.Primary.exec(p.sql.fence)
