@@ -82,6 +82,7 @@ func settings(cfg *sharding.Config) field {
 		"lease_length":       duration(&cfg.LeaseLength),
 		"max_tables":         number(&cfg.MaxTables),
 		"max_held_bytes":     number(&cfg.MaxHeldBytes),
+		"max_spill_bytes":    number(&cfg.MaxSpillBytes),
 	}, "driver", "databases")
 }
 

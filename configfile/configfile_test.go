@@ -36,7 +36,8 @@ func TestEveryKeyIsReadHoweverTheFileWasSaved(t *testing.T) {
 	want := sharding.Config{
 		Driver: "mysql", Layout: layout, Since: time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC), Commit: sharding.OneDatabase,
 		RequirePruning: true, NoRollover: true, NoRecovery: true, NoStatementCache: true, CatalogTrust: 30 * time.Second, MaxTables: 500, MaxHeldBytes: 1 << 20,
-		LeaseLength: 5 * time.Minute,
+		MaxSpillBytes: 1 << 28,
+		LeaseLength:   5 * time.Minute,
 		Databases: []sharding.Database{
 			{Name: "db0", DSN: "app:" + password + "@tcp(db0.example:3306)/shop?parseTime=true", Replicas: []string{"app:a$b${c}@tcp(replica.example)/shop"}},
 			{Name: "db1", DSN: "app:" + password + "@tcp(db1.example:3306)/shop?parseTime=true", Shards: []int{1, 2}},

@@ -18,7 +18,8 @@ import (
 	"github.com/snowshard/snowshard/internal/mint"
 	"github.com/snowshard/snowshard/internal/refusal"
 	"github.com/snowshard/snowshard/internal/schema"
-	"github.com/snowshard/snowshard/sharding/internal/execute"
+	"github.com/snowshard/snowshard/sharding/internal/engine"
+	"github.com/snowshard/snowshard/sharding/internal/operator"
 	"github.com/snowshard/snowshard/sharding/internal/resolve"
 	"github.com/snowshard/snowshard/sharding/internal/session"
 )
@@ -27,7 +28,7 @@ import (
 type Cluster struct {
 	db     *sql.DB
 	fleet  *fleet.Fleet
-	engine *execute.Engine
+	engine *engine.Engine
 	shared *session.Shared
 	leased *leasedIDs // nil with Config.IDs
 
@@ -35,6 +36,9 @@ type Cluster struct {
 	upkeep  sync.WaitGroup
 	closing func() error
 }
+
+// maxSpills is how many of a cluster's statements may hold temporary tables at once. Others wait their turn.
+const maxSpills = 4
 
 // Open connects to the fleet, and creates its catalog at the first use. It
 // refuses a config that disagrees with the catalog. Once the catalog exists,
@@ -73,8 +77,8 @@ func open(ctx context.Context, cfg Config) (*Cluster, error) {
 	}
 	c := &Cluster{
 		fleet: f,
-		engine: &execute.Engine{Fleet: f, IDs: cfg.IDs, RequirePruning: cfg.RequirePruning, MaxTables: cfg.MaxTables,
-			MaxHeldBytes: cfg.MaxHeldBytes},
+		engine: &engine.Engine{Fleet: f, IDs: cfg.IDs, RequirePruning: cfg.RequirePruning, Spills: make(chan struct{}, maxSpills),
+			Limits: operator.Limits{MaxTables: cfg.MaxTables, MaxHeldBytes: cfg.MaxHeldBytes, MaxSpillBytes: cfg.MaxSpillBytes}},
 		shared: &session.Shared{Fleet: f, Mode: session.Mode(cfg.Commit), Resolver: resolve.New(f), Trace: traceWith(cfg.Tracer)},
 	}
 	if cfg.IDs == nil {

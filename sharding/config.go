@@ -57,12 +57,14 @@ type Config struct {
 	// processes. Zero is 10 seconds. The value at a fleet's first Open is stored,
 	// and later configs can only shorten it for their own process.
 	CatalogTrust time.Duration
-	// MaxTables bounds the physical tables that one statement touches. Zero is 4,096.
+	// MaxTables bounds the physical tables that one statement touches. Zero is 32,768.
 	MaxTables int
-	// MaxHeldBytes bounds the groups and subquery results that one statement
-	// holds in memory. Zero is 12 MiB. They are sent back to a server, so keep
-	// it below max_allowed_packet.
+	// MaxHeldBytes bounds the rows that one statement holds in memory to carry them
+	// between databases. Zero is 12 MiB. They are sent to a server in one
+	// statement, so keep it below max_allowed_packet.
 	MaxHeldBytes int
+	// MaxSpillBytes bounds the rows beyond those, which go into temporary tables on a server. Zero is 1 GiB.
+	MaxSpillBytes int
 
 	// Logger is told of leases, fallbacks, rollover and recovery. Nil is silent.
 	Logger *slog.Logger
@@ -142,8 +144,8 @@ func (c Config) withDefaults() (Config, error) {
 		return c, errors.New("the config lists no database")
 	case c.Commit < Atomic || c.Commit > BestEffort:
 		return c, fmt.Errorf("unknown Commit mode %d", c.Commit)
-	case c.MaxTables < 0 || c.MaxHeldBytes < 0:
-		return c, errors.New("MaxTables and MaxHeldBytes cannot be negative")
+	case c.MaxTables < 0 || c.MaxHeldBytes < 0 || c.MaxSpillBytes < 0:
+		return c, errors.New("MaxTables, MaxHeldBytes and MaxSpillBytes cannot be negative")
 	case c.LeaseLength != 0 && c.LeaseLength < time.Second:
 		return c, fmt.Errorf("LeaseLength is %v; use at least 1s", c.LeaseLength)
 	case c.LeaseLength != 0 && c.IDs != nil:
@@ -155,8 +157,9 @@ func (c Config) withDefaults() (Config, error) {
 		return c, fmt.Errorf("IDs has the layout %v but Layout is %v; set both alike", ids.Layout(), c.Layout)
 	}
 	c.CatalogTrust = cmp.Or(c.CatalogTrust, 10*time.Second)
-	c.MaxTables = cmp.Or(c.MaxTables, 4096)
+	c.MaxTables = cmp.Or(c.MaxTables, 32768)
 	c.MaxHeldBytes = cmp.Or(c.MaxHeldBytes, 12<<20)
+	c.MaxSpillBytes = cmp.Or(c.MaxSpillBytes, 1<<30)
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	return c, nil
 }

@@ -9,13 +9,13 @@ import (
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/control"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/sharding/internal/execute"
+	"github.com/snowshard/snowshard/sharding/internal/engine"
 	"github.com/snowshard/snowshard/sharding/internal/session"
 )
 
 // connector is the driver behind Cluster.DB.
 type connector struct {
-	engine *execute.Engine
+	engine *engine.Engine
 	shared *session.Shared
 }
 
@@ -40,7 +40,7 @@ func (c connector) Fleet() *fleet.Fleet { return c.engine.Fleet }
 
 // conn never returns driver.ErrBadConn, so database/sql never runs a statement twice.
 type conn struct {
-	engine  *execute.Engine
+	engine  *engine.Engine
 	session *session.Session
 	// txContext is BeginTx's, which bounds Commit and Rollback.
 	txContext context.Context
@@ -64,11 +64,11 @@ func (c *conn) exec(ctx context.Context, query string, args []driver.NamedValue,
 	if err != nil {
 		return nil, final(err)
 	}
-	response, err := c.engine.Run(ctx, &execute.Request{Session: c.session, SQL: query, Args: args, Prepared: prepared})
+	response, err := c.engine.Run(ctx, &engine.Request{Session: c.session, SQL: query, Args: args, Prepared: prepared})
 	if err != nil {
 		return nil, final(err)
 	}
-	return response.Result, nil
+	return response.Write, nil
 }
 
 func (c *conn) query(ctx context.Context, query string, args []driver.NamedValue, prepared *session.Prepared) (driver.Rows, error) {
@@ -76,7 +76,7 @@ func (c *conn) query(ctx context.Context, query string, args []driver.NamedValue
 	if err != nil {
 		return nil, final(err)
 	}
-	response, err := c.engine.Run(ctx, &execute.Request{Session: c.session, SQL: query, Args: args, Prepared: prepared, Rows: true})
+	response, err := c.engine.Run(ctx, &engine.Request{Session: c.session, SQL: query, Args: args, Prepared: prepared, Rows: true})
 	if err != nil {
 		return nil, final(err)
 	}
@@ -84,7 +84,7 @@ func (c *conn) query(ctx context.Context, query string, args []driver.NamedValue
 }
 
 // Direct reports whether a context comes from WithDatabase.
-func (c *conn) Direct(ctx context.Context) bool { return execute.OptionsOf(ctx).Direct }
+func (c *conn) Direct(ctx context.Context) bool { return engine.OptionsOf(ctx).Direct }
 
 // final hides the errors on which database/sql would run a statement again,
 // whatever they came from: a driver, the catalog or a source of IDs.
@@ -158,7 +158,7 @@ func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, e
 		return s, nil
 	}
 	var err error
-	if s.inputs, err = c.engine.Prepare(ctx, &execute.Request{Session: c.session, SQL: query, Prepared: &s.prepared}); err != nil {
+	if s.inputs, err = c.engine.Prepare(ctx, &engine.Request{Session: c.session, SQL: query, Prepared: &s.prepared}); err != nil {
 		return nil, err
 	}
 	return s, nil

@@ -3,13 +3,13 @@ package sharding
 import (
 	"context"
 
-	"github.com/snowshard/snowshard/sharding/internal/execute"
+	"github.com/snowshard/snowshard/sharding/internal/engine"
 )
 
 // WithDatabase sends the context's SQL to one database verbatim, so it must name
 // physical tables. Within a transaction it takes part in that transaction.
 func WithDatabase(ctx context.Context, name string) context.Context {
-	opts := execute.OptionsOf(ctx)
+	opts := engine.OptionsOf(ctx)
 	opts.Database, opts.Direct = name, true
 	return opts.In(ctx)
 }
@@ -18,14 +18,14 @@ func WithDatabase(ctx context.Context, name string) context.Context {
 // recent writes. A read in a transaction or with a lock still goes to the
 // primary, as does one that no replica answers.
 func WithReplica(ctx context.Context) context.Context {
-	opts := execute.OptionsOf(ctx)
+	opts := engine.OptionsOf(ctx)
 	opts.Replica = true
 	return opts.In(ctx)
 }
 
 // AllowUnpruned exempts the context's statements from Config.RequirePruning.
 func AllowUnpruned(ctx context.Context) context.Context {
-	opts := execute.OptionsOf(ctx)
+	opts := engine.OptionsOf(ctx)
 	opts.Unpruned = true
 	return opts.In(ctx)
 }

@@ -26,6 +26,11 @@ var (
 // It is false too for a context that has ended.
 func Retryable(err error) bool { return session.Retryable(err) }
 
+// UnsupportedError is every refusal, and matches [ErrUnsupported]. Its fields are Reason,
+// a word that is the same in every release, such as "placement" or "size"; Table, the
+// logical table if there is one; and Advice, what to do instead.
+type UnsupportedError = refusal.Error
+
 // DatabaseError means that a database could not be reached, or that the
 // connection to it broke. Its fields are Database, the name in the config, and
 // Err. An error that a server answers with is returned bare instead.

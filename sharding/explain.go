@@ -5,9 +5,11 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"fmt"
-	"strings"
+	"slices"
 
-	"github.com/snowshard/snowshard/sharding/internal/execute"
+	"github.com/snowshard/snowshard/sharding/internal/engine"
+	"github.com/snowshard/snowshard/sharding/internal/operator"
+	"github.com/snowshard/snowshard/sharding/internal/session"
 )
 
 // Plan is what a statement would send, and how the results would be put together.
@@ -15,6 +17,8 @@ type Plan struct {
 	Steps []Step
 	// Merge describes, in words that may change, what is done outside the databases.
 	Merge []string
+	// Tree draws the operators that would run, with each statement below the one that sends it.
+	Tree string
 }
 
 // Step is one physical statement.
@@ -23,25 +27,27 @@ type Step struct {
 	// Tables are the physical tables of sharded tables that SQL uses.
 	Tables []string
 	SQL    string
+	// RowsMoved counts the rows and join values from other statements that this one takes to its database.
+	RowsMoved int
 }
 
 // Explain returns the plan of a statement, or its refusal, without running it.
-// It may ask a server about columns, but reads no rows. So a subquery that would
-// be run first prunes nothing here, and a walk through periods is shown to its end.
+// It may ask a server about columns, but reads no rows. So what would be
+// read first prunes nothing here, and of a walk or a lookup the first attempt is shown.
 func (c *Cluster) Explain(ctx context.Context, query string, args ...any) (Plan, error) {
 	pinned, err := c.db.Conn(ctx)
 	if err != nil {
 		return Plan{}, err
 	}
 	defer pinned.Close()
-	var explanation execute.Explanation
+	var explanation operator.Description
 	err = pinned.Raw(func(raw any) error {
 		conn := raw.(*conn)
 		values, err := conn.convert(ctx, args)
 		if err != nil {
 			return err
 		}
-		response, err := c.engine.Run(ctx, &execute.Request{Session: conn.session, SQL: query, Args: values, Rows: true, Explain: &explanation})
+		response, err := c.engine.Run(ctx, &engine.Request{Session: conn.session, SQL: query, Args: values, Rows: true, Explain: &explanation})
 		if err != nil {
 			return err
 		}
@@ -50,11 +56,20 @@ func (c *Cluster) Explain(ctx context.Context, query string, args ...any) (Plan,
 	if err != nil {
 		return Plan{}, err
 	}
-	plan := Plan{Merge: explanation.Merge}
-	for _, step := range explanation.Steps {
-		plan.Steps = append(plan.Steps, Step(step))
-	}
+	plan := Plan{Tree: explanation.String()}
+	explanation.Walk(func(d operator.Description) {
+		for _, st := range d.Statements {
+			plan.Steps = append(plan.Steps, stepOf(st))
+		}
+		if d.Text != "" {
+			plan.Merge = append(plan.Merge, d.Text)
+		}
+	})
 	return plan, nil
+}
+
+func stepOf(st *session.Statement) Step {
+	return Step{Database: st.Database.Name, Tables: slices.Clone(st.Tables), SQL: st.SQL, RowsMoved: st.Carried}
 }
 
 // convert does with arguments what database/sql does.
@@ -73,14 +88,5 @@ func (c *conn) convert(ctx context.Context, args []any) ([]driver.NamedValue, er
 	return c.convertRest(ctx, values)
 }
 
-// String has a line for each step, then one for each merge.
-func (p Plan) String() string {
-	var text strings.Builder
-	for _, step := range p.Steps {
-		fmt.Fprintf(&text, "%s: %s\n", step.Database, strings.TrimSpace(step.SQL))
-	}
-	for _, merge := range p.Merge {
-		fmt.Fprintf(&text, "then: %s\n", merge)
-	}
-	return text.String()
-}
+// String returns the Tree.
+func (p Plan) String() string { return p.Tree }

@@ -42,7 +42,7 @@ func ExampleCluster_Explain() {
 	}
 	fmt.Print(plan)
 	// Output:
-	// db0: SELECT id FROM `orders_2025` AS `orders` WHERE id IN (?) ORDER BY 1 DESC
-	// db1: SELECT id FROM `orders_2026` AS `orders` WHERE id IN (?) ORDER BY 1 DESC
-	// then: merge the sorted rows by column 1 descending
+	// MergeSort by column 1 descending
+	//   db0: SELECT id FROM `orders_2025` AS `orders` WHERE id IN (?) ORDER BY 1 DESC
+	//   db1: SELECT id FROM `orders_2026` AS `orders` WHERE id IN (?) ORDER BY 1 DESC
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/snowshard/snowshard/internal/testserver"
 )
 
-func TestJoinsAndSubqueriesAreRightOrPointToPreload(t *testing.T) {
+func TestJoinsAndSubqueriesAnswerAsOneTable(t *testing.T) {
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newStock(t, k, 3)
 		// An item of February, whose order is of January.
@@ -66,20 +66,18 @@ func TestJoinsAndSubqueriesAreRightOrPointToPreload(t *testing.T) {
 			SELECT d.k, o.id FROM (SELECT 1 AS k UNION SELECT 99) d LEFT JOIN orders o ON o.qty = d.k
 			SELECT a.id, b.id FROM items a JOIN items b ON a.order_id = b.order_id
 			mysql,mariadb: SELECT o.id, k FROM orders o LEFT JOIN (SELECT 1 AS k) a NATURAL JOIN (SELECT 1 AS k) b ON o.id = $order
-			mysql: SELECT o.id, l.k FROM orders o, LATERAL (SELECT COUNT(*) AS k FROM items WHERE order_id = o.id) l`), s.sameOrRefused)
+			mysql: SELECT o.id, l.k FROM orders o, LATERAL (SELECT COUNT(*) AS k FROM items WHERE order_id = o.id) l
 
-		s.eachRead(values.Replace(`
 			SELECT * FROM orders o JOIN users u ON u.id = o.user_id
 			SELECT * FROM orders o JOIN users u ON u.id = o.user_id WHERE o.id = $order
 			SELECT * FROM orders o JOIN items i ON i.n = o.qty
 			SELECT * FROM orders o JOIN items i ON i.order_id = o.id OR i.n = 1
-			SELECT id FROM users u WHERE EXISTS (SELECT 1 FROM orders WHERE user_id = u.id)`),
-			func(query string, _ ...any) { s.refused(s.db, "Preload", query) })
+			SELECT id FROM users u WHERE EXISTS (SELECT 1 FROM orders WHERE user_id = u.id)`), s.same)
 
 		// A subquery's integers prune, and each table gets its own.
 		s.trace.take("")
 		s.same("SELECT id FROM orders WHERE id IN (SELECT order_id FROM items WHERE sku = 'late')")
-		if sent := s.trace.take(`orders_\d+.*IN \(\d`); len(sent) != 1 || !strings.HasPrefix(sent[0], "db1: ") || !strings.Contains(sent[0], "orders_202501") {
+		if sent := s.trace.take(`orders_\d+.*IN \(\?\)`); len(sent) != 1 || !strings.HasPrefix(sent[0], "db1: ") || !strings.Contains(sent[0], "orders_202501") {
 			t.Errorf("sent %q", sent)
 		}
 

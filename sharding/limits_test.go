@@ -16,37 +16,22 @@ func TestMaxTablesRefusesBeforeAnythingIsSent(t *testing.T) {
 	s.same("SELECT * FROM orders WHERE id > ?", s.id(0, 2))
 	s.trace.take("")
 	s.refused(s.db, "12 physical tables, over the limit of 6", "SELECT * FROM orders")
-	s.refused(s.db, "Config.MaxTables", "SELECT * FROM orders o JOIN items i ON i.order_id = o.id WHERE user_id = 1")
-	s.refused(s.db, "Config.MaxTables", "SELECT * FROM orders WHERE id IN (SELECT order_id FROM items)")
 	if sent := s.trace.take(""); sent != nil {
 		t.Errorf("sent %q", sent)
 	}
+	s.refused(s.db, "Config.MaxTables", "SELECT * FROM orders o JOIN items i ON i.order_id = o.id WHERE user_id = 1")
+	s.refused(s.db, "Config.MaxTables", "SELECT * FROM orders WHERE id IN (SELECT order_id FROM items)")
+	for _, step := range s.trace.steps {
+		if step.Tables != nil {
+			t.Errorf("read rows with %q", step.SQL)
+		}
+	}
+	// A statement that stops early is charged for what it reads.
+	s.both("INSERT INTO orders (id) VALUES (?)", s.id(0, 3))
+	s.same("SELECT * FROM orders ORDER BY id DESC LIMIT 1")
+	s.refused(s.db, "Config.MaxTables", "SELECT * FROM orders ORDER BY id DESC LIMIT 2")
 	// The tables of subqueries that are run first count too.
 	s.refused(s.db, "Config.MaxTables", "SELECT id FROM orders WHERE user_id = ? UNION SELECT id FROM orders WHERE user_id = ?", s.userIn(0), s.userIn(1))
-}
-
-func TestMaxHeldBytesBoundsWhatIsHeldButNotWhatStreams(t *testing.T) {
-	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
-		s := newShop(t, k, func(c *sharding.Config) { c.MaxHeldBytes = 1000 }, "events")
-		var rows []string
-		for i := range 300 {
-			rows = append(rows, fmt.Sprintf("(%d, %d)", s.id(i%3, i%4), i))
-		}
-		s.both("INSERT INTO events VALUES " + strings.Join(rows, ", "))
-		s.db.SetMaxOpenConns(1) // a cursor left open would fail the statements that follow
-		s.eachRead(`
-			SELECT n, COUNT(*) FROM events GROUP BY n
-			SELECT DISTINCT n FROM events
-			SELECT COUNT(DISTINCT n) FROM events
-			SELECT id FROM events WHERE n IN (SELECT n + 1 FROM events)
-			SELECT n FROM events UNION SELECT -n FROM events`,
-			func(query string, _ ...any) { s.refused(s.db, "Config.MaxHeldBytes", query) })
-		s.eachRead(`
-			SELECT * FROM events ORDER BY n DESC
-			SELECT n % 2, COUNT(*) FROM events GROUP BY 1
-			SELECT id, COUNT(*) FROM events GROUP BY id
-			SELECT EXISTS (SELECT * FROM events)`, s.same)
-	})
 }
 
 func TestAStatementTooLargeOrDeepIsRefusedUnsent(t *testing.T) {
@@ -76,20 +61,17 @@ func TestAStatementTooLargeOrDeepIsRefusedUnsent(t *testing.T) {
 	s.same(where + strings.Repeat("(", 50) + "1" + strings.Repeat(")", 50))
 }
 
-func TestPlaceholdersAreSpreadOverStatementsOrRefused(t *testing.T) {
+func TestPlaceholdersAreSpreadOverStatements(t *testing.T) {
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, nil, "events")
 		for i := range 12 {
 			s.both("INSERT INTO events VALUES (?, ?)", s.id(i%3, i%4), i)
 		}
-		args := slices.Repeat([]any{3, 4}, 9000)
+		args := slices.Repeat([]any{3, 4}, 8200)
 		query := "SELECT * FROM events WHERE n IN (?" + strings.Repeat(", ?", len(args)-1) + ")"
-		if k != testserver.SQLite {
-			s.same(query, args...)
-		}
-		// To be sorted, a database's periods must share one statement.
-		s.refused(s.db, "pass fewer values", query+" ORDER BY n", args...)
-	})
+		s.same(query, args...)
+		s.same(query+" ORDER BY n LIMIT 5", args...)
+	}, servers...)
 }
 
 func TestRequirePruningRefusesUnlessTheContextAllows(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/snowshard/snowshard/idgen"
@@ -15,7 +14,7 @@ import (
 
 // Tracer sees each statement that DB sends to a database, from several
 // goroutines at once. It is given no arguments, but the SQL can hold integers of
-// a long IN list and, on SQLite, the values of partial groups.
+// a long IN list and, on SQLite, the values of carried rows.
 type Tracer interface {
 	// Start returns the context for the statement, and for End.
 	Start(ctx context.Context, step Step) context.Context
@@ -28,7 +27,7 @@ func traceWith(t Tracer) func(context.Context, *session.Statement) (context.Cont
 		return nil
 	}
 	return func(ctx context.Context, st *session.Statement) (context.Context, func(error)) {
-		step := Step{st.Database.Name, slices.Clone(st.Tables), st.SQL}
+		step := stepOf(st)
 		ctx = t.Start(ctx, step)
 		return ctx, func(err error) { t.End(ctx, step, err) }
 	}
@@ -41,6 +40,9 @@ type Stats struct {
 	Statements, Refusals, PlanCacheHits int64
 	// Tables is the number of physical tables that they were routed to.
 	Tables int64
+	// RowsMoved counts the rows that they read in order to carry them to another database:
+	// the sides of joins, the results of subqueries and partial groups.
+	RowsMoved int64
 	// KeptStatements are prepared now, on all connections.
 	KeptStatements int64
 	// PreparedBranches is how many the last recovery pass had to leave.
@@ -59,7 +61,7 @@ func (c *Cluster) Stats() Stats {
 	e := c.engine
 	misses := e.PlanMisses.Load()
 	s := Stats{
-		Statements: e.Routed.Load(), Refusals: e.Refused.Load(), Tables: e.Tables.Load(),
+		Statements: e.Routed.Load(), Refusals: e.Refused.Load(), Tables: e.Tables.Load(), RowsMoved: e.Moved.Load(),
 		KeptStatements: c.shared.Kept.Count.Load(), PreparedBranches: c.shared.Resolver.InDoubt.Load(),
 	}
 	s.PlanCacheHits = s.Statements - misses

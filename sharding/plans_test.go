@@ -32,14 +32,14 @@ func TestPlans(t *testing.T) {
 			}
 		}
 		toIDs, toLabels := strings.NewReplacer(pairs...), strings.NewReplacer(reversed...)
-		spaces := regexp.MustCompile(` +`)
+		spaces := regexp.MustCompile(`(\S) +`)
 		explain := func(query string) string {
 			plan, err := s.cluster.Explain(t.Context(), toIDs.Replace(query))
 			if errors.Is(err, sharding.ErrUnsupported) {
 				return fmt.Sprintln("refused:", toLabels.Replace(err.Error()))
 			}
 			s.ok(err)
-			return spaces.ReplaceAllString(toLabels.Replace(plan.String()), " ")
+			return spaces.ReplaceAllString(toLabels.Replace(plan.String()), "$1 ")
 		}
 
 		files, _ := filepath.Glob(filepath.Join("testdata", "plans", string(k), "*.txt"))

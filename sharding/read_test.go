@@ -3,7 +3,6 @@ package sharding_test
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -11,17 +10,6 @@ import (
 	"github.com/snowshard/snowshard/internal/testserver"
 	"github.com/snowshard/snowshard/sharding"
 )
-
-// sameOrRefused is for reads that the router need not answer, but must not get wrong.
-func (s *shop) sameOrRefused(query string, args ...any) {
-	s.Helper()
-	if _, err := s.plain.Exec(query, args...); err != nil {
-		s.Fatalf("on one table, %s: %v", query, err)
-	}
-	if _, err := read(s.db.Query(query, args...)); !errors.Is(err, sharding.ErrUnsupported) {
-		s.same(query, args...)
-	}
-}
 
 // eachRead checks the lines of a text that are for the shop's server. A line may
 // start with the servers that it is for, as in "mysql,mariadb: ".
@@ -153,11 +141,7 @@ func TestValuesOfEveryTypeMergeAsTheServerHasThem(t *testing.T) {
 		s.same("SELECT * FROM events a JOIN events b ON a.id = b.id")
 		// The driver gives some types otherwise without arguments than with them.
 		bound := func(query string, _ ...any) {
-			check := s.same
-			if regexp.MustCompile(`flags|ORDER BY doc|FROM \(SELECT id, made|\(SELECT made`).MatchString(query) {
-				check = s.sameOrRefused
-			}
-			check(strings.Replace(query, "SELECT ", "SELECT CAST(? AS CHAR) AS one, ", 1), 1)
+			s.same(strings.Replace(query, "SELECT ", "SELECT CAST(? AS CHAR) AS one, ", 1), 1)
 		}
 		for _, c := range columns {
 			s.eachRead(strings.ReplaceAll(`
@@ -270,7 +254,7 @@ func TestExpressionsKeepTheirMeaningWhenMerged(t *testing.T) {
 			mysql,mariadb: SELECT tier + 0, COUNT(*) FROM orders GROUP BY tier
 			mysql,mariadb: SELECT JSON_ARRAY(qty > 2) AS big, COUNT(*) FROM orders GROUP BY big
 			mysql,mariadb: SELECT status, COUNT(*) FROM orders GROUP BY status WITH ROLLUP
-			mysql,mariadb: SELECT STDDEV(qty) FROM orders`, s.sameOrRefused)
+			mysql,mariadb: SELECT STDDEV(qty) FROM orders`, s.same)
 		if _, err := s.db.Exec("SELECT missing FROM orders"); err == nil || errors.Is(err, sharding.ErrUnsupported) {
 			t.Errorf("an unknown column gave %v, not the server's error", err)
 		}

@@ -68,7 +68,7 @@ func TestSessionStatementsThatCannotHoldAreRefused(t *testing.T) {
 				"SET TRANSACTION READ ONLY", "SET @@transaction_isolation = 'SERIALIZABLE'", "SET sql_select_limit = 1",
 			},
 			"one database only": {"USE mysql", "LOCK TABLES users WRITE", "UNLOCK TABLES"},
-			"sent alone":        {"SELECT 1; SET NAMES utf8mb4", "SET @a = 1; DELETE FROM users"},
+			"send it alone":     {"SELECT 1; SET NAMES utf8mb4", "SET @a = 1; DELETE FROM users"},
 			"whole server":      {"SET GLOBAL time_zone = '+00:00'", "SET @@global.time_zone = '+00:00'", "SET DEFAULT ROLE NONE TO nobody"},
 			"literals":          {"SET time_zone = @zone", "SET time_zone = CONCAT('+', '00:00')", "SET @@session.`autocommit` = 0"},
 			"in every DSN":      {"SET sql_mode = 'ANSI_QUOTES'", "SET sql_mode = 'ANSI' '_QUOTES'", "SET sql_mode = _utf8mb4'ANSI'", "SET sql_mode = 4"},

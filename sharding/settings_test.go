@@ -41,7 +41,7 @@ func TestOpenNamesASettingThatCannotWork(t *testing.T) {
 			}
 		}
 		for _, options := range []string{
-			"autocommit=0", "completion_type=CHAIN", "completion_type=2", "sql_select_limit=5", "sql_select_limit=0", "sql_auto_is_null=1",
+			"autocommit=0", "completion_type=CHAIN", "completion_type=2", "sql_auto_is_null=1",
 			"charset=gbk", "charset=none,sjis", "charset=gbk&interpolateParams=true", "collation=big5_chinese_ci",
 			"character_set_client=gbk", "character_set_results=utf16", "timestamp=1700000000", "strict=true", "parseTime=perhaps",
 		} {

@@ -33,3 +33,4 @@ catalog_trust: 30s
 lease_length: 5m
 max_tables: 500
 max_held_bytes: 1048576
+max_spill_bytes: 268435456

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/sqltext"
@@ -25,7 +26,9 @@ type Dialect struct {
 	// MaxPrepared is the server's max_prepared_stmt_count.
 	MaxPrepared int
 
-	variables variables
+	variables   variables
+	selectLimit int64
+	limited     bool
 }
 
 // The oldest servers that have all the SQL that is sent, and whose prepared branches outlive their connections.
@@ -60,13 +63,16 @@ func Detect(ctx context.Context, driverName string, db *sql.DB) (Dialect, error)
 		schema sql.NullString
 		limit  string
 	)
-	const second = "SELECT DATABASE(), @@max_prepared_stmt_count, CONCAT(@@sql_select_limit) LIMIT 1"
+	const second = "SELECT DATABASE(), @@max_prepared_stmt_count, " +
+		"CONCAT(COALESCE(@snowshard_select_limit, @@sql_select_limit)) LIMIT 1"
 	if err := db.QueryRowContext(ctx, second).Scan(&schema, &d.MaxPrepared, &limit); err != nil {
 		return d, err
 	}
 	if d.Schema = schema.String; d.Schema == "" {
 		return d, Unfit("the DSN selects no database; add its name after the slash")
 	}
+	d.selectLimit, err = strconv.ParseInt(limit, 10, 64)
+	d.limited = err == nil // the default is beyond an int64
 	if d.variables, err = readVariables(ctx, db); err != nil {
 		return d, err
 	}

@@ -41,43 +41,57 @@ func (d Dialect) ShareLock() string { return d.pick("LOCK IN SHARE MODE", "") }
 // UpdateLock locks the rows that a read finds.
 func (d Dialect) UpdateLock() string { return d.pick("FOR UPDATE", "") }
 
-// Raw encloses a query of n columns so that the driver hands over its values as
-// stored. SQLite's driver converts a column by its declared type; +column has none.
-func (d Dialect) Raw(n int) Wrap {
-	if !d.SQLite {
-		return Wrap{}
-	}
-	return Wrap{"WITH _raw(" + Numbered("_c%d", n) + ") AS (", ") SELECT " + Numbered("+_c%d", n) + " FROM _raw"}
+// AliasInWhere reports whether a WHERE or an ON can use an alias of the select list.
+func (d Dialect) AliasInWhere() bool { return d.SQLite }
+
+// SameTable reports whether two names of a table, a schema or an alias are one.
+func (d Dialect) SameTable(a, b string) bool {
+	return a == b || d.variables["lower_case_table_names"] != "0" && strings.EqualFold(a, b)
 }
 
-// RawUnordered is Raw for a query whose order does not matter and whose columns
-// are _c0 and on. It also keeps MySQL's driver from parsing times, which merges
-// 0000-00-00 with 0001-01-01 and moves times that its location skips.
-func (d Dialect) RawUnordered(types []Type) Wrap {
-	if d.SQLite || !slices.ContainsFunc(types, Type.dated) {
-		return d.Raw(len(types))
-	}
-	columns := make([]string, len(types))
-	for i, t := range types {
-		if columns[i] = fmt.Sprint("_c", i); t.dated() {
-			columns[i] = "CAST(" + columns[i] + " AS CHAR)"
-		}
-	}
-	return Wrap{"SELECT " + strings.Join(columns, ", ") + " FROM (", ") AS _raw"}
+// SQLMode is that of a new connection.
+func (d Dialect) SQLMode() string { return d.variables["sql_mode"] }
+
+// SameCTE is SameTable for the name of a CTE.
+func (d Dialect) SameCTE(a, b string) bool {
+	return d.SameTable(a, b) || d.MariaDB && strings.EqualFold(a, b)
 }
 
-// LooseNames reports whether a WHERE can use an alias, and an unknown name in double quotes is a string.
-func (d Dialect) LooseNames() bool { return d.SQLite }
+// NoLimit is a LIMIT that keeps every row. A derived table with one is materialized, in its own order.
+func (d Dialect) NoLimit() string { return d.pick(" LIMIT 18446744073709551615", " LIMIT -1") }
 
-// IsCollationMix reports that MySQL found no collation under which to compare two texts.
-func IsCollationMix(err error) bool { return is(err, "", 1267, 1270, 1271) }
+// AssignsInTurn reports whether an assignment of a one-table UPDATE sees those before it.
+func (d Dialect) AssignsInTurn() bool { return !d.SQLite }
+
+// UnsetFullGroupBy returns the hint that lifts ONLY_FULL_GROUP_BY from a statement, or nothing.
+// MySQL lets a query select what its GROUP BY determines, but does not see keys through a union or JSON_TABLE.
+func (d Dialect) UnsetFullGroupBy(sqlMode string) string {
+	modes := strings.Split(sqlMode, ",")
+	if d.SQLite || d.MariaDB || !slices.Contains(modes, "ONLY_FULL_GROUP_BY") {
+		return ""
+	}
+	modes = slices.DeleteFunc(modes, func(m string) bool { return m == "ONLY_FULL_GROUP_BY" || m == "ANSI" })
+	return "SET_VAR(sql_mode = '" + strings.Join(modes, ",") + "')"
+}
+
+// Strict reports whether an INSERT of one row and one of several treat a NULL in a NOT NULL column alike.
+func (d Dialect) Strict(sqlMode string) bool { return d.SQLite || strings.Contains(sqlMode, "STRICT_") }
+
+// NoIndexLookup is the clause that keeps MySQL from answering an IN subquery by a lookup in the index that it
+// makes for a derived table. There 8.4.2 compares only the first column of a row, and finds no BIT.
+func (d Dialect) NoIndexLookup() string {
+	if d.SQLite || d.MariaDB {
+		return ""
+	}
+	return " HAVING TRUE"
+}
 
 // NoSemijoin is the hint that keeps a subquery out of its parent's join, where that is unsafe.
 func (d Dialect) NoSemijoin() string {
 	if d.SQLite || d.MariaDB {
 		return ""
 	}
-	return "/*+ NO_SEMIJOIN() */"
+	return "NO_SEMIJOIN()"
 }
 
 // AnyValue is a column that is neither grouped nor aggregated.

@@ -15,7 +15,6 @@ type variables map[string]string
 var required = []struct{ name, value, inDSN, otherwise string }{
 	{"autocommit", "ON", "1", "a statement would not commit"},
 	{"completion_type", "NO_CHAIN", "NO_CHAIN", "a commit would begin another transaction, or close the connection"},
-	{"sql_select_limit", "18446744073709551615", "18446744073709551615", "each physical table would give only part of its rows"},
 	{"sql_auto_is_null", "OFF", "0", "IS NULL would not find the last row of a sharded table"},
 }
 
@@ -23,6 +22,7 @@ var required = []struct{ name, value, inDSN, otherwise string }{
 // If databases differed in one, a statement's result would depend on where its rows lie.
 var (
 	shapeReads = []string{
+		"sql_select_limit",
 		"sql_mode", "time_zone", "character_set_client", "character_set_connection", "character_set_results", "collation_connection",
 		"default_collation_for_utf8mb4", "div_precision_increment", "group_concat_max_len", "max_sort_length", "lc_time_names",
 		"default_week_format", "block_encryption_mode", "windowing_use_high_precision", "default_regex_flags",
@@ -89,8 +89,24 @@ func IsRequired(name string) bool {
 			return true
 		}
 	}
-	return false
+	return name == "sql_select_limit"
 }
+
+const noSelectLimit = "18446744073709551615"
+
+// LiftSelectLimit notes a connection's sql_select_limit, and unsets it.
+const LiftSelectLimit = "SET @snowshard_select_limit = @@sql_select_limit, sql_select_limit = " + noSelectLimit
+
+// SetSelectLimit puts it back, or unsets it again.
+func SetSelectLimit(on bool) string {
+	if on {
+		return "SET sql_select_limit = @snowshard_select_limit"
+	}
+	return "SET sql_select_limit = " + noSelectLimit
+}
+
+// SelectLimit is the most rows that a SELECT with no LIMIT gives, if the DSN or the server sets one.
+func (d Dialect) SelectLimit() (rows int64, limited bool) { return d.selectLimit, d.limited }
 
 // UnroutableCharset reports a character set in which a quote or a backslash can be part of
 // another character, or in which ASCII is not itself.

@@ -15,8 +15,10 @@ type Type struct {
 	Collation string
 	// Pad is the weight of a space, if the collation pads with spaces.
 	Pad []byte
-	// Literal is set for text that yields to a column's collation, as a literal does.
-	Literal bool
+	// Declared is the SQL for the type of a table's column, and empty for an expression.
+	Declared string
+	// Coercible is set for text that yields to a column's collation, as a literal does.
+	Coercible bool
 	// Wide is set if the values have come through Widen.
 	Wide bool
 	// explicit is set if the collation is a COLLATE clause's.
@@ -25,33 +27,53 @@ type Type struct {
 	opaque bool
 }
 
+// Types that the router gives to values of its own.
+var (
+	BigInt = Type{Name: "BIGINT"}
+	Double = Type{Name: "DOUBLE", Scale: maxScale + 1}
+)
+
 // Ranked reports whether the type sorts by its declaration, not by its text.
-func (t Type) Ranked() bool { return t.is("ENUM", "SET") }
+func (t Type) Ranked() bool { return t.Is("ENUM", "SET") }
 
-// Integer reports whether the type is one of MySQL's integers.
-func (t Type) Integer() bool { return strings.HasSuffix(t.Name, "INT") }
+// Integer reports whether the type is one of the integers.
+func (t Type) Integer() bool {
+	name := strings.ToUpper(t.Name)
+	return strings.HasSuffix(name, "INT") && !strings.HasSuffix(name, "POINT") || name == "INTEGER"
+}
 
-// Lossy reports whether the text protocol drops digits of the type.
-func (t Type) Lossy() bool { return t.is("FLOAT") }
+// Is reports whether the driver's name for the type is one of these.
+func (t Type) Is(names ...string) bool { return slices.Contains(names, t.Name) }
 
-func (t Type) is(names ...string) bool { return slices.Contains(names, t.Name) }
+// Number reports whether the values are numbers.
+func (t Type) Number() bool {
+	return t.Integer() || t.Is("DECIMAL", "DOUBLE", "FLOAT", "YEAR", "BOOLEAN")
+}
 
-func (t Type) number() bool { return t.Integer() || t.is("DECIMAL", "DOUBLE", "YEAR", "NULL") }
+// Temporal reports whether the values are dates or times.
+func (t Type) Temporal() bool { return t.dated() || t.Is("TIME") }
 
-func (t Type) temporal() bool { return t.dated() || t.is("TIME") }
+// FixedPoint reports whether the type is a float that shows a fixed number of decimals, as PI() does.
+func (t Type) FixedPoint() bool { return t.Is("DOUBLE", "FLOAT") && t.Scale <= maxScale }
 
-func (t Type) dated() bool { return t.is("DATE", "DATETIME", "TIMESTAMP") }
+// NeedsDeclaration reports whether the type is more than the driver tells of it.
+func (t Type) NeedsDeclaration() bool { return t.Ranked() || t.opaque || t.Is("BIT") }
 
-// MySQL computes a quotient to nine decimals, or more, and rounds only what it
-// shows. A quotient shows at least four, and no DECIMAL more than thirty.
-const quotientScale, hiddenDigits, maxScale = 4, 9, 30
+func (t Type) dated() bool { return t.Is("DATE", "DATETIME", "TIMESTAMP") }
 
-// Widen is what makes a server show the digits that a value of type t may hide.
-func (t Type) Widen() Wrap {
-	if !t.is("DECIMAL") || t.Scale < quotientScale || t.Scale+hiddenDigits > maxScale {
-		return Wrap{}
+// MySQL computes a quotient to nine more decimals than it shows, or fewer, and no DECIMAL shows more than thirty.
+const hiddenDigits, maxScale = 9, 30
+
+// Widen returns what makes a server show the digits that a computed value of type t may hide, and the type of the result.
+func (t Type) Widen() (Wrap, Type) {
+	switch {
+	case t.FixedPoint():
+		return Wrap{"((", ") + 0e0)"}, Double
+	case t.Is("DECIMAL") && t.Scale+hiddenDigits <= maxScale:
+		t.Wide = true
+		return Wrap{"((", ") * 1.000000000)"}, t
 	}
-	return Wrap{"((", ") * 1.000000000)"}
+	return Wrap{}, t
 }
 
 // Narrow undoes Widen for a column, if t is Wide: a division hides the digits again.
@@ -64,11 +86,11 @@ func (t Type) Narrow(column string) string {
 
 // NeedsDescribing reports whether the driver's name for a type leaves its comparison open.
 func (d Dialect) NeedsDescribing(t Type) bool {
-	return d.SQLite || !t.number() && !t.temporal() && !t.Lossy()
+	return d.SQLite || !t.Number() && !t.Temporal() && !t.Is("NULL")
 }
 
 // describedWidth is the number of columns that Describe gives for each wanted one.
-const describedWidth = 5
+const describedWidth = 4
 
 // Describe encloses a query of n columns, which should return no rows, in one
 // that returns a single row about the wanted columns.
@@ -79,11 +101,13 @@ func (d Dialect) Describe(n int, wanted []int) Wrap {
 		columns, samples = append(columns, c), append(samples, "'a'")
 		if d.SQLite {
 			// A compound's column takes its collation from the first arm.
-			facts = append(facts, fmt.Sprintf("(SELECT %[1]s FROM _probe), CASE WHEN %[1]s = 'A' THEN 'NOCASE' WHEN %[1]s = 'a ' THEN 'RTRIM' ELSE 'binary' END, NULL, NULL, 0", c))
+			facts = append(facts, fmt.Sprintf("(SELECT %[1]s FROM _probe), "+
+				"CASE WHEN %[1]s = 'A' THEN 'NOCASE' WHEN %[1]s = 'a ' THEN 'RTRIM' ELSE 'binary' END, NULL, NULL", c))
 			continue
 		}
 		empty := "LEFT(COALESCE(" + c + ", ''), 0)"
-		facts = append(facts, fmt.Sprintf("%[1]s, COLLATION(%[1]s), IF(CONCAT(%[2]s, 'a') = CONCAT(%[2]s, 'a '), WEIGHT_STRING(CONCAT(%[2]s, ' ')), NULL), COERCIBILITY(%[1]s), COLLATION(%[1]s) = COLLATION('')", c, empty))
+		facts = append(facts, fmt.Sprintf("%[1]s, COLLATION(%[1]s), "+
+			"IF(CONCAT(%[2]s, 'a') = CONCAT(%[2]s, 'a '), WEIGHT_STRING(CONCAT(%[2]s, ' ')), NULL), COERCIBILITY(%[1]s)", c, empty))
 	}
 	from := d.pick("(SELECT 1) AS _one LEFT JOIN _probe ON TRUE",
 		"(SELECT "+strings.Join(columns, ", ")+" FROM _probe UNION ALL SELECT "+strings.Join(samples, ", ")+")")
@@ -98,7 +122,7 @@ func (d Dialect) Described(columns []Type, row []driver.Value) (types []Type) {
 			t.Collation = collation
 			t.Pad, _ = row[i+2].([]byte)
 			coercibility := row[i+3]
-			t.explicit, t.Literal = coercibility == int64(0), coercibility == int64(4) && row[i+4] == int64(1)
+			t.explicit, t.Coercible = coercibility == int64(0), !d.SQLite && coercibility != int64(0) && coercibility != int64(2)
 			t.opaque = d.MariaDB && coercibility == int64(5)
 		}
 		types = append(types, t)
@@ -137,29 +161,28 @@ type SortKey struct {
 }
 
 // SortKey returns the key for an expression of type t, which may be a bare column.
-func (d Dialect) SortKey(t Type, column bool) (SortKey, error) {
+// It reports false if the type has an order that no key shows.
+func (d Dialect) SortKey(t Type, column bool) (SortKey, bool) {
 	switch {
 	case d.SQLite:
 		key := SortKey{Comparison: map[string]Comparison{"": Dynamic, "NOCASE": NoCase, "RTRIM": RTrim}[t.Collation]}
 		if column {
 			key.Wrap = Wrap{"+(", ")"}
 		}
-		return key, nil
-	case t.number():
-		return SortKey{}, nil
-	case t.is("TIMESTAMP"):
+		return key, true
+	case t.Is("TIMESTAMP"):
 		// Its text repeats an hour when the clocks go back.
-		return SortKey{Wrap: Wrap{"UNIX_TIMESTAMP(", ")"}, AfterUnion: true}, nil
-	case t.Lossy():
-		return SortKey{Wrap: Wrap{"(", ") + 0e0"}}, nil
-	case t.temporal(), t.Ranked(), t.is("BIT"):
-		return SortKey{Wrap: Wrap{"(", ") + 0"}, AfterUnion: t.Ranked()}, nil
-	case t.opaque, t.is("JSON", "GEOMETRY", "VECTOR"):
-		return SortKey{}, fmt.Errorf("values of this %s type have an order of their own; cast them to a number or to CHAR", t.Name)
+		return SortKey{Wrap: Wrap{"UNIX_TIMESTAMP(", ")"}, AfterUnion: true}, true
+	case t.Is("FLOAT"):
+		return SortKey{Wrap: Wrap{"(", ") + 0e0"}}, true // the text protocol drops digits of a FLOAT
+	case t.Temporal(), t.Ranked(), t.Is("BIT", "BOOLEAN"):
+		return SortKey{Wrap: Wrap{"(", ") + 0"}, AfterUnion: t.Ranked()}, true
+	case t.Number(), t.Is("NULL"):
+		return SortKey{}, true
+	case t.opaque, t.Is("JSON", "GEOMETRY", "VECTOR"), len(t.Pad) > 3: // such a collation pads each of several levels
+		return SortKey{}, false
 	case t.Collation == "":
-		return SortKey{Comparison: Weights}, nil
-	case len(t.Pad) > 3:
-		return SortKey{}, fmt.Errorf("the collation %s pads each of several levels; order by another with COLLATE", t.Collation)
+		return SortKey{Comparison: Weights}, true
 	}
-	return SortKey{Wrap: Wrap{"WEIGHT_STRING(", ")"}, Comparison: Weights, Pad: t.Pad}, nil
+	return SortKey{Wrap: Wrap{"WEIGHT_STRING(", ")"}, Comparison: Weights, Pad: t.Pad}, true
 }

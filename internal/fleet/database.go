@@ -25,6 +25,7 @@ type Database struct {
 
 	driver      string
 	wasWritable atomic.Bool
+	limited     atomic.Bool // by sql_select_limit
 
 	connector driver.Connector
 	verified  atomic.Bool
@@ -38,11 +39,13 @@ type Replica struct {
 
 // NewDatabase connects to nothing yet.
 func NewDatabase(driverName, name string, shards []int, primary driver.Connector, replicas []driver.Connector) *Database {
-	d := &Database{Database: catalog.Database{Name: name, Shards: shards}, connector: primary}
+	d := &Database{Database: catalog.Database{Name: name, Shards: shards}}
+	primary = unlimited{primary, &d.limited}
+	d.connector = primary
 	d.driver, d.Admin = driverName, pool(driverName, primary)
 	d.Primary.name, d.Primary.connector = name, primary
 	for _, r := range replicas {
-		d.Replicas = append(d.Replicas, &Replica{Endpoint: Endpoint{name: name + " (replica)", connector: r}})
+		d.Replicas = append(d.Replicas, &Replica{Endpoint: Endpoint{name: name + " (replica)", connector: unlimited{r, &d.limited}}})
 	}
 	return d
 }

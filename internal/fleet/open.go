@@ -63,7 +63,7 @@ func (f *Fleet) open(ctx context.Context) error {
 
 func (f *Fleet) openStore(ctx context.Context) (err error) {
 	home := f.Databases[0]
-	if f.Dialect, err = dialect.Detect(ctx, f.Driver, home.Admin); err != nil {
+	if err = f.detect(ctx); err != nil {
 		return err
 	}
 	connector := home.connector

@@ -9,7 +9,7 @@ import (
 type Syntax struct {
 	SQLite  bool
 	MariaDB bool
-	// Version, such as 80402, decides which /*!80000 … */ comments are live.
+	// Version, such as 80402, decides which /*!80000 … */ comments are run.
 	Version int
 
 	ANSIQuotes         bool // "a" is a name
@@ -25,10 +25,10 @@ type Lexer struct {
 	pos    int
 	name   int // where the last name ended: "t.1a" holds no number
 	dot    int // where the last qualifying dot ended
-	inLive bool
+	inExecutable bool
 
-	// Live reports that a comment so far held SQL that the server runs.
-	Live bool
+	// Executable reports that a comment so far held SQL that the server runs.
+	Executable bool
 }
 
 // NewLexer starts at the beginning of text.
@@ -190,9 +190,9 @@ func (l *Lexer) skipSpace() bool {
 		case c == '#' && !l.syntax.SQLite,
 			c == '-' && next == '-' && (l.syntax.SQLite || l.at(l.pos+2) <= ' ' || l.at(l.pos+2) == 0x7f):
 			l.skip(func(c byte) bool { return c != '\n' })
-		case c == '*' && next == '/' && l.inLive:
+		case c == '*' && next == '/' && l.inExecutable:
 			l.pos += 2
-			l.inLive = false
+			l.inExecutable = false
 		case c == '/' && next == '*':
 			if !l.comment() {
 				return false
@@ -208,9 +208,9 @@ func (l *Lexer) skipSpace() bool {
 
 func (l *Lexer) comment() bool {
 	body := l.text[l.pos+2:]
-	if n := l.livePrefix(body); n > 0 {
+	if n := l.executablePrefix(body); n > 0 {
 		l.pos += 2 + n
-		l.inLive, l.Live = true, true
+		l.inExecutable, l.Executable = true, true
 		return true
 	}
 	end := commentEnd(body, l.versioned(body))
@@ -247,9 +247,9 @@ func (l *Lexer) versioned(body string) bool {
 	return !l.syntax.SQLite && strings.HasPrefix(body, "!") || l.syntax.MariaDB && strings.HasPrefix(body, "M!")
 }
 
-// livePrefix is the length of the "!80000" that opens a comment which this
+// executablePrefix is the length of the "!80000" that opens a comment which this
 // server runs, or 0.
-func (l *Lexer) livePrefix(body string) int {
+func (l *Lexer) executablePrefix(body string) int {
 	if !l.versioned(body) {
 		return 0
 	}

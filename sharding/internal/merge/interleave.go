@@ -9,7 +9,7 @@ import (
 
 // Interleave takes a row from each input in turn. Draining them one by one would
 // leave the later servers waiting past their write timeout.
-func Interleave(inputs []Stream) Operator {
+func Interleave(inputs []Stream) Stream {
 	return &interleave{inputs: inputs, open: slices.Clone(inputs)}
 }
 
@@ -30,5 +30,4 @@ func (m *interleave) Next(dest []driver.Value) error {
 	return io.EOF
 }
 
-func (m *interleave) Close() error   { return CloseAll(m.inputs) }
-func (m *interleave) String() string { return "combine the rows in any order" }
+func (m *interleave) Close() error { return CloseAll(m.inputs) }

@@ -2,12 +2,11 @@ package merge
 
 import (
 	"database/sql/driver"
-	"fmt"
 	"io"
 )
 
 // Limit passes over offset rows and yields at most count.
-func Limit(input Stream, offset, count int64) Operator {
+func Limit(input Stream, offset, count int64) Stream {
 	return &limit{Stream: input, offset: offset, count: count}
 }
 
@@ -29,5 +28,3 @@ func (m *limit) Next(dest []driver.Value) error {
 	m.yielded++
 	return m.Stream.Next(dest)
 }
-
-func (m *limit) String() string { return fmt.Sprintf("skip %d rows and keep %d", m.offset, m.count) }

@@ -127,10 +127,10 @@ func TestAnInputOutOfOrderIsRefused(t *testing.T) {
 
 func TestAFailedInputIsNeverTakenForAShortOne(t *testing.T) {
 	broken := errors.New("broken")
-	for _, operator := range []func([]merge.Stream) merge.Operator{
+	for _, operator := range []func([]merge.Stream) merge.Stream{
 		merge.Interleave,
-		func(in []merge.Stream) merge.Operator { return merge.Sort(in, 1, []merge.Key{{}}) },
-		func(in []merge.Stream) merge.Operator { return merge.Limit(merge.Interleave(in), 2, 9) },
+		func(in []merge.Stream) merge.Stream { return merge.Sort(in, 1, []merge.Key{{}}) },
+		func(in []merge.Stream) merge.Stream { return merge.Limit(merge.Interleave(in), 2, 9) },
 	} {
 		for rows := range 3 {
 			failing := &input{values: []driver.Value{int64(1), int64(2)}[:rows], end: broken}

@@ -4,9 +4,7 @@ import (
 	"container/heap"
 	"database/sql/driver"
 	"errors"
-	"fmt"
 	"io"
-	"strings"
 
 	"github.com/snowshard/snowshard/internal/refusal"
 )
@@ -17,7 +15,7 @@ import (
 // An input is advanced only at the call after its row was yielded, so no bytes
 // are copied. Each row is compared with the one before: if a server sorts
 // otherwise than the keys do, the result is an error and not a wrong order.
-func Sort(inputs []Stream, width int, keys []Key) Operator {
+func Sort(inputs []Stream, width int, keys []Key) Stream {
 	return &sorter{inputs: inputs, width: width, heads: heads{keys: keys}}
 }
 
@@ -48,7 +46,8 @@ func (m *sorter) Next(dest []driver.Value) error {
 	}
 	row := m.heads.list[0].row
 	if !first && compareRows(m.heads.keys, row, m.last) < 0 {
-		return refusal.Errorf("a server's order differs from its sort keys, as with a custom collation or texts longer than max_sort_length; order by another expression")
+		return refusal.Value.Errorf("", "a server's order differs from its sort keys, as with a custom collation or texts longer than max_sort_length; "+
+			"order by another expression")
 	}
 	for i, key := range m.heads.keys {
 		m.last[key.Column] = row[key.Column]
@@ -92,16 +91,6 @@ func (m *sorter) advance() error {
 }
 
 func (m *sorter) Close() error { return CloseAll(m.inputs) }
-
-func (m *sorter) String() string {
-	terms := make([]string, len(m.heads.keys))
-	for i, key := range m.heads.keys {
-		if terms[i] = fmt.Sprint("column ", key.Column+1); key.Desc {
-			terms[i] += " descending"
-		}
-	}
-	return "merge the sorted rows by " + strings.Join(terms, ", ")
-}
 
 // heads is a heap of each input's next row.
 type heads struct {

@@ -1,5 +1,4 @@
-// Package merge makes one stream of rows out of several. Each operator reads its
-// inputs a row at a time and describes itself for Explain.
+// Package merge makes one stream of rows out of several. Each reads its inputs a row at a time.
 package merge
 
 import (
@@ -12,12 +11,6 @@ import (
 type Stream interface {
 	Next(dest []driver.Value) error
 	Close() error
-}
-
-// Operator is a Stream that can say what it does.
-type Operator interface {
-	Stream
-	String() string
 }
 
 // CloseAll closes streams, of which some may be nil.

@@ -43,11 +43,11 @@ func (p *parser) callSuffixes(e *Expr) {
 		switch {
 		case p.at(p.pos+1).Is("(") && p.acceptAny("FILTER", "AGAINST"), p.accept("WITHIN", "GROUP"):
 			e.Modified = true
-			e.Args = append(e.Args, p.enclosed().Args...)
+			e.absorb(p.enclosed())
 		case p.accept("RESPECT", "NULLS"):
 		case p.accept("OVER"):
 			if e.Window = true; p.peek().Is("(") {
-				e.Args = append(e.Args, p.enclosed().Args...)
+				e.absorb(p.enclosed())
 			} else {
 				p.name()
 			}
@@ -55,6 +55,10 @@ func (p *parser) callSuffixes(e *Expr) {
 			return
 		}
 	}
+}
+
+func (e *Expr) absorb(clause *Expr) {
+	e.Args, e.Mentions = append(e.Args, clause.Args...), append(e.Mentions, clause.Mentions...)
 }
 
 // enclosed reads parentheses whose grammar does not matter, such as a window's.
@@ -73,7 +77,7 @@ func (p *parser) enclosed() *Expr {
 }
 
 // loosely passes over the tokens before end, picking out the subqueries and
-// qualified columns, which are all that can refer to a table.
+// names, which are all that can refer to a table.
 func (p *parser) loosely(e *Expr, end int) {
 	for p.pos < end {
 		switch t := p.peek(); {
@@ -83,6 +87,8 @@ func (p *parser) loosely(e *Expr, end int) {
 			e.Args = append(e.Args, p.column())
 		case t.Kind == sqltext.Word && (t.IsAny("SELECT", "TABLE") || p.syntax.SQLite && t.Is("IN") && p.at(p.pos+1).IsName()):
 			p.unexpected()
+		case t.IsName() && !p.at(p.pos+1).Is("(") && e.Name != "CAST" && e.Name != "CONVERT":
+			e.Mentions = append(e.Mentions, p.column())
 		default:
 			p.next()
 		}

@@ -43,11 +43,16 @@ func (p *parser) chain(kind Kind, operand func(*parser) *Expr, operator func(*pa
 	if !operator(p) {
 		return first
 	}
-	args := []*Expr{first, operand(p)}
-	for operator(p) {
-		args = append(args, operand(p))
+	e := &Expr{Kind: kind, Args: []*Expr{first}, Arithmetic: true}
+	for more := true; more; more = operator(p) {
+		sign := p.at(p.pos - 1)
+		if e.Arithmetic = e.Arithmetic && sign.IsAny("+", "-", "*", "/", "%"); sign.Is("/") {
+			e.Divisions++
+		}
+		e.Args = append(e.Args, operand(p))
 	}
-	return &Expr{Span: p.since(first.Start), Kind: kind, Args: args}
+	e.Span = p.since(first.Start)
+	return e
 }
 
 func (p *parser) negation() *Expr {

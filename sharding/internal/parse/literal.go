@@ -24,9 +24,12 @@ func (p *parser) literal() *Expr {
 			e.Kind = Constant
 		}
 	case t.Kind == sqltext.Variable:
-		if e.Kind = Variable; after.Is(":=") {
+		if e.Kind = Variable; !strings.HasPrefix(t.Text, "@@") {
+			e.Name = UserVariable
+		}
+		if after.Is(":=") {
 			p.pos += 2
-			return &Expr{Kind: Variable, Args: []*Expr{p.expr()}}
+			return &Expr{Kind: Variable, Name: e.Name, Args: []*Expr{p.expr()}}
 		}
 	case t.Kind != sqltext.Word, after.IsAny("(", "."):
 		return nil

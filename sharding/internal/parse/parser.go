@@ -53,7 +53,7 @@ func Parse(syntax sqltext.Syntax, text string) (*Statement, error) {
 
 func (p *parser) read(text string) error {
 	if len(text) > MaxBytes {
-		return fmt.Errorf("the statement is longer than %d MiB; send smaller batches", MaxBytes>>20)
+		return tooLarge("the statement is longer than %d MiB; send smaller batches", MaxBytes>>20)
 	}
 	var open []int
 	lexer := sqltext.NewLexer(p.syntax, text)
@@ -63,9 +63,9 @@ func (p *parser) read(text string) error {
 		p.tokens, p.index = append(p.tokens, t), append(p.index, 0)
 		switch {
 		case n > MaxTokens:
-			return fmt.Errorf("the statement has more than %d tokens; send smaller batches", MaxTokens)
+			return tooLarge("the statement has more than %d tokens; send smaller batches", MaxTokens)
 		case t.Kind == sqltext.Unclosed:
-			return fmt.Errorf("the quote or comment at byte %d is never closed", t.Start)
+			return fmt.Errorf("the quote or comment at byte %d is never closed; close it", t.Start)
 		case t.Kind == sqltext.Param:
 			p.index[n] = int32(len(p.stmt.Params))
 			p.stmt.Params = append(p.stmt.Params, Span{t.Start, t.End()})
@@ -78,18 +78,25 @@ func (p *parser) read(text string) error {
 		case t.Is(")") && len(open) > 0:
 			p.index[open[len(open)-1]], open = int32(n), open[:len(open)-1]
 		case t.Kind == sqltext.End && len(open) > 0:
-			return fmt.Errorf("the parenthesis at byte %d is never closed", p.tokens[open[0]].Start)
+			return fmt.Errorf("the parenthesis at byte %d is never closed; close it", p.tokens[open[0]].Start)
 		case t.Kind == sqltext.End:
-			p.stmt.Tokens, p.stmt.Live = n, lexer.Live
+			p.stmt.Tokens, p.stmt.Executable = n, lexer.Executable
 			return nil
 		}
 	}
 }
 
+// LimitError says which limit a statement is past.
+type LimitError string
+
+func (e LimitError) Error() string { return string(e) }
+
+func tooLarge(format string, limit int) error { return LimitError(fmt.Sprintf(format, limit)) }
+
 var (
-	errTooDeep       = fmt.Errorf("the statement nests deeper than %d levels; flatten it", MaxDepth)
-	errTooManyParts  = fmt.Errorf("the statement names more than %d tables; split it", MaxParts)
-	errTooManyJoined = fmt.Errorf("the statement joins more than %d tables; split it", MaxJoined)
+	errTooDeep       = tooLarge("the statement nests deeper than %d levels; flatten it", MaxDepth)
+	errTooManyParts  = tooLarge("the statement names more than %d tables; split it", MaxParts)
+	errTooManyJoined = tooLarge("the statement joins more than %d tables; split it", MaxJoined)
 )
 
 func (p *parser) statement() {

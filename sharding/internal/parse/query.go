@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/sqltext"
@@ -40,6 +41,7 @@ func (p *parser) query() *Query {
 }
 
 func (p *parser) with(b *Block) {
+	start := p.start()
 	if !p.accept("WITH") {
 		return
 	}
@@ -48,13 +50,14 @@ func (p *parser) with(b *Block) {
 		p.count()
 		cte := &CTE{Name: p.name()}
 		if p.peek().Is("(") {
-			p.names()
+			cte.Columns = p.names()
 		}
 		p.expect("AS")
 		p.skipAll("NOT", "MATERIALIZED")
 		cte.Query = p.subquery()
 		b.With = append(b.With, cte)
 	})
+	b.WithClause = p.since(start)
 }
 
 // queryAfter reads a query whose WITH clause, if any, is in block.
@@ -68,7 +71,7 @@ func (p *parser) queryAfter(start int, block Block) *Query {
 	q := arms[0]
 	switch {
 	case len(arms) == 1 && !enclosed:
-		q.With, q.Recursive = block.With, block.Recursive
+		q.With, q.Recursive, q.WithClause = block.With, block.Recursive, block.WithClause
 	case len(arms) == 1 && block.With == nil && !p.peek().IsAny("ORDER", "LIMIT", "FOR", "LOCK", "INTO"):
 		return q
 	default:
@@ -128,6 +131,9 @@ func (p *parser) selectBlock(q *Query) {
 
 	start = p.start()
 	if p.accept("GROUP", "BY") {
+		if p.peek().IsAny("ROLLUP", "CUBE") && p.at(p.pos+1).Is("(") {
+			q.Whole = "ROLLUP"
+		}
 		p.list(func() {
 			q.GroupBy = append(q.GroupBy, p.exprIn(&q.Block))
 			if p.acceptAny("ASC", "DESC") {
@@ -158,9 +164,20 @@ func (p *parser) items(b *Block) (items []Item) {
 		start := p.start()
 		item := Item{Expr: p.exprIn(b), Alias: p.alias()}
 		item.Span = p.since(start)
+		item.Name = cmp.Or(item.Alias, p.generatedName(item.Expr))
 		items = append(items, item)
 	})
 	return items
+}
+
+func (p *parser) generatedName(e *Expr) string {
+	switch kind := e.Bare().Kind; {
+	case kind == Column, kind == Star:
+		return ""
+	case kind == Text && !p.syntax.SQLite:
+		return e.Bare().Name
+	}
+	return p.stmt.Source(e.Span)
 }
 
 func (p *parser) orderBy(b *Block) {

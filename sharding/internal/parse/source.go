@@ -2,41 +2,72 @@ package parse
 
 import "github.com/snowshard/snowshard/internal/sqltext"
 
-// sources reads table references into one flat list.
+// sources reads table references into a flat list, and the joins between them.
 func (p *parser) sources(b *Block) {
 	p.descend()
 	defer p.ascend()
-	p.factor(b)
-	for {
-		natural, left := p.accept("NATURAL"), p.accept("LEFT")
-		if p.acceptAny("RIGHT", "FULL") {
-			b.Irregular = true
-		}
-		p.acceptAny("INNER", "CROSS", "OUTER")
-		if !p.acceptAny("JOIN", "STRAIGHT_JOIN", ",") {
-			if natural || left {
-				p.unexpected()
-			}
-			return
-		}
-		s := p.factor(b)
-		s.Natural, s.Left = natural, left
-		for n := 0; p.peek().IsAny("ON", "USING") && !p.at(p.pos+1).IsAny("DUPLICATE", "CONFLICT"); n++ {
-			// "a JOIN b JOIN c ON … ON …" nests without parentheses.
-			b.Irregular = b.Irregular || n > 0
-			if p.next().Is("ON") {
-				s.On = p.exprIn(b)
-			} else {
-				s.Using = append(s.Using, p.names()...)
-			}
-		}
-		// In "a LEFT JOIN b NATURAL JOIN c ON …", the ON is the LEFT JOIN's.
-		b.Irregular = b.Irregular || left && !natural && s.On == nil && s.Using == nil
+	first := len(b.Sources)
+	p.joins(b)
+	// A comma binds less tightly than JOIN. SQLite takes it for one, in joins.
+	for p.accept(",") {
+		mid := len(b.Sources)
+		p.joins(b)
+		b.Joins = append(b.Joins, &Join{Start: first, Mid: mid, End: len(b.Sources)})
 	}
 }
 
-// factor reads one source, or a parenthesized join, and returns the last source.
-func (p *parser) factor(b *Block) *Source {
+func (p *parser) joins(b *Block) {
+	first, crossed := len(b.Sources), false
+	p.factor(b)
+	for j := p.joinOperator(); j != nil; j = p.joinOperator() {
+		j.Start, j.Mid = first, len(b.Sources)
+		p.factor(b)
+		j.End = len(b.Sources)
+		conditions := p.joinConditions(b, j)
+		// "a JOIN b JOIN c ON … ON …" nests without parentheses. Where a join has no
+		// condition, servers differ on whose operand the next table is.
+		b.Irregular = b.Irregular || conditions > 1 || conditions == 0 && j.Kind != InnerJoin && !j.Natural ||
+			crossed && (j.Kind > LeftJoin || j.Merges())
+		crossed = crossed || conditions == 0 && !j.Natural
+		b.Joins = append(b.Joins, j)
+	}
+}
+
+// joinOperator returns nil if no join follows.
+func (p *parser) joinOperator() *Join {
+	before := p.pos
+	j := &Join{Natural: p.accept("NATURAL")}
+	switch {
+	case p.accept("LEFT"):
+		j.Kind = LeftJoin
+	case p.accept("RIGHT"):
+		j.Kind = RightJoin
+	case p.accept("FULL"):
+		j.Kind = FullJoin
+	}
+	p.acceptAny("INNER", "CROSS", "OUTER")
+	if p.acceptAny("JOIN", "STRAIGHT_JOIN") || p.syntax.SQLite && p.accept(",") {
+		return j
+	}
+	if p.pos > before {
+		p.unexpected()
+	}
+	return nil
+}
+
+func (p *parser) joinConditions(b *Block, j *Join) (n int) {
+	for ; p.peek().IsAny("ON", "USING") && !p.at(p.pos+1).IsAny("DUPLICATE", "CONFLICT"); n++ {
+		if p.next().Is("ON") {
+			j.On = p.exprIn(b)
+		} else {
+			j.Using = append(j.Using, p.names()...)
+		}
+	}
+	return n
+}
+
+// factor reads one source, or a parenthesized join.
+func (p *parser) factor(b *Block) {
 	s := &Source{}
 	start := p.start()
 	s.Lateral = p.opensQuery(p.pos+1) && p.accept("LATERAL")
@@ -44,18 +75,14 @@ func (p *parser) factor(b *Block) *Source {
 	case p.opensQuery(p.pos):
 		s.Query = p.subquery()
 		if s.Alias = p.alias(); p.peek().Is("(") {
-			p.names()
+			s.Columns = p.names()
 		}
 	case p.accept("("):
-		b.Irregular = true
 		p.sources(b)
 		p.expect(")")
-		if len(b.Sources) == 0 {
-			return s
-		}
-		return b.Sources[len(b.Sources)-1]
+		return
 	case !p.syntax.SQLite && p.accept("DUAL"):
-		return s
+		return
 	case p.peek().IsName() && p.at(p.pos+1).Is("("):
 		p.next()
 		b.Exprs = append(b.Exprs, p.enclosed())
@@ -74,7 +101,6 @@ func (p *parser) factor(b *Block) *Source {
 		p.fail(errTooManyJoined)
 	}
 	p.count()
-	return s
 }
 
 func (p *parser) tableName(s *Source) {

@@ -10,6 +10,12 @@ type Span struct{ Start, End int }
 // Empty reports whether the span holds no text.
 func (s Span) Empty() bool { return s.End <= s.Start }
 
+// Encloses reports whether inner lies within s.
+func (s Span) Encloses(inner Span) bool { return s.Start <= inner.Start && inner.End <= s.End }
+
+// At is the empty span at an offset, for inserting text.
+func At(offset int) Span { return Span{offset, offset} }
+
 // Statement is one of a query, an insert or a change.
 type Statement struct {
 	Text   string
@@ -19,8 +25,8 @@ type Statement struct {
 
 	Params []Span // every placeholder, in order
 	Tokens int
-	// Live is set if a comment holds SQL that the server runs.
-	Live bool
+	// Executable is set if a comment holds SQL that the server runs, as /*!80000 … */ does.
+	Executable bool
 	// Stateful names something, such as a user variable, that lives in one connection.
 	Stateful string
 }
@@ -32,8 +38,12 @@ func (s *Statement) Source(span Span) string { return s.Text[span.Start:span.End
 type Block struct {
 	With      []*CTE
 	Recursive bool
-	Sources   []*Source
-	// Irregular is set unless the sources are a flat chain of inner and left joins.
+	// WithClause is the text of With.
+	WithClause Span
+	Sources    []*Source
+	// Joins lists each join after those within its operands.
+	Joins []*Join
+	// Irregular is set if joins nest without parentheses, so that Joins may not give their operands.
 	Irregular bool
 	Where     *Expr
 	OrderBy   []Order
@@ -63,8 +73,9 @@ type Query struct {
 
 // CTE is a query named by WITH.
 type CTE struct {
-	Name  string
-	Query *Query
+	Name    string
+	Columns []string
+	Query   *Query
 }
 
 // Item is one entry of a select list.
@@ -72,6 +83,8 @@ type Item struct {
 	Span
 	Expr  *Expr
 	Alias string
+	// Name is the alias or else, unless the item is a column, the name that a server makes of its text.
+	Name string
 }
 
 // Order is one term of an ORDER BY.
@@ -94,12 +107,41 @@ type Source struct {
 	Schema, Name string
 	Alias        string
 	Query        *Query
+	Columns      []string // the names that a derived table gives its columns
 	Lateral      bool
+}
 
-	Left    bool // brought in by a LEFT JOIN
-	On      *Expr
-	Using   []string
-	Natural bool
+// JoinKind says which operands of a join keep their rows that find no match.
+type JoinKind uint8
+
+// The kinds of join.
+const (
+	InnerJoin JoinKind = iota
+	LeftJoin
+	RightJoin
+	FullJoin
+)
+
+// Join joins Sources[Start:Mid] with Sources[Mid:End].
+type Join struct {
+	Kind            JoinKind
+	Start, Mid, End int
+	On              *Expr
+	Using           []string
+	Natural         bool
+}
+
+// Merges reports whether the join makes one column of two that have the same name.
+func (j *Join) Merges() bool { return j.Natural || j.Using != nil }
+
+// Preserves reports whether the operand with source i keeps its rows that find no match.
+func (j *Join) Preserves(i int) bool {
+	return j.Kind == FullJoin || j.Kind == LeftJoin && i < j.Mid || j.Kind == RightJoin && i >= j.Mid
+}
+
+// Extends reports whether the join may put NULLs in place of source i.
+func (j *Join) Extends(i int) bool {
+	return j.Kind == FullJoin || j.Kind != InnerJoin && !j.Preserves(i)
 }
 
 // Label is the name by which columns refer to the source.
@@ -122,9 +164,11 @@ type Insert struct {
 	Set     bool // INSERT … SET: one Row, without parentheses
 	Select  *Query
 	// RowAlias names the new row in Updates. It is empty if its columns are renamed.
-	RowAlias  string
-	Updates   []Assignment // of ON DUPLICATE KEY UPDATE or ON CONFLICT
-	Returning Span
+	RowAlias string
+	// RowColumns is the list that renames them, with its parentheses.
+	RowColumns Span
+	Updates    []Assignment // of ON DUPLICATE KEY UPDATE or ON CONFLICT
+	Returning  Span
 }
 
 // Row is the values of one new row.
@@ -138,12 +182,16 @@ type Change struct {
 	Block
 	Delete bool
 	// Targets are the tables that a multi-table DELETE deletes from.
-	Targets   []string
-	Tables    Span // the table references
-	Set       []Assignment
-	Filter    Span // the WHERE clause; if there is none, an empty span where it would stand
-	Ordering  Span // ORDER BY and LIMIT
-	Returning Span
+	Targets []string
+	Head    Span // UPDATE or DELETE, with its hints and modifiers
+	Tables  Span // the table references
+	From    Span // those of SQLite's UPDATE … FROM
+	Set     []Assignment
+	// Assignments is the text of Set.
+	Assignments Span
+	Filter      Span // the WHERE clause; if there is none, an empty span where it would stand
+	Ordering    Span // ORDER BY and LIMIT
+	Returning   Span
 }
 
 // Kind is the class of an expression.
@@ -160,8 +208,8 @@ const (
 	Default
 	Param    // Index counts the placeholders before it
 	Constant // any other literal
-	Variable
-	Call // Name in upper case
+	Variable // Name is UserVariable for @a
+	Call     // Name in upper case
 	Paren
 	Tuple
 	Interval
@@ -173,6 +221,9 @@ const (
 	In       // Args are the value and the list, or the value and Query
 	Subquery // Name is "EXISTS", "ANY", "ALL", "SOME", or empty for a scalar
 )
+
+// UserVariable is the Name of a Variable that is not the server's own.
+const UserVariable = "@"
 
 // Expr is an expression.
 type Expr struct {
@@ -187,8 +238,15 @@ type Expr struct {
 	// Inner is a column's qualifier with its schema, or what the parentheses of an IN hold.
 	Inner Span
 	Index int
-	Args  []*Expr
-	Query *Query
+	// Arithmetic is set if only operators on numbers stand between Args.
+	Arithmetic bool
+	// Divisions counts the / operators between Args.
+	Divisions int
+	Args      []*Expr
+	Query     *Query
+	// Mentions are the unqualified names in a clause that is not parsed, such as a
+	// window's. Each may be a column or a keyword.
+	Mentions []*Expr
 }
 
 // Bare returns the expression inside any parentheses.

@@ -1,11 +1,13 @@
 package parse
 
-func (p *parser) modifiers() {
-	p.next()
+// modifiers reads the verb and what qualifies it.
+func (p *parser) modifiers() Span {
+	start := p.next().Start
 	p.skipAll("LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE")
 	if p.accept("OR") {
 		p.next()
 	}
+	return Span{start, p.start()}
 }
 
 func (p *parser) insert(block Block) *Insert {
@@ -61,8 +63,9 @@ func (p *parser) row(b *Block) (row Row) {
 func (p *parser) upsert(in *Insert) {
 	if p.accept("AS") {
 		if in.RowAlias = p.name(); p.peek().Is("(") {
+			start := p.start()
 			p.names()
-			in.RowAlias = ""
+			in.RowAlias, in.RowColumns = "", p.since(start)
 		}
 	}
 	if p.accept("ON", "DUPLICATE", "KEY", "UPDATE") {
@@ -88,22 +91,23 @@ func (p *parser) upsert(in *Insert) {
 }
 
 func (p *parser) update(block Block) *Change {
-	c := &Change{Block: block}
-	p.modifiers()
+	c := &Change{Block: block, Head: p.modifiers()}
 	p.tables(c)
 	p.expect("SET")
+	start := p.start()
 	c.Set = p.assignments(&c.Block)
+	c.Assignments = p.since(start)
 	if p.accept("FROM") {
-		c.Tables = Span{}
+		start = p.start()
 		p.sources(&c.Block)
+		c.From = p.since(start)
 	}
 	p.changeTail(c)
 	return c
 }
 
 func (p *parser) delete(block Block) *Change {
-	c := &Change{Block: block, Delete: true}
-	p.modifiers()
+	c := &Change{Block: block, Delete: true, Head: p.modifiers()}
 	from := p.accept("FROM")
 	// "DELETE a, b FROM …" and "DELETE FROM a, b USING …" list their targets first.
 	end := p.pos

@@ -32,67 +32,14 @@ type Cond struct {
 	List *parse.Expr
 }
 
-// conjunct is one of the terms that a WHERE or an ON joins with AND.
-type conjunct struct {
-	*parse.Expr
-	// bare is set in a WHERE. An ON does not see all sources, so there an
-	// unqualified name proves nothing.
-	bare bool
-}
-
-func conjuncts(list []conjunct, e *parse.Expr, bare bool) []conjunct {
-	if e == nil {
-		return list
-	}
-	if e.Bare().Kind != parse.And {
-		return append(list, conjunct{e.Bare(), bare})
-	}
-	for _, arg := range e.Bare().Args {
-		list = conjuncts(list, arg, bare)
-	}
-	return list
-}
-
-// filter derives the conditions of a scope's sources.
-func (p *Plan) filter(s *Scope) {
-	s.filters = conjuncts(nil, s.Where, true)
-	for _, source := range s.From {
-		if !source.Nullable {
-			s.filters = conjuncts(s.filters, source.On, false)
+// prove returns what all of the terms prove together.
+func (p *Plan) prove(terms []term, v prover) *Cond {
+	v.plan = p
+	var conds []*Cond
+	for _, t := range terms {
+		if t.Expr != nil {
+			conds = append(conds, v.cond(t.Expr))
 		}
-	}
-	for _, source := range s.From {
-		if source.Logical == nil {
-			continue
-		}
-		source.Confines = p.prove(source, s.filters)
-		source.Filter = source.Confines
-		if source.Nullable {
-			source.Filter = combine(AllOf, []*Cond{source.Confines, p.prove(source, source.terms())})
-		}
-		for _, term := range source.terms() {
-			if p.pushable(source, term) {
-				source.Pushable = append(source.Pushable, term.Expr)
-			}
-		}
-	}
-}
-
-// terms are the conditions that a row of the source must meet to be joined.
-func (s *Source) terms() []conjunct {
-	switch {
-	case s.Scope.Irregular:
-		return nil
-	case s.Nullable:
-		return conjuncts(nil, s.On, false)
-	}
-	return s.Scope.filters
-}
-
-func (p *Plan) prove(source *Source, terms []conjunct) *Cond {
-	conds := make([]*Cond, len(terms))
-	for i, term := range terms {
-		conds[i] = prover{plan: p, source: source, bare: term.bare}.cond(term.Expr)
 	}
 	return combine(AllOf, conds)
 }
@@ -112,9 +59,10 @@ func combine(op Op, conds []*Cond) *Cond {
 
 // prover describes the rows for which an expression is true or, if negated, false.
 type prover struct {
-	plan     *Plan
-	source   *Source
-	bare     bool
+	plan *Plan
+	// classify says which routing column of the table a column is, or is equal to.
+	classify func(Ref) Column
+	implied  bool // the expression is on another table
 	negated  bool
 	underNot bool
 }
@@ -159,9 +107,9 @@ var (
 
 // column classifies e, and notes the placeholders that it is compared with.
 func (v prover) column(e *parse.Expr, against ...*parse.Expr) Column {
-	source, column := v.plan.Routing(v.source.Scope, e, v.bare)
-	if source != v.source {
-		return NoColumn
+	column := v.classify(v.plan.filtered(v.plan.Ref(e)))
+	if column == NoColumn || v.implied {
+		return column
 	}
 	for _, value := range against {
 		if value = value.Bare(); value.Kind == parse.Param {
@@ -177,7 +125,7 @@ func (v prover) compare(column Column, op string, value *parse.Expr) *Cond {
 	}
 	c := &Cond{Column: column, Values: []*parse.Expr{value.Bare()}, Strict: len(op) == 1}
 	switch {
-	case column == NoColumn || !isValue(value):
+	case column == NoColumn || !IsValue(value):
 		return nil
 	case op == "=" || op == "==":
 		c.Op = OneOf
@@ -199,10 +147,10 @@ func (v prover) in(e *parse.Expr) *Cond {
 	} else {
 		c.Column = v.column(left, entries...)
 	}
-	if c.Column == NoColumn || v.negated != e.Negated || slices.ContainsFunc(c.Values, func(e *parse.Expr) bool { return !isValue(e) }) {
+	if c.Column == NoColumn || v.negated != e.Negated || slices.ContainsFunc(c.Values, func(e *parse.Expr) bool { return !IsValue(e) }) {
 		return nil
 	}
-	if !v.underNot {
+	if !v.underNot && !v.implied {
 		c.List = e
 	}
 	return c
@@ -225,8 +173,8 @@ func (v prover) component(tuple *parse.Expr, entries []*parse.Expr) (best Column
 	return v.column(tuple.Args[at], values...), values
 }
 
-// isValue reports whether e may be known before the statement runs.
-func isValue(e *parse.Expr) bool {
+// IsValue reports whether e may be known before the statement runs.
+func IsValue(e *parse.Expr) bool {
 	switch e = e.Bare(); e.Kind {
 	case parse.Integer, parse.Text, parse.Param, parse.Null:
 		return true
@@ -250,16 +198,13 @@ func (c *Cond) point() *parse.Expr {
 	return nil
 }
 
-// pushable reports whether a term reads no other source and gives the same
-// answer twice. Whether its unqualified columns are the source's is seen later.
-func (p *Plan) pushable(source *Source, term conjunct) bool {
-	return !term.Contains(func(e *parse.Expr) bool {
-		switch e.Kind {
-		case parse.Column:
-			return p.owners[e] != source && (e.Qualifier != "" || !term.bare || source.Scope.MergesColumns())
-		case parse.Call:
-			return e.Modified || !slices.Contains([]string{"LOWER", "UPPER", "DATE", "COALESCE", "IFNULL"}, e.Name)
-		}
-		return e.Query != nil || e.Kind == parse.Variable
-	})
+// Picks reports whether c names the rows by ID, key or parent, with values that known accepts.
+func (c *Cond) Picks(known func(*Cond) bool) bool {
+	switch {
+	case c == nil:
+		return false
+	case c.Op == AnyOf:
+		return !slices.ContainsFunc(c.Children, func(child *Cond) bool { return !child.Picks(known) })
+	}
+	return c.Op == OneOf && known(c) || slices.ContainsFunc(c.Children, func(child *Cond) bool { return child.Picks(known) })
 }

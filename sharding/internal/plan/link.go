@@ -2,10 +2,18 @@ package plan
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/sharding/internal/parse"
 )
+
+// Equality says that a table's row affects the result only where its Column equals Other.
+type Equality struct {
+	Column string
+	Other  Ref
+}
 
 // Implied is a condition on Column that follows from an equality with another
 // column. Rest is its text after that column, such as " IN (1, 2)".
@@ -14,109 +22,134 @@ type Implied struct {
 	Rest   parse.Span
 }
 
-// link finds the sources that share a database in every row. A scope that can
-// run alone starts a group at its first sharded table. Another source joins the
-// group if its own conditions equate it with a member, by columns whose equal
-// values lie in one database. Scopes are linked from the outside in.
-func (p *Plan) link(s *Scope, c *catalog.Catalog) {
-	group := s
-	for group.Open && group.Role == Operand {
-		group = group.Parent
+// derive works out what the conditions prove of a table's rows.
+func (p *Plan) derive(source *Source) {
+	terms := source.allTerms()
+	for _, t := range source.terms {
+		if p.pushable(source, t) {
+			source.Pushable = append(source.Pushable, t.Expr)
+		}
 	}
-	if group.Open {
-		return
-	}
-	if anchor := s.Anchor(); group == s && anchor != nil && (!anchor.Nullable || len(s.From) == 1) {
-		anchor.Group = s
-	}
-	for grew := true; grew; {
-		grew = false
-		for _, source := range s.From {
-			if source.Logical == nil || source.Group != nil {
-				continue
-			}
-			for _, term := range source.terms() {
-				if other := p.equated(source, term, c); other != nil && other.Group == group {
-					source.Group, grew = group, true
-				}
+	for _, t := range terms {
+		for _, sides := range [...][2]Ref{{t.left, t.right}, {t.right, t.left}} {
+			own := p.filtered(sides[0])
+			equality := Equality{own.Name, sides[1]}
+			if own.Source == source && sides[1].Source != nil && p.Origin(sides[1]).Source != source && len(source.Equalities) < maxEqualities {
+				source.Equalities = append(source.Equalities, equality)
 			}
 		}
 	}
-	for _, source := range s.From {
-		carried := map[equality]bool{}
-		for _, term := range source.terms() {
-			if own, other, theirs := p.equality(source, term); other != nil && !carried[equality{own, theirs, other}] {
-				carried[equality{own, theirs, other}] = true
-				p.imply(source, own, other, theirs)
-			}
+	own := func(r Ref) Column {
+		if r.Source != source {
+			return NoColumn
 		}
+		return r.Routing()
+	}
+	conds := []*Cond{p.prove(terms, prover{classify: own})}
+	for _, equality := range source.Equalities {
+		conds = append(conds, p.imply(source, equality))
+	}
+	if source.Logical != nil {
+		source.Filter, source.Confines = combine(AllOf, conds), p.prove(source.Scope.confines, prover{classify: own})
 	}
 }
 
-// Anchor is the scope's first sharded table, or nil.
-func (s *Scope) Anchor() *Source {
-	if i := slices.IndexFunc(s.From, func(f *Source) bool { return f.Logical != nil }); i >= 0 {
-		return s.From[i]
-	}
-	return nil
-}
+// maxEqualities keeps planning linear in the length of a statement.
+const maxEqualities = 16
 
-type equality struct {
-	own, theirs Column
-	other       *Source
-}
-
-// equality reads a term as source.own = other.theirs, between routing columns.
-func (p *Plan) equality(source *Source, term conjunct) (own Column, other *Source, theirs Column) {
-	if term.Kind != parse.Compare || term.Name != "=" && term.Name != "==" {
-		return NoColumn, nil, NoColumn
-	}
-	left, own := p.Routing(source.Scope, term.Args[0], term.bare)
-	other, theirs = p.Routing(source.Scope, term.Args[1], term.bare)
-	if other == source {
-		left, own, other, theirs = other, theirs, left, own
-	}
-	if left != source || other == source {
-		return NoColumn, nil, NoColumn
-	}
-	return own, other, theirs
-}
-
-// equated returns the source with which a term puts source in one database, or nil.
-func (p *Plan) equated(source *Source, term conjunct, c *catalog.Catalog) *Source {
-	own, other, theirs := p.equality(source, term)
-	switch {
-	case other == nil:
+// imply carries a condition such as orders.id = 7 over an equality of integers.
+func (p *Plan) imply(source *Source, equality Equality) *Cond {
+	own, other := Ref{source, equality.Column}, p.Origin(equality.Other)
+	if !own.integer() || !other.integer() {
 		return nil
-	case own == Key && theirs == Key:
-		// Growth and adoption leave a key's rows in more than one database.
-		a, b := source.Logical, other.Logical
-		if len(c.Sizes) == 1 && a.Legacy == "" && b.Legacy == "" && a.KeyType.Kind == b.KeyType.Kind {
-			return other
-		}
-	case own == ID && theirs != Key, own == Parent && theirs == ID:
-		// Two parent columns do not count: rows with a parent of 0 lie anywhere.
-		return other
 	}
-	return nil
-}
-
-// imply carries a condition such as orders.id = 7 over an equality with the source.
-func (p *Plan) imply(source *Source, own Column, other *Source, theirs Column) {
-	if own == Key || theirs == Key {
-		return
-	}
-	name := source.Logical.ID
-	if own == Parent {
-		name = source.Logical.Parent
-	}
-	for _, known := range other.Scope.filters {
-		if known.Kind != parse.Compare && known.Kind != parse.In && known.Kind != parse.Between || known.Query != nil || known.Name == "<=>" {
+	terms := other.Source.allTerms()
+	for _, t := range terms {
+		if t.Expr == nil || !p.rejectsNulls(t.Expr) || !p.filtered(p.Ref(t.Args[0])).Is(other) {
 			continue
 		}
-		owner, column := p.Routing(other.Scope, known.Args[0], known.bare)
-		if owner == other && column == theirs && !slices.ContainsFunc(known.Args[1:], func(e *parse.Expr) bool { return !isValue(e) || e.Bare().Query != nil }) {
-			source.Implied = append(source.Implied, Implied{name, parse.Span{Start: known.Args[0].End, End: known.End}})
+		if !slices.ContainsFunc(t.Args[1:], func(e *parse.Expr) bool { return !IsValue(e) }) {
+			source.Implied = append(source.Implied, Implied{equality.Column, parse.Span{Start: t.Args[0].End, End: t.End}})
 		}
 	}
+	return p.prove(terms, prover{implied: true, classify: func(r Ref) Column {
+		if !r.Is(other) {
+			return NoColumn
+		}
+		return own.Routing()
+	}})
+}
+
+// Anchors returns the sharded tables that a scope can be partitioned by: each of its
+// joined rows comes from exactly one row of such a table.
+func (s *Scope) Anchors() (anchors []*Source) {
+	for _, source := range s.From {
+		switch derived := source.Derived; {
+		case source.Nullable:
+		case source.Logical != nil:
+			anchors = append(anchors, source)
+		case derived != nil && derived.Parent == s && !source.Lateral && len(derived.References) == 1 && derived.Mergeable():
+			anchors = append(anchors, derived.Anchors()...)
+		}
+	}
+	return anchors
+}
+
+// Colocated returns anchor, then the tables within a scope whose rows share a
+// database with its rows wherever they are joined.
+func (p *Plan) Colocated(s *Scope, anchor *Source) []*Source {
+	group := []*Source{anchor}
+	for size := 0; size < len(group); {
+		size = len(group)
+		for _, source := range p.Sharded {
+			joins := func(e Equality) bool {
+				other := p.Origin(e.Other)
+				return slices.Contains(group, other.Source) && p.shareDatabase(Ref{source, e.Column}, other)
+			}
+			if slices.ContainsFunc(source.Equalities, joins) && s.Encloses(source.Scope) && !slices.Contains(group, source) {
+				group = append(group, source)
+			}
+		}
+	}
+	return group
+}
+
+// shareDatabase reports whether rows that are equal in these columns lie in one database.
+func (p *Plan) shareDatabase(a, b Ref) bool {
+	switch x, y := a.Routing(), b.Routing(); {
+	case x == NoColumn || y == NoColumn:
+		return false
+	case x == Key || y == Key:
+		return x == y && sameKeyPlacement(p.catalog, a.Source.Logical, b.Source.Logical)
+	case x == Parent && y == Parent:
+		return p.notZero(a) || p.notZero(b) // rows with a parent of 0 lie anywhere
+	}
+	return true
+}
+
+// sameKeyPlacement is false after growth or adoption, which leave a key's rows in more than one database.
+func sameKeyPlacement(c *catalog.Catalog, a, b *catalog.Table) bool {
+	return len(c.Sizes) == 1 && a.Legacy == "" && b.Legacy == "" && a.KeyType.Kind == b.KeyType.Kind
+}
+
+// notZero reports whether the conditions rule out 0 in a column: it equals an ID, or is written to differ from 0.
+func (p *Plan) notZero(r Ref) bool {
+	equalsID := func(e Equality) bool { return strings.EqualFold(e.Column, r.Name) && p.Origin(e.Other).Routing() == ID }
+	differs := func(t term) bool {
+		if t.Expr == nil || t.Kind != parse.Compare || !p.filtered(p.Ref(t.Args[0])).Is(r) {
+			return false
+		}
+		zero := t.Args[1].Kind == parse.Integer && t.Args[1].Name == "0"
+		return zero && (t.Name == ">" || t.Name == "<>" || t.Name == "!=")
+	}
+	return slices.ContainsFunc(r.Source.Equalities, equalsID) || slices.ContainsFunc(r.Source.allTerms(), differs)
+}
+
+// Position reads the 2 of ORDER BY 2 as the index 1.
+func Position(e *parse.Expr) (int, bool) {
+	if e = e.Bare(); e.Kind != parse.Integer {
+		return 0, false
+	}
+	n, err := strconv.Atoi(e.Name)
+	return n - 1, err == nil && n > 0
 }

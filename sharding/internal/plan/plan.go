@@ -4,7 +4,8 @@
 package plan
 
 import (
-	"cmp"
+	"errors"
+	"iter"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -13,6 +14,7 @@ import (
 	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/refusal"
+	"github.com/snowshard/snowshard/internal/sqltext"
 	"github.com/snowshard/snowshard/sharding/internal/parse"
 	"github.com/snowshard/snowshard/sharding/internal/scan"
 )
@@ -24,6 +26,11 @@ type Plan struct {
 	Err error
 	// Statement is nil if no sharded table is named.
 	Statement *parse.Statement
+	// Stateful names something that it uses of the connection at home, such as a user variable.
+	Stateful string
+	// NeedsColumns is set if the meaning of its names depends on its tables' columns. See Resolve.
+	NeedsColumns bool
+	Resolved     bool
 
 	Root    *Scope
 	Scopes  []*Scope
@@ -38,8 +45,10 @@ type Plan struct {
 	// Newest is the statement's text for the latest period that it has gone to alone.
 	Newest atomic.Pointer[Text]
 
-	owners map[*parse.Expr]*Source // of qualified columns
-	scopes map[*parse.Query]*Scope
+	syntax  sqltext.Syntax
+	catalog *catalog.Catalog
+	owners  map[*parse.Expr]*Source // of columns
+	scopes  map[*parse.Query]*Scope
 }
 
 // Text is a statement for one physical table.
@@ -55,8 +64,8 @@ func (p *Plan) Routed() bool { return p.Statement != nil || p.Err != nil }
 func (p *Plan) Scope(q *parse.Query) *Scope { return p.scopes[q] }
 
 // Refusef refuses the statement, naming its first sharded table.
-func (p *Plan) Refusef(format string, args ...any) error {
-	return refusal.Errorf("%s: "+format, append([]any{p.Mention}, args...)...)
+func (p *Plan) Refusef(reason refusal.Reason, format string, args ...any) error {
+	return reason.Errorf(p.Mention, format, args...)
 }
 
 // Planner makes plans under one version of the catalog.
@@ -64,14 +73,14 @@ type Planner struct {
 	Dialect dialect.Dialect
 	Catalog *catalog.Catalog
 
-	declared map[string]bool // in the config, but not created
+	declared map[string]string // in the config, but not created; by lower-case name
 	names    scan.Names
 	cache    cache
 }
 
 // NewPlanner starts with an empty cache.
 func NewPlanner(d dialect.Dialect, c *catalog.Catalog, rules []catalog.Rule) *Planner {
-	p := &Planner{Dialect: d, Catalog: c, declared: map[string]bool{}, names: scan.Names{}}
+	p := &Planner{Dialect: d, Catalog: c, declared: map[string]string{}, names: scan.Names{}}
 	p.cache.limit = CacheBytes
 	for _, t := range c.Tables {
 		p.names.Add(t.Name)
@@ -79,7 +88,7 @@ func NewPlanner(d dialect.Dialect, c *catalog.Catalog, rules []catalog.Rule) *Pl
 	for _, r := range rules {
 		if c.Table(r.Name) == nil {
 			p.names.Add(r.Name)
-			p.declared[strings.ToLower(r.Name)] = true
+			p.declared[strings.ToLower(r.Name)] = r.Name
 		}
 	}
 	return p
@@ -94,6 +103,9 @@ func (pl *Planner) Plan(text string) (*Plan, bool) {
 	if p.Mention != "" {
 		p.Err = pl.build(p, text)
 	}
+	if p.Err == nil && len(p.Sharded) == 0 && p.Statement != nil {
+		p = &Plan{Result: p.Result} // the name was a column's or an alias
+	}
 	pl.cache.put(text, p)
 	return p, false
 }
@@ -101,48 +113,86 @@ func (pl *Planner) Plan(text string) (*Plan, bool) {
 func (pl *Planner) build(p *Plan, text string) error {
 	switch {
 	case p.Verb == scan.Define:
-		return p.Refusef("no foreign key, view or trigger can name a sharded table, so do that work in the program; DDL on the table itself must run on migrations.DB, which reaches every physical table")
+		return p.Refusef(refusal.Statement, "no foreign key, view or trigger can name a sharded table, and DDL must reach every physical table; "+
+			"do that work in the program, and run DDL on migrations.DB")
 	case !p.Routable:
-		return p.Refusef("only SELECT, INSERT, REPLACE, UPDATE and DELETE can name a sharded table; use Cluster.Explain, or name a physical table under WithDatabase")
+		return p.Refusef(refusal.Statement, "only SELECT, INSERT, REPLACE, UPDATE and DELETE can name a sharded table; "+
+			"use Cluster.Explain, or name a physical table under WithDatabase")
 	}
 	stmt, err := parse.Parse(pl.Dialect.Syntax, text)
-	if err != nil {
-		return p.Refusef("%w", err)
+	if errors.As(err, new(parse.LimitError)) {
+		return p.Refusef(refusal.Size, "%w", err)
+	} else if err != nil {
+		return p.Refusef(refusal.Syntax, "%w", err)
 	}
+	return pl.analyze(p, stmt, nil)
+}
+
+// Read plans a query that a write needs first. It may name no sharded table.
+func (pl *Planner) Read(write *Plan, text string) (*Plan, error) {
+	if p, _ := pl.Plan(text); p.Routed() {
+		return p, p.Err
+	}
+	p := &Plan{Result: scan.Scan(pl.Dialect.Syntax, text, nil)}
+	p.Mention = write.Mention
+	return p, pl.build(p, text)
+}
+
+// Resolve plans a statement again with its tables' columns known, so that every
+// name has its source. The result is not cached, since columns change.
+func (pl *Planner) Resolve(p *Plan, tables Tables) (*Plan, error) {
+	resolved := &Plan{Result: p.Result, Resolved: true}
+	return resolved, pl.analyze(resolved, p.Statement, tables)
+}
+
+func (pl *Planner) analyze(p *Plan, stmt *parse.Statement, tables Tables) (err error) {
+	p.Statement, p.Stateful, p.syntax, p.catalog = stmt, stmt.Stateful, pl.Dialect.Syntax, pl.Catalog
 	p.owners, p.scopes = map[*parse.Expr]*Source{}, map[*parse.Query]*Scope{}
-	b := binder{Planner: pl, plan: p, text: text}
+	b := binder{planner: pl, plan: p, tables: tables}
 	b.statement(stmt)
-	switch {
-	case b.missing != "":
+	if b.missing != "" {
 		return fleet.NotCreated(b.missing)
-	case len(p.Sharded) == 0:
-		// The name was a column's or an alias.
-		*p = Plan{Result: p.Result}
-		return nil
 	}
-	p.Statement, p.Mention = stmt, p.Sharded[0].Logical.Name
-	stmt.Stateful = cmp.Or(stmt.Stateful, b.stateful)
+	if len(p.Sharded) > 0 {
+		p.Mention = p.Sharded[0].Logical.Name
+	}
 	for _, s := range p.Scopes {
-		p.filter(s)
-		p.link(s, pl.Catalog)
+		p.assignTerms(s)
+	}
+	for source := range p.Tables() {
+		p.derive(source)
+		source.Renames, source.Requalify = p.renames(source, pl.Dialect)
 	}
 	if stmt.Query == nil {
-		if p.Write, err = p.write(); err != nil {
+		if p.Write, err = b.write(); err != nil {
 			return err
 		}
 	}
-	for _, s := range p.Sharded {
-		s.Renames = p.renames(s, pl.Dialect)
-	}
+	p.NeedsColumns = p.NeedsColumns || len(p.Scopes) > 1 || len(p.Root.From) != 1
 	p.Point = p.point()
 	p.Positional = !slices.ContainsFunc(stmt.Params, func(param parse.Span) bool { return param.End-param.Start > 1 })
 	return nil
 }
 
+// Tables yields the sources that are stored tables.
+func (p *Plan) Tables() iter.Seq[*Source] {
+	return func(yield func(*Source) bool) {
+		for _, s := range p.Scopes {
+			for _, source := range s.From {
+				if source.IsTable() && !yield(source) {
+					return
+				}
+			}
+		}
+	}
+}
+
 func (p *Plan) point() *parse.Expr {
-	s := p.Sharded[0]
-	if len(p.Sharded) > 1 || s.Scope != p.Root || p.Root.Plain || p.Statement.Stateful != "" || p.Write != nil && len(p.Write.Moves) > 0 {
+	if len(p.Sharded) != 1 || p.Root.Unsharded || p.Stateful != "" || p.Write != nil && len(p.Write.Moves) > 0 {
 		return nil
 	}
-	return s.Filter.point()
+	if s := p.Sharded[0]; s.Scope == p.Root {
+		return s.Filter.point()
+	}
+	return nil
 }

@@ -51,6 +51,21 @@ func (p pruner) between(first, last int) *big.Int {
 	return places
 }
 
+func (p pruner) route() *sourceRoute {
+	r := &sourceRoute{}
+	r.places, r.exact = p.eval(p.source.Filter)
+	for _, semijoin := range p.Inputs.Semijoins[p.source] {
+		var list *List
+		if values, known := semijoin.Values(); known && p.source.Column(semijoin.Column) != plan.NoColumn {
+			var places *big.Int
+			places, list, _ = p.among(p.source.Column(semijoin.Column), values)
+			r.places = new(big.Int).And(r.places, places)
+		}
+		r.semijoins = append(r.semijoins, list)
+	}
+	return r
+}
+
 func (p pruner) eval(c *plan.Cond) (places *big.Int, exact bool) {
 	if c == nil {
 		return p.all, false
@@ -96,6 +111,8 @@ func (p pruner) bound(c *plan.Cond) *big.Int {
 type List struct {
 	source  *plan.Source
 	entries map[catalog.Place][]int
+	// Disjoint is set if no entry is needed by two tables.
+	Disjoint bool
 }
 
 // everySlot stands for all periods of a database in a List.
@@ -114,21 +131,33 @@ func (p pruner) oneOf(c *plan.Cond) (*big.Int, bool) {
 	if !ok {
 		return p.all, false
 	}
-	list, exact := &List{p.source, map[catalog.Place][]int{}}, c.Column == plan.ID
-	var found []catalog.Place
+	places, list, exact := p.among(c.Column, values)
+	if c.List != nil && list != nil {
+		p.lists[c.List] = list
+	}
+	return places, exact
+}
+
+// among finds the tables in which a column may have one of the values. The list is nil if some value proves nothing.
+func (p pruner) among(column plan.Column, values []driver.Value) (places *big.Int, list *List, exact bool) {
+	list, exact = &List{p.source, map[catalog.Place][]int{}, column == plan.ID}, column == plan.ID
+	var (
+		found []catalog.Place
+		ok    bool
+	)
 	for i, v := range values {
 		if v == nil {
 			continue
 		}
-		if found, ok = p.holders(found[:0], c.Column, v); !ok {
-			return p.all, false
+		if found, ok = p.holders(found[:0], column, v); !ok {
+			return p.all, nil, false
 		}
 		exact = exact && len(found) > 0
 		for _, at := range found {
 			list.entries[at] = append(list.entries[at], i)
 		}
 	}
-	places := new(big.Int)
+	places = new(big.Int)
 	for at := range list.entries {
 		if at.Slot == everySlot {
 			p.addRun(places, at.Database, catalog.Legacy, p.last)
@@ -136,20 +165,12 @@ func (p pruner) oneOf(c *plan.Cond) (*big.Int, bool) {
 			p.add(places, at)
 		}
 	}
-	if c.List != nil {
-		p.lists[c.List] = list
-	}
-	return places, exact
+	return places, list, exact
 }
 
 func (p pruner) values(c *plan.Cond) ([]driver.Value, bool) {
 	if c.Subquery != nil {
-		result := p.held[c.Subquery]
-		values := make([]driver.Value, len(result.Integers))
-		for i, n := range result.Integers {
-			values[i] = n
-		}
-		return values, result.Known
+		return p.Inputs.Queries[c.Subquery].Integers()
 	}
 	values := make([]driver.Value, len(c.Values))
 	for i, e := range c.Values {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/refusal"
 	"github.com/snowshard/snowshard/sharding/internal/parse"
 	"github.com/snowshard/snowshard/sharding/internal/plan"
 )
@@ -30,28 +31,14 @@ type Router struct {
 	Args    []driver.NamedValue
 	Now     time.Time
 
-	held   map[*plan.Scope]Result
+	// Inputs prune once their rows are loaded. A Router remembers its answers, so route with a new one then.
+	Inputs Inputs
+
 	routes map[*plan.Source]*sourceRoute
 	lists  map[*parse.Expr]*List
 }
 
-// Result is what routing needs of a query that has been run first.
-type Result struct {
-	// Integers are its values other than NULL, if Known.
-	Integers []int64
-	Known    bool
-}
-
-// Hold records that a scope has been run first, and so takes no further part.
-func (r *Router) Hold(s *plan.Scope, result Result) {
-	if r.held == nil {
-		r.held = map[*plan.Scope]Result{}
-	}
-	r.held[s] = result
-	r.routes, r.lists = nil, nil
-}
-
-// Value returns the value of a literal, a placeholder, or a subquery that has been run.
+// Value returns the value of a literal, a placeholder, or a scalar subquery that is loaded.
 func (r *Router) Value(e *parse.Expr) (driver.Value, bool) {
 	switch e = e.Bare(); e.Kind {
 	case parse.Param:
@@ -71,8 +58,9 @@ func (r *Router) Value(e *parse.Expr) (driver.Value, bool) {
 		n, err := strconv.ParseUint(e.Name, 10, 64)
 		return n, err == nil
 	case parse.Subquery:
-		if result := r.held[r.Plan.Scope(e.Query)]; result.Known && len(result.Integers) == 1 && e.Name == "" {
-			return result.Integers[0], true
+		result := r.Inputs.Queries[r.Plan.Scope(e.Query)]
+		if values, _ := result.Integers(); len(values) == 1 && result.Table.Len() == 1 && e.Name == "" {
+			return values[0], true
 		}
 	}
 	return nil, false
@@ -82,7 +70,8 @@ func (r *Router) Value(e *parse.Expr) (driver.Value, bool) {
 func (r *Router) CheckDigits() error {
 	for _, e := range r.Plan.Exact {
 		if f, ok := r.Args[e.Index].Value.(float64); ok && math.Abs(f) >= 1<<53 {
-			return r.Plan.Refusef("argument %d is a float64, which has lost the last digits of an ID; pass an idgen.ID, an integer or decimal text", e.Index+1)
+			return r.Plan.Refusef(refusal.Arguments, "argument %d is a float64, which has lost the last digits of an ID; "+
+				"pass an idgen.ID, an integer or decimal text", e.Index+1)
 		}
 	}
 	return nil
@@ -114,6 +103,8 @@ type sourceRoute struct {
 	places *big.Int // bit database*Slots + slot
 	// exact is set if they follow from IDs alone, and so hold under any later catalog.
 	exact bool
+	// semijoins says how the values of each of its Semijoins divide among them, or is nil.
+	semijoins []*List
 }
 
 func (r *Router) route(s *plan.Source) *sourceRoute {
@@ -121,8 +112,7 @@ func (r *Router) route(s *plan.Source) *sourceRoute {
 		if r.routes == nil {
 			r.routes, r.lists = map[*plan.Source]*sourceRoute{}, map[*parse.Expr]*List{}
 		}
-		places, exact := newPruner(r, s).eval(s.Filter)
-		r.routes[s] = &sourceRoute{places, exact}
+		r.routes[s] = newPruner(r, s).route()
 	}
 	return r.routes[s]
 }
@@ -148,4 +138,12 @@ func (r *Router) List(in *parse.Expr, s *plan.Source) *List {
 		return l
 	}
 	return nil
+}
+
+// SemijoinList is List for the values of one of a source's Semijoins.
+func (r *Router) SemijoinList(s *plan.Source, i int) *List {
+	if s.Logical == nil {
+		return nil
+	}
+	return r.route(s).semijoins[i]
 }

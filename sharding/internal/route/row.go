@@ -6,6 +6,7 @@ import (
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/refusal"
 	"github.com/snowshard/snowshard/sharding/internal/parse"
 	"github.com/snowshard/snowshard/sharding/internal/plan"
 )
@@ -22,55 +23,53 @@ type Row struct {
 // Positions gives the index of each routing column in an INSERT's column list, or -1.
 type Positions [plan.Parent + 1]int
 
-// Rows reads the routing values of some of an INSERT's rows, which have these columns.
-func (r *Router) Rows(columns []string, written []parse.Row) ([]Row, Positions, error) {
-	target := r.Plan.Write.Target
+// Positions finds the routing columns among those that an INSERT writes.
+func (r *Router) Positions(columns []string) (Positions, error) {
+	target := r.Plan.Write.Targets[0]
 	t, at := target.Logical, Positions{-1, -1, -1, -1}
 	for i, name := range columns {
 		column := target.Column(name)
 		if column != plan.NoColumn && at[column] >= 0 {
-			return nil, at, r.Plan.Refusef("the column %s is listed twice", name)
+			return at, r.Plan.Refusef(refusal.Syntax, "the column %s is listed twice; list it once", name)
 		}
 		at[column] = i
 	}
 	if t.Key != "" && at[plan.Key] < 0 && !t.KeyType.DefaultNull {
-		return nil, at, r.Plan.Refusef("the key %s says where a row belongs; list it in the INSERT", t.Key)
+		return at, r.Plan.Refusef(refusal.Placement, "the key %s says where a row belongs; list it in the INSERT", t.Key)
 	}
-	rows := make([]Row, len(written))
-	for i, parsed := range written {
-		if len(parsed.Values) != len(columns) {
-			return nil, at, r.Plan.Refusef("row %d has %d values for %d columns", i+1, len(parsed.Values), len(columns))
-		}
-		var values [len(at)]driver.Value
-		for column := plan.ID; column <= plan.Parent; column++ {
-			if at[column] < 0 {
-				continue
-			}
-			e := parsed.Values[at[column]]
-			value, known := r.Value(e)
-			if values[column] = value; !known && (e.Kind != parse.Default || column == plan.Key && !t.KeyType.DefaultNull) {
-				return nil, at, r.Plan.Refusef("%s says where a row belongs, and in row %d it is not known before the statement runs; pass a literal or a placeholder", columns[at[column]], i+1)
-			}
-		}
-		id, ok := catalog.Integer(values[plan.ID])
-		if !ok && values[plan.ID] != nil {
-			return nil, at, r.Plan.Refusef("the %s of row %d is not a 63-bit integer or its decimal text (a float64 loses digits); pass an idgen.ID", t.ID, i+1)
-		}
-		rows[i] = Row{ID: idgen.ID(id), Key: values[plan.Key], Parent: values[plan.Parent]}
-	}
-	return rows, at, nil
+	return at, nil
 }
 
-// Extremes returns the rows of an INSERT with the lowest and the highest ID, if all
+// Row reads a new row's routing values from a function of its columns' indexes.
+func (r *Router) Row(at Positions, value func(column int) driver.Value) (Row, error) {
+	var values [len(at)]driver.Value
+	for column := plan.ID; column <= plan.Parent; column++ {
+		if at[column] >= 0 {
+			values[column] = value(at[column])
+		}
+	}
+	id, ok := catalog.Integer(values[plan.ID])
+	if !ok && values[plan.ID] != nil {
+		return Row{}, r.notAnID(r.Plan.Write.Targets[0])
+	}
+	return Row{ID: idgen.ID(id), Key: values[plan.Key], Parent: values[plan.Parent]}, nil
+}
+
+func (r *Router) notAnID(target *plan.Source) error {
+	return r.Plan.Refusef(refusal.Arguments, "the new %s is not a 63-bit integer or its decimal text (a float64 loses digits); pass an idgen.ID",
+		target.Logical.ID)
+}
+
+// extremes returns the rows of an INSERT with the lowest and the highest ID, if all
 // have IDs of one shard, and one key and parent. Then all belong where those two do.
-func (r *Router) Extremes() (ends [2]parse.Row, ok bool) {
+func (r *Router) extremes() (ends [2]parse.Row, ok bool) {
 	in, layout := r.Plan.Statement.Insert, r.Catalog.Layout
 	shardBits := (int64(1)<<layout.ShardBits - 1) << (layout.WorkerBits + layout.SequenceBits)
 	if slices.ContainsFunc(in.Rows, func(row parse.Row) bool { return len(row.Values) != len(in.Columns) }) {
 		return ends, false
 	}
 	for i, name := range in.Columns {
-		column := r.Plan.Write.Target.Column(name)
+		column := r.Plan.Write.Targets[0].Column(name)
 		if column == plan.NoColumn {
 			continue
 		}
@@ -83,7 +82,7 @@ func (r *Router) Extremes() (ends [2]parse.Row, ok bool) {
 		for j := range in.Rows {
 			v, known := r.Value(in.Rows[j].Values[i])
 			switch id, _ := v.(int64); {
-			case !known, column != plan.ID && !same(first, v), column == plan.ID && (id <= 0 || (id^lowest)&shardBits != 0):
+			case !known, column != plan.ID && j > 0 && !same(first, v), column == plan.ID && (id <= 0 || (id^lowest)&shardBits != 0):
 				return ends, false
 			case column != plan.ID:
 			case id < lowest:
@@ -98,11 +97,13 @@ func (r *Router) Extremes() (ends [2]parse.Row, ok bool) {
 
 // Place finds the table of each row, and refuses a row that lookups would miss there.
 func (r *Router) Place(rows []Row) error {
-	t, future := r.Plan.Write.Target.Logical, r.future()
+	target, future := r.Plan.Write.Targets[0], r.future()
+	t := target.Logical
 	for i := range rows {
 		row := &rows[i]
 		if row.ID >= future {
-			return r.Plan.Refusef("ID %d lies in the future, at %v; check the clock and the layout of whatever made it", row.ID, r.Catalog.IDLayout().Decode(row.ID).Time)
+			return r.Plan.Refusef(refusal.Placement, "ID %d lies in the future, at %v; check the clock and the layout of whatever made it",
+				row.ID, r.Catalog.IDLayout().Decode(row.ID).Time)
 		}
 		var err error
 		if row.Place, err = r.Catalog.Admit(t, row.ID); err != nil {
@@ -116,10 +117,11 @@ func (r *Router) Place(rows []Row) error {
 			if c.name == "" {
 				continue
 			}
-			if ok, err := r.fits(c.column, c.value, row.Place); err != nil {
+			if ok, err := r.fits(target, c.column, c.value, row.Place); err != nil {
 				return err
 			} else if !ok {
-				return r.Plan.Refusef("ID %d lies in %s but its %s belongs in another database; leave the ID out to be given one that fits, or take it from Cluster.NewID",
+				return r.Plan.Refusef(refusal.Placement, "ID %d lies in %s but its %s belongs in another database; "+
+					"leave the ID out to be given one that fits, or take it from Cluster.NewID",
 					row.ID, r.Catalog.Databases[row.Place.Database].Name, c.name)
 			}
 		}
@@ -145,22 +147,36 @@ func (r *Router) future() idgen.ID {
 	return id
 }
 
-// Misfit returns an assignment after which a row at this place would not belong there, or nil.
-func (r *Router) Misfit(at catalog.Place) (*plan.Move, error) {
-	for move := range slices.Values(r.Plan.Write.Moves) {
-		v, ok := r.Value(move.Value)
-		if !ok {
-			return nil, r.Plan.Refusef("the new value of %s is not known before the statement runs; pass a literal or a placeholder", move.Name)
-		}
-		if ok, err := r.fits(move.Column, v, at); err != nil || !ok {
-			return &move, err
-		}
+// CheckMove refuses an assignment after which a row at this place would not belong there.
+func (r *Router) CheckMove(move plan.Move, value driver.Value, at catalog.Place) error {
+	if ok, err := r.fits(move.Source, move.Routing(), value, at); err != nil || ok {
+		return err
 	}
-	return nil, nil
+	return Misplaced{r.Plan.Refusef(refusal.Placement, "this would give a row in %s.%s a %s that belongs elsewhere, where it could not be found; "+
+		"delete the row and create it anew", r.Catalog.Databases[at.Database].Name, move.Source.Logical.At(at.Slot), move.Name)}
 }
 
-func (r *Router) fits(column plan.Column, v driver.Value, at catalog.Place) (bool, error) {
-	t := r.Plan.Write.Target.Logical
+// Misplaced is the refusal of a value that is valid, but only in another place.
+type Misplaced struct{ error }
+
+func (m Misplaced) Unwrap() error { return m.error }
+
+// CheckMoves is CheckMove for all of the statement's assignments.
+func (r *Router) CheckMoves(at catalog.Place) error {
+	for _, move := range r.Plan.Write.Moves {
+		v, ok := r.Value(move.Value)
+		if !ok {
+			return r.Plan.Refusef(refusal.Placement, "the new value of %s is not known before the statement runs; pass a literal or a placeholder", move.Name)
+		}
+		if err := r.CheckMove(move, v, at); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Router) fits(target *plan.Source, column plan.Column, v driver.Value, at catalog.Place) (bool, error) {
+	t := target.Logical
 	switch column {
 	case plan.Key:
 		return r.Catalog.KeyFits(t, at, v)
@@ -169,8 +185,29 @@ func (r *Router) fits(column plan.Column, v driver.Value, at catalog.Place) (boo
 	}
 	n, ok := catalog.Integer(v)
 	if !ok {
-		return false, r.Plan.Refusef("the new value of %s is not a 63-bit integer or its decimal text; pass an idgen.ID", t.ID)
+		return false, r.notAnID(target)
 	}
 	place, ok := r.Catalog.Locate(t, idgen.ID(n))
 	return ok && place == at && n > 0 && idgen.ID(n) < r.future(), nil
+}
+
+// OnePlace returns a row of an INSERT whose rows all bring their IDs and belong in one table,
+// if that is quick to see. Any fault is left for the general path to report.
+func (r *Router) OnePlace() (Row, bool) {
+	in := r.Plan.Statement.Insert
+	at, err := r.Positions(in.Columns)
+	ends, ok := r.extremes()
+	if err != nil || !ok {
+		return Row{}, false
+	}
+	var storage [2]Row
+	rows := storage[:min(len(in.Rows), 2)]
+	for i := range rows {
+		rows[i], err = r.Row(at, func(column int) driver.Value { v, _ := r.Value(ends[i].Values[column]); return v })
+		if err != nil {
+			return Row{}, false
+		}
+	}
+	ok = r.Place(rows) == nil && rows[0].Place == rows[len(rows)-1].Place && r.CheckMoves(rows[0].Place) == nil
+	return rows[0], ok
 }

@@ -34,6 +34,7 @@ type link struct {
 
 	unchecked  bool // has lain in the pool since its last use
 	demoted    bool // its server has refused a write as read-only, so its next use from the pool dials again
+	limited    bool // sql_select_limit is in force
 	busy       bool // a result is being read
 	committing bool
 	detached   bool // left to a commit in the background; guarded by the session's mu
@@ -90,7 +91,7 @@ func (l *link) connect(ctx context.Context) (err error) {
 		}
 		return unreachable(l.database.Name, err)
 	}
-	l.conn, l.demoted = conn, false
+	l.conn, l.demoted, l.limited = conn, false, false
 	l.thread, err = f.Identify(ctx, conn)
 	// A server that will not say is still of use, though its statements cannot be killed.
 	if err = l.answered(ctx, controlStatement, err); err != nil && (l.conn == nil || ctx.Err() != nil) {

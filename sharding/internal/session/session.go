@@ -42,10 +42,14 @@ type Statement struct {
 	SQL      string
 	Args     []driver.NamedValue
 	Tables   []string
+	// Carried counts the rows and join values from other statements that it holds.
+	Carried int
 
 	Writes, Locks bool
 	// Verbatim is set for the user's own text, which may rely on the connection's state.
 	Verbatim bool
+	// Whole is set if its rows are the user's result as they stand.
+	Whole bool
 	// Defines is set for DDL.
 	Defines bool
 	// Keep allows the statement to stay prepared on the connection.
@@ -147,11 +151,16 @@ func (s *Session) queryOn(ctx context.Context, l *link, st *Statement, next func
 }
 
 // enter makes a link ready for a statement.
-func (s *Session) enter(ctx context.Context, l *link, st *Statement) error {
+func (s *Session) enter(ctx context.Context, l *link, st *Statement) (err error) {
 	if s.tx != nil {
-		return s.join(ctx, l, st)
+		err = s.join(ctx, l, st)
+	} else {
+		err = l.open(ctx)
 	}
-	return l.open(ctx)
+	if err != nil {
+		return err
+	}
+	return l.applySelectLimit(ctx, st)
 }
 
 // Ping checks the connection to home.

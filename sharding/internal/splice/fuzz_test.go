@@ -3,7 +3,6 @@ package splice_test
 import (
 	"database/sql/driver"
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
@@ -22,7 +21,8 @@ var now = time.Date(2026, time.June, 1, 0, 0, 0, 0, time.UTC)
 func newPlanner(syntax sqltext.Syntax) *plan.Planner {
 	c, err := catalog.New(catalog.State{
 		Layout:    catalog.Layout(idgen.Classic()),
-		Databases: []catalog.Database{{Name: "db0", Shards: []int{0}}, {Name: "db1", Shards: []int{1}}}, Sizes: []int{2}, Writable: 2,
+		Databases: []catalog.Database{{Name: "db0", Shards: []int{0}}, {Name: "db1", Shards: []int{1}}},
+		Sizes:     []int{2}, Ring: []int{0, 1}, RingSizes: []int{2}, Writable: 2,
 		Tables: []catalog.TableState{
 			{Rule: catalog.NewRule("orders", "", "user_id", "", "year", false), KeyType: catalog.KeyType{Kind: catalog.IntegerKey}, First: 2025, Last: 2026},
 			{Rule: catalog.NewRule("items", "", "", "order_id", "year", false), First: 2025, Last: 2026},
@@ -71,21 +71,24 @@ func checkSplices(t *testing.T, planner *plan.Planner, p *plan.Plan) {
 		id, _ := idgen.Classic().Compose(idgen.Parts{Time: now.AddDate(-i%2, 0, 0), Shard: i / 2 % 2, Sequence: i % 4096})
 		router.Args = append(router.Args, driver.NamedValue{Ordinal: i + 1, Value: int64(id)})
 	}
-	s := splice.New(router, planner.Dialect)
-	for _, source := range p.Sharded {
-		s.Columns[source] = []string{"id", "n"}
+	tables := plan.Tables{}
+	for source := range p.Tables() {
+		tables[source.TableName()] = []dialect.Field{{Name: "id"}, {Name: "n"}, {Name: "user_id"}, {Name: "order_id"}}
 	}
+	p, err := planner.Resolve(p, tables)
+	if err != nil {
+		return
+	}
+	router.Plan = p
+	s := splice.Splicer{Router: router, Dialect: planner.Dialect}.For(p.Root)
 	whole := func(w *splice.Writer) { w.Copy(parse.Span{End: len(p.Statement.Text)}) }
-	renamed := s.Write(splice.Site{Sample: true, Unheld: true}, whole)
-	if !slices.Equal(renamed.Args, router.Args) {
-		t.Fatalf("renaming changed the arguments of %s", renamed.Text)
-	}
+	renamed := s.Write(splice.Site{Sample: true}, whole)
 	written := []splice.SQL{renamed}
 	if len(p.Sharded) == 1 {
 		written = append(written, splice.SQL{Text: splice.Renamed(p, 1), Args: router.Args})
 	}
-	if !p.Statement.Live && p.Write == nil {
-		for _, database := range s.Survey(p.Root).Databases {
+	if !p.Statement.Executable && p.Write == nil {
+		for _, database := range router.Route(p.Root, nil).Databases {
 			written = append(written, s.Write(splice.Site{Database: database}, whole))
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/sqltext"
+	"github.com/snowshard/snowshard/sharding/internal/carry"
 	"github.com/snowshard/snowshard/sharding/internal/parse"
 	"github.com/snowshard/snowshard/sharding/internal/plan"
 )
@@ -25,8 +26,8 @@ type Site struct {
 	Slot   int
 	// Sample makes every source one table of the present period, to learn about columns.
 	Sample bool
-	// Unheld writes the queries that were run first as queries, not as their results.
-	Unheld bool
+	// Shares names carried rows rather than writing them; see Writer.Sharing.
+	Shares bool
 	// Logical changes nothing, for text that is to be planned anew.
 	Logical bool
 }
@@ -38,6 +39,10 @@ type SQL struct {
 	Tables []string // physical
 	// Once is set if values are written into the text, so that it is not worth keeping prepared.
 	Once bool
+	// Carried counts the rows and join values from other statements that it holds.
+	Carried int
+
+	shared []*carry.Table
 }
 
 // Part writes a piece of a statement.
@@ -83,15 +88,6 @@ func (w *Writer) Int(n int64) {
 	w.text.Write(strconv.AppendInt(digits[:0], n, 10))
 }
 
-// Ints writes the entries of an IN. None gives a list that matches nothing.
-func (w *Writer) Ints(list []int64) {
-	w.sql.Once = true
-	if len(list) == 0 {
-		w.Text("NULL")
-	}
-	w.List(len(list), func(i int) { w.Int(list[i]) })
-}
-
 // Bind writes a placeholder for v.
 func (w *Writer) Bind(v driver.Value) {
 	w.text.WriteByte('?')
@@ -119,6 +115,15 @@ func (w *Writer) Wrap(around dialect.Wrap, part Part) {
 	w.Text(around.After)
 }
 
+// Expr writes an expression, which may be a column of a star.
+func (w *Writer) Expr(e *parse.Expr, edits ...Edit) {
+	if e.Empty() {
+		w.Text(sqltext.Quote(e.Qualifier), ".", sqltext.Quote(e.Name))
+	} else {
+		w.Copy(e.Span, edits...)
+	}
+}
+
 // Append writes SQL that was built apart.
 func (w *Writer) Append(sql SQL) {
 	w.Text(sql.Text)
@@ -126,6 +131,12 @@ func (w *Writer) Append(sql SQL) {
 		w.bound(arg.Value)
 	}
 	w.sql.Tables, w.sql.Once = append(w.sql.Tables, sql.Tables...), w.sql.Once || sql.Once
+	w.sql.Carried += sql.Carried
+	for _, t := range sql.shared {
+		if !slices.Contains(w.sql.shared, t) {
+			w.sql.shared = append(w.sql.shared, t)
+		}
+	}
 }
 
 // At writes a part for another site.
@@ -155,24 +166,6 @@ func (w *Writer) Union(n int, limited bool, arm func(i int)) {
 			w.Text(group.After)
 		}
 	}
-}
-
-// Constants writes held rows. Seed, which may be nil, is a query for no rows with the same columns.
-func (w *Writer) Constants(c dialect.Constants, seed Part) {
-	// SQLite takes a compound's collations from its first arm, and its declared types from its last.
-	seeded := c.Seedable && seed != nil
-	w.Text(c.Before)
-	if seeded {
-		w.Wrap(dialect.Wrap{Before: "SELECT * FROM (", After: ") UNION ALL "}, seed)
-	}
-	w.Text(c.Rows)
-	for _, v := range c.Args {
-		w.bound(v)
-	}
-	if seeded {
-		w.Wrap(dialect.Wrap{Before: " UNION ALL SELECT * FROM (", After: ")"}, seed)
-	}
-	w.Text(c.After)
 }
 
 // Copy writes a span of the user's text, with the site's tables spliced in.
@@ -210,11 +203,11 @@ func (w *Writer) route(span parse.Span) {
 }
 
 func (w *Writer) verbatim(span parse.Span) {
-	stmt := w.splicer.Plan.Statement
+	stmt := w.splicer.Router.Plan.Statement
 	i := sort.Search(len(stmt.Params), func(i int) bool { return stmt.Params[i].Start >= span.Start })
 	for ; i < len(stmt.Params) && stmt.Params[i].End <= span.End; i++ {
 		w.Text(stmt.Text[span.Start:stmt.Params[i].Start])
-		w.Bind(w.splicer.Args[i].Value)
+		w.Bind(w.splicer.Router.Args[i].Value)
 		span.Start = stmt.Params[i].End
 	}
 	if !span.Empty() {

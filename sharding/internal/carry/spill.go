@@ -1,0 +1,59 @@
+package carry
+
+import (
+	"database/sql/driver"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Command is SQL for the connection that holds a statement's temporary tables.
+type Command struct {
+	SQL  string
+	Args []driver.Value
+	Rows int // that it carries
+}
+
+// Spilled reports whether the rows lie in a temporary table.
+func (t *Table) Spilled() bool { return t.storage != nil }
+
+// Spill returns the commands that move the rows in memory to the temporary table, and forgets those rows.
+func (t *Table) Spill() (commands []Command) {
+	switch storage := t.Dialect.Storage(t.Columns); {
+	case !t.Spilled():
+		commands, t.storage = append(commands, Command{SQL: t.Dialect.CreateTemporary(t.Name, t.Columns)}), storage
+	case !slices.Equal(storage, t.storage):
+		commands, t.storage = append(commands, Command{SQL: t.Dialect.AlterTemporary(t.Name, t.Columns)}), storage
+	}
+	from, args := t.Dialect.Stored(t.Columns, t.rows)
+	commands = append(commands, Command{"INSERT INTO " + t.Name + " SELECT * FROM " + from, args, len(t.rows)})
+	t.rows = nil
+	return commands
+}
+
+func (t *Table) copyName(n int) string { return fmt.Sprint(t.Name, "_", n) }
+
+// Copies returns the commands that make the copies which calls of Query have named.
+// MySQL cannot read a temporary table twice in one statement.
+func (t *Table) Copies() (commands []Command) {
+	for n := 1; n < t.reads && !t.Dialect.ReopensTemporary(); n++ {
+		commands = append(commands, Command{SQL: "CREATE TEMPORARY TABLE " + t.copyName(n) + " AS SELECT * FROM " + t.Name})
+	}
+	return commands
+}
+
+// Scan returns a query that exports the spilled rows again, ordered by some columns or else as they were added.
+func (t *Table) Scan(order []int) string {
+	items, terms := make([]string, len(t.Columns)), make([]string, len(order))
+	for i, c := range t.Columns {
+		items[i] = t.Dialect.Export(c.Type, t.Dialect.Import(c.Type, fmt.Sprint("_j", i)))
+	}
+	for i, column := range order {
+		terms[i] = fmt.Sprint("_j", column)
+	}
+	query := "SELECT " + strings.Join(items, ", ") + " FROM " + t.Name
+	if len(order) > 0 {
+		query += " ORDER BY " + strings.Join(terms, ", ")
+	}
+	return query
+}

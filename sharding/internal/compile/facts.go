@@ -1,0 +1,172 @@
+package compile
+
+import (
+	"slices"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/refusal"
+	"github.com/snowshard/snowshard/sharding/internal/describe"
+	"github.com/snowshard/snowshard/sharding/internal/parse"
+	"github.com/snowshard/snowshard/sharding/internal/plan"
+	"github.com/snowshard/snowshard/sharding/internal/route"
+	"github.com/snowshard/snowshard/sharding/internal/session"
+	"github.com/snowshard/snowshard/sharding/internal/splice"
+)
+
+func known[T any](fact T, ok bool) (T, error) {
+	if !ok {
+		return fact, ErrUndescribed
+	}
+	return fact, nil
+}
+
+// resolve replaces the plan by one in which every name has its source.
+func (c *compiler) resolve() error {
+	if c.plan.Resolved {
+		return nil
+	}
+	var missing undescribed
+	tables := plan.Tables{}
+	for source := range c.plan.Tables() {
+		if _, seen := tables[source.TableName()]; seen {
+			continue
+		}
+		fields, err := c.fields(source)
+		if tables[source.TableName()] = fields; missing.fatal(err) {
+			return err
+		}
+	}
+	if missing.fatal(c.learnMode()); missing.err != nil {
+		return missing.err
+	}
+	resolved, err := c.in.Planner.Resolve(c.plan, tables)
+	if err != nil {
+		return err
+	}
+	c.plan = resolved
+	for source := range resolved.Tables() {
+		if err := c.checkDerivable(source); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkDerivable refuses what would differ once a table is replaced by a copy of its rows.
+func (c *compiler) checkDerivable(source *plan.Source) error {
+	scope := source.Scope
+	for _, e := range source.Native {
+		if e.Name == "MATCH" && source.Logical != nil && !c.plan.OnlyFilters(scope, e) && c.router(route.Inputs{}).RouteTable(source).Tables > 1 {
+			return refusal.FullText.Errorf(source.Logical.Name, "each physical table has a full-text index of its own, so relevance cannot be compared; "+
+				"use MATCH … AGAINST (… IN BOOLEAN MODE) as a condition")
+		}
+	}
+	if !source.Hides() || scope.Query == nil {
+		return nil
+	}
+	if scope.Outputs == nil || slices.ContainsFunc(scope.Joins, func(j *parse.Join) bool { return j.Natural }) {
+		return c.plan.Refusef(refusal.Statement, "beside an invisible column, DEFAULT() or MATCH(), a NATURAL join or the * of a table function "+
+			"would take in other columns; list the columns")
+	}
+	return nil
+}
+
+// fields are the columns of a stored table, from a database that the statement is likely to use.
+func (c *compiler) fields(source *plan.Source) ([]dialect.Field, error) {
+	if source.Unsharded {
+		home, err := c.in.Member(catalog.Home)
+		if err != nil {
+			return nil, err
+		}
+		return known(c.in.Facts.Fields(home, source.Schema, source.Name))
+	}
+	router := c.router(route.Inputs{})
+	var database *fleet.Database
+	if routing := router.RouteTable(source); len(routing.Databases) == 1 && routing.Tables > 0 {
+		var err error
+		if database, err = c.in.Member(routing.Databases[0]); err != nil {
+			return nil, err
+		}
+	}
+	return known(c.in.Facts.Fields(database, "", source.Logical.At(router.Present(source.Logical))))
+}
+
+func (c *compiler) learnMode() (err error) {
+	c.sqlMode, err = known(c.in.Facts.SQLMode(nil))
+	return err
+}
+
+// probe writes a query on one table of each source, to learn about its columns.
+func (c *compiler) probe(s *plan.Scope, query splice.Part) (*session.Statement, error) {
+	f := c.fragment(s)
+	site := splice.Site{Database: catalog.Home, Sample: true} // home has every table
+	if !s.Unsharded {
+		site.Database = f.route().Databases[0]
+	}
+	st, err := c.statement(site.Database, f.splicer().Write(site, query))
+	if err == nil {
+		st.Locks, st.Verbatim = false, false
+	}
+	return st, err
+}
+
+func withoutRows(query splice.Part) splice.Part {
+	return func(w *splice.Writer) {
+		query(w)
+		w.Text(" LIMIT 0")
+	}
+}
+
+// body writes a query without its LIMIT and lock.
+func body(q *parse.Query) splice.Part { return func(w *splice.Writer) { w.CopyQuery(q.Body, q) } }
+
+// columns are the result columns that one table would give for a query. If the query is not valid, Learn fails as it would.
+func (c *compiler) columns(s *plan.Scope) ([]describe.Column, error) {
+	st, err := c.probe(s, withoutRows(body(s.Query)))
+	if err != nil {
+		return nil, err
+	}
+	return known(c.in.Facts.Columns(st))
+}
+
+// types returns how the wanted ones of a query's n columns compare. The query is on the tables of s, and has no LIMIT.
+func (c *compiler) types(s *plan.Scope, query splice.Part, n int, wanted []int) ([]dialect.Type, error) {
+	if len(wanted) == 0 {
+		return nil, nil
+	}
+	st, err := c.probe(s, func(w *splice.Writer) { w.Wrap(c.dialect.Describe(n, wanted), withoutRows(query)) })
+	if err != nil {
+		return nil, err
+	}
+	return known(c.in.Facts.Types(st))
+}
+
+// stored returns the table's column that an expression is, through any derived tables, or the zero Ref.
+func (c *compiler) stored(e *parse.Expr) plan.Ref {
+	if e == nil {
+		return plan.Ref{}
+	}
+	if !c.plan.Resolved && e.Bare().Kind == parse.Column {
+		return plan.Ref{Source: c.plan.Root.From[0], Name: e.Bare().Name} // there is no other table
+	}
+	return c.plan.Origin(c.plan.Ref(e))
+}
+
+// storedColumn describes a table's column for carrying. It is not portable if it borrows its type from a table at home.
+func (c *compiler) storedColumn(r plan.Ref, t dialect.Type) (column dialect.Carried, portable bool) {
+	column = dialect.Carried{Name: r.Name, Type: t}
+	if slices.ContainsFunc(c.plan.Scopes, func(s *plan.Scope) bool { return s.Recursive }) {
+		column.Width = dialect.AnyWidth // a recursive CTE keeps the widths of its first rows
+	}
+	switch source := r.Source; {
+	case !c.dialect.NeedsSeed(t):
+	case source.Unsharded:
+		column.Seed = dialect.Seed(source.Schema, source.Name, r.Name)
+		return column, false
+	default:
+		column.Seed = dialect.Seed("", source.Logical.At(c.router(route.Inputs{}).Present(source.Logical)), r.Name)
+	}
+	return column, true
+}

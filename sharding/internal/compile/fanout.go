@@ -1,0 +1,183 @@
+package compile
+
+import (
+	"slices"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/sharding/internal/operator"
+	"github.com/snowshard/snowshard/sharding/internal/plan"
+	"github.com/snowshard/snowshard/sharding/internal/route"
+	"github.com/snowshard/snowshard/sharding/internal/session"
+	"github.com/snowshard/snowshard/sharding/internal/splice"
+)
+
+// fanout reads each database with a UNION ALL of one arm for each physical
+// table. A connection has one cursor, so that is how its tables stream together.
+type fanout struct {
+	f *fragment
+	// table, if set, is all that is read of the fragment.
+	table *plan.Source
+
+	arm     splice.Part
+	limited bool // the arm has a LIMIT
+	// around writes the statement for a union of several arms.
+	around func(w *splice.Writer, union splice.Part)
+	// single, if set, writes the statement for one table in place of arm.
+	single splice.Part
+	// outer, if set, encloses each statement.
+	outer func(w *splice.Writer, statement splice.Part)
+
+	// together is set if a database's tables must share one statement.
+	together bool
+	// doubling reads a database's periods in turn, 1, 2, 4… to a statement, so that no server sorts them all at once.
+	doubling bool
+	// backward reads the newest period first, and periods, unless it is 0, only so many of them.
+	backward bool
+	periods  int
+}
+
+// A union is cut at this size, if it may be, to stay under max_allowed_packet.
+const statementBytes = 2 << 20
+
+func (o fanout) route(router *route.Router) route.Routing {
+	switch {
+	case o.table == nil:
+		return router.Route(o.f.scope, o.f.group)
+	case o.table.Unsharded:
+		return route.Routing{Databases: []int{catalog.Home}, Exact: true}
+	}
+	return router.RouteTable(o.table)
+}
+
+// byTable returns the source that has an arm for each of its tables. There is none in a join of
+// sharded tables or under a WITH clause: then a database has one arm, with a union for each source.
+func (o fanout) byTable(routing route.Routing) *plan.Source {
+	if o.table == nil && len(routing.Sources) == 1 && o.f.scope.With == nil {
+		return routing.Sources[0]
+	}
+	return o.table
+}
+
+// slots lists the periods that any database is read in, in the order of reading.
+func (o fanout) slots(router *route.Router, routing route.Routing) (slots []int) {
+	source := o.byTable(routing)
+	for _, database := range routing.Databases {
+		if source != nil && source.Logical != nil {
+			slots = append(slots, router.Slots(source, database)...)
+		}
+	}
+	slices.Sort(slots)
+	if slots = slices.Compact(slots); o.backward {
+		slices.Reverse(slots)
+	}
+	return slots
+}
+
+// sites returns the arms of each database that is read. If no table can match, any one gives the columns and the errors.
+func (o fanout) sites(router *route.Router) (all [][]splice.Site, routing route.Routing) {
+	routing = o.route(router)
+	source, slots := o.byTable(routing), o.slots(router, routing)
+	if o.periods > 0 {
+		slots = slots[:min(o.periods, len(slots))]
+	}
+	base := splice.Site{Source: source, Shares: o.table != nil || o.f.scope.With == nil}
+	for _, base.Database = range routing.Databases {
+		if source == nil || source.Unsharded {
+			all = append(all, []splice.Site{base})
+			continue
+		}
+		var sites []splice.Site
+		own := router.Slots(source, base.Database)
+		for _, base.Slot = range slots {
+			if _, found := slices.BinarySearch(own, base.Slot); found {
+				sites = append(sites, base)
+			}
+		}
+		if sites != nil {
+			all = append(all, sites)
+		}
+	}
+	if all == nil {
+		base.Database, base.Slot = o.route(o.f.c.router(o.f.inputs.Unloaded())).Databases[0], router.Present(source.Logical)
+		all = [][]splice.Site{{base}}
+	}
+	return all, routing
+}
+
+func (o fanout) scatter() operator.Scatter { return operator.Scatter{Reads: o.reads} }
+
+func (o fanout) reads() ([]operator.Read, error) {
+	splicer := o.f.splicer()
+	all, _ := o.sites(splicer.Router)
+	reads := make([]operator.Read, len(all))
+	for i, sites := range all {
+		b := &batches{fanout: o, splicer: splicer, sites: sites, size: 1}
+		first, err := b.next()
+		if err != nil {
+			return nil, err
+		}
+		if reads[i] = (operator.Read{First: first, Tables: len(first.Tables) + len(b.sites)}); len(b.sites) > 0 {
+			reads[i].Rest = b.next
+		}
+	}
+	return reads, nil
+}
+
+// batches yields the statements for one database.
+type batches struct {
+	fanout  fanout
+	splicer *splice.Splicer
+	sites   []splice.Site // still to be read
+	size    int           // of the next statement, when doubling
+}
+
+func (b *batches) next() (*session.Statement, error) {
+	if len(b.sites) == 0 {
+		return nil, nil
+	}
+	o, site := b.fanout, b.sites[0]
+	query := b.splicer.Write(site, b.union())
+	statement := func(w *splice.Writer) { w.Sharing(query) }
+	return o.f.c.statement(site.Database, b.splicer.Write(site, func(w *splice.Writer) {
+		if o.outer != nil {
+			o.outer(w, statement)
+		} else {
+			statement(w)
+		}
+	}))
+}
+
+// union takes the next sites.
+func (b *batches) union() splice.Part {
+	o, d := b.fanout, b.splicer.Dialect
+	most := dialect.MaxArms
+	if o.doubling && !d.InProcess() {
+		most, b.size = min(most, b.size), b.size*2
+	}
+	if o.single != nil && (len(b.sites) == 1 || most == 1) {
+		b.sites = b.sites[1:]
+		return o.single
+	}
+	var (
+		arms          []splice.SQL
+		bytes, params int
+	)
+	for len(b.sites) > 0 && (o.together || len(arms) < most) {
+		arm := b.splicer.Write(b.sites[0], o.arm)
+		bytes, params = bytes+sizeOf(arm.Text, arm.Args), params+len(arm.Args)
+		if len(arms) > 0 && !o.together && (bytes > statementBytes || params > d.MaxParams()/2) {
+			break
+		}
+		arms, b.sites = append(arms, arm), b.sites[1:]
+	}
+	switch {
+	case len(arms) > 1:
+		return func(w *splice.Writer) {
+			o.around(w, func(w *splice.Writer) { w.Union(len(arms), o.limited, func(i int) { w.Append(arms[i]) }) })
+		}
+	case o.single != nil:
+		return o.single
+	}
+	return func(w *splice.Writer) { w.Append(arms[0]) }
+}

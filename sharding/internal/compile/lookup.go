@@ -1,0 +1,92 @@
+package compile
+
+import (
+	"slices"
+
+	"github.com/snowshard/snowshard/sharding/internal/operator"
+	"github.com/snowshard/snowshard/sharding/internal/parse"
+	"github.com/snowshard/snowshard/sharding/internal/plan"
+	"github.com/snowshard/snowshard/sharding/internal/route"
+)
+
+// suitsLookup reports whether a query has a limit, and joins tables that would otherwise be read whole.
+func (f *fragment) suitsLookup(routing route.Routing) bool {
+	s := f.scope
+	if s.Limit == nil || s.Query.Arms != nil || s.Aggregated || s.Query.Distinct || s.Whole != "" || f.c.plan.Stateful != "" {
+		return false
+	}
+	if len(routing.Databases) > 1 && len(routing.Foreign) > 0 {
+		return true
+	}
+	return len(routing.Sources) > 1 && routing.Spans && !slices.ContainsFunc(routing.Sources, f.picked)
+}
+
+// lookup returns nil unless one table gives the order.
+func (c *compiler) lookup(s *plan.Scope, w want) (operator.Operator, error) {
+	f := &fragment{c: c, scope: s}
+	sel := f.selection(w)
+	driver, terms := sel.driver()
+	if driver == nil || sel.unclear || sel.count == 0 || sel.count > maxBuffered || sel.offset > maxBuffered*maxBuffered {
+		return nil, nil
+	}
+	finish, driving, err := f.gathered(driver, w)
+	if err != nil {
+		return nil, err
+	}
+	driving.stream.order = s.OrderBy[:len(terms)]
+	if ok, err := driving.stream.sortBy(terms, nil); !ok || err != nil {
+		return nil, err
+	}
+	if err := driving.stream.admit(sel.count); err != nil {
+		return nil, err
+	}
+	load := finish.Inputs[slices.IndexFunc(finish.Inputs, func(m *operator.Materialize) bool { return m.Table == driving.table })]
+	attempt := func(rows int64) operator.Operator {
+		load.Input = driving.stream.limited(0, rows)
+		return finish
+	}
+	return c.project(operator.Lookup{Attempt: attempt, Driver: driving.table, Offset: sel.offset, Count: sel.count}, w, 0), nil
+}
+
+// driver returns the table that every row of the query comes from, and that all terms of the
+// order are on, or those up to its ID. Its rows then come in the order of the result's.
+func (s *selection) driver() (*plan.Source, []sortTerm) {
+	for _, source := range s.f.scope.From {
+		if !source.IsTable() || source.Nullable {
+			continue
+		}
+		if terms, ok := s.termsOn(source); ok {
+			return source, terms
+		}
+	}
+	return nil, nil
+}
+
+func (s *selection) termsOn(source *plan.Source) (terms []sortTerm, ok bool) {
+	c := s.f.c
+	for _, o := range s.q.OrderBy {
+		index, meant := s.term(o.Expr, true)
+		aliased := func(e *parse.Expr) bool { return index < 0 && s.f.scope.Aliased(e) != nil }
+		if meant.Contains(aliased) || !c.plan.DependsOnlyOn(meant, source) {
+			return nil, false
+		}
+		terms = append(terms, sortTerm{meant, text(meant), -1})
+		if r := c.plan.Ref(meant); r.Routing() == plan.ID || r.Field() != nil && slices.Equal(primaryKey(source), []string{r.Field().Name}) {
+			break
+		}
+	}
+	return terms, true
+}
+
+// primaryKey returns the columns that tell a table's rows apart, if it has such.
+func primaryKey(source *plan.Source) (names []string) {
+	if source.Logical != nil {
+		return []string{source.Logical.ID}
+	}
+	for _, f := range source.Fields {
+		if f.Primary {
+			names = append(names, f.Name)
+		}
+	}
+	return names
+}

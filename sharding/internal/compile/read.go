@@ -1,0 +1,75 @@
+package compile
+
+import (
+	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/refusal"
+	"github.com/snowshard/snowshard/sharding/internal/operator"
+	"github.com/snowshard/snowshard/sharding/internal/plan"
+	"github.com/snowshard/snowshard/sharding/internal/splice"
+)
+
+// read is a query that a write needs first, and whose values it stores.
+type read struct {
+	*result
+	c *compiler
+}
+
+// read compiles a query made of the write's own text.
+func (c *compiler) read(of string, query splice.Part) (read, error) {
+	sql := (&fragment{c: c, scope: c.plan.Root}).splicer().Write(splice.Site{Logical: true}, query)
+	p, err := c.in.Planner.Read(c.plan, sql.Text)
+	if err != nil {
+		return read{}, err
+	}
+	sub := &compiler{in: c.in, program: c.program, dialect: c.dialect, plan: p, args: sql.Args, lock: c.lock}
+	if err := sub.resolve(); err != nil {
+		return read{}, err
+	}
+	root := sub.plan.Root
+	outputs := root.Outputs
+	if outputs == nil {
+		columns, err := sub.columns(root)
+		if err != nil {
+			return read{}, err
+		}
+		outputs = make([]plan.Output, len(columns))
+	}
+	list := &selectList{scope: root, portable: true, want: want{most: operator.All}}
+	if err := sub.describeList(list, outputs); err != nil {
+		return read{}, err
+	}
+	if err := sub.checkStorable(list); err != nil {
+		return read{}, err
+	}
+	r, err := sub.load(list, of)
+	return read{r, sub}, err
+}
+
+// checkStorable refuses a value that a column would take otherwise once it has been carried.
+func (c *compiler) checkStorable(list *selectList) error {
+	for _, i := range list.computed {
+		e, t := list.exprs[i], list.columns[i].Type
+		if c.hidesDigits(e, t) {
+			list.widen(i) // if it cannot be, the server has rounded it for its groups too
+		}
+		if !c.dialect.SQLite && (!c.dialect.Carries(t) || t.Collation == "" && !t.Is("JSON") && !t.Number() && !t.Temporal() && c.traitsOf(e).twoFaced) {
+			return c.plan.Refusef(refusal.Value, "a computed %s value is both bytes and a number, and cannot be carried between databases; "+
+				"cast it to UNSIGNED or to BINARY", t.Name)
+		}
+	}
+	if !list.portable {
+		// A type that only home has is stored by its value.
+		for i, column := range list.columns {
+			if list.columns[i].Seed = ""; column.Seed != "" {
+				list.columns[i].Type = dialect.Type{Name: column.Type.Name, Collation: column.Type.Collation}
+			}
+		}
+	}
+	return nil
+}
+
+// column writes a column of the read, for a statement in which its rows stand as carried ones.
+func (r read) column(i int) splice.Part {
+	sql := r.c.fragment(r.c.plan.Root).splicer().Write(splice.Site{Logical: true}, func(w *splice.Writer) { w.Column(r.Result, i) })
+	return func(w *splice.Writer) { w.Append(sql) }
+}

@@ -1,0 +1,81 @@
+package operator
+
+import (
+	"context"
+	"database/sql/driver"
+
+	"github.com/snowshard/snowshard/idgen"
+	"github.com/snowshard/snowshard/internal/refusal"
+	"github.com/snowshard/snowshard/sharding/internal/session"
+)
+
+// Conn sends statements.
+type Conn interface {
+	Exec(context.Context, *session.Statement) (driver.Result, error)
+	Query(ctx context.Context, st *session.Statement, next func() (*session.Statement, error)) (session.Rows, error)
+	Close() error
+}
+
+// Session is what operators need of a session.Session.
+type Session interface {
+	Conn
+	Atomically(do func() error) error
+	Engaged() bool
+	Spread() int
+	Inserted(shard int)
+}
+
+// Limits bound one statement.
+type Limits struct{ MaxTables, MaxHeldBytes, MaxSpillBytes int }
+
+// Env is what the operators of one execution share.
+type Env struct {
+	Limits
+	Session Session
+	// Fork returns new connections with the session's settings, outside its transaction.
+	Fork func() Conn
+	// Spills has a token for each statement of the cluster that holds temporary tables.
+	Spills chan struct{}
+	IDs    idgen.Source
+	// Table is the logical table that refusals name.
+	Table string
+	// WantsRows is set for a Query, and unset for an Exec.
+	WantsRows bool
+
+	// Tables and Moved count the physical tables touched, and the rows carried, so far.
+	Tables, Moved int
+
+	held, spilled int // bytes
+	spills        int // open
+}
+
+// touch charges the statement for physical tables.
+func (env *Env) touch(tables int) error {
+	if env.Tables += tables; env.Tables > env.MaxTables {
+		return TooManyTables(env.Table, env.Tables, env.MaxTables)
+	}
+	return nil
+}
+
+// TooManyTables is the refusal for Limits.MaxTables.
+func TooManyTables(table string, tables, limit int) error {
+	return refusal.Size.Errorf(table, "it would touch %d physical tables, over the limit of %d; "+
+		"narrow the range of IDs, or raise Config.MaxTables", tables, limit)
+}
+
+func (env *Env) tooMuchHeld(what string) error {
+	return refusal.Size.Errorf(env.Table, "the rows of %s need more than %d bytes; narrow it, or raise Config.MaxHeldBytes", what, env.MaxHeldBytes)
+}
+
+// send runs a statement as a read or, if it writes and no rows are wanted, as a write.
+func (env *Env) send(ctx context.Context, st *session.Statement) (r Result, err error) {
+	if err := env.touch(len(st.Tables)); err != nil {
+		return r, err
+	}
+	if st.Writes && !env.WantsRows {
+		r.Write, err = env.Session.Exec(ctx, st)
+	} else {
+		r.Rows, err = env.Session.Query(ctx, st, nil)
+	}
+	return r, err
+}

@@ -1,0 +1,44 @@
+package operator
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/snowshard/snowshard/sharding/internal/carry"
+)
+
+// Lookup answers a join whose order and limit come from one table. It reads that table's
+// first rows, fetches their matches, and has a server run the statement on those. If too
+// few rows come of it, it starts again with more. Rows from further on could only sort later.
+type Lookup struct {
+	// Attempt runs the statement on so many rows of the driving table, which it puts in Driver.
+	Attempt func(rows int64) Operator
+	Driver  *carry.Table
+	// Offset and Count are the statement's.
+	Offset, Count int64
+}
+
+// Run implements Operator.
+func (l Lookup) Run(ctx context.Context, env *Env) (Result, error) {
+	tables := env.Tables
+	for n := l.Offset + l.Count; ; n *= growth {
+		r, err := l.Attempt(n).Run(ctx, env)
+		if err != nil || int64(l.Driver.Len()) < n {
+			return r, err
+		}
+		columns, rows, fits, err := env.collect(r.Rows)
+		if err != nil || int64(len(rows)) >= l.Count {
+			return Result{Rows: Buffered(columns, rows)}, err
+		}
+		if env.Tables = tables; !fits {
+			return l.Attempt(All).Run(ctx, env)
+		}
+	}
+}
+
+// Describe shows the first attempt.
+func (l Lookup) Describe() (Description, error) {
+	n := l.Offset + l.Count
+	text := fmt.Sprintf("Lookup from the first %d rows of %s, then %d times as many until the limit is met", n, l.Driver.Of, growth)
+	return describeAll(text, l.Attempt(n))
+}

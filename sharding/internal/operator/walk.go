@@ -1,0 +1,50 @@
+package operator
+
+import (
+	"context"
+	"fmt"
+)
+
+// Walk answers ORDER BY id LIMIT n from the first few periods in that order, and widens
+// them until they hold enough rows. Each attempt stands alone and no row goes out before
+// the last, so the attempts need share no snapshot.
+type Walk struct {
+	// Attempt reads at most Need rows from so many periods.
+	Attempt func(periods int) Operator
+	// Periods counts those that can hold a match.
+	Periods func() int
+	First   int
+	Need    int64
+}
+
+// growth is how much wider each attempt is. All attempts together cost half as much again as the last.
+const growth = 3
+
+// Run implements Operator.
+func (w Walk) Run(ctx context.Context, env *Env) (Result, error) {
+	all, tables := w.Periods(), env.Tables
+	for periods := w.First; periods < all; periods *= growth {
+		r, err := w.Attempt(periods).Run(ctx, env)
+		if err != nil {
+			return r, err
+		}
+		columns, rows, fits, err := env.collect(r.Rows)
+		if err != nil || int64(len(rows)) >= w.Need {
+			return Result{Rows: Buffered(columns, rows)}, err
+		}
+		if env.Tables = tables; !fits {
+			break
+		}
+	}
+	return w.Attempt(all).Run(ctx, env)
+}
+
+// Describe shows the first attempt.
+func (w Walk) Describe() (Description, error) {
+	all := w.Periods()
+	if all <= w.First {
+		return w.Attempt(all).Describe()
+	}
+	text := fmt.Sprintf("Walk %d of %d periods, then %d times as many until they hold %d rows", w.First, all, growth, w.Need)
+	return describeAll(text, w.Attempt(w.First))
+}
