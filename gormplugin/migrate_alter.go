@@ -122,8 +122,8 @@ func (m fleetMigrator) rebuild(value any, change func(inner gorm.Migrator) error
 // rewrite changes each physical table in a transaction of its own.
 func (m fleetMigrator) rewrite(t target, change func(tx *gorm.DB, table string) error) error {
 	if m.db.DryRun {
-		return refusal.Errorf("%s: on SQLite this change copies each physical table, which a dry run cannot show; "+
-			"run it on a copy of the files", t.rule.Name)
+		return refusal.Statement.Errorf(t.rule.Name, "on SQLite this change copies each physical table, which a dry run cannot show; "+
+			"run it on a copy of the files")
 	}
 	if _, err := commit(m.context(), m.db.Statement.ConnPool); err != nil {
 		return err

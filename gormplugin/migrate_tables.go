@@ -120,8 +120,8 @@ func (m fleetMigrator) warnLeftOut(fk *gormschema.Constraint) {
 }
 
 func errForeignKey(table string, fk *gormschema.Constraint) error {
-	return refusal.Errorf("%s: the foreign key %s involves a sharded table, whose rows lie in many tables; "+
-		"check the reference in the application", table, fk.Name)
+	return refusal.Schema.Errorf(table, "the foreign key %s involves a sharded table, whose rows lie in many tables; "+
+		"check the reference in the application", fk.Name)
 }
 
 // checkUniques refuses before the table is made: on SQLite its indexes come later.
@@ -130,9 +130,9 @@ func checkUniques(t target) error {
 		return nil
 	}
 	if uniques := uniqueIndexes(t.stmt.Schema, t.rule.ID); len(uniques) > 0 {
-		return refusal.Errorf(`%s: a unique index on %s would hold only within one physical table; drop it, `+
+		return refusal.Schema.Errorf(t.stmt.Schema.Name, `a unique index on %s would hold only within one physical table; drop it, `+
 			`or accept that with snowflake:"pk,localunique"`,
-			t.stmt.Schema.Name, uniques[0][0].name)
+			uniques[0][0].name)
 	}
 	return nil
 }

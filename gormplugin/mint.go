@@ -76,8 +76,9 @@ func (c *creation) checkUncopied(r row, id idgen.ID) error {
 		f := c.schema.FieldsByDBName[name]
 		v, zero := f.ValueOf(c.stmt.Context, r.value)
 		if !zero && f != c.model.id.field && strings.Contains(fmt.Sprint(reflect.Indirect(reflect.ValueOf(v))), id.String()) {
-			return refusal.Errorf("%s: a hook copied the ID here, but the row's key or parent then changed, which takes another ID; "+
-				"set the key or parent before Create",
+			return refusal.Placement.Errorf(c.stmt.Table,
+				"%s: a hook copied the ID here, but the row's key or parent then changed, which takes another ID; "+
+					"set the key or parent before Create",
 				c.model.describe(column{name, f}))
 		}
 	}

@@ -138,7 +138,7 @@ func (s *steering) value(r row, c column) (_ driver.Value, known bool, err error
 	}
 	value, err := mint.Value(v)
 	if err != nil {
-		return nil, false, refusal.Errorf("%s: its value chooses the shard, so it must be an integer or a string: %w",
+		return nil, false, refusal.Placement.Errorf(s.stmt.Table, "%s: its value chooses the shard: %w; it must be an integer or a string",
 			s.model.describe(c), err)
 	}
 	return value, true, nil
@@ -167,13 +167,13 @@ func (p *plugin) table(stmt *gorm.Statement, m *model) (*catalog.Catalog, *catal
 
 func checkAgrees(m *model, stored catalog.Rule) error {
 	if err := stored.Agrees(m.rule); err != nil {
-		return refusal.Errorf("the tags of %s: %w", m.name, err)
+		return refusal.Schema.Errorf(stored.Name, "the tags of %s: %w", m.name, err)
 	}
 	return nil
 }
 
 func errSharded(m *model, table string) error {
-	return refusal.Errorf("%s: it is tagged unsharded, but the cluster shards the table %s; remove the option", m.describe(m.id), table)
+	return refusal.Schema.Errorf(table, "%s: it is tagged unsharded, but the cluster shards the table; remove the option", m.describe(m.id))
 }
 
 // spread returns the shard for rows that nothing steers. All those of one

@@ -157,8 +157,9 @@ func (c stockCall) created(table, text string) (t target, err error) {
 			return t, err
 		}
 		if i > 0 && (next.sharded != t.sharded || next.rule != t.rule) {
-			return t, refusal.Errorf("%s: %s and %s have the same columns but other snowflake tags, and a session made with NewDB "+
-				"does not tell which is meant; migrate from the DB that gorm.Open returned", table, fitting[0].Name, s.Name)
+			return t, refusal.Schema.Errorf(table,
+				"%s and %s have the same columns but other snowflake tags, and a session made with NewDB "+
+					"does not tell which is meant; migrate from the DB that gorm.Open returned", fitting[0].Name, s.Name)
 		}
 		t = next
 	}

@@ -187,7 +187,7 @@ func (c *creation) hasChildren() bool {
 }
 
 func (c *creation) errUnknownRow() error {
-	return refusal.Errorf("%s: the upsert met an existing row whose ID cannot be told; "+
+	return refusal.Statement.Errorf(c.stmt.Table, "%s: the upsert met an existing row whose ID cannot be told; "+
 		"name the columns of the unique index in OnConflict.Columns, or tag them uniqueIndex",
 		c.model.describe(c.model.id))
 }

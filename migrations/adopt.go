@@ -68,17 +68,17 @@ type adoptee struct {
 
 func (a *adoption) add(ctx context.Context, rule catalog.Rule) error {
 	if err := rule.Validate(); err != nil {
-		return refusal.Errorf("%w", err)
+		return refusal.Schema.Errorf(rule.Name, "%w", err)
 	}
 	if declared, ok := a.fleet.Rule(rule.Name); ok {
 		if err := declared.Agrees(rule); err != nil {
-			return refusal.Errorf("%w", err)
+			return refusal.Schema.Errorf(rule.Name, "%w", err)
 		}
 	}
 	if t := a.fleet.Catalog().Table(rule.Name); t != nil && t.Legacy != "" {
 		return nil
 	} else if t != nil || slices.ContainsFunc(a.tables, func(t *adoptee) bool { return t.Name == rule.Name }) {
-		return refusal.Errorf("%s: the table is sharded already, or named twice", rule.Name)
+		return refusal.Schema.Errorf(rule.Name, "the table is sharded already, or named twice; leave it out")
 	}
 	existing, err := a.fleet.Dialect.Tables(ctx, a.Home())
 	if err != nil {
@@ -87,9 +87,10 @@ func (a *adoption) add(ctx context.Context, rule catalog.Rule) error {
 	plain, legacy := existing.Find(rule.Name), existing.Find(rule.LegacyName())
 	switch {
 	case plain == "" && legacy == "":
-		return refusal.Errorf("%s: there is no plain table of this name at home; create a new sharded one with migrations.DB", rule.Name)
+		return refusal.NoTable.Errorf(rule.Name,
+			"there is no plain table of this name at home; create a new sharded one with migrations.DB")
 	case plain != "" && legacy != "":
-		return refusal.Errorf("%s: its new name, %s, is taken; rename that table", rule.Name, legacy)
+		return refusal.Schema.Errorf(rule.Name, "its new name, %s, is taken; rename that table", legacy)
 	}
 	t := &adoptee{name: cmp.Or(plain, legacy), checked: math.MinInt64}
 	if t.def, t.TableState, err = a.Model(ctx, rule, t.name); err != nil {
@@ -194,9 +195,9 @@ func (a *adoption) bound(ctx context.Context) error {
 			return err
 		}
 		if highest >= ceiling {
-			return refusal.Errorf("%s: its IDs reach %d, and those of %s start at %d; let the periods start later, "+
+			return refusal.Placement.Errorf(t.Name, "its IDs reach %d, and those of %s start at %d; let the periods start later, "+
 				"or if these are Snowflake IDs, insert the rows through a cluster with their layout",
-				t.Name, highest, first, ceiling)
+				highest, first, ceiling)
 		}
 		a.below = max(a.below, highest+min(ceiling-highest, 1<<24))
 	}
@@ -220,9 +221,9 @@ func (a *adoption) checkRows(ctx context.Context) error {
 		case err != nil:
 			return err
 		case lowest <= 0:
-			return refusal.Errorf("%s: it has a row with the ID %d, and only a positive one names a row; renumber it", t.Name, lowest)
+			return refusal.Placement.Errorf(t.Name, "it has a row with the ID %d, and only a positive one names a row; renumber it", lowest)
 		case highest >= a.below:
-			return refusal.Errorf("%s: its IDs leapt to %d during the adoption; try again", t.Name, highest)
+			return refusal.Placement.Errorf(t.Name, "its IDs leapt to %d during the adoption; try again", highest)
 		}
 		if t.Parent != "" {
 			if err := a.checkParents(ctx, t); err != nil {
@@ -248,8 +249,8 @@ func (a *adoption) checkParents(ctx context.Context, t *adoptee) error {
 			return err
 		}
 		if database, owned := cat.Owner(cat.Shard(parent)); !owned || database != catalog.Home {
-			return refusal.Errorf("%s: a row's parent, %d, does not lead home, where the row would stay; "+
-				"adopt the parent's table in the same call, or name no parent column", t.Name, parent)
+			return refusal.Placement.Errorf(t.Name, "a row's parent, %d, does not lead home, where the row would stay; "+
+				"adopt the parent's table in the same call, or name no parent column", parent)
 		}
 	}
 	return rows.Err()
@@ -270,8 +271,9 @@ func (a *adoption) checkChildren(ctx context.Context) error {
 					return err
 				}
 				if len(found) > 0 {
-					return refusal.Errorf("%s: a row's parent is %s, which after the adoption would lead home, where the row is not; "+
-						"a parent column must hold IDs of this cluster", table, found[0][0])
+					return refusal.Placement.Errorf(table,
+						"a row's parent is %s, which after the adoption would lead home, where the row is not; "+
+							"a parent column must hold IDs of this cluster", found[0][0])
 				}
 			}
 		}

@@ -193,13 +193,13 @@ func keyOrParent(t *catalog.Table, steer any) (key, parent driver.Value, err err
 	case err != nil:
 		return nil, nil, fmt.Errorf("sharding: %s: the key or parent: %w", t.Name, err)
 	case column == "" && value != nil:
-		return nil, nil, refusal.Errorf("%s: the table has no key or parent; pass nil", t.Name)
+		return nil, nil, refusal.Arguments.Errorf(t.Name, "the table has no key or parent; pass nil")
 	case strings.EqualFold(column, t.Parent):
 		return nil, value, nil
 	case strings.EqualFold(column, t.Key):
 		return value, nil, nil
 	}
-	return nil, nil, refusal.Errorf("%s: %s is neither the table's key nor its parent; name one of those", t.Name, column)
+	return nil, nil, refusal.Arguments.Errorf(t.Name, "%s is neither the table's key nor its parent; name one of those", column)
 }
 
 // withTable calls do again under the newest catalog if an older one had no place for it.

@@ -92,15 +92,15 @@ func (k KeyType) Store(v driver.Value) (uint64, error) {
 			return 0, errors.New("is text that is not a plain decimal number; pass an integer")
 		}
 		if !k.inRange(text) {
-			return 0, errors.New("is outside the column's range")
+			return 0, errors.New("is outside the column's range; pass one that fits, or widen the column")
 		}
 	case k.Kind == FoldedKey && !isPrintableASCII(text):
 		return 0, errors.New("is not printable ASCII, so the column's collation may equate it with other text; " +
 			"give the column a binary collation such as utf8mb4_bin")
 	case k.MaxChars > 0 && !utf8.Valid(text):
-		return 0, errors.New("is not valid UTF-8")
+		return 0, errors.New("is not valid UTF-8; pass valid text, or use a binary column")
 	case k.MaxChars > 0 && utf8.RuneCount(text) > k.MaxChars, k.MaxBytes > 0 && len(text) > k.MaxBytes:
-		return 0, errors.New("is longer than the column")
+		return 0, errors.New("is longer than the column; pass one that fits, or widen the column")
 	case k.Fixed && len(text) != k.MaxBytes:
 		return 0, fmt.Errorf("would be padded; pass all %d bytes", k.MaxBytes)
 	}

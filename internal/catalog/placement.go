@@ -34,7 +34,7 @@ func (c *Catalog) Steer(t *Table, key, parent driver.Value) (shard int, steered 
 // KeyFits reports whether lookups by key would find a row with this key at p.
 func (c *Catalog) KeyFits(t *Table, p Place, key driver.Value) (bool, error) {
 	if key == nil && !t.KeyType.Nullable {
-		return false, refusal.Errorf("%s: the key %s cannot be NULL", t.Name, t.Key)
+		return false, refusal.Placement.Errorf(t.Name, "the key %s cannot be NULL; give it a value", t.Key)
 	}
 	if key == nil || p.Slot == Legacy {
 		return true, nil
@@ -62,23 +62,23 @@ func (c *Catalog) Admit(t *Table, id idgen.ID) (Place, error) {
 	}
 	switch t.Slot(id) {
 	case Legacy:
-		return p, refusal.Errorf("%s: ID %d is older than the first period, %s; leave the ID out to be given one, "+
+		return p, refusal.NoTable.Errorf(t.Name, "ID %d is older than the first period, %s; leave the ID out to be given one, "+
 			"or declare the table with an earlier Since",
-			t.Name, id, t.At(1))
+			id, t.At(1))
 	case t.Slots():
-		return p, refusal.Errorf("%s: %w for ID %d: it is later than the last period, %s; if the ID is right, "+
+		return p, refusal.NoTable.Errorf(t.Name, "%w for ID %d: it is later than the last period, %s; if the ID is right, "+
 			"make the periods with migrations.Maintain",
-			t.Name, ErrNoPlace, id, t.At(t.Slots()-1))
+			ErrNoPlace, id, t.At(t.Slots()-1))
 	}
-	return p, refusal.Errorf("%s: %w for ID %d: no active database owns its shard, %d; take IDs from the cluster, "+
+	return p, refusal.Placement.Errorf(t.Name, "%w for ID %d: no active database owns its shard, %d; take IDs from the cluster, "+
 		"or list the shard in a database's Shards",
-		t.Name, ErrNoPlace, id, c.Shard(id))
+		ErrNoPlace, id, c.Shard(id))
 }
 
 func (t *Table) storeKey(key driver.Value) (uint64, error) {
 	hash, err := t.KeyType.Store(key)
 	if err != nil {
-		return 0, refusal.Errorf("%s: the value of the key %s %w", t.Name, t.Key, err)
+		return 0, refusal.Placement.Errorf(t.Name, "the value of the key %s %w", t.Key, err)
 	}
 	return hash, nil
 }
@@ -86,12 +86,13 @@ func (t *Table) storeKey(key driver.Value) (uint64, error) {
 func (c *Catalog) parentID(t *Table, parent driver.Value) (idgen.ID, error) {
 	n, ok := Integer(parent)
 	if !ok {
-		return 0, refusal.Errorf("%s: the value of the parent %s is not an ID; pass an integer or its decimal text", t.Name, t.Parent)
+		return 0, refusal.Placement.Errorf(t.Name, "the value of the parent %s is not an ID; pass an integer or its decimal text", t.Parent)
 	}
 	id := idgen.ID(n)
 	if database, ok := c.Owner(c.Shard(id)); !ok || database >= c.Writable {
-		return 0, refusal.Errorf("%s: %w for a child of %d: no active database owns its shard, %d; %s must hold an ID of this cluster",
-			t.Name, ErrNoPlace, id, c.Shard(id), t.Parent)
+		return 0, refusal.Placement.Errorf(t.Name,
+			"%w for a child of %d: no active database owns its shard, %d; %s must hold an ID of this cluster",
+			ErrNoPlace, id, c.Shard(id), t.Parent)
 	}
 	return id, nil
 }

@@ -83,7 +83,8 @@ func (f *Fleet) Member(index int) (*Database, error) {
 	if d := v.members[index]; d != nil {
 		return d, nil
 	}
-	return nil, refusal.Errorf("database %s is active but this process's config does not match it; list it with shards %v and restart",
+	return nil, refusal.Fleet.Errorf("",
+		"database %s is active but this process's config does not match it; list it with shards %v and restart",
 		v.catalog.Databases[index].Name, v.catalog.Databases[index].Shards)
 }
 
@@ -128,8 +129,8 @@ func (f *Fleet) Table(ctx context.Context, name string) (*catalog.Catalog, *cata
 
 // NotCreated is the error for a sharded table that is not in the catalog.
 func NotCreated(table string) error {
-	return refusal.Errorf("%s: %w of this name in the catalog; create it with AutoMigrate or migrations.DB, "+
-		"or adopt an existing one with migrations.Adopt", table, catalog.ErrNoPlace)
+	return refusal.NoTable.Errorf(table, "%w of this name in the catalog; create it with AutoMigrate or migrations.DB, "+
+		"or adopt an existing one with migrations.Adopt", catalog.ErrNoPlace)
 }
 
 // Spread returns the next shard for rows that nothing steers. It passes over

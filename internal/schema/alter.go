@@ -90,12 +90,12 @@ func (c *Coordinator) alter(ctx context.Context, rule catalog.Rule, t *catalog.T
 		switch {
 		case finished(v):
 		case v.err != nil:
-			return refusal.Errorf("%s: %s %s, and there the change fails; finish or undo the earlier change, "+
-				"or see migrations.Check: %w", t.Name, v.example, v.Differences(sample.Definition), v.err)
+			return refusal.Schema.Errorf(t.Name, "%s %s, and there the change fails; finish or undo the earlier change, "+
+				"or see migrations.Check: %w", v.example, v.Differences(sample.Definition), v.err)
 		case !slices.Equal(sample.columns, result.after.columns) && !slices.Equal(v.after.columns, result.after.columns):
 			// The tables would end with their columns in different orders.
-			return refusal.Errorf("%s: %s %s; finish or undo that change before another adds, drops or moves a column",
-				t.Name, v.example, v.Differences(sample.Definition))
+			return refusal.Schema.Errorf(t.Name, "%s %s; finish or undo that change before another adds, drops or moves a column",
+				v.example, v.Differences(sample.Definition))
 		}
 	}
 	for database := range places {

@@ -17,7 +17,7 @@ import (
 // create makes the physical tables, and only then enters the table in the catalog.
 func (c *Coordinator) create(ctx context.Context, rule catalog.Rule, s statement) error {
 	if err := rule.Validate(); err != nil {
-		return refusal.Errorf("%w", err)
+		return refusal.Schema.Errorf(rule.Name, "%w", err)
 	}
 	o, err := c.try(ctx, rule, s.questionMarks(), func() error { return c.running(rule, s, nil)(ctx, nil, c.Home(), trialTable) })
 	if err != nil {
@@ -53,7 +53,7 @@ func (c *Coordinator) Model(ctx context.Context, rule catalog.Rule, table string
 		return def, catalog.TableState{}, err
 	}
 	if clause := def.statements[0].unsupportedClause(); clause != "" {
-		return def, catalog.TableState{}, refusal.Errorf("%s: %s", rule.Name, clause)
+		return def, catalog.TableState{}, refusal.Schema.Errorf(rule.Name, "%s", clause)
 	}
 	if err := c.independent(ctx, table); err != nil {
 		return def, catalog.TableState{}, err
@@ -67,7 +67,7 @@ func (c *Coordinator) CreatePeriods(ctx context.Context, def Definition, state c
 	future := c.fleet.Catalog().State
 	future.Tables, future.LegacyBelow = []catalog.TableState{state}, legacyBelow
 	if _, err := catalog.New(future, 0); err != nil {
-		return refusal.Errorf("%w", err)
+		return refusal.Schema.Errorf(state.Name, "%w", err)
 	}
 	if err := c.awaitDrop(ctx, state); err != nil {
 		return err
@@ -99,7 +99,7 @@ func (c *Coordinator) CreateTables(ctx context.Context, databases []*fleet.Datab
 
 func (def Definition) remake(ctx context.Context, conn *sql.Conn, table string) error {
 	if full, err := populated(ctx, conn, table); err != nil || full {
-		return cmp.Or(err, refusal.Errorf("a table of this name holds rows that the catalog does not know; rename it, "+
+		return cmp.Or(err, refusal.Schema.Errorf(table, "a table of this name holds rows that the catalog does not know; rename it, "+
 			"then insert its rows through the cluster"))
 	}
 	found, err := Define(ctx, def.dialect, conn, def.rule, table)
@@ -131,8 +131,8 @@ func CheckNoPlainRows(ctx context.Context, d dialect.Dialect, conn *sql.Conn, ru
 }
 
 func errHidden(table string) error {
-	return refusal.Errorf("%s: a plain table of this name holds rows, which sharding would hide; take it over with migrations.Adopt, "+
-		"or rename it", table)
+	return refusal.Schema.Errorf(table,
+		"a plain table of this name holds rows, which sharding would hide; take it over with migrations.Adopt, or rename it")
 }
 
 // dropPlain removes an empty plain table of the logical name, which processes
@@ -162,7 +162,7 @@ func (c *Coordinator) independent(ctx context.Context, table string) error {
 	if err != nil || len(dependents) == 0 {
 		return err
 	}
-	return refusal.Errorf("%s: %s depends on the plain table, and would not see sharded rows; drop it first", table, dependents[0])
+	return refusal.Schema.Errorf(table, "%s depends on the plain table, and would not see sharded rows; drop it first", dependents[0])
 }
 
 func populated(ctx context.Context, conn *sql.Conn, table string) (bool, error) {

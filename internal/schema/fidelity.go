@@ -47,8 +47,8 @@ func (s statement) roundsDefault() bool {
 }
 
 func errInexact(table, what string) error {
-	return refusal.Errorf("%s: new periods are made from SHOW CREATE TABLE, which does not print %s exactly; "+
-		"leave it out of the definition, and have the application supply or check it", table, what)
+	return refusal.Schema.Errorf(table, "new periods are made from SHOW CREATE TABLE, which does not print %s exactly; "+
+		"leave it out of the definition, and have the application supply or check it", what)
 }
 
 // checkCopy makes the trial table anew from def, and compares the two. Marks is

@@ -35,10 +35,10 @@ func (c *Coordinator) try(ctx context.Context, rule catalog.Rule, marks int, ste
 		return o, err
 	}
 	if slices.ContainsFunc(o.statements, func(s statement) bool { return s.unsupportedClause() != "" }) {
-		return o, refusal.Errorf("%s: %s", rule.Name, o.statements[0].unsupportedClause())
+		return o, refusal.Schema.Errorf(rule.Name, "%s", o.statements[0].unsupportedClause())
 	}
 	if ok, err := d.Transactional(ctx, home, trialTable); err != nil || !ok {
-		return o, cmp.Or(err, refusal.Errorf("%s: its storage engine cannot roll a write back; use InnoDB", rule.Name))
+		return o, cmp.Or(err, refusal.Schema.Errorf(rule.Name, "its storage engine cannot roll a write back; use InnoDB"))
 	}
 	uniques, err := d.Uniques(ctx, home, trialTable)
 	if err != nil {
@@ -70,22 +70,24 @@ func checkColumns(rule catalog.Rule, columns []dialect.Column) error {
 		switch {
 		case name == "":
 		case i < 0:
-			return refusal.Errorf("%s: rows are placed by %s, so the table must have a column of that name; correct the rule, "+
-				"or keep the column", rule.Name, name)
+			return refusal.Schema.Errorf(rule.Name,
+				"rows are placed by %s, so the table must have a column of that name; correct the rule, "+
+					"or keep the column", name)
 		case columns[i].Computed:
-			return refusal.Errorf("%s: rows are placed by %s, so it must be known before a write; make it an ordinary column",
-				rule.Name, name)
+			return refusal.Schema.Errorf(rule.Name, "rows are placed by %s, so it must be known before a write; make it an ordinary column",
+				name)
 		case name != rule.Key && columns[i].Bits != 64:
-			return refusal.Errorf("%s: %s is %s, which cannot hold an ID; declare it BIGINT", rule.Name, name, columns[i].Declared)
+			return refusal.Schema.Errorf(rule.Name, "%s is %s, which cannot hold an ID; declare it BIGINT", name, columns[i].Declared)
 		case name == rule.Parent && columns[i].HasDefault && strings.Trim(columns[i].Default, "'") != "0":
-			return refusal.Errorf("%s: the default of %s would give rows a parent in another database; let it be NULL or 0",
-				rule.Name, name)
+			return refusal.Schema.Errorf(rule.Name, "the default of %s would give rows a parent in another database; let it be NULL or 0",
+				name)
 		}
 	}
 	for _, c := range columns {
 		if c.Serial && !named(rule.ID)(c) {
-			return refusal.Errorf("%s: each physical table would number %s on its own; make it the ID column, or an ordinary one",
-				rule.Name, c.Name)
+			return refusal.Schema.Errorf(rule.Name,
+				"each physical table would number %s on its own; make it the ID column, or an ordinary one",
+				c.Name)
 		}
 	}
 	return nil
@@ -95,9 +97,9 @@ func checkColumns(rule catalog.Rule, columns []dialect.Column) error {
 func checkUniques(rule catalog.Rule, uniques [][]string) error {
 	for _, columns := range uniques {
 		if !rule.LocalUnique && !slices.ContainsFunc(columns, func(name string) bool { return strings.EqualFold(name, rule.ID) }) {
-			return refusal.Errorf(`%s: a unique index on (%s) would hold only within one physical table; drop it, `+
+			return refusal.Schema.Errorf(rule.Name, `a unique index on (%s) would hold only within one physical table; drop it, `+
 				`or accept that with LocalUnique or snowflake:"pk,localunique"`,
-				rule.Name, strings.Join(columns, ", "))
+				strings.Join(columns, ", "))
 		}
 	}
 	return nil
@@ -112,14 +114,14 @@ func keyType(d dialect.Dialect, rule catalog.Rule, c dialect.Column) (catalog.Ke
 	case c.Bits > 0:
 		k.Kind, k.Min, k.Max = catalog.IntegerKey, math.MinInt64>>(64-c.Bits), math.MaxInt64>>(64-c.Bits)
 	case !c.Text:
-		return k, refusal.Errorf("%s: the key %s is %s; use an integer, text or binary column", rule.Name, c.Name, c.Declared)
+		return k, refusal.Schema.Errorf(rule.Name, "the key %s is %s; use an integer, text or binary column", c.Name, c.Declared)
 	case equality == dialect.Exact:
 		k.Kind = catalog.BytesKey
 	case equality == dialect.ExactInASCII:
 		k.Kind = catalog.FoldedKey
 	default:
-		return k, refusal.Errorf("%s: under the collation %s, equal values of the key %s could hash apart; "+
-			"use a binary collation such as utf8mb4_bin", rule.Name, c.Collation, c.Name)
+		return k, refusal.Schema.Errorf(rule.Name, "under the collation %s, equal values of the key %s could hash apart; "+
+			"use a binary collation such as utf8mb4_bin", c.Collation, c.Name)
 	}
 	return k, nil
 }
@@ -130,8 +132,8 @@ func checkKeyChange(rule catalog.Rule, old, next catalog.KeyType) error {
 	kind := next.Kind == old.Kind || old.Kind == catalog.FoldedKey && next.Kind == catalog.BytesKey
 	if !kind || next.Min > old.Min || next.Max < old.Max || next.Fixed && next.MaxBytes != old.MaxBytes || next.Fixed && !old.Fixed ||
 		shorter(old.MaxChars, next.MaxChars) || shorter(cmp.Or(old.MaxChars, old.MaxBytes), next.MaxBytes) {
-		return refusal.Errorf("%s: rows are placed by %s, and this change could alter its values or how they compare; "+
-			"a key can only be widened, or given a binary collation", rule.Name, rule.Key)
+		return refusal.Schema.Errorf(rule.Name, "rows are placed by %s, and this change could alter its values or how they compare; "+
+			"a key can only be widened, or given a binary collation", rule.Key)
 	}
 	return nil
 }

@@ -77,16 +77,16 @@ func Read(ctx context.Context, f *fleet.Fleet, text string) (*Change, error) {
 		switch {
 		case !sharded:
 		case s.verb == renameTable:
-			return nil, refusal.Errorf("%s: %s", rule.Name, cannotRename)
+			return nil, refusal.Schema.Errorf(rule.Name, "%s", cannotRename)
 		case len(s.tables) > 1, len(Split(f.Dialect, text)) > 1:
-			return nil, refusal.Errorf("%s: DDL on a sharded table must be one statement about that table alone; split it", rule.Name)
+			return nil, refusal.Schema.Errorf(rule.Name, "DDL on a sharded table must be one statement about that table alone; split it")
 		case s.unsupportedClause() != "":
-			return nil, refusal.Errorf("%s: %s", rule.Name, s.unsupportedClause())
+			return nil, refusal.Schema.Errorf(rule.Name, "%s", s.unsupportedClause())
 		case !f.Dialect.PrintsExactly() && s.roundsDefault():
 			return nil, errInexact(rule.Name, "a FLOAT default of more than six digits")
 		case s.removedRoutingColumn(rule) != "":
-			return nil, refusal.Errorf("%s: rows are placed by %s, so it cannot be dropped or renamed; "+
-				"copy them to a table with another rule", rule.Name, s.removedRoutingColumn(rule))
+			return nil, refusal.Schema.Errorf(rule.Name, "rows are placed by %s, so it cannot be dropped or renamed; "+
+				"copy them to a table with another rule", s.removedRoutingColumn(rule))
 		default:
 			return &Change{s, f, rule.Name}, nil
 		}
@@ -139,7 +139,7 @@ func (ch *Change) Apply(ctx context.Context) error {
 		case ch.verb == createTable && ch.conditional:
 			return c.extend(ctx, t)
 		case ch.verb == createTable:
-			return refusal.Errorf("%s: the table already exists; use IF NOT EXISTS, or ALTER TABLE", t.Name)
+			return refusal.Schema.Errorf(t.Name, "the table already exists; use IF NOT EXISTS, or ALTER TABLE")
 		case ch.verb == dropTable:
 			return c.drop(ctx, ch.table, ch.conditional)
 		case t == nil:

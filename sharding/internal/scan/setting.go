@@ -45,11 +45,11 @@ func checkToken(d dialect.Dialect, tokens []sqltext.Token, i int, args []driver.
 	switch variable := t.Kind == sqltext.Variable; {
 	case t.IsAny("GLOBAL", "PERSIST", "PERSIST_ONLY", "PASSWORD"), i == 0 && t.Is("DEFAULT"),
 		scoped && variable && scope != "session" && scope != "local":
-		return refusal.Errorf("this SET changes a whole server; run it on each database under WithDatabase")
+		return refusal.Session.Errorf("", "this SET changes a whole server; run it on each database under WithDatabase")
 	case t.Is("("), variable && (!assigned || !strings.HasPrefix(t.Text, "@@")):
-		return refusal.Errorf("a SET is repeated on each database, so its values must be literals or placeholders")
+		return refusal.Session.Errorf("", "a SET is repeated on each database; its values must be literals or placeholders")
 	case dialect.UnroutableCharset(name):
-		return refusal.Errorf("SQL in the character set %s cannot be routed; use utf8mb4", name)
+		return refusal.Session.Errorf("", "SQL in the character set %s cannot be routed; use utf8mb4", name)
 	case !assigned:
 		return nil
 	case variable && !scoped && slices.Contains(transactionVariables, name):
@@ -64,24 +64,26 @@ func checkToken(d dialect.Dialect, tokens []sqltext.Token, i int, args []driver.
 func checkAssignment(d dialect.Dialect, name, value string, known, reset bool) error {
 	switch {
 	case dialect.IsRequired(name), name == "insert_id":
-		return refusal.Errorf("setting %s would change what routed statements mean; use BeginTx for transactions and LIMIT for limits",
+		return refusal.Session.Errorf("",
+			"setting %s would change what routed statements mean; use BeginTx for transactions and LIMIT for limits",
 			name)
 	case name == "character_set_client", name == "character_set_results" && !reset:
 		if !known || dialect.UnroutableCharset(value) {
-			return refusal.Errorf("this %s may change how SQL or its results are read; use utf8mb4", name)
+			return refusal.Session.Errorf("", "this %s may change how SQL or its results are read; use utf8mb4", name)
 		}
 	case name != "sql_mode":
 	case !known || d.WithMode(value) != d.Syntax:
-		return refusal.Errorf("this sql_mode may change how SQL is read; set it in every DSN")
+		return refusal.Session.Errorf("", "this sql_mode may change how SQL is read; set it in every DSN")
 	case dialect.UnroutableMode(value) != "":
-		return refusal.Errorf("SQL cannot be routed under the sql_mode %s; leave it out", dialect.UnroutableMode(value))
+		return refusal.Session.Errorf("", "SQL cannot be routed under the sql_mode %s; leave it out", dialect.UnroutableMode(value))
 	}
 	return nil
 }
 
 var transactionVariables = []string{"transaction_isolation", "transaction_read_only", "tx_isolation", "tx_read_only"}
 
-var errNextTransaction = refusal.Errorf("a setting for the next transaction would reach one database only; pass sql.TxOptions to BeginTx")
+var errNextTransaction = refusal.Session.Errorf("",
+	"a setting for the next transaction would reach one database only; pass sql.TxOptions to BeginTx")
 
 // textValue returns the assigned value that tokens begin with, if it is one plain text.
 func textValue(tokens []sqltext.Token, args []driver.NamedValue) (text string, known bool) {

@@ -46,8 +46,8 @@ func (s *Session) Before(ctx context.Context, req Request) error {
 	if req.Direct {
 		req.Asks = 0 // that database answers for itself
 	} else if req.Routed && req.Asks&^(scan.InsertID|scan.SetsInsertID) != 0 {
-		return refusal.Errorf("%s: each database would answer for its own last statement; read the value first, and pass it as an argument",
-			req.Mention)
+		return refusal.Session.Errorf(req.Mention,
+			"each database would answer for its own last statement; read the value first, and pass it as an argument")
 	}
 	s.ctx, s.request, s.serving = ctx, req, true
 	s.diagnostics.serial++
@@ -169,9 +169,9 @@ func (s *Session) recall(ctx context.Context, st *Statement) error {
 	stale := req.Asks & d.outdated
 	switch {
 	case stale&scan.FoundRows != 0:
-		return refusal.Errorf("FOUND_ROWS() cannot tell of a statement on a sharded table; count its rows with COUNT(*)")
+		return refusal.Session.Errorf("", "FOUND_ROWS() cannot tell of a statement on a sharded table; count its rows with COUNT(*)")
 	case stale&scan.TotalChanges != 0:
-		return refusal.Errorf("total_changes() cannot count changes to sharded tables; add up sql.Result.RowsAffected")
+		return refusal.Session.Errorf("", "total_changes() cannot count changes to sharded tables; add up sql.Result.RowsAffected")
 	case stale&scan.Warnings != 0:
 		return s.forward(st)
 	}
@@ -195,7 +195,7 @@ const unknownID = "the ID of the last insert is not known here; insert one row w
 func (s *Session) substitute(st *Statement, fact scan.Facts, value int64, advice string) error {
 	sql, ok := scan.Substitute(s.dialect().Syntax, st.SQL, fact, value)
 	if !ok || s.diagnostics.unknown&fact != 0 {
-		return refusal.Errorf("%s", advice)
+		return refusal.Session.Errorf("", "%s", advice)
 	}
 	st.SQL, st.Binary, st.Prepared = sql, st.Prepared != nil, nil
 	return nil
@@ -211,7 +211,7 @@ func (s *Session) forward(st *Statement) error {
 	}
 	if req := s.request; len(ran) != 1 || ran[0].conn == nil || ran[0].replica || ran[0].warningsLost ||
 		req.Asks != scan.Warnings || req.Verb != scan.Read || req.NeedsHome {
-		return refusal.Errorf("warnings can be read only after a statement for one physical table, by SHOW WARNINGS or " +
+		return refusal.Session.Errorf("", "warnings can be read only after a statement for one physical table, by SHOW WARNINGS or "+
 			"SELECT @@warning_count alone; use a strict sql_mode, which makes them errors")
 	}
 	st.Database, st.Prepared = ran[0].database, nil
@@ -229,7 +229,7 @@ func (s *Session) sendInsertID(ctx context.Context, stale scan.Facts) error {
 		return nil
 	}
 	if req.Asks&^stale&(scan.RowCount|scan.FoundRows|scan.Warnings) != 0 {
-		return refusal.Errorf("after an insert into a sharded table, read LAST_INSERT_ID() in a statement of its own")
+		return refusal.Session.Errorf("", "after an insert into a sharded table, read LAST_INSERT_ID() in a statement of its own")
 	}
 	if err := home.open(ctx); err != nil {
 		return err
@@ -254,5 +254,5 @@ func (s *Session) sendInsertID(ctx context.Context, stale scan.Facts) error {
 	if err := rows.Close(); err != nil || !d.zeroed {
 		return err
 	}
-	return refusal.Errorf(unknownID)
+	return refusal.Session.Errorf("", unknownID)
 }

@@ -60,7 +60,8 @@ func (l *link) open(ctx context.Context) error {
 	case l.lost != nil:
 		return l.lost
 	case l.busy:
-		return refusal.Errorf("database %s is still sending an earlier result on this connection; close its rows first", l.database.Name)
+		return refusal.Session.Errorf("",
+			"database %s is still sending an earlier result on this connection; close its rows first", l.database.Name)
 	}
 	if err := l.checkBreaker(); err != nil {
 		return err

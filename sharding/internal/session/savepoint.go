@@ -69,7 +69,7 @@ func (s *Session) Atomically(do func() error) error {
 func (s *Session) Savepoint(ctx context.Context, text string) error {
 	tx := s.tx
 	if tx == nil {
-		return refusal.Errorf("a savepoint needs a transaction; begin one with BeginTx")
+		return refusal.Transaction.Errorf("", "a savepoint needs a transaction; begin one with BeginTx")
 	}
 	if err := tx.failure(); err != nil {
 		return err
@@ -78,7 +78,7 @@ func (s *Session) Savepoint(ctx context.Context, text string) error {
 	verb, last := tokens[0], tokens[len(tokens)-1]
 	name := last.Unquoted()
 	if strings.EqualFold(name, statementSavepoint) || strings.EqualFold(name, probeSavepoint) {
-		return refusal.Errorf("the savepoint name %s is the library's own; choose another", name)
+		return refusal.Transaction.Errorf("", "the savepoint name %s is the library's own; choose another", name)
 	}
 	known := len(tx.savepoints) - 1
 	for known >= 0 && !strings.EqualFold(tx.savepoints[known], name) {

@@ -15,7 +15,8 @@ const maxSettings = 256
 func (s *Session) Set(ctx context.Context, st Statement) error {
 	settings := slices.DeleteFunc(slices.Clone(s.settings), func(old Statement) bool { return old.SQL == st.SQL })
 	if len(settings) == maxSettings {
-		return refusal.Errorf("a connection keeps at most %d different SET statements; bind their values, or put them in the DSN", maxSettings)
+		return refusal.Size.Errorf("",
+			"a connection keeps at most %d different SET statements; bind their values, or put them in the DSN", maxSettings)
 	}
 	for _, l := range s.links {
 		if l.busy {

@@ -55,9 +55,9 @@ func (s *Session) Begin(opts driver.TxOptions) error {
 	level := sql.IsolationLevel(opts.Isolation)
 	switch {
 	case s.tx != nil:
-		return refusal.Errorf("this connection is in a transaction already; use a savepoint to nest")
+		return refusal.Transaction.Errorf("", "this connection is in a transaction already; use a savepoint to nest")
 	case s.dialect().HasXA() && !slices.Contains([]sql.IsolationLevel{sql.LevelDefault, sql.LevelReadUncommitted, sql.LevelReadCommitted, sql.LevelRepeatableRead, sql.LevelSerializable}, level):
-		return refusal.Errorf("MySQL has no isolation level %v", level)
+		return refusal.Transaction.Errorf("", "MySQL has no isolation level %v; use one of the four standard levels", level)
 	}
 	s.tx = &transaction{opts: opts, shard: -1}
 	return nil
@@ -139,9 +139,13 @@ func (s *Session) allows(l *link, st *Statement) error {
 	for i, b := range s.tx.branches {
 		switch {
 		case commits && b.link != l && (b.wrote || i == 0):
-			return refusal.Errorf("DDL would commit this transaction on %s but not on %s; run it outside the transaction", l.database.Name, b.link.database.Name)
+			return refusal.Transaction.Errorf("",
+				"DDL would commit this transaction on %s but not on %s; run it outside the transaction",
+				l.database.Name, b.link.database.Name)
 		case b.link != l && b.wrote:
-			return refusal.Errorf("this would write to both %s and %s, which Config.Commit forbids; give the rows one key or parent, or choose sharding.Atomic",
+			return refusal.Transaction.Errorf("",
+				"this would write to both %s and %s, which Config.Commit forbids; "+
+					"give the rows one key or parent, or choose sharding.Atomic",
 				b.link.database.Name, l.database.Name)
 		}
 	}
@@ -193,7 +197,8 @@ func (s *Session) startXA(ctx context.Context, l *link) (resolve.XID, error) {
 	tx, c := s.tx, s.Fleet.Catalog()
 	xid := resolve.XID{Decider: c.Index(tx.branches[0].link.database.Name), Database: c.Index(l.database.Name)}
 	if xid.Decider < 0 || xid.Database < 0 {
-		return xid, refusal.Errorf("a database that is not active cannot share a transaction with another; activate it first")
+		return xid, refusal.Transaction.Errorf("",
+			"a database that is not active cannot share a transaction with another; activate it first")
 	}
 	if tx.global == "" {
 		tx.global = resolve.NewGlobal(c.Fleet, xid.Decider)
