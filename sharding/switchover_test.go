@@ -195,12 +195,16 @@ func fenceSplitsNothing(sw switchover) func(*testing.T) {
 		return nil
 	}
 	s := sw.shop(1, nil)
-	branchOnOld, deciderOnOld := s.writeEach(1, 0, 1), s.writeEach(2, 1, 0)
+	branchOnOld, deciderOnOld, alone := s.writeEach(1, 0, 1), s.writeEach(2, 1, 0), s.writeEach(3, 1)
+	// A database that joins late has an XA branch, even if it is the only one that is written.
+	afterARead := s.begin()
+	s.query(afterARead, "SELECT * FROM events WHERE id = ?", s.id(0, 0))
+	s.exec(afterARead, "INSERT INTO events VALUES (?, 4)", s.id(1, 0))
 	return func(t *testing.T) {
 		s := s.in(t)
-		for i, err := range []error{branchOnOld.Commit(), deciderOnOld.Commit()} {
+		for i, err := range []error{branchOnOld.Commit(), deciderOnOld.Commit(), alone.Commit(), afterARead.Commit()} {
 			if s.recoverAll(); err == nil || errors.Is(err, sharding.ErrCommitUnknown) || s.holders(i+1) != nil {
-				t.Errorf("Commit returned %v, and the row is in %v", err, s.holders(i+1))
+				t.Errorf("commit %d returned %v, and the row is in %v", i+1, err, s.holders(i+1))
 			}
 		}
 	}
