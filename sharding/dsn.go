@@ -16,11 +16,14 @@ func (c Config) checkDSNs() error {
 			if dsn == "" {
 				continue // a Connector, whose options cannot be seen
 			}
-			if _, err := fleet.Connector(c.Driver, dsn); err != nil {
-				continue // reported as malformed, rather than as differing from the others
+			err := dialect.CheckDSN(c.Driver, dsn) // before the driver sees an option on which it panics
+			if err == nil {
+				if _, err := fleet.Connector(c.Driver, dsn); err != nil {
+					continue // reported as malformed, rather than as differing from the others
+				}
+				first = cmp.Or(first, dsn)
+				err = dialect.CheckDSNsAlike(c.Driver, first, dsn)
 			}
-			first = cmp.Or(first, dsn)
-			err := cmp.Or(dialect.CheckDSN(c.Driver, dsn), dialect.CheckDSNsAlike(c.Driver, first, dsn))
 			if err != nil && i > 0 {
 				return fmt.Errorf("database %s: replica %d: %w", d.Name, i, err)
 			} else if err != nil {
