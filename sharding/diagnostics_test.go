@@ -117,19 +117,34 @@ func TestQuestionsAboutTheLastStatementAreAnsweredAsByOneTable(t *testing.T) {
 }
 
 func TestEveryErrorThatEndsABranchEndsTheTransaction(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, nil, "events")
-		s.exec(s.db, "CREATE PROCEDURE fail(give_up BOOL) BEGIN IF give_up THEN ROLLBACK; END IF; SIGNAL SQLSTATE '45000'; END")
+		s.exec(s.db, "CREATE PROCEDURE fail(give_up BOOL, code INT) "+
+			"BEGIN IF give_up THEN ROLLBACK; END IF; SIGNAL SQLSTATE '45000' SET MYSQL_ERRNO = code; END")
 		for n, c := range []struct {
 			order  []int
 			giveUp bool
-		}{{[]int{0, 1}, true}, {[]int{0, 1}, false}, {[]int{1, 0}, false}} {
+			code   int
+		}{
+			{[]int{0, 1}, true, 1644}, {[]int{0, 1}, false, 1644}, {[]int{1, 0}, false, 1644},
+			// A handler that rolls back commonly passes on an everyday error.
+			{[]int{0, 1}, true, 1062}, {[]int{0, 1}, true, 1205}, {[]int{0, 1}, false, 1062}, {[]int{1, 0}, false, 1205},
+		} {
 			tx := s.writeEach(n, c.order...)
-			if _, err := tx.Exec("CALL fail(?)", c.giveUp); serverCode(err) != 1644 {
+			if _, err := tx.Exec("CALL fail(?, ?)", c.giveUp, c.code); int(serverCode(err)) != c.code {
 				t.Errorf("%+v: got %v", c, err)
 			}
 			if err := tx.Commit(); (err != nil) != c.giveUp || (s.holders(n) == nil) != c.giveUp {
 				t.Errorf("%+v: stored in %v, with %v", c, s.holders(n), err)
+			}
+		}
+		s.exec(s.db, "CREATE PROCEDURE quietly(give_up BOOL) BEGIN IF give_up THEN ROLLBACK; END IF; SELECT give_up; END")
+		for n, giveUp := range map[int]bool{20: true, 21: false} {
+			tx := s.writeEach(n, 0, 1)
+			s.query(tx, "CALL quietly(?)", giveUp)
+			if err := tx.Commit(); (err != nil) != giveUp || (s.holders(n) == nil) != giveUp {
+				t.Errorf("after a procedure that returned no error, stored in %v, with %v", s.holders(n), err)
 			}
 		}
 		if k != testserver.MariaDB {

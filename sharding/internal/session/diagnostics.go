@@ -49,6 +49,10 @@ func (s *Session) Before(ctx context.Context, req Request) error {
 		return refusal.Session.Errorf(req.Mention,
 			"each database would answer for its own last statement; read the value first, and pass it as an argument")
 	}
+	if err := s.noteRollbacks(ctx, &req); err != nil {
+		s.rollbackIfFailed(ctx)
+		return err
+	}
 	s.ctx, s.request, s.serving = ctx, req, true
 	s.diagnostics.serial++
 	return nil

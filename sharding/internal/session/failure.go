@@ -52,13 +52,13 @@ func (l *link) rolledBack(ctx context.Context, kind statementKind, err error) bo
 	switch {
 	case dialect.IsRolledBack(err):
 		return true
-	case kind == controlStatement, kind == definition, !dialect.IsFromServer(err), dialect.IsStatementError(err):
+	case kind == controlStatement, kind == definition, !dialect.IsFromServer(err), kind != call && dialect.IsStatementError(err):
 		return false
 	}
 	ctx, cancel := withGrace(ctx, stepTimeout)
 	defer cancel()
 	l.warningsLost = true
-	if dialect.IsLockTimeout(err) {
+	if kind != call && dialect.IsLockTimeout(err) {
 		return l.rollsBackOnTimeout(ctx)
 	}
 	// Outside a transaction a savepoint is forgotten at once, and a failed XA branch refuses one.
@@ -83,6 +83,7 @@ const (
 	controlStatement                      // the library's own
 	autocommitWrite                       // may be stored even though its answer is lost
 	definition                            // DDL in a transaction, which define follows
+	call                                  // a procedure in a transaction, whose handler may roll back after any error
 )
 
 func (l *link) kindOf(st *Statement) statementKind {
@@ -93,6 +94,8 @@ func (l *link) kindOf(st *Statement) statementKind {
 		return autocommitWrite
 	case st.Defines && l.session.dialect().DDLCommits():
 		return definition
+	case st.Verbatim && l.branch != nil && l.session.request.mayCall():
+		return call
 	}
 	return ordinary
 }

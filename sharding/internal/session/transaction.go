@@ -34,7 +34,8 @@ type transaction struct {
 	first branch
 	one   [1]*branch
 
-	failed atomic.Pointer[error]
+	rollbacks string // home's count of them before a procedure, or empty
+	failed    atomic.Pointer[error]
 }
 
 // doom fails the transaction, because a server has undone one of its branches.
