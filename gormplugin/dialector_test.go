@@ -90,6 +90,18 @@ func TestParsingOnTheRootDoesNotChooseLaterTables(t *testing.T) {
 	}
 }
 
+// GORM takes the scopes off a DB that is given as a group of conditions, as an empty filter often is.
+func TestTheRootAsAConditionStillMigratesAndShards(t *testing.T) {
+	eachCluster(t, sharding.Config{}, func(t *testing.T, s site) {
+		check(t, s.AutoMigrate(&document{}))
+		check(t, s.Where(s.DB).Find(&[]document{}).Error)
+		check(t, s.AutoMigrate(&document{}, &Note{}))
+		note := Note{Text: "sharded"}
+		check(t, s.Create(&note).Error)
+		s.wantStored(t, "notes", note.ID, "text", "sharded")
+	})
+}
+
 func TestTheAppsOwnSQLIsNotTakenForTheMigrators(t *testing.T) {
 	s := newClusterSite(t, testserver.SQLite, 2, sharding.Config{})
 	check(t, s.AutoMigrate(&Note{}))

@@ -130,6 +130,8 @@ func TestSETRefusesWhatOpenRefuses(t *testing.T) {
 		s.refused(s.db, name, query)
 	}
 	s.exec(s.db, "SET character_set_results = NULL")
+	s.refused(s.db, "sql_auto_is_null", "SET sql_auto_is_null = 0 + 1")
+	s.exec(s.db, "SET @@SESSION.sql_auto_is_null = 0, sql_auto_is_null = OFF")
 }
 
 func TestSeveralStatementsInOneTextCannotReachAShardedTable(t *testing.T) {

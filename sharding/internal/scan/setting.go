@@ -57,6 +57,10 @@ func checkToken(d dialect.Dialect, tokens []sqltext.Token, i int, args []driver.
 		return errNextTransaction
 	}
 	value, known := textValue(tokens[i+2:], args)
+	alone := i+3 == len(tokens) || tokens[i+3].IsAny(",", ";")
+	if name == "sql_auto_is_null" && alone && (tokens[i+2].Text == "0" || strings.EqualFold(value, "OFF") || tokens[i+2].Is("FALSE")) {
+		return nil // it is off already, and many programs make sure
+	}
 	return checkAssignment(d, name, value, known, tokens[i+2].IsAny("DEFAULT", "NULL"))
 }
 
