@@ -41,7 +41,7 @@ func TestOpenNamesASettingThatCannotWork(t *testing.T) {
 			}
 		}
 		for _, options := range []string{
-			"autocommit=0", "completion_type=CHAIN", "completion_type=2", "sql_auto_is_null=1",
+			"autocommit=0", "sql_auto_is_null=1",
 			"charset=gbk", "charset=none,sjis", "charset=gbk&interpolateParams=true", "collation=big5_chinese_ci",
 			"character_set_client=gbk", "character_set_results=utf16", "timestamp=1700000000", "strict=true", "parseTime=perhaps",
 		} {
@@ -49,8 +49,7 @@ func TestOpenNamesASettingThatCannotWork(t *testing.T) {
 			refused(withOptions(cfg, options, 1), options)
 		}
 		for _, options := range []string{
-			"time_zone='%2B05:45'", "sql_mode=''", "sql_mode=ANSI", "div_precision_increment=8", "lc_time_names=de_DE",
-			"collation_connection=utf8mb4_bin", "group_concat_max_len=10", "default_week_format=3", "sql_safe_updates=1",
+			"time_zone='%2B05:45'", "character_set_client=latin1", "explicit_defaults_for_timestamp=0",
 			"clientFoundRows=true", "loc=Asia%2FTokyo", "timeTruncate=1s", "columnsWithAlias=true", "tinyInt1IsBool=true",
 		} {
 			refused(withOptions(cfg, options, 0), options)
@@ -69,7 +68,7 @@ func TestAReplicaWithOtherSettingsIsPassedOver(t *testing.T) {
 	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		cfg := withOptions(newConfig(t, k, 1), "lc_time_names=en_US")
-		for options, want := range map[string]int64{"": 11, "&lc_time_names=de_DE": 22, "&sql_select_limit=1": 22} {
+		for options, want := range map[string]int64{"": 11, "&lc_time_names=de_DE": 11, "&time_zone='%2B05:45'": 22, "&sql_select_limit=1": 22} {
 			// The replica is the database itself, told apart by a variable that changes no result.
 			cfg.Databases[0].Replicas = []string{cfg.Databases[0].DSN + "&net_read_timeout=11" + options}
 			var got int64
@@ -114,6 +113,46 @@ func TestSettingsThatOpenAcceptsGiveOneTablesAnswers(t *testing.T) {
 				s.ok(s.cluster.Health(t.Context()))
 			})
 		}
+	}, servers...)
+}
+
+func TestDatabasesThatDifferInASettingAnswerAsHomeDoes(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s := newShop(t, k, func(cfg *sharding.Config) {
+			*cfg = withOptions(*cfg, "sql_mode=ANSI&div_precision_increment=8&lc_time_names=de_DE&collation_connection=utf8mb4_bin", 1)
+			*cfg = withOptions(*cfg, "group_concat_max_len=4&default_week_format=3&sql_safe_updates=1&unique_checks=0", 2)
+			cfg.Databases[0].Replicas = []string{cfg.Databases[0].DSN + "&lc_time_names=fr_FR"}
+		}, "orders")
+		for database := range 3 {
+			id := s.id(database, 0)
+			s.both("INSERT INTO orders VALUES (?, ?, 'delivered', 1)", id, s.userIn(database))
+			s.same("SELECT GROUP_CONCAT(status) FROM orders WHERE id = ?", id)
+			if _, err := s.db.Exec("UPDATE orders SET status = REPEAT('x', 30) WHERE id = ?", id); serverCode(err) != 1406 {
+				t.Errorf("in db%d, a value that is too long gave %v", database, err)
+			}
+		}
+		s.both("UPDATE orders SET total = 2")
+		const query = `SELECT id, total / 3, MONTHNAME('2025-03-01'), WEEK('2025-01-05'), 'a' = "A" FROM orders ORDER BY id`
+		s.same(query)
+		got, err := read(s.db.QueryContext(sharding.WithReplica(t.Context()), query))
+		if s.ok(err); !slices.Equal(got.rows, s.query(s.plain, query)) {
+			t.Errorf("with a replica, got %q", got.rows)
+		}
+	}, servers...)
+}
+
+func TestACommitNeitherChainsNorDisconnects(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s := newShop(t, k, func(cfg *sharding.Config) {
+			*cfg = withOptions(withOptions(*cfg, "completion_type=CHAIN", 0, 1), "completion_type=2", 2)
+		}, "events")
+		s.both("UPDATE events SET n = 1")
+		for i := range 40 {
+			s.both("INSERT INTO events VALUES (?, 2)", s.id(i%3, 0))
+		}
+		s.agrees("events")
 	}, servers...)
 }
 

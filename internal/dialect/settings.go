@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -14,24 +15,23 @@ type variables map[string]string
 // required are the variables that can have one value only.
 var required = []struct{ name, value, inDSN, otherwise string }{
 	{"autocommit", "ON", "1", "a statement would not commit"},
-	{"completion_type", "NO_CHAIN", "NO_CHAIN", "a commit would begin another transaction, or close the connection"},
 	{"sql_auto_is_null", "OFF", "0", "IS NULL would not find the last row of a sharded table"},
 }
 
-// shapeReads are the variables that change what a query gives, and shapeWrites those that matter on primaries only.
-// If databases differed in one, a statement's result would depend on where its rows lie.
+// If databases differed in one of the variables below, a statement's result would depend on where its rows lie.
 var (
-	shapeReads = []string{
-		"sql_select_limit",
-		"sql_mode", "time_zone", "character_set_client", "character_set_connection", "character_set_results", "collation_connection",
-		"default_collation_for_utf8mb4", "div_precision_increment", "group_concat_max_len", "max_sort_length", "lc_time_names",
-		"default_week_format", "block_encryption_mode", "windowing_use_high_precision", "default_regex_flags",
-		"max_recursive_iterations", "lower_case_table_names", "innodb_ft_min_token_size", "innodb_ft_max_token_size", "ngram_token_size",
-	}
-	shapeWrites = []string{
+	// aligned are those that any user may set, and that do not change what stored values mean.
+	aligned = []string{
+		"sql_mode", "collation_connection", "div_precision_increment", "group_concat_max_len", "max_sort_length", "lc_time_names",
+		"default_week_format", "block_encryption_mode", "windowing_use_high_precision", "default_regex_flags", "max_recursive_iterations",
 		"transaction_isolation", "tx_isolation", "sql_safe_updates", "unique_checks", "check_constraint_checks",
-		"explicit_defaults_for_timestamp",
 	}
+	// shapeReads change what a query gives, and shapeWrites matter on primaries only.
+	shapeReads = append([]string{
+		"sql_select_limit", "time_zone", "character_set_client", "character_set_connection", "character_set_results",
+		"default_collation_for_utf8mb4", "lower_case_table_names", "innodb_ft_min_token_size", "innodb_ft_max_token_size", "ngram_token_size",
+	}, aligned...)
+	shapeWrites = []string{"explicit_defaults_for_timestamp"}
 )
 
 // zoneOffsets tells time zones apart by what they do, since SYSTEM, UTC and +00:00 can be one zone.
@@ -41,7 +41,7 @@ const zoneOffsets = "zone offsets"
 const zoneQuery = "SELECT CONCAT_WS(',', FROM_UNIXTIME(1736899200), FROM_UNIXTIME(1742428800), FROM_UNIXTIME(1752537600)) LIMIT 1"
 
 func readVariables(ctx context.Context, db *sql.DB) (variables, error) {
-	names := slices.Concat(shapeReads, shapeWrites, []string{"system_time_zone"})
+	names := slices.Concat(shapeReads, shapeWrites, []string{"system_time_zone", "completion_type"})
 	for _, r := range required {
 		names = append(names, r.name)
 	}
@@ -89,7 +89,7 @@ func IsRequired(name string) bool {
 			return true
 		}
 	}
-	return name == "sql_select_limit"
+	return name == "sql_select_limit" || name == "completion_type"
 }
 
 const noSelectLimit = "18446744073709551615"
@@ -124,6 +124,30 @@ func UnroutableMode(sqlMode string) string {
 		}
 	}
 	return ""
+}
+
+// Alignment returns the SET that makes another server's connections answer as those of d, which is home,
+// and the variables that call for it. It also has COMMIT neither begin a transaction nor disconnect.
+func (d Dialect) Alignment(other Dialect) (statement string, differing []string) {
+	statement = "SET SESSION completion_type = 'NO_CHAIN'"
+	if value, known := other.variables["completion_type"]; known && value != "NO_CHAIN" {
+		differing = append(differing, "completion_type")
+	}
+	for _, name := range aligned {
+		home, known := d.variables[name]
+		here, alsoKnown := other.variables[name]
+		if !known || !alsoKnown || d.MariaDB != other.MariaDB {
+			continue
+		}
+		if home != here {
+			differing = append(differing, name)
+		}
+		if _, err := strconv.ParseUint(home, 10, 64); err != nil {
+			home = "'" + home + "'" // words from the server's own lists
+		}
+		statement += ", SESSION " + name + " = " + home
+	}
+	return statement, differing
 }
 
 // CheckPrimary refuses another database that would read or answer a statement otherwise than d, which is home.

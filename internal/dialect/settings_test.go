@@ -77,9 +77,9 @@ func TestServersAreComparedByWhatTheirSettingsDo(t *testing.T) {
 			wantUnfit(t, "the system's zone", home.CheckPrimary(detect("time_zone=SYSTEM")), "")
 		}
 		wantUnfit(t, "another zone", home.CheckReplica(detect("time_zone='%2B01:00'")), "time_zone")
-		careful := detect("time_zone='%2B00:00'&sql_safe_updates=1")
-		wantUnfit(t, "a primary that writes otherwise", home.CheckPrimary(careful), "sql_safe_updates")
-		wantUnfit(t, "a replica that would write otherwise", home.CheckReplica(careful), "")
+		lenient := detect("time_zone='%2B00:00'&explicit_defaults_for_timestamp=0")
+		wantUnfit(t, "a primary that writes otherwise", home.CheckPrimary(lenient), "explicit_defaults_for_timestamp")
+		wantUnfit(t, "a replica that would write otherwise", home.CheckReplica(lenient), "")
 	}, testserver.MySQL, testserver.MariaDB)
 }
 

@@ -20,6 +20,7 @@ import (
 type Endpoint struct {
 	name      string
 	connector driver.Connector
+	alignment atomic.Pointer[string] // the SET that its connections begin with, if any
 
 	dialFailed atomic.Pointer[time.Time]
 	outage     atomic.Pointer[outage]

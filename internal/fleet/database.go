@@ -40,12 +40,14 @@ type Replica struct {
 // NewDatabase connects to nothing yet.
 func NewDatabase(driverName, name string, shards []int, primary driver.Connector, replicas []driver.Connector) *Database {
 	d := &Database{Database: catalog.Database{Name: name, Shards: shards}}
-	primary = unlimited{primary, &d.limited}
+	primary = adjusted{primary, &d.limited, &d.Primary.alignment}
 	d.connector = primary
 	d.driver, d.Admin = driverName, pool(driverName, primary)
 	d.Primary.name, d.Primary.connector = name, primary
-	for _, r := range replicas {
-		d.Replicas = append(d.Replicas, &Replica{Endpoint: Endpoint{name: name + " (replica)", connector: unlimited{r, &d.limited}}})
+	for _, connector := range replicas {
+		r := &Replica{Endpoint: Endpoint{name: name + " (replica)"}}
+		r.connector = adjusted{connector, &d.limited, &r.alignment}
+		d.Replicas = append(d.Replicas, r)
 	}
 	return d
 }
@@ -97,7 +99,7 @@ func (f *Fleet) connectReplica(ctx context.Context, d *Database, r *Replica) (dr
 	if !r.verified.Load() {
 		db := pool(f.Driver, r.connector)
 		defer db.Close()
-		server, err := dialect.Detect(ctx, f.Driver, db)
+		server, err := f.align(ctx, &r.Endpoint, db)
 		if err == nil {
 			err = f.Dialect.CheckReplica(server)
 		}

@@ -38,7 +38,7 @@ func (found identity) check(fleet, name string, enrolled bool) error {
 
 // inspect reads a database's identity and checks that the server is fit for use.
 func (f *Fleet) inspect(ctx context.Context, d *Database) (identity, error) {
-	server, err := dialect.Detect(ctx, f.Driver, d.Admin)
+	server, err := f.align(ctx, &d.Primary, d.Admin)
 	if err != nil {
 		return identity{}, err
 	}
