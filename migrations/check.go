@@ -39,8 +39,9 @@ const (
 )
 
 // Check compares every database with the catalog, and reads the ID, key and parent
-// of every row. It changes nothing and takes no lock, so a migration in progress
-// shows as drift. An error means that the list may be incomplete.
+// of every row, in one snapshot as at sql.LevelSnapshot if the fleet allows that. It
+// changes nothing and holds off no migration, so one in progress shows as drift. An
+// error means that the list may be incomplete.
 func Check(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 	f := fleetOf(cluster)
 	cat, err := f.Reload(ctx)
@@ -60,6 +61,8 @@ func Check(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 			return nil, err
 		}
 	}
+	c.snapshot = takeSnapshot(ctx, f, members)
+	defer c.snapshot.close()
 	found := make([][]Problem, len(members))
 	err = fleet.Each(members, func(i int, d *fleet.Database) (err error) {
 		found[i], err = c.database(ctx, i, d)
@@ -81,6 +84,7 @@ type checker struct {
 	catalog  *catalog.Catalog
 	models   map[string]schema.Definition
 	progress *schema.Progress
+	snapshot snapshot
 }
 
 func (c checker) fleetWide(halfAdopted []catalog.Rule) (problems []Problem) {
@@ -160,7 +164,14 @@ func (c checker) table(ctx context.Context, d *fleet.Database, t *catalog.Table,
 		problems = append(problems, Problem{Drift, d.Name, name,
 			"it " + def.Differences(model) + "; run the last change again, or its reverse"})
 	}
-	count, examples, err := c.misplaced(ctx, d, t, at)
+	var (
+		count    int
+		examples []int64
+	)
+	err = c.snapshot.read(ctx, at.Database, d, func(q dialect.Querier) (err error) {
+		count, examples, err = c.misplaced(ctx, q, t, at)
+		return err
+	})
 	if count > 0 {
 		problems = append(problems, Problem{Misplaced, d.Name, name,
 			fmt.Sprintf("%d rows, such as %v, lie where their ID, key or parent does not lead; delete them here and create them anew",
@@ -173,7 +184,7 @@ func (c checker) table(ctx context.Context, d *fleet.Database, t *catalog.Table,
 }
 
 func (c checker) misplaced(
-	ctx context.Context, d *fleet.Database, t *catalog.Table, at catalog.Place,
+	ctx context.Context, q dialect.Querier, t *catalog.Table, at catalog.Place,
 ) (count int, examples []int64, err error) {
 	column := func(name string) string {
 		if name == "" {
@@ -181,7 +192,7 @@ func (c checker) misplaced(
 		}
 		return sqltext.Quote(name)
 	}
-	rows, err := d.Admin.QueryContext(ctx, fmt.Sprintf("SELECT %s, %s, %s FROM %s", column(t.ID), column(t.Key), column(t.Parent),
+	rows, err := q.QueryContext(ctx, fmt.Sprintf("SELECT %s, %s, %s FROM %s", column(t.ID), column(t.Key), column(t.Parent),
 		sqltext.Quote(t.At(at.Slot))))
 	if err != nil {
 		return 0, nil, err

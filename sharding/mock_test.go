@@ -14,6 +14,7 @@ import (
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/gate"
 	"github.com/snowshard/snowshard/internal/replication"
 	"github.com/snowshard/snowshard/internal/testserver"
 	"github.com/snowshard/snowshard/sharding"
@@ -75,7 +76,7 @@ func expectExecs(mock sqlmock.Sqlmock, statements ...string) {
 
 const (
 	mockXID      = "'<xid>','1',1936617335"
-	mockDecision = "INSERT INTO snowshard_decisions (xid, committed) VALUES ('<xid>', 1)"
+	mockDecision = "INSERT INTO snowshard_decisions (xid, committed) VALUES ('<xid>', " + gate.Pass + ")"
 )
 
 func TestExactSQLOfASplitInsert(t *testing.T) {
@@ -89,7 +90,7 @@ func TestExactSQLOfASplitInsert(t *testing.T) {
 		expectExecs(mocks[1], "XA START "+mockXID)
 		mocks[1].ExpectExec("INSERT INTO `events_202501` (id, n) VALUES (?, 1), (?, 3)"+tail).WithArgs(a, c, 9).WillReturnResult(driver.RowsAffected(3))
 		if k == testserver.MariaDB {
-			expectExecs(mocks[1], strings.Replace(mockDecision, "1)", "2)", 1))
+			expectExecs(mocks[1], strings.Replace(mockDecision, gate.Pass, "2", 1))
 		}
 		expectExecs(mocks[1], "XA END "+mockXID, "XA PREPARE "+mockXID)
 		mocks[1].ExpectQuery("SELECT 1 FROM DUAL WHERE " + replication.Writable).WillReturnRows(sqlmock.NewRows([]string{"1"}).AddRow(1))

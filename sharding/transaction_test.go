@@ -102,7 +102,7 @@ func TestOptionsReachLateJoiners(t *testing.T) {
 			}
 		}
 		s.ok(tx.Commit())
-		if _, err := s.db.BeginTx(t.Context(), &sql.TxOptions{Isolation: sql.LevelSnapshot}); !errors.Is(err, sharding.ErrUnsupported) {
+		if _, err := s.db.BeginTx(t.Context(), &sql.TxOptions{Isolation: sql.LevelLinearizable}); !errors.Is(err, sharding.ErrUnsupported) {
 			t.Errorf("an unknown level gave %v", err)
 		}
 	}, servers...)

@@ -32,6 +32,7 @@ var (
 const (
 	transferAccounts = 300
 	transferOpening  = 1000
+	transferTotal    = transferAccounts * transferOpening
 	transferDSNs     = "SNOWSHARD_TRANSFER_DSNS"
 )
 
@@ -51,10 +52,19 @@ func transferID(account int, serial int64) idgen.ID {
 	return id
 }
 
+// workload is how the clients take their locks.
+type workload int
+
+const (
+	calm      workload = iota // both accounts in one statement, and so in the order of the databases
+	contended                 // a statement for each, among few accounts, so that they deadlock
+)
+
 // transfer moves money between two accounts and writes an entry beside each.
-func transfer(ctx context.Context, db *sql.DB, serial int64) error {
-	from := rand.IntN(transferAccounts)
-	to, amount := (from+1+rand.IntN(transferAccounts-1))%transferAccounts, 1+rand.IntN(9)
+func transfer(ctx context.Context, db *sql.DB, serial int64, w workload) error {
+	accounts := map[workload]int{calm: transferAccounts, contended: 8}[w]
+	from := rand.IntN(accounts)
+	to, amount := (from+1+rand.IntN(accounts-1))%accounts, 1+rand.IntN(9)
 	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
@@ -66,8 +76,10 @@ func transfer(ctx context.Context, db *sql.DB, serial int64) error {
 	}
 	a, b := transferID(from, 0), transferID(to, 0)
 	const update = "UPDATE accounts SET balance = balance + IF(id = ?, ?, ?) WHERE id IN (?, ?)"
-	if _, err := tx.ExecContext(ctx, update, a, -amount, amount, a, b); err != nil {
-		return err
+	for _, ids := range map[workload][][2]idgen.ID{calm: {{a, b}}, contended: {{a, a}, {b, b}}}[w] {
+		if _, err := tx.ExecContext(ctx, update, a, -amount, amount, ids[0], ids[1]); err != nil {
+			return err
+		}
 	}
 	if _, err := tx.ExecContext(ctx, "INSERT INTO entries (id, serial, account, amount) VALUES (?, ?, ?, ?), (?, ?, ?, ?)",
 		transferID(from, serial), serial, a, -amount, transferID(to, serial), serial, b, amount); err != nil {
@@ -83,11 +95,16 @@ func TestTransferClient(t *testing.T) {
 		return
 	}
 	_ = mysql.SetLogger(&mysql.NopLogger{})
-	var first int64
-	_, _ = fmt.Sscan(words[0], &first)
+	var (
+		first int64
+		w     workload
+	)
+	_, _ = fmt.Sscan(words[0]+" "+words[1], &first, &w)
+	// A deadline would end a deadlock before the library does.
+	timeout := map[workload]time.Duration{calm: 500 * time.Millisecond, contended: 5 * time.Second}[w]
 	var cluster *sharding.Cluster
 	eventually(t, "the cluster opens", func() bool {
-		cluster, _ = sharding.Open(t.Context(), transferConfig(words[1:]))
+		cluster, _ = sharding.Open(t.Context(), transferConfig(words[2:]))
 		return cluster != nil
 	})
 	const workers = 3
@@ -96,14 +113,16 @@ func TestTransferClient(t *testing.T) {
 	for worker := range int64(workers) {
 		go func() {
 			for serial := first + worker; ; serial += workers {
-				ctx, cancel := context.WithTimeout(context.Background(), 500*time.Millisecond)
-				err := transfer(ctx, cluster.DB(), serial)
+				ctx, cancel := context.WithTimeout(context.Background(), timeout)
+				err := transfer(ctx, cluster.DB(), serial, w)
 				switch cancel(); {
 				case err == nil:
 					fmt.Println("committed", serial)
 					continue
 				case errors.Is(err, sharding.ErrCommitUnknown):
 					fmt.Println("unknown", serial)
+				case errors.Is(err, &mysql.MySQLError{Number: 1213}):
+					fmt.Println("deadlocked", serial)
 				default:
 					fmt.Println("failed", serial)
 				}
@@ -126,10 +145,10 @@ func (l *transferLog) Write(lines []byte) (int, error) {
 	return l.text.Write(lines)
 }
 
-func (l *transferLog) committed() int {
+func (l *transferLog) String() string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return bytes.Count(l.text.Bytes(), []byte("committed "))
+	return l.text.String()
 }
 
 func TestTransfers(t *testing.T) {
@@ -142,7 +161,7 @@ func TestTransfers(t *testing.T) {
 		}
 		machines := []*testserver.Server{testserver.Start(t, k, args...), testserver.Start(t, k, args...)}
 		dsns := []string{machines[0].NewDatabase(t), machines[1].NewDatabase(t), machines[1].NewDatabase(t)}
-		b, restarts := openBank(t, dsns), 0
+		b, restarts := openBank(t, dsns, calm), 0
 		for kill := range *transferKills {
 			if b.awaitTransfers(); kill%4 == 1 {
 				machines[restarts%2].Restart(t)
@@ -164,7 +183,7 @@ func TestTransfersAcrossSwitchovers(t *testing.T) {
 		t.Parallel()
 		pairs := []*testserver.Pair{testserver.StartPair(t, k), testserver.StartPair(t, k)}
 		dsns := []string{pairs[0].NewDatabase(t), pairs[1].NewDatabase(t), pairs[1].NewDatabase(t)}
-		b := openBank(t, dsns)
+		b := openBank(t, dsns, calm)
 		for i := range *transferSwitchovers {
 			if b.awaitTransfers(); i%4 < 2 {
 				b.replaceClient()
@@ -190,12 +209,13 @@ func TestTransfersAcrossSwitchovers(t *testing.T) {
 type bank struct {
 	*shop
 	dsns    []string
+	load    workload
 	clients [2]func() // each kills one
 	logs    []*transferLog
 }
 
-func openBank(t *testing.T, dsns []string) *bank {
-	b := &bank{shop: &shop{TB: t, cluster: open(t, transferConfig(dsns))}, dsns: dsns}
+func openBank(t testing.TB, dsns []string, w workload) *bank {
+	b := &bank{shop: &shop{TB: t, cluster: open(t, transferConfig(dsns))}, dsns: dsns, load: w}
 	ddl := migrations.DB(b.cluster)
 	defer ddl.Close()
 	b.exec(ddl, "CREATE TABLE accounts (id BIGINT NOT NULL PRIMARY KEY, balance BIGINT)")
@@ -211,7 +231,7 @@ func openBank(t *testing.T, dsns []string) *bank {
 func (b *bank) startClient() (kill func()) {
 	log := &transferLog{}
 	b.logs = append(b.logs, log)
-	orders := fmt.Sprint(transferDSNs, "=", len(b.logs)*1_000_000, " ", strings.Join(b.dsns, " "))
+	orders := fmt.Sprint(transferDSNs, "=", len(b.logs)*1_000_000, " ", b.load, " ", strings.Join(b.dsns, " "))
 	cmd := exec.Command(os.Args[0], "-test.run=^TestTransferClient$")
 	cmd.Env = append(os.Environ(), "GORACE=halt_on_error=1", orders)
 	cmd.Stdout, cmd.Stderr = log, os.Stderr
@@ -233,22 +253,33 @@ func (b *bank) replaceClient() {
 	b.clients[i] = b.startClient()
 }
 
-func (b *bank) awaitTransfers() {
-	committed := func() (n int) {
-		for _, log := range b.logs {
-			n += log.committed()
-		}
-		return n
+func (b *bank) killClients() {
+	for _, kill := range b.clients {
+		kill()
 	}
+}
+
+// told lists the transfers that have had an outcome so far.
+func (b *bank) told(outcome string) (serials []string) {
+	for _, log := range b.logs {
+		for line := range strings.Lines(log.String()) {
+			if serial, ok := strings.CutPrefix(line, outcome+" "); ok && strings.HasSuffix(serial, "\n") {
+				serials = append(serials, strings.TrimSpace(serial))
+			}
+		}
+	}
+	return serials
+}
+
+func (b *bank) awaitTransfers() {
+	committed := func() int { return len(b.told("committed")) }
 	goal := committed() + 40 + rand.IntN(40)
 	eventually(b, "transfers flow", func() bool { return committed() >= goal })
 }
 
 // close kills the clients, and watches through root's DSNs as an open cluster finishes what is left, unasked.
 func (b *bank) close(k testserver.Kind, rootDSNs []string) {
-	for _, kill := range b.clients {
-		kill()
-	}
+	b.killClients()
 	for _, dsn := range rootDSNs {
 		b.direct = append(b.direct, k.Open(b, dsn))
 	}
@@ -264,8 +295,8 @@ func (b *bank) close(k testserver.Kind, rootDSNs []string) {
 	})
 }
 
-// audit checks the books over direct connections, against what the clients were told.
-func (b *bank) audit() string {
+// checkBooks reads over direct connections, and returns the number of entries of each stored transfer.
+func (b *bank) checkBooks() map[string]int {
 	var total int64
 	entries := map[string]int{}
 	for i, db := range b.direct {
@@ -280,17 +311,22 @@ func (b *bank) audit() string {
 			entries[strings.TrimSuffix(serial, "|")]++
 		}
 	}
-	if total != transferAccounts*transferOpening {
-		b.Errorf("the total is %d, want %d", total, transferAccounts*transferOpening)
+	if total != transferTotal {
+		b.Errorf("the total is %d, want %d", total, transferTotal)
 	}
 	for serial, n := range entries {
 		if n != 2 {
 			b.Errorf("transfer %s has %d of its 2 entries", serial, n)
 		}
 	}
-	told := map[string]int{}
+	return entries
+}
+
+// audit checks the books against what the clients were told.
+func (b *bank) audit() string {
+	entries, told := b.checkBooks(), map[string]int{}
 	for _, log := range b.logs {
-		for line := range strings.Lines(log.text.String()) {
+		for line := range strings.Lines(log.String()) {
 			outcome, serial, _ := strings.Cut(strings.TrimSpace(line), " ")
 			if told[outcome]++; outcome != "unknown" && (outcome == "committed") != (entries[serial] > 0) {
 				b.Errorf("transfer %s %s, but has %d entries", serial, outcome, entries[serial])

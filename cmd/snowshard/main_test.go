@@ -63,7 +63,7 @@ func TestDecodeNeedsNoConfig(t *testing.T) {
 
 func TestEveryCommandHasAnExample(t *testing.T) {
 	s := shell{T: t}
-	const commands = "decode new locate explain status migrate maintain prune activate adopt check recover upgrade claim"
+	const commands = "decode new locate explain status migrate maintain prune activate adopt check recover upgrade claim restore-point"
 	for _, name := range strings.Fields(commands) {
 		s.run(0, "Examples:\n  snowshard "+name, name+"|--help")
 	}
@@ -106,6 +106,7 @@ func TestAFleetsLife(t *testing.T) {
 		s.run(0, "Nothing to do", "maintain")
 		s.run(0, "Finished 0", "recover")
 		s.run(0, "The fleet has format 2", "upgrade")
+		s.run(exitFailed, "no binary log", "restore-point")
 		s.run(exitUsage, "invalid argument", "claim|mine")
 		s.run(0, "Claimed: db0, db1", "claim|moved")
 

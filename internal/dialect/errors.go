@@ -23,6 +23,15 @@ func IsDuplicate(err error) bool { return is(err, "UNIQUE constraint failed", 10
 // IsDenied reports a missing privilege.
 func IsDenied(err error) bool { return is(err, "", 1044, 1142, 1227) }
 
+// IsRecoverDenied reports the other way in which MySQL refuses XA RECOVER to a user without the privilege.
+func IsRecoverDenied(err error) bool { return is(err, "", 1401) }
+
+// IsSyntaxError reports that a server does not know a statement.
+func IsSyntaxError(err error) bool { return is(err, "syntax error", 1064) }
+
+// IsNewerThanSnapshot reports a read of a table that was built after the transaction's snapshot.
+func IsNewerThanSnapshot(err error) bool { return is(err, "", 1412) }
+
 // IsRolledBack reports an error after which MySQL or MariaDB has undone the whole transaction.
 func IsRolledBack(err error) bool {
 	return is(err, "",

@@ -65,11 +65,7 @@ var replicationRecipes = map[Kind]replicationSQL{
 func StartPair(tb testing.TB, k Kind) *Pair {
 	tb.Helper()
 	p := &Pair{sql: replicationRecipes[k]}
-	start := func(id int) *Server {
-		args := []string{"--log-bin=binlog", "--relay-log=relay", "--binlog-format=ROW", "--sync-binlog=0", fmt.Sprint("--server-id=", id)}
-		return Start(tb, k, append(args, p.sql.args...)...)
-	}
-	p.Primary, p.Standby = start(1), start(2)
+	p.Primary, p.Standby = Start(tb, k, BinlogArgs(k, 1)...), Start(tb, k, BinlogArgs(k, 2)...)
 	p.address = NewProxy(tb, p.Primary.Addr())
 	run(tb, p.Standby, p.sql.fence)
 	run(tb, p.Standby, fmt.Sprintf(p.sql.follow, p.Primary.port))

@@ -21,6 +21,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/gate"
 )
 
 // requestTimeout bounds each exchange, so that a database that hangs holds up no other.
@@ -29,6 +30,8 @@ const requestTimeout = 5 * time.Second
 // Resolver is safe for concurrent use, and beside those of other processes.
 type Resolver struct {
 	fleet *fleet.Fleet
+	// Gate pauses commits. It triggers a pass when a prepared branch is in its way.
+	Gate *gate.Gate
 	// Triggered asks the owner of the resolver for a pass soon.
 	Triggered chan struct{}
 	// InDoubt is the number of prepared branches that the last pass could not finish.
@@ -42,7 +45,11 @@ type Outcome struct {
 }
 
 // New returns a resolver that runs only when it is called.
-func New(f *fleet.Fleet) *Resolver { return &Resolver{fleet: f, Triggered: make(chan struct{}, 1)} }
+func New(f *fleet.Fleet) *Resolver {
+	r := &Resolver{fleet: f, Gate: gate.New(f), Triggered: make(chan struct{}, 1)}
+	r.Gate.Stuck = r.Trigger
+	return r
+}
 
 // Trigger asks for a pass soon, since a branch may have been left prepared.
 func (r *Resolver) Trigger() {

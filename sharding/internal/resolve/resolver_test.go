@@ -108,7 +108,7 @@ func TestDecideWaitsForAnOpenDecisionAndIsFinal(t *testing.T) {
 		owner, err := f.direct[0].Begin()
 		f.ok(err)
 		defer owner.Rollback()
-		f.exec(owner, committing.Commit())
+		f.exec(owner, committing.Commit("1"))
 		if _, err := f.resolver.Decide(t.Context(), committing); !dialect.IsLockTimeout(err) {
 			t.Errorf("while the outcome is open, Decide returned %v", err)
 		}
@@ -120,7 +120,7 @@ func TestDecideWaitsForAnOpenDecisionAndIsFinal(t *testing.T) {
 				}
 			}
 		}
-		if _, err := f.direct[0].Exec(abandoned.Commit()); !dialect.IsDuplicate(err) {
+		if _, err := f.direct[0].Exec(abandoned.Commit("1")); !dialect.IsDuplicate(err) {
 			t.Errorf("committing an aborted transaction returned %v", err)
 		}
 		if _, err := f.resolver.Decide(t.Context(), resolve.XID{Global: abandoned.Global, Decider: 2}); err == nil {
@@ -167,7 +167,7 @@ func TestDecisionsAreDeletedUnderStatementLogging(t *testing.T) {
 		t.Parallel()
 		f := newFixture(t, k, testserver.Start(t, k, "--log-bin=binlog", "--server-id=1", "--binlog-format=STATEMENT").NewDatabase)
 		for range 250 {
-			f.exec(f.direct[0], f.newXID().Commit())
+			f.exec(f.direct[0], f.newXID().Commit("1"))
 		}
 		x := f.orphan()
 		f.exec(f.direct[0], x.Commit())
@@ -175,7 +175,7 @@ func TestDecisionsAreDeletedUnderStatementLogging(t *testing.T) {
 		deciding, err := f.direct[0].Begin()
 		f.ok(err)
 		defer deciding.Rollback()
-		f.exec(deciding, f.newXID().Commit())
+		f.exec(deciding, f.newXID().Commit("1"))
 		if finished := f.pass(); !slices.Equal(finished, []resolve.Outcome{{XID: x, Committed: true}}) || f.decisions() != nil {
 			t.Errorf("finished %v, and left %d decisions", finished, len(f.decisions()))
 		}

@@ -28,7 +28,8 @@ func NewGlobal(fleet string, decider int) string {
 func (x XID) String() string { return fmt.Sprintf("'%s','%d',%d", x.Global, x.Database, formatID) }
 
 // Commit is the statement that records, in the decider's own transaction, that it commits.
-func (x XID) Commit() string { return x.record(decidedCommit) }
+// One is an expression whose value is decidedCommit.
+func (x XID) Commit(one string) string { return x.insert(one) }
 
 // rowKind is the column committed of snowshard_decisions. Its values are a stored format.
 type rowKind int
@@ -39,8 +40,10 @@ const (
 	branchMarker  rowKind = 2
 )
 
-func (x XID) record(kind rowKind) string {
-	return fmt.Sprintf("INSERT INTO snowshard_decisions (xid, committed) VALUES ('%s', %d)", x.Global, kind)
+func (x XID) record(kind rowKind) string { return x.insert(strconv.Itoa(int(kind))) }
+
+func (x XID) insert(kind string) string {
+	return fmt.Sprintf("INSERT INTO snowshard_decisions (xid, committed) VALUES ('%s', %s)", x.Global, kind)
 }
 
 // parseXID reads a row of XA RECOVER, and reports whether it is a branch of this fleet.

@@ -47,7 +47,7 @@ func (b *branch) commit(ctx context.Context) (err error) {
 		defer cancel()
 		ready, sql := b.end, resolve.Finish(b.xid, true)
 		if b.wrote && !b.link.session.dialect().TrustsOnePhase() {
-			ready = b.prepare
+			ready = b.prepareAlone
 		} else {
 			sql += " ONE PHASE"
 		}

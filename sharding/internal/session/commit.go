@@ -200,7 +200,7 @@ func (tx *transaction) prepare(ctx context.Context, others []*branch) error {
 	if err := tx.resolver().MayPrepare(ctx, others[0].xid); err != nil {
 		return err
 	}
-	if err := tx.first.link.control(ctx, others[0].xid.Commit()); err != nil {
+	if err := tx.first.link.passGate(ctx, others[0].xid.Commit); err != nil {
 		return err
 	}
 	tx.first.wrote = true

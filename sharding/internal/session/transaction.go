@@ -25,6 +25,7 @@ type transaction struct {
 	savepoints []string // replayed on a database that joins late
 	guarding   bool     // within Atomically
 	implicit   bool     // made by Atomically, for one statement
+	snapshot   bool     // has begun on every database, at sql.LevelSnapshot
 	shard      int      // of spread rows; -1 until chosen
 
 	mu       sync.Mutex // guards branches and global, while reads start in parallel
@@ -170,6 +171,9 @@ func (s *Session) define(ctx context.Context, l *link, st *Statement) (driver.Re
 
 func (s *Session) start(ctx context.Context, l *link) (err error) {
 	tx, b := s.tx, &s.tx.first
+	if err := tx.checkLateJoin(l); err != nil {
+		return err
+	}
 	if len(tx.branches) == 0 {
 		tx.branches = tx.one[:0]
 	} else {
