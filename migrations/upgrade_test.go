@@ -2,6 +2,7 @@ package migrations_test
 
 import (
 	"bufio"
+	"database/sql"
 	"fmt"
 	"io"
 	"os"
@@ -118,6 +119,11 @@ func TestAFormat1FleetServesBothReleasesUntilItIsUpgraded(t *testing.T) {
 	s.wantTables("snowshard_(member|gate)")
 	s.wantProblems()
 	s.refused(fleet.Of(s.db).Catalog().Allows("users", "period=none"), "snowshard upgrade")
+	snapshot := &sql.TxOptions{Isolation: sql.LevelSnapshot, ReadOnly: true}
+	_, err := s.db.BeginTx(ctx, snapshot)
+	s.refused(err, "snowshard upgrade")
+	_, err = migrations.RestorePoint(ctx, s.cluster)
+	s.refused(err, "snowshard upgrade")
 
 	s.refused(migrations.Upgrade(ctx, s.cluster), "earlier release")
 	writer.want(24, count)
@@ -129,6 +135,9 @@ func TestAFormat1FleetServesBothReleasesUntilItIsUpgraded(t *testing.T) {
 	}
 	s.ok(fleet.Of(s.db).Catalog().Allows("users", "period=none"))
 	s.wantTables("snowshard_(member|gate)", "snowshard_gate", "snowshard_member")
+	tx, err := live.db.BeginTx(ctx, snapshot)
+	s.ok(err)
+	s.ok(tx.Commit())
 	live.run(live.db, sixOrders)
 	for user := 1; user <= 6; user++ {
 		live.want(5, count+" WHERE user_id = ?", user)

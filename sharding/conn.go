@@ -167,7 +167,7 @@ func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, e
 func (c *conn) Begin() (driver.Tx, error) { return c.BeginTx(context.Background(), driver.TxOptions{}) }
 
 func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
-	if err := c.session.Begin(opts); err != nil {
+	if err := c.session.BeginTx(ctx, opts); err != nil {
 		return nil, err
 	}
 	c.txContext = ctx

@@ -136,7 +136,7 @@ func TestResolversSideBySideFinishEachBranchAsDecided(t *testing.T) {
 		var want []string
 		for i := range 20 {
 			if x := f.orphan(); i%2 == 0 {
-				f.exec(f.direct[0], x.Commit())
+				f.exec(f.direct[0], x.Commit("1"))
 				want = append(want, x.Global)
 			}
 		}
@@ -170,7 +170,7 @@ func TestDecisionsAreDeletedUnderStatementLogging(t *testing.T) {
 			f.exec(f.direct[0], f.newXID().Commit("1"))
 		}
 		x := f.orphan()
-		f.exec(f.direct[0], x.Commit())
+		f.exec(f.direct[0], x.Commit("1"))
 		// The purge must not wait for a transaction that is still deciding.
 		deciding, err := f.direct[0].Begin()
 		f.ok(err)
