@@ -26,12 +26,14 @@ func TestSQLCannotDestroyTheLibrarysTables(t *testing.T) {
 				"CREATE OR REPLACE TABLE snowshard_member (n INT)",
 				"/* reset */ DELETE FROM snowshard_identity WHERE id > 0", "DELETE i FROM notes n JOIN snowshard_identity i",
 				"WITH one AS (SELECT 1) UPDATE snowshard_identity SET name = ''", "REPLACE INTO snowshard_identity VALUES (1, '', '')",
-				"SELECT 1; DELETE FROM snowshard_identity",
+				"SELECT 1; DELETE FROM snowshard_identity", "DELETE i FROM notes a JOIN notes b ON 1 = 1, snowshard_identity i",
 			} {
 				s.refused(failure(db.Exec(statement)), "the library's own tables")
 			}
 			if k != testserver.SQLite {
 				s.refused(failure(db.Exec("DROP DATABASE IF EXISTS "+s.schema(0)+";")), "is home")
+				s.run(db, "UPDATE notes a JOIN notes b ON a.snowshard_version = b.snowshard_version SET a.name = b.name",
+					"DELETE FROM notes ORDER BY snowshard_version LIMIT 0")
 			}
 			s.refused(failure(db.Exec("DROP TABLE orders_202504")), "physical table of orders")
 			s.run(db, "INSERT INTO notes (name, snowshard_version) SELECT name, 1 FROM snowshard_identity",

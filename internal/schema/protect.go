@@ -86,7 +86,7 @@ func (s statement) writeTargets() (verb sqltext.Token, names []string) {
 	if !s.at(0).Is("WITH") && !s.at(0).IsAny(verbs...) {
 		return verb, nil
 	}
-	depth := 0
+	depth, joining := 0, false // joining is set within a join's condition
 	for i, t := range s.tokens {
 		switch {
 		case t.Is("("):
@@ -94,8 +94,11 @@ func (s statement) writeTargets() (verb sqltext.Token, names []string) {
 		case t.Is(")"):
 			depth--
 		case depth > 0:
-		case t.IsAny("SELECT", "VALUES", "VALUE", "SET", "WHERE", "TABLE"):
+		case t.IsAny("SELECT", "VALUES", "VALUE", "SET", "WHERE", "TABLE", "ORDER", "RETURNING"):
 			return verb, names
+		case t.IsAny("ON", "JOIN", "STRAIGHT_JOIN", ","):
+			joining = t.Is("ON")
+		case joining:
 		case verb.Text == "" && t.IsAny(verbs...):
 			verb = t
 		case verb.Text != "" && s.names(i) && !s.at(i+1).Is("."):
