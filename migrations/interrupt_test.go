@@ -228,6 +228,34 @@ func TestAnAdoptionWaitsForATransactionThatNeedsTheCatalog(t *testing.T) {
 	}, servers...)
 }
 
+func TestCancelledDDLHoldsUpNoStatement(t *testing.T) {
+	each(t, func(t *testing.T, k testserver.Kind) {
+		s := newSite(t, k, 2, thisMonth)
+		s.run(s.ddl, createOrders)
+		reader, err := s.direct[1].Begin()
+		s.ok(err)
+		defer reader.Rollback()
+		s.ok(failure(reader.Exec("SELECT * FROM orders_202504")))
+		waits := func() bool {
+			const alters = "SELECT 1 FROM information_schema.processlist WHERE db = DATABASE() AND state LIKE '%metadata lock'"
+			return len(s.rows(s.direct[1], alters)) > 0
+		}
+		cancellable, cancel := context.WithCancel(ctx)
+		defer cancel()
+		altered := make(chan error, 1)
+		go func() { altered <- failure(s.ddl.ExecContext(cancellable, "ALTER TABLE orders ADD note INT")) }()
+		eventually(t, "the change waits for the reader", waits)
+		if cancel(); !errors.Is(<-altered, context.Canceled) {
+			t.Error("the change did not end with its context")
+		}
+		eventually(t, "it no longer waits", func() bool { return !waits() })
+		s.want(0, "SELECT COUNT(*) FROM orders")
+		s.ok(reader.Rollback())
+		s.run(s.ddl, "ALTER TABLE orders ADD note INT")
+		s.wantProblems()
+	}, servers...)
+}
+
 func TestTheLockOutlivesAShortWaitTimeout(t *testing.T) {
 	each(t, func(t *testing.T, k testserver.Kind) {
 		s := newSite(t, k, 1, func(cfg *sharding.Config) {

@@ -25,8 +25,9 @@ type Coordinator struct {
 	lock  *sql.Conn
 	file  *sql.DB // what lock is on, for SQLite
 
-	mu    sync.Mutex // guards conns
-	conns map[*fleet.Database]*sql.Conn
+	mu      sync.Mutex // guards conns and threads
+	conns   map[*fleet.Database]*sql.Conn
+	threads map[*fleet.Database]fleet.Thread
 }
 
 // The kinds of lock. Their names are a stored format.
@@ -66,6 +67,7 @@ func Locked(ctx context.Context, f *fleet.Fleet, work func(context.Context, *Coo
 		return err
 	}
 	if err := work(ctx, c); err != nil {
+		c.killAbandoned()
 		return err
 	}
 	return c.checkLocks(ctx)
@@ -86,7 +88,7 @@ func lock(ctx context.Context, f *fleet.Fleet, kind string, wait bool) (context.
 	if c, ok := ctx.Value(lockKey{f, kind}).(*Coordinator); ok && c.Home() != nil {
 		return ctx, func() {}, nil
 	}
-	c := &Coordinator{fleet: f, kind: kind, conns: map[*fleet.Database]*sql.Conn{}}
+	c := &Coordinator{fleet: f, kind: kind, conns: map[*fleet.Database]*sql.Conn{}, threads: map[*fleet.Database]fleet.Thread{}}
 	if err := c.start(ctx, wait); err != nil {
 		c.close()
 		return nil, nil, fmt.Errorf("sharding: take the schema lock in %s: %w", f.Databases[catalog.Home].Name, err)
@@ -123,6 +125,9 @@ func (c *Coordinator) take(ctx context.Context, conn *sql.Conn, d *fleet.Databas
 	if c.file == nil {
 		// The connection idles while other databases work. This is the most that every platform accepts.
 		if _, err := conn.ExecContext(ctx, "SET SESSION wait_timeout = 2147483"); err != nil {
+			return err
+		}
+		if err := c.identify(ctx, d, conn); err != nil {
 			return err
 		}
 	}
