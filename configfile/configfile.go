@@ -95,14 +95,17 @@ func database(d *sharding.Database) field {
 	}, "name", "dsn")
 }
 
+var periods = map[string]sharding.Period{"day": sharding.Day, "month": sharding.Month, "year": sharding.Year, "none": sharding.NoPeriod}
+
 func table(t *sharding.Table) field {
 	return mapping(map[string]field{
 		"name":         text(&t.Name),
 		"id":           text(&t.ID),
 		"key":          text(&t.Key),
 		"parent":       text(&t.Parent),
-		"period":       choice(&t.Period, map[string]sharding.Period{"day": sharding.Day, "month": sharding.Month, "year": sharding.Year}),
+		"period":       choice(&t.Period, periods),
 		"local_unique": boolean(&t.LocalUnique),
+		"no_id":        boolean(&t.NoID),
 	}, "name")
 }
 

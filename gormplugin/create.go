@@ -55,6 +55,12 @@ func (p *plugin) begin(stmt *gorm.Statement) error {
 	if m == nil || err != nil {
 		return err
 	}
+	if m.rule.NoID {
+		// The driver places the rows, so GORM need only be kept from numbering them.
+		stmt.Clauses[pluginName] = clause.Clause{Expression: &creation{plugin: p, stmt: stmt, model: m, schema: stmt.Schema}}
+		_, _, err = p.table(stmt, m)
+		return err
+	}
 	rows, err := newBatch(stmt)
 	if err != nil {
 		return err
@@ -78,7 +84,10 @@ func beforeInsert(db *gorm.DB) {
 		return
 	}
 	stmt := c.stmt
-	c.selects = stmt.Selects
+	if c.selects = stmt.Selects; c.model.rule.NoID {
+		stmt.Schema = c.model.insert
+		return
+	}
 	if db.AddError(c.checkColumns()) != nil {
 		return
 	}
@@ -118,7 +127,9 @@ func afterInsert(db *gorm.DB) {
 	stmt := c.stmt
 	blind := stmt.Schema != nil && stmt.Schema == c.model.insertBlind
 	stmt.Schema, stmt.Selects = c.schema, c.selects
-	delete(stmt.Clauses, pluginName)
+	if delete(stmt.Clauses, pluginName); c.model.rule.NoID {
+		return
+	}
 	if c.generated.Active = false; stmt.Context == &c.generated {
 		stmt.Context = c.generated.Context
 	}

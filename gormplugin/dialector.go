@@ -106,7 +106,7 @@ func (d *dialector) innerMigrator(db *gorm.DB) gorm.Migrator {
 	return v.Interface().(gorm.Migrator)
 }
 
-// DataTypeOf leaves auto-increment out of an ID's type.
+// DataTypeOf leaves auto-increment out of an ID's type, or that of a key or parent that stands in for one.
 func (d *dialector) DataTypeOf(f *schema.Field) string {
 	if f.AutoIncrement && d.isID(f) {
 		plain := *f
@@ -117,9 +117,11 @@ func (d *dialector) DataTypeOf(f *schema.Field) string {
 }
 
 func (d *dialector) isID(f *schema.Field) bool {
-	if t, _ := parseTags(f.Schema); t.id != nil || d.plugin.fleet == nil {
+	if t, _ := parseTags(f.Schema); d.plugin.fleet == nil {
 		return t.id == f
+	} else if t.address() != nil {
+		return t.address() == f
 	}
 	rule, ok := d.plugin.fleet.Rule(f.Schema.Table)
-	return ok && strings.EqualFold(rule.ID, f.DBName)
+	return ok && strings.EqualFold(rule.Address(), f.DBName)
 }

@@ -107,7 +107,7 @@ func (m fleetMigrator) cannotHold(fk *gormschema.Constraint) bool {
 	return slices.ContainsFunc([]*gormschema.Schema{fk.Schema, fk.ReferenceSchema}, func(s *gormschema.Schema) bool {
 		t, _ := parseTags(s)
 		_, ruled := m.fleet.Rule(s.Table)
-		return ruled || t.id != nil && !t.unsharded
+		return ruled || t.sharded()
 	})
 }
 
@@ -129,7 +129,7 @@ func checkUniques(t target) error {
 	if !t.sharded || t.rule.LocalUnique || t.stmt.Schema == nil {
 		return nil
 	}
-	if uniques := uniqueIndexes(t.stmt.Schema, t.rule.ID); len(uniques) > 0 {
+	if uniques := uniqueIndexes(t.stmt.Schema, t.rule.Address()); len(uniques) > 0 {
 		return refusal.Schema.Errorf(t.stmt.Schema.Name, `a unique index on %s would hold only within one physical table; drop it, `+
 			`or accept that with snowflake:"pk,localunique"`,
 			uniques[0][0].name)

@@ -68,7 +68,7 @@ func (p *plugin) tagged(stmt *gorm.Statement) *model {
 	var m *model
 	if t, err := parseTags(stmt.Schema); err != nil {
 		m = &model{err: err}
-	} else if t.id != nil {
+	} else if t.id != nil || t.sharded() && p.fleet != nil {
 		m = newModel(stmt, t.rule(stmt.Schema.Table))
 		m.unsharded = t.unsharded
 	}
@@ -82,8 +82,8 @@ func (p *plugin) ruled(stmt *gorm.Statement, rule catalog.Rule) *model {
 		return cached.(*model)
 	}
 	m := newModel(stmt, rule)
-	if stmt.Schema != nil && m.id.field == nil {
-		m = nil // The driver gives the ID, and the struct has no place for it.
+	if m.insert == nil && m.err == nil && (stmt.Schema != nil || rule.NoID) {
+		m = nil // The driver gives any ID, and the struct has no place for it.
 	} else if f := m.id.field; f != nil && !holdsID(f) {
 		m.err = fieldError(f, errNoRoom(f))
 	}
@@ -94,11 +94,12 @@ func (p *plugin) ruled(stmt *gorm.Statement, rule catalog.Rule) *model {
 func newModel(stmt *gorm.Statement, rule catalog.Rule) *model {
 	s := stmt.Schema
 	m := &model{name: rule.Name, rule: rule, id: newColumn(s, rule.ID), key: newColumn(s, rule.Key), parent: newColumn(s, rule.Parent)}
-	if m.id.field == nil {
+	address := newColumn(s, rule.Address())
+	if address.field == nil {
 		return m
 	}
 	m.name = s.Name
-	if m.insert, m.err = insertSchema(stmt, m.id.name); m.err != nil {
+	if m.insert, m.err = insertSchema(stmt, address.name); m.err != nil || rule.NoID {
 		return m
 	}
 	for _, f := range m.insert.FieldsWithDefaultDBValue {
@@ -118,7 +119,7 @@ func newModel(stmt *gorm.Statement, rule catalog.Rule) *model {
 	return m
 }
 
-// insertSchema parses the struct anew, into a schema whose ID is an ordinary
+// insertSchema parses the struct anew, into a schema whose address is an ordinary
 // column. GORM takes an integer primary key for auto-increment, and would
 // overwrite IDs from LastInsertId or RETURNING. Its own schema is shared among
 // goroutines, and so cannot be changed.

@@ -98,7 +98,7 @@ func (c stockCall) models() (all []*gormschema.Schema) {
 func (c stockCall) tagged(table string) []*gormschema.Schema {
 	return slices.DeleteFunc(c.models(), func(s *gormschema.Schema) bool {
 		t, _ := parseTags(s)
-		return s.Table != table || t.id == nil || t.unsharded
+		return s.Table != table || !t.sharded()
 	})
 }
 

@@ -1,6 +1,7 @@
 package gormplugin
 
 import (
+	"cmp"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -33,17 +34,28 @@ func parseTags(s *schema.Schema) (tags, error) {
 			return t, fieldError(f, err)
 		}
 	}
+	serial := s.PrioritizedPrimaryField
 	for _, f := range []*schema.Field{t.key, t.parent} {
 		switch {
 		case f == nil:
-		case t.id == nil:
-			return t, fieldError(f, errors.New(`it steers the ID, but no field is the ID; tag the primary key snowflake:"pk"`))
+		case t.id == nil && t.key != nil && t.parent != nil:
+			return t, fieldError(f, errors.New(`a model with no ID is placed by one column; `+
+				`keep either key or parent, or tag the primary key snowflake:"pk"`))
+		case t.id == nil && serial != nil && serial != f && serial.AutoIncrement:
+			return t, fieldError(f, fmt.Errorf(`it steers the ID, but no field is the ID, and each database would number %s on its own; `+
+				`tag the primary key snowflake:"pk"`, serial.Name))
 		case t.unsharded:
 			return t, fieldError(f, fmt.Errorf("it steers the shard, but %s is tagged unsharded; remove one of the two", t.id.Name))
 		}
 	}
 	return t, nil
 }
+
+// address is the field whose value names a row's table, or nil if there are no tags.
+func (t tags) address() *schema.Field { return cmp.Or(t.id, t.key, t.parent) }
+
+// sharded reports whether the tags declare a sharded table.
+func (t tags) sharded() bool { return t.address() != nil && !t.unsharded }
 
 // isJoinTable recognises the struct that GORM generates for a many2many
 // relation: it has a name but its type has none. Its fields copy their tags
@@ -86,13 +98,14 @@ func (t *tags) setOptions(options []string) error {
 			t.unsharded = true
 		case "localunique":
 			t.localUnique = true
-		case "period=day", "period=month", "period=year":
+		case "period=day", "period=month", "period=year", "period=none":
 			if t.period != "" {
 				return errors.New("its tag gives two periods; keep one")
 			}
 			t.period = strings.TrimPrefix(option, "period=")
 		default:
-			return fmt.Errorf("the option %q is unknown; use period=day, period=month, period=year, unsharded or localunique", option)
+			return fmt.Errorf("the option %q is unknown; use period=day, period=month, period=year, period=none, "+
+				"unsharded or localunique", option)
 		}
 	}
 	if t.unsharded && (t.period != "" || t.localUnique) {
@@ -130,5 +143,8 @@ func (t tags) rule(table string) catalog.Rule {
 		}
 		return f.DBName
 	}
-	return catalog.NewRule(table, name(t.id), name(t.key), name(t.parent), t.period, t.localUnique)
+	return catalog.Rule{
+		Name: table, ID: name(t.id), Key: name(t.key), Parent: name(t.parent), Period: catalog.Period(t.period),
+		LocalUnique: t.localUnique, NoID: t.id == nil,
+	}.WithDefaults()
 }

@@ -35,7 +35,7 @@ func Adopt(ctx context.Context, cluster *sharding.Cluster, tables ...sharding.Ta
 	return schema.Locked(ctx, f, func(ctx context.Context, c *schema.Coordinator) error {
 		a := adoption{Coordinator: c, fleet: f, below: f.Catalog().LegacyBelow}
 		for _, t := range tables {
-			if err := a.add(ctx, catalog.NewRule(t.Name, t.ID, t.Key, t.Parent, string(t.Period), t.LocalUnique)); err != nil {
+			if err := a.add(ctx, catalog.Declared[sharding.Period](t).Rule()); err != nil {
 				return err
 			}
 		}
@@ -69,6 +69,10 @@ type adoptee struct {
 func (a *adoption) add(ctx context.Context, rule catalog.Rule) error {
 	if err := rule.Validate(); err != nil {
 		return refusal.Schema.Errorf(rule.Name, "%w", err)
+	}
+	if rule.NoID {
+		return refusal.Schema.Errorf(rule.Name, "with no ID its rows must lie where their %s leads, and an adoption moves none; "+
+			"rename the table, create the sharded one, and copy the rows with INSERT … SELECT", rule.Address())
 	}
 	if declared, ok := a.fleet.Rule(rule.Name); ok {
 		if err := declared.Agrees(rule); err != nil {
@@ -106,7 +110,7 @@ func (a *adoption) run(ctx context.Context) error {
 	if err := a.bound(ctx); err != nil {
 		return err
 	}
-	if err := cmp.Or(a.checkRows(ctx), a.checkChildren(ctx)); err != nil {
+	if err := cmp.Or(a.checkRows(ctx), a.checkChildren(ctx), a.checkLowIDs(ctx)); err != nil {
 		return err
 	}
 	var (
@@ -185,7 +189,11 @@ func (a *adoption) bound(ctx context.Context) error {
 	}
 	ceiling, first := int64(math.MaxInt64), ""
 	for _, t := range states {
-		if lo, _ := a.fleet.Layout.Bounds(t.Period.Start(t.First), t.Period.Start(t.First+1)); int64(lo) < ceiling {
+		start := t.Period.Start(t.First)
+		if t.Period == catalog.None {
+			start = a.fleet.Now().Add(-time.Hour) // checkLowIDs looks for older IDs
+		}
+		if lo, _ := a.fleet.Layout.Bounds(start, start.AddDate(0, 0, 1)); int64(lo) < ceiling && !t.NoID {
 			ceiling, first = int64(lo), t.Physical(t.First)
 		}
 	}
@@ -275,6 +283,28 @@ func (a *adoption) checkChildren(ctx context.Context) error {
 						"a row's parent is %s, which after the adoption would lead home, where the row is not; "+
 							"a parent column must hold IDs of this cluster", found[0][0])
 				}
+			}
+		}
+		return nil
+	})
+}
+
+// checkLowIDs looks for rows of tables without periods, which take any ID, whose own would come to mean another table.
+func (a *adoption) checkLowIDs(ctx context.Context) error {
+	cat := a.fleet.Catalog()
+	return a.EachMember(ctx, func(database int, conn *sql.Conn) error {
+		for _, t := range cat.Tables {
+			if t.Period != catalog.None || t.NoID || database == catalog.Home && t.Legacy == "" {
+				continue
+			}
+			found, err := dialect.Texts(ctx, conn, fmt.Sprintf("SELECT %[1]s FROM %[2]s WHERE %[1]s < ? LIMIT 1",
+				sqltext.Quote(t.ID), sqltext.Quote(t.Physical(t.First))), a.below)
+			if err != nil {
+				return err
+			}
+			if len(found) > 0 {
+				return refusal.Placement.Errorf(t.Name, "a row has the ID %s, and after the adoption IDs below %d would mean adopted rows; "+
+					"renumber it", found[0][0], a.below)
 			}
 		}
 		return nil

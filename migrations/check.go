@@ -1,8 +1,8 @@
 package migrations
 
 import (
+	"cmp"
 	"context"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"slices"
@@ -98,7 +98,7 @@ func (c checker) fleetWide(halfAdopted []catalog.Rule) (problems []Problem) {
 		problems = append(problems, Problem{Unfinished, d.Name, "", "it takes no new rows yet; activate it again"})
 	}
 	for _, t := range c.catalog.Tables {
-		for _, table := range t.Periods(t.Last+1, t.Period.Of(c.fleet.Now())+1) {
+		for _, table := range t.Periods(t.Last+1, t.Period.Ahead(c.fleet.Now(), 1)) {
 			problems = append(problems, Problem{Missing, "", table, "the period has not been made; maintain the fleet"})
 		}
 		if t.Retired > 0 {
@@ -166,7 +166,7 @@ func (c checker) table(ctx context.Context, d *fleet.Database, t *catalog.Table,
 	}
 	var (
 		count    int
-		examples []int64
+		examples []any
 	)
 	err = c.snapshot.read(ctx, at.Database, d, func(q dialect.Querier) (err error) {
 		count, examples, err = c.misplaced(ctx, q, t, at)
@@ -185,7 +185,7 @@ func (c checker) table(ctx context.Context, d *fleet.Database, t *catalog.Table,
 
 func (c checker) misplaced(
 	ctx context.Context, q dialect.Querier, t *catalog.Table, at catalog.Place,
-) (count int, examples []int64, err error) {
+) (count int, examples []any, err error) {
 	column := func(name string) string {
 		if name == "" {
 			return "NULL"
@@ -203,20 +203,28 @@ func (c checker) misplaced(
 		if err := rows.Scan(&id, &key, &parent); err != nil {
 			return count, examples, err
 		}
-		n, ok := catalog.Integer(id)
-		if ok && c.fits(t, at, idgen.ID(n), key, parent) {
+		if c.fits(t, at, id, key, parent) {
 			continue
 		}
+		example := cmp.Or(id, key, parent)
+		if text, ok := example.([]byte); ok {
+			example = string(text)
+		}
 		if count++; count <= 3 {
-			examples = append(examples, n)
+			examples = append(examples, example)
 		}
 	}
 	return count, examples, rows.Err()
 }
 
 // fits takes a value that could not have been written, whatever the reason, for a misfit.
-func (c checker) fits(t *catalog.Table, at catalog.Place, id idgen.ID, key, parent driver.Value) bool {
-	if place, ok := c.catalog.Locate(t, id); !ok || place != at {
+func (c checker) fits(t *catalog.Table, at catalog.Place, id, key, parent any) bool {
+	if t.NoID {
+		_, place, err := c.catalog.LocateBy(t, cmp.Or(key, parent))
+		return err == nil && place == at
+	}
+	n, isID := catalog.Integer(id)
+	if place, ok := c.catalog.Locate(t, idgen.ID(n)); !isID || !ok || place != at {
 		return false
 	}
 	if key != nil {

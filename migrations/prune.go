@@ -31,7 +31,7 @@ type Retention struct {
 type Pruned struct {
 	// Tables are the physical tables, each of which is in every database.
 	Tables []string
-	// Warnings tell of children that outlive their parents.
+	// Warnings tell of children that outlive their parents, and of named tables that have no periods.
 	Warnings []string
 }
 
@@ -56,7 +56,13 @@ func Prune(ctx context.Context, cluster *sharding.Cluster, r Retention) (pruned 
 				pruned.Tables = append(pruned.Tables, t.Periods(t.First-t.Retired, first-1)...)
 			}
 		}
-		if pruned.Warnings, err = orphans(ctx, f, c, firsts); err != nil || !r.Apply || len(pruned.Tables) == 0 {
+		pruned.Warnings, err = orphans(ctx, f, c, firsts)
+		for _, name := range r.Tables {
+			if t := f.Catalog().Table(name); t.Period == catalog.None {
+				pruned.Warnings = append(pruned.Warnings, t.Name+": it has no periods, so it keeps all its rows; remove old ones with DELETE")
+			}
+		}
+		if err != nil || !r.Apply || len(pruned.Tables) == 0 {
 			return err
 		}
 		return retire(ctx, f, c, firsts)

@@ -51,7 +51,7 @@ type TableReport struct {
 // PeriodReport describes the physical tables of one name.
 type PeriodReport struct {
 	Table string
-	// Start is zero for an adopted table.
+	// Start is zero for an adopted table, and for one without periods.
 	Start time.Time
 	// Rows are those of all databases. On MySQL the size of a physical table with
 	// more than 10,000 is the server's guess, and Estimated is set.
@@ -70,8 +70,7 @@ func Status(ctx context.Context, cluster *sharding.Cluster) (Report, error) {
 	c := rowCounter{Report: Report{Format: cat.Format, Layout: f.Layout}, fleet: f, catalog: cat,
 		progress: schema.NewProgress(ctx, physicalTables(cat))}
 	for _, t := range cat.Tables {
-		table := TableReport{Table: sharding.Table{Name: t.Name, ID: t.ID, Key: t.Key, Parent: t.Parent, Period: sharding.Period(t.Period),
-			LocalUnique: t.LocalUnique}}
+		table := TableReport{Table: sharding.Table(catalog.Declare[sharding.Period](t.Rule))}
 		table.Periods = []PeriodReport{{Table: t.Legacy}}
 		for n := t.First; n <= t.Last; n++ {
 			table.Periods = append(table.Periods, PeriodReport{Table: t.Physical(n), Start: t.Period.Start(n)})

@@ -145,6 +145,9 @@ type Location struct{ Database, Table string }
 func (c *Cluster) Locate(table string, id idgen.ID) (Location, error) {
 	var location Location
 	err := c.withTable(context.Background(), table, func(cat *catalog.Catalog, t *catalog.Table) error {
+		if t.NoID {
+			return errNoID(t)
+		}
 		at, ok := cat.Locate(t, id)
 		if !ok {
 			_, err := cat.Admit(t, id)
@@ -170,6 +173,9 @@ func (c *Cluster) Fill(ctx context.Context, shard int, ids []idgen.ID) error {
 func (c *Cluster) NewID(ctx context.Context, table string, steer any) (idgen.ID, error) {
 	var ids [1]idgen.ID
 	err := c.withTable(ctx, table, func(cat *catalog.Catalog, t *catalog.Table) error {
+		if t.NoID {
+			return errNoID(t)
+		}
 		key, parent, err := keyOrParent(t, steer)
 		if err != nil {
 			return err
@@ -181,6 +187,10 @@ func (c *Cluster) NewID(ctx context.Context, table string, steer any) (idgen.ID,
 		return mint.Fill(ctx, c, func() (int, error) { return c.fleet.Spread(), nil }, []int{shard}, ids[:])
 	})
 	return ids[0], err
+}
+
+func errNoID(t *catalog.Table) error {
+	return refusal.Arguments.Errorf(t.Name, "the table has no ID; to see where a value of %s leads, use Cluster.Explain", t.Address())
 }
 
 func keyOrParent(t *catalog.Table, steer any) (key, parent driver.Value, err error) {

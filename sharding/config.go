@@ -99,10 +99,14 @@ type Table struct {
 	Key string
 	// Parent is a column that holds the ID of another row, whose shard a new row takes.
 	Parent string
-	// Period is the span of one physical table. Empty is Month.
+	// Period is the span of one physical table. Empty is Month, or NoPeriod with NoID.
 	Period Period
 	// LocalUnique accepts unique indexes that hold within one physical table only.
 	LocalUnique bool
+	// NoID declares a table without a Snowflake ID. It has no periods, and either Key or Parent places its rows.
+	NoID bool
+	// MutableKey and MutableParent let that column be changed to any value. Lookups by it read one more table.
+	MutableKey, MutableParent bool
 }
 
 // Period is the span of time, in UTC, that one physical table holds.
@@ -113,6 +117,8 @@ const (
 	Day   Period = "day"   // orders_20261225
 	Month Period = "month" // orders_202612
 	Year  Period = "year"  // orders_2026
+	// NoPeriod keeps one physical table in each database.
+	NoPeriod Period = "none" // users_all
 )
 
 // CommitMode says how a transaction that wrote to several databases ends.
@@ -167,7 +173,7 @@ func (c Config) withDefaults() (Config, error) {
 func (c Config) rules() ([]catalog.Rule, error) {
 	var rules []catalog.Rule
 	for _, t := range c.Tables {
-		rule := catalog.NewRule(t.Name, t.ID, t.Key, t.Parent, string(t.Period), t.LocalUnique)
+		rule := catalog.Declared[Period](t).Rule()
 		if err := rule.Validate(); err != nil {
 			return nil, err
 		}

@@ -137,7 +137,8 @@ func (a *app) adopt() *cobra.Command {
 func parseTable(f *fleet.Fleet, arg string) (sharding.Table, error) {
 	name, options, _ := strings.Cut(arg, ":")
 	r, known := f.Rule(name)
-	t := sharding.Table{Name: name, ID: r.ID, Key: r.Key, Parent: r.Parent, Period: sharding.Period(r.Period), LocalUnique: r.LocalUnique}
+	t := sharding.Table(catalog.Declare[sharding.Period](r))
+	t.Name = name
 	if !known && options == "" {
 		// A rule is for good, so it is never guessed.
 		return t, usage("the config has no rule for %s; give one, such as %[1]s:key=user_id, or %[1]s:id=id to spread its rows", name)

@@ -114,7 +114,11 @@ func (s status) write(w io.Writer) {
 const barWidth = 30
 
 func (t tableStatus) write(w io.Writer) {
-	fmt.Fprintf(w, "\n%s (ID %s", t.Name, t.ID)
+	if t.ID == "" {
+		fmt.Fprintf(w, "\n%s (no ID", t.Name)
+	} else {
+		fmt.Fprintf(w, "\n%s (ID %s", t.Name, t.ID)
+	}
 	for _, column := range [][2]string{{"key", t.Key}, {"parent", t.Parent}} {
 		if column[1] != "" {
 			fmt.Fprintf(w, ", %s %s", column[0], column[1])

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"sort"
 	"strings"
@@ -54,17 +55,28 @@ func New(state State, version int64) (*Catalog, error) {
 		t := &Table{TableState: s, names: []string{s.Legacy}, starts: []idgen.ID{0}}
 		var lo, hi idgen.ID
 		for n := s.First; n <= s.Last; n++ {
-			lo, hi = c.IDLayout().Bounds(s.Period.Start(n), s.Period.Start(n+1))
+			lo, hi = c.bounds(s, n)
 			t.names, t.starts = append(t.names, s.Physical(n)), append(t.starts, lo)
 		}
 		t.starts = append(t.starts, hi)
-		if int64(t.starts[1]) < state.LegacyBelow {
+		if s.Period != None && int64(t.starts[1]) < state.LegacyBelow {
 			return nil, fmt.Errorf("%s would hold IDs below %d, which belong to adopted tables; start it in a later period", t.names[1],
 				state.LegacyBelow)
 		}
 		c.tables[strings.ToLower(s.Name)] = t
 	}
 	return c, nil
+}
+
+// bounds are those of the IDs in period n of a table.
+func (c *Catalog) bounds(t TableState, n int) (lo, hi idgen.ID) {
+	switch {
+	case t.Period != None:
+		return c.IDLayout().Bounds(t.Period.Start(n), t.Period.Start(n+1))
+	case t.Legacy != "":
+		return idgen.ID(c.LegacyBelow), math.MaxInt64
+	}
+	return 1, math.MaxInt64
 }
 
 // IDLayout is the layout of the fleet's IDs.
@@ -133,10 +145,18 @@ func (c *Catalog) Locate(t *Table, id idgen.ID) (Place, bool) {
 	}
 }
 
+// Rings are the lengths of the ring under which a table's keys may have been placed. The caller must not change them.
+func (c *Catalog) Rings(t *Table) []int {
+	if i := slices.Index(c.RingSizes, t.RingSize); i >= 0 {
+		return c.RingSizes[i : i+1]
+	}
+	return c.RingSizes
+}
+
 // KeyDatabases appends the databases that a key's hash has led to, under each
-// size of the fleet. An adopted table may hold the key as well.
-func (c *Catalog) KeyDatabases(databases []int, hash uint64) []int {
-	for _, n := range c.RingSizes {
+// of the table's rings. An adopted table may hold the key as well.
+func (c *Catalog) KeyDatabases(databases []int, t *Table, hash uint64) []int {
+	for _, n := range c.Rings(t) {
 		if d := c.owners[c.Ring[jump(hash, n)]]; !slices.Contains(databases, d) {
 			databases = append(databases, d)
 		}

@@ -43,7 +43,7 @@ func fleetOf(t interface{ Fatal(...any) }, period Period, sizes ...int) *Catalog
 		state.Databases = append(state.Databases, Database{fmt.Sprint("db", i), []int{i}})
 	}
 	state.deriveRing()
-	state.Add(TableState{Rule: NewRule("orders", "", "user_id", "", string(period), false), KeyType: KeyType{Kind: IntegerKey, Max: math.MaxInt64},
+	state.Add(TableState{Rule: Rule{Name: "orders", Key: "user_id", Period: period}.WithDefaults(), KeyType: KeyType{Kind: IntegerKey, Max: math.MaxInt64},
 		First: period.Of(time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)), Last: period.Of(time.Date(2029, time.January, 1, 0, 0, 0, 0, time.UTC))})
 	c, err := New(state, 1)
 	if err != nil {
@@ -73,8 +73,9 @@ func TestAKeyIsFoundWhereverGrowthHasPutIt(t *testing.T) {
 		hash, _ := now.Table("orders").KeyType.Probe(key)
 		for _, then := range history {
 			shard, _, err := then.Steer(then.Table("orders"), key, nil)
-			if err != nil || !slices.Contains(now.KeyDatabases(nil, hash), shard) {
-				t.Fatalf("key %d went to %d of %d, and is looked for in %v: %v", key, shard, then.Writable, now.KeyDatabases(nil, hash), err)
+			if err != nil || !slices.Contains(now.KeyDatabases(nil, now.Table("orders"), hash), shard) {
+				t.Fatalf("key %d went to %d of %d, and is looked for in %v: %v", key, shard, then.Writable,
+					now.KeyDatabases(nil, now.Table("orders"), hash), err)
 			}
 			if then == now {
 				perShard[shard]++
@@ -87,7 +88,7 @@ func TestAKeyIsFoundWhereverGrowthHasPutIt(t *testing.T) {
 }
 
 func ExampleRule_Physical() {
-	rule := NewRule("orders", "", "", "", "", false)
+	rule := Rule{Name: "orders"}.WithDefaults()
 	fmt.Println(rule.Physical(rule.Period.Of(time.Date(2026, time.December, 25, 0, 0, 0, 0, time.UTC))))
 	// Output: orders_202612
 }

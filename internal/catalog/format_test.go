@@ -133,8 +133,8 @@ func TestAKeyKeepsItsShardWhenShardsChangeOwners(t *testing.T) {
 		was, _, _ := before.Steer(before.Table("orders"), key, nil)
 		is, _, _ := after.Steer(after.Table("orders"), key, nil)
 		hash, _ := after.Table("orders").KeyType.Probe(key)
-		if owner, _ := after.Owner(was); is != was || !slices.Equal(after.KeyDatabases(nil, hash), []int{owner}) {
-			t.Fatalf("key %d was in shard %d, is in %d, and is looked for in %v", key, was, is, after.KeyDatabases(nil, hash))
+		if owner, _ := after.Owner(was); is != was || !slices.Equal(after.KeyDatabases(nil, after.Table("orders"), hash), []int{owner}) {
+			t.Fatalf("key %d was in shard %d, is in %d, and is looked for in %v", key, was, is, after.KeyDatabases(nil, after.Table("orders"), hash))
 		}
 	}
 }

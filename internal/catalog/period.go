@@ -11,6 +11,8 @@ const (
 	Day   Period = "day"
 	Month Period = "month"
 	Year  Period = "year"
+	// None has one period, number 0, which holds all time.
+	None Period = "none"
 )
 
 // MaxPeriods bounds the periods of one logical table.
@@ -22,6 +24,8 @@ const secondsPerDay = 24 * 60 * 60
 func (p Period) Of(t time.Time) int {
 	t = t.UTC()
 	switch p {
+	case None:
+		return 0
 	case Day:
 		return int(t.Truncate(24*time.Hour).Unix() / secondsPerDay)
 	case Year:
@@ -30,9 +34,19 @@ func (p Period) Of(t time.Time) int {
 	return t.Year()*12 + int(t.Month()) - 1
 }
 
+// Ahead is the number of the period that comes so many after the one that holds t.
+func (p Period) Ahead(t time.Time, periods int) int {
+	if p == None {
+		return 0
+	}
+	return p.Of(t) + periods
+}
+
 // Start is the first instant of period n.
 func (p Period) Start(n int) time.Time {
 	switch p {
+	case None:
+		return time.Time{}
 	case Day:
 		return time.Unix(int64(n)*secondsPerDay, 0).UTC()
 	case Year:
@@ -45,6 +59,8 @@ func (p Period) Start(n int) time.Time {
 func (p Period) Suffix(n int) string {
 	layout := "200601"
 	switch p {
+	case None:
+		return "all"
 	case Day:
 		layout = "20060102"
 	case Year:

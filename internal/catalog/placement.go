@@ -31,22 +31,59 @@ func (c *Catalog) Steer(t *Table, key, parent driver.Value) (shard int, steered 
 	return c.Ring[jump(hash, c.open)], err == nil, err
 }
 
+// AllSlot is the slot of a table without periods.
+const AllSlot = 1
+
+// LocateBy returns the shard and the place of a row of a table with no ID, from its key or parent.
+// NULL, and a parent of 0, belong to home's shard.
+func (c *Catalog) LocateBy(t *Table, value driver.Value) (shard int, p Place, err error) {
+	switch shard = c.HomeShard(); {
+	case value == nil && t.Key != "" && !t.KeyType.Nullable:
+		err = t.errNullKey()
+	case value == nil:
+	case t.Key != "":
+		var hash uint64
+		hash, err = t.storeKey(value)
+		shard = c.Ring[jump(hash, t.RingSize)]
+	default:
+		var id idgen.ID
+		id, err = c.parentID(t, value)
+		shard = c.Shard(id)
+	}
+	return shard, Place{c.owners[shard], AllSlot}, err
+}
+
+func (c *Catalog) liesAt(t *Table, p Place, value driver.Value) (bool, error) {
+	_, own, err := c.LocateBy(t, value)
+	return err == nil && own == p, err
+}
+
+func (t *Table) errNullKey() error {
+	return refusal.Placement.Errorf(t.Name, "the key %s cannot be NULL; give it a value", t.Key)
+}
+
 // KeyFits reports whether lookups by key would find a row with this key at p.
 func (c *Catalog) KeyFits(t *Table, p Place, key driver.Value) (bool, error) {
+	if t.NoID {
+		return c.liesAt(t, p, key)
+	}
 	if key == nil && !t.KeyType.Nullable {
-		return false, refusal.Placement.Errorf(t.Name, "the key %s cannot be NULL; give it a value", t.Key)
+		return false, t.errNullKey()
 	}
 	if key == nil || p.Slot == Legacy {
 		return true, nil
 	}
 	hash, err := t.storeKey(key)
 	var buf [4]int
-	return err == nil && slices.Contains(c.KeyDatabases(buf[:0], hash), p.Database), err
+	return err == nil && slices.Contains(c.KeyDatabases(buf[:0], t, hash), p.Database), err
 }
 
 // ParentFits reports whether a row at p shares the database of this parent.
-// NULL and 0 mean no parent, and fit anywhere.
+// NULL and 0 mean no parent, and fit wherever an ID leads.
 func (c *Catalog) ParentFits(t *Table, p Place, parent driver.Value) (bool, error) {
+	if t.NoID {
+		return c.liesAt(t, p, parent)
+	}
 	if parent == nil {
 		return true, nil
 	}
@@ -62,6 +99,9 @@ func (c *Catalog) Admit(t *Table, id idgen.ID) (Place, error) {
 	}
 	switch t.Slot(id) {
 	case Legacy:
+		if t.Period == None {
+			return p, refusal.Placement.Errorf(t.Name, "ID %d is not positive; leave the ID out to be given one", id)
+		}
 		return p, refusal.NoTable.Errorf(t.Name, "ID %d is older than the first period, %s; leave the ID out to be given one, "+
 			"or declare the table with an earlier Since",
 			id, t.At(1))

@@ -3,7 +3,6 @@
 package catalog
 
 import (
-	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -78,16 +77,6 @@ type Database struct {
 	Shards []int  `json:"shards"`
 }
 
-// Rule says how a logical table is sharded.
-type Rule struct {
-	Name        string `json:"name"`
-	ID          string `json:"id"`
-	Key         string `json:"key,omitempty"`
-	Parent      string `json:"parent,omitempty"`
-	Period      Period `json:"period"`
-	LocalUnique bool   `json:"local_unique,omitempty"`
-}
-
 // TableState is a logical table whose physical tables exist: every period from
 // First through Last, in every database.
 type TableState struct {
@@ -95,15 +84,12 @@ type TableState struct {
 	KeyType KeyType `json:"key_type,omitzero"`
 	First   int     `json:"first"`
 	Last    int     `json:"last"`
+	// RingSize is the length of the ring when a table with no ID was made. Its keys hash to those shards for good.
+	RingSize int `json:"ring_size,omitempty"`
 	// Retired counts the periods before First that are still to be dropped.
 	Retired int `json:"retired,omitempty"`
 	// Legacy names the adopted table at home, if there is one.
 	Legacy string `json:"legacy,omitempty"`
-}
-
-// NewRule fills in the default ID column and period.
-func NewRule(name, id, key, parent, period string, localUnique bool) Rule {
-	return Rule{Name: name, ID: cmp.Or(id, "id"), Key: key, Parent: parent, Period: cmp.Or(Period(period), Month), LocalUnique: localUnique}
 }
 
 // NewFleetName returns a random name for a fleet.
@@ -115,46 +101,6 @@ const ReservedPrefix = "snowshard_"
 // Reserved reports whether a name starts with ReservedPrefix, in any case.
 func Reserved(name string) bool {
 	return len(name) >= len(ReservedPrefix) && strings.EqualFold(name[:len(ReservedPrefix)], ReservedPrefix)
-}
-
-// maxName leaves room for "_20261225" within MySQL's 64 characters.
-const maxName = 55
-
-// Validate checks a rule on its own.
-func (r Rule) Validate() error {
-	same := func(a, b string) bool { return a != "" && strings.EqualFold(a, b) }
-	switch {
-	case r.Name == "":
-		return errors.New("a sharded table has no name")
-	case len(r.Name) > maxName:
-		return fmt.Errorf("table %s: the name leaves no room for a period; use at most %d bytes", r.Name, maxName)
-	case Reserved(r.Name):
-		return fmt.Errorf("table %s: names that start with snowshard_ are the library's own; choose another", r.Name)
-	case r.ID == "":
-		return fmt.Errorf("table %s: no ID column is named", r.Name)
-	case same(r.Key, r.ID), same(r.Parent, r.ID), same(r.Key, r.Parent):
-		return fmt.Errorf("table %s: the ID, key and parent must be different columns", r.Name)
-	case r.Period != Day && r.Period != Month && r.Period != Year:
-		return fmt.Errorf("table %s: unknown period %q; use day, month or year", r.Name, r.Period)
-	}
-	return nil
-}
-
-// Agrees returns an error if a declared rule would route otherwise than the stored rule r.
-func (r Rule) Agrees(declared Rule) error {
-	for _, f := range [...]struct{ what, stored, declared string }{
-		{"ID column", r.ID, declared.ID},
-		{"key column", r.Key, declared.Key},
-		{"parent column", r.Parent, declared.Parent},
-		{"period", string(r.Period), string(declared.Period)},
-	} {
-		if !strings.EqualFold(f.stored, f.declared) {
-			return fmt.Errorf("table %s: its %s is %q in the catalog but %q here; rows already lie by the catalog's rule, "+
-				"so declare that one",
-				r.Name, f.what, f.stored, f.declared)
-		}
-	}
-	return nil
 }
 
 // Find returns the entry of a logical table, or nil.
@@ -179,6 +125,7 @@ func (s *State) FindDropped(name string) *Dropped {
 func (s *State) Add(t TableState) {
 	s.Dropped = slices.DeleteFunc(s.Dropped, func(old Dropped) bool { return strings.EqualFold(old.Name, t.Name) })
 	s.EndAdoption(t.Name)
+	s.useRule(t.Rule)
 	s.Tables = append(s.Tables, t)
 }
 
@@ -226,6 +173,9 @@ func (s *State) validate() error {
 	for _, t := range s.Tables {
 		if err := t.Validate(); err != nil {
 			return err
+		}
+		if t.NoID && t.Key != "" && !slices.Contains(s.RingSizes, t.RingSize) {
+			return fmt.Errorf("table %s: its ring does not match the fleet's", t.Name)
 		}
 		if t.Last < t.First || t.Last-t.First >= MaxPeriods {
 			return fmt.Errorf("table %s must have between 1 and %d periods", t.Name, MaxPeriods)

@@ -81,7 +81,7 @@ func (d Dialect) Definition(ctx context.Context, q Querier, table string) (state
 // Uniques returns the columns of each primary key and unique index.
 func (d Dialect) Uniques(ctx context.Context, q Querier, table string) ([][]string, error) {
 	rows, err := Texts(ctx, q, d.pick(
-		`SELECT index_name, column_name FROM information_schema.statistics
+		`SELECT index_name, CONCAT(column_name, COALESCE(CONCAT('(', sub_part, ')'), '')) FROM information_schema.statistics
 		WHERE table_schema = DATABASE() AND table_name = ? AND non_unique = 0 ORDER BY index_name, seq_in_index`,
 		`SELECT l.name, i.name FROM pragma_index_list(?1) l, pragma_index_info(l.name) i WHERE l."unique"
 		UNION ALL SELECT '', name FROM pragma_table_info(?1) WHERE pk ORDER BY 1`), table)

@@ -252,7 +252,7 @@ func TestAPauseHoldsReloadsButNotRouting(t *testing.T) {
 	t.Parallel()
 	dsns := newDSNs(t, 1)
 	operator, p := start(t, dsns), start(t, dsns)
-	release, err := operator.Pause(t.Context(), []catalog.Rule{catalog.NewRule("orders", "", "user_id", "", "", true)})
+	release, err := operator.Pause(t.Context(), []catalog.Rule{catalog.Rule{Name: "orders", Key: "user_id", LocalUnique: true}.WithDefaults()})
 	p.ok(err)
 	defer release()
 	if !p.current() {

@@ -39,7 +39,10 @@ func (c *Coordinator) create(ctx context.Context, rule catalog.Rule, s statement
 
 func (c *Coordinator) newState(rule catalog.Rule, o outcome) catalog.TableState {
 	now := rule.Period.Of(c.fleet.Now())
-	state := catalog.TableState{Rule: rule, KeyType: o.keyType, First: now, Last: now + 1}
+	state := catalog.TableState{Rule: rule, KeyType: o.keyType, First: now, Last: rule.Period.Ahead(c.fleet.Now(), 1)}
+	if rule.NoID && rule.Key != "" {
+		state.RingSize = len(c.fleet.Catalog().WritableShards())
+	}
 	if since := c.fleet.Since; !since.IsZero() {
 		state.First = min(now, rule.Period.Of(slices.MaxFunc([]time.Time{since, c.fleet.Layout.Epoch}, time.Time.Compare)))
 	}
@@ -65,6 +68,9 @@ func (c *Coordinator) Model(ctx context.Context, rule catalog.Rule, table string
 // CreatePeriods makes the periods of a table that is not in the catalog yet.
 func (c *Coordinator) CreatePeriods(ctx context.Context, def Definition, state catalog.TableState, legacyBelow int64) error {
 	future := c.fleet.Catalog().State
+	if err := future.AllowsRule(state.Rule); err != nil {
+		return err
+	}
 	future.Tables, future.LegacyBelow = []catalog.TableState{state}, legacyBelow
 	if _, err := catalog.New(future, 0); err != nil {
 		return refusal.Schema.Errorf(state.Name, "%w", err)

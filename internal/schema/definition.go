@@ -93,7 +93,7 @@ func forPeriods(d dialect.Dialect, s statement, rule catalog.Rule) map[int]strin
 			case name == "" && t.Is("TABLESPACE") && strings.HasPrefix(s.at(i+1).Unquoted(), "innodb_"):
 				// MySQL starts to print its default placement once a table has been altered.
 				replaced[i], replaced[i+1] = "", ""
-			case id && t.IsAny("AUTO_INCREMENT", "AUTOINCREMENT"):
+			case strings.EqualFold(name, rule.Address()) && t.IsAny("AUTO_INCREMENT", "AUTOINCREMENT"):
 				replaced[i] = ""
 			}
 		}

@@ -60,7 +60,7 @@ func (c *Coordinator) awaitDrop(ctx context.Context, next catalog.TableState) er
 			return err
 		}
 	}
-	if old.Agrees(next.Rule) == nil && old.KeyType == next.KeyType {
+	if old.Agrees(next.Rule) == nil && old.KeyType == next.KeyType && old.RingSize == next.RingSize {
 		return nil
 	}
 	return c.fleet.Propagate(ctx)

@@ -56,6 +56,7 @@ func (c *Coordinator) try(ctx context.Context, rule catalog.Rule, marks int, ste
 	}
 	key := columns[slices.IndexFunc(columns, named(rule.Key))]
 	key.Collation = cmp.Or(key.Collation, o.collation(rule.Key))
+	key.Nullable = key.Nullable && !key.Serial // SQLite would store a number for NULL
 	o.keyType, err = keyType(d, rule, key)
 	return o, err
 }
@@ -84,7 +85,7 @@ func checkColumns(rule catalog.Rule, columns []dialect.Column) error {
 		}
 	}
 	for _, c := range columns {
-		if c.Serial && !named(rule.ID)(c) {
+		if c.Serial && !named(rule.Address())(c) {
 			return refusal.Schema.Errorf(rule.Name,
 				"each physical table would number %s on its own; make it the ID column, or an ordinary one",
 				c.Name)
@@ -93,10 +94,10 @@ func checkColumns(rule catalog.Rule, columns []dialect.Column) error {
 	return nil
 }
 
-// checkUniques accepts an index with the ID in it, since equal IDs share a physical table.
+// checkUniques accepts an index with the ID in it, or whatever places rows instead, since equal values share a physical table.
 func checkUniques(rule catalog.Rule, uniques [][]string) error {
 	for _, columns := range uniques {
-		if !rule.LocalUnique && !slices.ContainsFunc(columns, func(name string) bool { return strings.EqualFold(name, rule.ID) }) {
+		if !rule.LocalUnique && !slices.ContainsFunc(columns, func(name string) bool { return strings.EqualFold(name, rule.Address()) }) {
 			return refusal.Schema.Errorf(rule.Name, `a unique index on (%s) would hold only within one physical table; drop it, `+
 				`or accept that with LocalUnique or snowflake:"pk,localunique"`,
 				strings.Join(columns, ", "))

@@ -11,7 +11,7 @@ import (
 
 // lacks reports whether some table ends before the period that lies ahead periods from now.
 func lacks(f *fleet.Fleet, ahead int) bool {
-	return slices.ContainsFunc(f.Catalog().Tables, func(t catalog.TableState) bool { return t.Last < t.Period.Of(f.Now())+ahead })
+	return slices.ContainsFunc(f.Catalog().Tables, func(t catalog.TableState) bool { return t.Last < t.Period.Ahead(f.Now(), ahead) })
 }
 
 // Maintain makes every table's periods through the next one. It does no I/O if they exist.
@@ -45,7 +45,7 @@ func CatchUp(ctx context.Context, f *fleet.Fleet) error {
 }
 
 func (c *Coordinator) extend(ctx context.Context, t *catalog.Table) error {
-	last := t.Period.Of(c.fleet.Now()) + 1
+	last := t.Period.Ahead(c.fleet.Now(), 1)
 	if last <= t.Last {
 		return nil
 	}

@@ -20,11 +20,11 @@ type Syntax struct {
 
 // Lexer yields the tokens of one text. It does not allocate.
 type Lexer struct {
-	syntax Syntax
-	text   string
-	pos    int
-	name   int // where the last name ended: "t.1a" holds no number
-	dot    int // where the last qualifying dot ended
+	syntax       Syntax
+	text         string
+	pos          int
+	name         int // where the last name ended: "t.1a" holds no number
+	dot          int // where the last qualifying dot ended
 	inExecutable bool
 
 	// Executable reports that a comment so far held SQL that the server runs.

@@ -148,7 +148,7 @@ func (f *fragment) piece(splicer *splice.Splicer, site splice.Site) (p operator.
 	if err := splicer.Router.CheckMoves(catalog.Place{Database: site.Database, Slot: site.Slot}); errors.As(err, new(route.Misplaced)) {
 		p.Refusal, statement = err, c.statementWith(splice.Edit{Span: change.Filter, With: literal(" WHERE 1 = 0 ")})
 		p.Guard, err = c.statement(site.Database, splicer.Write(site, func(w *splice.Writer) {
-			w.Text("SELECT ", sqltext.Quote(site.Source.Logical.ID), " FROM ")
+			w.Text("SELECT ", sqltext.Quote(site.Source.Logical.Address()), " FROM ")
 			w.Copy(change.Tables)
 			w.Copy(change.Filter)
 			w.Text(" LIMIT 1 ", c.dialect.UpdateLock())

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/refusal"
 	"github.com/snowshard/snowshard/internal/sqltext"
@@ -27,6 +26,8 @@ type keyedChange struct {
 	// foreign are those parts. In the read, the key starts at column first, and they follow it.
 	foreign []*parse.Expr
 	first   int
+	// address is the column of the read that places a row of a sharded table.
+	address int
 	read    read
 }
 
@@ -59,6 +60,9 @@ func (c *compiler) changeByKey() (operator.Operator, error) {
 		for i := range k.key {
 			target.Key = append(target.Key, k.first+i)
 		}
+		if !slices.Contains(target.Key, k.address) {
+			target.Key = append(target.Key, k.address) // the key may repeat in other databases
+		}
 		op.Targets = append(op.Targets, target)
 	}
 	op.Database, err = c.in.Member(c.fragment(c.plan.Root).route().Databases[0])
@@ -88,8 +92,15 @@ func (c *compiler) lockingRead(items []splice.Part) splice.Part {
 }
 
 func (c *compiler) keyedChange(target *plan.Source, first int) (*keyedChange, error) {
-	k := &keyedChange{c: c, target: target, key: primaryKey(target), first: first}
-	if k.key == nil {
+	k := &keyedChange{c: c, target: target, key: primaryKey(target), first: first, address: first}
+	switch noID := target.Logical != nil && target.Logical.NoID; {
+	case noID && k.key == nil:
+		return nil, c.plan.Refusef(refusal.Statement, "this statement must first read the rows of %s, which has no primary key to find them by; "+
+			"give it one, or name one value of %s", target.Label(), target.Logical.Address())
+	case noID && c.returnsInOrder():
+		return nil, c.plan.Refusef(refusal.Statement, "the rows of %s have no ID by which to return them in order; "+
+			"leave out ORDER BY or RETURNING, or name one value of %s", target.Label(), target.Logical.Address())
+	case k.key == nil:
 		return nil, c.plan.Refusef(refusal.Statement, "%s is changed together with a sharded table, and has no primary key to find its rows by; "+
 			"give it one, or change each table in a statement of its own", target.Label())
 	}
@@ -107,6 +118,9 @@ func (c *compiler) keyedChange(target *plan.Source, first int) (*keyedChange, er
 			}
 		}
 		k.set, assigned = append(k.set, a), append(assigned, plan.Ref{Source: target, Name: a.Column.Name})
+	}
+	if target.Logical != nil && target.Logical.NoID {
+		k.address += len(k.key) + len(k.foreign)
 	}
 	return k, nil
 }
@@ -141,6 +155,9 @@ func (k *keyedChange) items() (items []splice.Part) {
 	}
 	for _, e := range k.foreign {
 		items = append(items, text(e))
+	}
+	if k.address != k.first {
+		items = append(items, literal(sqltext.Quote(k.target.Label()), ".", sqltext.Quote(k.target.Logical.Address())))
 	}
 	return items
 }
@@ -184,10 +201,9 @@ func (k *keyedChange) place(router *route.Router, row []driver.Value) (catalog.P
 	if k.target.Unsharded {
 		return catalog.Place{Database: catalog.Home}, nil
 	}
-	id, _ := catalog.Integer(row[k.first])
-	at, ok := router.Catalog.Locate(k.target.Logical, idgen.ID(id))
-	if !ok {
-		return at, k.c.plan.Refusef(refusal.Placement, "row %d does not lie where its ID points; find such rows with migrations.Check", id)
+	at, err := router.Locate(k.target.Logical, row[k.address])
+	if err != nil {
+		return at, err
 	}
 	for _, move := range k.c.plan.Write.Moves {
 		if move.Source != k.target {

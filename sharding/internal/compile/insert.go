@@ -140,7 +140,7 @@ func (in *insertion) operator() operator.Insert {
 	c := in.f.c
 	op := operator.Insert{
 		Catalog: c.in.Planner.Catalog, Table: in.target.Logical, Returning: !in.stmt.Returning.Empty(),
-		Preview: mint.Preview{Layout: c.in.Planner.Catalog.IDLayout(), Time: c.in.Now}, Place: in.place,
+		Preview: mint.Preview{Layout: c.in.Planner.Catalog.IDLayout(), Time: c.in.Now}, Place: in.place, MaySkip: in.stmt.MaySkip,
 	}
 	// Through a unique index of its own, an upsert may change another row instead.
 	op.MayUpdate = func(affected int64) bool {
@@ -206,7 +206,7 @@ func (in *insertion) valuesStatement(rows []route.Row, members []int, withID boo
 		}
 	}
 	edits = append(in.columnList(edits), splice.Edit{Span: span, With: list})
-	if names := in.stmt.RowColumns; !names.Empty() && in.at[plan.ID] < 0 {
+	if names := in.stmt.RowColumns; !names.Empty() && in.addsID() {
 		edits = append(edits, splice.Edit{Span: parse.At(names.End - 1), With: literal(", _id")})
 	}
 	site := splice.Site{Database: at.Database, Source: in.target, Slot: at.Slot}
@@ -226,9 +226,14 @@ func (in *insertion) needsSelect(row parse.Row) bool {
 		!slices.ContainsFunc(row.Values, func(e *parse.Expr) bool { return e.Contains(onlyValues) })
 }
 
+// addsID reports whether the rows have an ID that the statement does not list.
+func (in *insertion) addsID() bool {
+	return in.target.Logical != nil && !in.target.Logical.NoID && in.at[plan.ID] < 0
+}
+
 // columnList adds the edit that names every column, the ID too.
 func (in *insertion) columnList(edits []splice.Edit) []splice.Edit {
-	list, addsID := in.stmt.List, in.target.Logical != nil && in.at[plan.ID] < 0
+	list, addsID := in.stmt.List, in.addsID()
 	if in.stmt.Set || !addsID && !list.Empty() {
 		return edits
 	}
@@ -271,7 +276,7 @@ func (in *insertion) writeRow(w *splice.Writer, span parse.Span, index int, rows
 			edits = append(edits, splice.Edit{Span: e.Span, With: bound("", value())})
 		}
 	}
-	if id < 0 {
+	if in.addsID() {
 		end, before := parsed.End-1, ", "
 		if in.stmt.Set {
 			end, before = parsed.End, ", "+sqltext.Quote(in.target.Logical.ID)+" = "

@@ -116,7 +116,7 @@ func (s *insertSelect) statement(at catalog.Place, values [][]driver.Value, with
 		table = s.read.Table.With(values, dialect.Carried{Name: "_id", Type: dialect.BigInt})
 		if id := in.at[plan.ID]; id >= 0 {
 			items[id] = literal("_id")
-		} else {
+		} else if in.addsID() {
 			items = append(items, literal("_id"))
 		}
 	}

@@ -71,16 +71,21 @@ func (s *selection) termsOn(source *plan.Source) (terms []sortTerm, ok bool) {
 			return nil, false
 		}
 		terms = append(terms, sortTerm{meant, text(meant), -1})
-		if r := c.plan.Ref(meant); r.Routing() == plan.ID || r.Field() != nil && slices.Equal(primaryKey(source), []string{r.Field().Name}) {
+		if r := c.plan.Ref(meant); r.Routing() == plan.ID || r.Field() != nil && identifies(source, r.Field().Name) {
 			break
 		}
 	}
 	return terms, true
 }
 
-// primaryKey returns the columns that tell a table's rows apart, if it has such.
+// identifies reports whether no two rows of a logical table are equal in a column.
+func identifies(source *plan.Source, column string) bool {
+	return slices.Equal(primaryKey(source), []string{column}) && (source.Logical == nil || source.Column(column) != plan.NoColumn)
+}
+
+// primaryKey returns the columns that tell a physical table's rows apart, if it has such.
 func primaryKey(source *plan.Source) (names []string) {
-	if source.Logical != nil {
+	if source.Logical != nil && !source.Logical.NoID {
 		return []string{source.Logical.ID}
 	}
 	for _, f := range source.Fields {

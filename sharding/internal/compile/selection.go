@@ -83,12 +83,12 @@ func (s *selection) limitValue(e *parse.Expr, ifNegative int64) int64 {
 }
 
 // groupsLocally reports whether no group or duplicate can span two statements: there
-// is no grouping, or each group has one ID of a table that is always present and stays in place.
+// is no grouping, or each group has one address in a table that is always present and stays in place.
 func (s *selection) groupsLocally() bool {
 	pins := func(e *parse.Expr) bool {
 		r := s.f.c.stored(e)
-		return r.Routing() == plan.ID && slices.Contains(s.f.group, r.Source) &&
-			(r.Source == s.f.group[0] || r.Source.Scope == s.f.scope) && !r.Source.Nullable
+		return (r.Routing() == plan.ID || r.Routing() != plan.NoColumn && r.Source.Logical.NoID) &&
+			slices.Contains(s.f.group, r.Source) && (r.Source == s.f.group[0] || r.Source.Scope == s.f.scope) && !r.Source.Nullable
 	}
 	grouped := !s.f.scope.Aggregated
 	for _, e := range s.q.GroupBy {

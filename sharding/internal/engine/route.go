@@ -62,12 +62,14 @@ func (e *Engine) onePlace(req *Request, router *route.Router) (catalog.Place, bo
 		return catalog.Place{}, false
 	}
 	if in := p.Statement.Insert; in == nil || in.Columns == nil || len(p.Scopes) > 1 || p.Stateful != "" {
-		return router.Point()
+		at, ok := router.Point()
+		// Only an address leads to the same table under every later catalog.
+		return at, ok && (p.Point.Column == plan.ID || p.Sharded[0].Logical.NoID || e.Fleet.Trusts(router.Catalog))
 	}
 	router.Now = e.Fleet.Now()
 	row, ok := router.OnePlace()
 	if ok {
-		req.Session.Inserted(router.Catalog.Shard(row.ID))
+		req.Session.Inserted(row.Shard)
 	}
 	return row.Place, ok
 }

@@ -27,6 +27,8 @@ type Insert struct {
 	Preview idgen.Source
 
 	Returning bool
+	// MaySkip is set if a row may be neither inserted nor returned.
+	MaySkip bool
 	// MayUpdate reports whether an upsert that affected so many rows may have met another row than its own.
 	MayUpdate func(affected int64) bool
 }
@@ -44,14 +46,16 @@ func (in Insert) Run(ctx context.Context, env *Env) (r Result, err error) {
 	if err != nil {
 		return r, err
 	}
-	env.Session.Inserted(in.Catalog.Shard(p.rows[0].ID))
+	env.Session.Inserted(p.rows[0].Shard)
 	if len(p.statements) == 1 {
 		r, err = env.send(ctx, p.statements[0])
 	} else {
 		var o outcome
 		err = env.Session.Atomically(func() error { return o.apply(ctx, env, p.statements) })
 		if err == nil && in.Returning && env.WantsRows {
-			o.columns, o.returned = o.columns[:len(o.columns)-1], [][][]driver.Value{p.inInputOrder(o.returned)}
+			if o.returned = [][][]driver.Value{p.inInputOrder(o.returned)}; !in.Table.NoID {
+				o.columns = o.columns[:len(o.columns)-1]
+			}
 		}
 		r = o.result(env)
 	}
@@ -70,7 +74,7 @@ func (in Insert) place(ctx context.Context, source idgen.Source, spread func() i
 	if p.rows, err = in.Rows(); err != nil {
 		return p, err
 	}
-	if slices.ContainsFunc(p.rows, func(row route.Row) bool { return row.ID == 0 }) {
+	if !in.Table.NoID && slices.ContainsFunc(p.rows, func(row route.Row) bool { return row.ID == 0 }) {
 		if err := in.generate(ctx, source, spread, p.rows); err != nil {
 			return p, err
 		}
@@ -79,13 +83,30 @@ func (in Insert) place(ctx context.Context, source idgen.Source, spread func() i
 		return p, err
 	}
 	p.members = ByPlace(len(p.rows), func(i int) catalog.Place { return p.rows[i].Place })
+	merges := in.Returning && wantsRows && len(p.members) > 1
+	if merges && in.Table.NoID && in.MaySkip {
+		p.members = consecutive(p.members)
+	}
 	p.statements = make([]*session.Statement, len(p.members))
 	for i, members := range p.members {
-		if p.statements[i], err = in.Statement(p.rows, members, in.Returning && wantsRows && len(p.members) > 1); err != nil {
+		if p.statements[i], err = in.Statement(p.rows, members, merges && !in.Table.NoID); err != nil {
 			return p, err
 		}
 	}
 	return p, nil
+}
+
+// consecutive cuts groups wherever their numbers leap. Whichever rows of such a
+// group a statement returns, they need no ID to be put among those of the others.
+func consecutive(groups [][]int) (runs [][]int) {
+	for _, group := range groups {
+		for start, end := 0, 1; start < len(group); end++ {
+			if end == len(group) || group[end] != group[end-1]+1 {
+				runs, start = append(runs, group[start:end]), end
+			}
+		}
+	}
+	return runs
 }
 
 // ByPlace groups the numbers below n by their physical tables, in the order of databases and periods.
@@ -126,7 +147,7 @@ func (in Insert) generate(ctx context.Context, source idgen.Source, spread func(
 	return nil
 }
 
-// inInputOrder sorts the rows that the statements returned, each ending in its ID.
+// inInputOrder sorts the rows that the statements returned, each ending in its ID if it has one.
 // One that returned fewer rows than it was sent has skipped some, so its rows are matched by ID.
 func (p placed) inInputOrder(returned [][][]driver.Value) [][]driver.Value {
 	byInput := make([][][]driver.Value, len(p.rows))
@@ -140,7 +161,7 @@ func (p placed) inInputOrder(returned [][][]driver.Value) [][]driver.Value {
 			id, _ := catalog.Integer(row[len(row)-1])
 			if len(rows) == len(sent) {
 				input = sent[j]
-			} else if matched, ok := byID[idgen.ID(id)]; ok {
+			} else if matched, ok := byID[idgen.ID(id)]; ok && id != 0 {
 				input = matched
 			}
 			byInput[input] = append(byInput[input], row)

@@ -161,6 +161,8 @@ type Insert struct {
 	Columns []string
 	List    Span // the column list with its parentheses
 	Rows    []Row
+	// MaySkip is set by IGNORE and ON CONFLICT, under which a row may be left out.
+	MaySkip bool
 	Set     bool // INSERT … SET: one Row, without parentheses
 	Select  *Query
 	// RowAlias names the new row in Updates. It is empty if its columns are renamed.

@@ -12,7 +12,11 @@ func (p *parser) modifiers() Span {
 
 func (p *parser) insert(block Block) *Insert {
 	in := &Insert{Block: block}
+	verb := p.pos
 	p.modifiers()
+	for _, modifier := range p.tokens[verb:p.pos] {
+		in.MaySkip = in.MaySkip || modifier.Is("IGNORE")
+	}
 	p.accept("INTO")
 	table := &Source{}
 	start := p.start()
@@ -72,7 +76,7 @@ func (p *parser) upsert(in *Insert) {
 		in.Updates = p.assignments(&in.Block)
 	}
 	for p.accept("ON", "CONFLICT") {
-		in.RowAlias = "excluded"
+		in.RowAlias, in.MaySkip = "excluded", true
 		if p.peek().Is("(") {
 			in.Exprs = append(in.Exprs, p.enclosed())
 		}

@@ -14,7 +14,7 @@ import (
 )
 
 func newPlanner() *plan.Planner {
-	orders := catalog.TableState{Rule: catalog.NewRule("orders", "", "", "", "year", false), First: 2025, Last: 2026}
+	orders := catalog.TableState{Rule: catalog.Rule{Name: "orders", Period: "year"}.WithDefaults(), First: 2025, Last: 2026}
 	c, err := catalog.New(catalog.State{
 		Layout: catalog.Layout(idgen.Classic()), Databases: []catalog.Database{{Name: "db0", Shards: []int{0}}},
 		Sizes: []int{1}, Ring: []int{0}, RingSizes: []int{1}, Writable: 1, Tables: []catalog.TableState{orders},

@@ -182,16 +182,16 @@ func IsValue(e *parse.Expr) bool {
 	return e.Kind == parse.Subquery && e.Name == ""
 }
 
-// point returns the one value that c pins the ID to, or nil.
-func (c *Cond) point() *parse.Expr {
+// point returns the part of c that pins a column to one value, or nil.
+func (c *Cond) point(column Column) *Cond {
 	switch {
 	case c == nil:
-	case c.Op == OneOf && c.Column == ID && len(c.Values) == 1:
-		return c.Values[0]
+	case c.Op == OneOf && c.Column == column && len(c.Values) == 1:
+		return c
 	case c.Op == AllOf:
 		for _, child := range c.Children {
-			if value := child.point(); value != nil {
-				return value
+			if point := child.point(column); point != nil {
+				return point
 			}
 		}
 	}

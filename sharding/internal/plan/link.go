@@ -122,14 +122,16 @@ func (p *Plan) shareDatabase(a, b Ref) bool {
 	case x == Key || y == Key:
 		return x == y && sameKeyPlacement(p.catalog, a.Source.Logical, b.Source.Logical)
 	case x == Parent && y == Parent:
-		return p.notZero(a) || p.notZero(b) // rows with a parent of 0 lie anywhere
+		// Rows with a parent of 0 lie anywhere, if they have IDs.
+		return a.Source.Logical.NoID && b.Source.Logical.NoID || p.notZero(a) || p.notZero(b)
 	}
 	return true
 }
 
-// sameKeyPlacement is false after growth or adoption, which leave a key's rows in more than one database.
+// sameKeyPlacement is false after adoption, and after growth unless neither table has an ID: a key's rows may then lie apart.
 func sameKeyPlacement(c *catalog.Catalog, a, b *catalog.Table) bool {
-	return len(c.Sizes) == 1 && a.Legacy == "" && b.Legacy == "" && a.KeyType.Kind == b.KeyType.Kind
+	return len(c.Rings(a)) == 1 && slices.Equal(c.Rings(a), c.Rings(b)) &&
+		a.Legacy == "" && b.Legacy == "" && a.KeyType.Kind == b.KeyType.Kind
 }
 
 // notZero reports whether the conditions rule out 0 in a column: it equals an ID, or is written to differ from 0.

@@ -4,6 +4,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"iter"
 	"slices"
@@ -35,8 +36,8 @@ type Plan struct {
 	Root    *Scope
 	Scopes  []*Scope
 	Sharded []*Source
-	// Point is the value that pins the statement's only table to one ID, or nil.
-	Point *parse.Expr
+	// Point pins the statement's only sharded table to one ID or, if it has no periods, to one key or parent. It may be nil.
+	Point *Cond
 	// Exact lists the placeholders that are compared with IDs.
 	Exact []*parse.Expr
 	Write *Write
@@ -187,12 +188,16 @@ func (p *Plan) Tables() iter.Seq[*Source] {
 	}
 }
 
-func (p *Plan) point() *parse.Expr {
+func (p *Plan) point() *Cond {
 	if len(p.Sharded) != 1 || p.Root.Unsharded || p.Stateful != "" || p.Write != nil && len(p.Write.Moves) > 0 {
 		return nil
 	}
-	if s := p.Sharded[0]; s.Scope == p.Root {
-		return s.Filter.point()
+	s := p.Sharded[0]
+	if s.Scope != p.Root {
+		return nil
 	}
-	return nil
+	if byID := s.Filter.point(ID); byID != nil || s.Logical.Period != catalog.None || s.Logical.Legacy != "" {
+		return byID
+	}
+	return cmp.Or(s.Filter.point(Parent), s.Filter.point(Key))
 }

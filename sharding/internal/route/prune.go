@@ -140,7 +140,8 @@ func (p pruner) oneOf(c *plan.Cond) (*big.Int, bool) {
 
 // among finds the tables in which a column may have one of the values. The list is nil if some value proves nothing.
 func (p pruner) among(column plan.Column, values []driver.Value) (places *big.Int, list *List, exact bool) {
-	list, exact = &List{p.source, map[catalog.Place][]int{}, column == plan.ID}, column == plan.ID
+	addresses := column == plan.ID || p.table.NoID
+	list, exact = &List{p.source, map[catalog.Place][]int{}, addresses}, addresses
 	var (
 		found []catalog.Place
 		ok    bool
@@ -187,7 +188,7 @@ func (p pruner) holders(found []catalog.Place, column plan.Column, v driver.Valu
 	if column == plan.Key {
 		hash, ok := p.table.KeyType.Probe(v)
 		var buf [4]int
-		for _, database := range p.Catalog.KeyDatabases(buf[:0], hash) {
+		for _, database := range p.Catalog.KeyDatabases(buf[:0], p.table, hash) {
 			found = append(found, catalog.Place{Database: database, Slot: everySlot})
 		}
 		if p.table.Legacy != "" {
@@ -200,7 +201,7 @@ func (p pruner) holders(found []catalog.Place, column plan.Column, v driver.Valu
 		if database, owned := p.Catalog.Owner(p.Catalog.Shard(idgen.ID(n))); owned {
 			found = append(found, catalog.Place{Database: database, Slot: everySlot})
 		}
-		return found, ok && n != 0
+		return found, ok && (n != 0 || p.table.NoID)
 	}
 	if at, held := p.Catalog.Locate(p.table, idgen.ID(n)); held {
 		found = append(found, at)

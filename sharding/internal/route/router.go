@@ -77,17 +77,30 @@ func (r *Router) CheckDigits() error {
 	return nil
 }
 
-// Point returns the one table of a statement that names a single ID which a table could hold.
+// Point returns the one table of a statement that names a single ID which a table could hold,
+// or a single key or parent of a table without periods.
 func (r *Router) Point() (catalog.Place, bool) {
-	if r.Plan.Point == nil {
+	point := r.Plan.Point
+	if point == nil {
 		return catalog.Place{}, false
 	}
-	v, _ := r.Value(r.Plan.Point)
+	t := r.Plan.Sharded[0].Logical
+	v, _ := r.Value(point.Values[0])
+	if point.Column == plan.Key {
+		var buf [4]int
+		hash, ok := t.KeyType.Probe(v)
+		databases := r.Catalog.KeyDatabases(buf[:0], t, hash)
+		return catalog.Place{Database: databases[0], Slot: catalog.AllSlot}, ok && len(databases) == 1
+	}
 	id, ok := catalog.Integer(v)
-	if !ok {
+	switch {
+	case !ok:
 		return catalog.Place{}, false
+	case point.Column == plan.Parent:
+		database, owned := r.Catalog.Owner(r.Catalog.Shard(idgen.ID(id)))
+		return catalog.Place{Database: database, Slot: catalog.AllSlot}, owned && (id != 0 || t.NoID)
 	}
-	return r.Catalog.Locate(r.Plan.Sharded[0].Logical, idgen.ID(id))
+	return r.Catalog.Locate(t, idgen.ID(id))
 }
 
 // Present is the slot of the present period, or the nearest that exists. It
@@ -101,7 +114,7 @@ func slotAt(t *catalog.Table, at time.Time) int {
 // sourceRoute is the physical tables that may hold a source's rows.
 type sourceRoute struct {
 	places *big.Int // bit database*Slots + slot
-	// exact is set if they follow from IDs alone, and so hold under any later catalog.
+	// exact is set if they follow from addresses alone, and so hold under any later catalog.
 	exact bool
 	// semijoins says how the values of each of its Semijoins divide among them, or is nil.
 	semijoins []*List

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"slices"
 
@@ -13,10 +14,11 @@ import (
 
 // Row is a row that is to be inserted.
 type Row struct {
-	// ID is zero if the row is to be given one, as AUTO_INCREMENT would.
+	// ID is zero if the row is to be given one, as AUTO_INCREMENT would, or if its table has none.
 	ID          idgen.ID
 	Generated   bool
 	Key, Parent driver.Value
+	Shard       int
 	Place       catalog.Place
 }
 
@@ -68,6 +70,7 @@ func (r *Router) extremes() (ends [2]parse.Row, ok bool) {
 	if slices.ContainsFunc(in.Rows, func(row parse.Row) bool { return len(row.Values) != len(in.Columns) }) {
 		return ends, false
 	}
+	ends, ok = [2]parse.Row{in.Rows[0], in.Rows[0]}, r.Plan.Write.Targets[0].Logical.NoID
 	for i, name := range in.Columns {
 		column := r.Plan.Write.Targets[0].Column(name)
 		if column == plan.NoColumn {
@@ -76,9 +79,7 @@ func (r *Router) extremes() (ends [2]parse.Row, ok bool) {
 		first, _ := r.Value(in.Rows[0].Values[i])
 		lowest, _ := first.(int64)
 		highest := lowest
-		if column == plan.ID {
-			ends, ok = [2]parse.Row{in.Rows[0], in.Rows[0]}, true
-		}
+		ok = ok || column == plan.ID
 		for j := range in.Rows {
 			v, known := r.Value(in.Rows[j].Values[i])
 			switch id, _ := v.(int64); {
@@ -101,11 +102,17 @@ func (r *Router) Place(rows []Row) error {
 	t := target.Logical
 	for i := range rows {
 		row := &rows[i]
-		if row.ID >= future {
+		var err error
+		if t.NoID {
+			if row.Shard, row.Place, err = r.Catalog.LocateBy(t, cmp.Or(row.Key, row.Parent)); err != nil {
+				return err
+			}
+			continue
+		}
+		if row.Shard = r.Catalog.Shard(row.ID); row.ID >= future {
 			return r.Plan.Refusef(refusal.Placement, "ID %d lies in the future, at %v; check the clock and the layout of whatever made it",
 				row.ID, r.Catalog.IDLayout().Decode(row.ID).Time)
 		}
-		var err error
 		if row.Place, err = r.Catalog.Admit(t, row.ID); err != nil {
 			return err
 		}
@@ -127,6 +134,20 @@ func (r *Router) Place(rows []Row) error {
 		}
 	}
 	return nil
+}
+
+// Locate returns the table of a stored row, from the value of its address.
+func (r *Router) Locate(t *catalog.Table, address driver.Value) (catalog.Place, error) {
+	if t.NoID {
+		_, at, err := r.Catalog.LocateBy(t, address)
+		return at, err
+	}
+	id, _ := catalog.Integer(address)
+	at, ok := r.Catalog.Locate(t, idgen.ID(id))
+	if !ok {
+		return at, r.Plan.Refusef(refusal.Placement, "row %d does not lie where its ID points; find such rows with migrations.Check", id)
+	}
+	return at, nil
 }
 
 func same(a, b driver.Value) bool {

@@ -24,8 +24,8 @@ func newPlanner(syntax sqltext.Syntax) *plan.Planner {
 		Databases: []catalog.Database{{Name: "db0", Shards: []int{0}}, {Name: "db1", Shards: []int{1}}},
 		Sizes:     []int{2}, Ring: []int{0, 1}, RingSizes: []int{2}, Writable: 2,
 		Tables: []catalog.TableState{
-			{Rule: catalog.NewRule("orders", "", "user_id", "", "year", false), KeyType: catalog.KeyType{Kind: catalog.IntegerKey}, First: 2025, Last: 2026},
-			{Rule: catalog.NewRule("items", "", "", "order_id", "year", false), First: 2025, Last: 2026},
+			{Rule: catalog.Rule{Name: "orders", Key: "user_id", Period: "year"}.WithDefaults(), KeyType: catalog.KeyType{Kind: catalog.IntegerKey}, First: 2025, Last: 2026},
+			{Rule: catalog.Rule{Name: "items", Parent: "order_id", Period: "year"}.WithDefaults(), First: 2025, Last: 2026},
 		},
 	}, 1)
 	if err != nil {

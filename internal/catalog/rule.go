@@ -1,0 +1,128 @@
+package catalog
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// Rule says how a logical table is sharded.
+type Rule struct {
+	Name        string `json:"name"`
+	ID          string `json:"id"`
+	Key         string `json:"key,omitempty"`
+	Parent      string `json:"parent,omitempty"`
+	Period      Period `json:"period"`
+	LocalUnique bool   `json:"local_unique,omitempty"`
+	// NoID is set for a table that is placed by its key or its parent alone. ID is then empty.
+	NoID bool `json:"no_id,omitempty"`
+	// MutableKey and MutableParent let that column take values that belong in another shard.
+	MutableKey    bool `json:"mutable_key,omitempty"`
+	MutableParent bool `json:"mutable_parent,omitempty"`
+}
+
+// WithDefaults fills in the default ID column and period.
+func (r Rule) WithDefaults() Rule {
+	if r.NoID {
+		r.Period = cmp.Or(r.Period, None)
+	} else {
+		r.ID, r.Period = cmp.Or(r.ID, "id"), cmp.Or(r.Period, Month)
+	}
+	return r
+}
+
+// Address is the column whose value alone names a row's physical table: the ID, or else the key or parent.
+func (r Rule) Address() string { return cmp.Or(r.ID, r.Key, r.Parent) }
+
+// maxName leaves room for "_20261225" within MySQL's 64 characters.
+const maxName = 55
+
+// Validate checks a rule on its own.
+func (r Rule) Validate() error {
+	same := func(a, b string) bool { return a != "" && strings.EqualFold(a, b) }
+	switch {
+	case r.Name == "":
+		return errors.New("a sharded table has no name")
+	case len(r.Name) > maxName:
+		return fmt.Errorf("table %s: the name leaves no room for a period; use at most %d bytes", r.Name, maxName)
+	case Reserved(r.Name):
+		return fmt.Errorf("table %s: names that start with snowshard_ are the library's own; choose another", r.Name)
+	case r.NoID && r.ID != "":
+		return fmt.Errorf("table %s: it is declared with no ID, and also with the ID column %s; keep one", r.Name, r.ID)
+	case r.NoID && (r.Key == "") == (r.Parent == ""):
+		return fmt.Errorf("table %s: a table with no ID is placed by one column; name either a key or a parent", r.Name)
+	case r.NoID && r.Period != None:
+		return fmt.Errorf("table %s: periods are read from the ID, so a table with no ID has none; leave the period out", r.Name)
+	case r.MutableKey && r.Key == "", r.MutableParent && r.Parent == "":
+		return fmt.Errorf("table %s: it has a mutable key or parent, but no such column is named", r.Name)
+	case r.Address() == "":
+		return fmt.Errorf("table %s: no ID column is named", r.Name)
+	case same(r.Key, r.ID), same(r.Parent, r.ID), same(r.Key, r.Parent):
+		return fmt.Errorf("table %s: the ID, key and parent must be different columns", r.Name)
+	case r.Period != Day && r.Period != Month && r.Period != Year && r.Period != None:
+		return fmt.Errorf("table %s: unknown period %q; use day, month, year or none", r.Name, r.Period)
+	}
+	return nil
+}
+
+// Agrees returns an error if a declared rule would route otherwise than the stored rule r.
+func (r Rule) Agrees(declared Rule) error {
+	for _, f := range [...]struct{ what, stored, declared string }{
+		{"ID column", r.ID, declared.ID},
+		{"key column", r.Key, declared.Key},
+		{"parent column", r.Parent, declared.Parent},
+		{"period", string(r.Period), string(declared.Period)},
+	} {
+		if !strings.EqualFold(f.stored, f.declared) {
+			return fmt.Errorf("table %s: its %s is %q in the catalog but %q here; rows already lie by the catalog's rule, "+
+				"so declare that one",
+				r.Name, f.what, f.stored, f.declared)
+		}
+	}
+	return nil
+}
+
+// The features that rules use.
+const (
+	noPeriodFeature Feature = "no_period"
+	noIDFeature     Feature = "no_id"
+)
+
+// AllowsRule refuses a rule that format 1 cannot hold.
+func (s *State) AllowsRule(r Rule) error {
+	switch {
+	case r.NoID:
+		return s.Allows(r.Name, "a table with no ID")
+	case r.Period == None:
+		return s.Allows(r.Name, "period=none")
+	}
+	return nil
+}
+
+func (s *State) useRule(r Rule) {
+	if r.Period == None {
+		s.Use(noPeriodFeature)
+	}
+	if r.NoID {
+		s.Use(noIDFeature)
+	}
+}
+
+// Declared has the fields of sharding.Table, so that either converts to the other.
+type Declared[P ~string] struct {
+	Name, ID, Key, Parent     string
+	Period                    P
+	LocalUnique, NoID         bool
+	MutableKey, MutableParent bool
+}
+
+// Rule returns the rule, with its defaults.
+func (d Declared[P]) Rule() Rule {
+	return Rule{d.Name, d.ID, d.Key, d.Parent, Period(d.Period), d.LocalUnique, d.NoID, d.MutableKey, d.MutableParent}.WithDefaults()
+}
+
+// Declare undoes Declared.Rule.
+func Declare[P ~string](r Rule) Declared[P] {
+	return Declared[P]{r.Name, r.ID, r.Key, r.Parent, P(r.Period), r.LocalUnique, r.NoID, r.MutableKey, r.MutableParent}
+}

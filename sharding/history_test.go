@@ -1,0 +1,214 @@
+package sharding_test
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/migrations"
+	"github.com/snowshard/snowshard/sharding"
+)
+
+var steps = flag.Int("steps", 150, "statements of a random history, for each kind of server")
+
+// kindsOfTable has a table of each kind that is not a plain stream.
+var kindsOfTable = []struct {
+	sharding.Table
+	columns string
+}{
+	{sharding.Table{Name: "people", Key: "team", Period: sharding.NoPeriod}, "id BIGINT NOT NULL PRIMARY KEY, team BIGINT, n INT"},
+	{sharding.Table{Name: "wallets", Key: "owner", NoID: true}, "owner BIGINT NOT NULL, coin INT NOT NULL, n INT, PRIMARY KEY (owner, coin)"},
+	{sharding.Table{Name: "limits", Key: "owner", NoID: true}, "owner INTEGER PRIMARY KEY, n INT"},
+	{sharding.Table{Name: "handles", Key: "name", NoID: true}, "name VARCHAR(10) NOT NULL PRIMARY KEY, n INT"},
+	{sharding.Table{Name: "badges", Parent: "person", NoID: true},
+		"person BIGINT NOT NULL, badge INT NOT NULL, n INT, PRIMARY KEY (person, badge)"},
+	{sharding.Table{Name: "notes", Parent: "person", NoID: true}, "person BIGINT, n INT"},
+}
+
+func newShopOfKinds(tb testing.TB, k testserver.Kind) *shop {
+	s := newShop(tb, k, func(cfg *sharding.Config) {
+		cfg.Tables, cfg.Since = nil, today.AddDate(0, -1, -10)
+		for _, kind := range kindsOfTable {
+			cfg.Tables = append(cfg.Tables, kind.Table)
+		}
+	})
+	for _, kind := range kindsOfTable {
+		s.create("CREATE TABLE " + kind.Name + " (" + kind.columns + ")")
+	}
+	return s
+}
+
+// In a template, {n} is a small number, {key} a key, {name} a text key, {person} an ID with its
+// team in {team}, and {parent} an ID or 0. {upsert columns} and {ignore} are the dialect's words.
+var (
+	historyWrites = []string{
+		"INSERT INTO people VALUES ({person}, {team}, {n})",
+		"REPLACE INTO people VALUES ({person}, {team}, {n}), ({person}, {team}, {n}), ({person}, NULL, {n})",
+		"UPDATE people SET n = n + 1 WHERE team = {key}",
+		"DELETE FROM people WHERE n = {n} AND id IN (SELECT person FROM badges WHERE badge = {n})",
+		"INSERT INTO wallets VALUES ({key}, {n}, {n})",
+		"INSERT INTO wallets (n, coin, owner) VALUES ({n}, {n}, {key}), ({n}, {n}, {key} + 1), ({n}, {n}, {key})",
+		"INSERT {ignore} INTO wallets VALUES ({key}, {n}, {n}), ({key}, {n}, {n}), ({key}, {n}, {n})",
+		"INSERT INTO wallets VALUES ({key}, {n}, {n}), ({key}, {n}, {n}) {upsert owner, coin} n = n + 1",
+		"UPDATE wallets SET n = n + 1 WHERE owner IN ({key}, {key})",
+		"UPDATE wallets SET coin = {n} WHERE owner = {key} AND coin = {n}",
+		"UPDATE wallets SET n = (SELECT COUNT(*) FROM people WHERE people.n = wallets.coin) WHERE n < {n}",
+		"DELETE FROM wallets WHERE n > {n} AND owner IN (SELECT owner FROM limits WHERE n = {n})",
+		"DELETE FROM wallets WHERE coin = {n} AND EXISTS (SELECT 1 FROM handles WHERE handles.n = wallets.n)",
+		"REPLACE INTO limits SELECT owner, SUM(n) FROM wallets WHERE coin < {n} GROUP BY owner",
+		"INSERT INTO limits VALUES ({key}, {n}) {upsert owner} n = n + 1",
+		"DELETE FROM limits WHERE owner = {key}",
+		"INSERT INTO handles VALUES ({name}, {n}), ({name}, {n}) {upsert name} n = n + 1",
+		"UPDATE handles SET n = (SELECT MAX(n) FROM limits WHERE owner > handles.n) WHERE name <> {name}",
+		"DELETE FROM handles WHERE name = {name}",
+		"INSERT {ignore} INTO badges VALUES ({parent}, {n}, {n}), ({parent}, {n}, {n}), ({parent}, {n}, {n})",
+		"INSERT {ignore} INTO badges SELECT id, {n}, n FROM people WHERE team = {key}",
+		"UPDATE badges SET n = (SELECT MAX(n) FROM people WHERE id = badges.person) WHERE badge = {n}",
+		"DELETE FROM badges WHERE person = {parent}",
+		"INSERT INTO notes VALUES ({parent}, {n}), (NULL, {n}), ({parent}, {n})",
+		"INSERT INTO notes (n) VALUES ({n})",
+		"DELETE FROM notes WHERE n = {n}",
+	}
+	historyWritesOnMySQL = []string{
+		"DELETE FROM wallets ORDER BY n DESC, owner, coin LIMIT 2",
+		"UPDATE badges SET n = n + 1 ORDER BY badge, person LIMIT 3",
+		"UPDATE wallets w JOIN badges b ON b.badge = w.coin SET w.n = 7, b.n = 8 WHERE b.person = {parent}",
+		"INSERT INTO wallets SET owner = {key}, coin = {n}",
+	}
+	historyReads = []string{
+		"SELECT * FROM people WHERE team = {key}",
+		"SELECT * FROM people WHERE id >= {person} ORDER BY id LIMIT 3",
+		"SELECT * FROM wallets WHERE owner = {key} OR owner = {key}",
+		"SELECT owner, COUNT(*), MAX(n) FROM wallets GROUP BY owner HAVING COUNT(*) > 1 ORDER BY owner LIMIT 4",
+		"SELECT w.*, l.n FROM wallets w LEFT JOIN limits l ON l.owner = w.owner",
+		"SELECT p.id, w.coin FROM people p JOIN wallets w ON w.owner = p.team WHERE w.n > {n}",
+		"SELECT l.owner, w.coin FROM limits l JOIN wallets w ON w.coin = l.n ORDER BY l.owner, w.owner, w.coin LIMIT 5",
+		"SELECT * FROM handles WHERE name IN ({name}, {name})",
+		"SELECT p.id, COUNT(b.badge) FROM people p LEFT JOIN badges b ON b.person = p.id GROUP BY p.id",
+		"SELECT b.badge, o.n FROM badges b JOIN notes o USING (person)",
+		"SELECT * FROM notes WHERE person = {parent}",
+		"SELECT DISTINCT person FROM notes",
+	}
+)
+
+// history plays statements on a cluster and on plain tables.
+type history struct {
+	*shop
+	random *rand.Rand
+	// people are IDs, each of which fits the team that is its index.
+	people []int64
+}
+
+var historyWord = regexp.MustCompile(`\{(\w+) ?([^}]*)\}`)
+
+// fill writes values into a template: as literals, or else as arguments.
+func (h *history) fill(template string) (text string, args []any) {
+	bound, team := h.random.IntN(2) == 0, 0
+	text = historyWord.ReplaceAllStringFunc(template, func(word string) string {
+		var v any
+		switch match := historyWord.FindStringSubmatch(word); match[1] {
+		case "n":
+			return strconv.Itoa(h.random.IntN(4))
+		case "key":
+			v = h.random.IntN(len(h.people))
+		case "name":
+			v = []string{"ann", "Ann", "bob", "cy", "", "dee", "7"}[h.random.IntN(7)]
+		case "person":
+			team = h.random.IntN(len(h.people))
+			v = h.people[team]
+		case "team":
+			v = team
+		case "parent":
+			v = append([]int64{0}, h.people...)[h.random.IntN(len(h.people)+1)]
+		case "ignore":
+			return h.pick("IGNORE", "OR IGNORE")
+		case "upsert":
+			return h.pick("ON DUPLICATE KEY UPDATE", "ON CONFLICT ("+match[2]+") DO UPDATE SET")
+		}
+		if bound {
+			args = append(args, v)
+			return "?"
+		}
+		return strings.ReplaceAll(fmt.Sprintf("%#v", v), `"`, "'")
+	})
+	return text, args
+}
+
+func (h *history) pick(mysql, sqlite string) string {
+	if h.kind == testserver.SQLite {
+		return sqlite
+	}
+	return mysql
+}
+
+// write runs a statement on both sides, which must count alike or fail alike.
+func (h *history) write(ours, plain runner, template string) {
+	text, args := h.fill(template)
+	st := statement{text: text, args: args}
+	got, gotErr := st.write(context.Background(), ours)
+	want, wantErr := st.write(context.Background(), plain)
+	duplicate := func(err error) bool { return err != nil && regexp.MustCompile(`1062|UNIQUE`).MatchString(err.Error()) }
+	if got != want || errors.Join(gotErr, wantErr) != nil && !(duplicate(gotErr) && duplicate(wantErr)) {
+		h.Fatalf("%s %v: %d rows, %v; on one table %d rows, %v", text, args, got, gotErr, want, wantErr)
+	}
+}
+
+// step is a write, or a transaction of several with a savepoint.
+func (h *history) step(writes []string) {
+	next := func() string { return writes[h.random.IntN(len(writes))] }
+	if h.random.IntN(8) > 0 {
+		h.write(h.db, h.plain, next())
+		return
+	}
+	ours := h.begin()
+	plain, err := h.plain.Begin()
+	h.ok(err)
+	defer plain.Rollback()
+	h.write(ours, plain, next())
+	for _, savepoint := range []string{"SAVEPOINT s", "ROLLBACK TO SAVEPOINT s"} {
+		_, errOurs := ours.Exec(savepoint)
+		_, errPlain := plain.Exec(savepoint)
+		h.ok(errors.Join(errOurs, errPlain))
+		h.write(ours, plain, next())
+	}
+	if h.random.IntN(3) == 0 {
+		h.ok(ours.Rollback())
+	} else {
+		h.ok(errors.Join(ours.Commit(), plain.Commit()))
+	}
+}
+
+func TestRandomHistoriesOnEachKindOfTable(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		t.Parallel()
+		h := &history{shop: newShopOfKinds(t, k), random: rand.New(rand.NewPCG(uint64(*seed), 0))}
+		for team := range 9 {
+			id, err := h.cluster.NewID(t.Context(), "people", team)
+			h.ok(err)
+			h.people = append(h.people, int64(id))
+		}
+		writes := historyWrites
+		if k != testserver.SQLite {
+			writes = append(historyWritesOnMySQL, writes...)
+		}
+		for i := 0; i < *steps && !t.Failed(); i++ {
+			h.step(writes)
+			text, args := h.fill(historyReads[h.random.IntN(len(historyReads))])
+			h.same(text, args...)
+		}
+		for _, kind := range kindsOfTable {
+			h.same("SELECT * FROM " + kind.Name)
+		}
+		if problems, err := migrations.Check(t.Context(), h.cluster); err != nil || len(problems) > 0 {
+			t.Errorf("Check: %v, %v", problems, err)
+		}
+	})
+}
