@@ -146,6 +146,9 @@ func (c stockCall) created(table, text string) (t target, err error) {
 			fitting = append(fitting, s)
 		}
 	}
+	if slices.ContainsFunc(fitting, func(s *gormschema.Schema) bool { return !isJoinTable(s) }) {
+		fitting = slices.DeleteFunc(fitting, isJoinTable) // SetupJoinTable has replaced GORM's own
+	}
 	slices.SortFunc(fitting, func(a, b *gormschema.Schema) int { return len(b.DBNames) - len(a.DBNames) })
 	t.rule, t.sharded = c.fleet.Rule(table)
 	for i, s := range fitting {

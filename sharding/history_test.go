@@ -66,7 +66,7 @@ var (
 		"INSERT INTO limits VALUES ({key}, {n}) {upsert owner} n = n + 1",
 		"DELETE FROM limits WHERE owner = {key}",
 		"INSERT INTO handles VALUES ({name}, {n}), ({name}, {n}) {upsert name} n = n + 1",
-		"UPDATE handles SET n = (SELECT MAX(n) FROM limits WHERE owner > handles.n) WHERE name <> {name}",
+		"UPDATE handles SET n = (SELECT MAX(n) FROM limits WHERE owner = handles.n) WHERE name <> {name}",
 		"DELETE FROM handles WHERE name = {name}",
 		"INSERT {ignore} INTO badges VALUES ({parent}, {n}, {n}), ({parent}, {n}, {n}), ({parent}, {n}, {n})",
 		"INSERT {ignore} INTO badges SELECT id, {n}, n FROM people WHERE team = {key}",
@@ -151,12 +151,14 @@ func (h *history) pick(mysql, sqlite string) string {
 // write runs a statement on both sides, which must count alike or fail alike.
 func (h *history) write(ours, plain runner, template string) {
 	text, args := h.fill(template)
+	h.trace.take("^$")
 	st := statement{text: text, args: args}
 	got, gotErr := st.write(context.Background(), ours)
 	want, wantErr := st.write(context.Background(), plain)
 	duplicate := func(err error) bool { return err != nil && regexp.MustCompile(`1062|UNIQUE`).MatchString(err.Error()) }
 	if got != want || errors.Join(gotErr, wantErr) != nil && !(duplicate(gotErr) && duplicate(wantErr)) {
-		h.Fatalf("%s %v: %d rows, %v; on one table %d rows, %v", text, args, got, gotErr, want, wantErr)
+		h.Fatalf("%s %v: %d rows, %v; on one table %d rows, %v; sent:\n%s",
+			text, args, got, gotErr, want, wantErr, strings.Join(h.trace.take(""), "\n"))
 	}
 }
 
