@@ -66,7 +66,7 @@ var (
 		"INSERT INTO limits VALUES ({key}, {n}) {upsert owner} n = n + 1",
 		"DELETE FROM limits WHERE owner = {key}",
 		"INSERT INTO handles VALUES ({name}, {n}), ({name}, {n}) {upsert name} n = n + 1",
-		"UPDATE handles SET n = (SELECT MAX(n) FROM limits WHERE owner = handles.n) WHERE name <> {name}",
+		"UPDATE handles SET n = (SELECT MAX(n) FROM limits WHERE owner > handles.n) WHERE name <> {name}",
 		"DELETE FROM handles WHERE name = {name}",
 		"INSERT {ignore} INTO badges VALUES ({parent}, {n}, {n}), ({parent}, {n}, {n}), ({parent}, {n}, {n})",
 		"INSERT {ignore} INTO badges SELECT id, {n}, n FROM people WHERE team = {key}",

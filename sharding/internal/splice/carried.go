@@ -32,7 +32,7 @@ func (w *Writer) carriedQuery(t *carry.Table) {
 		w.bound(v)
 	}
 	w.sql.Carried += len(t.Rows())
-	w.sql.Once = w.sql.Once || w.splicer.Dialect.SQLite
+	w.sql.Once = w.sql.Once || w.splicer.Dialect.SQLite || w.splicer.losesOuterColumns()
 }
 
 // Sharing writes a query whose parts were written at sites that share carried rows, with those rows once before it.
@@ -128,4 +128,10 @@ func (s *Splicer) anySpilled() bool {
 		}
 	}
 	return false
+}
+
+// losesOuterColumns reports whether a statement with carried rows may fail when it is executed again:
+// MariaDB 10.11 then gives 1054 for a column of theirs that a correlated subquery names.
+func (s *Splicer) losesOuterColumns() bool {
+	return s.Dialect.MariaDB && slices.ContainsFunc(s.Router.Plan.Scopes, func(scope *plan.Scope) bool { return scope.Correlated })
 }
