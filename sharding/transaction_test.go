@@ -204,36 +204,6 @@ func TestDeadlockFailsTheWholeTransaction(t *testing.T) {
 	}, servers...)
 }
 
-// No server sees a cycle that spans two of them, so it ends as any long wait does.
-func TestDeadlockAcrossDatabasesEndsInALockTimeout(t *testing.T) {
-	t.Parallel()
-	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
-		s := newShop(t, k, nil, "events")
-		x, y := s.id(0, 0), s.id(1, 0)
-		s.exec(s.db, "INSERT INTO events VALUES (?, 0), (?, 0)", x, y)
-		const add = "UPDATE events SET n = n + ? WHERE id = ?"
-		patient, hasty := s.begin(), s.begin()
-		s.exec(hasty, "SET innodb_lock_wait_timeout = 1")
-		s.exec(patient, add, 1, x)
-		s.exec(hasty, add, 10, y)
-		done := make(chan error)
-		go func() {
-			_, err := patient.Exec(add, 1, y)
-			done <- errors.Join(err, patient.Commit())
-		}()
-		if _, err := hasty.Exec(add, 10, x); serverCode(err) != 1205 {
-			t.Errorf("got %v, want a lock timeout", err)
-		}
-		if n := s.number(hasty, "SELECT n FROM events WHERE id = ?", y); n != 10 {
-			t.Errorf("after the timeout the transaction reads %d, not its own write", n)
-		}
-		s.ok(errors.Join(hasty.Rollback(), <-done))
-		if got := s.holders(1); !slices.Equal(got, []int{0, 1}) {
-			t.Errorf("the survivor is stored in %v", got)
-		}
-	}, servers...)
-}
-
 func TestDDLInATransaction(t *testing.T) {
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, nil, "events", "users")

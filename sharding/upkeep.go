@@ -8,6 +8,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/replication"
+	"github.com/snowshard/snowshard/sharding/internal/deadlock"
 )
 
 // recoveryInterval is how often prepared branches are looked for.
@@ -17,11 +18,15 @@ const recoveryInterval = 5 * time.Second
 const catchUpTimeout = 20 * time.Second
 
 // startUpkeep catches up on periods, then keeps the catalog fresh, the coming
-// periods made and dead processes' branches finished, each in a loop of its own
-// so that a slow one delays no other.
+// periods made, deadlocks ended and dead processes' branches finished, each in a
+// loop of its own so that a slow one delays no other.
 func (c *Cluster) startUpkeep(opening context.Context, recovers bool) {
 	ctx, stop := context.WithCancel(context.Background())
 	c.stop = stop
+	if len(c.fleet.Databases) > 1 && !c.fleet.Dialect.InProcess() {
+		c.shared.Deadlocks = deadlock.New(c.fleet)
+		c.upkeep.Go(func() { c.shared.Deadlocks.Run(ctx) })
+	}
 	refresh := c.fleet.TrustFor() / 4
 	c.repeat(ctx, "read the catalog", refresh, nil, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, max(2*refresh, 5*time.Second))

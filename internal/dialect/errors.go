@@ -64,6 +64,15 @@ func IsTransient(err error) bool {
 	return conflict || passing || demoted
 }
 
+// Deadlock returns the error that InnoDB gives to the victim of a deadlock.
+func Deadlock() error {
+	const message = "Deadlock found when trying to get lock; try restarting transaction"
+	return &mysql.MySQLError{Number: 1213, SQLState: [5]byte([]byte("40001")), Message: message}
+}
+
+// IsInterrupted reports that KILL QUERY has ended a statement.
+func IsInterrupted(err error) bool { return is(err, "", 1317) }
+
 // IsUnknownThread reports that KILL found its thread gone.
 func IsUnknownThread(err error) bool { return is(err, "", 1094) }
 

@@ -15,6 +15,7 @@ type Proxy struct {
 	target string
 	fault  fault
 	conns  map[net.Conn]struct{}
+	trips  *tripCounter // set during RoundTrips
 }
 
 type fault int
@@ -111,8 +112,13 @@ func (p *Proxy) forward(to, from net.Conn, replies bool) {
 	for {
 		n, err := from.Read(buf)
 		p.mu.Lock()
-		f := p.fault
+		f, trips := p.fault, p.trips
 		p.mu.Unlock()
+		if err == nil && trips != nil && replies {
+			trips.reply(from)
+		} else if err == nil && trips != nil {
+			trips.request(to)
+		}
 		if err == nil && (f == healthy || f == dropReplies && !replies) {
 			_, err = to.Write(buf[:n])
 		}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/sharding/internal/deadlock"
 	"github.com/snowshard/snowshard/sharding/internal/resolve"
 )
 
@@ -15,6 +16,7 @@ type branch struct {
 	link  *link
 	plain driver.Tx // nil for an XA branch
 	xid   resolve.XID
+	watch deadlock.Branch
 
 	wrote, locked bool
 	guarded       bool // has the savepoint of the present statement

@@ -123,26 +123,25 @@ func (tx *transaction) commit(ctx context.Context) error {
 		return err
 	}
 	// Readers go last, so that their locks outlast the writes. They have nothing to lose.
-	for _, b := range tx.branches {
-		if b.open() {
-			_ = b.commit(ctx)
-		}
-	}
+	readers := slices.DeleteFunc(slices.Clone(tx.branches), func(b *branch) bool { return !b.open() })
+	parallel(readers, func(b *branch) error { return b.commit(ctx) })
 	return nil
 }
 
 // checkLocks makes sure that databases which were only read still hold their locks.
 func (tx *transaction) checkLocks(ctx context.Context, writers []*branch) error {
-	for _, b := range tx.branches {
-		if b.locked && !b.wrote && len(writers) > 0 {
-			ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-			err := b.link.ping(ctx)
-			if cancel(); err != nil {
-				return err
-			}
-		}
+	lockers := slices.DeleteFunc(slices.Clone(tx.branches), func(b *branch) bool { return b.wrote || !b.locked })
+	if len(writers) == 0 || len(lockers) == 0 {
+		return nil
 	}
-	return nil
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	return cmp.Or(parallel(lockers, func(b *branch) error {
+		if b.plain == nil {
+			return b.end(ctx) // which its commit needs anyway
+		}
+		return b.link.ping(ctx)
+	})...)
 }
 
 func commitInTurn(ctx context.Context, writers []*branch) error {
@@ -200,14 +199,20 @@ func (tx *transaction) prepare(ctx context.Context, others []*branch) error {
 	if err := tx.resolver().MayPrepare(ctx, others[0].xid); err != nil {
 		return err
 	}
-	if err := tx.first.link.passGate(ctx, others[0].xid.Commit); err != nil {
+	// The decision is recorded before any branch is prepared, but beside what leads up to that.
+	if err := cmp.Or(parallel(append([]*branch{&tx.first}, others...), func(b *branch) error {
+		if b == &tx.first {
+			return b.link.passGate(ctx, others[0].xid.Commit)
+		}
+		if err := b.link.control(ctx, tx.resolver().MarkerStatements(b.xid)...); err != nil {
+			return err
+		}
+		return b.end(ctx)
+	})...); err != nil {
 		return err
 	}
 	tx.first.wrote = true
 	err := cmp.Or(parallel(others, func(b *branch) error {
-		if err := b.link.control(ctx, tx.resolver().MarkerStatements(b.xid)...); err != nil {
-			return err
-		}
 		if err := b.prepare(ctx); err != nil {
 			return err
 		}
@@ -221,13 +226,17 @@ func (tx *transaction) prepare(ctx context.Context, others []*branch) error {
 
 func (tx *transaction) resolver() *resolve.Resolver { return tx.first.link.session.Resolver }
 
-func parallel(branches []*branch, do func(*branch) error) []error {
-	errs := make([]error, len(branches))
-	var wg sync.WaitGroup
-	for i, b := range branches[1:] {
-		wg.Go(func() { errs[i+1] = do(b) })
+// parallel calls do for all items at once, and returns their errors in order.
+func parallel[T any](items []T, do func(T) error) []error {
+	if len(items) == 0 {
+		return nil
 	}
-	errs[0] = do(branches[0])
+	errs := make([]error, len(items))
+	var wg sync.WaitGroup
+	for i, item := range items[1:] {
+		wg.Go(func() { errs[i+1] = do(item) })
+	}
+	errs[0] = do(items[0])
 	wg.Wait()
 	return errs
 }

@@ -19,8 +19,8 @@ func (l *link) answered(ctx context.Context, kind statementKind, err error) erro
 
 // failed notes what an error means for the link and its transaction, and returns the error to report.
 func (l *link) failed(ctx context.Context, kind statementKind, err error) error {
-	if err == nil {
-		return nil
+	if deadlock := l.stopWatch(kind, err); deadlock != nil || err == nil {
+		return deadlock
 	}
 	l.demoted = l.demoted || dialect.IsReadOnly(err)
 	undone := l.conn == nil || dialect.IsDisconnect(err) || !l.valid()

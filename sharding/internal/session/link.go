@@ -155,6 +155,9 @@ func (l *link) exec(ctx context.Context, st *Statement) (result driver.Result, e
 	if l.conn == nil {
 		return nil, l.closed()
 	}
+	if err := l.startWatch(st); err != nil {
+		return nil, err
+	}
 	if st.Verbatim {
 		l.stateful = true
 	}
@@ -178,6 +181,9 @@ func (l *link) exec(ctx context.Context, st *Statement) (result driver.Result, e
 func (l *link) query(ctx context.Context, st *Statement) (_ *cursor, err error) {
 	if l.conn == nil {
 		return nil, l.closed()
+	}
+	if err := l.startWatch(st); err != nil {
+		return nil, err
 	}
 	if st.Verbatim {
 		l.stateful = true

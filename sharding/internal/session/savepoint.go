@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -49,16 +50,18 @@ func (s *Session) Atomically(do func() error) error {
 	}
 	ctx, cancel := withGrace(s.ctx, stepTimeout)
 	defer cancel()
-	for _, b := range tx.branches {
-		if b.guarded && tx.failure() == nil {
+	guarded := slices.DeleteFunc(slices.Clone(tx.branches), func(b *branch) bool { return !b.guarded })
+	parallel(guarded, func(b *branch) error {
+		if tx.failure() == nil {
 			b.link.warningsLost = b.link.warningsLost || err != nil
 			if failed := b.link.control(ctx, undo...); failed != nil {
 				tx.doom(failed)
 			}
-			b.wrote, b.locked = err == nil || slices.Contains(wrote, b), true
+			b.wrote, b.locked = b.wrote && (err == nil || slices.Contains(wrote, b)), b.locked || b.wrote
 		}
 		b.guarded = false
-	}
+		return nil
+	})
 	if err == nil {
 		err = tx.failure()
 	}
@@ -90,18 +93,8 @@ func (s *Session) Savepoint(ctx context.Context, text string) error {
 			return err
 		}
 	}
-	for _, b := range tx.branches {
-		if err := b.link.open(ctx); err != nil {
-			return err
-		}
-	}
-	for i, b := range tx.branches {
-		if err := b.link.control(ctx, text); err != nil {
-			if i > 0 {
-				tx.doom(err)
-			}
-			return err
-		}
+	if err := tx.everywhere(ctx, text); err != nil {
+		return err
 	}
 	switch {
 	case verb.Is("SAVEPOINT"):
@@ -116,4 +109,19 @@ func (s *Session) Savepoint(ctx context.Context, text string) error {
 		tx.savepoints = tx.savepoints[:known+1]
 	}
 	return nil
+}
+
+// everywhere runs a statement on all branches at once. If only some take it, they no longer agree, and the transaction fails.
+func (tx *transaction) everywhere(ctx context.Context, text string) error {
+	for _, b := range tx.branches {
+		if err := b.link.open(ctx); err != nil {
+			return err
+		}
+	}
+	errs := parallel(tx.branches, func(b *branch) error { return b.link.control(ctx, text) })
+	err := cmp.Or(errs...)
+	if err != nil && slices.Contains(errs, nil) {
+		tx.doom(err)
+	}
+	return err
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/sharding/internal/deadlock"
 	"github.com/snowshard/snowshard/sharding/internal/resolve"
 )
 
@@ -28,6 +29,8 @@ type Shared struct {
 	Fleet    *fleet.Fleet
 	Mode     Mode
 	Resolver *resolve.Resolver
+	// Deadlocks, if set, ends deadlocks across databases.
+	Deadlocks *deadlock.Detector
 	// Trace, if set, is called before each physical statement, and its result after.
 	Trace func(context.Context, *Statement) (context.Context, func(error))
 	Kept  Budget
@@ -65,7 +68,7 @@ type Statement struct {
 }
 
 // Session serves one goroutine at a time, except that reads of different
-// databases may start in parallel.
+// databases may start in parallel, and writes may run so within Parallel.
 type Session struct {
 	*Shared
 	links    []*link // the primaries in the config's order, then their replicas
@@ -202,6 +205,9 @@ func (s *Session) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.Kept.sessions.Delete(s)
+	if s.tx != nil {
+		s.tx.watch.End()
+	}
 	s.idle = false
 	for _, l := range s.links {
 		l.drop(nil)

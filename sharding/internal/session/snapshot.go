@@ -47,10 +47,8 @@ func (s *Session) takeSnapshot(ctx context.Context) error {
 		return err
 	}
 	tx := s.tx
-	for _, d := range members {
-		if err := s.join(ctx, s.link(d, false), &Statement{}); err != nil {
-			return err
-		}
+	if err := s.Join(ctx, members); err != nil {
+		return err
 	}
 	tx.snapshot = true
 	take := func() error {

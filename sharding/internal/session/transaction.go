@@ -7,14 +7,12 @@ import (
 	"database/sql/driver"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/refusal"
-	"github.com/snowshard/snowshard/internal/sqltext"
-	"github.com/snowshard/snowshard/sharding/internal/resolve"
+	"github.com/snowshard/snowshard/sharding/internal/deadlock"
 )
 
 // transaction begins on each database when a statement first goes there. The
@@ -28,13 +26,14 @@ type transaction struct {
 	snapshot   bool     // has begun on every database, at sql.LevelSnapshot
 	shard      int      // of spread rows; -1 until chosen
 
-	mu       sync.Mutex // guards branches and global, while reads start in parallel
+	mu       sync.Mutex // guards branches and global, while links join in parallel
 	branches []*branch
 	global   string
 	// first and one are storage, so that a transaction on one database is one allocation.
 	first branch
 	one   [1]*branch
 
+	watch     deadlock.Transaction
 	rollbacks string // home's count of them before a procedure, or empty
 	failed    atomic.Pointer[error]
 }
@@ -102,58 +101,6 @@ func (tx *transaction) writers() (writers []*branch) {
 	return writers
 }
 
-// join brings a link into the transaction, for a statement.
-func (s *Session) join(ctx context.Context, l *link, st *Statement) error {
-	tx := s.tx
-	tx.mu.Lock()
-	defer tx.mu.Unlock()
-	if err := tx.failure(); err != nil {
-		return err
-	}
-	if err := s.allows(l, st); err != nil {
-		return err
-	}
-	if err := l.open(ctx); err != nil {
-		return err
-	}
-	if l.branch == nil {
-		if err := s.start(ctx, l); err != nil {
-			return err
-		}
-	}
-	b := l.branch
-	if st.Writes && tx.guarding && !tx.implicit && !b.guarded {
-		if err := l.control(ctx, "SAVEPOINT "+statementSavepoint); err != nil {
-			return err
-		}
-		b.guarded = true
-	}
-	b.wrote = b.wrote || st.Writes
-	b.locked = b.locked || st.Locks || sql.IsolationLevel(tx.opts.Isolation) == sql.LevelSerializable
-	return nil
-}
-
-func (s *Session) allows(l *link, st *Statement) error {
-	commits := st.Defines && s.dialect().DDLCommits()
-	if !commits && (!st.Writes || s.Mode != OneDatabase) {
-		return nil
-	}
-	for i, b := range s.tx.branches {
-		switch {
-		case commits && b.link != l && (b.wrote || i == 0):
-			return refusal.Transaction.Errorf("",
-				"DDL would commit this transaction on %s but not on %s; run it outside the transaction",
-				l.database.Name, b.link.database.Name)
-		case b.link != l && b.wrote:
-			return refusal.Transaction.Errorf("",
-				"this would write to both %s and %s, which Config.Commit forbids; "+
-					"give the rows one key or parent, or choose sharding.Atomic",
-				b.link.database.Name, l.database.Name)
-		}
-	}
-	return nil
-}
-
 // define follows MySQL, where most DDL commits the transaction, often even if it
 // then fails. A savepoint that is gone afterwards shows that it did.
 func (s *Session) define(ctx context.Context, l *link, st *Statement) (driver.Result, error) {
@@ -167,57 +114,6 @@ func (s *Session) define(ctx context.Context, l *link, st *Statement) (driver.Re
 		err = cmp.Or(err, s.Commit(graced))
 	}
 	return result, err
-}
-
-func (s *Session) start(ctx context.Context, l *link) (err error) {
-	tx, b := s.tx, &s.tx.first
-	if err := tx.checkLateJoin(l); err != nil {
-		return err
-	}
-	if len(tx.branches) == 0 {
-		tx.branches = tx.one[:0]
-	} else {
-		b = new(branch)
-	}
-	*b = branch{tx: tx, link: l}
-	if len(tx.branches) == 0 || s.Mode != Atomic || tx.opts.ReadOnly || !s.dialect().HasXA() {
-		b.plain, err = l.begin(ctx, tx.opts)
-	} else {
-		b.xid, err = s.startXA(ctx, l)
-	}
-	if err != nil {
-		return err
-	}
-	for _, name := range tx.savepoints {
-		if err := l.control(ctx, "SAVEPOINT "+sqltext.Quote(name)); err != nil {
-			l.drop(err)
-			return err
-		}
-	}
-	l.branch, tx.branches = b, append(tx.branches, b)
-	return nil
-}
-
-func (s *Session) startXA(ctx context.Context, l *link) (resolve.XID, error) {
-	tx, c := s.tx, s.Fleet.Catalog()
-	xid := resolve.XID{Decider: c.Index(tx.branches[0].link.database.Name), Database: c.Index(l.database.Name)}
-	if xid.Decider < 0 || xid.Database < 0 {
-		return xid, refusal.Transaction.Errorf("",
-			"a database that is not active cannot share a transaction with another; activate it first")
-	}
-	if tx.global == "" {
-		tx.global = resolve.NewGlobal(c.Fleet, xid.Decider)
-	}
-	xid.Global = tx.global
-	statements := []string{"XA START " + xid.String()}
-	if level := sql.IsolationLevel(tx.opts.Isolation); level != sql.LevelDefault {
-		statements = slices.Insert(statements, 0, "SET TRANSACTION ISOLATION LEVEL "+strings.ToUpper(level.String()))
-	}
-	err := l.control(ctx, statements...)
-	if err != nil {
-		l.drop(err) // the level would otherwise apply to its next transaction
-	}
-	return xid, err
 }
 
 // Rollback ends the transaction. It cannot fail, and outlasts ctx only briefly.
@@ -245,6 +141,7 @@ func (s *Session) rowsClosed(ctx context.Context) {
 
 // rollback rolls back the open branches side by side, so that one which hangs keeps no other's locks.
 func (tx *transaction) rollback(ctx context.Context) {
+	tx.watch.End()
 	if slices.ContainsFunc(tx.branches, (*branch).open) {
 		parallel(tx.branches, func(b *branch) error {
 			b.rollback(ctx)

@@ -1,0 +1,112 @@
+package deadlock
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/snowshard/snowshard/internal/fleet"
+)
+
+// An announcement is a statement that sleeps for one tick, and that other processes
+// read in the server's process list. So it stores nothing, replicates nothing, and
+// cannot outlive its process. It lists each waiter as "began,name,thread,thread…",
+// with the threads on that server, and numbers in base 36:
+//
+//	DO SLEEP(0.02), 'snowshard waiters: hb2k9x01ab,QK3ZV7TA1,2s,2t hb2k9x03f0,QK3ZV7TA4,31'
+//
+// Processes of different releases read each other's, so the form must not change.
+const (
+	announcementStart = "DO SLEEP(0.02), 'snowshard waiters:"
+	// maxAnnouncement is within what MySQL's process list shows. Younger waiters are left out until there is room.
+	maxAnnouncement = 60_000
+)
+
+// announcement returns the statement for a server, or "" if no waiter has a thread there.
+func announcement(waiters []waiter, run string) string {
+	var list strings.Builder
+	for _, w := range waiters {
+		var threads []string
+		for _, thread := range w.threads {
+			if thread.Run == run {
+				threads = append(threads, strconv.FormatInt(thread.ID, 36))
+			}
+		}
+		if len(threads) > 0 && list.Len() < maxAnnouncement {
+			fmt.Fprintf(&list, " %s,%s,%s", strconv.FormatInt(w.began, 36), w.name, strings.Join(threads, ","))
+		}
+	}
+	if list.Len() == 0 {
+		return ""
+	}
+	return announcementStart + list.String() + "'"
+}
+
+// parseAnnouncement returns nothing of a statement that is cut short or malformed.
+func parseAnnouncement(statement, run string) (members []member) {
+	list, started := strings.CutPrefix(statement, announcementStart)
+	list, ended := strings.CutSuffix(list, "'")
+	if !started || !ended {
+		return nil
+	}
+	for record := range strings.FieldsSeq(list) {
+		fields := strings.Split(record, ",")
+		began, err := strconv.ParseInt(fields[0], 36, 64)
+		if err != nil || len(fields) < 3 {
+			return nil
+		}
+		m := member{began: began, name: fields[1]}
+		for _, field := range fields[2:] {
+			id, err := strconv.ParseInt(field, 36, 64)
+			if err != nil || id <= 0 {
+				return nil
+			}
+			m.threads = append(m.threads, fleet.Thread{ID: id, Run: run})
+		}
+		members = append(members, m)
+	}
+	return members
+}
+
+// announce repeats this process's announcement on a server until ctx ends.
+// It dials only once there is something to say there.
+func (d *Detector) announce(ctx context.Context, database *fleet.Database, run string) {
+	for ; ctx.Err() == nil; sleep(ctx, tick) {
+		if waiters, _ := d.waiters(); announcement(waiters, run) != "" && d.announceOn(ctx, database) != nil {
+			sleep(ctx, retryAfter) // the monitor of this server reports why it fails
+		}
+	}
+}
+
+func (d *Detector) announceOn(ctx context.Context, database *fleet.Database) error {
+	conn, run, err := dial(ctx, d.fleet, database)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	for err == nil && ctx.Err() == nil {
+		waiters, _ := d.waiters()
+		if statement := announcement(waiters, run); statement != "" {
+			_, err = conn.ExecContext(ctx, statement)
+		} else {
+			sleep(ctx, tick)
+		}
+	}
+	return err
+}
+
+// readAnnouncements returns other processes' waiters on a server.
+func (d *Detector) readAnnouncements(ctx context.Context, conn *sql.Conn, run string) (members []member, err error) {
+	query := "SELECT INFO FROM information_schema.PROCESSLIST WHERE INFO LIKE '" + strings.ReplaceAll(announcementStart, "'", "''") + "%'"
+	var statement string
+	err = eachRow(ctx, conn, query, []any{&statement}, func() {
+		for _, m := range parseAnnouncement(statement, run) {
+			if !strings.HasPrefix(m.name, d.name) {
+				members = append(members, m)
+			}
+		}
+	})
+	return members, err
+}

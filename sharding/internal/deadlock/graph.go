@@ -1,0 +1,178 @@
+package deadlock
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/snowshard/snowshard/internal/fleet"
+)
+
+// member is a waiting transaction with several branches, of any process.
+type member struct {
+	// began is in Unix microseconds, by its own process's clock. All that matters is that everyone sees the same order.
+	began   int64
+	name    string
+	threads []fleet.Thread
+}
+
+func (m member) compare(other member) int {
+	return cmp.Or(cmp.Compare(m.began, other.began), cmp.Compare(m.name, other.name))
+}
+
+// merge joins the parts that different servers know of each member, and puts the oldest member first.
+func merge(parts []member) (members []member) {
+	slices.SortFunc(parts, member.compare)
+	for _, part := range parts {
+		if last := len(members) - 1; last >= 0 && members[last].compare(part) == 0 {
+			members[last].threads = slices.Concat(members[last].threads, part.threads)
+		} else {
+			members = append(members, part)
+		}
+	}
+	return members
+}
+
+// wait says that a thread cannot go on until a transaction on the same server ends.
+// A thread that is blocked by several has a wait for each.
+type wait struct {
+	id     waitID
+	waiter fleet.Thread
+	// holders has one ID if the server names the transaction. Otherwise it has all that it could be.
+	holders []int64
+}
+
+// waitID is the same in two readings only if the wait lasted from one to the other.
+type waitID struct {
+	waiter  int64
+	request string
+	holder  uint64
+}
+
+// node is a thread of the wait-for graph.
+type node struct {
+	owner *party
+	waits []*edge
+	seen  int // the last search that reached it
+}
+
+// party is a member, or the transaction of a thread that no member claims.
+type party struct {
+	nodes    []*node
+	blocks   []*edge // those of which it may be the holder
+	pending  int     // its own edges that are not released
+	linked   bool    // a search may cross from one of its threads to the others
+	finished bool    // it can end, or has been chosen as a victim
+}
+
+type edge struct {
+	waiter   *party
+	holders  []*node
+	released bool // it may end without help
+}
+
+type graph struct {
+	nodes    map[fleet.Thread]*node
+	parties  []*party // the members in order, then the rest
+	searches int
+}
+
+// victims names one member of each deadlock. Members are given oldest first.
+//
+// It links the members' threads in that order, and the member whose linking closes a
+// cycle is the victim. So that is the youngest of those that carry the cycle from one
+// database to another, and never one that only queues for a row within it.
+func victims(members []member, waits []wait) (names []string) {
+	g := newGraph(members, waits)
+	for _, p := range g.parties {
+		if p.pending == 0 {
+			p.finish()
+		}
+	}
+	for i, m := range members {
+		p := g.parties[i]
+		if p.linked = true; !p.finished && g.inCycle(p) {
+			names = append(names, m.name)
+			p.finish()
+		}
+	}
+	return names
+}
+
+func newGraph(members []member, waits []wait) *graph {
+	g := &graph{nodes: map[fleet.Thread]*node{}}
+	for _, m := range members {
+		g.add(m.threads...)
+	}
+	for _, w := range waits {
+		from := g.node(w.waiter)
+		e := &edge{waiter: from.owner}
+		for _, id := range w.holders {
+			// Branches of one transaction lock different databases, so among several suspects they are not the one.
+			if to := g.node(fleet.Thread{ID: id, Run: w.waiter.Run}); to.owner != from.owner || len(w.holders) == 1 {
+				e.holders, to.owner.blocks = append(e.holders, to), append(to.owner.blocks, e)
+			}
+		}
+		if len(e.holders) > 0 {
+			from.waits = append(from.waits, e)
+			from.owner.pending++
+		}
+	}
+	return g
+}
+
+func (g *graph) add(threads ...fleet.Thread) {
+	p := &party{}
+	for _, thread := range threads {
+		g.nodes[thread] = &node{owner: p}
+		p.nodes = append(p.nodes, g.nodes[thread])
+	}
+	g.parties = append(g.parties, p)
+}
+
+func (g *graph) node(thread fleet.Thread) *node {
+	if g.nodes[thread] == nil {
+		g.add(thread)
+	}
+	return g.nodes[thread]
+}
+
+// finish releases all that may be waiting for p, and so on. What is never released
+// is sure to wait for ever, even where the holder of a lock is only suspected.
+func (p *party) finish() {
+	if p.finished {
+		return
+	}
+	p.finished = true
+	for _, e := range p.blocks {
+		if !e.released {
+			e.released = true
+			if e.waiter.pending--; e.waiter.pending == 0 {
+				e.waiter.finish()
+			}
+		}
+	}
+}
+
+// inCycle reports whether waits that are not released lead from p back to p.
+func (g *graph) inCycle(p *party) bool {
+	g.searches++
+	for stack := slices.Clone(p.nodes); len(stack) > 0; {
+		n := stack[len(stack)-1]
+		if stack = stack[:len(stack)-1]; n.seen == g.searches {
+			continue
+		}
+		if n.seen = g.searches; n.owner.linked {
+			stack = append(stack, n.owner.nodes...)
+		}
+		for _, e := range n.waits {
+			if e.released {
+				continue
+			}
+			if slices.ContainsFunc(e.holders, func(holder *node) bool { return holder.owner == p }) {
+				return true
+			}
+			stack = append(stack, e.holders...)
+		}
+	}
+	return false
+}

@@ -1,0 +1,139 @@
+package deadlock
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/snowshard/snowshard/internal/fleet"
+)
+
+// informationSchema reads INNODB_TRX, and on MariaDB INNODB_LOCK_WAITS.
+//
+// Both come from a cache that is refreshed only after 100 ms in which nobody has read
+// it, so a few processes that polled freely would freeze it. Instead all read at the
+// same moments, the multiples of a period on the server's clock. When a reading is
+// stale or slow they double the period, and so meet again at the multiples of that.
+type informationSchema struct {
+	// namesHolders is set for MariaDB. MySQL shows here who waits, but not for whom.
+	namesHolders bool
+	// fresh counts the readings that were up to date, and stale those since that were not.
+	fresh, stale int
+	slow         bool
+}
+
+const (
+	cacheIdle    = 100 * time.Millisecond
+	readPeriod   = 125 * time.Millisecond
+	maxDoublings = 3
+)
+
+var errStale = errors.New("the server's list of transactions is out of date")
+
+// starved reports that some other client keeps the cache from being refreshed.
+func (s *informationSchema) starved() bool { return s.stale > 2*maxDoublings }
+
+// innodbTransaction is a row of INNODB_TRX.
+type innodbTransaction struct {
+	// id is 0 on MariaDB for all that have only read, even with shared locks.
+	id     uint64
+	thread int64
+	// lock is the lock that it waits for, if any, and since when.
+	lock, since string
+	// holds is set unless it has no lock, or only waits for its first.
+	holds bool
+}
+
+func (s *informationSchema) read(ctx context.Context, conn *sql.Conn, run string) ([]wait, error) {
+	// The reader shows up in a fresh list at a level that the last one did not show.
+	level := []string{"REPEATABLE READ", "READ COMMITTED"}[s.fresh%2]
+	doublings := min(s.stale, maxDoublings)
+	if s.slow {
+		doublings = max(doublings, 1)
+	}
+	for _, statement := range []string{
+		"SET TRANSACTION ISOLATION LEVEL " + level,
+		"START TRANSACTION WITH CONSISTENT SNAPSHOT",
+		fmt.Sprintf("DO SLEEP(%[1]g - MOD(MICROSECOND(NOW(6)) / 1e6, %[1]g))", (readPeriod << doublings).Seconds()),
+	} {
+		if _, err := conn.ExecContext(ctx, statement); err != nil {
+			return nil, err
+		}
+	}
+	start := time.Now()
+	l, err := s.list(ctx, conn, level)
+	if err != nil {
+		return nil, err
+	}
+	s.slow = time.Since(start) > readPeriod-cacheIdle && len(l.transactions) > manyTransactions
+	if _, err := conn.ExecContext(ctx, "COMMIT"); err != nil {
+		return nil, err
+	}
+	if !l.fresh {
+		s.stale++
+		return nil, errStale
+	}
+	s.fresh, s.stale = s.fresh+1, 0
+	return s.waits(l, run), nil
+}
+
+// manyTransactions is the number below which a slow reading is put down to chance.
+const manyTransactions = 50
+
+// listing is one state of the server's cache.
+type listing struct {
+	transactions []innodbTransaction
+	blockers     map[string][]uint64 // the transactions that block each requested lock
+	fresh        bool                // it shows the reader's own transaction at the level expected
+}
+
+func (s *informationSchema) list(ctx context.Context, conn *sql.Conn, level string) (listing, error) {
+	query := "SELECT TRUE, trx_id, trx_mysql_thread_id, IFNULL(trx_requested_lock_id, ''), IFNULL(CAST(trx_wait_started AS CHAR), ''), " +
+		"trx_lock_structs > 0 AND (trx_requested_lock_id IS NULL OR trx_rows_locked > 1), " +
+		"trx_mysql_thread_id = CONNECTION_ID() AND trx_isolation_level = '" + level + "' FROM information_schema.INNODB_TRX"
+	if s.namesHolders { // in one statement, so that both come from one state of the cache
+		query += " UNION ALL SELECT FALSE, blocking_trx_id, 0, requested_lock_id, '', FALSE, FALSE FROM information_schema.INNODB_LOCK_WAITS"
+	}
+	var (
+		isTransaction, own bool
+		t                  innodbTransaction
+	)
+	l := listing{blockers: map[string][]uint64{}}
+	err := eachRow(ctx, conn, query, []any{&isTransaction, &t.id, &t.thread, &t.lock, &t.since, &t.holds, &own}, func() {
+		if l.fresh = l.fresh || own; isTransaction {
+			l.transactions = append(l.transactions, t)
+		} else {
+			l.blockers[t.lock] = append(l.blockers[t.lock], t.id)
+		}
+	})
+	return l, err
+}
+
+// waits gives a holder that the server does not name as any of the transactions that it could be.
+func (s *informationSchema) waits(l listing, run string) (waits []wait) {
+	const unnamed = 0
+	threads := map[uint64][]int64{}
+	for _, t := range l.transactions {
+		if s.namesHolders && t.id != unnamed {
+			threads[t.id] = []int64{t.thread}
+		} else if t.holds {
+			threads[unnamed] = append(threads[unnamed], t.thread)
+		}
+	}
+	for _, t := range l.transactions {
+		if t.lock == "" {
+			continue
+		}
+		holders := l.blockers[t.lock]
+		if !s.namesHolders {
+			holders = []uint64{unnamed}
+		}
+		request := fmt.Sprint(t.id, " ", t.lock, " ", t.since)
+		for _, holder := range holders {
+			waits = append(waits, wait{waitID{t.thread, request, holder}, fleet.Thread{ID: t.thread, Run: run}, threads[holder]})
+		}
+	}
+	return waits
+}
