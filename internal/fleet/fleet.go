@@ -62,6 +62,8 @@ type Fleet struct {
 	confirmed  atomic.Pointer[confirmation]    // the latest
 	outdated   atomic.Pointer[catalog.Catalog] // a database has shown a higher version than this one's
 
+	clockUses sync.Map // of a logical table's name to its clockUse
+
 	unclaimed sync.Map    // of *Database to the schema that it records
 	relocated atomic.Bool // some database records a schema that is gone
 }

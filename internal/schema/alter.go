@@ -104,6 +104,7 @@ func (c *Coordinator) alter(ctx context.Context, rule catalog.Rule, t *catalog.T
 	err = c.apply(ctx, t, places, func(ctx context.Context, d *fleet.Database, conn *sql.Conn, table string) error {
 		return of[c.fleet.Catalog().Index(d.Name)][table].change(ctx, d, conn, table)
 	})
+	c.fleet.Altered(t.Name)
 	if err != nil || t.KeyType == result.after.keyType && t.Rule == rule {
 		return err
 	}

@@ -35,6 +35,10 @@ type fanout struct {
 	// backward reads the newest period first, and periods, unless it is 0, only so many of them.
 	backward bool
 	periods  int
+	// only, if set, picks among the tables that can match.
+	only func(catalog.Place) bool
+	// unlocked is set if the arms lock nothing, whatever the statement does.
+	unlocked bool
 }
 
 // A union is cut at this size, if it may be, to stay under max_allowed_packet.
@@ -90,7 +94,8 @@ func (o fanout) sites(router *route.Router) (all [][]splice.Site, routing route.
 		var sites []splice.Site
 		own := router.Slots(source, base.Database)
 		for _, base.Slot = range slots {
-			if _, found := slices.BinarySearch(own, base.Slot); found {
+			_, found := slices.BinarySearch(own, base.Slot)
+			if found && (o.only == nil || o.only(catalog.Place{Database: base.Database, Slot: base.Slot})) {
 				sites = append(sites, base)
 			}
 		}
@@ -117,6 +122,7 @@ func (o fanout) reads() ([]operator.Read, error) {
 		if err != nil {
 			return nil, err
 		}
+		first.Locks = first.Locks && !o.unlocked
 		if reads[i] = (operator.Read{First: first, Tables: len(first.Tables) + len(b.sites)}); len(b.sites) > 0 {
 			reads[i].Rest = b.next
 		}

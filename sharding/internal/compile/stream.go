@@ -25,6 +25,8 @@ type stream struct {
 	from   splice.Part // up to the ORDER BY
 	order  []parse.Order
 	export want
+	// unlocked leaves out the locking clause.
+	unlocked bool
 
 	hidden []splice.Part
 	// For each term of the order: the column that a table sorts by, the column that a
@@ -76,7 +78,7 @@ func (s *selection) streamed() (operator.Operator, error) {
 	if err := m.admit(s.count); err != nil {
 		return nil, err
 	}
-	return s.f.c.project(m.limited(s.offset, s.count), w, len(m.hidden)), nil
+	return s.f.c.project(s.limitedOrClaimed(m), w, len(m.hidden)), nil
 }
 
 func (m *stream) admit(count int64) error {
@@ -180,13 +182,15 @@ func (m *stream) fanout(need int64) fanout {
 			if m.rows(w); sorts {
 				sorted(w, m.byTable, need)
 			}
-			w.Lock(m.f.scope, m.table)
+			if !m.unlocked {
+				w.Lock(m.f.scope, m.table)
+			}
 		}
 	}
 	o := fanout{
 		f: m.f, table: m.table, arm: table(need != operator.All), limited: need != operator.All, single: table(true),
 		around:   func(w *splice.Writer, union splice.Part) { union(w); sorted(w, m.byUnion, need) },
-		together: len(m.keys) > 0 && !m.byID, backward: m.byID && m.keys[0].Desc,
+		together: len(m.keys) > 0 && !m.byID, backward: m.byID && m.keys[0].Desc, unlocked: m.unlocked,
 	}
 	if wrap := m.f.c.exporting(m.export, m.width()); wrap != (dialect.Wrap{}) {
 		o.outer = func(w *splice.Writer, statement splice.Part) {

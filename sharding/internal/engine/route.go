@@ -150,6 +150,9 @@ func (e *Engine) run(ctx context.Context, req *Request, p *plan.Plan, root opera
 	result, err := root.Run(ctx, env)
 	e.Tables.Add(int64(env.Tables))
 	e.Moved.Add(int64(env.Moved))
+	if s.ClockPinned() {
+		result, err = operator.ThenRelease(result, err, func() error { s.ReleaseClock(ctx); return nil })
+	}
 	if err != nil || req.Rows || result.Rows == nil {
 		return result, err
 	}

@@ -21,7 +21,7 @@ type Broadcast struct {
 // Run implements Operator.
 func (b Broadcast) Run(ctx context.Context, env *Env) (Result, error) {
 	r, err := b.run(ctx, env)
-	return thenRelease(r, err, func() error {
+	return ThenRelease(r, err, func() error {
 		releaseAll(env, b.Inputs)
 		return nil
 	})

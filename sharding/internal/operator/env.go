@@ -2,6 +2,7 @@ package operator
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 
 	"github.com/snowshard/snowshard/idgen"
@@ -23,6 +24,9 @@ type Session interface {
 	Engaged() bool
 	Spread() int
 	Inserted(shard int)
+	ShareClock()
+	Peek(sql.IsolationLevel, func(*session.Session) error) error
+	Serializable() bool
 }
 
 // Limits bound one statement.

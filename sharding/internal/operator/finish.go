@@ -27,7 +27,7 @@ type Finish struct {
 func (f Finish) Run(ctx context.Context, env *Env) (Result, error) {
 	to := &spill{database: f.Database}
 	r, err := f.run(ctx, env, to)
-	return thenRelease(r, err, func() error {
+	return ThenRelease(r, err, func() error {
 		releaseAll(env, f.Inputs, f.Local)
 		return to.close(env)
 	})

@@ -24,6 +24,7 @@ type Materialize struct {
 // the spill; without one, load stops and reports that they do not fit.
 func (m *Materialize) load(ctx context.Context, env *Env, limit int, to *spill) (fits bool, err error) {
 	m.release(env)
+	env.Session.ShareClock() // the statement that uses these rows follows
 	r, err := m.Input.Run(ctx, env)
 	if err != nil {
 		return false, err

@@ -43,8 +43,8 @@ func (r releasing) Close() error {
 	return err
 }
 
-// thenRelease calls release once a result needs nothing more.
-func thenRelease(r Result, err error, release func() error) (Result, error) {
+// ThenRelease calls release once a result needs nothing more.
+func ThenRelease(r Result, err error, release func() error) (Result, error) {
 	if err == nil && r.Rows != nil {
 		return Result{Rows: releasing{r.Rows, release}}, nil
 	}

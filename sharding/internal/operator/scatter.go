@@ -34,6 +34,9 @@ func (s Scatter) Open(ctx context.Context, env *Env) ([]session.Rows, error) {
 	if err := env.touch(tables); err != nil {
 		return nil, err
 	}
+	if len(reads) > 1 || reads[0].Rest != nil {
+		env.Session.ShareClock()
+	}
 	results, errs := make([]session.Rows, len(reads)), make([]error, len(reads))
 	var wg sync.WaitGroup
 	for i, read := range reads {

@@ -57,6 +57,7 @@ func (r *Result) note(syntax sqltext.Syntax, past, last, t sqltext.Token, later 
 		r.NeedsHome = true
 	case last.Is("(") && t.Is(")"):
 		asks = function(syntax, past)
+		r.Clock = r.Clock || past.Is("UNIX_TIMESTAMP")
 	case last.Is("(") && past.Is("LAST_INSERT_ID"), last.Is("last_insert_id") && t.IsAny("=", ":=") && r.Verb == Set:
 		asks = SetsInsertID
 	case t.Kind != sqltext.Word:
@@ -68,6 +69,7 @@ func (r *Result) note(syntax sqltext.Syntax, past, last, t sqltext.Token, later 
 	case t.IsAny("INSERT", "REPLACE") && (last.Kind == sqltext.End || last.IsAny(";", ")")):
 		r.Inserts = true
 	}
+	r.Clock = r.Clock || t.Kind == sqltext.Word && sqltext.IsClock(t.Text)
 	if later {
 		// The text's earlier statements have replaced the rest.
 		asks &= InsertID | InsertIDVariable | SetsInsertID

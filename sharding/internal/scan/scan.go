@@ -41,6 +41,8 @@ type Result struct {
 	Inserts, CountsRows bool
 	// NeedsHome is set if it may read a table or a user variable.
 	NeedsHome bool
+	// Clock is set if it reads the time, as NOW() does.
+	Clock bool
 }
 
 // Names is a set of table names, in any case.

@@ -73,6 +73,7 @@ func (s *Session) After(out Outcome) {
 	if req.Routed && req.Inserts && out.Err == nil {
 		d.inserted(out, control.GeneratedIn(s.ctx), s.dialect().SQLite)
 	}
+	s.clock.several, s.clock.at = false, ""
 	s.ctx, s.request, s.serving = context.Background(), Request{}, false
 }
 

@@ -2,9 +2,9 @@ package session
 
 import "slices"
 
-// Fork returns a new session with the same settings, outside any transaction. The caller closes it.
+// Fork returns a new session with the same settings and NOW(), outside any transaction. The caller closes it.
 func (s *Session) Fork() *Session {
 	fork := New(s.Shared)
-	fork.settings = slices.Clone(s.settings)
+	fork.parent, fork.settings = s, slices.Clone(s.settings)
 	return fork
 }

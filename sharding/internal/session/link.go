@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"sync"
@@ -31,6 +32,9 @@ type link struct {
 
 	// starting is held while a read starts, perhaps beside those of other links.
 	starting sync.Mutex
+
+	pinnedAt string             // its session variable timestamp, or empty while its clock runs
+	peeking  sql.IsolationLevel // its level, in a side session
 
 	unchecked  bool // has lain in the pool since its last use
 	demoted    bool // its server has refused a write as read-only, so its next use from the pool dials again
@@ -93,6 +97,7 @@ func (l *link) connect(ctx context.Context) (err error) {
 		return unreachable(l.database.Name, err)
 	}
 	l.conn, l.demoted, l.limited = conn, false, false
+	l.pinnedAt, l.peeking = "", sql.LevelDefault
 	l.thread, err = f.Identify(ctx, conn)
 	// A server that will not say is still of use, though its statements cannot be killed.
 	if err = l.answered(ctx, controlStatement, err); err != nil && (l.conn == nil || ctx.Err() != nil) {

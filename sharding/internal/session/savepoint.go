@@ -19,6 +19,7 @@ const (
 // Atomically makes the writes of do all happen or none. Outside a transaction it
 // runs them in one. Inside, each database gets a savepoint before its first write.
 func (s *Session) Atomically(do func() error) error {
+	s.ShareClock()
 	if s.tx == nil {
 		s.tx = &transaction{shard: -1, implicit: true, guarding: true}
 		tx := s.tx

@@ -4,6 +4,7 @@ package session
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"sync"
 	"sync/atomic"
@@ -36,6 +37,7 @@ type Shared struct {
 	Kept  Budget
 
 	answered       atomic.Int64 // the database that openAny last reached
+	clockDenied    atomic.Bool  // a server does not let a session set its time
 	commits, kills tasks
 }
 
@@ -80,6 +82,11 @@ type Session struct {
 	ctx         context.Context
 	request     Request
 	diagnostics diagnostics
+	clock       clock
+
+	// parent is set in a fork. One fork, side, is kept for Peek, which sets its peeking.
+	parent, side *Session
+	peeking      sql.IsolationLevel
 
 	mu   sync.Mutex // guards idle, and the links while it is set
 	idle bool       // in database/sql's pool
@@ -160,6 +167,12 @@ func (s *Session) enter(ctx context.Context, l *link, st *Statement) (err error)
 	} else {
 		err = l.open(ctx)
 	}
+	if err == nil {
+		err = l.applyPeeking(ctx)
+	}
+	if err == nil {
+		err = l.applyClock(ctx, st)
+	}
 	if err != nil {
 		return err
 	}
@@ -204,6 +217,7 @@ func (s *Session) Resume() {
 func (s *Session) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.closeSide()
 	s.Kept.sessions.Delete(s)
 	if s.tx != nil {
 		s.tx.watch.End()

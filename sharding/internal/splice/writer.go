@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/sqltext"
 	"github.com/snowshard/snowshard/sharding/internal/carry"
@@ -138,6 +139,9 @@ func (w *Writer) Append(sql SQL) {
 		}
 	}
 }
+
+// Place is the physical table that is being written for.
+func (w *Writer) Place() catalog.Place { return w.site.place() }
 
 // At writes a part for another site.
 func (w *Writer) At(site Site, part Part) {
