@@ -28,7 +28,10 @@ func (s *stock) statement(t *rapid.T) statement {
 		a, b = a*0x9e3779b97f4a7c15+h, b*31+h
 	}
 	c := &composer{stock: s, Rand: rand.New(rand.NewPCG(a, b))}
-	kinds := []func() string{c.plain, c.plain, c.grouped, c.grouped, c.distinct, c.joined, c.joined, c.union, c.derived, c.change, c.insert}
+	kinds := []func() string{
+		c.plain, c.plain, c.grouped, c.grouped, c.distinct, c.joined, c.joined, c.union, c.derived, c.change, c.insert,
+		c.crossed, c.crossed, c.crossed, c.crossed, c.report, c.report, c.report, c.typed, c.typed, c.nested, c.crossedWrite, c.crossedWrite,
+	}
 	text := kinds[c.IntN(len(kinds))]()
 	form := c.IntN(3)
 	c.st.prepared = form == 2

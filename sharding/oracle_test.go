@@ -3,24 +3,24 @@ package sharding_test
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"flag"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
 	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/migrations"
 	"github.com/snowshard/snowshard/sharding"
 )
 
 var (
-	statements = flag.Int("statements", 400, "generated statements for each kind of server")
+	statements = flag.Int("statements", 300, "generated statements for each kind of server")
+	from       = flag.Int("from", 0, "the number of the first generated statement")
 	seed       = flag.Int("seed", 1, "of the generated data and statements")
 )
 
@@ -32,8 +32,35 @@ type stock struct {
 
 var texts = []string{"", "a", "A", "a ", "a\t", "ab", "B", "b", "c", "C", "é", "e", "Z", "10", "9", "it's", "日本"}
 
+// fleetShape says what a stock's cluster is like.
+type fleetShape struct {
+	databases int
+	// grown has the last database activated when half the rows are in.
+	grown bool
+	// options are added to every DSN, the oracle's too.
+	options string
+	// maxHeld is Config.MaxHeldBytes.
+	maxHeld int
+}
+
 func newStock(tb testing.TB, k testserver.Kind, seed uint64) *stock {
-	s := &stock{shop: newShop(tb, k, nil)}
+	return newStockOn(tb, k, seed, fleetShape{databases: 3})
+}
+
+func newStockOn(tb testing.TB, k testserver.Kind, seed uint64, shape fleetShape) *stock {
+	var all []sharding.Database
+	s := &stock{shop: newShop(tb, k, func(c *sharding.Config) {
+		all = append(c.Databases, newConfig(tb, k, max(shape.databases, 3)-3).Databases...)[:shape.databases]
+		for i := range all {
+			all[i].Name, all[i].DSN = fmt.Sprint("db", i), all[i].DSN+shape.options
+		}
+		if c.Databases, c.MaxHeldBytes = all, shape.maxHeld; shape.grown {
+			c.Databases, c.CatalogTrust = all[:len(all)-1], 300*time.Millisecond
+		}
+	})}
+	if shape.options != "" {
+		s.plain = k.Open(tb, k.NewDatabase(tb)+shape.options)
+	}
 	if k == testserver.MySQL {
 		// With semijoins, MySQL 8.4.2 can drop the WHERE of a subquery in the ON of a LEFT JOIN.
 		s.plain.SetMaxOpenConns(1)
@@ -61,7 +88,10 @@ func newStock(tb testing.TB, k testserver.Kind, seed uint64) *stock {
 	for user := range 10 {
 		s.both("INSERT INTO users VALUES (?, ?, ?)", user+1, text(), r.IntN(3))
 	}
-	for range 90 {
+	for i := range 90 {
+		if shape.grown && i == 45 {
+			s.grow(all)
+		}
 		user := int64(1 + r.IntN(12))
 		database := s.databaseOf(user)
 		id := s.id(database, r.IntN(4))
@@ -76,53 +106,118 @@ func newStock(tb testing.TB, k testserver.Kind, seed uint64) *stock {
 			s.both("INSERT INTO items VALUES (?, ?, ?, ?)", s.items[len(s.items)-1], maybe(id), fmt.Sprint("s", r.IntN(4)), maybe(r.IntN(5)))
 		}
 	}
+	s.addEvents(r, shape.databases)
 	return s
 }
 
-// TestGeneratedStatementsAreRightOrRefused compares the cluster with one plain table.
-func TestGeneratedStatementsAreRightOrRefused(t *testing.T) {
+func (s *stock) grow(all []sharding.Database) {
+	s.ok(s.cluster.Close())
+	s.cfg.Databases = all
+	s.cluster = open(s, s.cfg)
+	s.db, s.direct = s.cluster.DB(), append(s.direct, s.kind.Open(s, all[len(all)-1].DSN))
+	s.ok(migrations.Activate(context.Background(), s.cluster, all[len(all)-1].Name))
+}
+
+// addEvents makes a table whose rows lie anywhere, with the types that orders lack.
+func (s *stock) addEvents(r *rand.Rand, databases int) {
+	columns := [][2]string{
+		{"actor BIGINT", "1|2|3|4|5|6|7|8|9|12"}, {"kind VARCHAR(20)", "'a'|'A'|'é'|'b'|'paid'|'日本'"}, {"single FLOAT", "0.1|16777216|-3.25"},
+		{"flag TINYINT(1) DEFAULT 1", "0|1|2"}, {"stamp TIMESTAMP NULL", "'2024-01-01 00:00:00'|'2024-03-31 02:30:00'"}, {"hid INT", "1|2|3|9"},
+	}
+	if s.kind != testserver.SQLite {
+		columns[len(columns)-1][0] += " INVISIBLE"
+		columns = append(columns, [][2]string{
+			{"huge BIGINT UNSIGNED", "0|18446744073709551615|5"}, {"mask BIT(10)", "1|512|49"}, {"tags SET('z','a')", "'z'|'a'|'z,a'|''"},
+			{"doc JSON", `'{"k": 1}'|'{"k": 2.5}'|'[1]'`}, {"span TIME(1)", "'-100:00:00'|'09:00:00.5'"}, {"yr YEAR", "1999|2024"},
+			{"latin CHAR(4) CHARACTER SET latin1", "'å'|'z'|''"},
+		}...)
+	}
+	ddl, names := "CREATE TABLE events (id BIGINT NOT NULL PRIMARY KEY, order_id BIGINT", "id, order_id"
+	for _, c := range columns {
+		ddl, names = ddl+", "+c[0], names+", "+strings.Fields(c[0])[0]
+	}
+	s.create(ddl + ")")
+	rows := make([]string, 40)
+	for i := range rows {
+		rows[i] = fmt.Sprint("(", s.id(i%databases, r.IntN(4)), ", ", s.orders[r.IntN(len(s.orders))])
+		for _, c := range columns {
+			values := append(strings.Split(c[1], "|"), "NULL")
+			rows[i] += ", " + values[r.IntN(len(values))]
+		}
+		rows[i] += ")"
+	}
+	s.both("INSERT INTO events (" + names + ") VALUES " + strings.Join(rows, ", "))
+}
+
+// judge runs generated statements beside one plain table. None may be refused, fail or differ.
+func (s *stock) judge(t *testing.T, first, count int) {
+	generator := rapid.Custom(s.statement)
+	var invalid, wrong int
+	for i := first; i < first+count && wrong < 5; i++ {
+		st := generator.Example(*seed*10_000_000 + i)
+		s.trace.take("^$")
+		got, gotErr := st.run(s.db)
+		want, wantErr := st.run(s.plain)
+		problem := ""
+		switch {
+		case wantErr != nil:
+			if invalid++; gotErr == nil {
+				problem = fmt.Sprint("succeeded, but one table fails: ", wantErr)
+			}
+		case gotErr != nil:
+			problem = gotErr.Error()
+		default:
+			problem = differ(got, want, st.ordered)
+		}
+		if problem != "" {
+			wrong++
+			sent := s.trace.take("SELECT|UPDATE|DELETE|INSERT")
+			t.Errorf("statement %d: %s %v\n%s\nlast sent: %.1500s", i, st.text, st.args, problem, sent[max(0, len(sent)-1):])
+		}
+	}
+	if t.Logf("%d statements: %d wrong or refused, %d invalid on one table too", count, wrong, invalid); invalid*10 > count+20 {
+		t.Error("too few statements were compared")
+	}
+	if s.trace.open != 0 {
+		t.Errorf("%d traced statements never ended", s.trace.open)
+	}
+	s.same("SELECT * FROM orders")
+}
+
+func TestGeneratedStatementsAnswerAsOneTable(t *testing.T) {
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newStock(t, k, uint64(*seed))
-		generator := rapid.Custom(s.statement)
-		var invalid, refused, wrong int
-		reasons := map[string]int{}
-		for i := 0; i < *statements && wrong < 5; i++ {
-			st := generator.Example(*seed*10_000_000 + i)
-			s.trace.take("^$")
-			got, gotErr := st.run(s.db)
-			want, wantErr := st.run(s.plain)
-			problem := ""
-			switch {
-			case wantErr != nil:
-				if invalid++; gotErr == nil {
-					problem = fmt.Sprint("succeeded, but one table fails: ", wantErr)
-				}
-			case errors.Is(gotErr, sharding.ErrUnsupported):
-				refused++
-				reasons[regexp.MustCompile(`\d+|db\S+`).ReplaceAllString(fmt.Sprintf("%.110s", gotErr), "N")]++
-			case gotErr != nil:
-				problem = gotErr.Error()
-			default:
-				problem = differ(got, want, st.ordered)
-			}
-			if problem != "" {
-				wrong++
-				sent := s.trace.take("")
-				t.Errorf("statement %d: %s %v\n%s\nlast sent: %.1500s", i, st.text, st.args, problem, sent[max(0, len(sent)-1):])
-			}
-		}
-		t.Logf("%d statements: %d wrong, %d refused, %d invalid on one table too", *statements, wrong, refused, invalid)
-		for _, reason := range slices.Sorted(maps.Keys(reasons)) {
-			t.Logf("%6d %s", reasons[reason], reason)
-		}
-		if refused*10 > *statements || invalid*10 > *statements {
-			t.Errorf("too few statements were compared: %d refused, %d invalid", refused, invalid)
-		}
-		if s.trace.open != 0 {
-			t.Errorf("%d traced statements never ended", s.trace.open)
-		}
+		s.judge(t, *from, *statements)
 		s.agrees("orders")
 	})
+}
+
+// The same statements get the same verdict, an answer, however many databases there are.
+func TestNoStatementIsRefusedByLuck(t *testing.T) {
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		for _, shape := range []fleetShape{{databases: 1}, {databases: 2}, {databases: 5}, {databases: 2, grown: true}, {databases: 5, grown: true}} {
+			t.Run(fmt.Sprintf("%d databases, grown %v", shape.databases, shape.grown), func(t *testing.T) {
+				newStockOn(t, k, uint64(*seed), shape).judge(t, *from+1_000_000, *statements/4)
+			})
+		}
+	}, testserver.SQLite, testserver.MySQL)
+}
+
+func TestGeneratedStatementsThatSpillAnswerAsOneTable(t *testing.T) {
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		newStockOn(t, k, uint64(*seed), fleetShape{databases: 3, maxHeld: 400}).judge(t, *from+2_000_000, *statements/4)
+	})
+}
+
+func TestDSNOptionsChangeNoCarriedValue(t *testing.T) {
+	for _, options := range []string{
+		"&tinyInt1IsBool=true&columnsWithAlias=true&loc=Europe%2FBerlin&clientFoundRows=true",
+		"&interpolateParams=true&parseTime=false&sql_mode=''&div_precision_increment=6",
+	} {
+		t.Run(options, func(t *testing.T) {
+			newStockOn(t, testserver.MySQL, uint64(*seed), fleetShape{databases: 3, options: options}).judge(t, *from+3_000_000, *statements/4)
+		})
+	}
 }
 
 type statement struct {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/sqltext"
@@ -114,7 +115,11 @@ func (d Dialect) storedAs(t Type, width int) string {
 		return "BIGINT UNSIGNED"
 	case t.Wide:
 		return fmt.Sprintf("DECIMAL(65, %d)", t.Scale+hiddenDigits)
-	case t.Declared != "" && (t.Number() || t.Is("BIT")):
+	case t.Is("BIT"):
+		// JSON_TABLE garbles the bits beyond whole bytes.
+		size, _ := strconv.Atoi(strings.Trim(t.Declared, "bit()")) // the server's own text
+		return fmt.Sprintf("BIT(%d)", (size+7)/8*8)
+	case t.Declared != "" && t.Number():
 		return t.Declared
 	case unsigned:
 		return name + " UNSIGNED"
@@ -185,17 +190,17 @@ func (d Dialect) Importing(columns []Carried, from string) string {
 		// Materialized, it is indexed for joins. A bare JSON_TABLE is read again for each outer row.
 		return query + d.NoLimit()
 	}
-	typed := likeAnchor(names, "SELECT "+strings.Join(anchors, ", ")+" FROM "+d.jsonTable(columns, "'[]'")+seeds)
+	typed := d.likeAnchor(names, "SELECT "+strings.Join(anchors, ", ")+" FROM "+d.jsonTable(columns, "'[]'")+seeds)
 	return typed.Before + query + typed.After
 }
 
 // likeAnchor gives a query's columns the types of another's. On MariaDB a recursive CTE has those of its anchor.
-func likeAnchor(names []string, anchor string) Wrap {
+func (d Dialect) likeAnchor(names []string, anchor string) Wrap {
 	list := strings.Join(names, ", ")
 	return Wrap{
 		"WITH RECURSIVE _typed(_step, " + list + ") AS (SELECT 0, _anchor.* FROM (SELECT 1) AS _one LEFT JOIN (" + anchor + " LIMIT 0) AS _anchor ON TRUE " +
 			"UNION ALL SELECT 1, _rows.* FROM _typed, (",
-		") AS _rows WHERE _typed._step = 0) SELECT " + list + " FROM _typed WHERE _step = 1",
+		") AS _rows WHERE _typed._step = 0) SELECT " + list + " FROM _typed WHERE _step = 1" + d.NoLimit(),
 	}
 }
 
@@ -216,7 +221,7 @@ func (d Dialect) Retyping(columns []Carried, anchor string) Wrap {
 		}
 	}
 	if d.MariaDB {
-		return likeAnchor(names, anchor)
+		return d.likeAnchor(names, anchor)
 	}
 	return Wrap{"SELECT " + strings.Join(items, ", ") + " FROM (", ") AS _union" + tables + d.NoLimit()}
 }

@@ -63,6 +63,9 @@ func (o fanout) byTable(routing route.Routing) *plan.Source {
 	return o.table
 }
 
+// hasWith reports a WITH clause in or below a scope. One cannot follow ours, and on MariaDB a nested one may hide ours.
+func hasWith(s *plan.Scope) bool { return s.With != nil || slices.ContainsFunc(s.Children, hasWith) }
+
 // slots lists the periods that any database is read in, in the order of reading.
 func (o fanout) slots(router *route.Router, routing route.Routing) (slots []int) {
 	source := o.byTable(routing)
@@ -85,7 +88,7 @@ func (o fanout) sites(router *route.Router) (all [][]splice.Site, routing route.
 	if o.periods > 0 {
 		slots = slots[:min(o.periods, len(slots))]
 	}
-	base := splice.Site{Source: source, Shares: o.table != nil || o.f.scope.With == nil}
+	base := splice.Site{Source: source, Shares: o.table != nil || !hasWith(o.f.scope)}
 	for _, base.Database = range routing.Databases {
 		if source == nil || source.Unsharded {
 			all = append(all, []splice.Site{base})

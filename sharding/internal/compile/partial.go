@@ -230,7 +230,7 @@ func (a *aggregation) setType(p *partial, t dialect.Type) (portable bool, err er
 	case strings.HasPrefix(p.function, "BIT_"):
 		a.s.unclear = a.s.unclear || !t.Integer()
 	case p.function == "" && t.Is("NULL"):
-	case (extreme || p.function == "") && !c.survives(p.expr, t), hides && t.FixedPoint() && (p.nested || p.function != ""):
+	case (extreme || p.function == "") && !c.survives(p.expr, t), hides && t.FixedPoint():
 		a.s.unclear = true
 	case hides && p.function != "":
 		p.widen, t = t.Widen()

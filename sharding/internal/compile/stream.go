@@ -59,8 +59,10 @@ func (s *selection) streamed() (operator.Operator, error) {
 			}
 		}
 		m.items = append(m.items, item)
-		// A UNION gives a computed BIT another form.
-		s.unclear = s.unclear || w.columns != nil && w.columns[i].TypeName == "BIT" && s.f.c.stored(o.Expr).Source == nil
+		if w.columns != nil && !s.f.c.dialect.SQLite && s.f.c.stored(o.Expr).Source == nil {
+			// A UNION gives a computed BIT another form, and rounds a float such as PI().
+			s.unclear = s.unclear || w.columns[i].TypeName == "BIT" || w.columns[i].Type().FixedPoint()
+		}
 	}
 	terms := make([]sortTerm, len(q.OrderBy))
 	for i, o := range q.OrderBy {
