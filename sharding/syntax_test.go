@@ -116,7 +116,7 @@ func TestLockingReadsLock(t *testing.T) {
 			"SELECT * FROM orders FOR UPDATE":                        all,
 			"SELECT * FROM orders ORDER BY id FOR UPDATE":            all,
 			"SELECT * FROM orders ORDER BY total LOCK IN SHARE MODE": all,
-			"SELECT * FROM orders ORDER BY id LIMIT 1 FOR UPDATE":    {0, 1, 2},
+			"SELECT * FROM orders ORDER BY id LIMIT 1 FOR UPDATE":    {0},
 			"SELECT SUM(total) FROM orders FOR UPDATE":               all,
 
 			"SELECT * FROM orders o JOIN items i ON i.order_id = o.id FOR UPDATE":                            all,
