@@ -305,14 +305,8 @@ type operation struct {
 	do   func(db *gorm.DB, d *shop) (any, error)
 }
 
-// refused lists the operations that a cluster may refuse, and why.
-var refused = map[string]string{
-	"Joins an unsharded owner":                "users are at home, and orders everywhere",
-	"Association Find of many2many backwards": "the join table is at home, and orders everywhere",
-	"a window function":                       "it needs the rows of all databases in one place",
-	"INSERT from SELECT":                      "the new rows' places are not known beforehand",
-	"Update the key of many rows":             "rows would have to move",
-}
+// refused lists the operations that a cluster must refuse, with the reason.
+var refused = map[string]string{"Update the key of many rows": "placement"}
 
 // only lists the operations that some servers cannot run on a plain table either.
 var only = map[string][]testserver.Kind{
@@ -342,7 +336,6 @@ func TestGORMOnAClusterIsGORMOnOneTable(t *testing.T) {
 		sharded, plain := newSide(t, k, s.DB, s.direct), newSide(t, k, one, []*sql.DB{pool})
 		untouched := plain.run(t, operation{do: func(*gorm.DB, *shop) (any, error) { return nil, nil }}, d, true)
 
-		var same, refusals int
 		for i, op := range slices.Concat(reads, writes) {
 			if kinds, ok := only[op.name]; ok && !slices.Contains(kinds, k) {
 				continue
@@ -355,25 +348,30 @@ func TestGORMOnAClusterIsGORMOnOneTable(t *testing.T) {
 					defer d.load(t, one)
 				}
 				check(t, want.err)
-				if _, listed := refused[op.name]; listed && errors.Is(got.err, sharding.ErrUnsupported) {
-					refusals++
-					if want.result = got.result; isWrite {
-						want.rows = untouched.rows
-					}
-				} else {
-					same++
-					check(t, got.err)
-				}
-				if got.result != want.result {
-					t.Errorf("the cluster gave\n%s\none table gave\n%s", got.result, want.result)
-				}
-				if !slices.Equal(got.rows, want.rows) {
-					t.Errorf("only the cluster has\n%s\nonly the plain table has\n%s", without(got.rows, want.rows), without(want.rows, got.rows))
-				}
+				wantOutcome(t, refused[op.name], got, want, untouched)
 			})
 		}
-		t.Logf("%d operations gave the same result, %d were refused", same, refusals)
 	})
+}
+
+// wantOutcome expects what one table gave or, given a reason, that refusal and no change.
+func wantOutcome(t *testing.T, reason string, got, want, untouched outcome) {
+	t.Helper()
+	var refusal *sharding.UnsupportedError
+	switch {
+	case reason == "":
+		check(t, got.err)
+	case !errors.As(got.err, &refusal) || refusal.Reason != reason:
+		t.Fatalf("got error %v, want a refusal for %s", got.err, reason)
+	default:
+		want = outcome{result: got.result, rows: untouched.rows}
+	}
+	if got.result != want.result {
+		t.Errorf("the cluster gave\n%s\none table gave\n%s", got.result, want.result)
+	}
+	if !slices.Equal(got.rows, want.rows) {
+		t.Errorf("only the cluster has\n%s\nonly the plain table has\n%s", without(got.rows, want.rows), without(want.rows, got.rows))
+	}
 }
 
 func without(rows, others []string) string {
