@@ -131,7 +131,9 @@ var joinsOfActors = map[string]func(db *gorm.DB) *gorm.DB{
 	"filtered by match": func(db *gorm.DB) *gorm.DB { return db.Joins("Studio").Where("Studio.name = ? OR fee > ?", "apex", 7) },
 	"without a match":   func(db *gorm.DB) *gorm.DB { return db.Joins("Portrait").Where("Portrait.id IS NULL") },
 	"ordered by match":  func(db *gorm.DB) *gorm.DB { return db.Joins("Studio").Order("Studio.name") },
-	"then Preload":      func(db *gorm.DB) *gorm.DB { return db.Joins("Studio").Preload("Studio.Portrait").Preload("Films", byID) },
+	"then Preload": func(db *gorm.DB) *gorm.DB {
+		return db.Joins("Studio").Preload("Studio.Portrait").Preload("Films", byID)
+	},
 	"through many2many": func(db *gorm.DB) *gorm.DB {
 		return db.Joins(joinRoles).Joins("JOIN films ON films.id = roles.film_id AND films.name <> ?", "film0")
 	},
@@ -160,7 +162,9 @@ func joins() []operation {
 			err := db.Model(&Film{ID: nth(1)}).Joins("Studio").Order("fee DESC, actors.id").Limit(3).Association("Actors").Find(&found)
 			return found, err
 		}},
-		into("First by ID", func(db *gorm.DB, _ *shop, a *Actor) *gorm.DB { return db.Joins("Studio").Joins("Mentor.Portrait").First(a, nth(2)) }),
+		into("First by ID", func(db *gorm.DB, _ *shop, a *Actor) *gorm.DB {
+			return db.Joins("Studio").Joins("Mentor.Portrait").First(a, nth(2))
+		}),
 		into("Last", func(db *gorm.DB, _ *shop, a *Actor) *gorm.DB { return db.InnerJoins("Studio").Last(a) }),
 		count("Count of distinct owners", func(db *gorm.DB, _ *shop) *gorm.DB {
 			return db.Model(&Studio{}).Joins(joinActors).Where("fee > ?", 7).Distinct("studios.id")
@@ -170,7 +174,10 @@ func joins() []operation {
 			return db.Model(&Studio{}).Select("studios.name, COUNT(actors.id), AVG(fee)").Joins("LEFT " + joinActors).Group("studios.name").Order("1")
 		}),
 		{"generic Joins", func(db *gorm.DB, _ *shop) (any, error) {
-			named := func(b gorm.JoinBuilder, studio, _ clause.Table) error { b.Where("?.name <> ?", studio, "apex"); return nil }
+			named := func(b gorm.JoinBuilder, studio, _ clause.Table) error {
+				b.Where("?.name <> ?", studio, "apex")
+				return nil
+			}
 			return gorm.G[Actor](db).Joins(clause.Has("Studio"), named).Order("actors.id").Find(background)
 		}},
 		{"a locking join", func(db *gorm.DB, _ *shop) (any, error) {
