@@ -147,7 +147,8 @@ func (c *arena) run(ring cycle) (waited time.Duration) {
 	}
 	err := <-results[ring.victim]
 	waited = time.Since(start)
-	if deadlock, ok := err.(*mysql.MySQLError); !ok || deadlock.Number != 1213 || !sharding.Retryable(err) { //nolint:errorlint // as a server's
+	deadlock, ok := err.(*mysql.MySQLError) //nolint:errorlint // it must be unwrapped, as a server's is
+	if !ok || deadlock.Number != 1213 || !sharding.Retryable(err) {
 		c.Errorf("%s: the victim got %v", ring.name, err)
 	}
 	for i, result := range results {
@@ -183,7 +184,8 @@ func TestDeadlockAcrossDatabases(t *testing.T) {
 			t.Log(ring.name, c.run(ring))
 		}
 		c.hiddenTransactionLoses()
-		c.waitersOutsideTheCycleGoOn()
+		c.waitersOutsideTheCycleGoOn(6)
+		c.waitersOutsideTheCycleGoOn(50) // a crowd is read in another way
 		c.victimKeepsItsConnection()
 		if lines := c.log.about("deadlock"); len(lines) > 0 {
 			t.Errorf("logged %q", lines)
@@ -201,21 +203,24 @@ func (c *arena) hiddenTransactionLoses() {
 		hidden <- err
 	}()
 	dirty := c.begin(sql.TxOptions{Isolation: sql.LevelReadUncommitted})
-	eventually(c, "the statement has its first row", func() bool { return c.number(dirty, "SELECT n FROM events WHERE id = ?", ids[0]) == 10 })
+	eventually(c, "the statement has its first row", func() bool {
+		return c.number(dirty, "SELECT n FROM events WHERE id = ?", ids[0]) == 10
+	})
 	c.ok(errors.Join(dirty.Commit(), <-finish(tx, addOne, ids[0])))
-	if err, sum := <-hidden, c.number(c.db, "SELECT SUM(n) FROM events WHERE id IN (?, ?)", ids[0], ids[1]); serverCode(err) != 1213 || sum != 2 {
+	err := <-hidden
+	if sum := c.number(c.db, "SELECT SUM(n) FROM events WHERE id IN (?, ?)", ids[0], ids[1]); serverCode(err) != 1213 || sum != 2 {
 		c.Errorf("a statement over two databases got %v, and the rows add up to %d", err, sum)
 	}
 }
 
 // They are younger than the cycle's members, and have waited long before it forms.
-func (c *arena) waitersOutsideTheCycleGoOn() {
+func (c *arena) waitersOutsideTheCycleGoOn(waiters int) {
 	ids := c.rows(0, 2)
 	older, younger := c.beginOn(c.processes[0]), c.beginOn(c.processes[1])
 	c.exec(older, addOne, ids[0])
 	c.exec(younger, addOne, ids[1])
 	var queue []<-chan error
-	for i, own := range c.rows(1, 1, 1, 1, 1, 1) {
+	for i, own := range c.rows(slices.Repeat([]int{1}, waiters)...) {
 		tx := c.beginOn(c.processes[i%3])
 		c.exec(tx, addOne, own)
 		queue = append(queue, finish(tx, addOne, ids[0]))

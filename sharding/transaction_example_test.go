@@ -15,7 +15,7 @@ import (
 )
 
 func payAcross(ctx context.Context, db *sql.DB, buyer, seller int64) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second) // ends a deadlock across databases
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/snowshard/snowshard/internal/fleet"
@@ -90,25 +91,62 @@ type listing struct {
 }
 
 func (s *informationSchema) list(ctx context.Context, conn *sql.Conn, level string) (listing, error) {
-	query := "SELECT TRUE, trx_id, trx_mysql_thread_id, IFNULL(trx_requested_lock_id, ''), IFNULL(CAST(trx_wait_started AS CHAR), ''), " +
+	query := "SELECT trx_id, trx_mysql_thread_id, IFNULL(trx_requested_lock_id, ''), IFNULL(CAST(trx_wait_started AS CHAR), ''), " +
 		"trx_lock_structs > 0 AND (trx_requested_lock_id IS NULL OR trx_rows_locked > 1), " +
 		"trx_mysql_thread_id = CONNECTION_ID() AND trx_isolation_level = '" + level + "' FROM information_schema.INNODB_TRX"
-	if s.namesHolders { // in one statement, so that both come from one state of the cache
-		query += " UNION ALL SELECT FALSE, blocking_trx_id, 0, requested_lock_id, '', FALSE, FALSE FROM information_schema.INNODB_LOCK_WAITS"
+	var (
+		t   innodbTransaction
+		own bool
+		l   listing
+	)
+	err := eachRow(ctx, conn, query, []any{&t.id, &t.thread, &t.lock, &t.since, &t.holds, &own}, func() {
+		l.transactions, l.fresh = append(l.transactions, t), l.fresh || own
+	})
+	if err == nil && l.fresh && s.namesHolders {
+		l.blockers, err = readBlockers(ctx, conn, l.transactions)
+	}
+	return l, err
+}
+
+// readBlockers maps each requested lock to the transactions that block it.
+//
+// A queue of n has n²/2 rows in INNODB_LOCK_WAITS, but n in INNODB_LOCKS, which lists only locks
+// that wait or block. Where a row's waiters all ask for one mode, each of the others blocks them all.
+func readBlockers(ctx context.Context, conn *sql.Conn, transactions []innodbTransaction) (map[string][]uint64, error) {
+	blockers := map[string][]uint64{}
+	for _, t := range transactions {
+		if t.lock != "" {
+			blockers[t.lock] = nil
+		}
 	}
 	var (
-		isTransaction, own bool
-		t                  innodbTransaction
+		lock, mode string
+		id         uint64
 	)
-	l := listing{blockers: map[string][]uint64{}}
-	err := eachRow(ctx, conn, query, []any{&isTransaction, &t.id, &t.thread, &t.lock, &t.since, &t.holds, &own}, func() {
-		if l.fresh = l.fresh || own; isTransaction {
-			l.transactions = append(l.transactions, t)
-		} else {
-			l.blockers[t.lock] = append(l.blockers[t.lock], t.id)
+	if len(blockers) > crowd {
+		rowOf := func(lock string) string { return lock[strings.Index(lock, ":")+1:] } // "transaction:space:page:record"
+		holders, modes, uniform := map[string][]uint64{}, map[string]string{}, true
+		const query = "SELECT lock_id, lock_mode, lock_trx_id FROM information_schema.INNODB_LOCKS"
+		if err := eachRow(ctx, conn, query, []any{&lock, &mode, &id}, func() {
+			row := rowOf(lock)
+			if _, waits := blockers[lock]; !waits {
+				holders[row] = append(holders[row], id)
+				return
+			}
+			// Transactions with no ID share their locks' IDs too, so a waiter may hide a holder.
+			uniform, modes[row] = uniform && id != 0 && (modes[row] == "" || modes[row] == mode), mode
+		}); err != nil {
+			return nil, err
 		}
-	})
-	return l, err
+		if uniform {
+			for lock := range blockers {
+				blockers[lock] = holders[rowOf(lock)]
+			}
+			return blockers, nil
+		}
+	}
+	const query = "SELECT requested_lock_id, blocking_trx_id FROM information_schema.INNODB_LOCK_WAITS"
+	return blockers, eachRow(ctx, conn, query, []any{&lock, &id}, func() { blockers[lock] = append(blockers[lock], id) })
 }
 
 // waits gives a holder that the server does not name as any of the transactions that it could be.
