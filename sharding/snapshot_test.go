@@ -53,7 +53,7 @@ func TestSnapshotsAreNeverTorn(t *testing.T) {
 			reads  atomic.Int64
 			before = len(b.told("committed"))
 		)
-		for i := range 4 {
+		for i := range 8 {
 			wg.Go(func() {
 				for reads.Add(1) <= int64(*snapshotReads) {
 					if total, err := sumBalances(t.Context(), readers[i%2].DB(), snapshot); err != nil || total != transferTotal {

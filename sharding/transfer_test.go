@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -177,13 +178,15 @@ func TestTransfers(t *testing.T) {
 
 // TestTransfersAcrossSwitchovers has home on one pair of servers and the other databases on
 // another. Half of the switchovers come just after a client is killed, while its branches are prepared.
+// The clients deadlock all the while, and two readers sum the balances in snapshots.
 func TestTransfersAcrossSwitchovers(t *testing.T) {
 	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		t.Parallel()
-		pairs := []*testserver.Pair{testserver.StartPair(t, k), testserver.StartPair(t, k)}
+		pairs := []*testserver.Pair{startMonitoredPair(t, k), startMonitoredPair(t, k)}
 		dsns := []string{pairs[0].NewDatabase(t), pairs[1].NewDatabase(t), pairs[1].NewDatabase(t)}
-		b := openBank(t, dsns, calm)
+		b := openBank(t, dsns, contended)
+		stopReaders := b.startReaders()
 		for i := range *transferSwitchovers {
 			if b.awaitTransfers(); i%4 < 2 {
 				b.replaceClient()
@@ -195,14 +198,58 @@ func TestTransfersAcrossSwitchovers(t *testing.T) {
 			pairs[i%2].Switchover(t, fencing)
 		}
 		b.awaitTransfers()
+		eventually(t, "a transfer is a deadlock's victim", func() bool { return b.told("deadlocked") != nil })
+		sums := stopReaders()
 		var primaries []string
 		for i, dsn := range dsns {
 			pair := pairs[min(i, 1)]
 			primaries = append(primaries, pair.RootOn(pair.Primary, dsn))
 		}
 		b.close(k, primaries)
-		t.Logf("%d switchovers: %s", *transferSwitchovers, b.audit())
+		t.Logf("%d switchovers, %s: %s", *transferSwitchovers, sums, b.audit())
 	}, servers...)
+}
+
+// startMonitoredPair shows the app its lock waits, so that it can find deadlocks.
+func startMonitoredPair(t *testing.T, k testserver.Kind) *testserver.Pair {
+	pair := testserver.StartPair(t, k, fmt.Sprint("--performance-schema=", k == testserver.MySQL))
+	pair.Grant(t, "PROCESS ON *.*")
+	pair.Grant(t, "SELECT ON performance_schema.*")
+	return pair
+}
+
+// startReaders checks the total in snapshots. Its result waits for one more to succeed, and stops them.
+func (b *bank) startReaders() (stop func() string) {
+	db := open(b, transferConfig(b.dsns)).DB()
+	ctx, cancel := context.WithCancel(b.Context())
+	var (
+		wg           sync.WaitGroup
+		read, failed atomic.Int64
+	)
+	for range 2 {
+		wg.Go(func() {
+			for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+				switch total, err := sumBalances(ctx, db, snapshot); {
+				case err != nil && ctx.Err() == nil:
+					if failed.Add(1); !sharding.Retryable(err) && !errors.Is(err, sharding.ErrUnsupported) { // as for a stale catalog
+						b.Errorf("a snapshot failed for good: %v", err)
+					}
+				case err == nil:
+					if read.Add(1); total != transferTotal {
+						b.Errorf("a snapshot has the total %d, want %d", total, transferTotal)
+					}
+				}
+			}
+		})
+	}
+	b.Cleanup(wg.Wait)
+	return func() string {
+		before := read.Load()
+		eventually(b, "snapshots follow the new primaries", func() bool { return read.Load() > before+2 })
+		cancel()
+		wg.Wait()
+		return fmt.Sprintf("%d snapshots and %d that failed", read.Load(), failed.Load())
+	}
 }
 
 // bank is the accounts, and the client processes that move money among them.

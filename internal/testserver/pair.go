@@ -62,10 +62,10 @@ var replicationRecipes = map[Kind]replicationSQL{
 }
 
 // StartPair starts two servers for this test alone.
-func StartPair(tb testing.TB, k Kind) *Pair {
+func StartPair(tb testing.TB, k Kind, extraArgs ...string) *Pair {
 	tb.Helper()
 	p := &Pair{sql: replicationRecipes[k]}
-	p.Primary, p.Standby = Start(tb, k, BinlogArgs(k, 1)...), Start(tb, k, BinlogArgs(k, 2)...)
+	p.Primary, p.Standby = Start(tb, k, append(BinlogArgs(k, 1), extraArgs...)...), Start(tb, k, append(BinlogArgs(k, 2), extraArgs...)...)
 	p.address = NewProxy(tb, p.Primary.Addr())
 	run(tb, p.Standby, p.sql.fence)
 	run(tb, p.Standby, fmt.Sprintf(p.sql.follow, p.Primary.port))
@@ -86,6 +86,12 @@ func (p *Pair) NewDatabase(tb testing.TB) (dsn string) {
 	name := fmt.Sprint("test", p.databases.Add(1))
 	run(tb, p.Primary, fmt.Sprintf("CREATE DATABASE %s; GRANT ALL ON %[1]s.* TO app", name))
 	return fmt.Sprintf("app@tcp(%s)/%s?parseTime=true", p.Addr(), name)
+}
+
+// Grant gives the user of NewDatabase privileges, such as "PROCESS ON *.*".
+func (p *Pair) Grant(tb testing.TB, privileges string) {
+	tb.Helper()
+	run(tb, p.Primary, "GRANT "+privileges+" TO app")
 }
 
 // RootOn turns a DSN of NewDatabase into root's, on one of the servers for good.

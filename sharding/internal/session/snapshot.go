@@ -26,7 +26,7 @@ func (s *Session) BeginTx(ctx context.Context, opts driver.TxOptions) error {
 		c, err = s.Fleet.Reload(ctx) // the upgrade may have only just run
 	}
 	if err != nil {
-		return fmt.Errorf("sharding: %w", err)
+		return cmp.Or(ctx.Err(), noSnapshot(err))
 	}
 	if err := c.Allows("", "sql.LevelSnapshot"); err != nil {
 		return err
@@ -67,7 +67,15 @@ func (s *Session) takeSnapshot(ctx context.Context) error {
 	if err == nil || ctx.Err() != nil || errors.Is(err, refusal.Err) || failure != nil && !errors.Is(err, gate.ErrSpoiled) {
 		return err
 	}
-	return fmt.Errorf("sharding: no snapshot was taken: %w", notStored{err})
+	return noSnapshot(err)
+}
+
+// noSnapshot is Retryable. It hides driver.ErrBadConn, which would make database/sql drop the session.
+func noSnapshot(cause error) error {
+	if errors.Is(cause, driver.ErrBadConn) {
+		cause = errors.New(cause.Error())
+	}
+	return fmt.Errorf("sharding: no snapshot was taken: %w", notStored{cause})
 }
 
 // checkCovered closes the links that lead to a former primary, so that the next attempt dials again.
