@@ -35,14 +35,20 @@ func TestEveryKeyIsReadHoweverTheFileWasSaved(t *testing.T) {
 	layout.Epoch = time.Date(2020, time.January, 1, 0, 0, 0, 0, time.UTC)
 	want := sharding.Config{
 		Driver: "mysql", Layout: layout, Since: time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC), Commit: sharding.OneDatabase,
-		RequirePruning: true, NoRollover: true, NoRecovery: true, NoStatementCache: true, CatalogTrust: 30 * time.Second, MaxTables: 500, MaxHeldBytes: 1 << 20,
+		RequirePruning: true, NoRollover: true, NoRecovery: true, NoStatementCache: true,
+		CatalogTrust: 30 * time.Second, MaxTables: 500, MaxHeldBytes: 1 << 20,
 		MaxSpillBytes: 1 << 28,
 		LeaseLength:   5 * time.Minute,
 		Databases: []sharding.Database{
-			{Name: "db0", DSN: "app:" + password + "@tcp(db0.example:3306)/shop?parseTime=true", Replicas: []string{"app:a$b${c}@tcp(replica.example)/shop"}},
+			{
+				Name: "db0", DSN: "app:" + password + "@tcp(db0.example:3306)/shop?parseTime=true",
+				Replicas: []string{"app:a$b${c}@tcp(replica.example)/shop"},
+			},
 			{Name: "db1", DSN: "app:" + password + "@tcp(db1.example:3306)/shop?parseTime=true", Shards: []int{1, 2}},
 		},
-		Tables: []sharding.Table{{Name: "orders", ID: "order_no", Key: "user_id", Period: sharding.Day, LocalUnique: true}, {Name: "items", Parent: "order_id"}},
+		Tables: []sharding.Table{
+			{Name: "orders", ID: "order_no", Key: "user_id", Period: sharding.Day, LocalUnique: true}, {Name: "items", Parent: "order_id"},
+		},
 	}
 	wide := []byte{0xff, 0xfe}
 	for _, unit := range utf16.Encode([]rune(string(file))) {

@@ -171,7 +171,8 @@ func joins() []operation {
 		}),
 		count("Count of groups", func(db *gorm.DB, _ *shop) *gorm.DB { return db.Model(&Actor{}).Joins(joinRoles).Group("roles.film_id") }),
 		table("a report", func(db *gorm.DB, _ *shop) *gorm.DB {
-			return db.Model(&Studio{}).Select("studios.name, COUNT(actors.id), AVG(fee)").Joins("LEFT " + joinActors).Group("studios.name").Order("1")
+			return db.Model(&Studio{}).Select("studios.name, COUNT(actors.id), AVG(fee)").
+				Joins("LEFT " + joinActors).Group("studios.name").Order("1")
 		}),
 		{"generic Joins", func(db *gorm.DB, _ *shop) (any, error) {
 			named := func(b gorm.JoinBuilder, studio, _ clause.Table) error {

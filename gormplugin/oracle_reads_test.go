@@ -165,7 +165,8 @@ var reads = []operation{
 	find[Order]("order by a decimal", func(db *gorm.DB, _ *shop) *gorm.DB { return db.Order("price, id").Offset(5).Limit(30) }),
 	find[Order]("order by time", func(db *gorm.DB, _ *shop) *gorm.DB { return db.Order("created_at").Limit(15) }),
 	find[Order]("order by an expression with arguments", func(db *gorm.DB, _ *shop) *gorm.DB {
-		return db.Order(clause.OrderBy{Expression: gorm.Expr("CASE WHEN status = ? THEN 0 ELSE 1 END, amount * price DESC, id", "sent")}).Limit(30)
+		sentFirst := gorm.Expr("CASE WHEN status = ? THEN 0 ELSE 1 END, amount * price DESC, id", "sent")
+		return db.Order(clause.OrderBy{Expression: sentFirst}).Limit(30)
 	}),
 	find[brief]("order by a column that is not selected", func(db *gorm.DB, _ *shop) *gorm.DB { return orders(db).Order("amount, code") }),
 
@@ -223,10 +224,12 @@ var reads = []operation{
 		return orders(db).Select("city, SUM(amount) AS sum").Group("city").Having("COUNT(*) > ?", 7).Order("sum DESC, city")
 	}),
 	table("the top groups", func(db *gorm.DB, _ *shop) *gorm.DB {
-		return orders(db).Select("user_id, SUM(amount) AS sum, COUNT(DISTINCT status) AS kinds").Group("user_id").Order("sum DESC, user_id").Limit(3)
+		return orders(db).Select("user_id, SUM(amount) AS sum, COUNT(DISTINCT status) AS kinds").
+			Group("user_id").Order("sum DESC, user_id").Limit(3)
 	}),
 	table("Group by an expression", func(db *gorm.DB, _ *shop) *gorm.DB {
-		return orders(db).Select("SUBSTR(created_at, 1, 7) AS month, SUM(CASE WHEN status = ? THEN amount ELSE 0 END) AS paid", "paid").Group("month").Order("month")
+		return orders(db).Select("SUBSTR(created_at, 1, 7) AS month, SUM(CASE WHEN status = ? THEN amount ELSE 0 END) AS paid", "paid").
+			Group("month").Order("month")
 	}),
 	table("a window function", func(db *gorm.DB, _ *shop) *gorm.DB {
 		return orders(db).Select("code, ROW_NUMBER() OVER (ORDER BY amount, id) AS place").Order("id")
@@ -234,7 +237,9 @@ var reads = []operation{
 
 	// Associations.
 	find[Order]("Preload has-many", func(db *gorm.DB, _ *shop) *gorm.DB { return db.Preload("Items", byID).Order("id") }),
-	find[Order]("Preload has-one and belongs-to", func(db *gorm.DB, _ *shop) *gorm.DB { return db.Preload("Receipt").Preload("User").Order("id") }),
+	find[Order]("Preload has-one and belongs-to", func(db *gorm.DB, _ *shop) *gorm.DB {
+		return db.Preload("Receipt").Preload("User").Order("id")
+	}),
 	find[Order]("Preload many2many", func(db *gorm.DB, _ *shop) *gorm.DB { return db.Preload("Tags", byID).Order("id") }),
 	find[Tag]("Preload many2many backwards", func(db *gorm.DB, _ *shop) *gorm.DB { return db.Preload("Orders", byID).Order("id") }),
 	find[Item]("Preload a sharded owner", func(db *gorm.DB, _ *shop) *gorm.DB { return db.Preload("Order.User").Order("id").Limit(20) }),
@@ -282,14 +287,16 @@ var reads = []operation{
 		return orders(db).Select("items.code").Joins(joinItems).Where("orders.user_id = ?", 4).Order("items.code")
 	}),
 	table("a left join, grouped", func(db *gorm.DB, _ *shop) *gorm.DB {
-		return orders(db).Select("orders.status, COUNT(items.id), SUM(items.quantity)").Joins("LEFT " + joinItems).Group("orders.status").Order("orders.status")
+		return orders(db).Select("orders.status, COUNT(items.id), SUM(items.quantity)").
+			Joins("LEFT " + joinItems).Group("orders.status").Order("orders.status")
 	}),
 	find[Order]("parents without children", func(db *gorm.DB, _ *shop) *gorm.DB {
 		return db.Joins("LEFT " + joinItems).Where("items.id IS NULL").Order("orders.id")
 	}),
 	count("Count over a join", func(db *gorm.DB, _ *shop) *gorm.DB { return orders(db).Joins(joinItems).Distinct("orders.id") }),
 	table("a join of three", func(db *gorm.DB, _ *shop) *gorm.DB {
-		return orders(db).Select("items.code, receipts.code").Joins(joinItems).Joins("JOIN receipts ON receipts.order_id = orders.id").Order("items.code")
+		return orders(db).Select("items.code, receipts.code").Joins(joinItems).
+			Joins("JOIN receipts ON receipts.order_id = orders.id").Order("items.code")
 	}),
 	findAny[Order]("IN a sharded subquery", func(db *gorm.DB, _ *shop) *gorm.DB {
 		return db.Where("id IN (?)", db.Model(&Item{}).Select("order_id").Where("quantity = ?", 5))
@@ -337,7 +344,9 @@ var reads = []operation{
 	}},
 	{"column types", func(db *gorm.DB, _ *shop) (any, error) {
 		var all []string
-		for _, query := range []*gorm.DB{orders(db).Order("city"), orders(db).Select("status, COUNT(*), SUM(price), MAX(amount)").Group("status")} {
+		for _, query := range []*gorm.DB{
+			orders(db).Order("city"), orders(db).Select("status, COUNT(*), SUM(price), MAX(amount)").Group("status"),
+		} {
 			var found []mapped
 			if err := query.Order("1").Limit(1).Find(&found).Error; err != nil {
 				return nil, err
@@ -366,7 +375,8 @@ var reads = []operation{
 	{"a locking read", func(db *gorm.DB, _ *shop) (any, error) {
 		var found []Order
 		err := db.Transaction(func(tx *gorm.DB) error {
-			return tx.Clauses(clause.Locking{Strength: clause.LockingStrengthUpdate}).Where("status = ?", "open").Order("id").Limit(5).Find(&found).Error
+			return tx.Clauses(clause.Locking{Strength: clause.LockingStrengthUpdate}).Where("status = ?", "open").
+				Order("id").Limit(5).Find(&found).Error
 		})
 		return found, err
 	}},

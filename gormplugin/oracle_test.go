@@ -156,7 +156,9 @@ func newShop(tb testing.TB, cat *catalog.Catalog) *shop {
 			if later.After(today) {
 				later = at
 			}
-			d.items = append(d.items, Item{ID: id(later, shard), Code: fmt.Sprint("item", i, "-", j), OrderID: o.ID, SKU: pick("ant", "bee", "cat"), Quantity: 1 + random.IntN(5)})
+			d.items = append(d.items, Item{
+				ID: id(later, shard), Code: fmt.Sprint("item", i, "-", j), OrderID: o.ID, SKU: pick("ant", "bee", "cat"), Quantity: 1 + random.IntN(5),
+			})
 		}
 		if i%3 == 0 {
 			d.receipts = append(d.receipts, Receipt{ID: id(at, shard), Code: fmt.Sprint("receipt", i), OrderID: o.ID})
@@ -189,7 +191,9 @@ func (d *shop) load(tb testing.TB, db *gorm.DB) {
 		for _, table := range shopTables {
 			err = errors.Join(err, tx.Exec("DELETE FROM "+table).Error)
 		}
-		for _, rows := range []any{slices.Clone(d.users), slices.Clone(d.orders), slices.Clone(d.items), slices.Clone(d.receipts), slices.Clone(d.tags)} {
+		for _, rows := range []any{
+			slices.Clone(d.users), slices.Clone(d.orders), slices.Clone(d.items), slices.Clone(d.receipts), slices.Clone(d.tags),
+		} {
 			err = errors.Join(err, tx.Create(rows).Error)
 		}
 		insert := "INSERT INTO order_tags (order_id, tag_id) VALUES (?, ?)" + strings.Repeat(", (?, ?)", len(d.links)-1)

@@ -22,7 +22,8 @@ import (
 func history(k testserver.Kind) []string {
 	if k == testserver.SQLite {
 		return []string{
-			`CREATE TABLE IF NOT EXISTS main."orders" (id INTEGER PRIMARY KEY, user_id BIGINT, [total] INT CHECK (orders.total >= 0), note TEXT COLLATE NOCASE DEFAULT 'orders; it''s')`,
+			`CREATE TABLE IF NOT EXISTS main."orders" (id INTEGER PRIMARY KEY, user_id BIGINT, ` +
+				`[total] INT CHECK (orders.total >= 0), note TEXT COLLATE NOCASE DEFAULT 'orders; it''s')`,
 			"CREATE INDEX by_user ON orders (user_id) WHERE orders.total > 0",
 			"CREATE UNIQUE INDEX by_both ON orders (user_id, id)",
 			"ALTER TABLE orders ADD COLUMN paid INT NOT NULL DEFAULT 0",
@@ -33,11 +34,14 @@ func history(k testserver.Kind) []string {
 		}
 	}
 	return []string{
-		"/* first */ CREATE TABLE IF NOT EXISTS `orders` (id BIGINT NOT NULL, user_id BIGINT, total INT CHECK (total >= 0), note VARCHAR(30) DEFAULT 'orders; it''s é', " +
+		"/* first */ CREATE TABLE IF NOT EXISTS `orders` (id BIGINT NOT NULL, user_id BIGINT, " +
+			"total INT CHECK (total >= 0), note VARCHAR(30) DEFAULT 'orders; it''s é', " +
 			"twice INT AS (total * 2), PRIMARY KEY (id), CONSTRAINT small CHECK (total < 1000)) COLLATE utf8mb4_unicode_ci COMMENT 'of orders'",
 		"CREATE INDEX by_user USING BTREE ON orders (user_id)",
-		"ALTER TABLE orders ADD CONSTRAINT by_both UNIQUE (user_id, id), ADD paid VARCHAR(5) NOT NULL DEFAULT 'no' AFTER user_id, ADD CONSTRAINT odd CHECK (total <> 13)",
-		"ALTER TABLE orders RENAME COLUMN paid TO settled, ADD code CHAR(3) CHARACTER SET ascii DEFAULT 'eh?', ADD rate FLOAT DEFAULT 0.1, CHANGE user_id user_id BIGINT",
+		"ALTER TABLE orders ADD CONSTRAINT by_both UNIQUE (user_id, id), ADD paid VARCHAR(5) NOT NULL DEFAULT 'no' AFTER user_id, " +
+			"ADD CONSTRAINT odd CHECK (total <> 13)",
+		"ALTER TABLE orders RENAME COLUMN paid TO settled, ADD code CHAR(3) CHARACTER SET ascii DEFAULT 'eh?', " +
+			"ADD rate FLOAT DEFAULT 0.1, CHANGE user_id user_id BIGINT",
 		"ALTER TABLE orders DROP CONSTRAINT by_both, DROP CONSTRAINT small;",
 		"DROP INDEX by_user ON orders",
 		"ALTER TABLE orders ADD INDEX (note), ENGINE = InnoDB",
@@ -193,7 +197,8 @@ func TestHalfAMigrationIsReportedThenFinishedOrUndone(t *testing.T) {
 			id := s.order(user)
 			ids[s.cluster.Layout().Decode(id).Shard] = int64(id)
 		}
-		change, undo := "ALTER TABLE orders ADD note INT DEFAULT 5 AFTER id, ADD CONSTRAINT apart CHECK (note <> total)", "ALTER TABLE orders DROP CONSTRAINT apart, DROP note"
+		change, undo := "ALTER TABLE orders ADD note INT DEFAULT 5 AFTER id, ADD CONSTRAINT apart CHECK (note <> total)",
+			"ALTER TABLE orders DROP CONSTRAINT apart, DROP note"
 		if k == testserver.SQLite {
 			change, undo = "ALTER TABLE orders ADD note INT DEFAULT 5 CHECK (note <> total)", "ALTER TABLE orders DROP note"
 		}
@@ -243,7 +248,9 @@ func TestHalfAMigrationIsReportedThenFinishedOrUndone(t *testing.T) {
 func TestInterruptedDDLIsFinishedByARerun(t *testing.T) {
 	each(t, func(t *testing.T, k testserver.Kind) {
 		s := newSite(t, k, 2, noRollover, func(cfg *sharding.Config) { cfg.Since = january })
-		for _, statement := range []string{createOrders, "ALTER TABLE orders ADD note TEXT", "CREATE INDEX by_user ON orders (user_id)", "DROP TABLE orders"} {
+		for _, statement := range []string{
+			createOrders, "ALTER TABLE orders ADD note TEXT", "CREATE INDEX by_user ON orders (user_id)", "DROP TABLE orders",
+		} {
 			stopped, stop := context.WithCancel(ctx)
 			_, err := s.ddl.ExecContext(migrations.WithProgress(stopped, func(int, int) { stop() }), statement)
 			if stop(); err == nil {
@@ -274,9 +281,12 @@ func TestRestatingAColumnTouchesNoTable(t *testing.T) {
 
 func TestGooseRunsUnchangedFromSeveralProcesses(t *testing.T) {
 	files := fstest.MapFS{
-		"1_tables.sql": {Data: []byte("-- +goose Up\nCREATE TABLE users (id BIGINT PRIMARY KEY);\nINSERT INTO users VALUES (1);\n" + createOrders + ";\n" +
-			"INSERT INTO orders (user_id, total) VALUES (1, 10), (2, 20), (3, 30), (4, 40);\n-- +goose Down\nDROP TABLE orders;\nDROP TABLE users;\n")},
-		"2_note.sql": {Data: []byte("-- +goose Up\nUPDATE orders SET total = total + 1;\n-- +goose StatementBegin\nALTER TABLE orders ADD note INT;\n" +
+		"1_tables.sql": {Data: []byte("-- +goose Up\nCREATE TABLE users (id BIGINT PRIMARY KEY);\nINSERT INTO users VALUES (1);\n" +
+			createOrders + ";\n" +
+			"INSERT INTO orders (user_id, total) VALUES (1, 10), (2, 20), (3, 30), (4, 40);\n-- +goose Down\n" +
+			"DROP TABLE orders;\nDROP TABLE users;\n")},
+		"2_note.sql": {Data: []byte("-- +goose Up\nUPDATE orders SET total = total + 1;\n-- +goose StatementBegin\n" +
+			"ALTER TABLE orders ADD note INT;\n" +
 			"UPDATE orders SET note = total;\n-- +goose StatementEnd\n-- +goose Down\nALTER TABLE orders DROP COLUMN note;\n")},
 	}
 	each(t, func(t *testing.T, k testserver.Kind) {

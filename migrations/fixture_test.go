@@ -165,7 +165,9 @@ func (s *site) tables(database int, pattern string) []string {
 	if s.kind == testserver.SQLite {
 		query = "SELECT name FROM sqlite_master WHERE type = 'table'"
 	}
-	names := slices.DeleteFunc(s.rows(s.direct[database], query), func(name string) bool { return !regexp.MustCompile(pattern).MatchString(name) })
+	names := slices.DeleteFunc(s.rows(s.direct[database], query), func(name string) bool {
+		return !regexp.MustCompile(pattern).MatchString(name)
+	})
 	slices.Sort(names)
 	return names
 }

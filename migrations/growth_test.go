@@ -59,7 +59,8 @@ func TestGrowthMovesNoRow(t *testing.T) {
 		old.refused(failure(old.db.Exec("SELECT COUNT(*) FROM orders")), "db2")
 		old.refused(failure(old.db.Exec("SELECT * FROM orders WHERE id = ?", moved)), "db2")
 		old.want(first[0], "SELECT id FROM orders WHERE id = ?", first[0])
-		if _, err := sharding.Open(ctx, func() sharding.Config { c := s.cfg; c.Databases = c.Databases[:2]; return c }()); err == nil || !strings.Contains(err.Error(), "db2") {
+		if _, err := sharding.Open(ctx, func() sharding.Config { c := s.cfg; c.Databases = c.Databases[:2]; return c }()); err == nil ||
+			!strings.Contains(err.Error(), "db2") {
 			t.Errorf("the old config opened with %v", err)
 		}
 	})
@@ -122,10 +123,12 @@ func plainShop(t *testing.T, k testserver.Kind, change ...func(*sharding.Config)
 	if k == testserver.SQLite {
 		id = "id INTEGER PRIMARY KEY AUTOINCREMENT"
 	}
-	s.run(s.db, "CREATE TABLE orders ("+id+", user_id BIGINT, total INT, CONSTRAINT positive CHECK (total > 0))", "CREATE INDEX by_user ON orders (user_id)",
+	s.run(s.db, "CREATE TABLE orders ("+id+", user_id BIGINT, total INT, CONSTRAINT positive CHECK (total > 0))",
+		"CREATE INDEX by_user ON orders (user_id)",
 		"CREATE TABLE items ("+id+", order_id INT)",
 		// Read by their bits, the larger IDs would lie in other shards.
-		"INSERT INTO orders VALUES (1, 1, 10), (2, 2, 20), (131073, 3, 30), (2000000000, 3, 40)", "INSERT INTO items VALUES (1, 131073), (262145, 2000000000)")
+		"INSERT INTO orders VALUES (1, 1, 10), (2, 2, 20), (131073, 3, 30), (2000000000, 3, 40)",
+		"INSERT INTO items VALUES (1, 131073), (262145, 2000000000)")
 	return s
 }
 
@@ -147,11 +150,16 @@ func TestAdoptionMovesNoRow(t *testing.T) {
 		live.want("13 109", "SELECT COUNT(*), SUM(total) FROM orders")
 		live.want(fmt.Sprint("1, ", late), "SELECT id FROM items WHERE order_id = 131073 ORDER BY id")
 		live.want(12, "SELECT COUNT(*) FROM orders o JOIN items i ON i.order_id = o.id")
-		if old, spread := s.rows(s.direct[0], "SELECT id FROM orders_legacy"), s.rows(s.direct[2], "SELECT id FROM orders_202504"); len(old) != 4 || len(spread) == 0 {
+		old, spread := s.rows(s.direct[0], "SELECT id FROM orders_legacy"), s.rows(s.direct[2], "SELECT id FROM orders_202504")
+		if len(old) != 4 || len(spread) == 0 {
 			t.Errorf("home keeps %v and db2 got %v", old, spread)
 		}
 
-		s.run(s.ddl, "ALTER TABLE orders ADD note INT", map[bool]string{true: "DROP INDEX by_user", false: "ALTER TABLE orders DROP INDEX by_user, DROP CONSTRAINT positive"}[k == testserver.SQLite])
+		drop := "ALTER TABLE orders DROP INDEX by_user, DROP CONSTRAINT positive"
+		if k == testserver.SQLite {
+			drop = "DROP INDEX by_user"
+		}
+		s.run(s.ddl, "ALTER TABLE orders ADD note INT", drop)
 		s.run(live.db, "UPDATE orders SET note = 1, user_id = 8 WHERE id = 2", "DELETE FROM orders WHERE id = 1")
 		live.want("2 1", "SELECT id, note FROM orders WHERE user_id = 8 AND note IS NOT NULL")
 		if k != testserver.SQLite {
@@ -174,7 +182,10 @@ func TestAdoptionChecksFirst(t *testing.T) {
 			{"CREATE TABLE refunds (o INT, FOREIGN KEY (o) REFERENCES orders (id))", "DROP TABLE refunds", "foreign key"},
 			{"CREATE VIEW sales AS SELECT * FROM orders", "DROP VIEW sales", "view sales"},
 			{"CREATE TABLE orders_legacy (n INT)", "DROP TABLE orders_legacy", "is taken"},
-			{"CREATE TRIGGER watch AFTER INSERT ON orders FOR EACH ROW BEGIN DELETE FROM items WHERE id = 0; END", "DROP TRIGGER watch", "trigger watch"},
+			{
+				"CREATE TRIGGER watch AFTER INSERT ON orders FOR EACH ROW BEGIN DELETE FROM items WHERE id = 0; END",
+				"DROP TRIGGER watch", "trigger watch",
+			},
 		} {
 			s.run(s.direct[0], c.spoil)
 			s.refused(migrations.Adopt(ctx, s.cluster, orders), c.words)

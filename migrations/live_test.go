@@ -56,7 +56,9 @@ func runChild(plan string) {
 		}
 		done.Store(true)
 	}()
-	cluster, err := sharding.Open(ctx, sharding.Config{Driver: "mysql", Databases: job.Databases, Now: func() time.Time { return time.Now().Add(time.Duration(offset.Load())) }})
+	cluster, err := sharding.Open(ctx, sharding.Config{
+		Driver: "mysql", Databases: job.Databases, Now: func() time.Time { return time.Now().Add(time.Duration(offset.Load())) },
+	})
 	must(err)
 	defer cluster.Close()
 	db := cluster.DB()
@@ -89,7 +91,8 @@ func runChild(plan string) {
 		expect(orders[user], "SELECT o.id FROM orders o JOIN items i ON i.order_id = o.id WHERE o.user_id = ?", user)
 		expect(tickets[user], "SELECT id FROM tickets WHERE user_id = ?", user)
 		expect([]string{fmt.Sprint(user)}, "SELECT user_id FROM tickets WHERE id = ?", tickets[user][0])
-		expect([]string{fmt.Sprint(n + 1)}, "SELECT SUM(total) FROM orders WHERE user_id BETWEEN ? AND ?", job.FirstUser, job.FirstUser+usersEach-1)
+		expect([]string{fmt.Sprint(n + 1)}, "SELECT SUM(total) FROM orders WHERE user_id BETWEEN ? AND ?",
+			job.FirstUser, job.FirstUser+usersEach-1)
 		fmt.Println(order)
 	}
 }
@@ -137,7 +140,9 @@ func (c *child) progress() (orders int, ended bool) {
 }
 
 func TestYearsOfOperationsUnderLiveTraffic(t *testing.T) {
-	s := newSite(t, testserver.MySQL, 2, noRollover, func(cfg *sharding.Config) { cfg.Since, cfg.CatalogTrust = january.AddDate(0, 1, 0), time.Second })
+	s := newSite(t, testserver.MySQL, 2, noRollover, func(cfg *sharding.Config) {
+		cfg.Since, cfg.CatalogTrust = january.AddDate(0, 1, 0), time.Second
+	})
 	s.run(s.ddl, createOrders, createItems, "CREATE TABLE tickets (id BIGINT PRIMARY KEY AUTO_INCREMENT, user_id BIGINT)")
 	recent := s.order(0)
 	s.insert("INSERT INTO orders (id, user_id) VALUES (?, 0)", s.oldID(time.February, recent))

@@ -100,7 +100,8 @@ func TestPruneIsADryRunUntilApplied(t *testing.T) {
 		recent := s.order(1)
 		old, kept := s.oldID(time.February, recent), s.oldID(time.March, recent)
 		s.insert("INSERT INTO orders (id, user_id) VALUES (?, 1), (?, 1)", old, kept)
-		s.insert("INSERT INTO items (id, order_id) VALUES (?, ?), (?, ?), (?, ?), (?, ?)", old+2, old, kept+2, old, recent+2, kept, recent+3, old+1)
+		s.insert("INSERT INTO items (id, order_id) VALUES (?, ?), (?, ?), (?, ?), (?, ?)",
+			old+2, old, kept+2, old, recent+2, kept, recent+3, old+1)
 		other := s.reopen()
 
 		retention := migrations.Retention{Before: time.Date(2025, time.March, 31, 0, 0, 0, 0, time.UTC)}
@@ -127,7 +128,9 @@ func TestPruneIsADryRunUntilApplied(t *testing.T) {
 		other.want("", "SELECT id FROM orders WHERE id = ?", old)
 		s.refused(failure(other.db.Exec("INSERT INTO orders (id, user_id) VALUES (?, 1)", old)), "older than the first period")
 
-		for _, bad := range []migrations.Retention{{Apply: true}, {Before: april.AddDate(1, 0, 0), Apply: true}, {Before: april, Tables: []string{"sales"}, Apply: true}} {
+		for _, bad := range []migrations.Retention{
+			{Apply: true}, {Before: april.AddDate(1, 0, 0), Apply: true}, {Before: april, Tables: []string{"sales"}, Apply: true},
+		} {
 			if _, err := migrations.Prune(ctx, s.cluster, bad); err == nil {
 				t.Errorf("%+v was accepted", bad)
 			}
@@ -149,7 +152,8 @@ func TestCheckAndStatusSeeWhatIsThere(t *testing.T) {
 		}
 		report, err := migrations.Status(ctx, s.cluster)
 		s.ok(err)
-		if got := fmt.Sprint(report.Tables[0].Periods[1].Table, report.Tables[0].Periods[1].Rows, report.Databases[1].Rows, len(report.Leases)); got !=
+		second := report.Tables[0].Periods[1]
+		if got := fmt.Sprint(second.Table, second.Rows, report.Databases[1].Rows, len(report.Leases)); got !=
 			fmt.Sprint("orders_202504", 12, len(s.rows(s.direct[1], "SELECT id FROM orders_202504")), 1) {
 			t.Errorf("got %+v", report)
 		}
@@ -160,7 +164,8 @@ func TestCheckAndStatusSeeWhatIsThere(t *testing.T) {
 			fmt.Sprintf("INSERT INTO orders_202503 VALUES (%d, %d, 0)", ids[1], users[1]),
 			fmt.Sprintf("INSERT INTO orders_202504 VALUES (%d, NULL, 0), (%d, %d, 0)", ids[0], ids[1]+99, users[0]))
 		s.wantProblems("^hidden db0.items", fmt.Sprintf(`^misplaced db0.items_202504: 1 rows, such as \[%d\]`, ids[0]),
-			"^misplaced db1.orders_202503: 1 rows", "^misplaced db1.orders_202504: 2 rows", "^missing db1.items_202503", "^drift db1.items_202505: it has .*extra")
+			"^misplaced db1.orders_202503: 1 rows", "^misplaced db1.orders_202504: 2 rows",
+			"^missing db1.items_202503", "^drift db1.items_202505: it has .*extra")
 		if report, err = migrations.Status(ctx, s.cluster); err == nil || !report.Databases[0].Answered || report.Databases[1].Answered {
 			t.Errorf("got %+v and %v, want db1 to fail", report.Databases, err)
 		}
@@ -174,7 +179,8 @@ func TestStatusEstimatesALargeTable(t *testing.T) {
 		s.run(s.db, "INSERT INTO orders (user_id) VALUES (1)"+strings.Repeat(", (1)", 11_999))
 		report, err := migrations.Status(ctx, s.cluster)
 		s.ok(err)
-		if p := report.Tables[0].Periods[1]; p.Estimated != (k != testserver.SQLite) || p.Rows <= 10_000 || p.Rows > 24_000 || !p.Estimated && p.Rows != 12_000 {
+		if p := report.Tables[0].Periods[1]; p.Estimated != (k != testserver.SQLite) || p.Rows <= 10_000 ||
+			p.Rows > 24_000 || !p.Estimated && p.Rows != 12_000 {
 			t.Errorf("got %+v for 12,000 rows", p)
 		}
 	})

@@ -53,7 +53,8 @@ func TestTablesWithoutPeriodsOutliveGrowthAndRetention(t *testing.T) {
 		s.want(1, "SELECT COUNT(*) FROM wallets WHERE owner = ?", key)
 	}
 	report, err := migrations.Status(ctx, s.cluster)
-	if s.ok(err); !report.Tables[1].NoID || fmt.Sprint(report.Tables[1].Periods[0].Table, report.Tables[1].Periods[0].Rows) != "wallets_all12" {
+	if s.ok(err); !report.Tables[1].NoID ||
+		fmt.Sprint(report.Tables[1].Periods[0].Table, report.Tables[1].Periods[0].Rows) != "wallets_all12" {
 		t.Errorf("status: %+v", report.Tables[1])
 	}
 	s.wantProblems()
@@ -66,7 +67,8 @@ func TestTablesWithoutPeriodsOutliveGrowthAndRetention(t *testing.T) {
 func TestATableIsAdoptedWithoutPeriodsButNotWithoutIDs(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, testserver.SQLite, 2, noRules)
-	s.run(s.db, createUsers, createWallets, createOrders, "INSERT INTO users VALUES (1, 1), (2, 2)", "INSERT INTO orders VALUES (90000000, 1, 1)")
+	s.run(s.db, createUsers, createWallets, createOrders, "INSERT INTO users VALUES (1, 1), (2, 2)",
+		"INSERT INTO orders VALUES (90000000, 1, 1)")
 	s.refused(migrations.Adopt(ctx, s.cluster, sharding.Table{Name: "wallets", Key: "owner", NoID: true}), "INSERT … SELECT")
 	s.ok(migrations.Adopt(ctx, s.cluster, sharding.Table{Name: "users", Key: "team", Period: sharding.NoPeriod}))
 	s.run(s.db, "INSERT INTO users (team) VALUES (1), (2)", "INSERT INTO users VALUES (83886080, NULL)")

@@ -26,7 +26,10 @@ var instruments = []struct {
 	{"id.wait_time", "s", "Time that they waited", false, func(s stats) float64 { return s.IDWaitTime.Seconds() }},
 	{"lease.headroom", "s", "How long IDs would flow with home down", true, func(s stats) float64 { return s.LeaseHeadroom.Seconds() }},
 	{"kept_statements", "{statement}", "Statements that are kept prepared", true, func(s stats) float64 { return float64(s.KeptStatements) }},
-	{"prepared_branches", "{branch}", "Branches that the last recovery pass had to leave", true, func(s stats) float64 { return float64(s.PreparedBranches) }},
+	{
+		"prepared_branches", "{branch}", "Branches that the last recovery pass had to leave", true,
+		func(s stats) float64 { return float64(s.PreparedBranches) },
+	},
 }
 
 // Observe reports Cluster.Stats as metrics named snowshard.*, until the result is

@@ -53,7 +53,8 @@ func TestSpansAndMetricsFollowTheStatements(t *testing.T) {
 	var statuses []codes.Code
 	for _, span := range spans.Ended() {
 		if text := fmt.Sprint(span.Attributes(), span.Status(), span.Events()); span.Name() == "INSERT db0" {
-			if statuses = append(statuses, span.Status().Code); !span.Parent().Equal(request.SpanContext()) || !strings.Contains(text, at.Table) || strings.Contains(text, "private") {
+			if statuses = append(statuses, span.Status().Code); !span.Parent().Equal(request.SpanContext()) ||
+				!strings.Contains(text, at.Table) || strings.Contains(text, "private") {
 				t.Errorf("got the span %s", text)
 			}
 		}

@@ -29,7 +29,8 @@ func TestOneStatementHasOneNow(t *testing.T) {
 			t.Errorf("writes that cannot read the clock sent %q", sent)
 		}
 
-		s.create("ALTER TABLE events ADD made DATETIME(6) DEFAULT CURRENT_TIMESTAMP(6), ADD changed DATETIME(6) ON UPDATE NOW(6), ADD at DATETIME(6)")
+		s.create("ALTER TABLE events ADD made DATETIME(6) DEFAULT CURRENT_TIMESTAMP(6), " +
+			"ADD changed DATETIME(6) ON UPDATE NOW(6), ADD at DATETIME(6)")
 		oneValue := func(on runner, query string) string {
 			t.Helper()
 			rows := s.query(on, query)
@@ -55,7 +56,8 @@ func TestOneStatementHasOneNow(t *testing.T) {
 
 		s.exec(s.db, "INSERT INTO orders (user_id) VALUES (1), (2), (3)"+strings.Repeat(", (4), (5), (6)", 100))
 		s.trace.take(clock)
-		const spilled = "SELECT IF(at = NOW(6), 'same', 'other'), ROW_NUMBER() OVER () * 0 FROM (SELECT id, NOW(6) AS at FROM orders LIMIT 999) AS o"
+		const spilled = "SELECT IF(at = NOW(6), 'same', 'other'), ROW_NUMBER() OVER () * 0 " +
+			"FROM (SELECT id, NOW(6) AS at FROM orders LIMIT 999) AS o"
 		if got := oneValue(s.db, spilled); !strings.Contains(got, "same") || s.trace.take("TEMPORARY") == nil {
 			t.Errorf("rows that were to spill gave %s", got)
 		}

@@ -86,32 +86,36 @@ func BenchmarkOrderedScan(b *testing.B) {
 	s, _ := newArchive(b, 4, perTable)
 	for column, name := range []string{"id", "n"} {
 		b.Run("by "+name, func(b *testing.B) {
-			var (
-				memory runtime.MemStats
-				peak   uint64
-			)
+			var peak uint64
 			for b.Loop() {
-				rows, err := s.db.Query("SELECT id, n FROM events ORDER BY " + name)
-				if err != nil {
-					b.Fatal(err)
-				}
-				count, last := 0, int64(0)
-				for row := make([]int64, 2); rows.Next(); count, last = count+1, row[column] {
-					if err := rows.Scan(&row[0], &row[1]); err != nil || row[column] < last {
-						b.Fatalf("row %d is %v after %d: %v", count, row, last, err)
-					}
-					if count%5000 == 0 {
-						runtime.ReadMemStats(&memory)
-						peak = max(peak, memory.HeapInuse)
-					}
-				}
-				if err := rows.Err(); err != nil || count != 12*perTable {
-					b.Fatalf("%d rows: %v", count, err)
-				}
+				peak = max(peak, scanInOrder(b, s, name, column, 12*perTable))
 			}
 			if b.ReportMetric(float64(peak)/1e6, "peak-heap-MB"); peak > 64e6 {
 				b.Errorf("the heap reached %d bytes", peak)
 			}
 		})
 	}
+}
+
+// scanInOrder reads the events by one of their two columns, and returns the peak of the heap.
+func scanInOrder(b *testing.B, s *shop, name string, column, want int) (peak uint64) {
+	rows, err := s.db.Query("SELECT id, n FROM events ORDER BY " + name)
+	if err != nil {
+		b.Fatal(err)
+	}
+	var memory runtime.MemStats
+	count, last := 0, int64(0)
+	for row := make([]int64, 2); rows.Next(); count, last = count+1, row[column] {
+		if err := rows.Scan(&row[0], &row[1]); err != nil || row[column] < last {
+			b.Fatalf("row %d is %v after %d: %v", count, row, last, err)
+		}
+		if count%5000 == 0 {
+			runtime.ReadMemStats(&memory)
+			peak = max(peak, memory.HeapInuse)
+		}
+	}
+	if err := rows.Err(); err != nil || count != want {
+		b.Fatalf("%d rows: %v", count, err)
+	}
+	return peak
 }

@@ -80,7 +80,8 @@ func TestLockWaitsAreKilledAndLeaveTheBreakerClosed(t *testing.T) {
 		defer blocker.Rollback()
 		s.query(blocker, "SELECT * FROM events_202501 WHERE id = ? FOR UPDATE", held)
 		// Each locks the free row, and then waits for 50 s unless it is killed.
-		for _, query := range slices.Repeat([]string{"UPDATE events SET n = 1", fmt.Sprintf("DELETE FROM events WHERE id IN (%d, %d)", free, held)}, 3) {
+		writes := []string{"UPDATE events SET n = 1", fmt.Sprintf("DELETE FROM events WHERE id IN (%d, %d)", free, held)}
+		for _, query := range slices.Repeat(writes, 3) {
 			if err := s.execWithin(query); !errors.Is(err, context.DeadlineExceeded) || sharding.Retryable(err) {
 				t.Fatalf("%s: %v", query, err)
 			}

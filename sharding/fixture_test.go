@@ -145,7 +145,9 @@ func (s *shop) begin(opts ...sql.TxOptions) *sql.Tx {
 // id makes a new ID in a database, a number of months after January.
 func (s *shop) id(database, month int) int64 {
 	s.serial++
-	id, err := idgen.Classic().Compose(idgen.Parts{Time: january.AddDate(0, month, 0).Add(time.Duration(s.serial) * time.Second), Shard: database})
+	id, err := idgen.Classic().Compose(idgen.Parts{
+		Time: january.AddDate(0, month, 0).Add(time.Duration(s.serial) * time.Second), Shard: database,
+	})
 	s.ok(err)
 	return int64(id)
 }

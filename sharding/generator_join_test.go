@@ -30,7 +30,8 @@ func (c *composer) eventColumns() []string {
 		return []string{"@single", "@flag", "@stamp", "@single / 3", "CAST(@flag AS TEXT)", "@hid"}
 	}
 	return []string{
-		"@single", "@huge", "@flag", "@mask + 0", "@tags", "@tags + 0", "@doc", "@span", "@stamp", "@yr", "@latin", "@hid", "@_rowid", "DEFAULT(@flag)",
+		"@single", "@huge", "@flag", "@mask + 0", "@tags", "@tags + 0", "@doc", "@span", "@stamp",
+		"@yr", "@latin", "@hid", "@_rowid", "DEFAULT(@flag)",
 		"@actor / 7", "@actor / 3 * 3", "PI() * @actor", "FIND_IN_SET('a', @tags)", "JSON_EXTRACT(@doc, '$.k') + 0", "HEX(@mask)",
 	}
 }
@@ -39,7 +40,8 @@ func (c *composer) relation(alias string, depth int) relation {
 	r := relation{alias: alias, unique: "@id"}
 	switch c.IntN(4 + 2*depth) {
 	case 0:
-		r.from, r.ids, r.small, r.texts = "orders", []string{"@id"}, []string{"@user_id", "@user_id", "@qty"}, []string{"@name", "@name", "@status"}
+		r.from, r.ids = "orders", []string{"@id"}
+		r.small, r.texts = []string{"@user_id", "@user_id", "@qty"}, []string{"@name", "@name", "@status"}
 		r.others = []string{"@total", "@ratio", "@tier", "@tier + 0", "@made", "@day", "@bits", "@code", "@pad", "@total / 7", "@qty / 3"}
 		r.conditionals = []string{c.cond(alias+".", 0), "@tier > 'low'", "@qty / 3 > 0.3333"}
 	case 1:
@@ -47,7 +49,9 @@ func (c *composer) relation(alias string, depth int) relation {
 		r.others, r.conditionals = []string{"@n / 7", "@sku"}, []string{"@n > " + c.v(c.IntN(4)), "@order_id = " + c.orderID(), "@order_id > 0"}
 	case 2:
 		r.from, r.ids, r.small, r.texts = "users", []string{"@id"}, []string{"@id", "@id", "@level"}, []string{"@nick"}
-		r.others, r.conditionals = []string{"@nick", "@level / 3"}, []string{"@level = " + c.v(c.IntN(3)), "@id = " + c.v(1+c.IntN(11)), "@nick IS NULL"}
+		r.others, r.conditionals = []string{"@nick", "@level / 3"}, []string{
+			"@level = " + c.v(c.IntN(3)), "@id = " + c.v(1+c.IntN(11)), "@nick IS NULL",
+		}
 	case 3:
 		r.from, r.ids, r.small, r.texts = "events", []string{"@order_id"}, []string{"@actor", "@hid"}, []string{"@kind"}
 		r.others, r.conditionals = c.eventColumns(), []string{"@flag", "@kind = " + c.v(c.one(texts...)), "@actor < " + c.v(c.IntN(12))}
@@ -106,10 +110,12 @@ func (c *composer) joins() (all []relation, with, from string) {
 			from = " FROM " + r.from + " " + r.alias
 			continue
 		}
-		from += c.one(" JOIN ", " JOIN ", " LEFT JOIN ", " LEFT JOIN ", " RIGHT JOIN ") + r.from + " " + r.alias + " ON " + c.meet(all[c.IntN(i)], r)
+		from += c.one(" JOIN ", " JOIN ", " LEFT JOIN ", " LEFT JOIN ", " RIGHT JOIN ") + r.from +
+			" " + r.alias + " ON " + c.meet(all[c.IntN(i)], r)
 	}
 	r := all[c.IntN(len(all))]
-	return all, with, from + c.one("", " WHERE "+r.column(c, r.conditionals), " WHERE "+r.column(c, r.small)+" IS NULL", " WHERE "+c.correlated(r))
+	return all, with, from +
+		c.one("", " WHERE "+r.column(c, r.conditionals), " WHERE "+r.column(c, r.small)+" IS NULL", " WHERE "+c.correlated(r))
 }
 
 // correlated is a condition with a subquery on another relation.
@@ -152,7 +158,8 @@ func (c *composer) crossed() string {
 		items += ", " + r.alias + ".*"
 	case 1:
 		other := c.relation("sub", 0)
-		items += fmt.Sprintf(", (SELECT %s(%s) FROM %s sub WHERE %s) AS extra", c.one("COUNT", "SUM", "AVG"), other.column(c, other.small), other.from, c.meet(r, other))
+		items += fmt.Sprintf(", (SELECT %s(%s) FROM %s sub WHERE %s) AS extra", c.one("COUNT", "SUM", "AVG"),
+			other.column(c, other.small), other.from, c.meet(r, other))
 	case 2:
 		items += fmt.Sprintf(", %s OVER (PARTITION BY %s ORDER BY %s) AS extra", c.one("RANK()", "SUM("+r.column(c, r.small)+")", "COUNT(*)"),
 			r.column(c, r.small), c.totalOrder(all))
@@ -245,7 +252,9 @@ func (c *composer) crossedWrite() string {
 	for strings.Contains(other.from+fmt.Sprint(other.conditionals), "orders") {
 		other = c.relation("r", 1)
 	}
-	orders := relation{alias: "orders", ids: []string{"@id"}, small: []string{"@user_id", "@qty"}, texts: []string{"@name"}, conditionals: []string{"@qty > 0"}}
+	orders := relation{
+		alias: "orders", ids: []string{"@id"}, small: []string{"@user_id", "@qty"}, texts: []string{"@name"}, conditionals: []string{"@qty > 0"},
+	}
 	from, on, small := other.from+" r", c.meet(orders, other), other.column(c, other.small)
 	c.st.writes = "orders"
 	shapes := []string{
@@ -253,7 +262,8 @@ func (c *composer) crossedWrite() string {
 		"UPDATE orders SET ratio = ratio + 1, total = (SELECT AVG(" + small + ") * 3 FROM " + from + " WHERE " + on + ") WHERE qty > 1",
 	}
 	if !c.sqlite() {
-		shapes = append(shapes, "DELETE orders FROM orders "+c.sometimes("LEFT ")+"JOIN "+from+" ON "+on+" WHERE "+small+c.one(" > 1", " IS NULL"),
+		shapes = append(shapes, "DELETE orders FROM orders "+c.sometimes("LEFT ")+"JOIN "+from+" ON "+
+			on+" WHERE "+small+c.one(" > 1", " IS NULL"),
 			"UPDATE orders JOIN "+from+" ON "+on+" SET orders.ratio = orders.ratio + 1, orders.status = "+c.v("met"),
 			"UPDATE orders LEFT JOIN users u ON u.id = orders.user_id SET orders.name = u.nick, orders.total = u.level / 3 + orders.qty")
 	}

@@ -128,14 +128,16 @@ func (c *composer) cond(o string, depth int) string {
 		if column == "total" || column == "qty" {
 			function = c.one("AVG", "MIN")
 		}
-		return fmt.Sprintf("%s%s %s (SELECT %s(x.%[2]s) FROM orders x WHERE x.status = %[5]s)", o, column, compare, function, c.v(c.one("new", "none")))
+		return fmt.Sprintf("%s%s %s (SELECT %s(x.%[2]s) FROM orders x WHERE x.status = %[5]s)", o,
+			column, compare, function, c.v(c.one("new", "none")))
 	case 13:
 		if o == "" {
 			o = "orders."
 		}
 		return not + "EXISTS (SELECT 1 FROM items WHERE items.order_id = " + o + "id AND n > " + c.v(c.IntN(4)) + ")"
 	case 14:
-		return o + c.one("name", "code") + " " + not + "IN (SELECT " + c.one("nick FROM users WHERE level < 2", "x.name FROM orders x WHERE x.qty = 3") + ")"
+		return o + c.one("name", "code") + " " + not + "IN (SELECT " +
+			c.one("nick FROM users WHERE level < 2", "x.name FROM orders x WHERE x.qty = 3") + ")"
 	case 16:
 		return c.one(o+"qty", o+"code", c.v("2")) + " " + not + "IN (SELECT " + c.one("n FROM items WHERE n > 1", "'10' FROM items") + ")"
 	case 17:
@@ -167,7 +169,8 @@ func (c *composer) scalar(o string) string {
 		// On one table, 10.11 can add the NULL group of a DECIMAL expression to the group before it.
 		product = "COALESCE(@qty * @total, 0)"
 	}
-	return strings.ReplaceAll(c.one("@status", "@total", "@qty", "@ratio", "@name", "@code", "@pad", "@tier", "@made", "@day", "@bits", "@user_id",
+	return strings.ReplaceAll(c.one("@status", "@total", "@qty", "@ratio", "@name", "@code", "@pad",
+		"@tier", "@made", "@day", "@bits", "@user_id",
 		"@qty % 3", product, "LOWER(@code)", "DATE(@made)", "@qty > 2", "CASE WHEN @qty > 1 THEN @status ELSE 'none' END"), "@", o)
 }
 
@@ -209,10 +212,12 @@ func (c *composer) plain() string {
 }
 
 func (c *composer) aggregate(o string) string {
-	return strings.ReplaceAll(c.one("COUNT(*)", "COUNT(@total)", "SUM(@total)", "SUM(@qty)", "SUM(@ratio)", "AVG(@qty)", "AVG(@total)", "AVG(@ratio)",
+	return strings.ReplaceAll(c.one("COUNT(*)", "COUNT(@total)", "SUM(@total)", "SUM(@qty)",
+		"SUM(@ratio)", "AVG(@qty)", "AVG(@total)", "AVG(@ratio)",
 		"MIN(@total)", "MAX(@id)", "MIN(@name)", "MAX(@code)", "MAX(@made)", "MIN(@day)", "MAX(@tier)", "MAX(@bits)",
 		"COUNT(DISTINCT @name)", "COUNT(DISTINCT @pad)", "COUNT(DISTINCT @user_id)", "SUM(DISTINCT @qty)", "AVG(DISTINCT @total)",
-		"COALESCE(SUM(@total), 0)", "ROUND(AVG(@total), 1)", "MAX(@qty) - MIN(@qty)", "SUM(@qty * @total) / COUNT(*)", "DATE(MAX(@made))", "(SELECT 7)", "MAX(@qty) = '3'",
+		"COALESCE(SUM(@total), 0)", "ROUND(AVG(@total), 1)", "MAX(@qty) - MIN(@qty)",
+		"SUM(@qty * @total) / COUNT(*)", "DATE(MAX(@made))", "(SELECT 7)", "MAX(@qty) = '3'",
 		"SUM(CASE WHEN @status = "+c.v("paid")+" THEN 1 ELSE 0 END)", "CASE WHEN COUNT(*) > 3 THEN 'many' ELSE 'few' END"), "@", o)
 }
 
@@ -256,8 +261,10 @@ func (c *composer) distinct() string {
 
 func (c *composer) joined() string {
 	on := c.one("i.order_id = o.id", "o.id = i.order_id") + c.one("", " AND i.n > "+c.v(c.IntN(4)), " AND "+c.cond("o.", 0))
-	from := c.one(" FROM orders o JOIN items i ON ", " FROM orders o LEFT JOIN items i ON ", " FROM items i LEFT JOIN orders o ON ", " FROM items i INNER JOIN orders o ON ") + on
-	from += c.one("", c.where("o."), c.where("o."), " WHERE i.id IS NULL", " WHERE i.order_id = "+c.orderID(), " WHERE o.id = "+c.orderID()+" OR sku = 's1'")
+	from := c.one(" FROM orders o JOIN items i ON ", " FROM orders o LEFT JOIN items i ON ",
+		" FROM items i LEFT JOIN orders o ON ", " FROM items i INNER JOIN orders o ON ") + on
+	from += c.one("", c.where("o."), c.where("o."), " WHERE i.id IS NULL", " WHERE i.order_id = "+c.orderID(),
+		" WHERE o.id = "+c.orderID()+" OR sku = 's1'")
 	switch c.IntN(6) {
 	case 0:
 		return c.groups(from, "o.")
@@ -268,7 +275,8 @@ func (c *composer) joined() string {
 		return "SELECT o.id, COUNT(i.id) AS lines_, SUM(i.n)" + from + " GROUP BY o.id ORDER BY lines_ DESC, o.id" + c.limit()
 	}
 	c.st.ordered = true
-	return "SELECT " + c.one("*", "o.*, i.sku", "i.*, "+c.scalar("o.")) + from + " ORDER BY " + c.sometimes(c.scalar("o.")+c.direction()+", ") + "o.id, i.id DESC" + c.limit()
+	return "SELECT " + c.one("*", "o.*, i.sku", "i.*, "+c.scalar("o.")) + from + " ORDER BY " +
+		c.sometimes(c.scalar("o.")+c.direction()+", ") + "o.id, i.id DESC" + c.limit()
 }
 
 func (c *composer) union() string {
@@ -302,7 +310,8 @@ var unfitForWrite = regexp.MustCompile(`FROM orders|code (NOT )?IN \(SELECT n `)
 
 func (c *composer) change() string {
 	c.st.writes = "orders"
-	text := c.one("DELETE FROM orders", "UPDATE orders SET qty = qty + 1, status = "+c.v("paid"), "UPDATE orders SET user_id = user_id, total = "+c.v(c.IntN(3)))
+	text := c.one("DELETE FROM orders", "UPDATE orders SET qty = qty + 1, status = "+c.v("paid"),
+		"UPDATE orders SET user_id = user_id, total = "+c.v(c.IntN(3)))
 	where := c.where("")
 	for !c.sqlite() && unfitForWrite.MatchString(where) {
 		where = c.where("")
@@ -329,7 +338,8 @@ func (c *composer) insert() string {
 		return "(" + c.v("new") + ", " + c.v(parent+int64(1+c.IntN(4000))) + ", " + c.v(parent) + ")"
 	})
 	if c.sqlite() {
-		return c.one("INSERT OR IGNORE"+rows, "REPLACE"+rows, "INSERT"+rows+" ON CONFLICT (id) DO UPDATE SET order_id = excluded.order_id, n = items.n + 1")
+		return c.one("INSERT OR IGNORE"+rows, "REPLACE"+rows,
+			"INSERT"+rows+" ON CONFLICT (id) DO UPDATE SET order_id = excluded.order_id, n = items.n + 1")
 	}
 	return c.one("INSERT IGNORE"+rows, "REPLACE"+rows, "INSERT"+rows+" ON DUPLICATE KEY UPDATE order_id = VALUES(order_id), n = items.n + 1")
 }

@@ -32,8 +32,10 @@ func TestJoinsAndSubqueriesAnswerAsOneTable(t *testing.T) {
 			SELECT id FROM orders o WHERE NOT EXISTS (SELECT 1 FROM items WHERE order_id = o.id)
 			SELECT DISTINCT o.id FROM items i LEFT JOIN orders o ON i.order_id = o.id AND o.id IN (SELECT order_id FROM items WHERE n <= 0)
 			SELECT i.id, o.id FROM items i LEFT JOIN orders o ON o.id = i.order_id AND EXISTS (SELECT 1 FROM items WHERE order_id = o.id AND n > 1)
-			SELECT o.id, i.id FROM orders o LEFT JOIN items i ON o.id = i.order_id AND o.code IN (SELECT nick FROM users WHERE level < 2) WHERE o.id = $order OR sku = 's1'
-			SELECT o.id, i.id FROM orders o LEFT JOIN items i ON o.id = i.order_id WHERE o.code IN (SELECT nick FROM users) AND (o.id = $order OR sku = 's1')
+			SELECT o.id, i.id FROM orders o LEFT JOIN items i ON o.id = i.order_id AND o.code IN (SELECT nick FROM users WHERE level < 2) \
+				WHERE o.id = $order OR sku = 's1'
+			SELECT o.id, i.id FROM orders o LEFT JOIN items i ON o.id = i.order_id \
+				WHERE o.code IN (SELECT nick FROM users) AND (o.id = $order OR sku = 's1')
 			SELECT o.id, d.k FROM orders o JOIN (SELECT 1 AS k UNION SELECT 2) d ON d.k = o.qty
 
 			SELECT o.id, u.nick FROM orders o JOIN users u ON u.id = o.user_id WHERE o.user_id = $home
@@ -77,7 +79,8 @@ func TestJoinsAndSubqueriesAnswerAsOneTable(t *testing.T) {
 		// A subquery's integers prune, and each table gets its own.
 		s.trace.take("")
 		s.same("SELECT id FROM orders WHERE id IN (SELECT order_id FROM items WHERE sku = 'late')")
-		if sent := s.trace.take(`orders_\d+.*IN \(\?\)`); len(sent) != 1 || !strings.HasPrefix(sent[0], "db1: ") || !strings.Contains(sent[0], "orders_202501") {
+		if sent := s.trace.take(`orders_\d+.*IN \(\?\)`); len(sent) != 1 || !strings.HasPrefix(sent[0], "db1: ") ||
+			!strings.Contains(sent[0], "orders_202501") {
 			t.Errorf("sent %q", sent)
 		}
 

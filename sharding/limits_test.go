@@ -31,7 +31,8 @@ func TestMaxTablesRefusesBeforeAnythingIsSent(t *testing.T) {
 	s.same("SELECT * FROM orders ORDER BY id DESC LIMIT 1")
 	s.refused(s.db, "Config.MaxTables", "SELECT * FROM orders ORDER BY id DESC LIMIT 2")
 	// The tables of subqueries that are run first count too.
-	s.refused(s.db, "Config.MaxTables", "SELECT id FROM orders WHERE user_id = ? UNION SELECT id FROM orders WHERE user_id = ?", s.userIn(0), s.userIn(1))
+	s.refused(s.db, "Config.MaxTables", "SELECT id FROM orders WHERE user_id = ? UNION SELECT id FROM orders WHERE user_id = ?",
+		s.userIn(0), s.userIn(1))
 }
 
 func TestAStatementTooLargeOrDeepIsRefusedUnsent(t *testing.T) {

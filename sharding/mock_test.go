@@ -88,7 +88,8 @@ func TestExactSQLOfASplitInsert(t *testing.T) {
 		mocks[0].ExpectExec("INSERT INTO `events_202502` (id, n) VALUES (?, 2)"+tail).WithArgs(b, 9).WillReturnResult(driver.RowsAffected(2))
 		expectExecs(mocks[0], mockDecision, "COMMIT")
 		expectExecs(mocks[1], "XA START "+mockXID)
-		mocks[1].ExpectExec("INSERT INTO `events_202501` (id, n) VALUES (?, 1), (?, 3)"+tail).WithArgs(a, c, 9).WillReturnResult(driver.RowsAffected(3))
+		mocks[1].ExpectExec("INSERT INTO `events_202501` (id, n) VALUES (?, 1), (?, 3)"+tail).
+			WithArgs(a, c, 9).WillReturnResult(driver.RowsAffected(3))
 		if k == testserver.MariaDB {
 			expectExecs(mocks[1], strings.Replace(mockDecision, gate.Pass, "2", 1))
 		}

@@ -67,12 +67,14 @@ func newStockOn(tb testing.TB, k testserver.Kind, seed uint64, shape fleetShape)
 		s.exec(s.plain, "SET optimizer_switch = 'semijoin=off'")
 	}
 	// name is case-blind, code is binary, and pad pads with spaces.
-	name, code, pad := "VARCHAR(20) CHARACTER SET utf8mb4", "VARCHAR(20) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin", "VARCHAR(20) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_ci"
+	name, code, pad := "VARCHAR(20) CHARACTER SET utf8mb4", "VARCHAR(20) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin",
+		"VARCHAR(20) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_ci"
 	tier, at := "ENUM('low','mid','high')", "DATETIME(3)"
 	if k == testserver.SQLite {
 		name, code, pad, tier, at = "TEXT COLLATE NOCASE", "TEXT", "TEXT COLLATE RTRIM", "TEXT", "DATETIME"
 	}
-	s.create("CREATE TABLE orders (id BIGINT NOT NULL PRIMARY KEY, user_id BIGINT, status VARCHAR(10), total DECIMAL(10,2), qty INT, ratio DOUBLE, " +
+	s.create("CREATE TABLE orders (id BIGINT NOT NULL PRIMARY KEY, user_id BIGINT, status VARCHAR(10), " +
+		"total DECIMAL(10,2), qty INT, ratio DOUBLE, " +
 		"name " + name + ", code " + code + ", pad " + pad + ", tier " + tier + ", made " + at + ", day DATE, bits VARBINARY(8))")
 	s.create("CREATE TABLE items (id BIGINT NOT NULL PRIMARY KEY, order_id BIGINT, sku VARCHAR(10), n INT)")
 	s.create("CREATE TABLE users (id BIGINT NOT NULL PRIMARY KEY, nick " + name + ", level INT)")
@@ -97,9 +99,11 @@ func newStockOn(tb testing.TB, k testserver.Kind, seed uint64, shape fleetShape)
 		id := s.id(database, r.IntN(4))
 		s.orders = append(s.orders, id)
 		s.both("INSERT INTO orders VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", id, maybe(user),
-			maybe([]string{"new", "paid", "sent"}[r.IntN(3)]), maybe(fmt.Sprint(float64(r.IntN(800)-200)/4)), maybe(r.IntN(9)-2), maybe(float64(r.IntN(64)-20)/8),
+			maybe([]string{"new", "paid", "sent"}[r.IntN(3)]), maybe(fmt.Sprint(float64(r.IntN(800)-200)/4)),
+			maybe(r.IntN(9)-2), maybe(float64(r.IntN(64)-20)/8),
 			text(), text(), text(), maybe([]string{"low", "mid", "high"}[r.IntN(3)]),
-			maybe(fmt.Sprintf("202%d-0%d-11 0%d:30:00.%d25", 3+r.IntN(2), 1+r.IntN(3), r.IntN(3), r.IntN(2))), maybe(fmt.Sprintf("2024-02-0%d", 1+r.IntN(5))),
+			maybe(fmt.Sprintf("202%d-0%d-11 0%d:30:00.%d25", 3+r.IntN(2), 1+r.IntN(3), r.IntN(3), r.IntN(2))),
+			maybe(fmt.Sprintf("2024-02-0%d", 1+r.IntN(5))),
 			maybe([]byte{byte(r.IntN(3) * 127), byte(r.IntN(2))}[:1+r.IntN(2)]))
 		for range r.IntN(3) {
 			s.items = append(s.items, s.id(database, r.IntN(4)))
@@ -195,7 +199,9 @@ func TestGeneratedStatementsAnswerAsOneTable(t *testing.T) {
 // The same statements get the same verdict, an answer, however many databases there are.
 func TestNoStatementIsRefusedByLuck(t *testing.T) {
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
-		for _, shape := range []fleetShape{{databases: 1}, {databases: 2}, {databases: 5}, {databases: 2, grown: true}, {databases: 5, grown: true}} {
+		for _, shape := range []fleetShape{
+			{databases: 1}, {databases: 2}, {databases: 5}, {databases: 2, grown: true}, {databases: 5, grown: true},
+		} {
 			t.Run(fmt.Sprintf("%d databases, grown %v", shape.databases, shape.grown), func(t *testing.T) {
 				newStockOn(t, k, uint64(*seed), shape).judge(t, *from+1_000_000, *statements/4)
 			})

@@ -135,7 +135,8 @@ func TestUsersStatementOutlivesItsConnections(t *testing.T) {
 			}
 			s.sever(s.db, n%2)
 		}
-		if got := fmt.Sprint(s.holders(0), s.holders(1), s.holders(2), s.query(s.direct[0], "SELECT id FROM users")); got != "[1 2] [] [1 2] [0| 2|]" {
+		users := s.query(s.direct[0], "SELECT id FROM users")
+		if got := fmt.Sprint(s.holders(0), s.holders(1), s.holders(2), users); got != "[1 2] [] [1 2] [0| 2|]" {
 			t.Errorf("stored %s", got)
 		}
 	}, servers...)

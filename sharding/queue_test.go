@@ -126,26 +126,27 @@ func TestLockingReadSeesNewestAndOwnRows(t *testing.T) {
 	}, servers...)
 }
 
+func claimByUpdate(tx *sql.Tx, worker int) (int64, error) {
+	result, err := tx.Exec("UPDATE events SET state = state + 1 WHERE state = 0 ORDER BY id LIMIT ?", 2+worker)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}
+
+func claimUnlocked(tx *sql.Tx, worker int) (int64, error) {
+	jobs, err := read(tx.Query("SELECT id FROM events WHERE state = 0 ORDER BY id LIMIT ? FOR UPDATE SKIP LOCKED", 2+worker))
+	if err == nil && jobs.rows != nil {
+		ids := strings.NewReplacer("|", ",", "'", "").Replace(strings.Join(jobs.rows, ""))
+		_, err = tx.Exec("UPDATE events SET state = state + 1 WHERE id IN (" + strings.TrimSuffix(ids, ",") + ")")
+	}
+	return int64(len(jobs.rows)), err
+}
+
 func TestConcurrentWorkersTakeEveryJobOnce(t *testing.T) {
 	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
-		for name, claim := range map[string]func(tx *sql.Tx, worker int) (int64, error){
-			"UPDATE": func(tx *sql.Tx, worker int) (int64, error) {
-				result, err := tx.Exec("UPDATE events SET state = state + 1 WHERE state = 0 ORDER BY id LIMIT ?", 2+worker)
-				if err != nil {
-					return 0, err
-				}
-				return result.RowsAffected()
-			},
-			"SKIP LOCKED": func(tx *sql.Tx, worker int) (int64, error) {
-				jobs, err := read(tx.Query("SELECT id FROM events WHERE state = 0 ORDER BY id LIMIT ? FOR UPDATE SKIP LOCKED", 2+worker))
-				if err == nil && jobs.rows != nil {
-					ids := strings.NewReplacer("|", ",", "'", "").Replace(strings.Join(jobs.rows, ""))
-					_, err = tx.Exec("UPDATE events SET state = state + 1 WHERE id IN (" + strings.TrimSuffix(ids, ",") + ")")
-				}
-				return int64(len(jobs.rows)), err
-			},
-		} {
+		for name, claim := range map[string]func(*sql.Tx, int) (int64, error){"UPDATE": claimByUpdate, "SKIP LOCKED": claimUnlocked} {
 			q := newQueue(t, k, 90)
 			var wg sync.WaitGroup
 			for worker := range 4 {

@@ -15,6 +15,7 @@ import (
 // start with the servers that it is for, as in "mysql,mariadb: ".
 func (s *shop) eachRead(lines string, check func(string, ...any)) {
 	s.Helper()
+	lines = strings.ReplaceAll(lines, "\\\n", "") // a backslash continues a line
 	for line := range strings.Lines(strings.TrimSpace(lines)) {
 		if kinds, query, ok := strings.Cut(strings.TrimSpace(line), ": "); ok && !strings.Contains(kinds, " ") {
 			if line = query; !strings.Contains(kinds, string(s.kind)) {
@@ -34,7 +35,8 @@ func TestFaultsOfOtherRoutersDoNotOccurInReads(t *testing.T) {
 		if k == testserver.SQLite {
 			blind = " COLLATE NOCASE"
 		}
-		s.create("CREATE TABLE sales (order_no BIGINT NOT NULL PRIMARY KEY, id VARCHAR(20), name VARCHAR(9)" + blind + ", n INT, created_at DATETIME)")
+		s.create("CREATE TABLE sales (order_no BIGINT NOT NULL PRIMARY KEY, id VARCHAR(20), name VARCHAR(9)" +
+			blind + ", n INT, created_at DATETIME)")
 		var ids []int64
 		for i := range 40 {
 			ids = append(ids, s.id(i%3, i%4))
@@ -175,7 +177,8 @@ func TestExpressionsKeepTheirMeaningWhenMerged(t *testing.T) {
 			SELECT DISTINCT COUNT(*) FROM orders GROUP BY user_id ORDER BY 1
 			SELECT id, GROUP_CONCAT(status) FROM orders GROUP BY id
 			SELECT 1 FROM orders ORDER BY id LIMIT 0
-			SELECT kind, COUNT(*) FROM (SELECT CASE WHEN qty > 1 THEN 'big' WHEN qty < 0 THEN '' END AS kind FROM orders) t GROUP BY kind ORDER BY kind
+			SELECT kind, COUNT(*) FROM (SELECT CASE WHEN qty > 1 THEN 'big' WHEN qty < 0 THEN '' END AS kind FROM orders) t \
+				GROUP BY kind ORDER BY kind
 			SELECT ratio / 2, total / 2, whole / 2 FROM (SELECT DISTINCT ratio, total, ROUND(ratio) AS whole FROM orders) t
 			SELECT ratio / 2, SUM(ratio) / 2 FROM orders GROUP BY ratio
 			SELECT status, MAX(LENGTH(status) / 2), SUM(ROUND(qty / 2)) FROM orders GROUP BY status
@@ -184,7 +187,8 @@ func TestExpressionsKeepTheirMeaningWhenMerged(t *testing.T) {
 			SELECT COUNT(*) FROM orders GROUP BY NULL
 			SELECT COUNT(*) FROM orders LIMIT 1 OFFSET 1
 			SELECT MAX(NULL), SUM(NULL), COUNT(NULL), AVG(status), SUM(code) FROM orders
-			SELECT CASE WHEN status IN ('new', 'paid') THEN 'open' END, COUNT(*) BETWEEN 1 AND 20, COUNT(*) IN (SELECT id * 3 FROM users) FROM orders GROUP BY status
+			SELECT CASE WHEN status IN ('new', 'paid') THEN 'open' END, COUNT(*) BETWEEN 1 AND 20, COUNT(*) IN (SELECT id * 3 FROM users) \
+				FROM orders GROUP BY status
 			SELECT qty + 1, qty + 1 + COUNT(*), 2 * (qty + 1), -qty FROM orders GROUP BY qty
 			SELECT MAX(id) - MIN(id), SUM(id % 1000000007), AVG(id % 1000) FROM orders
 			SELECT (SELECT status FROM orders ORDER BY id LIMIT 1) AS s, COUNT(*) FROM items GROUP BY s ORDER BY s

@@ -44,7 +44,8 @@ func TestRowsWithNoIDAreReturnedInTheirOrder(t *testing.T) {
 	s := newShopOfKinds(t, testserver.SQLite)
 	for _, query := range []string{
 		"INSERT INTO wallets VALUES (1, 1, 1), (2, 1, 2), (3, 1, 3), (4, 1, 4), (5, 1, 5), (6, 1, 6) RETURNING n",
-		"INSERT INTO wallets VALUES (1, 1, 1), (2, 2, 2), (3, 2, 3), (4, 1, 4), (5, 2, 5), (1, 2, 6), (6, 2, 7) ON CONFLICT DO NOTHING RETURNING n",
+		"INSERT INTO wallets VALUES (1, 1, 1), (2, 2, 2), (3, 2, 3), (4, 1, 4), (5, 2, 5), (1, 2, 6), (6, 2, 7) " +
+			"ON CONFLICT DO NOTHING RETURNING n",
 	} {
 		got, want := s.query(s.db, query), s.query(s.plain, query)
 		if diff := differ(table{rows: got}, table{rows: want}, true); diff != "" {

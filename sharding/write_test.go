@@ -20,7 +20,8 @@ func (s *shop) scatteredOrders() (ids []int64, values string) {
 	for i := range 24 {
 		database := (i * 2) % 3
 		ids = append(ids, s.id(database, (i*3)%4))
-		rows = append(rows, fmt.Sprintf("(%d, %d, '%s', %d)", ids[i], s.userIn(database), []string{"new", "paid", "sent", "new", "paid"}[i%5], (i*7)%24))
+		rows = append(rows, fmt.Sprintf("(%d, %d, '%s', %d)", ids[i], s.userIn(database),
+			[]string{"new", "paid", "sent", "new", "paid"}[i%5], (i*7)%24))
 	}
 	return ids, strings.Join(rows, ", ")
 }
@@ -124,7 +125,8 @@ func TestReturningKeepsOrder(t *testing.T) {
 		}
 		s.agrees("orders")
 
-		got := s.query(s.db, "INSERT INTO orders (user_id, total) VALUES (?, 1), (?, 2), (?, 3), (?, 4) RETURNING total", s.userIn(2), s.userIn(0), s.userIn(2), s.userIn(1))
+		got := s.query(s.db, "INSERT INTO orders (user_id, total) VALUES (?, 1), (?, 2), (?, 3), (?, 4) RETURNING total",
+			s.userIn(2), s.userIn(0), s.userIn(2), s.userIn(1))
 		if !slices.Equal(got, []string{"1|", "2|", "3|", "4|"}) {
 			t.Errorf("rows that were given IDs came back as %v", got)
 		}
@@ -139,7 +141,8 @@ func TestStatementIsAllOrNothing(t *testing.T) {
 		s.both("INSERT INTO events VALUES (?, 1), (?, 2), (?, 3), (?, 99)", s.id(0, 0), s.id(0, 1), s.id(1, 1), last)
 		fail := func(on runner) {
 			t.Helper()
-			_, err := on.ExecContext(t.Context(), "INSERT INTO events VALUES (?, 0), (?, 0), (?, 0), (?, 0)", last, s.id(0, 0), s.id(1, 2), s.id(2, 0))
+			_, err := on.ExecContext(t.Context(), "INSERT INTO events VALUES (?, 0), (?, 0), (?, 0), (?, 0)",
+				last, s.id(0, 0), s.id(1, 2), s.id(2, 0))
 			if !dialect.IsDuplicate(err) {
 				t.Errorf("got %v, want a duplicate", err)
 			}

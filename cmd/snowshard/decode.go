@@ -34,7 +34,8 @@ func (a *app) decode() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "decode [ID...]",
 		Short: "Take IDs apart",
-		Long:  "Take IDs apart. With none, or with -, read them from standard input.\nIt needs no config, but with --config or $SNOWSHARD_CONFIG it uses that file's layout.",
+		Long: "Take IDs apart. With none, or with -, read them from standard input.\n" +
+			"It needs no config, but with --config or $SNOWSHARD_CONFIG it uses that file's layout.",
 		Example: "  snowshard decode 262323698428805120\n" +
 			"  snowshard decode --layout twitter 1541815603606036480\n" +
 			"  cut -f1 orders.tsv | snowshard decode --layout 41/4/4/14 --epoch 2020-01-01 --json",
@@ -63,7 +64,8 @@ func (a *app) decode() *cobra.Command {
 			})
 		},
 	}
-	cmd.Flags().StringVar(&name, "layout", "", "classic (the default), wide, counter, twitter, discord, or the bits of time/shard/worker/sequence")
+	cmd.Flags().StringVar(&name, "layout", "",
+		"classic (the default), wide, counter, twitter, discord, or the bits of time/shard/worker/sequence")
 	cmd.Flags().StringVar(&epoch, "epoch", "", "a date, an RFC 3339 time, or Unix milliseconds")
 	cmd.Flags().DurationVar(&tick, "tick", 0, "the unit of the time bits, such as 10ms")
 	return cmd

@@ -25,7 +25,8 @@ func (s shell) run(code int, pattern, args string) string {
 	s.Helper()
 	var out, errOut strings.Builder
 	got := run(s.Context(), strings.Split(args, "|"), strings.NewReader(s.input), &out, &errOut)
-	if all := out.String() + errOut.String(); got != code || !regexp.MustCompile("(?s)"+pattern).MatchString(all) || strings.Contains(all, "hunter2") {
+	if all := out.String() + errOut.String(); got != code || !regexp.MustCompile("(?s)"+pattern).MatchString(all) ||
+		strings.Contains(all, "hunter2") {
 		s.Errorf("%s exited with %d, want %d and %q and no password; it printed\n%s", args, got, code, pattern, all)
 	}
 	if strings.Contains(args, "--json") && !json.Valid([]byte(out.String())) {
@@ -47,10 +48,14 @@ func (s shell) write(path, content string) {
 func TestDecodeNeedsNoConfig(t *testing.T) {
 	s := shell{T: t}
 	s.run(0, `2022-06-28 16:07:40.105 +11 +26 +0`, "decode|--layout|twitter|1541815603606036480")
-	s.run(0, `"id": "175928847299117063",\s+"time": "2016-04-30T11:18:25.796Z",\s+"shard": 1,`, "decode|--json|--epoch|1420070400000|175928847299117063")
+	s.run(0, `"id": "175928847299117063",\s+"time": "2016-04-30T11:18:25.796Z",\s+"shard": 1,`,
+		"decode|--json|--epoch|1420070400000|175928847299117063")
 	s.run(0, `2020-01-01 00:00:00.010 +0 +1 +3`, fmt.Sprint("decode|--layout|39/8/8/8|--epoch|2020-01-01|--tick|10ms|", 1<<24|1<<8|3))
 	shell{t, "\ufeff4194304\r\n[\"8388608\", 5]\r\n"}.run(0, `00.001 .*00.002 .*00.000 +0 +0 +5\n$`, "decode")
-	for _, args := range []string{"1.5e17", "12x", "99999999999999999999", "175,928,847", "--layout|41/5|1", "--layout|20/1/1/1|175928847299117063", "--epoch|20200101|1", "--nope"} {
+	for _, args := range []string{
+		"1.5e17", "12x", "99999999999999999999", "175,928,847", "--layout|41/5|1",
+		"--layout|20/1/1/1|175928847299117063", "--epoch|20200101|1", "--nope",
+	} {
 		s.run(exitUsage, "--help", "decode|"+args)
 	}
 	s.run(exitUsage, "unknown command", "dekode")
@@ -77,7 +82,8 @@ func TestAFleetsLife(t *testing.T) {
 			return time.Date(now.Year(), now.Month()+time.Month(offset), 1, 0, 0, 0, 0, time.UTC)
 		}
 		table := func(offset int) string { return month(offset).Format("orders_200601") }
-		config := fmt.Sprintf("driver: %s\nsince: %s\ncatalog_trust: 200ms\ntables: [{name: orders, key: user_id}]\ndatabases:\n", k.Driver(), month(-2).Format(time.DateOnly))
+		config := fmt.Sprintf("driver: %s\nsince: %s\ncatalog_trust: 200ms\ntables: [{name: orders, key: user_id}]\ndatabases:\n",
+			k.Driver(), month(-2).Format(time.DateOnly))
 		var dsns []string
 		list := func() {
 			dsns = append(dsns, k.NewDatabase(t))
@@ -88,8 +94,9 @@ func TestAFleetsLife(t *testing.T) {
 		list()
 		list()
 		s.run(exitUsage, "--dir", "migrate")
-		s.write("migrations/1_orders.sql", "-- +goose Up\nCREATE TABLE orders (id BIGINT PRIMARY KEY, user_id BIGINT);\nINSERT INTO orders (user_id) VALUES (1), (2), (3);\n"+
-			"CREATE TABLE logs (id BIGINT PRIMARY KEY);\nINSERT INTO logs VALUES (8);\n")
+		s.write("migrations/1_orders.sql",
+			"-- +goose Up\nCREATE TABLE orders (id BIGINT PRIMARY KEY, user_id BIGINT);\nINSERT INTO orders (user_id) VALUES (1), (2), (3);\n"+
+				"CREATE TABLE logs (id BIGINT PRIMARY KEY);\nINSERT INTO logs VALUES (8);\n")
 		s.write("migrations/2_note.sql", "-- +goose Up\nALTER TABLE orders ADD note INT;\n-- +goose Down\nALTER TABLE orders DROP note;\n")
 		s.run(0, "applied +1_orders.sql\napplied +2_note.sql", "migrate")
 		s.run(0, "Nothing to do", "migrate|up")
@@ -130,7 +137,10 @@ func TestAFleetsLife(t *testing.T) {
 		s.run(exitFailed, `"answered": false`, "status|--json")
 
 		if k != testserver.SQLite {
-			for _, dsn := range []string{strings.Replace(dsns[0], "root@", "root:hunter2@", 1), "root:hunter2/x@tcp(", "root:hunter2", "root:hunter2tcp(127.0.0.1)/db", dsns[0] + "&password=hunter2"} {
+			for _, dsn := range []string{
+				strings.Replace(dsns[0], "root@", "root:hunter2@", 1), "root:hunter2/x@tcp(", "root:hunter2",
+				"root:hunter2tcp(127.0.0.1)/db", dsns[0] + "&password=hunter2",
+			} {
 				t.Setenv("DSN1", dsn)
 				s.run(exitFailed, "db0", "status")
 			}

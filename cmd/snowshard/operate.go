@@ -96,9 +96,10 @@ func (a *app) prune() *cobra.Command {
 
 func (a *app) activate() *cobra.Command {
 	return &cobra.Command{
-		Use:     "activate DATABASE...",
-		Short:   "Give new databases their tables and their share of new rows",
-		Long:    "Give new databases their tables and their share of new rows. No row moves.\nFirst list them in the config, and roll that out to every process.",
+		Use:   "activate DATABASE...",
+		Short: "Give new databases their tables and their share of new rows",
+		Long: "Give new databases their tables and their share of new rows. No row moves.\n" +
+			"First list them in the config, and roll that out to every process.",
 		Example: "  snowshard activate db2 db3",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: a.onCluster(func(ctx context.Context, cluster *sharding.Cluster, args []string) error {

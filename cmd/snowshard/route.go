@@ -65,9 +65,10 @@ func (a *app) newID() *cobra.Command {
 		steer string
 	)
 	cmd := &cobra.Command{
-		Use:     "new [TABLE]",
-		Short:   "Make new IDs",
-		Long:    "Make new IDs for rows of a sharded table, or with no table for the home database.\nIt leases a worker number, so it cannot serve a fleet that uses the shared counter.",
+		Use:   "new [TABLE]",
+		Short: "Make new IDs",
+		Long: "Make new IDs for rows of a sharded table, or with no table for the home database.\n" +
+			"It leases a worker number, so it cannot serve a fleet that uses the shared counter.",
 		Example: "  snowshard new\n  snowshard new orders --for 42 --count 3",
 		Args:    cobra.MaximumNArgs(1),
 	}
@@ -110,9 +111,10 @@ func (a *app) explain() *cobra.Command {
 		SQL      string   `json:"sql"`
 	}
 	return &cobra.Command{
-		Use:     "explain SQL [ARGUMENT...]",
-		Short:   "Show which SQL would go to which table, without running it",
-		Long:    "Show which SQL would go to which table, without running it.\nAn argument that is a whole number is bound as one, and any other as text.",
+		Use:   "explain SQL [ARGUMENT...]",
+		Short: "Show which SQL would go to which table, without running it",
+		Long: "Show which SQL would go to which table, without running it.\n" +
+			"An argument that is a whole number is bound as one, and any other as text.",
 		Example: "  snowshard explain 'SELECT * FROM orders WHERE user_id = ? ORDER BY id DESC LIMIT 20' 42",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: a.onCluster(func(ctx context.Context, cluster *sharding.Cluster, args []string) error {

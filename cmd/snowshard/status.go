@@ -75,7 +75,9 @@ func (a *app) status() *cobra.Command {
 				Format: r.Format, Layout: r.Layout.String(), IDsEnd: r.Layout.End(),
 				Databases: each(r.Databases, func(d migrations.DatabaseReport) databaseStatus { return databaseStatus(d) }),
 				Tables: each(r.Tables, func(t migrations.TableReport) tableStatus {
-					return tableStatus{t.Name, t.ID, t.Key, t.Parent, each(t.Periods, func(p migrations.PeriodReport) periodStatus { return periodStatus(p) })}
+					return tableStatus{
+						t.Name, t.ID, t.Key, t.Parent, each(t.Periods, func(p migrations.PeriodReport) periodStatus { return periodStatus(p) }),
+					}
 				}),
 				Leases:   each(r.Leases, func(h sqlstore.Holder) lease { return lease(h) }),
 				Prepared: each(r.Prepared, func(b sharding.Branch) branch { return branch{Database: b.Database, XID: b.XID} }),
@@ -143,9 +145,10 @@ func (a *app) check() *cobra.Command {
 		Detail   string                 `json:"detail"`
 	}
 	return &cobra.Command{
-		Use:     "check",
-		Short:   "Look for missing tables, schema drift and misplaced rows",
-		Long:    "Look for missing tables, schema drift and misplaced rows. It reads the ID, key and\nparent of every row, changes nothing, and exits with 3 if it finds a problem.",
+		Use:   "check",
+		Short: "Look for missing tables, schema drift and misplaced rows",
+		Long: "Look for missing tables, schema drift and misplaced rows. It reads the ID, key and\n" +
+			"parent of every row, changes nothing, and exits with 3 if it finds a problem.",
 		Example: "  snowshard check",
 		Args:    cobra.NoArgs,
 		RunE: a.onCluster(func(ctx context.Context, cluster *sharding.Cluster, _ []string) error {

@@ -37,7 +37,8 @@ func TestOrdersAreWhereItSaysOnMySQL(t *testing.T) {
 	for _, order := range runTour(t, dsns) {
 		user, id, database, table := order[1], order[2], order[3][0]-'0', order[4]
 		var stored string
-		if err := k.Open(t, dsns[database]).QueryRow("SELECT user_id FROM "+table+" WHERE id = ?", id).Scan(&stored); err != nil || stored != user {
+		row := k.Open(t, dsns[database]).QueryRow("SELECT user_id FROM "+table+" WHERE id = ?", id)
+		if err := row.Scan(&stored); err != nil || stored != user {
 			t.Errorf("order %s of user %s: db%d.%s has user %q, error %v", id, user, database, table, stored, err)
 		}
 	}

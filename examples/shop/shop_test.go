@@ -80,7 +80,8 @@ func trade(t *testing.T, shops ...instance) (all []Order) {
 		busy.Go(func() {
 			users[u] = call[User](t, shops[u%len(shops)], "/users", `{"name": "Ada"}`, http.StatusCreated)
 			for i := range ordersEach {
-				body := fmt.Sprintf(`{"items": [{"product": "skis", "quantity": 1, "cents": %d}, {"product": "wax", "quantity": 3, "cents": 5}]}`, 100*u+i+1)
+				body := fmt.Sprintf(`{"items": [{"product": "skis", "quantity": 1, "cents": %d}, `+
+					`{"product": "wax", "quantity": 3, "cents": 5}]}`, 100*u+i+1)
 				order := call[Order](t, shops[(u+i)%len(shops)], fmt.Sprintf("/users/%d/orders", users[u].ID), body, http.StatusCreated)
 				placed[u], users[u].SpentCents = append(placed[u], order), users[u].SpentCents+int64(100*u+i+1+15)
 			}

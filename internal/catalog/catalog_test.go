@@ -43,8 +43,10 @@ func fleetOf(t interface{ Fatal(...any) }, period Period, sizes ...int) *Catalog
 		state.Databases = append(state.Databases, Database{fmt.Sprint("db", i), []int{i}})
 	}
 	state.deriveRing()
-	state.Add(TableState{Rule: Rule{Name: "orders", Key: "user_id", Period: period}.WithDefaults(), KeyType: KeyType{Kind: IntegerKey, Max: math.MaxInt64},
-		First: period.Of(time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)), Last: period.Of(time.Date(2029, time.January, 1, 0, 0, 0, 0, time.UTC))})
+	state.Add(TableState{Rule: Rule{Name: "orders", Key: "user_id", Period: period}.WithDefaults(),
+		KeyType: KeyType{Kind: IntegerKey, Max: math.MaxInt64},
+		First:   period.Of(time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)),
+		Last:    period.Of(time.Date(2029, time.January, 1, 0, 0, 0, 0, time.UTC))})
 	c, err := New(state, 1)
 	if err != nil {
 		t.Fatal(err)
@@ -57,9 +59,12 @@ func TestAnIDsTimeNamesItsTable(t *testing.T) {
 		c := fleetOf(t, period, 4)
 		rapid.Check(t, func(t *rapid.T) {
 			at := time.Date(2026, time.January, rapid.IntRange(2, 1000).Draw(t, "day"), 0, 0, 0, rapid.IntRange(-2, 2).Draw(t, "ms")*1e6, time.UTC)
-			parts := idgen.Parts{Time: at, Shard: rapid.IntRange(0, 3).Draw(t, "shard"), Worker: 31, Sequence: rapid.IntRange(0, 4095).Draw(t, "sequence")}
+			parts := idgen.Parts{
+				Time: at, Shard: rapid.IntRange(0, 3).Draw(t, "shard"), Worker: 31, Sequence: rapid.IntRange(0, 4095).Draw(t, "sequence"),
+			}
 			id, err := c.IDLayout().Compose(parts)
-			if place, ok := c.Locate(c.Table("orders"), id); err != nil || !ok || place.Database != parts.Shard || c.Table("orders").At(place.Slot) != at.Format(layout) {
+			if place, ok := c.Locate(c.Table("orders"), id); err != nil || !ok || place.Database != parts.Shard ||
+				c.Table("orders").At(place.Slot) != at.Format(layout) {
 				t.Fatalf("%v lies at %v, %v, %v", parts, place, ok, err)
 			}
 		})

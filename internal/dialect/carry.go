@@ -63,7 +63,8 @@ func (d Dialect) Export(t Type, column string) string {
 	case t.Is("JSON"):
 		// A document's text does not show that a value in it is a decimal or a date. Such a one comes empty.
 		text := "CAST(" + column + " AS CHAR CHARACTER SET utf8mb4)"
-		return fmt.Sprintf("CAST(IF(CAST(%[1]s AS JSON) <> %[2]s OR LENGTH(CAST(%[1]s AS JSON)) <> LENGTH(%[1]s), '', %[1]s) AS BINARY)", text, column)
+		return fmt.Sprintf("CAST(IF(CAST(%[1]s AS JSON) <> %[2]s OR LENGTH(CAST(%[1]s AS JSON)) <> LENGTH(%[1]s), "+
+			"'', %[1]s) AS BINARY)", text, column)
 	case t.Collation != "":
 		return "CAST(CONVERT(" + column + " USING utf8mb4) AS BINARY)"
 	}
@@ -165,7 +166,8 @@ func (d Dialect) Import(t Type, column string) string {
 		if d.MariaDB {
 			options = ""
 		}
-		return fmt.Sprintf("ST_GeomFromWKB(UNHEX(SUBSTRING(%[1]s, 9)), CONV(HEX(REVERSE(UNHEX(LEFT(%[1]s, 8)))), 16, 10) + 0%[2]s)", column, options)
+		return fmt.Sprintf("ST_GeomFromWKB(UNHEX(SUBSTRING(%[1]s, 9)), CONV(HEX(REVERSE(UNHEX(LEFT(%[1]s, 8)))), 16, 10) + 0%[2]s)",
+			column, options)
 	case t.binary():
 		return "UNHEX(" + column + ")"
 	case t.explicit:
@@ -198,7 +200,8 @@ func (d Dialect) Importing(columns []Carried, from string) string {
 func (d Dialect) likeAnchor(names []string, anchor string) Wrap {
 	list := strings.Join(names, ", ")
 	return Wrap{
-		"WITH RECURSIVE _typed(_step, " + list + ") AS (SELECT 0, _anchor.* FROM (SELECT 1) AS _one LEFT JOIN (" + anchor + " LIMIT 0) AS _anchor ON TRUE " +
+		"WITH RECURSIVE _typed(_step, " + list + ") AS (SELECT 0, _anchor.* FROM (SELECT 1) AS _one LEFT JOIN (" +
+			anchor + " LIMIT 0) AS _anchor ON TRUE " +
 			"UNION ALL SELECT 1, _rows.* FROM _typed, (",
 		") AS _rows WHERE _typed._step = 0) SELECT " + list + " FROM _typed WHERE _step = 1" + d.NoLimit(),
 	}
@@ -216,7 +219,8 @@ func (d Dialect) Retyping(columns []Carried, anchor string) Wrap {
 	for i, c := range columns {
 		names[i] = sqltext.Quote(c.Name)
 		if items[i] = "_union." + names[i]; lost(c) {
-			tables += fmt.Sprintf(", JSON_TABLE(JSON_ARRAY(%s), '$' COLUMNS (v %s PATH '$[0]' ERROR ON ERROR)) AS _r%d", items[i], d.storedAs(c.Type, 0), i)
+			tables += fmt.Sprintf(", JSON_TABLE(JSON_ARRAY(%s), '$' COLUMNS (v %s PATH '$[0]' ERROR ON ERROR)) AS _r%d",
+				items[i], d.storedAs(c.Type, 0), i)
 			items[i] = fmt.Sprintf("_r%d.v AS %s", i, names[i])
 		}
 	}

@@ -36,7 +36,10 @@ func newStranger(t *testing.T) stranger {
 	proxy := "file://" + filepath.ToSlash(filepath.Join(s.run("go", "env", "GOMODCACHE"), "cache", "download"))
 	s.dir = t.TempDir()
 	// With -trimpath, builds from different module caches share the build cache.
-	s.env = []string{"GOMODCACHE=" + t.TempDir(), "GOBIN=" + s.dir, "GOFLAGS=-modcacherw -trimpath", "GOSUMDB=off", "GOWORK=off", "GOTOOLCHAIN=local", "GOPRIVATE=", "GOPROXY=" + proxy}
+	s.env = []string{
+		"GOMODCACHE=" + t.TempDir(), "GOBIN=" + s.dir, "GOFLAGS=-modcacherw -trimpath", "GOSUMDB=off",
+		"GOWORK=off", "GOTOOLCHAIN=local", "GOPRIVATE=", "GOPROXY=" + proxy,
+	}
 	s.run("go", "mod", "init", "example.com/app")
 	return s
 }
@@ -90,7 +93,8 @@ func (s stranger) installsAndRuns() {
 	pure := s
 	pure.env = append([]string{"CGO_ENABLED=0"}, s.env...)
 	pure.run("go", "build", "-mod=mod", "-o", "app", ".")
-	if linked := regexp.MustCompile(`(?i).*(sqlite|redis|opentelemetry|cobra|goose).*`).FindAllString(s.run("go", "version", "-m", "app"), -1); linked != nil {
+	optional := regexp.MustCompile(`(?i).*(sqlite|redis|opentelemetry|cobra|goose).*`)
+	if linked := optional.FindAllString(s.run("go", "version", "-m", "app"), -1); linked != nil {
 		s.Errorf("a MySQL program links %q", linked)
 	}
 	k := testserver.MySQL
@@ -99,7 +103,8 @@ func (s stranger) installsAndRuns() {
 	}
 
 	s.run("go", "install", module+"/examples/quickstart@v0.1.0", module+"/cmd/snowshard@v0.1.0")
-	if out := s.run("./quickstart") + s.run("./snowshard", "decode", "4194304"); !strings.Contains(out, "of 8 orders") || !strings.Contains(out, "2025-01-01 00:00:00.001") {
+	if out := s.run("./quickstart") + s.run("./snowshard", "decode", "4194304"); !strings.Contains(out, "of 8 orders") ||
+		!strings.Contains(out, "2025-01-01 00:00:00.001") {
 		s.Errorf("the installed programs printed %s", out)
 	}
 }
@@ -113,7 +118,9 @@ func TestItInstallsFromAModuleZip(t *testing.T) {
 	}
 	must(0, archive.Close())(t)
 	proxy := t.TempDir()
-	for name, content := range map[string]string{"list": "v0.1.0\n", "v0.1.0.info": `{"Version":"v0.1.0"}`, "v0.1.0.mod": all["go.mod"], "v0.1.0.zip": packed.String()} {
+	for name, content := range map[string]string{
+		"list": "v0.1.0\n", "v0.1.0.info": `{"Version":"v0.1.0"}`, "v0.1.0.mod": all["go.mod"], "v0.1.0.zip": packed.String(),
+	} {
 		s.write(filepath.Join(proxy, module, "@v", name), content)
 	}
 	s.env[len(s.env)-1] = strings.Replace(s.env[len(s.env)-1], "=", "=file://"+filepath.ToSlash(proxy)+",", 1)
@@ -126,7 +133,9 @@ func TestItInstallsFromAGitURL(t *testing.T) {
 	for path, content := range files(t) {
 		s.write(filepath.Join(origin.dir, path), content)
 	}
-	for _, args := range []string{"init -q", "add .", "-c user.name=test -c user.email=test@example.com -c commit.gpgsign=false commit -qm release", "tag v0.1.0"} {
+	for _, args := range []string{
+		"init -q", "add .", "-c user.name=test -c user.email=test@example.com -c commit.gpgsign=false commit -qm release", "tag v0.1.0",
+	} {
 		origin.run("git", strings.Fields(args)...)
 	}
 	s.env = append(s.env, "GONOPROXY="+module, "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1",
@@ -136,7 +145,8 @@ func TestItInstallsFromAGitURL(t *testing.T) {
 
 func TestTheGoLineIsTheLowestThatDependenciesAllow(t *testing.T) {
 	s, highest := stranger{T: t, dir: root}, "go1"
-	for line := range strings.FieldsSeq(s.run("go", "list", "-deps", "-test", "-f", "{{with .Module}}{{if not .Main}}go{{.GoVersion}}{{end}}{{end}}", "./...")) {
+	const goVersion = "{{with .Module}}{{if not .Main}}go{{.GoVersion}}{{end}}{{end}}"
+	for line := range strings.FieldsSeq(s.run("go", "list", "-deps", "-test", "-f", goVersion, "./...")) {
 		if version.Compare(line, highest) > 0 {
 			highest = line
 		}

@@ -132,7 +132,8 @@ func (s statement) unsupportedClause() string {
 			return "a foreign key cannot hold across databases; check the reference in the application"
 		case t.Is("RENAME") && !next.IsAny("COLUMN", "INDEX", "KEY") && !s.at(i+2).Is("TO"):
 			return cannotRename
-		case t.IsAny("EXCHANGE", "CONVERT") && next.IsAny("PARTITION", "TABLE"), t.IsAny("DISCARD", "IMPORT") && next.IsAny("TABLESPACE", "PARTITION"):
+		case t.IsAny("EXCHANGE", "CONVERT") && next.IsAny("PARTITION", "TABLE"),
+			t.IsAny("DISCARD", "IMPORT") && next.IsAny("TABLESPACE", "PARTITION"):
 			return "rows that are moved this way are not routed; insert them instead"
 		case t.Kind == sqltext.Param:
 			return "DDL takes no arguments; write the values into it"
@@ -168,7 +169,8 @@ func (s statement) onlyModifies() bool {
 		!slices.ContainsFunc(s.tokens, func(t sqltext.Token) bool { return t.IsAny("FORCE", "ENGINE", "ORDER", "RENAME", "CHANGE", "DROP") })
 }
 
-const cannotRename = "a sharded table cannot be renamed, nor another take its name; create a new table and copy the rows, or use migrations.Adopt"
+const cannotRename = "a sharded table cannot be renamed, nor another take its name; " +
+	"create a new table and copy the rows, or use migrations.Adopt"
 
 // Split cuts a text into its statements. One that makes a routine, whose body
 // may hold semicolons, takes the rest of the text.

@@ -14,7 +14,8 @@ import (
 func FuzzStatement(f *testing.F) {
 	for _, seed := range []string{
 		"CREATE TABLE IF NOT EXISTS shop.orders (id INT(11) AUTO_INCREMENT, CONSTRAINT c CHECK (orders.id > 0)) AUTO_INCREMENT=7",
-		"CREATE UNIQUE INDEX i USING BTREE ON orders (a)", "DROP INDEX IF EXISTS i", "ALTER TABLE orders DROP CHECK c", "RENAME TABLE a TO b, c TO d", "DROP TABLE a.", "CREATE TABLE orders (",
+		"CREATE UNIQUE INDEX i USING BTREE ON orders (a)", "DROP INDEX IF EXISTS i",
+		"ALTER TABLE orders DROP CHECK c", "RENAME TABLE a TO b, c TO d", "DROP TABLE a.", "CREATE TABLE orders (",
 	} {
 		f.Add(seed, false)
 		f.Add(seed, true)

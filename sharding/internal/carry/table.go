@@ -79,7 +79,9 @@ func (t *Table) Reset() {
 
 // With returns a table of the same columns, and perhaps more, that holds other rows.
 func (t *Table) With(rows [][]driver.Value, more ...dialect.Carried) *Table {
-	return &Table{Name: t.Name, Of: t.Of, Columns: slices.Concat(t.Columns, more), Dialect: t.Dialect, rows: rows, count: len(rows), loaded: true}
+	return &Table{
+		Name: t.Name, Of: t.Of, Columns: slices.Concat(t.Columns, more), Dialect: t.Dialect, rows: rows, count: len(rows), loaded: true,
+	}
 }
 
 // Types are those of the columns.

@@ -59,7 +59,8 @@ func (in *insertion) unknownValues() (exprs []*parse.Expr, err error) {
 	c, router := in.f.c, in.f.c.router(route.Inputs{})
 	for n, row := range in.stmt.Rows {
 		if len(row.Values) != len(in.columns) {
-			return nil, c.plan.Refusef(refusal.Syntax, "row %d has %d values for %d columns; give it one for each", n+1, len(row.Values), len(in.columns))
+			return nil, c.plan.Refusef(refusal.Syntax, "row %d has %d values for %d columns; give it one for each",
+				n+1, len(row.Values), len(in.columns))
 		}
 		for i, e := range row.Values {
 			routes := slices.Contains(in.at[plan.ID:], i)

@@ -29,7 +29,9 @@ func (c *compiler) project(input operator.Operator, w want, hidden int) operator
 	if w.columns == nil {
 		return input
 	}
-	return operator.Project{Input: input, Columns: w.columns, Hidden: hidden, Text: len(c.args) == 0 && !c.in.Prepared, Typed: !c.dialect.SQLite}
+	return operator.Project{
+		Input: input, Columns: w.columns, Hidden: hidden, Text: len(c.args) == 0 && !c.in.Prepared, Typed: !c.dialect.SQLite,
+	}
 }
 
 // root compiles the user's SELECT.
@@ -167,7 +169,9 @@ func (f *fragment) broadcastBytes() int {
 
 // broadcast loads the fragment's inputs and runs body. Otherwise is for inputs that prove too large;
 // if that would be refused, so are they.
-func (f *fragment) broadcast(body operator.Operator, maxBytes int, strategy string, otherwise operator.Operator, err error) (operator.Operator, error) {
+func (f *fragment) broadcast(
+	body operator.Operator, maxBytes int, strategy string, otherwise operator.Operator, err error,
+) (operator.Operator, error) {
 	switch {
 	case errors.Is(err, refusal.Err):
 		otherwise = nil

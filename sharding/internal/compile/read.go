@@ -52,7 +52,8 @@ func (c *compiler) checkStorable(list *selectList) error {
 		if c.hidesDigits(e, t) {
 			list.widen(i) // if it cannot be, the server has rounded it for its groups too
 		}
-		if !c.dialect.SQLite && (!c.dialect.Carries(t) || t.Collation == "" && !t.Is("JSON") && !t.Number() && !t.Temporal() && c.traitsOf(e).twoFaced) {
+		isBytes := t.Collation == "" && !t.Is("JSON") && !t.Number() && !t.Temporal()
+		if !c.dialect.SQLite && (!c.dialect.Carries(t) || isBytes && c.traitsOf(e).twoFaced) {
 			return c.plan.Refusef(refusal.Value, "a computed %s value is both bytes and a number, and cannot be carried between databases; "+
 				"cast it to UNSIGNED or to BINARY", t.Name)
 		}

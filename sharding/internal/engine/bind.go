@@ -14,7 +14,8 @@ func bind(p *plan.Plan, args []driver.NamedValue) (bound []driver.NamedValue, er
 	stmt := p.Statement
 	if p.Positional {
 		if len(args) != len(stmt.Params) {
-			return nil, p.Refusef(refusal.Arguments, "the statement has %d placeholders but was given %d arguments; pass one for each", len(stmt.Params), len(args))
+			return nil, p.Refusef(refusal.Arguments, "the statement has %d placeholders but was given %d arguments; pass one for each",
+				len(stmt.Params), len(args))
 		}
 		return args, nil
 	}

@@ -102,11 +102,15 @@ func TestEachComparisonOrdersAsItsServerDoes(t *testing.T) {
 		rising []driver.Value
 	}{
 		"beyond a float's digits": {merge.Key{}, []driver.Value{math.Inf(-1), float64(1 << 53), int64(1<<53 + 1), float64(1<<53 + 2)}},
-		"no pad":                  {merge.Key{Comparison: dialect.Weights}, []driver.Value{nil, []byte{}, []byte("a"), []byte("a\t"), []byte("a ")}},
-		"pad space":               {merge.Key{Comparison: dialect.Weights, Pad: []byte(" ")}, []driver.Value{[]byte("a\t"), []byte("a \t"), []byte("a"), []byte("a !")}},
-		"storage classes":         {merge.Key{Comparison: dialect.Dynamic}, []driver.Value{nil, 1.5, int64(9), "10", "B", "a", []byte("0")}},
-		"nocase":                  {merge.Key{Comparison: dialect.NoCase}, []driver.Value{"_", "a", "AB", "b", "É", "é"}},
-		"rtrim":                   {merge.Key{Comparison: dialect.RTrim}, []driver.Value{"a  ", "a\t", "b"}},
+		"no pad": {
+			merge.Key{Comparison: dialect.Weights}, []driver.Value{nil, []byte{}, []byte("a"), []byte("a\t"), []byte("a ")},
+		},
+		"pad space": {
+			merge.Key{Comparison: dialect.Weights, Pad: []byte(" ")}, []driver.Value{[]byte("a\t"), []byte("a \t"), []byte("a"), []byte("a !")},
+		},
+		"storage classes": {merge.Key{Comparison: dialect.Dynamic}, []driver.Value{nil, 1.5, int64(9), "10", "B", "a", []byte("0")}},
+		"nocase":          {merge.Key{Comparison: dialect.NoCase}, []driver.Value{"_", "a", "AB", "b", "É", "é"}},
+		"rtrim":           {merge.Key{Comparison: dialect.RTrim}, []driver.Value{"a  ", "a\t", "b"}},
 	} {
 		var inputs []merge.Stream
 		for _, v := range slices.Backward(c.rising) {

@@ -46,8 +46,8 @@ func (m *sorter) Next(dest []driver.Value) error {
 	}
 	row := m.heads.list[0].row
 	if !first && compareRows(m.heads.keys, row, m.last) < 0 {
-		return refusal.Value.Errorf("", "a server's order differs from its sort keys, as with a custom collation or texts longer than max_sort_length; "+
-			"order by another expression")
+		return refusal.Value.Errorf("", "a server's order differs from its sort keys, "+
+			"as with a custom collation or texts longer than max_sort_length; order by another expression")
 	}
 	for i, key := range m.heads.keys {
 		m.last[key.Column] = row[key.Column]

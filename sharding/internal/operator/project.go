@@ -43,7 +43,8 @@ func (p Project) Run(ctx context.Context, env *Env) (Result, error) {
 }
 
 func differingColumns(env *Env) error {
-	return refusal.Schema.Errorf(env.Table, "its physical tables differ in their columns; list the columns, or try again when the migration has finished")
+	return refusal.Schema.Errorf(env.Table,
+		"its physical tables differ in their columns; list the columns, or try again when the migration has finished")
 }
 
 // Describe shows only the input.

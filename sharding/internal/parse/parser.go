@@ -246,7 +246,8 @@ func (p *parser) unexpected() {
 	case sqltext.Word, sqltext.Symbol:
 		what = fmt.Sprintf("%.40q", t.Text)
 	}
-	p.fail(fmt.Errorf("%s at byte %d is not understood, so the statement cannot be routed; check its syntax, or send it to one database with WithDatabase", what, p.start()))
+	p.fail(fmt.Errorf("%s at byte %d is not understood, so the statement cannot be routed; "+
+		"check its syntax, or send it to one database with WithDatabase", what, p.start()))
 }
 
 func (p *parser) fail(err error) {

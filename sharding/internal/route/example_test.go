@@ -15,7 +15,9 @@ import (
 func ExampleRouter_Slots() {
 	state := catalog.State{Layout: catalog.Layout(idgen.Classic()), Sizes: []int{1}, Ring: []int{0}, RingSizes: []int{1}, Writable: 1}
 	state.Databases = append(state.Databases, catalog.Database{Name: "db0", Shards: []int{0}})
-	state.Tables = append(state.Tables, catalog.TableState{Rule: catalog.Rule{Name: "events", Period: "year"}.WithDefaults(), First: 2025, Last: 2028})
+	state.Tables = append(state.Tables, catalog.TableState{
+		Rule: catalog.Rule{Name: "events", Period: "year"}.WithDefaults(), First: 2025, Last: 2028,
+	})
 	c, err := catalog.New(state, 1)
 	if err != nil {
 		panic(err)

@@ -144,7 +144,8 @@ func verb(t sqltext.Token, ahead sqltext.Lexer) Verb {
 			return Other
 		}
 		return Define
-	case t.IsAny("ALTER", "RENAME", "TRUNCATE", "GRANT", "REVOKE", "ANALYZE", "OPTIMIZE", "REPAIR", "CHECK", "FLUSH", "RESET", "INSTALL", "UNINSTALL"):
+	case t.IsAny("ALTER", "RENAME", "TRUNCATE", "GRANT", "REVOKE", "ANALYZE", "OPTIMIZE", "REPAIR",
+		"CHECK", "FLUSH", "RESET", "INSTALL", "UNINSTALL"):
 		return Define
 	case t.Is("SET"):
 		return Set

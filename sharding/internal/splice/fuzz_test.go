@@ -24,7 +24,10 @@ func newPlanner(syntax sqltext.Syntax) *plan.Planner {
 		Databases: []catalog.Database{{Name: "db0", Shards: []int{0}}, {Name: "db1", Shards: []int{1}}},
 		Sizes:     []int{2}, Ring: []int{0, 1}, RingSizes: []int{2}, Writable: 2,
 		Tables: []catalog.TableState{
-			{Rule: catalog.Rule{Name: "orders", Key: "user_id", Period: "year"}.WithDefaults(), KeyType: catalog.KeyType{Kind: catalog.IntegerKey}, First: 2025, Last: 2026},
+			{
+				Rule:    catalog.Rule{Name: "orders", Key: "user_id", Period: "year"}.WithDefaults(),
+				KeyType: catalog.KeyType{Kind: catalog.IntegerKey}, First: 2025, Last: 2026,
+			},
 			{Rule: catalog.Rule{Name: "items", Parent: "order_id", Period: "year"}.WithDefaults(), First: 2025, Last: 2026},
 		},
 	}, 1)
@@ -40,8 +43,10 @@ func FuzzSplice(f *testing.F) {
 	for _, text := range []string{
 		"SELECT /*+ BKA(orders) */ main.orders.id FROM main.orders PARTITION (p) USE INDEX (a) WHERE id = ? LIMIT ? OFFSET ? FOR UPDATE -- ?",
 		"SELECT o.*, COUNT(DISTINCT i.n) FROM `orders` o LEFT JOIN items i ON i.order_id = o.id AND i.n > ? WHERE o.id IN (?, 7, ?) GROUP BY 1",
-		"WITH t AS (SELECT * FROM orders WHERE NOT id BETWEEN ? AND '9') SELECT CAST(a AS CHAR), SUM(b) OVER (ORDER BY t.c) FROM t UNION (SELECT 1, 2)",
-		"SELECT (SELECT MAX(n) FROM items WHERE order_id = orders.id) FROM orders WHERE (id, user_id) IN ((?, 1), (2, ?)) OR user_id = ? ORDER BY 1 DESC",
+		"WITH t AS (SELECT * FROM orders WHERE NOT id BETWEEN ? AND '9') SELECT CAST(a AS CHAR), " +
+			"SUM(b) OVER (ORDER BY t.c) FROM t UNION (SELECT 1, 2)",
+		"SELECT (SELECT MAX(n) FROM items WHERE order_id = orders.id) FROM orders " +
+			"WHERE (id, user_id) IN ((?, 1), (2, ?)) OR user_id = ? ORDER BY 1 DESC",
 		"INSERT INTO orders (id, n) VALUES (?, 'it''s'), (2, DEFAULT) ON DUPLICATE KEY UPDATE n = orders.n + VALUES(n)",
 		"INSERT INTO items (id) VALUES (?1) ON CONFLICT (id) DO UPDATE SET n = excluded.n RETURNING items.id",
 		"UPDATE orders JOIN items USING (id) SET orders.n = CASE WHEN a THEN ? END WHERE user_id IN (SELECT id FROM users)",
@@ -100,7 +105,8 @@ func checkSplices(t *testing.T, planner *plan.Planner, p *plan.Plan) {
 			}
 		}
 		if again, _ := planner.Plan(sql.Text); again.Routed() || params != len(sql.Args) {
-			t.Fatalf("%+v: %s\nhas %d placeholders for %d arguments; still routed: %v (%v)", planner.Dialect.Syntax, sql.Text, params, len(sql.Args), again.Routed(), again.Err)
+			t.Fatalf("%+v: %s\nhas %d placeholders for %d arguments; still routed: %v (%v)",
+				planner.Dialect.Syntax, sql.Text, params, len(sql.Args), again.Routed(), again.Err)
 		}
 	}
 }

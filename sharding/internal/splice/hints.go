@@ -20,7 +20,8 @@ func (s *Splicer) addHints(scope *plan.Scope) {
 	if scope.Query == nil || scope.Query.Head.Empty() || s.Router.Plan.Statement.Executable {
 		return
 	}
-	if guard := s.lookupGuard(scope); guard != "" && s.Router.Plan.Resolved && !scope.Aggregated && scope.Query.Having == nil && len(scope.From) > 0 {
+	if guard := s.lookupGuard(scope); guard != "" && s.Router.Plan.Resolved && !scope.Aggregated &&
+		scope.Query.Having == nil && len(scope.From) > 0 {
 		s.add(parse.At(scope.Query.From.End), always(func(w *Writer) { w.Text(guard) }))
 	}
 	hints := s.semijoinHint(scope)
