@@ -32,7 +32,7 @@ func (c *compiler) traitsOf(e *parse.Expr) traits {
 		c.traits = map[*parse.Expr]traits{}
 	}
 	t := traits{quotients: e.Divisions, twoFaced: c.twoFaced(e)}
-	if e.Kind == parse.Call && e.Name == "AVG" {
+	if e.Kind == parse.Call && e.Name == "AVG" || e.Kind == parse.Column && c.mayBeQuotient(c.plan.Ref(e)) {
 		t.quotients++
 	}
 	c.traits[e] = t // a recursive CTE meets itself
@@ -47,6 +47,16 @@ func (c *compiler) traitsOf(e *parse.Expr) traits {
 	}
 	c.traits[e] = t
 	return t
+}
+
+// mayBeQuotient reports whether a column may be a division in a view, which shows no primary key.
+func (c *compiler) mayBeQuotient(r plan.Ref) bool {
+	const quotientScale = 4 // the least that a quotient shows
+	f := r.Field()
+	if f == nil || c.dialect.SQLite || !r.Source.Unsharded || !f.Type.Is("DECIMAL") || f.Type.Scale < quotientScale {
+		return false
+	}
+	return primaryKey(r.Source) == nil
 }
 
 // operands are the expressions that e's value comes from, also in subqueries and derived tables.

@@ -2,6 +2,7 @@ package compile
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/dialect"
@@ -119,6 +120,14 @@ func withoutRows(query splice.Part) splice.Part {
 	}
 }
 
+// renamable writes a query so that a CTE can name its columns, which MySQL fails to do for a ROLLUP's aggregates.
+func renamable(s *plan.Scope, query splice.Part) splice.Part {
+	if s.Query == nil || !strings.Contains(s.Query.Whole, "ROLLUP") {
+		return query
+	}
+	return wrapped(dialect.Wrap{Before: "SELECT * FROM (", After: ") AS _rollup"}, query)
+}
+
 // body writes a query without its LIMIT and lock.
 func body(q *parse.Query) splice.Part { return func(w *splice.Writer) { w.CopyQuery(q.Body, q) } }
 
@@ -136,7 +145,7 @@ func (c *compiler) types(s *plan.Scope, query splice.Part, n int, wanted []int) 
 	if len(wanted) == 0 {
 		return nil, nil
 	}
-	st, err := c.probe(s, func(w *splice.Writer) { w.Wrap(c.dialect.Describe(n, wanted), withoutRows(query)) })
+	st, err := c.probe(s, func(w *splice.Writer) { w.Wrap(c.dialect.Describe(n, wanted), renamable(s, withoutRows(query))) })
 	if err != nil {
 		return nil, err
 	}
@@ -151,7 +160,10 @@ func (c *compiler) stored(e *parse.Expr) plan.Ref {
 	if !c.plan.Resolved && e.Bare().Kind == parse.Column {
 		return plan.Ref{Source: c.plan.Root.From[0], Name: e.Bare().Name} // there is no other table
 	}
-	return c.plan.Origin(c.plan.Ref(e))
+	if origin := c.plan.Origin(c.plan.Ref(e)); !c.mayBeQuotient(origin) {
+		return origin
+	}
+	return plan.Ref{}
 }
 
 // storedColumn describes a table's column for carrying. It is not portable if it borrows its type from a table at home.

@@ -58,7 +58,11 @@ func (f *fragment) materialize(s *plan.Scope, how reach) error {
 
 func (f *fragment) runsFirst(s *plan.Scope, how reach) bool {
 	switch {
-	case s.Correlated || !s.Sharded && !s.Unsharded || f.c.plan.Stateful != "" && f.c.usesSession(s):
+	case s.Correlated || f.c.plan.Stateful != "" && f.c.usesSession(s):
+		return false
+	case drawsOnce(s):
+		return true
+	case !s.Sharded && !s.Unsharded:
 		return false
 	case slices.ContainsFunc(f.group, func(member *plan.Source) bool { return s.Encloses(member.Scope) }):
 		return false
@@ -72,6 +76,13 @@ func (f *fragment) runsFirst(s *plan.Scope, how reach) bool {
 	}
 	// One that a server would merge is computed only for the rows that its parent keeps.
 	return !s.Mergeable()
+}
+
+// drawsOnce reports whether a query is a derived table of random values that a server computes once, for all rows that it joins.
+func drawsOnce(s *plan.Scope) bool {
+	random := func(e *parse.Expr) bool { return e.Kind == parse.Call && e.Name == "RAND" }
+	return s.Role == plan.Derived && (len(s.From) == 0 || !s.Mergeable()) &&
+		slices.ContainsFunc(s.Exprs, func(e *parse.Expr) bool { return e.Contains(random) })
 }
 
 // usesSession reports whether a query reads or sets something of the connection at home.
@@ -200,7 +211,7 @@ func (c *compiler) carriesExactly(list *selectList) bool {
 func (list *selectList) widen(i int) bool {
 	q := list.scope.Query
 	wrap, t := list.columns[i].Type.Widen()
-	if wrap == (dialect.Wrap{}) || q.GroupBy != nil || q.Distinct || list.exprs[i].Empty() {
+	if wrap == (dialect.Wrap{}) || q.GroupBy != nil && !list.showsAggregate(i) || q.Distinct || list.exprs[i].Empty() {
 		return false
 	}
 	if list.want.widen == nil {
@@ -208,6 +219,13 @@ func (list *selectList) widen(i int) bool {
 	}
 	list.want.widen[i], list.columns[i].Type = wrap, t
 	return true
+}
+
+// showsAggregate reports whether a column is computed from its group, and no HAVING can compare it by its alias.
+func (list *selectList) showsAggregate(i int) bool {
+	s := list.scope
+	aliased := func(e *parse.Expr) bool { return s.Aliased(e) != nil && s.Aliased(e).Expr == list.exprs[i] }
+	return list.exprs[i].Contains((*parse.Expr).Aggregates) && !s.Query.Having.Contains(aliased)
 }
 
 // load compiles a query to fill a carried table.

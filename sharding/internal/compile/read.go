@@ -4,6 +4,7 @@ import (
 	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/refusal"
 	"github.com/snowshard/snowshard/sharding/internal/operator"
+	"github.com/snowshard/snowshard/sharding/internal/parse"
 	"github.com/snowshard/snowshard/sharding/internal/plan"
 	"github.com/snowshard/snowshard/sharding/internal/splice"
 )
@@ -53,6 +54,10 @@ func (c *compiler) checkStorable(list *selectList) error {
 			list.widen(i) // if it cannot be, the server has rounded it for its groups too
 		}
 		isBytes := t.Collation == "" && !t.Is("JSON") && !t.Number() && !t.Temporal()
+		if e != nil && e.Bare().Kind == parse.Call && e.Bare().Name == "UUID" && c.dialect.MariaDB {
+			t = dialect.Type{Name: t.Name, Collation: t.Collation} // its text is stored as its own type would be
+			list.columns[i].Type = t
+		}
 		if !c.dialect.SQLite && (!c.dialect.Carries(t) || isBytes && c.traitsOf(e).twoFaced) {
 			return c.plan.Refusef(refusal.Value, "a computed %s value is both bytes and a number, and cannot be carried between databases; "+
 				"cast it to UNSIGNED or to BINARY", t.Name)

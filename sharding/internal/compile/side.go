@@ -128,6 +128,9 @@ func (f *fragment) side(source *plan.Source) (*side, error) {
 				item = literal(c.dialect.Export(p.Type, "DEFAULT("+sqltext.Quote(stored.Name)+")"))
 			}
 		}
+		if wrap, wide := p.Type.Widen(); p.Native == nil && c.mayBeQuotient(stored) {
+			p.Type, item = wide, wrapped(wrap, item)
+		}
 		column, portable := c.storedColumn(stored, p.Type)
 		column.Name, s.portable = p.Name, s.portable && portable
 		columns, s.stream.items = append(columns, column), append(s.stream.items, item)

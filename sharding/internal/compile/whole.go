@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/sharding/internal/operator"
 	"github.com/snowshard/snowshard/sharding/internal/parse"
 	"github.com/snowshard/snowshard/sharding/internal/route"
@@ -48,7 +49,11 @@ func (f *fragment) wholeStatement(database int, w want) (*session.Statement, err
 			out.Text(" ", lock)
 		}
 	}
-	return c.statement(database, splicer.Write(splice.Site{Database: database}, wrapped(c.exporting(w, len(w.export)), query)))
+	exporting := c.exporting(w, len(w.export))
+	if exporting != (dialect.Wrap{}) {
+		query = renamable(s, query)
+	}
+	return c.statement(database, splicer.Write(splice.Site{Database: database}, wrapped(exporting, query)))
 }
 
 // addedLimit is for a query that has none. It keeps a server from sending rows that

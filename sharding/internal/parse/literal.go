@@ -39,6 +39,8 @@ func (p *parser) literal() *Expr {
 		e.Kind = Default
 	case after.Kind == sqltext.String && p.prefixes(t, after), after.Kind == sqltext.Number && t.Text[0] == '_':
 		p.next()
+	case t.Text[0] == '_' && after.IsAny("X", "B") && p.at(p.pos+2).Kind == sqltext.String && p.prefixes(after, p.at(p.pos+2)):
+		p.pos += 2
 	case t.IsAny("TRUE", "FALSE", "CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP"):
 	case !p.syntax.SQLite && t.IsAny("CURRENT_USER", "LOCALTIME", "LOCALTIMESTAMP", "UTC_DATE", "UTC_TIME", "UTC_TIMESTAMP"):
 	default:

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/sqltext"
 	"github.com/snowshard/snowshard/sharding/internal/carry"
 	"github.com/snowshard/snowshard/sharding/internal/parse"
@@ -23,6 +24,22 @@ func (w *Writer) Carried(t *carry.Table) {
 	w.Text("(")
 	w.carriedQuery(t)
 	w.Text(")")
+}
+
+// narrowed is Carried with the digits of its Wide columns hidden again.
+func (w *Writer) narrowed(t *carry.Table) {
+	if !slices.ContainsFunc(t.Columns, func(c dialect.Carried) bool { return c.Type.Wide }) {
+		w.Carried(t)
+		return
+	}
+	w.Text("(SELECT ")
+	w.List(len(t.Columns), func(i int) {
+		name := sqltext.Quote(t.Columns[i].Name)
+		w.Text(t.Columns[i].Type.Narrow(name), " AS ", name)
+	})
+	w.Text(" FROM ")
+	w.Carried(t)
+	w.Text(" AS _wide)")
 }
 
 func (w *Writer) carriedQuery(t *carry.Table) {

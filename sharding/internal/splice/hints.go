@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/snowshard/snowshard/internal/sqltext"
 	"github.com/snowshard/snowshard/sharding/internal/parse"
 	"github.com/snowshard/snowshard/sharding/internal/plan"
 )
@@ -20,6 +21,7 @@ func (s *Splicer) addHints(scope *plan.Scope) {
 	if scope.Query == nil || scope.Query.Head.Empty() || s.Router.Plan.Statement.Executable {
 		return
 	}
+	s.dropOptions(scope.Query.Head)
 	if guard := s.lookupGuard(scope); guard != "" && s.Router.Plan.Resolved && !scope.Aggregated &&
 		scope.Query.Having == nil && len(scope.From) > 0 {
 		s.add(parse.At(scope.Query.From.End), always(func(w *Writer) { w.Text(guard) }))
@@ -54,7 +56,35 @@ func (s *Splicer) lookupGuard(scope *plan.Scope) string {
 	if field := p.Origin(p.Ref(scope.Outputs[0].Expr)).Field(); len(scope.Outputs) > 1 || field != nil && field.Type.Is("BIT") {
 		return s.Dialect.NoIndexLookup()
 	}
+	// MySQL indexes a derived table by the WHERE's columns too, and then takes a NULL in any row for a match.
+	if len(scope.From) == 1 && scope.Where != nil && (scope.Correlated || scope.From[0].Derived != nil) && !onlyTruthMatters(scope.Parent.Where, scope.Use) {
+		return s.Dialect.NoIndexLookup()
+	}
 	return ""
+}
+
+// onlyTruthMatters reports whether in is an IN whose NULL a condition takes for false.
+func onlyTruthMatters(condition, in *parse.Expr) bool {
+	if condition == nil {
+		return false
+	}
+	if condition = condition.Bare(); condition.Kind == parse.And || condition.Kind == parse.Or {
+		return slices.ContainsFunc(condition.Args, func(arg *parse.Expr) bool { return onlyTruthMatters(arg, in) })
+	}
+	return condition == in && in.Kind == parse.In && !in.Negated
+}
+
+// dropOptions leaves out those of a SELECT that change no result, and that only an outermost one may have.
+func (s *Splicer) dropOptions(head parse.Span) {
+	text := s.Router.Plan.Statement.Source(head)
+	if !strings.Contains(text, "_") {
+		return
+	}
+	for _, t := range sqltext.Tokens(s.Dialect.Syntax, text) {
+		if t.IsAny("HIGH_PRIORITY", "SQL_BUFFER_RESULT", "SQL_CACHE", "SQL_NO_CACHE") {
+			s.add(parse.Span{Start: head.Start + t.Start, End: head.Start + t.End()}, always(func(*Writer) {}))
+		}
+	}
 }
 
 // semijoinHint keeps MySQL from making a semijoin of a subquery on the optional

@@ -51,7 +51,7 @@ func (w *Writer) Projected(c Projected) {
 
 func (w *Writer) derivedTable(source *plan.Source) {
 	if carried := w.splicer.Router.Inputs.Sources[source]; carried != nil {
-		w.Carried(carried)
+		w.narrowed(carried)
 	} else {
 		w.Text("(")
 		w.periods(source)

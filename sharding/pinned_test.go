@@ -1,0 +1,55 @@
+package sharding_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/snowshard/snowshard/internal/testserver"
+)
+
+// pinned are statements that are easily answered otherwise than by one table. $user is one user's ID.
+const pinned = `
+	SELECT id, _latin1 x'e9', _binary B'1000001' FROM orders
+	SELECT HIGH_PRIORITY SQL_BUFFER_RESULT SQL_NO_CACHE status, COUNT(*) FROM orders GROUP BY status
+	SELECT * FROM (SELECT status, qty, SUM(total) s FROM orders GROUP BY status, qty WITH ROLLUP) d WHERE qty IS NULL
+	SELECT COUNT(DISTINCT x) FROM (SELECT RAND() x) d JOIN orders
+
+	SELECT id FROM orders o WHERE qty NOT IN (SELECT n FROM items WHERE order_id = o.id)
+	SELECT id FROM orders o WHERE qty NOT IN (SELECT level FROM users WHERE id = o.user_id)
+	SELECT id FROM users u WHERE level NOT IN (SELECT qty FROM orders WHERE user_id = u.id)
+	DELETE FROM orders WHERE qty NOT IN (SELECT n FROM items WHERE order_id = orders.id)
+
+	SELECT SUM(total * third) FROM orders o JOIN thirds t ON t.id = o.user_id
+	SELECT o.id, third, third * 3 FROM orders o LEFT JOIN thirds t ON t.id = o.user_id ORDER BY o.id LIMIT 20
+	UPDATE orders o JOIN thirds t ON t.id = o.user_id SET total = third * 3000
+	INSERT INTO sums (name, amount) SELECT status, AVG(total) FROM orders GROUP BY status
+	INSERT INTO sums (name, amount) SELECT status, SUM(total) FROM orders GROUP BY status WITH ROLLUP`
+
+func TestPinnedStatementsActAsOnOneTable(t *testing.T) {
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		t.Parallel()
+		s := newStock(t, k, 3)
+		s.create("CREATE TABLE sums (name VARCHAR(40), amount DECIMAL(20,8), doc JSON)")
+		s.both("CREATE VIEW thirds AS SELECT id, level / 3 AS third FROM users")
+		s.eachRead(strings.ReplaceAll(pinned, "$user", "1"), func(query string, _ ...any) {
+			st := statement{text: query, ordered: strings.Contains(query, "ORDER BY")}
+			if !strings.HasPrefix(query, "SELECT") {
+				if st.writes, st.ordered = "orders", false; strings.Contains(query, "sums") {
+					st.writes = "sums"
+				}
+			}
+			want, wantErr := st.run(s.plain)
+			switch got, err := st.run(s.db); {
+			case err != nil || wantErr != nil:
+				t.Errorf("%s: %v, and on one table %v", query, err, wantErr)
+			case differ(got, want, st.ordered) != "":
+				t.Errorf("%s: %s", query, differ(got, want, st.ordered))
+			}
+		})
+
+		s.exec(s.db, "INSERT INTO sums (name) SELECT UUID() FROM orders")
+		if n := s.number(s.db, "SELECT COUNT(DISTINCT name) FROM sums WHERE LENGTH(name) = 36"); n != int64(len(s.orders)) {
+			t.Errorf("%d UUIDs for %d orders", n, len(s.orders))
+		}
+	}, servers...)
+}
