@@ -68,7 +68,8 @@ func TestWorkersClaimTheirShareOfJobs(t *testing.T) {
 			"SELECT id FROM events WHERE state = 0 ORDER BY priority LIMIT 2, 5 LOCK IN SHARE MODE",
 			"UPDATE events SET state = 1 WHERE state = 0 ORDER BY priority LIMIT 7",
 			"DELETE FROM events ORDER BY id LIMIT 7",
-			"UPDATE events SET state = 1 WHERE id IN (SELECT id FROM (SELECT id FROM events ORDER BY name LIMIT 7 FOR UPDATE SKIP LOCKED) AS j)",
+			"UPDATE events SET state = 1 WHERE id IN " +
+				"(SELECT id FROM (SELECT id FROM events ORDER BY name LIMIT 7 FOR UPDATE SKIP LOCKED) AS j)",
 		} {
 			tx := q.begin()
 			// A server may scan a table this small for the change itself, though it is given the IDs.

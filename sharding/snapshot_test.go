@@ -83,7 +83,8 @@ func TestSnapshotIsOfBeginTx(t *testing.T) {
 		conn, err := s.db.Conn(t.Context())
 		s.ok(err)
 		defer conn.Close()
-		s.exec(conn, "SET SESSION "+map[bool]string{true: "tx", false: "transaction"}[k == testserver.MariaDB]+"_isolation = 'READ-COMMITTED'")
+		variable := map[testserver.Kind]string{testserver.MySQL: "transaction_isolation", testserver.MariaDB: "tx_isolation"}[k]
+		s.exec(conn, "SET SESSION "+variable+" = 'READ-COMMITTED'")
 		s.ok(s.writeEach(1, 0, 1, 2).Commit())
 		tx, err := conn.BeginTx(t.Context(), &snapshot)
 		s.ok(err)

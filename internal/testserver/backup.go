@@ -10,7 +10,8 @@ import (
 
 // BinlogArgs make a server keep a binary log with GTIDs.
 func BinlogArgs(k Kind, serverID int) []string {
-	args := []string{"--log-bin=binlog", "--relay-log=relay", "--binlog-format=ROW", "--sync-binlog=0", fmt.Sprint("--server-id=", serverID)}
+	args := []string{"--log-bin=binlog", "--relay-log=relay", "--binlog-format=ROW", "--sync-binlog=0"}
+	args = append(args, fmt.Sprint("--server-id=", serverID))
 	return append(args, replicationRecipes[k].args...)
 }
 
