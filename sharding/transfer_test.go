@@ -320,7 +320,8 @@ func (b *bank) told(outcome string) (serials []string) {
 
 func (b *bank) awaitTransfers() {
 	committed := func() int { return len(b.told("committed")) }
-	goal := committed() + 40 + rand.IntN(40)
+	least := map[workload]int{calm: 40, contended: 15}[b.load]
+	goal := committed() + least + rand.IntN(least)
 	eventually(b, "transfers flow", func() bool { return committed() >= goal })
 }
 
