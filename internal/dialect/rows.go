@@ -67,7 +67,12 @@ func (d Dialect) Stored(columns []Carried, rows [][]driver.Value) (from string, 
 		document = append(document[:len(document)-1], "],"...)
 	}
 	document = append(bytes.TrimSuffix(document, []byte(",")), ']')
-	return d.jsonTable(columns, "?"), []driver.Value{string(document)}
+	argument := "?"
+	if d.MariaDB {
+		// It reads an escaped character into the document's own charset, and drops a text that does not fit.
+		argument = "CONVERT(? USING utf8mb4)"
+	}
+	return d.jsonTable(columns, argument), []driver.Value{string(document)}
 }
 
 // appendJSON writes ASCII alone, which every character set of a connection reads alike.
