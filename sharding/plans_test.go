@@ -1,7 +1,6 @@
 package sharding_test
 
 import (
-	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/testserver"
-	"github.com/snowshard/snowshard/sharding"
 )
 
 var updatePlans = flag.Bool("update", false, "rewrite the plans in testdata")
@@ -35,8 +33,8 @@ func TestPlans(t *testing.T) {
 		spaces := regexp.MustCompile(`(\S) +`)
 		explain := func(query string) string {
 			plan, err := s.cluster.Explain(t.Context(), toIDs.Replace(query))
-			if errors.Is(err, sharding.ErrUnsupported) {
-				return fmt.Sprintln("refused:", toLabels.Replace(err.Error()))
+			if reason := refusalOf(err).Reason; reason != "" {
+				return fmt.Sprintf("refused (%s): %s\n", reason, toLabels.Replace(err.Error()))
 			}
 			s.ok(err)
 			return spaces.ReplaceAllString(toLabels.Replace(plan.String()), "$1 ")
