@@ -7,9 +7,11 @@ package testserver
 
 import (
 	"database/sql"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"testing"
 
@@ -38,14 +40,16 @@ var shared = map[Kind]*sharedServer{MySQL: {}, MariaDB: {}}
 
 // Main runs the tests, stops the shared servers and exits. Call it from TestMain.
 func Main(m *testing.M) {
+	// Most tests wait for a server or a timer, so more run at once than a small machine
+	// has cores. Run parses the command line after this, so -parallel still holds.
+	if err := flag.Set("test.parallel", fmt.Sprint(max(6, runtime.GOMAXPROCS(0)))); err != nil {
+		panic(err)
+	}
 	code := m.Run()
 	for _, s := range shared {
 		if s.server != nil {
 			s.server.remove()
 		}
-	}
-	for _, t := range templates {
-		_ = os.RemoveAll(t.dir) // a leftover in the temporary folder fails no test
 	}
 	os.Exit(code)
 }

@@ -4,10 +4,8 @@ import (
 	"database/sql"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"testing"
 )
@@ -90,7 +88,7 @@ func startServer(k Kind, extraArgs []string) (*Server, error) {
 		path: server, dir: dir, ready: "ready for connections",
 		args: slices.Concat(r.storageIn(dir), serve, r.serve, extraArgs),
 	}}
-	if err = templates[k].copyTo(r, dir); err == nil {
+	if err = templates[k].copyTo(r, server, dir); err == nil {
 		err = s.start()
 	}
 	if err != nil {
@@ -112,34 +110,4 @@ func (r recipe) storageIn(dir string) []string {
 		storage = append(storage, "--user=root")
 	}
 	return storage
-}
-
-// template is a data folder that is installed once, since a copy takes a fraction of the time.
-type template struct {
-	once sync.Once
-	dir  string
-	err  error
-}
-
-var templates = map[Kind]*template{MySQL: {}, MariaDB: {}}
-
-func (t *template) copyTo(r recipe, dir string) error {
-	if t.once.Do(func() { t.err = t.install(r) }); t.err != nil {
-		return t.err
-	}
-	return os.CopyFS(filepath.Join(dir, "data"), os.DirFS(filepath.Join(t.dir, "data")))
-}
-
-func (t *template) install(r recipe) error {
-	installer, err := find(r.product, r.installer)
-	if err != nil {
-		return err
-	}
-	if t.dir, err = os.MkdirTemp("", "snowshard-template"); err != nil {
-		return err
-	}
-	if out, err := exec.Command(installer, slices.Concat(r.storageIn(t.dir), r.install)...).CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w\n%s", installer, err, out)
-	}
-	return os.RemoveAll(filepath.Join(t.dir, "data", "auto.cnf")) // each copy makes its own server_uuid
 }
