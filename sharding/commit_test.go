@@ -139,6 +139,7 @@ func (s *shop) recoverAll() {
 }
 
 func TestCommitSurvivesAFaultAtEachStep(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		// db1 is written first, so its COMMIT is the decision.
 		steps := []wireFault{{database: "db1", text: "snowshard_decisions"}}
@@ -192,6 +193,7 @@ func TestCommitSurvivesAFaultAtEachStep(t *testing.T) {
 }
 
 func TestSoleWriterAfterAReaderSurvivesAFaultAtEachStep(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		steps := []string{"XA COMMIT", "XA END"}
 		if k == testserver.MariaDB {
@@ -222,6 +224,7 @@ func (s *shop) refreshPool() {
 }
 
 func TestCommitWithoutTwoPhasesSaysWhatItKnows(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, nil, "events")
 		victim, w := s.wired(sharding.BestEffort)
@@ -253,6 +256,7 @@ func TestCommitWithoutTwoPhasesSaysWhatItKnows(t *testing.T) {
 }
 
 func TestSplitCommitOnSQLiteListsWhoCommitted(t *testing.T) {
+	t.Parallel()
 	s := newShop(t, testserver.SQLite, func(cfg *sharding.Config) {
 		cfg.Databases[2].DSN += "&_timeout=1"
 	}, "events")
@@ -270,6 +274,7 @@ func TestSplitCommitOnSQLiteListsWhoCommitted(t *testing.T) {
 }
 
 func TestLostLocksFailTheCommit(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, nil, "events")
 		for n, c := range []struct {

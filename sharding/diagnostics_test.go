@@ -18,6 +18,7 @@ func (s *shop) insertID(on runner, query string) int64 {
 }
 
 func TestLastInsertIDIsTheLatestRowsWhereverItLies(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, nil, "events")
 		asks, key := []string{"LAST_INSERT_ID()", "@@last_insert_id", "@@SESSION.identity"}, "BIGINT AUTO_INCREMENT"
@@ -70,6 +71,7 @@ func TestLastInsertIDIsTheLatestRowsWhereverItLies(t *testing.T) {
 }
 
 func TestQuestionsAboutTheLastStatementAreAnsweredAsByOneTable(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, nil, "events", "users")
 		s.db.SetMaxOpenConns(1)

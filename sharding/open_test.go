@@ -24,6 +24,7 @@ import (
 )
 
 func TestAConfigThatDisagreesWithTheCatalogIsRefused(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s, foreign := newShop(t, k, nil, "orders"), newShop(t, k, nil)
 		type config = *sharding.Config
@@ -73,6 +74,7 @@ func TestAConfigThatDisagreesWithTheCatalogIsRefused(t *testing.T) {
 }
 
 func TestProcessesThatStartTogetherShareAFleetAndNoID(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		cfg := newConfig(t, k, 2)
 		cfg.Now = func() time.Time { return today }
@@ -99,6 +101,7 @@ func TestProcessesThatStartTogetherShareAFleetAndNoID(t *testing.T) {
 }
 
 func TestTheSharedCounterServesACluster(t *testing.T) {
+	t.Parallel()
 	client := redis.NewClient(&redis.Options{Addr: testserver.StartRedis(t).Addr()})
 	defer client.Close()
 	s := newShop(t, testserver.MySQL, func(cfg *sharding.Config) {
@@ -120,6 +123,7 @@ func TestTheSharedCounterServesACluster(t *testing.T) {
 }
 
 func TestOtelsqlSeesPhysicalStatementsThroughConnector(t *testing.T) {
+	t.Parallel()
 	spans := tracetest.NewSpanRecorder()
 	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
@@ -152,6 +156,7 @@ func TestOtelsqlSeesPhysicalStatementsThroughConnector(t *testing.T) {
 }
 
 func TestPoolSettingsBoundTheConnectionsToEachDatabase(t *testing.T) {
+	t.Parallel()
 	s := newShop(t, testserver.MySQL, func(cfg *sharding.Config) { cfg.NoRecovery = true }, "events")
 	s.db.SetMaxOpenConns(2)
 	var all sync.WaitGroup
@@ -172,6 +177,7 @@ func TestPoolSettingsBoundTheConnectionsToEachDatabase(t *testing.T) {
 }
 
 func TestAFleetCanMoveToTheWideLayout(t *testing.T) {
+	t.Parallel()
 	s := newShop(t, testserver.MySQL, nil, "events")
 	s.exec(s.db, "INSERT INTO events (n) VALUES (1)")
 	s.ok(s.cluster.Close())

@@ -44,6 +44,7 @@ func (s *shop) failsOn(database int, err error) {
 }
 
 func TestWorkGoesOnWhileADatabaseIsDown(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s, proxies := newProxiedShop(t, k, nil, "events")
 		s.exec(s.db, "INSERT INTO events (n) VALUES (-1)") // takes the lease
@@ -104,6 +105,7 @@ func (s *shop) waitsForLock(database int, text string) {
 }
 
 func TestCancellationReachesEveryBranch(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, nil, "events")
 		s.ok(s.writeEach(1, 0, 1, 2).Commit())
@@ -147,6 +149,7 @@ func TestCancellationReachesEveryBranch(t *testing.T) {
 }
 
 func TestStatementWhoseAnswerIsLostRunsOnce(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, nil, "events")
 		victim, w := s.wired(sharding.Atomic)

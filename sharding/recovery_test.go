@@ -56,6 +56,7 @@ func (s *shop) recoverOnce() string {
 }
 
 func TestRecoveryFollowsTheDecisionAndLeavesOthersAlone(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, noResolver, "events")
 		foreign := []string{
@@ -99,6 +100,7 @@ func TestRecoveryFollowsTheDecisionAndLeavesOthersAlone(t *testing.T) {
 }
 
 func TestDecisionIsKeptWhileADatabaseIsOutOfReach(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s, proxies := newProxiedShop(t, k, noResolver, "events")
 		s.exec(s.direct[0], "INSERT INTO snowshard_decisions VALUES (?, 1)", s.global("A"))
@@ -121,6 +123,7 @@ func TestDecisionIsKeptWhileADatabaseIsOutOfReach(t *testing.T) {
 // An open transaction stands in for a branch that MariaDB has dropped from
 // XA RECOVER without committing it, which takes a race of microseconds.
 func TestDecisionIsKeptForAMislaidBranch(t *testing.T) {
+	t.Parallel()
 	s := newShop(t, testserver.MariaDB, noResolver, "events")
 	s.exec(s.direct[0], "INSERT INTO snowshard_decisions VALUES (?, 1), (?, 1)", s.global("A"), s.global("B"))
 	s.exec(s.direct[2], "INSERT INTO snowshard_decisions VALUES (?, 2), (?, 2)", s.global("A"), s.global("B"))
@@ -138,6 +141,7 @@ func TestDecisionIsKeptForAMislaidBranch(t *testing.T) {
 }
 
 func TestPurgeClearsABacklog(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, noResolver)
 		rows := make([]string, 5000)
@@ -152,6 +156,7 @@ func TestPurgeClearsABacklog(t *testing.T) {
 }
 
 func TestMissingRecoveryPrivilegeIsReportedAtOpen(t *testing.T) {
+	t.Parallel()
 	cfg := newConfig(t, testserver.MySQL, 2)
 	root := testserver.MySQL.Open(t, cfg.Databases[0].DSN)
 	s := &shop{TB: t}

@@ -13,6 +13,7 @@ import (
 
 // Each replica here is a copy of its database whose rows hold 100 where the primary's hold 1.
 func TestReplicasAnswerOnlyWhenAskedAndSafe(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		var (
 			copies  []string

@@ -19,6 +19,7 @@ func (s *shop) pinned() *sql.Conn {
 }
 
 func TestSettingsHoldOnEveryDatabase(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, nil, "events")
 		ids := []any{s.id(0, 0), s.id(1, 0), s.id(2, 0)}
@@ -58,6 +59,7 @@ func TestSettingsHoldOnEveryDatabase(t *testing.T) {
 }
 
 func TestSessionStatementsThatCannotHoldAreRefused(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, func(cfg *sharding.Config) { cfg.Databases[0].DSN += "&multiStatements=true" }, "events", "users")
 		tx := s.writeEach(1, 0, 1)
@@ -90,6 +92,7 @@ func TestSessionStatementsThatCannotHoldAreRefused(t *testing.T) {
 
 // A new connection would lack the variables, locks and temporary tables of the old.
 func TestLostConnectionStateIsNotHidden(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, nil, "events")
 		conn := s.pinned()
@@ -110,6 +113,7 @@ func TestLostConnectionStateIsNotHidden(t *testing.T) {
 }
 
 func TestOpenRowsBlockOnlyTheirOwnDatabase(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, nil, "events")
 		tx := s.writeEach(1, 0, 1)
@@ -125,6 +129,7 @@ func TestOpenRowsBlockOnlyTheirOwnDatabase(t *testing.T) {
 }
 
 func TestAWriteUnderSetStatementJoinsTheCommit(t *testing.T) {
+	t.Parallel()
 	s := newShop(t, testserver.MariaDB, nil, "events", "users")
 	tx := s.begin()
 	s.exec(tx, "INSERT INTO events VALUES (?, 0)", s.id(1, 0))

@@ -231,6 +231,7 @@ func poolHeals(sw switchover) func(*testing.T) {
 
 // TestPreparedBranchIsCheckedOnItsOwnConnection has the check run while the branch is still attached.
 func TestPreparedBranchIsCheckedOnItsOwnConnection(t *testing.T) {
+	t.Parallel()
 	s := newShop(t, testserver.MySQL, func(cfg *sharding.Config) {
 		for i := range cfg.Databases {
 			cfg.Databases[i].DSN += "&xa_detach_on_prepare=OFF"

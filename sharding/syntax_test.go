@@ -15,6 +15,7 @@ import (
 )
 
 func TestAStatementForOneTableKeepsItsSyntax(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, nil, "orders", "users")
 		id := s.id(1, 1)
@@ -91,6 +92,7 @@ func TestAStatementForOneTableKeepsItsSyntax(t *testing.T) {
 }
 
 func TestLockingReadsLock(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, nil, "orders", "items")
 		var orders []int64

@@ -32,6 +32,7 @@ func (s *shop) controls() string {
 }
 
 func TestSecondPhaseOnlyForSeveralWriters(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, nil, "events")
 		expect := func(what, want string) {
@@ -79,6 +80,7 @@ func TestSecondPhaseOnlyForSeveralWriters(t *testing.T) {
 }
 
 func TestOptionsReachLateJoiners(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, nil, "events")
 		s.db.SetMaxOpenConns(1) // so that a level which outlived its transaction would show
@@ -109,6 +111,7 @@ func TestOptionsReachLateJoiners(t *testing.T) {
 }
 
 func TestSavepointsActAsOnOneDatabase(t *testing.T) {
+	t.Parallel()
 	// A digit inserts a row in that database; "*" changes every table.
 	scripts := []string{
 		"1, SAVEPOINT a, 2, 0, ROLLBACK TO a, 0",
@@ -142,6 +145,7 @@ func TestSavepointsActAsOnOneDatabase(t *testing.T) {
 }
 
 func TestOneDatabaseModeRefusesASecondWriter(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, func(cfg *sharding.Config) { cfg.Commit = sharding.OneDatabase }, "events", "users")
 		const advice = "Config.Commit forbids"
@@ -163,6 +167,7 @@ func TestOneDatabaseModeRefusesASecondWriter(t *testing.T) {
 }
 
 func TestDeadlockFailsTheWholeTransaction(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, nil, "events")
 		x, y := s.id(1, 0), s.id(1, 0)
@@ -205,6 +210,7 @@ func TestDeadlockFailsTheWholeTransaction(t *testing.T) {
 }
 
 func TestDDLInATransaction(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, nil, "events", "users")
 		tx := s.writeEach(1, 0, 1)
