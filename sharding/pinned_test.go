@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/sharding"
 )
 
 // pinned are statements that are easily answered otherwise than by one table. $user is one user's ID.
@@ -23,7 +24,12 @@ const pinned = `
 	SELECT o.id, third, third * 3 FROM orders o LEFT JOIN thirds t ON t.id = o.user_id ORDER BY o.id LIMIT 20
 	UPDATE orders o JOIN thirds t ON t.id = o.user_id SET total = third * 3000
 	INSERT INTO sums (name, amount) SELECT status, AVG(total) FROM orders GROUP BY status
-	INSERT INTO sums (name, amount) SELECT status, SUM(total) FROM orders GROUP BY status WITH ROLLUP`
+	INSERT INTO sums (name, amount) SELECT status, SUM(total) FROM orders GROUP BY status WITH ROLLUP
+	INSERT INTO sums (name, amount) SELECT * FROM (SELECT status, total / 7 FROM orders) d
+
+	INSERT INTO sums (name, amount) SELECT 0x41, b'101' FROM orders
+	INSERT INTO sums (doc) SELECT JSON_OBJECT('total', total, 'at', made, 'more', JSON_ARRAY(qty > 1, TRUE, name)) FROM orders
+	mariadb: UPDATE orders SET name = JSON_ARRAY(EXISTS (SELECT 1 FROM users WHERE id = user_id))`
 
 func TestPinnedStatementsActAsOnOneTable(t *testing.T) {
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
@@ -52,4 +58,17 @@ func TestPinnedStatementsActAsOnOneTable(t *testing.T) {
 			t.Errorf("%d UUIDs for %d orders", n, len(s.orders))
 		}
 	}, servers...)
+}
+
+func TestASpillSuitsAServerThatDemandsPrimaryKeys(t *testing.T) {
+	s := newShop(t, testserver.MySQL, func(c *sharding.Config) {
+		c.MaxHeldBytes = 100
+		for i := range c.Databases {
+			c.Databases[i].DSN += "&sql_require_primary_key=1"
+		}
+	}, "events")
+	for i := range 20 {
+		s.both("INSERT INTO events VALUES (?, ?)", s.id(i%3, i%4), i%5)
+	}
+	s.same("WITH e AS (SELECT * FROM events) SELECT a.id, b.id FROM e a JOIN e b ON a.n = b.n")
 }

@@ -238,9 +238,15 @@ func (d Dialect) jsonTable(columns []Carried, document string) string {
 	return "JSON_TABLE(" + document + ", '$[*]' COLUMNS (" + strings.Join(definitions, ", ") + ")) AS _carried"
 }
 
-// CreateTemporary makes a table for carried rows.
+// CreateTemporary makes a table for carried rows. Its last column numbers them, since a server may demand a primary key.
 func (d Dialect) CreateTemporary(name string, columns []Carried) string {
-	return "CREATE TEMPORARY TABLE " + name + " (" + strings.Join(d.Storage(columns), ", ") + ")"
+	key := d.pick("_row BIGINT AUTO_INCREMENT PRIMARY KEY", "_row INTEGER PRIMARY KEY")
+	return "CREATE TEMPORARY TABLE " + name + " (" + strings.Join(append(d.Storage(columns), key), ", ") + ")"
+}
+
+// CopyTemporary makes a second such table with the same rows.
+func (d Dialect) CopyTemporary(name, of string) string {
+	return "CREATE TEMPORARY TABLE " + name + " (PRIMARY KEY (_row)) AS SELECT * FROM " + of
 }
 
 // AlterTemporary widens such a table's columns. SQLite's have no width, so there it is never needed.

@@ -21,6 +21,8 @@ type Type struct {
 	Coercible bool
 	// Wide is set if the values have come through Widen.
 	Wide bool
+	// Truth is set for the values of a condition, which a JSON function tells from numbers.
+	Truth bool
 	// explicit is set if the collation is a COLLATE clause's.
 	explicit bool
 	// opaque is set for a type that travels as text but has its own order, such as MariaDB's UUID.
@@ -76,8 +78,11 @@ func (t Type) Widen() (Wrap, Type) {
 	return Wrap{}, t
 }
 
-// Narrow undoes Widen for a column, if t is Wide: a division hides the digits again.
+// Narrow undoes Widen for a column, if t is Wide: a division hides the digits again. A Truth becomes a condition again.
 func (t Type) Narrow(column string) string {
+	if t.Truth {
+		return "(" + column + " <> 0)"
+	}
 	if !t.Wide {
 		return column
 	}

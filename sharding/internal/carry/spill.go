@@ -26,7 +26,7 @@ func (t *Table) Spill() (commands []Command) {
 		commands, t.storage = append(commands, Command{SQL: t.Dialect.AlterTemporary(t.Name, t.Columns)}), storage
 	}
 	from, args := t.Dialect.Stored(t.Columns, t.rows)
-	commands = append(commands, Command{"INSERT INTO " + t.Name + " SELECT * FROM " + from, args, len(t.rows)})
+	commands = append(commands, Command{"INSERT INTO " + t.Name + " SELECT *, NULL FROM " + from, args, len(t.rows)})
 	t.rows = nil
 	return commands
 }
@@ -37,7 +37,7 @@ func (t *Table) copyName(n int) string { return fmt.Sprint(t.Name, "_", n) }
 // MySQL cannot read a temporary table twice in one statement.
 func (t *Table) Copies() (commands []Command) {
 	for n := 1; n < t.reads && !t.Dialect.ReopensTemporary(); n++ {
-		commands = append(commands, Command{SQL: "CREATE TEMPORARY TABLE " + t.copyName(n) + " AS SELECT * FROM " + t.Name})
+		commands = append(commands, Command{SQL: t.Dialect.CopyTemporary(t.copyName(n), t.Name)})
 	}
 	return commands
 }
