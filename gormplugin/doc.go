@@ -11,7 +11,7 @@
 //
 //	period=day, period=month or period=year   the span of one physical table
 //	unsharded     fill the ID, but keep one table in the home database
-//	localunique   accept unique indexes that hold within one physical table only
+//	localunique   let unique indexes hold within one physical table only, not over all of them
 //
 // The plugin takes part in Create and in the Migrator. Reads, updates and
 // deletes are routed by the cluster's driver, and do not pass through it.

@@ -52,7 +52,7 @@ func (m fleetMigrator) CreateConstraint(value any, name string) error {
 		}
 		return errForeignKey(t.stmt.Table, constraint)
 	case *gormschema.UniqueConstraint:
-		if err := checkUniques(t); err != nil {
+		if err := m.checkUniques(t); err != nil {
 			return err
 		}
 	}

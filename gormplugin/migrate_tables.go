@@ -31,13 +31,20 @@ type autoMigrating struct{}
 
 func (m fleetMigrator) AutoMigrate(values ...any) error {
 	return m.locked(func(m fleetMigrator) error {
-		if _, err := m.targets(values, true); err != nil {
+		targets, err := m.targets(values, true)
+		if err != nil {
 			return err
 		}
 		ctx := m.context()
 		marked := m.db.WithContext(context.WithValue(ctx, autoMigrating{}, true))
 		if err := m.on(marked).Migrator.AutoMigrate(values...); err != nil || m.db.DryRun {
 			return err
+		}
+		// GORM sees an index that is there, though it may be local or half built.
+		for _, t := range slices.DeleteFunc(targets, func(t target) bool { return !t.sharded }) {
+			if err := schema.BuildIndexes(schema.WithRule(ctx, t.rule), m.fleet, t.rule.Name); err != nil {
+				return err
+			}
 		}
 		return schema.Maintain(ctx, m.fleet)
 	})
@@ -72,7 +79,7 @@ func (m fleetMigrator) createTable(t target) error {
 	if !t.sharded && len(kept) == len(all) {
 		return m.Migrator.CreateTable(t.value)
 	}
-	if err := checkUniques(t); err != nil {
+	if err := m.checkUniques(t); err != nil {
 		return err
 	}
 	for _, fk := range all {
@@ -83,7 +90,10 @@ func (m fleetMigrator) createTable(t target) error {
 	// GORM writes all of a table's foreign keys or none, so those that can hold are added afterwards.
 	bare := m.ddl(t).Session(&gorm.Session{})
 	bare.DisableForeignKeyConstraintWhenMigrating = true
-	if err := m.on(bare).Migrator.CreateTable(t.value); err != nil || len(kept) == 0 {
+	err := schema.Together(bare.Statement.Context, func(ctx context.Context) error {
+		return m.on(bare.WithContext(ctx)).Migrator.CreateTable(t.value)
+	})
+	if err != nil || len(kept) == 0 {
 		return err
 	}
 	for _, fk := range kept {
@@ -125,14 +135,18 @@ func errForeignKey(table string, fk *gormschema.Constraint) error {
 }
 
 // checkUniques refuses before the table is made: on SQLite its indexes come later.
-func checkUniques(t target) error {
+func (m migrator) checkUniques(t target) error {
 	if !t.sharded || t.rule.LocalUnique || t.stmt.Schema == nil {
 		return nil
 	}
-	if uniques := uniqueIndexes(t.stmt.Schema, t.rule.Address()); len(uniques) > 0 {
-		return refusal.Schema.Errorf(t.stmt.Schema.Name, `a unique index on %s would hold only within one physical table; drop it, `+
-			`or accept that with snowflake:"pk,localunique"`,
-			uniques[0][0].name)
+	for _, columns := range uniqueIndexes(t.stmt.Schema, t.rule.Address()) {
+		var names []string
+		for _, c := range columns {
+			names = append(names, c.name)
+		}
+		if err := schema.CheckIndex(m.dialector.plugin.fleet, t.rule, names); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -245,20 +245,11 @@ func TestOnlyForeignKeysAmongUnshardedTablesAreMade(t *testing.T) {
 }
 
 func TestMigrationsThatWouldMisleadAreRefused(t *testing.T) {
-	type Account struct {
-		ID    idgen.ID `snowflake:"pk"`
-		Email string   `gorm:"size:50;uniqueIndex"`
-	}
 	type Rekeyed struct {
 		ID    idgen.ID `snowflake:"pk"`
 		Grams int      `snowflake:"key"`
 	}
 	eachMigrator(t, sharding.Config{}, func(t *testing.T, s site) {
-		wantRefusal(t, s.AutoMigrate(&Account{}), "email", "localunique")
-		if s.Migrator().HasTable(&Account{}) {
-			t.Error("the refused table was made")
-		}
-
 		home := openGORM(t, s.kind, s.direct[0], nil)
 		check(t, home.AutoMigrate(&Note{}))
 		check(t, home.Create(&Note{Text: "old"}).Error)

@@ -169,7 +169,7 @@ func (c stockCall) created(table, text string) (t target, err error) {
 	if len(fitting) == 0 {
 		return t, nil
 	}
-	return t, checkUniques(t)
+	return t, c.checkUniques(t)
 }
 
 // copyEach does all four steps of SQLite's copy for each physical table when it is given the first, and skips the others.

@@ -75,7 +75,7 @@ func (c *creation) reconcile() error {
 	byPlace := map[sharding.Location][]int{}
 	for id, rows := range byID {
 		var place sharding.Location
-		if cluster, ok := c.plugin.source.(*sharding.Cluster); ok && !c.model.unsharded {
+		if cluster, ok := c.plugin.source.(*sharding.Cluster); ok && c.hasLocalUniques() {
 			var err error
 			if place, err = cluster.Locate(c.stmt.Table, id); err != nil {
 				return err
@@ -98,6 +98,15 @@ func (c *creation) reconcile() error {
 		}
 	}
 	return nil
+}
+
+// hasLocalUniques reports whether the table is sharded, and its unique indexes hold within one physical table.
+func (c *creation) hasLocalUniques() bool {
+	if c.model.unsharded || c.plugin.fleet == nil {
+		return false
+	}
+	t := c.plugin.fleet.Catalog().Table(c.stmt.Table)
+	return t == nil || t.Indexes == nil
 }
 
 // lookupRows bounds one lookup, whose CASE costs the server the square of its rows.
@@ -138,7 +147,7 @@ func (c *creation) lookUp(place sharding.Location, unique []column, rows []int) 
 	}
 	query := c.query()
 	if place != (sharding.Location{}) {
-		// A unique index of a sharded table holds within one physical table.
+		// A local unique index holds within one physical table.
 		query = query.WithContext(sharding.WithDatabase(c.stmt.Context, place.Database)).Table(place.Table)
 	}
 	if conflict, _ := c.conflict(); len(conflict.TargetWhere.Exprs) > 0 {

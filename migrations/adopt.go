@@ -45,7 +45,15 @@ func Adopt(ctx context.Context, cluster *sharding.Cluster, tables ...sharding.Ta
 			}
 		}
 		// A process that is cut off from home must not go on reading adopted IDs by their bits.
-		return f.Publish(ctx)
+		if err := f.Publish(ctx); err != nil {
+			return err
+		}
+		for _, t := range tables {
+			if err := schema.BuildIndexes(schema.WithRule(ctx, catalog.Declared[sharding.Period](t).Rule()), f, t.Name); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 

@@ -36,6 +36,7 @@ const (
 	Hidden     ProblemKind = "hidden"     // a plain table has a sharded table's name
 	Unfinished ProblemKind = "unfinished" // a DROP, Prune, Activate, Adopt or Claim stopped halfway
 	Restored   ProblemKind = "restored"   // a database comes from a backup, and needs Claim or Upgrade
+	Directory  ProblemKind = "directory"  // the directory of a unique index disagrees with the rows, and needs Reindex
 )
 
 // Check compares every database with the catalog, and reads the ID, key and parent
@@ -68,6 +69,11 @@ func Check(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 		found[i], err = c.database(ctx, i, d)
 		return err
 	})
+	if err == nil {
+		var problems []Problem
+		problems, err = c.directories(ctx)
+		found = append(found, problems)
+	}
 	halfAdopted, adopting := f.HalfAdopted(ctx, cat)
 	return append(c.fleetWide(halfAdopted), slices.Concat(found...)...), errors.Join(err, adopting)
 }

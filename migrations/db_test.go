@@ -95,9 +95,8 @@ func TestWhatCannotBeShardedIsRefusedBeforeAnythingIsMade(t *testing.T) {
 		const id = "CREATE TABLE orders (id BIGINT PRIMARY KEY, "
 		creations := map[string]string{
 			"CREATE TABLE orders (id VARCHAR(20) PRIMARY KEY, user_id BIGINT)": "BIGINT",
-			id + "buyer BIGINT)":                                                    "user_id",
-			id + "user_id DOUBLE)":                                                  "integer, text or binary",
-			id + "user_id BIGINT, code VARCHAR(9) UNIQUE)":                          "LocalUnique",
+			id + "buyer BIGINT)":   "user_id",
+			id + "user_id DOUBLE)": "integer, text or binary",
 			id + "user_id BIGINT, FOREIGN KEY (user_id) REFERENCES users (id))":     "foreign key",
 			id + "n INT, user_id BIGINT AS (n + 1))":                                "ordinary column",
 			"CREATE TABLE orders AS SELECT 1 AS id, 2 AS user_id":                   "insert the rows",
@@ -120,7 +119,6 @@ func TestWhatCannotBeShardedIsRefusedBeforeAnythingIsMade(t *testing.T) {
 			"ALTER TABLE orders DROP COLUMN user_id":               "user_id",
 			"ALTER TABLE orders RENAME COLUMN id TO serial":        "placed by id",
 			"ALTER TABLE orders RENAME TO sales":                   "cannot be renamed",
-			"CREATE UNIQUE INDEX by_total ON orders (total)":       "LocalUnique",
 			"DROP TABLE users, orders":                             "alone",
 			"CREATE VIEW sales AS SELECT * FROM orders":            "view",
 			"CREATE TABLE notes (o BIGINT REFERENCES orders (id))": "foreign key",

@@ -11,6 +11,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/directory"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/schema"
 	"github.com/snowshard/snowshard/internal/sqltext"
@@ -107,6 +108,13 @@ func retire(ctx context.Context, f *fleet.Fleet, c *schema.Coordinator, firsts m
 			continue
 		}
 		if err := c.DropTables(ctx, t.Name, t.Periods(t.First-t.Retired, t.First-1)); err != nil {
+			return err
+		}
+		lo, hi := f.Layout.Bounds(t.Period.Start(t.First-t.Retired), t.Period.Start(t.First))
+		err := schema.EachDirectory(f, f.Catalog(), t.Name, func(u *directory.Upkeep, index *directory.Index, database int) error {
+			return u.DropRange(ctx, index, database, int64(lo), int64(hi))
+		})
+		if err != nil {
 			return err
 		}
 		if err := c.Update(ctx, func(s *catalog.State) { s.Find(t.Name).Retired = 0 }); err != nil {

@@ -92,8 +92,8 @@ func TestAKeyIsFoundWhereverGrowthHasPutIt(t *testing.T) {
 	}
 }
 
-func ExampleRule_Physical() {
+func ExampleTableState_Physical() {
 	rule := Rule{Name: "orders"}.WithDefaults()
-	fmt.Println(rule.Physical(rule.Period.Of(time.Date(2026, time.December, 25, 0, 0, 0, 0, time.UTC))))
+	fmt.Println(TableState{Rule: rule}.Physical(rule.Period.Of(time.Date(2026, time.December, 25, 0, 0, 0, 0, time.UTC))))
 	// Output: orders_202612
 }

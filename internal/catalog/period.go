@@ -69,16 +69,5 @@ func (p Period) Suffix(n int) string {
 	return p.Start(n).Format(layout)
 }
 
-// Physical is the name of the physical table for period n.
-func (r Rule) Physical(n int) string { return r.Name + "_" + r.Period.Suffix(n) }
-
 // LegacyName is what the table is called once it is adopted.
 func (r Rule) LegacyName() string { return r.Name + "_legacy" }
-
-// Periods are the names of the physical tables for periods first through last.
-func (r Rule) Periods(first, last int) (names []string) {
-	for n := first; n <= last; n++ {
-		names = append(names, r.Physical(n))
-	}
-	return names
-}

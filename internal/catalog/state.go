@@ -90,6 +90,11 @@ type TableState struct {
 	Retired int `json:"retired,omitempty"`
 	// Legacy names the adopted table at home, if there is one.
 	Legacy string `json:"legacy,omitempty"`
+	// Indexes is empty unless some unique index has a directory.
+	Indexes []Index `json:"indexes,omitempty"`
+	// Generation ends the names of the physical tables, unless it is 0. Renaming is set while some may have the one before.
+	Generation int  `json:"generation,omitempty"`
+	Renaming   bool `json:"renaming,omitempty"`
 }
 
 // NewFleetName returns a random name for a fleet.
@@ -126,6 +131,7 @@ func (s *State) Add(t TableState) {
 	s.Dropped = slices.DeleteFunc(s.Dropped, func(old Dropped) bool { return strings.EqualFold(old.Name, t.Name) })
 	s.EndAdoption(t.Name)
 	s.useRule(t.Rule)
+	s.SetIndexes(&t, t.Indexes)
 	s.Tables = append(s.Tables, t)
 }
 

@@ -70,10 +70,10 @@ var IntegerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, 
 func (c *Column) readType(name, chars, bytes, collation string) {
 	c.Bits, c.Unsigned = IntegerBits[name], strings.Contains(c.Declared, " unsigned")
 	c.Text = slices.ContainsFunc([]string{"char", "binary", "text", "blob"}, func(end string) bool { return strings.HasSuffix(name, end) })
-	if !c.Text {
+	if c.Collation = collation; !c.Text {
 		return
 	}
-	c.Padded, c.Collation = name == "binary", collation
+	c.Padded = name == "binary"
 	c.MaxBytes, _ = strconv.Atoi(bytes) // the servers' own numbers
 	if collation != "" {
 		c.MaxChars, _ = strconv.Atoi(chars)

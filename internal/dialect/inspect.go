@@ -78,23 +78,6 @@ func (d Dialect) Definition(ctx context.Context, q Querier, table string) (state
 	return statements, err
 }
 
-// Uniques returns the columns of each primary key and unique index.
-func (d Dialect) Uniques(ctx context.Context, q Querier, table string) ([][]string, error) {
-	rows, err := Texts(ctx, q, d.pick(
-		`SELECT index_name, CONCAT(column_name, COALESCE(CONCAT('(', sub_part, ')'), '')) FROM information_schema.statistics
-		WHERE table_schema = DATABASE() AND table_name = ? AND non_unique = 0 ORDER BY index_name, seq_in_index`,
-		`SELECT l.name, i.name FROM pragma_index_list(?1) l, pragma_index_info(l.name) i WHERE l."unique"
-		UNION ALL SELECT '', name FROM pragma_table_info(?1) WHERE pk ORDER BY 1`), table)
-	var uniques [][]string
-	for i, row := range rows {
-		if i == 0 || rows[i-1][0] != row[0] {
-			uniques = append(uniques, nil)
-		}
-		uniques[len(uniques)-1] = append(uniques[len(uniques)-1], row[1])
-	}
-	return uniques, err
-}
-
 // Transactional reports whether a table's writes can be rolled back, and prepared where the server has XA.
 func (d Dialect) Transactional(ctx context.Context, q Querier, table string) (bool, error) {
 	if d.SQLite {

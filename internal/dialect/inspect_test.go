@@ -45,8 +45,11 @@ func TestEveryServerDescribesATableAlike(t *testing.T) {
 
 		uniques, err := d.Uniques(ctx, db, "t")
 		ok(err)
-		slices.SortFunc(uniques, slices.Compare)
-		if got := fmt.Sprint(slices.CompactFunc(uniques, slices.Equal)); got != "[[code n] [id]]" {
+		var parts []string
+		for _, u := range uniques {
+			parts = append(parts, fmt.Sprint(u.Parts[0].Column, len(u.Parts)))
+		}
+		if got := fmt.Sprint(slices.Sorted(slices.Values(parts))); got != "[code2 id1]" {
 			t.Errorf("the unique indexes are %s", got)
 		}
 		for table, want := range map[string]int{"t": 2, "child": 0} {

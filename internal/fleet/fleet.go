@@ -34,6 +34,8 @@ type Config struct {
 	Trust  time.Duration
 	// NeedXA asks that every database allow the recovery of prepared branches.
 	NeedXA bool
+	// OneDatabase is set if a transaction may write to one database only.
+	OneDatabase bool
 	// FoundRows is set under clientFoundRows, where an upsert that changes nothing counts as an insert does.
 	FoundRows bool
 	// Clock, if set, replaces the home server's clock.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/refusal"
 )
@@ -74,7 +75,7 @@ func (c *Coordinator) alter(ctx context.Context, rule catalog.Rule, t *catalog.T
 	if sample.err != nil {
 		i := slices.IndexFunc(variants, func(v *variant) bool { return v.err == nil && v.after.key() == sample.key() })
 		if i < 0 {
-			return sample.err
+			return c.resume(ctx, rule, t, sample.err)
 		}
 		result = variants[i]
 	}
@@ -98,17 +99,50 @@ func (c *Coordinator) alter(ctx context.Context, rule catalog.Rule, t *catalog.T
 				v.example, v.Differences(sample.Definition))
 		}
 	}
-	for database := range places {
-		places[database] = slices.DeleteFunc(places[database], func(table string) bool { return finished(of[database][table]) })
-	}
-	err = c.apply(ctx, t, places, func(ctx context.Context, d *fleet.Database, conn *sql.Conn, table string) error {
-		return of[c.fleet.Catalog().Index(d.Name)][table].change(ctx, d, conn, table)
-	})
-	c.fleet.Altered(t.Name)
-	if err != nil || t.KeyType == result.after.keyType && t.Rule == rule {
+	if err := c.prepare(ctx, t, sample.Definition, result.after); err != nil {
 		return err
 	}
-	return c.Update(ctx, func(s *catalog.State) { s.Find(t.Name).Rule, s.Find(t.Name).KeyType = rule, result.after.keyType })
+	// A new directory may have given the physical tables new names.
+	was := t.Generation
+	t = c.fleet.Catalog().Table(t.Name)
+	variantOf := func(database int, table string) *variant { return of[database][catalog.InGeneration(table, was)] }
+	places = Places(c.fleet.Catalog(), t)
+	for database := range places {
+		places[database] = slices.DeleteFunc(places[database], func(table string) bool { return finished(variantOf(database, table)) })
+	}
+	err = c.apply(ctx, t, places, func(ctx context.Context, d *fleet.Database, conn *sql.Conn, table string) error {
+		return variantOf(c.fleet.Catalog().Index(d.Name), table).change(ctx, d, conn, table)
+	})
+	c.fleet.Altered(t.Name)
+	if err != nil {
+		return err
+	}
+	return c.record(ctx, rule, t, result.after)
+}
+
+// record brings the catalog and the directories into line with a table's new definition.
+func (c *Coordinator) record(ctx context.Context, rule catalog.Rule, t *catalog.Table, after outcome) (err error) {
+	stored := rule
+	stored.LocalUnique = rule.LocalUnique || t.LocalUnique // until the directories are built
+	if t.KeyType != after.keyType || t.Rule != stored {
+		err = c.Update(ctx, func(s *catalog.State) { s.Find(t.Name).Rule, s.Find(t.Name).KeyType = stored, after.keyType })
+	}
+	if err != nil || after.indexes == nil && t.Indexes == nil && rule == stored {
+		return err
+	}
+	return c.build(ctx, rule, false)
+}
+
+// resume takes a change that fails for having been made already as the wish to finish its directories, if they need it.
+func (c *Coordinator) resume(ctx context.Context, rule catalog.Rule, t *catalog.Table, failure error) error {
+	if !dialect.IsAlreadyDone(failure) {
+		return failure
+	}
+	indexes, err := c.wanted(ctx, rule)
+	if _, unused := keepDirectories(indexes, t.Indexes, false); err != nil || len(unused) == 0 && Unbuilt(t, indexes) == nil {
+		return failure
+	}
+	return c.build(ctx, rule, false)
 }
 
 // readVariants reads every definition, and returns the different ones and each table's.

@@ -115,8 +115,10 @@ func (c *Coordinator) start(ctx context.Context, wait bool) error {
 	if err := c.take(ctx, c.lock, home, wait); err != nil {
 		return err
 	}
-	_, err = f.Reload(ctx)
-	return err
+	if _, err := f.Reload(ctx); err != nil || c.kind != changeLock {
+		return err
+	}
+	return c.finishRenaming(ctx)
 }
 
 func (c *Coordinator) take(ctx context.Context, conn *sql.Conn, d *fleet.Database, wait bool) error {

@@ -15,15 +15,22 @@ import (
 )
 
 // create makes the physical tables, and only then enters the table in the catalog.
-func (c *Coordinator) create(ctx context.Context, rule catalog.Rule, s statement) error {
+func (c *Coordinator) create(ctx context.Context, rule catalog.Rule, statements ...statement) error {
 	if err := rule.Validate(); err != nil {
 		return refusal.Schema.Errorf(rule.Name, "%w", err)
 	}
-	o, err := c.try(ctx, rule, s.questionMarks(), func() error { return c.running(rule, s, nil)(ctx, nil, c.Home(), trialTable) })
+	var steps []func() error
+	for _, s := range statements {
+		steps = append(steps, func() error { return c.running(rule, s, nil)(ctx, nil, c.Home(), trialTable) })
+	}
+	o, err := c.try(ctx, rule, statements[0].questionMarks(), steps...)
 	if err != nil {
 		return err
 	}
 	state := c.newState(rule, o)
+	if err := c.addIndexes(ctx, &state, o.indexes); err != nil {
+		return err
+	}
 	noPlainRows := func(_ int, conn *sql.Conn) error { return CheckNoPlainRows(ctx, c.fleet.Dialect, conn, rule) }
 	if err := c.EachMember(ctx, noPlainRows); err != nil {
 		return err
@@ -49,6 +56,25 @@ func (c *Coordinator) newState(rule catalog.Rule, o outcome) catalog.TableState 
 	return state
 }
 
+// addIndexes gives a new table its indexes. Those of an adopted one are not ready until BuildIndexes has entered its rows.
+func (c *Coordinator) addIndexes(ctx context.Context, state *catalog.TableState, indexes []catalog.Index) (err error) {
+	if state.Indexes, err = c.place(ctx, *state, indexes); err != nil || indexes == nil {
+		return err
+	}
+	for i := range state.Indexes {
+		if index := &state.Indexes[i]; index.Directory != "" {
+			index.Ready, index.Searchable = state.Legacy == "", state.Legacy != ""
+		}
+	}
+	// A process that still knows a dropped table of this name would keep only that one's directories.
+	if old := c.fleet.Catalog().FindDropped(state.Name); old != nil {
+		if state.Generation = old.Generation; !slices.Equal(old.Directories(), state.Directories()) {
+			state.Generation++
+		}
+	}
+	return checkRoom(*state, state.Generation)
+}
+
 // Model returns the definition and catalog entry that a plain table at home would have as a sharded one.
 func (c *Coordinator) Model(ctx context.Context, rule catalog.Rule, table string) (Definition, catalog.TableState, error) {
 	def, err := Define(ctx, c.fleet.Dialect, c.Home(), rule, table)
@@ -62,7 +88,13 @@ func (c *Coordinator) Model(ctx context.Context, rule catalog.Rule, table string
 		return def, catalog.TableState{}, err
 	}
 	o, err := c.try(ctx, rule, 0, func() error { return def.create(ctx, c.Home(), trialTable) })
-	return def, c.newState(rule, o), err
+	if err != nil {
+		return def, catalog.TableState{}, err
+	}
+	state := c.newState(rule, o)
+	state.Legacy = rule.LegacyName()
+	err = c.addIndexes(ctx, &state, o.indexes)
+	return def, state, err
 }
 
 // CreatePeriods makes the periods of a table that is not in the catalog yet.
@@ -80,6 +112,9 @@ func (c *Coordinator) CreatePeriods(ctx context.Context, def Definition, state c
 	}
 	members, err := c.fleet.Members()
 	if err != nil {
+		return err
+	}
+	if err := c.createDirectories(ctx, state, nil); err != nil {
 		return err
 	}
 	return c.CreateTables(ctx, members, def, state.Periods(state.First, state.Last))

@@ -36,7 +36,7 @@ func (c *Coordinator) drop(ctx context.Context, name string, ifExists bool) erro
 		return err
 	}
 	t := c.fleet.Catalog().FindDropped(name)
-	tables := t.Periods(t.First-t.Retired, t.Last)
+	tables := append(t.Periods(t.First-t.Retired, t.Last), t.Directories()...)
 	if t.Legacy != "" {
 		if err := drop(ctx, c.Home(), t.Legacy); err != nil {
 			return err

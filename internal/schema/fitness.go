@@ -16,6 +16,7 @@ import (
 type outcome struct {
 	Definition
 	keyType catalog.KeyType
+	indexes []catalog.Index
 }
 
 // try makes the trial table with steps, and returns what it became if that can
@@ -40,15 +41,14 @@ func (c *Coordinator) try(ctx context.Context, rule catalog.Rule, marks int, ste
 	if ok, err := d.Transactional(ctx, home, trialTable); err != nil || !ok {
 		return o, cmp.Or(err, refusal.Schema.Errorf(rule.Name, "its storage engine cannot roll a write back; use InnoDB"))
 	}
-	uniques, err := d.Uniques(ctx, home, trialTable)
-	if err != nil {
-		return o, err
-	}
 	columns, err := d.Columns(ctx, home, trialTable)
 	if err != nil {
 		return o, err
 	}
-	if err := cmp.Or(checkColumns(rule, columns), checkUniques(rule, uniques)); err != nil {
+	if err := checkColumns(rule, columns); err != nil {
+		return o, err
+	}
+	if o.indexes, err = ReadIndexes(ctx, d, home, o.Definition, trialTable); err != nil {
 		return o, err
 	}
 	if err := c.checkCopy(ctx, o.Definition, marks); err != nil || rule.Key == "" {
@@ -89,18 +89,6 @@ func checkColumns(rule catalog.Rule, columns []dialect.Column) error {
 			return refusal.Schema.Errorf(rule.Name,
 				"each physical table would number %s on its own; make it the ID column, or an ordinary one",
 				c.Name)
-		}
-	}
-	return nil
-}
-
-// checkUniques accepts an index with the ID in it, or whatever places rows instead, since equal values share a physical table.
-func checkUniques(rule catalog.Rule, uniques [][]string) error {
-	for _, columns := range uniques {
-		if !rule.LocalUnique && !slices.ContainsFunc(columns, func(name string) bool { return strings.EqualFold(name, rule.Address()) }) {
-			return refusal.Schema.Errorf(rule.Name, `a unique index on (%s) would hold only within one physical table; drop it, `+
-				`or accept that with LocalUnique or snowflake:"pk,localunique"`,
-				strings.Join(columns, ", "))
 		}
 	}
 	return nil

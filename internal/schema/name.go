@@ -23,7 +23,7 @@ func (n naming) suffix() string {
 	if n.table == trialTable {
 		return "_on_trial" // as long as a day's
 	}
-	if suffix := n.table[len(n.logical):]; suffix != "_legacy" {
+	if suffix := catalog.InGeneration(n.table[len(n.logical):], 0); suffix != "_legacy" {
 		return suffix
 	}
 	return ""

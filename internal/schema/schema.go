@@ -8,6 +8,7 @@ package schema
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -23,8 +24,18 @@ func WithRule(ctx context.Context, rule catalog.Rule) context.Context {
 	return context.WithValue(ctx, ruleKey{}, rule)
 }
 
-// ruleOf prefers the catalog's rule, except that a declared one can accept unique indexes later.
+// ruleOf is declaredRule, except that a table whose unique indexes are local stays so: only BuildIndexes and Reindex are meant to change that.
 func ruleOf(ctx context.Context, f *fleet.Fleet, name string) (rule catalog.Rule, sharded bool) {
+	rule, sharded = declaredRule(ctx, f, name)
+	if t := f.Catalog().Table(name); t != nil && t.LocalUnique {
+		rule.LocalUnique = true
+	}
+	return rule, sharded
+}
+
+// declaredRule prefers the catalog's rule, except that a declared one says whether unique indexes are local.
+// Those that hold over the whole table stay so, or a process of an older deployment could weaken them.
+func declaredRule(ctx context.Context, f *fleet.Fleet, name string) (rule catalog.Rule, sharded bool) {
 	declared := f.Rules
 	if own, ok := ctx.Value(ruleKey{}).(catalog.Rule); ok {
 		declared = append([]catalog.Rule{own}, declared...)
@@ -35,7 +46,9 @@ func ruleOf(ctx context.Context, f *fleet.Fleet, name string) (rule catalog.Rule
 	cat := f.Catalog()
 	if t := cat.Table(name); t != nil {
 		stored := t.Rule
-		stored.LocalUnique = stored.LocalUnique || rule.LocalUnique
+		local := slices.ContainsFunc(declared, func(r catalog.Rule) bool { return strings.EqualFold(r.Name, name) && r.LocalUnique })
+		stays := !sharded || cat.Format < 2 || f.OneDatabase
+		stored.LocalUnique = local && (t.Indexes == nil || stored.LocalUnique) || stored.LocalUnique && stays
 		return stored, true
 	}
 	if dropped := cat.FindDropped(name); !sharded && dropped != nil && !dropped.Gone {
@@ -54,6 +67,7 @@ type Change struct {
 	statement
 	fleet *fleet.Fleet
 	table string
+	more  []statement // the indexes of a CREATE TABLE
 }
 
 // Read returns the change that a statement makes, or nil if it is not DDL on a sharded table.
@@ -88,7 +102,7 @@ func Read(ctx context.Context, f *fleet.Fleet, text string) (*Change, error) {
 			return nil, refusal.Schema.Errorf(rule.Name, "rows are placed by %s, so it cannot be dropped or renamed; "+
 				"copy them to a table with another rule", s.removedRoutingColumn(rule))
 		default:
-			return &Change{s, f, rule.Name}, nil
+			return &Change{statement: s, fleet: f, table: rule.Name}, nil
 		}
 	}
 	return nil, nil
@@ -120,7 +134,7 @@ func findIndex(ctx context.Context, f *fleet.Fleet, cat *catalog.Catalog, s stat
 					return nil, err
 				}
 				if def.hasIndex(s.at(s.index).Unquoted()) {
-					return &Change{s, f, t.Name}, nil
+					return &Change{statement: s, fleet: f, table: t.Name}, nil
 				}
 			}
 		}
@@ -130,14 +144,17 @@ func findIndex(ctx context.Context, f *fleet.Fleet, cat *catalog.Catalog, s stat
 
 // Apply makes the change in every physical table.
 func (ch *Change) Apply(ctx context.Context) error {
+	if ch.putOff(ctx) {
+		return nil
+	}
 	return Locked(ctx, ch.fleet, func(ctx context.Context, c *Coordinator) error {
 		rule, _ := ruleOf(ctx, ch.fleet, ch.table)
 		t := ch.fleet.Catalog().Table(ch.table)
 		switch {
 		case ch.verb == createTable && t == nil:
-			return c.create(ctx, rule, ch.statement)
+			return c.create(ctx, rule, append([]statement{ch.statement}, ch.more...)...)
 		case ch.verb == createTable && ch.conditional:
-			return c.extend(ctx, t)
+			return errors.Join(c.extend(ctx, t), c.build(ctx, rule, false))
 		case ch.verb == createTable:
 			return refusal.Schema.Errorf(t.Name, "the table already exists; use IF NOT EXISTS, or ALTER TABLE")
 		case ch.verb == dropTable:
@@ -145,7 +162,17 @@ func (ch *Change) Apply(ctx context.Context) error {
 		case t == nil:
 			return fleet.NotCreated(ch.table)
 		case ch.verb == maintainTable:
-			return c.apply(ctx, t, Places(ch.fleet.Catalog(), t), c.running(rule, ch.statement, nil))
+			err := c.apply(ctx, t, Places(ch.fleet.Catalog(), t), c.running(rule, ch.statement, nil))
+			if err != nil || !ch.at(0).Is("TRUNCATE") {
+				return err
+			}
+			return c.sweep(ctx, t.Name)
+		}
+		if declared, _ := declaredRule(ctx, ch.fleet, ch.table); declared != rule {
+			// With no local index left, the next one is as declared.
+			if indexes, err := c.wanted(ctx, declared); err == nil && indexes == nil {
+				rule = declared
+			}
 		}
 		return c.alter(ctx, rule, t, &ch.statement, func(def Definition) step { return c.running(rule, ch.statement, def.checks()) })
 	})

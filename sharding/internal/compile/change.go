@@ -17,6 +17,9 @@ import (
 // change compiles an UPDATE or a DELETE. Where each physical table can run the statement
 // for its own rows, it does. Any other is a locking read, and then changes by key.
 func (c *compiler) change() (operator.Operator, error) {
+	if c.plan.Unique != nil && c.plan.Unique.Keeps {
+		return c.indexedChange()
+	}
 	f := c.fragment(c.plan.Root)
 	routing := f.route()
 	if routing.Simple() && c.runsAt(routing.Databases) && len(c.plan.Write.Moves) == 0 {

@@ -63,6 +63,9 @@ func (c *compiler) changeByKey() (operator.Operator, error) {
 		if !slices.Contains(target.Key, k.address) {
 			target.Key = append(target.Key, k.address) // the key may repeat in other databases
 		}
+		if target.Indexed, err = k.indexed(); err != nil {
+			return nil, err
+		}
 		op.Targets = append(op.Targets, target)
 	}
 	op.Database, err = c.in.Member(c.fragment(c.plan.Root).route().Databases[0])

@@ -19,6 +19,7 @@ import (
 	"github.com/snowshard/snowshard/sharding/internal/operator"
 	"github.com/snowshard/snowshard/sharding/internal/parse"
 	"github.com/snowshard/snowshard/sharding/internal/plan"
+	"github.com/snowshard/snowshard/sharding/internal/route"
 )
 
 // Input is one execution of a plan.
@@ -37,6 +38,9 @@ type Input struct {
 	Replica, RequirePruning bool
 	// FoundRows is set if RowsAffected counts the rows that a write matches.
 	FoundRows bool
+	// Confined is what a directory has told of a table's rows, or nil. Careful is operator.Unique's.
+	Confined *route.Confined
+	Careful  bool
 }
 
 // Program is a compiled statement.

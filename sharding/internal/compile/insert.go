@@ -132,7 +132,7 @@ func (in *insertion) values() (operator.Operator, error) {
 		}
 		return rows, nil
 	}
-	op.Statement = in.valuesStatement
+	op.Statement, op.Unique = in.valuesStatement, in.listedUnique()
 	return op, nil
 }
 

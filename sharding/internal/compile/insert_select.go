@@ -81,6 +81,7 @@ func (s *insertSelect) batch(values [][]driver.Value) operator.Operator {
 		}}
 	}
 	op := in.operator()
+	op.Unique = s.selectedUnique(values)
 	op.Rows = func() (rows []route.Row, err error) {
 		router, constants := c.router(route.Inputs{}), s.read.c.router(route.Inputs{})
 		rows = make([]route.Row, len(values))

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/sharding/internal/merge"
@@ -136,6 +137,15 @@ func (f *Facts) fetchFields(ctx context.Context, server Server, database *fleet.
 	_, rows, err := fetch(ctx, server, st)
 	if err != nil {
 		return nil, err
+	}
+	if former := catalog.FormerName(table); len(rows) == 0 && former != table {
+		// SQLite lists no columns for a table that is still to be renamed.
+		if fields, err := f.fetchFields(ctx, server, database, schema, former); err == nil {
+			return fields, nil
+		}
+		if _, rows, err = fetch(ctx, server, st); err != nil {
+			return nil, err
+		}
 	}
 	fields := f.Dialect.Fields(texts(rows))
 	if f.Dialect.ListsCollations() {

@@ -137,7 +137,7 @@ func (e *Engine) newer(ctx context.Context, req *Request, opts Options, old *pla
 		return e.Planner()
 	case opts.Direct:
 		return nil
-	case dialect.IsMissingTable(err):
+	case dialect.IsMissingTable(err), p.Unique != nil && dialect.IsUnknownColumn(err):
 	case errors.Is(err, catalog.ErrNoPlace):
 		// DDL must not run beside a transaction that holds locks.
 		if e.CatchUp != nil && !req.Session.Engaged() && req.Explain == nil && e.CatchUp(ctx) != nil {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/directory"
 	"github.com/snowshard/snowshard/internal/refusal"
 	"github.com/snowshard/snowshard/sharding/internal/compile"
 	"github.com/snowshard/snowshard/sharding/internal/describe"
@@ -36,6 +37,14 @@ func (e *Engine) route(ctx context.Context, req *Request, opts Options, planner 
 		WantsRows: req.Rows, Prepared: req.Prepared != nil, Replica: opts.Replica, FoundRows: e.Fleet.FoundRows,
 		RequirePruning: e.RequirePruning && !opts.Unpruned,
 	}
+	if p.Unique != nil {
+		return e.unique(ctx, req, opts, in)
+	}
+	return e.execute(ctx, req, in)
+}
+
+func (e *Engine) execute(ctx context.Context, req *Request, in *compile.Input) (operator.Result, error) {
+	p, planner := in.Plan, in.Planner
 	program, err := compile.Compile(in)
 	for errors.Is(err, compile.ErrUndescribed) {
 		if err = in.Facts.Learn(ctx, e.server(req.Session)); err == nil {
@@ -58,7 +67,7 @@ func (e *Engine) route(ctx context.Context, req *Request, opts Options, planner 
 // onePlace finds the physical table of a statement that needs nothing but that table's name. Most do, and are not compiled.
 func (e *Engine) onePlace(req *Request, router *route.Router) (catalog.Place, bool) {
 	p := router.Plan
-	if !p.Positional {
+	if !p.Positional || p.Unique != nil {
 		return catalog.Place{}, false
 	}
 	if in := p.Statement.Insert; in == nil || in.Columns == nil || len(p.Scopes) > 1 || p.Stateful != "" {
@@ -146,6 +155,9 @@ func (e *Engine) run(ctx context.Context, req *Request, p *plan.Plan, root opera
 	env := &operator.Env{
 		Limits: e.Limits, Session: s, Fork: func() operator.Conn { return s.Fork() }, Spills: e.Spills, IDs: e.IDs,
 		Table: p.Mention, WantsRows: req.Rows,
+	}
+	if p.Unique != nil {
+		env.Keeper = func(t *directory.Table) directory.Keeper { return e.keeper(s, t, false) }
 	}
 	result, err := root.Run(ctx, env)
 	e.Tables.Add(int64(env.Tables))

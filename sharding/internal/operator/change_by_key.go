@@ -31,6 +31,8 @@ type Target struct {
 	Repeats bool
 	// Statements change these rows of the read. For none there is one, which changes nothing.
 	Statements func(rows [][]driver.Value) ([]*session.Statement, error)
+	// Indexed is nil unless the change must keep directories.
+	Indexed func(rows [][]driver.Value) Indexed
 }
 
 // Run implements Operator.
@@ -60,13 +62,14 @@ func (c ChangeByKey) run(ctx context.Context, env *Env, to *spill) (Result, erro
 					ranks[id] = len(ranks)
 				}
 			}
-			statements, err := target.Statements(distinct.filter(rows))
+			rows = distinct.filter(rows)
+			statements, err := target.Statements(rows)
 			if err != nil {
 				return err
 			}
 			defer func(tables int) { env.Tables = tables }(env.Tables) // the read has paid for them
 			env.Tables = 0
-			return o.apply(ctx, env, statements)
+			return target.change(ctx, env, rows, func() error { return o.apply(ctx, env, statements) })
 		})
 		if err != nil {
 			return Result{}, err
@@ -76,6 +79,13 @@ func (c ChangeByKey) run(ctx context.Context, env *Env, to *spill) (Result, erro
 		o.sortByLastColumn(ranks)
 	}
 	return o.result(env), nil
+}
+
+func (t Target) change(ctx context.Context, env *Env, rows [][]driver.Value, apply func() error) error {
+	if t.Indexed == nil {
+		return apply()
+	}
+	return t.Indexed(rows).around(ctx, env, apply)
 }
 
 func (o *outcome) sortByLastColumn(ranks map[int64]int) {

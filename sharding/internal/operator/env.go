@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 
 	"github.com/snowshard/snowshard/idgen"
+	"github.com/snowshard/snowshard/internal/directory"
 	"github.com/snowshard/snowshard/internal/refusal"
 	"github.com/snowshard/snowshard/sharding/internal/session"
 )
@@ -41,6 +42,8 @@ type Env struct {
 	// Spills has a token for each statement of the cluster that holds temporary tables.
 	Spills chan struct{}
 	IDs    idgen.Source
+	// Keeper reaches a table's directories within the session. It is nil unless the statement changes them.
+	Keeper func(*directory.Table) directory.Keeper
 	// Table is the logical table that refusals name.
 	Table string
 	// WantsRows is set for a Query, and unset for an Exec.

@@ -31,6 +31,8 @@ type Insert struct {
 	MaySkip bool
 	// MayUpdate reports whether an upsert that affected so many rows may have met another row than its own.
 	MayUpdate func(affected int64) bool
+	// Unique is nil unless the table has directories.
+	Unique *Unique
 }
 
 // placed is the rows of an Insert with their statements.
@@ -41,33 +43,48 @@ type placed struct {
 }
 
 // Run implements Operator.
-func (in Insert) Run(ctx context.Context, env *Env) (r Result, err error) {
+func (in Insert) Run(ctx context.Context, env *Env) (Result, error) {
 	p, err := in.place(ctx, env.IDs, env.Session.Spread, env.WantsRows)
 	if err != nil {
-		return r, err
+		return Result{}, err
 	}
 	env.Session.Inserted(p.rows[0].Shard)
-	if len(p.statements) == 1 {
-		r, err = env.send(ctx, p.statements[0])
-	} else {
-		var o outcome
-		err = env.Session.Atomically(func() error { return o.apply(ctx, env, p.statements) })
-		if err == nil && in.Returning && env.WantsRows {
-			if o.returned = [][][]driver.Value{p.inInputOrder(o.returned)}; !in.Table.NoID {
-				o.columns = o.columns[:len(o.columns)-1]
-			}
-		}
-		r = o.result(env)
-	}
+	r, met, err := in.send(ctx, env, p)
 	if err != nil || r.Write == nil || !slices.ContainsFunc(p.rows, func(row route.Row) bool { return row.Generated }) {
 		return r, err
 	}
 	written := Written{Several: len(p.rows) > 1}
 	written.Affected, err = r.Write.RowsAffected()
-	if len(p.rows) == 1 && written.Affected > 0 && !in.MayUpdate(written.Affected) {
+	if len(p.rows) == 1 && written.Affected > 0 && !met && !in.MayUpdate(written.Affected) {
 		written.LastID = int64(p.rows[0].ID)
 	}
 	return Result{Write: written}, err
+}
+
+// send runs the statements. Met is set if a row is known to have met another through a unique index.
+func (in Insert) send(ctx context.Context, env *Env, p placed) (r Result, met bool, err error) {
+	if len(p.statements) == 1 && in.Unique == nil {
+		r, err = env.send(ctx, p.statements[0])
+		return r, false, err
+	}
+	var o outcome
+	err = env.Session.Atomically(func() (err error) {
+		switch {
+		case in.Unique == nil:
+			err = o.apply(ctx, env, p.statements)
+		case in.Unique.Given == nil:
+			err = in.Unique.insert(ctx, env, p, &o)
+		default:
+			met, err = in.merge(ctx, env, p.rows, &o)
+		}
+		return err
+	})
+	if err == nil && in.Returning && env.WantsRows && len(p.statements) > 1 {
+		if o.returned = [][][]driver.Value{p.inInputOrder(o.returned)}; !in.Table.NoID {
+			o.columns = o.columns[:len(o.columns)-1]
+		}
+	}
+	return o.result(env), met, err
 }
 
 func (in Insert) place(ctx context.Context, source idgen.Source, spread func() int, wantsRows bool) (p placed, err error) {
@@ -81,6 +98,9 @@ func (in Insert) place(ctx context.Context, source idgen.Source, spread func() i
 	}
 	if err := in.Place(p.rows); err != nil {
 		return p, err
+	}
+	if in.Unique != nil && in.Unique.Given != nil {
+		return p, nil // each row's statement is written once its table is known
 	}
 	p.members = ByPlace(len(p.rows), func(i int) catalog.Place { return p.rows[i].Place })
 	merges := in.Returning && wantsRows && len(p.members) > 1
@@ -172,6 +192,10 @@ func (p placed) inInputOrder(returned [][][]driver.Value) [][]driver.Value {
 
 // Describe shows rows that nothing steers at home.
 func (in Insert) Describe() (Description, error) {
+	if u := in.Unique; u != nil {
+		in.Unique = nil
+		return describeAll(keeping(u.Table), in)
+	}
 	p, err := in.place(context.Background(), in.Preview, in.Catalog.HomeShard, false)
 	d := Description{Statements: p.statements}
 	if len(p.statements) > 1 {

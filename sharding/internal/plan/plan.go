@@ -13,6 +13,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/directory"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/refusal"
 	"github.com/snowshard/snowshard/internal/sqltext"
@@ -41,6 +42,8 @@ type Plan struct {
 	// Exact lists the placeholders that are compared with IDs.
 	Exact []*parse.Expr
 	Write *Write
+	// Unique is nil unless the statement reads or changes a directory.
+	Unique *Unique
 	// Positional is set if every placeholder is a bare ?.
 	Positional bool
 	// Newest is the statement's text for the latest period that it has gone to alone.
@@ -74,16 +77,19 @@ type Planner struct {
 	Dialect dialect.Dialect
 	Catalog *catalog.Catalog
 
-	declared map[string]string // in the config, but not created; by lower-case name
-	names    scan.Names
-	cache    cache
+	declared    map[string]string // in the config, but not created; by lower-case name
+	names       scan.Names
+	directories map[*catalog.Table]*directory.Table
+	cache       cache
 }
 
 // NewPlanner starts with an empty cache.
 func NewPlanner(d dialect.Dialect, c *catalog.Catalog, rules []catalog.Rule) *Planner {
 	p := &Planner{Dialect: d, Catalog: c, declared: map[string]string{}, names: scan.Names{}}
 	p.cache.limit = CacheBytes
+	p.directories = map[*catalog.Table]*directory.Table{}
 	for _, t := range c.Tables {
+		p.directories[c.Table(t.Name)] = directory.For(d, c, c.Table(t.Name))
 		p.names.Add(t.Name)
 	}
 	for _, r := range rules {
@@ -171,6 +177,7 @@ func (pl *Planner) analyze(p *Plan, stmt *parse.Statement, tables Tables) (err e
 	}
 	p.NeedsColumns = p.NeedsColumns || len(p.Scopes) > 1 || len(p.Root.From) != 1
 	p.Point = p.point()
+	p.Unique = pl.unique(p)
 	p.Positional = !slices.ContainsFunc(stmt.Params, func(param parse.Span) bool { return param.End-param.Start > 1 })
 	return nil
 }

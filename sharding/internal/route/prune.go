@@ -54,6 +54,13 @@ func (p pruner) between(first, last int) *big.Int {
 func (p pruner) route() *sourceRoute {
 	r := &sourceRoute{}
 	r.places, r.exact = p.eval(p.source.Filter)
+	if p.Confined != nil && p.Confined.Table == p.table {
+		places := new(big.Int)
+		for _, at := range p.Confined.Places {
+			p.add(places, at)
+		}
+		r.places = places.And(places, r.places)
+	}
 	for _, semijoin := range p.Inputs.Semijoins[p.source] {
 		var list *List
 		if values, known := semijoin.Values(); known && p.source.Column(semijoin.Column) != plan.NoColumn {

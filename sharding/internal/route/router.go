@@ -33,9 +33,17 @@ type Router struct {
 
 	// Inputs prune once their rows are loaded. A Router remembers its answers, so route with a new one then.
 	Inputs Inputs
+	// Confined may be nil.
+	Confined *Confined
 
 	routes map[*plan.Source]*sourceRoute
 	lists  map[*parse.Expr]*List
+}
+
+// Confined lists the only physical tables in which a table, which the statement names once, has rows that match.
+type Confined struct {
+	Table  *catalog.Table
+	Places []catalog.Place
 }
 
 // Value returns the value of a literal, a placeholder, or a scalar subquery that is loaded.

@@ -26,9 +26,9 @@ func (s *Session) Commit(ctx context.Context) error {
 	}
 	s.tx = nil
 	if ctx.Done() == nil || len(tx.branches) == 0 || s.dialect().InProcess() {
-		return tx.commit(context.Background())
+		return s.cleanUp(ctx, tx, tx.commit(context.Background()))
 	}
-	return s.commitWithin(ctx, tx)
+	return s.cleanUp(ctx, tx, s.commitWithin(ctx, tx))
 }
 
 // commitGrace lets a commit that is nearly done give its caller a definite answer.
@@ -117,7 +117,7 @@ func (tx *transaction) commit(ctx context.Context) error {
 	if len(writers) > 1 && tx.global != "" {
 		err = tx.commitTwoPhase(ctx, slices.DeleteFunc(writers, func(b *branch) bool { return b.plain != nil }))
 	} else {
-		err = commitInTurn(ctx, writers)
+		err = commitInTurn(ctx, tx.order.sorted(writers))
 	}
 	if err != nil {
 		return err

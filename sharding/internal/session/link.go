@@ -156,7 +156,7 @@ func (l *link) direct(st *Statement) bool {
 	return st.Prepared == nil && (!st.Binary || l.session.dialect().InProcess())
 }
 
-func (l *link) exec(ctx context.Context, st *Statement) (result driver.Result, err error) {
+func (l *link) execOnce(ctx context.Context, st *Statement) (result driver.Result, err error) {
 	if l.conn == nil {
 		return nil, l.closed()
 	}
@@ -183,7 +183,7 @@ func (l *link) exec(ctx context.Context, st *Statement) (result driver.Result, e
 	return result, err
 }
 
-func (l *link) query(ctx context.Context, st *Statement) (_ *cursor, err error) {
+func (l *link) queryOnce(ctx context.Context, st *Statement) (_ *cursor, err error) {
 	if l.conn == nil {
 		return nil, l.closed()
 	}

@@ -20,11 +20,12 @@ import (
 // ones use XA, under an XID that names the first.
 type transaction struct {
 	opts       driver.TxOptions
-	savepoints []string // replayed on a database that joins late
-	guarding   bool     // within Atomically
-	implicit   bool     // made by Atomically, for one statement
-	snapshot   bool     // has begun on every database, at sql.LevelSnapshot
-	shard      int      // of spread rows; -1 until chosen
+	savepoints []string     // replayed on a database that joins late
+	guarding   bool         // within Atomically
+	implicit   bool         // made by Atomically, for one statement
+	snapshot   bool         // has begun on every database, at sql.LevelSnapshot
+	shard      int          // of spread rows; -1 until chosen
+	order      *commitOrder // nil unless something has been asked of the commit
 
 	mu       sync.Mutex // guards branches and global, while links join in parallel
 	branches []*branch

@@ -1,0 +1,29 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/snowshard/snowshard/migrations"
+	"github.com/snowshard/snowshard/sharding"
+)
+
+func (a *app) reindex() *cobra.Command {
+	return &cobra.Command{
+		Use:   "reindex TABLE...",
+		Short: "Rebuild the directories of unique indexes",
+		Long: "Rebuild the directories of each table's unique indexes from its rows, while the app runs.\n" +
+			"If the config lists a table without local_unique, its local indexes come to hold over the whole table.",
+		Example: "  snowshard reindex users",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: a.onCluster(func(ctx context.Context, cluster *sharding.Cluster, tables []string) error {
+			for _, table := range tables {
+				if err := migrations.Reindex(ctx, cluster, table); err != nil {
+					return err
+				}
+			}
+			return a.report("Reindexed", tables)
+		}),
+	}
+}
