@@ -80,6 +80,19 @@ var adviceCases = []adviceCase{
 		"INSERT INTO events SELECT id, IF(total > 1, 0x10, 0x20) FROM orders",
 		"INSERT INTO events SELECT id, CAST(IF(total > 1, 0x10, 0x20) AS UNSIGNED) FROM orders"},
 
+	{"value", "receipts", "in a derived table",
+		"SELECT CAST(day AS CHAR) FROM receipts JOIN orders ON total = n",
+		"SELECT day FROM (SELECT n, CAST(day AS CHAR) AS day FROM receipts LIMIT 1000) r JOIN orders ON total = n"},
+	{"value", "receipts", "correct the row",
+		"SELECT day FROM receipts JOIN orders ON total = n",
+		"UPDATE receipts SET day = NULL // INSERT INTO events (n) SELECT DAY(day) FROM receipts JOIN orders ON total = n"},
+	{"value", "receipts", "in a derived table",
+		"SELECT doc FROM receipts JOIN orders ON total = n",
+		"SELECT doc FROM (SELECT n, CAST(doc AS CHAR) AS doc FROM receipts LIMIT 1000) r JOIN orders ON total = n"},
+	{"value", "items", "in a derived table",
+		"SELECT doc, RANK() OVER (ORDER BY qty) FROM items",
+		"SELECT doc, RANK() OVER (ORDER BY qty) FROM (SELECT qty, CAST(doc AS CHAR) AS doc FROM items LIMIT 1000) i"},
+
 	{"full_text", "items", "IN BOOLEAN MODE",
 		"SELECT id, MATCH (note) AGAINST ('fragile') FROM items ORDER BY 2",
 		"SELECT id FROM items WHERE MATCH (note) AGAINST ('fragile' IN BOOLEAN MODE)"},
@@ -95,13 +108,15 @@ func TestRefusalsGiveTheirReasonAndAdviceThatWorks(t *testing.T) {
 	}, "orders", "events", "users")
 	s.create("CREATE TABLE wallets (user_id BIGINT NOT NULL, cents BIGINT)")
 	s.both("INSERT INTO wallets VALUES (1, 5), (3, 7), (5, 9)")
-	s.create("CREATE TABLE items (id BIGINT NOT NULL PRIMARY KEY, order_id BIGINT, qty INT, note TEXT, FULLTEXT (note))")
+	s.create("CREATE TABLE items (id BIGINT NOT NULL PRIMARY KEY, order_id BIGINT, qty INT, note TEXT, doc JSON, FULLTEXT (note))")
 	s.create("CREATE TABLE notes (n INT, seen INT)")
+	s.create("CREATE TABLE receipts (n INT, day DATE, doc JSON)")
+	s.both("INSERT IGNORE INTO receipts VALUES (1, '2024-00-00', JSON_ARRAY(1.50))")
 	user, order := s.userIn(1), s.id(1, 1)
 	s.both("INSERT INTO users VALUES (1, 'one'), (2, 'two')")
 	s.both("INSERT INTO notes VALUES (1, 0)")
 	s.both("INSERT INTO orders VALUES (?, ?, 'new', 1), (?, NULL, 'new', 2)", order, user, s.id(2, 2))
-	s.both("INSERT INTO items VALUES (?, ?, 1, 'fragile glass')", s.id(1, 2), order)
+	s.both("INSERT INTO items VALUES (?, ?, 1, 'fragile glass', JSON_ARRAY(1.50))", s.id(1, 2), order)
 	s.both("INSERT INTO events VALUES (?, 1)", s.id(0, 1))
 	values := strings.NewReplacer("$order", fmt.Sprint(order), "$user", fmt.Sprint(user), "$elsewhere", fmt.Sprint(s.userIn(2)),
 		"$new", fmt.Sprint(s.id(1, 1)), "$old", fmt.Sprint(s.id(1, 0)), "$unowned", fmt.Sprint(s.id(7, 1)))

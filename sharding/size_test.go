@@ -343,11 +343,20 @@ func TestLockingJoinLocksTheRowsOfItsAnswer(t *testing.T) {
 	}
 
 	const lockWaitTimeout = 1205
-	tx, other := base.begin(), base.pinned()
-	base.query(tx, "SELECT o.id FROM users u JOIN orders o ON o.user_id = u.id WHERE u.name = 'user 3' FOR UPDATE")
+	childless, other := base.number(base.plain, "SELECT id FROM orders WHERE total = 9"), base.pinned()
 	base.exec(other, "SET innodb_lock_wait_timeout = 1")
-	if _, err := other.ExecContext(t.Context(), "INSERT INTO orders (user_id) VALUES (4)"); serverCode(err) != lockWaitTimeout {
-		t.Errorf("a new order of a locked user went in with %v", err)
+	for query, insert := range map[string]string{
+		"users u JOIN orders o ON o.user_id = u.id WHERE u.name = 'user 3'": "orders (user_id) VALUES (4)",
+		"orders o LEFT JOIN users u ON u.id = o.total WHERE o.total = 99":   "users (id) VALUES (99)",
+		"orders o LEFT JOIN items i ON i.qty = o.total WHERE o.total = 99":  "items (qty) VALUES (99)",
+		"orders o JOIN items i ON i.order_id = o.id WHERE o.total = 9":      fmt.Sprintf("items (order_id) VALUES (%d)", childless),
+	} {
+		tx := base.begin()
+		base.query(tx, "SELECT o.id FROM "+query+" FOR UPDATE")
+		if _, err := other.ExecContext(t.Context(), "INSERT INTO "+insert); serverCode(err) != lockWaitTimeout {
+			t.Errorf("with %s locked, an insert into %s got %v", query, insert, err)
+		}
+		base.ok(tx.Rollback())
 	}
 }
 

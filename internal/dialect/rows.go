@@ -32,11 +32,13 @@ func (d Dialect) Encoded(t Type, v driver.Value, sqlMode string) (size int, err 
 	case t.binary():
 		return 2 * len(text), nil
 	case t.Is("JSON") && len(text) == 0:
-		return 0, errors.New("holds a document with a decimal, a date or bytes in it, whose type its text does not show; cast such values to CHAR")
+		return 0, errors.New("holds a document with a decimal, a date or bytes in it, whose type its text does not show; " +
+			"store such values as text, or " + castFirst("CHAR"))
 	case t.dated() && !d.MariaDB && rejectsDate(text, sqlMode):
-		return 0, errors.New("holds a date with a zero in it, which this sql_mode lets no statement pass on; cast it to CHAR, or correct the row")
+		return 0, errors.New("holds a date with a zero in it, which this sql_mode lets no statement pass on; " +
+			"correct the row, or " + castFirst("CHAR"))
 	case !utf8.Valid(text):
-		return 0, errors.New("holds text that is not valid Unicode; cast it to BINARY")
+		return 0, errors.New("holds text that is not valid Unicode; correct the row, or " + castFirst("BINARY"))
 	}
 	for _, r := range string(text) {
 		if size++; escaped(r) {
@@ -44,6 +46,11 @@ func (d Dialect) Encoded(t Type, v driver.Value, sqlMode string) (size int, err 
 		}
 	}
 	return size, nil
+}
+
+// castFirst is the way to keep a stored value from being carried. A cast elsewhere is computed only after the column has been.
+func castFirst(to string) string {
+	return "cast the column to " + to + " in a derived table that reads only its table and has a LIMIT"
 }
 
 func rejectsDate(text []byte, sqlMode string) bool {
