@@ -267,7 +267,8 @@ func TestSplitCommitOnSQLiteListsWhoCommitted(t *testing.T) {
 	err = s.writeEach(1, 1, 2, 0).Commit()
 	s.ok(reader.Rollback())
 	var partial *sharding.PartialCommitError
-	if !errors.As(err, &partial) || fmt.Sprint(partial.Committed, partial.Failed, s.holders(1)) != "[db1]db2[1]" || errors.Is(err, sharding.ErrCommitUnknown) {
+	if !errors.As(err, &partial) || fmt.Sprint(partial.Committed, partial.Failed, s.holders(1)) != "[db1]db2[1]" ||
+		errors.Is(err, sharding.ErrCommitUnknown) {
 		t.Errorf("stored in %v, with %v", s.holders(1), err)
 	}
 	s.ok(s.writeEach(2, 0, 1, 2).Commit())

@@ -94,7 +94,8 @@ func TestProcessesThatStartTogetherShareAFleetAndNoID(t *testing.T) {
 		}
 		all.Wait()
 		slices.Sort(ids)
-		if n := len(slices.Compact(slices.Clone(ids))); n != len(ids) || slices.ContainsFunc(ids, func(id idgen.ID) bool { return idgen.Classic().Decode(id).Shard != 1 }) {
+		if n := len(slices.Compact(slices.Clone(ids))); n != len(ids) ||
+			slices.ContainsFunc(ids, func(id idgen.ID) bool { return idgen.Classic().Decode(id).Shard != 1 }) {
 			t.Errorf("%d of %d IDs are distinct, or some are in another shard", n, len(ids))
 		}
 	})
@@ -106,7 +107,9 @@ func TestTheSharedCounterServesACluster(t *testing.T) {
 	defer client.Close()
 	s := newShop(t, testserver.MySQL, func(cfg *sharding.Config) {
 		home := testserver.MySQL.Open(t, cfg.Databases[0].DSN)
-		counter, err := redisstore.New(t.Context(), redisstore.Config{Redis: client, DB: home, Driver: "mysql", Layout: idgen.Classic(), Now: now})
+		counter, err := redisstore.New(t.Context(), redisstore.Config{
+			Redis: client, DB: home, Driver: "mysql", Layout: idgen.Classic(), Now: now,
+		})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -99,7 +99,8 @@ func TestADatabaseThatHangsHoldsUpNoOther(t *testing.T) {
 // waitsForLock returns once a statement in the database has been running with a text.
 func (s *shop) waitsForLock(database int, text string) {
 	eventually(s, "the statement waits", func() bool {
-		const running = "SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID() AND command <> 'Prepare' AND INSTR(info, ?)"
+		const running = "SELECT COUNT(*) FROM information_schema.processlist " +
+			"WHERE db = DATABASE() AND id <> CONNECTION_ID() AND command <> 'Prepare' AND INSTR(info, ?)"
 		return s.number(s.direct[database], running, text) > 0
 	})
 }

@@ -73,9 +73,11 @@ func TestSessionStatementsThatCannotHoldAreRefused(t *testing.T) {
 			"send it alone":     {"SELECT 1; SET NAMES utf8mb4", "SET @a = 1; DELETE FROM users"},
 			"whole server":      {"SET GLOBAL time_zone = '+00:00'", "SET @@global.time_zone = '+00:00'", "SET DEFAULT ROLE NONE TO nobody"},
 			"literals":          {"SET time_zone = @zone", "SET time_zone = CONCAT('+', '00:00')", "SET @@session.`autocommit` = 0"},
-			"in every DSN":      {"SET sql_mode = 'ANSI_QUOTES'", "SET sql_mode = 'ANSI' '_QUOTES'", "SET sql_mode = _utf8mb4'ANSI'", "SET sql_mode = 4"},
-			"use utf8mb4":       {"SET NAMES gbk", "SET character_set_client = 28"},
-			"library's own":     {"SAVEPOINT snowshard_statement"},
+			"in every DSN": {
+				"SET sql_mode = 'ANSI_QUOTES'", "SET sql_mode = 'ANSI' '_QUOTES'", "SET sql_mode = _utf8mb4'ANSI'", "SET sql_mode = 4",
+			},
+			"use utf8mb4":   {"SET NAMES gbk", "SET character_set_client = 28"},
+			"library's own": {"SAVEPOINT snowshard_statement"},
 		} {
 			for _, query := range queries {
 				s.refused(tx, advice, query)

@@ -29,8 +29,10 @@ func TestAStatementForOneTableKeepsItsSyntax(t *testing.T) {
 			SELECT COUNT(*), GROUP_CONCAT(status), SUM(total) OVER () FROM #% WHERE id IN (?) AND total BETWEEN 1 AND 9 GROUP BY total
 			SELECT CASE WHEN total > 1 THEN 'it''s' END, CAST(total AS CHAR), x'41' FROM #% WHERE NOT id <> ?
 			mysql,mariadb: SELECT /*+ MAX_EXECUTION_TIME(9000) */ SQL_NO_CACHE total FROM #% FORCE INDEX (PRIMARY) WHERE id = ? FOR UPDATE NOWAIT
-			mysql,mariadb: SELECT /*!50000 total, */ /*!999999 orders, */ TRIM(LEADING 'p' FROM status), _utf8mb4'\'' FROM # AS o WHERE id = ? LOCK IN SHARE MODE
-			mysql,mariadb: SELECT DATE '2025-01-01' + INTERVAL total DAY, total DIV 2, CONVERT(status USING latin1), status SOUNDS LIKE 'pade' FROM #% WHERE id = ?
+			mysql,mariadb: SELECT /*!50000 total, */ /*!999999 orders, */ TRIM(LEADING 'p' FROM status), _utf8mb4'\'' \
+				FROM # AS o WHERE id = ? LOCK IN SHARE MODE
+			mysql,mariadb: SELECT DATE '2025-01-01' + INTERVAL total DAY, total DIV 2, CONVERT(status USING latin1), status SOUNDS LIKE 'pade' \
+				FROM #% WHERE id = ?
 			mysql: SELECT total MEMBER OF ('[7]'), JSON_VALUE('1', '$' RETURNING SIGNED) FROM #% WHERE id = ? FOR SHARE OF orders SKIP LOCKED
 			sqlite: SELECT [total], "status" || 'x', total ISNULL, status GLOB 'p*' FROM #% NOT INDEXED WHERE id == ?`,
 			func(shape string, _ ...any) {

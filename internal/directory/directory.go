@@ -90,7 +90,8 @@ func newIndex(d *dialect.Dialect, stored *catalog.Index) *Index {
 		p := &index.parts[i]
 		indexed := p.indexed(p.name)
 		values, held, placeholders = append(values, p.exported(indexed)), append(held, p.exported(p.name)), append(placeholders, p.imported())
-		equal, rowEqual = append(equal, p.name+" = "+p.imported()), append(rowEqual, indexed+d.Collate(dialect.Type{Collation: p.Collation})+" = "+p.imported())
+		equal = append(equal, p.name+" = "+p.imported())
+		rowEqual = append(rowEqual, indexed+d.Collate(dialect.Type{Collation: p.Collation})+" = "+p.imported())
 		if stored.Ring > 1 && (p.Key || !byKey && (p.held.class != text || p.Weights != catalog.Weights{})) {
 			index.hashed, weights = append(index.hashed, p), append(weights, p.weighed(indexed))
 		}

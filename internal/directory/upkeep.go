@@ -129,7 +129,8 @@ func (u *Upkeep) Fill(ctx context.Context, at catalog.Place) (duplicates []*Dupl
 			if err := u.keeper.Apply(ctx, nil, missing); !errors.As(err, &d) {
 				return err
 			}
-			if missing = slices.DeleteFunc(missing, d.Entry.Is); !slices.ContainsFunc(duplicates, func(old *Duplicate) bool { return old.Entry.Is(d.Entry) }) {
+			missing = slices.DeleteFunc(missing, d.Entry.Is)
+			if !slices.ContainsFunc(duplicates, func(old *Duplicate) bool { return old.Entry.Is(d.Entry) }) {
 				duplicates = append(duplicates, d)
 			}
 		}

@@ -42,7 +42,8 @@ func (c *compiler) traitsOf(e *parse.Expr) traits {
 		inner := c.traitsOf(operand)
 		t.quotients, t.twoFaced = min(t.quotients+inner.quotients, 2), t.twoFaced || passes && inner.twoFaced
 	}
-	if isCondition(e) || e.Kind == parse.Call && slices.Contains([]string{"CAST", "CONVERT", "COUNT", "ROUND", "TRUNCATE", "FLOOR", "CEIL"}, e.Name) {
+	if isCondition(e) ||
+		e.Kind == parse.Call && slices.Contains([]string{"CAST", "CONVERT", "COUNT", "ROUND", "TRUNCATE", "FLOOR", "CEIL"}, e.Name) {
 		t.quotients = 0
 	}
 	c.traits[e] = t

@@ -60,8 +60,8 @@ func (c *compiler) checkDerivable(source *plan.Source) error {
 	scope := source.Scope
 	for _, e := range source.Native {
 		if e.Name == "MATCH" && source.Logical != nil && !c.plan.OnlyFilters(scope, e) && c.router(route.Inputs{}).RouteTable(source).Tables > 1 {
-			return refusal.FullText.Errorf(source.Logical.Name, "each physical table has a full-text index of its own, so relevance cannot be compared; "+
-				"use MATCH … AGAINST (… IN BOOLEAN MODE) as a condition")
+			return refusal.FullText.Errorf(source.Logical.Name, "each physical table has a full-text index of its own, "+
+				"so relevance cannot be compared; use MATCH … AGAINST (… IN BOOLEAN MODE) as a condition")
 		}
 	}
 	if !source.Hides() || scope.Query == nil {

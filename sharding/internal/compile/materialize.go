@@ -87,7 +87,8 @@ func drawsOnce(s *plan.Scope) bool {
 
 // usesSession reports whether a query reads or sets something of the connection at home.
 func (c *compiler) usesSession(s *plan.Scope) bool {
-	return slices.ContainsFunc(s.Exprs, func(e *parse.Expr) bool { return e.Contains(plan.IsStateful) }) || slices.ContainsFunc(s.Children, c.usesSession)
+	return slices.ContainsFunc(s.Exprs, func(e *parse.Expr) bool { return e.Contains(plan.IsStateful) }) ||
+		slices.ContainsFunc(s.Children, c.usesSession)
 }
 
 // result compiles a nested query once. It returns nil if its values cannot be carried exactly.

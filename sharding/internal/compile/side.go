@@ -120,7 +120,8 @@ func (f *fragment) side(source *plan.Source) (*side, error) {
 	var columns []dialect.Carried
 	for _, p := range splice.Projection(source) {
 		if !c.dialect.Carries(p.Type) {
-			return nil, refusal.Value.Errorf(source.Name, "the %s column %s cannot be carried between databases; leave it out of this statement", p.Type.Name, p.Name)
+			return nil, refusal.Value.Errorf(source.Name, "the %s column %s cannot be carried between databases; leave it out of this statement",
+				p.Type.Name, p.Name)
 		}
 		stored, item := plan.Ref{Source: source, Name: p.Name}, literal(c.dialect.Export(p.Type, sqltext.Quote(p.Name)))
 		if p.Native != nil {

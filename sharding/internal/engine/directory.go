@@ -75,8 +75,9 @@ func (c *directoryConn) Require(first, then int) error {
 	if c.session.CommitBefore(c.name(first), c.name(then), true) {
 		return nil
 	}
-	return refusal.Transaction.Errorf(c.table.Logical.Name, "without XA, %s and %s would each have to commit first for a unique index to hold; "+
-		"run snowshard reindex under this Config.Commit, which moves the directory home", c.name(first), c.name(then))
+	return refusal.Transaction.Errorf(c.table.Logical.Name,
+		"without XA, %s and %s would each have to commit first for a unique index to hold; "+
+			"run snowshard reindex under this Config.Commit, which moves the directory home", c.name(first), c.name(then))
 }
 
 func (c *directoryConn) Prefer(first, then int) {

@@ -163,13 +163,15 @@ func (e *Engine) dispatch(ctx context.Context, req *Request, opts Options, plann
 		return operator.Result{}, refusal.Transaction.Errorf("", "a transaction must begin and end on every database that it uses; "+
 			"call BeginTx, Commit and Rollback instead of sending them as SQL")
 	case p.Several:
-		return operator.Result{}, refusal.Session.Errorf("", "a statement that changes the session cannot share a text with others; send it alone")
+		return operator.Result{}, refusal.Session.Errorf("",
+			"a statement that changes the session cannot share a text with others; send it alone")
 	case p.Verb == scan.Savepoint && req.Explain == nil:
 		return req.done(), req.Session.Savepoint(ctx, req.SQL)
 	case opts.Direct && p.Verb != scan.Connection:
 		d := e.Fleet.Named(opts.Database)
 		if d == nil {
-			return operator.Result{}, refusal.Fleet.Errorf("", "WithDatabase names %q, which is not in the config; name one of its databases", opts.Database)
+			return operator.Result{}, refusal.Fleet.Errorf("",
+				"WithDatabase names %q, which is not in the config; name one of its databases", opts.Database)
 		}
 		return req.verbatim(ctx, d, opts, p)
 	case p.Err != nil:

@@ -142,7 +142,8 @@ func (p *Plan) equalTo(s *Source, column string) []*parse.Expr {
 	is := func(e *parse.Expr) bool {
 		// The table has the column, so where it stands alone an unqualified name is that.
 		e = e.Bare()
-		return e.Kind == parse.Column && strings.EqualFold(e.Name, column) && (p.Ref(e).Source == s || e.Qualifier == "" && len(s.Scope.From) == 1)
+		return e.Kind == parse.Column && strings.EqualFold(e.Name, column) &&
+			(p.Ref(e).Source == s || e.Qualifier == "" && len(s.Scope.From) == 1)
 	}
 	unknown := func(e *parse.Expr) bool { return !IsValue(e) || e.Bare().Kind == parse.Subquery }
 	for _, t := range s.terms {

@@ -17,7 +17,9 @@ func (l *link) query(ctx context.Context, st *Statement) (*cursor, error) {
 
 // underEitherName sends a statement and, if its tables are still waiting to be renamed to a new
 // generation in this database, sends it again under their former names. They may be renamed meanwhile.
-func underEitherName[T any](ctx context.Context, l *link, st *Statement, send func(*link, context.Context, *Statement) (T, error)) (T, error) {
+func underEitherName[T any](
+	ctx context.Context, l *link, st *Statement, send func(*link, context.Context, *Statement) (T, error),
+) (T, error) {
 	result, err := send(l, ctx, st)
 	if err == nil || !dialect.IsMissingTable(err) {
 		return result, err

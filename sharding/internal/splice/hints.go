@@ -57,7 +57,8 @@ func (s *Splicer) lookupGuard(scope *plan.Scope) string {
 		return s.Dialect.NoIndexLookup()
 	}
 	// MySQL indexes a derived table by the WHERE's columns too, and then takes a NULL in any row for a match.
-	if len(scope.From) == 1 && scope.Where != nil && (scope.Correlated || scope.From[0].Derived != nil) && !onlyTruthMatters(scope.Parent.Where, scope.Use) {
+	if len(scope.From) == 1 && scope.Where != nil && (scope.Correlated || scope.From[0].Derived != nil) &&
+		!onlyTruthMatters(scope.Parent.Where, scope.Use) {
 		return s.Dialect.NoIndexLookup()
 	}
 	return ""
