@@ -68,7 +68,7 @@ func read(file io.Reader) (cfg sharding.Config, err error) {
 
 func settings(cfg *sharding.Config) field {
 	return mapping(map[string]field{
-		"driver":             choice(&cfg.Driver, map[string]string{"mysql": "mysql", "sqlite3": "sqlite3"}),
+		"driver":             choice(&cfg.Driver, map[string]string{"mysql": "mysql", "sqlite3": "sqlite3", "sqlite": "sqlite"}),
 		"databases":          list(&cfg.Databases, database),
 		"tables":             list(&cfg.Tables, table),
 		"layout":             layout(&cfg.Layout),

@@ -18,7 +18,8 @@ import (
 
 // Config describes a cluster. Only Driver and Databases are required.
 type Config struct {
-	// Driver is the registered driver and the dialect: "mysql" or "sqlite3".
+	// Driver is the registered driver and the dialect: "mysql", "sqlite3" (mattn/go-sqlite3)
+	// or "sqlite" (modernc.org/sqlite).
 	Driver string
 	// Databases lists the fleet. The first is home, which also holds the
 	// unsharded tables and the catalog.
@@ -73,6 +74,8 @@ type Config struct {
 	// Now replaces the clock, for tests. Nil is the home server's clock for
 	// periods, and this machine's for IDs.
 	Now func() time.Time
+
+	registered string // Driver as it was given; withDefaults leaves the dialect there
 }
 
 // Database is one database of the fleet.
@@ -143,9 +146,11 @@ func (c Config) withDefaults() (Config, error) {
 	if err := c.Layout.Validate(); err != nil {
 		return c, err
 	}
+	c.registered, c.Driver = c.Driver, dialect.OfDriver(c.Driver)
 	switch {
 	case c.Driver != dialect.MySQLDriver && c.Driver != dialect.SQLiteDriver:
-		return c, fmt.Errorf("unknown Driver %q; use %q or %q", c.Driver, dialect.MySQLDriver, dialect.SQLiteDriver)
+		return c, fmt.Errorf("unknown Driver %q; use %q or %q, or %q for SQLite without cgo",
+			c.Driver, dialect.MySQLDriver, dialect.SQLiteDriver, dialect.PureSQLiteDriver)
 	case len(c.Databases) == 0:
 		return c, errors.New("the config lists no database")
 	case c.Commit < Atomic || c.Commit > BestEffort:
@@ -200,7 +205,7 @@ func (c Config) databases() ([]*fleet.Database, error) {
 			owners[i].Shards = []int{i}
 		}
 		var err error
-		if connectors[i], err = d.connectors(c.Driver); err != nil {
+		if connectors[i], err = d.connectors(c.registered); err != nil {
 			return nil, fmt.Errorf("database %s: %w", d.Name, err)
 		}
 	}
@@ -209,7 +214,7 @@ func (c Config) databases() ([]*fleet.Database, error) {
 	}
 	databases := make([]*fleet.Database, len(owners))
 	for i, o := range owners {
-		databases[i] = fleet.NewDatabase(c.Driver, o.Name, o.Shards, connectors[i][0], connectors[i][1:])
+		databases[i] = fleet.NewDatabase(c.registered, o.Name, o.Shards, connectors[i][0], connectors[i][1:])
 	}
 	return databases, nil
 }

@@ -7,5 +7,6 @@
 // atomic across databases, which share a snapshot at sql.LevelSnapshot. SQL that names no sharded
 // table goes to the home database as written.
 //
-// The package links go-sql-driver/mysql. For SQLite, import github.com/mattn/go-sqlite3.
+// The package links go-sql-driver/mysql. For SQLite, import github.com/mattn/go-sqlite3,
+// or modernc.org/sqlite, which needs no cgo.
 package sharding

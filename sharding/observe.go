@@ -2,7 +2,6 @@ package sharding
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"time"
@@ -74,19 +73,14 @@ func (c *Cluster) Stats() Stats {
 // Health returns nil if every database takes a new connection and has not turned
 // read-only, the catalog can be read, each sharded table has its present period,
 // and a lease that was taken has not run out. Otherwise it says all that is wrong.
-// Give it a context with a deadline.
+// Give it a context with a deadline. It is for alerts; for readiness probes, use [Cluster.Ready].
 func (c *Cluster) Health(ctx context.Context) error {
 	cat, err := c.fleet.Reload(ctx)
 	if err != nil {
 		return fmt.Errorf("sharding: %w", err)
 	}
 	members, err := c.fleet.Members()
-	errs := []error{err, fleet.Each(members, func(_ int, d *fleet.Database) error {
-		if err := c.fleet.Verified(ctx, d); err != nil {
-			return err
-		}
-		return d.OnCurrent(ctx, func(conn *sql.Conn) error { return conn.PingContext(ctx) })
-	})}
+	errs := []error{err, fleet.Each(members, func(_ int, d *fleet.Database) error { return c.checkDatabase(ctx, d) })}
 	errs = append(errs, c.fleet.Unfinished(ctx, cat))
 	for _, t := range cat.Tables {
 		if now := t.Period.Of(c.fleet.Now()); now > t.Last {

@@ -19,10 +19,11 @@ import (
 	"text/tabwriter"
 	"time"
 
-	_ "github.com/mattn/go-sqlite3" // a config may name it
 	"github.com/spf13/cobra"
 
 	"github.com/snowshard/snowshard/configfile"
+	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/sqlitedriver"
 	"github.com/snowshard/snowshard/migrations"
 	"github.com/snowshard/snowshard/sharding"
 )
@@ -108,6 +109,9 @@ func (a *app) config() (sharding.Config, error) {
 	cfg, err := configfile.Load(path)
 	if errors.Is(err, os.ErrNotExist) {
 		return cfg, usage("there is no config file %s; name one with --config", path)
+	}
+	if dialect.OfDriver(cfg.Driver) == dialect.SQLiteDriver {
+		cfg.Driver = sqlitedriver.Name // both drivers read the same files
 	}
 	return cfg, err
 }

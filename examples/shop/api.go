@@ -29,7 +29,7 @@ func (a api) routes() http.Handler {
 	mux.Handle("GET /orders/{id}", handle(a.log, http.StatusOK, a.order))
 	mux.Handle("GET /reports/{month}", handle(a.log, http.StatusOK, a.report))
 	mux.HandleFunc("GET /ready", func(w http.ResponseWriter, r *http.Request) {
-		if err := a.store.cluster.Health(r.Context()); err != nil {
+		if err := a.store.cluster.Ready(r.Context()); err != nil {
 			a.log.Warn("not ready", "error", err)
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}

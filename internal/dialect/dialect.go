@@ -16,7 +16,17 @@ import (
 const (
 	MySQLDriver  = "mysql"
 	SQLiteDriver = "sqlite3"
+	// PureSQLiteDriver is modernc.org/sqlite, which needs no cgo.
+	PureSQLiteDriver = "sqlite"
 )
+
+// OfDriver returns MySQLDriver or SQLiteDriver, whichever stands for a registered driver's SQL.
+func OfDriver(registered string) string {
+	if registered == PureSQLiteDriver {
+		return SQLiteDriver
+	}
+	return registered
+}
 
 // Dialect describes one server.
 type Dialect struct {

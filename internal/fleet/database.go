@@ -23,7 +23,8 @@ type Database struct {
 	Primary  Endpoint
 	Replicas []*Replica
 
-	driver      string
+	driver      string // the dialect
+	registered  string // the driver's own name
 	wasWritable atomic.Bool
 	limited     atomic.Bool // by sql_select_limit
 
@@ -42,7 +43,8 @@ func NewDatabase(driverName, name string, shards []int, primary driver.Connector
 	d := &Database{Database: catalog.Database{Name: name, Shards: shards}}
 	primary = adjusted{primary, &d.limited, &d.Primary.alignment}
 	d.connector = primary
-	d.driver, d.Admin = driverName, pool(driverName, primary)
+	d.registered, d.driver = driverName, dialect.OfDriver(driverName)
+	d.Admin = pool(d.driver, primary)
 	d.Primary.name, d.Primary.connector = name, primary
 	for _, connector := range replicas {
 		r := &Replica{Endpoint: Endpoint{name: name + " (replica)"}}
@@ -128,6 +130,7 @@ func Connector(driverName, dsn string) (driver.Connector, error) {
 	if dialect.MisplacesPassword(driverName, dsn) {
 		return nil, malformed
 	}
+	dsn = withBusyTimeout(driverName, dsn)
 	db, err := sql.Open(driverName, dsn)
 	if err != nil {
 		return nil, malformed

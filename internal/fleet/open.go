@@ -74,7 +74,7 @@ func (f *Fleet) openStore(ctx context.Context) (err error) {
 			return err
 		}
 		f.CatalogFile = path + ".catalog"
-		if connector, err = Connector(f.Driver, f.CatalogFile); err != nil {
+		if connector, err = home.SideFile(f.CatalogFile); err != nil {
 			return err
 		}
 	}

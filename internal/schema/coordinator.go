@@ -105,9 +105,11 @@ func (c *Coordinator) start(ctx context.Context, wait bool) error {
 	}
 	c.conns[home], c.lock = conn, conn
 	if f.CatalogFile != "" {
-		if c.file, err = sql.Open(f.Driver, f.CatalogFile+"."+c.kind); err != nil {
+		connector, err := home.SideFile(f.CatalogFile + "." + c.kind)
+		if err != nil {
 			return err
 		}
+		c.file = sql.OpenDB(connector)
 		if c.lock, err = c.file.Conn(ctx); err != nil {
 			return err
 		}
