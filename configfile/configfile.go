@@ -99,13 +99,15 @@ var periods = map[string]sharding.Period{"day": sharding.Day, "month": sharding.
 
 func table(t *sharding.Table) field {
 	return mapping(map[string]field{
-		"name":         text(&t.Name),
-		"id":           text(&t.ID),
-		"key":          text(&t.Key),
-		"parent":       text(&t.Parent),
-		"period":       choice(&t.Period, periods),
-		"local_unique": boolean(&t.LocalUnique),
-		"no_id":        boolean(&t.NoID),
+		"name":           text(&t.Name),
+		"id":             text(&t.ID),
+		"key":            text(&t.Key),
+		"parent":         text(&t.Parent),
+		"period":         choice(&t.Period, periods),
+		"local_unique":   boolean(&t.LocalUnique),
+		"mutable_key":    boolean(&t.MutableKey),
+		"mutable_parent": boolean(&t.MutableParent),
+		"no_id":          boolean(&t.NoID),
 	}, "name")
 }
 

@@ -45,6 +45,9 @@ func (m fleetMigrator) AutoMigrate(values ...any) error {
 			if err := schema.BuildIndexes(schema.WithRule(ctx, t.rule), m.fleet, t.rule.Name); err != nil {
 				return err
 			}
+			if err := schema.MakeMutable(ctx, m.fleet, t.rule); err != nil {
+				return err
+			}
 		}
 		return schema.Maintain(ctx, m.fleet)
 	})

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"gorm.io/gorm/schema"
@@ -19,6 +20,8 @@ type tags struct {
 	period          string
 	unsharded       bool
 	localUnique     bool
+	// mutable lists the roles, key or parent, that have that option.
+	mutable []string
 }
 
 func parseTags(s *schema.Schema) (tags, error) {
@@ -44,6 +47,9 @@ func parseTags(s *schema.Schema) (tags, error) {
 		case t.id == nil && serial != nil && serial != f && serial.AutoIncrement:
 			return t, fieldError(f, fmt.Errorf(`it steers the ID, but no field is the ID, and each database would number %s on its own; `+
 				`tag the primary key snowflake:"pk"`, serial.Name))
+		case t.id == nil && t.mutable != nil:
+			return t, fieldError(f, errors.New(`with no ID a row must lie where this column leads, so it cannot be mutable; `+
+				`add an ID tagged snowflake:"pk", or delete a row and create it anew`))
 		case t.unsharded:
 			return t, fieldError(f, fmt.Errorf("it steers the shard, but %s is tagged unsharded; remove one of the two", t.id.Name))
 		}
@@ -80,14 +86,17 @@ func (t *tags) add(f *schema.Field) error {
 		return fmt.Errorf("%s is tagged %s already; a model has one", (*holder).Name, role)
 	case f.DBName == "" || !f.Creatable:
 		return errors.New("GORM does not write it on Create; move the snowflake tag to a column, or let GORM write this one")
-	case role != "pk" && len(options) > 0:
-		return fmt.Errorf("%s takes no options; put them after pk", role)
+	case role != "pk" && len(options) > 0 && !slices.Equal(options, []string{"mutable"}):
+		return fmt.Errorf("%s takes only the option mutable; put others after pk", role)
 	case role == "pk" && !holdsID(f), role == "parent" && !holdsID(f) && f.FieldType != reflect.TypeFor[sql.NullInt64]():
 		return errNoRoom(f)
 	case role == "pk" && !f.PrimaryKey:
 		return errors.New(`it is tagged pk but is not GORM's primary key; add gorm:"primaryKey"`)
 	}
-	*holder = f
+	if *holder = f; role != "pk" && len(options) > 0 {
+		t.mutable = append(t.mutable, role)
+		return nil
+	}
 	return t.setOptions(options)
 }
 
@@ -146,5 +155,6 @@ func (t tags) rule(table string) catalog.Rule {
 	return catalog.Rule{
 		Name: table, ID: name(t.id), Key: name(t.key), Parent: name(t.parent), Period: catalog.Period(t.period),
 		LocalUnique: t.localUnique, NoID: t.id == nil,
+		MutableKey: slices.Contains(t.mutable, "key"), MutableParent: slices.Contains(t.mutable, "parent"),
 	}.WithDefaults()
 }

@@ -44,7 +44,7 @@ func (m migrator) withRule(t target) (_ target, err error) {
 		if t.sharded {
 			err = checkAgrees(tagged, t.rule)
 		}
-		t.sharded, t.rule = true, tagged.rule
+		t.sharded, t.rule = true, tagged.rule.WithMutable(t.rule)
 		t.rule.Name = t.stmt.Table
 	}
 	return t, err

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/displaced"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/schema"
 	"github.com/snowshard/snowshard/sharding"
@@ -87,6 +88,11 @@ func enroll(ctx context.Context, f *fleet.Fleet, c *schema.Coordinator, d *fleet
 	return c.Each(ctx, []*fleet.Database{d}, func(_ int, conn *sql.Conn) error {
 		for _, t := range f.Catalog().Tables {
 			if err := schema.CheckNoPlainRows(ctx, f.Dialect, conn, t.Rule); err != nil {
+				return err
+			}
+		}
+		if slices.ContainsFunc(f.Catalog().Tables, catalog.TableState.Mutable) {
+			if err := displaced.Create(ctx, f.Dialect, conn); err != nil {
 				return err
 			}
 		}

@@ -2,6 +2,7 @@ package migrations
 
 import (
 	"context"
+	"slices"
 
 	"github.com/snowshard/snowshard/internal/schema"
 	"github.com/snowshard/snowshard/sharding"
@@ -10,12 +11,21 @@ import (
 // Maintain makes each sharded table's missing periods, through the one after the
 // present, with the present schema. A cluster does so by itself unless
 // Config.NoRollover is set; then call this at least once in every period.
+//
+// It also turns on the mutable columns that Config.Tables declares for existing tables.
 func Maintain(ctx context.Context, cluster *sharding.Cluster) error {
 	f := fleetOf(cluster)
 	if _, err := f.Reload(ctx); err != nil {
 		return err
 	}
-	return schema.Maintain(ctx, f)
+	if err := schema.Maintain(ctx, f); err != nil {
+		return err
+	}
+	rules := slices.Clone(f.Rules)
+	for _, t := range f.Catalog().Tables {
+		rules = append(rules, t.Rule) // in case another process stopped halfway
+	}
+	return schema.MakeMutable(ctx, f, rules...)
 }
 
 // Lock runs work in one process of the fleet at a time. Put a series of migrations

@@ -117,6 +117,9 @@ func retire(ctx context.Context, f *fleet.Fleet, c *schema.Coordinator, firsts m
 		if err != nil {
 			return err
 		}
+		if err := c.SweepDisplaced(ctx, t.Rule); err != nil {
+			return err
+		}
 		if err := c.Update(ctx, func(s *catalog.State) { s.Find(t.Name).Retired = 0 }); err != nil {
 			return err
 		}

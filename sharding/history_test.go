@@ -16,7 +16,7 @@ import (
 	"github.com/snowshard/snowshard/sharding"
 )
 
-var steps = flag.Int("steps", 150, "statements of a random history, for each kind of server")
+var steps = flag.Int("steps", 250, "statements of a random history, for each kind of server")
 
 // kindsOfTable has a table of each kind that is not a plain stream.
 var kindsOfTable = []struct {
@@ -30,6 +30,9 @@ var kindsOfTable = []struct {
 	{sharding.Table{Name: "badges", Parent: "person", NoID: true},
 		"person BIGINT NOT NULL, badge INT NOT NULL, n INT, PRIMARY KEY (person, badge)"},
 	{sharding.Table{Name: "notes", Parent: "person", NoID: true}, "person BIGINT, n INT"},
+	{sharding.Table{Name: "carts", Key: "owner", MutableKey: true}, "id BIGINT NOT NULL PRIMARY KEY, owner BIGINT, n INT"},
+	{sharding.Table{Name: "wares", Key: "name", Parent: "cart", Period: sharding.NoPeriod, MutableKey: true, MutableParent: true},
+		"id BIGINT NOT NULL PRIMARY KEY, cart BIGINT, name VARCHAR(10), n INT"},
 }
 
 func newShopOfKinds(tb testing.TB, k testserver.Kind) *shop {
@@ -46,7 +49,7 @@ func newShopOfKinds(tb testing.TB, k testserver.Kind) *shop {
 }
 
 // In a template, {n} is a small number, {key} a key, {name} a text key, {person} an ID with its
-// team in {team}, and {parent} an ID or 0. {upsert columns} and {ignore} are the dialect's words.
+// team in {team}, {parent} such an ID or 0, and {id} any. {upsert columns}, {new column} and {ignore} are the dialect's words.
 var (
 	historyWrites = []string{
 		"INSERT INTO people VALUES ({person}, {team}, {n})",
@@ -75,11 +78,29 @@ var (
 		"INSERT INTO notes VALUES ({parent}, {n}), (NULL, {n}), ({parent}, {n})",
 		"INSERT INTO notes (n) VALUES ({n})",
 		"DELETE FROM notes WHERE n = {n}",
+		"INSERT INTO carts VALUES ({id}, {key}, {n})",
+		"INSERT {ignore} INTO carts VALUES ({id}, {key}, {n}), ({id}, NULL, {n}), ({id}, {key}, {n})",
+		"REPLACE INTO carts VALUES ({id}, {key}, {n}), ({id}, {key}, {n})",
+		"INSERT INTO carts VALUES ({id}, {key}, {n}), ({id}, {key}, {n}) {upsert id} owner = {new owner}",
+		"INSERT INTO carts VALUES ({id}, {key}, {n}) {upsert id} owner = (owner + 3) % 9",
+		"UPDATE carts SET owner = {key} WHERE id = {id}",
+		"UPDATE carts SET owner = {key}, n = {n} WHERE owner = {key}",
+		"UPDATE carts SET owner = (owner + n) % 9 WHERE n > {n}",
+		"UPDATE carts SET owner = (SELECT MAX(owner) FROM wallets WHERE coin = carts.n) WHERE id IN ({id}, {id})",
+		"UPDATE carts SET n = n + 1 WHERE owner IN ({key}, {key})",
+		"DELETE FROM carts WHERE id = {id} AND n > {n}",
+		"DELETE FROM carts WHERE owner = {key}",
+		"INSERT INTO wares VALUES ({id}, {id}, {name}, {n}), ({id}, {parent}, {name}, {n}) {upsert id} cart = {new cart}",
+		"REPLACE INTO wares SELECT id, {id}, {name}, n FROM carts WHERE owner = {key}",
+		"UPDATE wares SET cart = {id}, name = {name} WHERE cart = {id} OR name = {name}",
+		"DELETE FROM wares WHERE cart IN (SELECT id FROM carts WHERE owner = {key})",
 	}
 	historyWritesOnMySQL = []string{
 		"DELETE FROM wallets ORDER BY n DESC, owner, coin LIMIT 2",
 		"UPDATE badges SET n = n + 1 ORDER BY badge, person LIMIT 3",
 		"UPDATE wallets w JOIN badges b ON b.badge = w.coin SET w.n = 7, b.n = 8 WHERE b.person = {parent}",
+		"UPDATE carts c JOIN wares w ON w.cart = c.id SET c.owner = {key}, w.name = {name} WHERE c.n = {n}",
+		"DELETE FROM carts WHERE owner IN ({key}, {key}) ORDER BY id LIMIT 1",
 		"INSERT INTO wallets SET owner = {key}, coin = {n}",
 	}
 	historyReads = []string{
@@ -95,6 +116,13 @@ var (
 		"SELECT b.badge, o.n FROM badges b JOIN notes o USING (person)",
 		"SELECT * FROM notes WHERE person = {parent}",
 		"SELECT DISTINCT person FROM notes",
+		"SELECT * FROM carts WHERE owner = {key} ORDER BY id DESC LIMIT 2",
+		"SELECT * FROM carts WHERE owner IN ({key}, {key}, {key}, {key})",
+		"SELECT owner, COUNT(*) FROM carts WHERE owner IN (SELECT owner FROM limits) GROUP BY owner",
+		"SELECT c.id, w.coin FROM carts c JOIN wallets w USING (owner) WHERE w.owner = {key}",
+		"SELECT c.id, w.id FROM carts c LEFT JOIN wares w ON w.cart = c.id",
+		"SELECT c.id, w.id FROM carts c JOIN wares w ON w.cart = c.id WHERE owner = {key}",
+		"SELECT * FROM wares WHERE cart IN ({id}, {id}, {id}) OR name = {name}",
 	}
 )
 
@@ -104,6 +132,7 @@ type history struct {
 	random *rand.Rand
 	// people are IDs, each of which fits the team that is its index.
 	people []int64
+	ids    []int64
 }
 
 var historyWord = regexp.MustCompile(`\{(\w+) ?([^}]*)\}`)
@@ -127,6 +156,10 @@ func (h *history) fill(template string) (text string, args []any) {
 			v = team
 		case "parent":
 			v = append([]int64{0}, h.people...)[h.random.IntN(len(h.people)+1)]
+		case "id":
+			v = h.ids[h.random.IntN(len(h.ids))]
+		case "new":
+			return h.pick("VALUES("+match[2]+")", "excluded."+match[2])
 		case "ignore":
 			return h.pick("IGNORE", "OR IGNORE")
 		case "upsert":
@@ -196,6 +229,7 @@ func TestRandomHistoriesOnEachKindOfTable(t *testing.T) {
 			id, err := h.cluster.NewID(t.Context(), "people", team)
 			h.ok(err)
 			h.people = append(h.people, int64(id))
+			h.ids = append(h.ids, h.id(team%3, 2+team%2))
 		}
 		writes := historyWrites
 		if k != testserver.SQLite {
@@ -211,6 +245,13 @@ func TestRandomHistoriesOnEachKindOfTable(t *testing.T) {
 		}
 		if problems, err := migrations.Check(t.Context(), h.cluster); err != nil || len(problems) > 0 {
 			t.Errorf("Check: %v, %v", problems, err)
+		}
+		h.both("DELETE FROM carts")
+		h.both("DELETE FROM wares")
+		for _, db := range h.direct {
+			if left := h.query(db, "SELECT * FROM snowshard_displaced WHERE row_id <> 0"); left != nil {
+				t.Errorf("entries outlive their rows: %v", left)
+			}
 		}
 	})
 }

@@ -62,7 +62,7 @@ func (t *Table) errNullKey() error {
 	return refusal.Placement.Errorf(t.Name, "the key %s cannot be NULL; give it a value", t.Key)
 }
 
-// KeyFits reports whether lookups by key would find a row with this key at p.
+// KeyFits reports whether lookups by key would find a row with this key at p, given its entry if the key is mutable.
 func (c *Catalog) KeyFits(t *Table, p Place, key driver.Value) (bool, error) {
 	if t.NoID {
 		return c.liesAt(t, p, key)
@@ -75,10 +75,10 @@ func (c *Catalog) KeyFits(t *Table, p Place, key driver.Value) (bool, error) {
 	}
 	hash, err := t.storeKey(key)
 	var buf [4]int
-	return err == nil && slices.Contains(c.KeyDatabases(buf[:0], t, hash), p.Database), err
+	return err == nil && (t.MutableKey && !t.Pending.Key || slices.Contains(c.KeyDatabases(buf[:0], t, hash), p.Database)), err
 }
 
-// ParentFits reports whether a row at p shares the database of this parent.
+// ParentFits reports whether a row at p shares the database of this parent, or need not.
 // NULL and 0 mean no parent, and fit wherever an ID leads.
 func (c *Catalog) ParentFits(t *Table, p Place, parent driver.Value) (bool, error) {
 	if t.NoID {
@@ -88,7 +88,7 @@ func (c *Catalog) ParentFits(t *Table, p Place, parent driver.Value) (bool, erro
 		return true, nil
 	}
 	id, err := c.parentID(t, parent)
-	return err == nil && (id == 0 || c.owners[c.Shard(id)] == p.Database), err
+	return err == nil && (id == 0 || t.MutableParent && !t.Pending.Parent || c.owners[c.Shard(id)] == p.Database), err
 }
 
 // Admit returns the place of a row that is to be written with this ID.

@@ -56,6 +56,9 @@ func (r Rule) Validate() error {
 		return fmt.Errorf("table %s: periods are read from the ID, so a table with no ID has none; leave the period out", r.Name)
 	case r.MutableKey && r.Key == "", r.MutableParent && r.Parent == "":
 		return fmt.Errorf("table %s: it has a mutable key or parent, but no such column is named", r.Name)
+	case r.NoID && r.Mutable():
+		return fmt.Errorf("table %s: with no ID a row must lie where its %s leads, so that cannot be mutable; "+
+			"give the table an ID, or delete a row and create it anew", r.Name, r.Address())
 	case r.Address() == "":
 		return fmt.Errorf("table %s: no ID column is named", r.Name)
 	case same(r.Key, r.ID), same(r.Parent, r.ID), same(r.Key, r.Parent):
@@ -87,6 +90,7 @@ func (r Rule) Agrees(declared Rule) error {
 const (
 	noPeriodFeature Feature = "no_period"
 	noIDFeature     Feature = "no_id"
+	mutableFeature  Feature = "mutable"
 )
 
 // AllowsRule refuses a rule that format 1 cannot hold.
@@ -96,6 +100,8 @@ func (s *State) AllowsRule(r Rule) error {
 		return s.Allows(r.Name, "a table with no ID")
 	case r.Period == None:
 		return s.Allows(r.Name, "period=none")
+	case r.Mutable():
+		return s.Allows(r.Name, "a mutable key or parent")
 	}
 	return nil
 }
@@ -106,6 +112,9 @@ func (s *State) useRule(r Rule) {
 	}
 	if r.NoID {
 		s.Use(noIDFeature)
+	}
+	if r.Mutable() {
+		s.Use(mutableFeature)
 	}
 }
 

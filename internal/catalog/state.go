@@ -85,7 +85,8 @@ type TableState struct {
 	First   int     `json:"first"`
 	Last    int     `json:"last"`
 	// RingSize is the length of the ring when a table with no ID was made. Its keys hash to those shards for good.
-	RingSize int `json:"ring_size,omitempty"`
+	RingSize int     `json:"ring_size,omitempty"`
+	Pending  Pending `json:"pending_mutable,omitzero"`
 	// Retired counts the periods before First that are still to be dropped.
 	Retired int `json:"retired,omitempty"`
 	// Legacy names the adopted table at home, if there is one.

@@ -103,6 +103,9 @@ func (c *Coordinator) CreatePeriods(ctx context.Context, def Definition, state c
 	if err := future.AllowsRule(state.Rule); err != nil {
 		return err
 	}
+	if err := c.prepareMutable(ctx, state.Rule); err != nil {
+		return err
+	}
 	future.Tables, future.LegacyBelow = []catalog.TableState{state}, legacyBelow
 	if _, err := catalog.New(future, 0); err != nil {
 		return refusal.Schema.Errorf(state.Name, "%w", err)

@@ -45,6 +45,9 @@ func (c *Coordinator) drop(ctx context.Context, name string, ifExists bool) erro
 	if err := c.DropTables(ctx, name, tables); err != nil {
 		return err
 	}
+	if err := c.SweepDisplaced(ctx, t.Rule); err != nil {
+		return err
+	}
 	return c.Update(ctx, func(s *catalog.State) { s.FindDropped(name).Gone = true })
 }
 
@@ -60,7 +63,7 @@ func (c *Coordinator) awaitDrop(ctx context.Context, next catalog.TableState) er
 			return err
 		}
 	}
-	if old.Agrees(next.Rule) == nil && old.KeyType == next.KeyType && old.RingSize == next.RingSize {
+	if old.Agrees(next.Rule) == nil && old.WithMutable(next.Rule) == old.Rule && old.KeyType == next.KeyType && old.RingSize == next.RingSize {
 		return nil
 	}
 	return c.fleet.Propagate(ctx)

@@ -24,6 +24,13 @@ func WithRule(ctx context.Context, rule catalog.Rule) context.Context {
 	return context.WithValue(ctx, ruleKey{}, rule)
 }
 
+func declaredRules(ctx context.Context, f *fleet.Fleet) []catalog.Rule {
+	if own, ok := ctx.Value(ruleKey{}).(catalog.Rule); ok {
+		return append([]catalog.Rule{own}, f.Rules...)
+	}
+	return slices.Clone(f.Rules)
+}
+
 // ruleOf is declaredRule, except that a table whose unique indexes are local stays so: only BuildIndexes and Reindex are meant to change that.
 func ruleOf(ctx context.Context, f *fleet.Fleet, name string) (rule catalog.Rule, sharded bool) {
 	rule, sharded = declaredRule(ctx, f, name)
@@ -36,10 +43,7 @@ func ruleOf(ctx context.Context, f *fleet.Fleet, name string) (rule catalog.Rule
 // declaredRule prefers the catalog's rule, except that a declared one says whether unique indexes are local.
 // Those that hold over the whole table stay so, or a process of an older deployment could weaken them.
 func declaredRule(ctx context.Context, f *fleet.Fleet, name string) (rule catalog.Rule, sharded bool) {
-	declared := f.Rules
-	if own, ok := ctx.Value(ruleKey{}).(catalog.Rule); ok {
-		declared = append([]catalog.Rule{own}, declared...)
-	}
+	declared := declaredRules(ctx, f)
 	if i := slices.IndexFunc(declared, func(r catalog.Rule) bool { return strings.EqualFold(r.Name, name) }); i >= 0 {
 		rule, sharded = declared[i], true
 	}
@@ -148,6 +152,9 @@ func (ch *Change) Apply(ctx context.Context) error {
 		return nil
 	}
 	return Locked(ctx, ch.fleet, func(ctx context.Context, c *Coordinator) error {
+		if err := ch.makeMutable(ctx); err != nil {
+			return err
+		}
 		rule, _ := ruleOf(ctx, ch.fleet, ch.table)
 		t := ch.fleet.Catalog().Table(ch.table)
 		switch {
@@ -166,7 +173,7 @@ func (ch *Change) Apply(ctx context.Context) error {
 			if err != nil || !ch.at(0).Is("TRUNCATE") {
 				return err
 			}
-			return c.sweep(ctx, t.Name)
+			return errors.Join(c.sweep(ctx, t.Name), c.SweepDisplaced(ctx, t.Rule))
 		}
 		if declared, _ := declaredRule(ctx, ch.fleet, ch.table); declared != rule {
 			// With no local index left, the next one is as declared.

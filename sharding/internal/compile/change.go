@@ -17,6 +17,9 @@ import (
 // change compiles an UPDATE or a DELETE. Where each physical table can run the statement
 // for its own rows, it does. Any other is a locking read, and then changes by key.
 func (c *compiler) change() (operator.Operator, error) {
+	if c.plan.Write.Displaces {
+		return c.changeDisplaced()
+	}
 	if c.plan.Unique != nil && c.plan.Unique.Keeps {
 		return c.indexedChange()
 	}

@@ -66,6 +66,11 @@ func (c *compiler) changeByKey() (operator.Operator, error) {
 		if target.Indexed, err = k.indexed(); err != nil {
 			return nil, err
 		}
+		if target.Mutable, err = c.mutable(k.target); err != nil {
+			return nil, err
+		} else if !c.plan.Write.Displaces {
+			target.Mutable = nil
+		}
 		op.Targets = append(op.Targets, target)
 	}
 	op.Database, err = c.in.Member(c.fragment(c.plan.Root).route().Databases[0])

@@ -32,6 +32,8 @@ type Input struct {
 	// Member returns the database at an index of the catalog.
 	Member func(int) (*fleet.Database, error)
 	Limits operator.Limits
+	// Displaced is nil unless a table has a mutable key or parent.
+	Displaced *route.Displaced
 
 	// WantsRows is set for a Query, and Prepared for a sql.Stmt.
 	WantsRows, Prepared     bool

@@ -61,7 +61,10 @@ func (f *fragment) omits(span parse.Span) bool {
 }
 
 func (c *compiler) router(inputs route.Inputs) *route.Router {
-	return &route.Router{Plan: c.plan, Catalog: c.in.Planner.Catalog, Args: c.args, Now: c.in.Now, Inputs: inputs, Confined: c.in.Confined}
+	return &route.Router{
+		Plan: c.plan, Catalog: c.in.Planner.Catalog, Args: c.args, Now: c.in.Now, Inputs: inputs,
+		Confined: c.in.Confined, Displaced: c.in.Displaced,
+	}
 }
 
 // route routes the fragment with what is loaded so far, which while compiling is nothing.

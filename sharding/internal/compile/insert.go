@@ -28,6 +28,7 @@ type insertion struct {
 	// evaluated has the expressions of its rows that are read first, each with the function that returns its value.
 	evaluated map[*parse.Expr]func() driver.Value
 	splicer   *splice.Splicer // made once the inputs are loaded
+	displaced operator.InsertDisplaced
 }
 
 func (c *compiler) insert() (operator.Operator, error) {
@@ -47,6 +48,9 @@ func (c *compiler) insert() (operator.Operator, error) {
 	}
 	in := &insertion{f: c.fragment(c.plan.Root), stmt: stmt, target: c.plan.Write.Targets[0]}
 	if err := in.findColumns(); err != nil {
+		return nil, err
+	}
+	if err := in.findMutations(); err != nil {
 		return nil, err
 	}
 	compile := in.values
@@ -133,7 +137,7 @@ func (in *insertion) values() (operator.Operator, error) {
 		return rows, nil
 	}
 	op.Statement, op.Unique = in.valuesStatement, in.listedUnique()
-	return op, nil
+	return in.keepingEntries(op), nil
 }
 
 func (in *insertion) operator() operator.Insert {

@@ -106,7 +106,7 @@ func (s *insertSelect) batch(values [][]driver.Value) operator.Operator {
 		}
 		return s.statement(rows[members[0]].Place, own, withID)
 	}
-	return op
+	return in.keepingEntries(op)
 }
 
 // statement inserts rows into one table. Those for a sharded one end in their ID.

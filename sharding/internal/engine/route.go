@@ -45,12 +45,19 @@ func (e *Engine) route(ctx context.Context, req *Request, opts Options, planner 
 
 func (e *Engine) execute(ctx context.Context, req *Request, in *compile.Input) (operator.Result, error) {
 	p, planner := in.Plan, in.Planner
-	program, err := compile.Compile(in)
-	for errors.Is(err, compile.ErrUndescribed) {
-		if err = in.Facts.Learn(ctx, e.server(req.Session)); err == nil {
-			program, err = compile.Compile(in)
-		}
+	displaced, err := readDisplaced(ctx, req, in)
+	if err != nil {
+		return operator.Result{}, err
 	}
+	program, err := displaced.compile(ctx, func() (*compile.Program, error) {
+		program, err := compile.Compile(in)
+		for errors.Is(err, compile.ErrUndescribed) {
+			if err = in.Facts.Learn(ctx, e.server(req.Session)); err == nil {
+				program, err = compile.Compile(in)
+			}
+		}
+		return program, err
+	})
 	if err == nil {
 		err = e.checkCurrent(ctx, p, planner.Catalog, program.Scanned, in.Now)
 	}
@@ -58,7 +65,8 @@ func (e *Engine) execute(ctx context.Context, req *Request, in *compile.Input) (
 	case err != nil:
 		return operator.Result{}, err
 	case req.Explain != nil:
-		*req.Explain, err = program.Root.Describe()
+		description, err := program.Root.Describe()
+		*req.Explain = displaced.describe(description)
 		return req.done(), err
 	}
 	return e.run(ctx, req, p, program.Root)

@@ -16,13 +16,7 @@ type Atomic struct{ Input Operator }
 // Run implements Operator.
 func (a Atomic) Run(ctx context.Context, env *Env) (Result, error) {
 	var o outcome
-	err := env.Session.Atomically(func() error {
-		r, err := a.Input.Run(ctx, env)
-		if err != nil {
-			return err
-		}
-		return o.add(env, r) // its own transaction commits before the user reads
-	})
+	err := env.Session.Atomically(func() error { return o.run(ctx, env, a.Input) })
 	return o.result(env), err
 }
 
@@ -51,6 +45,15 @@ func (o *outcome) apply(ctx context.Context, env *Env, statements []*session.Sta
 		}
 	}
 	return nil
+}
+
+// run takes in an operator's whole result, since the transaction goes on before the user reads.
+func (o *outcome) run(ctx context.Context, env *Env, input Operator) error {
+	r, err := input.Run(ctx, env)
+	if err != nil {
+		return err
+	}
+	return o.add(env, r)
 }
 
 func (o *outcome) add(env *Env, r Result) error {

@@ -29,6 +29,8 @@ type Target struct {
 	Key []int
 	// Repeats is set if the read can find a row more than once. It is changed only once.
 	Repeats bool
+	// Mutable is nil unless the change may add or remove entries of displaced rows.
+	Mutable *Mutable
 	// Statements change these rows of the read. For none there is one, which changes nothing.
 	Statements func(rows [][]driver.Value) ([]*session.Statement, error)
 	// Indexed is nil unless the change must keep directories.
@@ -69,7 +71,9 @@ func (c ChangeByKey) run(ctx context.Context, env *Env, to *spill) (Result, erro
 			}
 			defer func(tables int) { env.Tables = tables }(env.Tables) // the read has paid for them
 			env.Tables = 0
-			return target.change(ctx, env, rows, func() error { return o.apply(ctx, env, statements) })
+			return target.Mutable.around(ctx, env, idsOf(rows, target.Key[0]), func() error {
+				return target.change(ctx, env, rows, func() error { return o.apply(ctx, env, statements) })
+			})
 		})
 		if err != nil {
 			return Result{}, err

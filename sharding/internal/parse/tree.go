@@ -163,6 +163,7 @@ type Insert struct {
 	Rows    []Row
 	// MaySkip is set by IGNORE and ON CONFLICT, under which a row may be left out.
 	MaySkip bool
+	Replace bool
 	Set     bool // INSERT … SET: one Row, without parentheses
 	Select  *Query
 	// RowAlias names the new row in Updates. It is empty if its columns are renamed.

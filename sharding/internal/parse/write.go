@@ -15,7 +15,7 @@ func (p *parser) insert(block Block) *Insert {
 	verb := p.pos
 	p.modifiers()
 	for _, modifier := range p.tokens[verb:p.pos] {
-		in.MaySkip = in.MaySkip || modifier.Is("IGNORE")
+		in.MaySkip, in.Replace = in.MaySkip || modifier.Is("IGNORE"), in.Replace || modifier.Is("REPLACE")
 	}
 	p.accept("INTO")
 	table := &Source{}

@@ -182,15 +182,15 @@ func IsValue(e *parse.Expr) bool {
 	return e.Kind == parse.Subquery && e.Name == ""
 }
 
-// point returns the part of c that pins a column to one value, or nil.
-func (c *Cond) point(column Column) *Cond {
+// Point returns the part of c that pins a column to one value, or nil.
+func (c *Cond) Point(column Column) *Cond {
 	switch {
 	case c == nil:
 	case c.Op == OneOf && c.Column == column && len(c.Values) == 1:
 		return c
 	case c.Op == AllOf:
 		for _, child := range c.Children {
-			if point := child.point(column); point != nil {
+			if point := child.Point(column); point != nil {
 				return point
 			}
 		}

@@ -117,7 +117,7 @@ func (p *Plan) Colocated(s *Scope, anchor *Source) []*Source {
 // shareDatabase reports whether rows that are equal in these columns lie in one database.
 func (p *Plan) shareDatabase(a, b Ref) bool {
 	switch x, y := a.Routing(), b.Routing(); {
-	case x == NoColumn || y == NoColumn:
+	case x == NoColumn || y == NoColumn, a.Source.Mutable(x), b.Source.Mutable(y):
 		return false
 	case x == Key || y == Key:
 		return x == y && sameKeyPlacement(p.catalog, a.Source.Logical, b.Source.Logical)

@@ -44,6 +44,8 @@ type Plan struct {
 	Write *Write
 	// Unique is nil unless the statement reads or changes a directory.
 	Unique *Unique
+	// Mutable is set if one of its tables has a mutable key or parent.
+	Mutable bool
 	// Positional is set if every placeholder is a bare ?.
 	Positional bool
 	// Newest is the statement's text for the latest period that it has gone to alone.
@@ -176,7 +178,7 @@ func (pl *Planner) analyze(p *Plan, stmt *parse.Statement, tables Tables) (err e
 		}
 	}
 	p.NeedsColumns = p.NeedsColumns || len(p.Scopes) > 1 || len(p.Root.From) != 1
-	p.Point = p.point()
+	p.Point, p.Mutable = p.point(), slices.ContainsFunc(p.Sharded, hasMutable)
 	p.Unique = pl.unique(p)
 	p.Positional = !slices.ContainsFunc(stmt.Params, func(param parse.Span) bool { return param.End-param.Start > 1 })
 	return nil
@@ -196,15 +198,15 @@ func (p *Plan) Tables() iter.Seq[*Source] {
 }
 
 func (p *Plan) point() *Cond {
-	if len(p.Sharded) != 1 || p.Root.Unsharded || p.Stateful != "" || p.Write != nil && len(p.Write.Moves) > 0 {
+	if len(p.Sharded) != 1 || p.Root.Unsharded || p.Stateful != "" || p.Write != nil && (len(p.Write.Moves) > 0 || p.Write.Displaces) {
 		return nil
 	}
 	s := p.Sharded[0]
 	if s.Scope != p.Root {
 		return nil
 	}
-	if byID := s.Filter.point(ID); byID != nil || s.Logical.Period != catalog.None || s.Logical.Legacy != "" {
+	if byID := s.Filter.Point(ID); byID != nil || s.Logical.Period != catalog.None || s.Logical.Legacy != "" || s.Logical.Mutable() {
 		return byID
 	}
-	return cmp.Or(s.Filter.point(Parent), s.Filter.point(Key))
+	return cmp.Or(s.Filter.Point(Parent), s.Filter.Point(Key))
 }

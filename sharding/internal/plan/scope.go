@@ -176,3 +176,13 @@ func (s *Source) Column(name string) Column {
 	}
 	return NoColumn
 }
+
+// Named refers to one of the columns that route.
+func (s *Source) Named(column Column) Ref {
+	return Ref{s, [...]string{ID: s.Logical.ID, Key: s.Logical.Key, Parent: s.Logical.Parent}[column]}
+}
+
+// Mutable reports whether a column is a mutable key or parent.
+func (s *Source) Mutable(column Column) bool {
+	return column == Key && s.Logical.MutableKey || column == Parent && s.Logical.MutableParent
+}

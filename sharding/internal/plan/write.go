@@ -14,6 +14,17 @@ type Write struct {
 	Targets []*Source
 	// Moves are the assignments that may change where a row belongs.
 	Moves []Move
+	// Mutations are the assignments to a mutable column, or to the ID beside one.
+	Mutations []Mutation
+	// Displaces is set if the statement may change or delete rows that lie outside their key's or parent's shard.
+	Displaces bool
+}
+
+// Mutation is an assignment after which a row may lie outside its key's or parent's shard.
+type Mutation struct {
+	Move
+	// New is set if an upsert assigns the new row's value.
+	New bool
 }
 
 // Move assigns Value to a routing column.
@@ -38,19 +49,28 @@ func (b *binder) write() (*Write, error) {
 		assignments, w.Targets = p.Statement.Change.Set, b.targets(p.Statement.Change)
 	}
 	for _, a := range assignments {
-		switch written, value := p.written(w, a.Column), a.Value.Bare(); {
+		written, value := p.written(w, a.Column), a.Value.Bare()
+		mutable := written.Source != nil && written.Source.Mutable(written.Routing())
+		if mutable || written.Routing() == ID && written.Source.Logical.Mutable() {
+			w.Mutations = append(w.Mutations, Mutation{Move{written, value}, p.keeps(written, value, rowAlias)})
+		}
+		switch {
 		case strings.EqualFold(strings.TrimSuffix(a.Column.Name, "_"), "_rowid") && w.Targets[0].Logical != nil:
 			return nil, p.Refusef(refusal.Placement, "%s may be the ID under another name; name the column itself", a.Column.Name)
-		case written.Source == nil, p.keeps(written, value, rowAlias):
+		case written.Source == nil, mutable, p.keeps(written, value, rowAlias):
 		case !IsValue(value):
 			return nil, p.Refusef(refusal.Placement, "the new value of %s says where the row belongs, and is not known before the statement runs; "+
-				"set it to a literal or a placeholder", a.Column.Name)
+				"set it to a literal or a placeholder, or tag a key or parent mutable", a.Column.Name)
 		default:
 			w.Moves = append(w.Moves, Move{written, value})
 		}
 	}
+	removes := p.Statement.Insert != nil && p.Statement.Insert.Replace || p.Statement.Change != nil && p.Statement.Change.Delete
+	w.Displaces = w.Mutations != nil || removes && slices.ContainsFunc(w.Targets, hasMutable)
 	return w, nil
 }
+
+func hasMutable(s *Source) bool { return s.Logical != nil && s.Logical.Mutable() }
 
 func (p *Plan) checkRows(in *parse.Insert) error {
 	target := p.Root.From[0]

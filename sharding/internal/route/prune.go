@@ -152,20 +152,28 @@ func (p pruner) among(column plan.Column, values []driver.Value) (places *big.In
 	var (
 		found []catalog.Place
 		ok    bool
+		known = true
 	)
 	for i, v := range values {
 		if v == nil {
 			continue
 		}
 		if found, ok = p.holders(found[:0], column, v); !ok {
-			return p.all, nil, false
+			if known = false; !p.source.Mutable(column) {
+				break // otherwise go on to learn every bucket that is wanted
+			}
 		}
 		exact = exact && len(found) > 0
 		for _, at := range found {
 			list.entries[at] = append(list.entries[at], i)
 		}
 	}
-	places = new(big.Int)
+	if !known {
+		return p.all, nil, false
+	}
+	if places = new(big.Int); p.source.Mutable(column) {
+		list.shareEverySlot()
+	}
 	for at := range list.entries {
 		if at.Slot == everySlot {
 			p.addRun(places, at.Database, catalog.Legacy, p.last)
@@ -201,12 +209,18 @@ func (p pruner) holders(found []catalog.Place, column plan.Column, v driver.Valu
 		if p.table.Legacy != "" {
 			found = append(found, catalog.Place{Database: catalog.Home, Slot: catalog.Legacy})
 		}
+		if ok && p.table.MutableKey {
+			return p.displaced(found, p.Catalog.KeyBucket(p.table, hash))
+		}
 		return found, ok
 	}
 	n, ok := catalog.Integer(v)
 	if column == plan.Parent {
 		if database, owned := p.Catalog.Owner(p.Catalog.Shard(idgen.ID(n))); owned {
 			found = append(found, catalog.Place{Database: database, Slot: everySlot})
+			if ok && n != 0 && p.table.MutableParent {
+				return p.displaced(found, p.Catalog.ParentBucket(p.table, idgen.ID(n)))
+			}
 		}
 		return found, ok && (n != 0 || p.table.NoID)
 	}

@@ -33,8 +33,9 @@ type Router struct {
 
 	// Inputs prune once their rows are loaded. A Router remembers its answers, so route with a new one then.
 	Inputs Inputs
-	// Confined may be nil.
-	Confined *Confined
+	// Confined and Displaced may be nil.
+	Confined  *Confined
+	Displaced *Displaced
 
 	routes map[*plan.Source]*sourceRoute
 	lists  map[*parse.Expr]*List

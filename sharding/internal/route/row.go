@@ -3,6 +3,7 @@ package route
 import (
 	"cmp"
 	"database/sql/driver"
+	"fmt"
 	"slices"
 
 	"github.com/snowshard/snowshard/idgen"
@@ -127,9 +128,9 @@ func (r *Router) Place(rows []Row) error {
 			if ok, err := r.fits(target, c.column, c.value, row.Place); err != nil {
 				return err
 			} else if !ok {
-				return r.Plan.Refusef(refusal.Placement, "ID %d lies in %s but its %s belongs in another database; "+
-					"leave the ID out to be given one that fits, or take it from Cluster.NewID",
-					row.ID, r.Catalog.Databases[row.Place.Database].Name, c.name)
+				return Misplaced{r.Plan.Refusef(refusal.Placement, "ID %d lies in %s but its %s belongs in another database; "+
+					"leave the ID out to be given one that fits, take it from Cluster.NewID, or tag the column mutable",
+					row.ID, r.Catalog.Databases[row.Place.Database].Name, c.name)}
 			}
 		}
 	}
@@ -174,11 +175,28 @@ func (r *Router) CheckMove(move plan.Move, value driver.Value, at catalog.Place)
 		return err
 	}
 	return Misplaced{r.Plan.Refusef(refusal.Placement, "this would give a row in %s.%s a %s that belongs elsewhere, where it could not be found; "+
-		"delete the row and create it anew", r.Catalog.Databases[at.Database].Name, move.Source.Logical.At(at.Slot), move.Name)}
+		"%s", r.Catalog.Databases[at.Database].Name, move.Source.Logical.At(at.Slot), move.Name, wayOut(move.Source, move.Routing()))}
+}
+
+// wayOut says how a row can be given a key or parent of another database.
+func wayOut(source *plan.Source, column plan.Column) string {
+	role := map[plan.Column]string{plan.Key: "key", plan.Parent: "parent"}[column]
+	switch {
+	case column == plan.ID:
+		return "delete the row and create it anew"
+	case source.Logical.NoID:
+		return "delete the row and create it anew, or give the table an ID and tag the column mutable"
+	case source.Mutable(column):
+		return "the column is still being made mutable, so wait for that or finish it with migrations.Maintain"
+	}
+	return fmt.Sprintf(`tag the column snowflake:"%s,mutable" (mutable_%[1]s in a config) and migrate, or delete the row and create it anew`, role)
 }
 
 // Misplaced is the refusal of a value that is valid, but only in another place.
 type Misplaced struct{ error }
+
+// Is has the statement tried again under a newer catalog, in which the column may be mutable.
+func (Misplaced) Is(target error) bool { return target == catalog.ErrNoPlace }
 
 func (m Misplaced) Unwrap() error { return m.error }
 
@@ -218,7 +236,7 @@ func (r *Router) OnePlace() (Row, bool) {
 	in := r.Plan.Statement.Insert
 	at, err := r.Positions(in.Columns)
 	ends, ok := r.extremes()
-	if err != nil || !ok {
+	if err != nil || !ok || r.Plan.Write.Displaces {
 		return Row{}, false
 	}
 	var storage [2]Row
@@ -226,6 +244,11 @@ func (r *Router) OnePlace() (Row, bool) {
 	for i := range rows {
 		rows[i], err = r.Row(at, func(column int) driver.Value { v, _ := r.Value(ends[i].Values[column]); return v })
 		if err != nil {
+			return Row{}, false
+		}
+	}
+	for _, row := range rows {
+		if buckets, _ := r.Catalog.Displaced(r.Plan.Sharded[0].Logical, row.ID, row.Key, row.Parent); buckets != nil {
 			return Row{}, false
 		}
 	}
