@@ -80,3 +80,45 @@ func TestModelsWithNoPeriodsOrNoID(t *testing.T) {
 		}
 	})
 }
+
+type (
+	Basket struct {
+		ID      idgen.ID `snowflake:"pk"`
+		OwnerID int64    `snowflake:"key,mutable" gorm:"index"`
+		Goods   []Good
+	}
+	Good struct {
+		ID       idgen.ID `snowflake:"pk"`
+		BasketID idgen.ID `snowflake:"parent,mutable" gorm:"index"`
+	}
+)
+
+func TestAMutableTagTakesEffectWithTheNextMigration(t *testing.T) {
+	eachCluster(t, sharding.Config{RequirePruning: true}, func(t *testing.T, s site) {
+		baskets := make([]Basket, 6)
+		{
+			type Basket struct {
+				ID      idgen.ID `snowflake:"pk"`
+				OwnerID int64    `snowflake:"key" gorm:"index"`
+			}
+			check(t, s.AutoMigrate(&Basket{}, &Good{}))
+		}
+		for i := range baskets {
+			baskets[i] = Basket{OwnerID: int64(i + 1), Goods: []Good{{}}}
+		}
+		check(t, s.Create(&baskets).Error)
+		other := s.reopen(t)
+		wantRefusal(t, s.Model(&Basket{}).Where("owner_id IN (1, 2, 3, 4, 5, 6)").Update("owner_id", 9).Error, `snowflake:"key,mutable"`)
+		check(t, s.AutoMigrate(&Basket{}, &Good{}))
+		for i := range baskets {
+			baskets[i].OwnerID = 9
+			check(t, other.Save(&baskets[i]).Error)
+			check(t, other.Model(&Basket{ID: baskets[0].ID}).Association("Goods").Append(&baskets[i].Goods[0]))
+		}
+		var got []Basket
+		check(t, s.Preload("Goods").Where("owner_id = ?", 9).Order(fmt.Sprintf("id <> %d", baskets[0].ID)).Find(&got).Error)
+		if len(got) != 6 || len(got[0].Goods) != 6 || len(got[1].Goods) != 0 {
+			t.Errorf("got %v", got)
+		}
+	})
+}

@@ -74,6 +74,11 @@ func Check(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 		problems, err = c.directories(ctx)
 		found = append(found, problems)
 	}
+	if err == nil {
+		var unlisted []Problem
+		unlisted, err = c.displaced(ctx)
+		found = append(found, unlisted)
+	}
 	halfAdopted, adopting := f.HalfAdopted(ctx, cat)
 	return append(c.fleetWide(halfAdopted), slices.Concat(found...)...), errors.Join(err, adopting)
 }

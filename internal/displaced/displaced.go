@@ -99,9 +99,11 @@ func (l List) Add(entries []Entry) []Statement {
 }
 
 // Remove deletes entries.
-func (l List) Remove(entries []Entry) []Statement {
+func (l List) Remove(entries []Entry) []Statement { return l.byKey("DELETE", entries) }
+
+func (l List) byKey(head string, entries []Entry) []Statement {
 	return l.statements(entries, func(e Entry) []any { return []any{e.Hash, int64(e.ID)} }, func(n int) string {
-		return "DELETE FROM " + Table + " WHERE " + repeat("hash = ? AND row_id = ?", " OR ", n)
+		return head + " FROM " + Table + " WHERE " + repeat("hash = ? AND row_id = ?", " OR ", n)
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/snowshard/snowshard/idgen"
@@ -73,12 +74,19 @@ func (u Upkeep) needed(rows [][]driver.Value) (all []Entry) {
 	return all
 }
 
-// Missing returns the entries that the databases lack.
-func (u Upkeep) Missing(ctx context.Context, entries []Entry, on func(database int, do func(dialect.Querier) error) error) ([]Entry, error) {
-	var found []Entry
-	for _, st := range u.statements(entries, func(e Entry) []any { return []any{e.Hash, int64(e.ID)} }, func(n int) string {
-		return "SELECT hash, row_id, shard FROM " + Table + " WHERE " + repeat("hash = ? AND row_id = ?", " OR ", n)
-	}) {
+// Missing returns the entries without which lookups miss rows of a physical table. It reads a database through on.
+func (u Upkeep) Missing(ctx context.Context, at catalog.Place, on func(database int, do func(dialect.Querier) error) error) ([]Entry, error) {
+	var needed, found []Entry
+	err := on(at.Database, func(q dialect.Querier) error {
+		return each(ctx, q, u.Select(at.Slot), nil, func(row []driver.Value) {
+			entries, _ := u.Entries(row)
+			needed = append(needed, slices.DeleteFunc(entries, func(e Entry) bool { return u.Database(e.Bucket) == at.Database })...)
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, st := range u.byKey("SELECT hash, row_id, shard", needed) {
 		err := on(st.Database, func(q dialect.Querier) error {
 			some, err := readEntries(ctx, q, st.SQL, st.Args...)
 			found = append(found, some...)
@@ -88,7 +96,19 @@ func (u Upkeep) Missing(ctx context.Context, entries []Entry, on func(database i
 			return nil, err
 		}
 	}
-	return Without(entries, found), nil
+	return Without(needed, found), nil
+}
+
+// Places lists the table's physical tables.
+func (l List) Places() (places []catalog.Place) {
+	for database := range l.Catalog.Databases {
+		for slot := range l.Table.Slots() {
+			if slot != catalog.Legacy || database == catalog.Home && l.Table.Legacy != "" {
+				places = append(places, catalog.Place{Database: database, Slot: slot})
+			}
+		}
+	}
+	return places
 }
 
 // Sweep removes the entries that no row needs. Those with IDs that the table has no place for go at once.
@@ -189,19 +209,24 @@ func readEntries(ctx context.Context, q dialect.Querier, query string, args ...a
 	return entries, err
 }
 
-// read returns rows of three columns.
 func read(ctx context.Context, q dialect.Querier, query string, args ...any) (all [][]driver.Value, err error) {
+	err = each(ctx, q, query, args, func(row []driver.Value) { all = append(all, row) })
+	return all, err
+}
+
+// each calls do with every row of a query of three columns.
+func each(ctx context.Context, q dialect.Querier, query string, args []any, do func([]driver.Value)) error {
 	rows, err := q.QueryContext(ctx, query, args...)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer rows.Close()
 	for rows.Next() {
 		var a, b, c any
 		if err := rows.Scan(&a, &b, &c); err != nil {
-			return nil, err
+			return err
 		}
-		all = append(all, []driver.Value{a, b, c})
+		do([]driver.Value{a, b, c})
 	}
-	return all, rows.Err()
+	return rows.Err()
 }

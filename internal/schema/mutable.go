@@ -87,15 +87,13 @@ func (c *Coordinator) ListDisplaced(ctx context.Context, name string) error {
 	if err := c.EachMember(ctx, func(_ int, conn *sql.Conn) error { return displaced.Create(ctx, c.fleet.Dialect, conn) }); err != nil {
 		return err
 	}
-	places := Places(cat, t)
-	progress := NewProgress(ctx, len(slices.Concat(places...)))
-	for database, tables := range places {
-		for i, table := range tables {
-			if err := upkeep.Fill(ctx, catalog.Place{Database: database, Slot: t.Slots() - len(tables) + i}); err != nil {
-				return fmt.Errorf("sharding: %s: list the displaced rows of %s: %w", t.Name, table, err)
-			}
-			progress.Done(cat.Databases[database].Name, table)
+	places := upkeep.Places()
+	progress := NewProgress(ctx, len(places))
+	for _, at := range places {
+		if err := upkeep.Fill(ctx, at); err != nil {
+			return fmt.Errorf("sharding: %s: list the displaced rows of %s: %w", t.Name, t.At(at.Slot), err)
 		}
+		progress.Done(cat.Databases[at.Database].Name, t.At(at.Slot))
 	}
 	return upkeep.Sweep(ctx)
 }

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"math"
 	"math/big"
@@ -84,8 +85,13 @@ func (p pruner) eval(c *plan.Cond) (places *big.Int, exact bool) {
 		return p.bound(c), false
 	}
 	places = new(big.Int)
+	var byID *big.Int // what the exact children leave
 	for i, child := range c.Children {
-		switch set, sure := p.eval(child); {
+		set, sure := p.eval(child)
+		if sure || child.Op == plan.AtLeast || child.Op == plan.AtMost {
+			byID = new(big.Int).And(cmp.Or(byID, set), set)
+		}
+		switch {
 		case i == 0:
 			places, exact = places.Set(set), sure
 		case c.Op == plan.AllOf:
@@ -94,6 +100,8 @@ func (p pruner) eval(c *plan.Cond) (places *big.Int, exact bool) {
 			places, exact = places.Or(places, set), exact && sure
 		}
 	}
+	// A table that only a key or parent rules out could hold the row once that column is mutable.
+	exact = exact && (c.Op != plan.AllOf || p.Catalog.Format < 2 || places.Cmp(byID) == 0)
 	return places, exact
 }
 
