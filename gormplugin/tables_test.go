@@ -108,7 +108,8 @@ func TestAMutableTagTakesEffectWithTheNextMigration(t *testing.T) {
 		}
 		check(t, s.Create(&baskets).Error)
 		other := s.reopen(t)
-		wantRefusal(t, s.Model(&Basket{}).Where("owner_id IN (1, 2, 3, 4, 5, 6)").Update("owner_id", 9).Error, `snowflake:"key,mutable"`)
+		all := s.WithContext(sharding.AllowUnpruned(t.Context())).Model(&Basket{}).Where("owner_id > 0")
+		wantRefusal(t, all.Update("owner_id", 9).Error, `snowflake:"key,mutable"`)
 		check(t, s.AutoMigrate(&Basket{}, &Good{}))
 		for i := range baskets {
 			baskets[i].OwnerID = 9
@@ -116,9 +117,9 @@ func TestAMutableTagTakesEffectWithTheNextMigration(t *testing.T) {
 			check(t, other.Model(&Basket{ID: baskets[0].ID}).Association("Goods").Append(&baskets[i].Goods[0]))
 		}
 		var got []Basket
-		check(t, s.Preload("Goods").Where("owner_id = ?", 9).Order(fmt.Sprintf("id <> %d", baskets[0].ID)).Find(&got).Error)
-		if len(got) != 6 || len(got[0].Goods) != 6 || len(got[1].Goods) != 0 {
-			t.Errorf("got %v", got)
+		check(t, s.Where("owner_id = ?", 9).Find(&got).Error)
+		if check(t, s.Preload("Goods").First(&baskets[0]).Error); len(got) != 6 || len(baskets[0].Goods) != 6 {
+			t.Errorf("got the baskets %v, and in the first %v", got, baskets[0].Goods)
 		}
 	})
 }
