@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"gorm.io/gorm"
@@ -24,6 +27,11 @@ func (a api) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("POST /users", handle(a.log, http.StatusCreated, a.createUser))
 	mux.Handle("GET /users/{id}", handle(a.log, http.StatusOK, a.user))
+	mux.Handle("GET /users", handle(a.log, http.StatusOK, a.userByEmail))
+	mux.Handle("POST /users/{id}/wallet", handle(a.log, http.StatusOK, a.deposit))
+	mux.Handle("POST /carts", handle(a.log, http.StatusCreated, a.createCart))
+	mux.Handle("POST /users/{id}/carts", handle(a.log, http.StatusOK, a.claimCart))
+	mux.Handle("GET /users/{id}/carts", handle(a.log, http.StatusOK, a.carts))
 	mux.Handle("POST /users/{id}/orders", handle(a.log, http.StatusCreated, a.placeOrder))
 	mux.Handle("GET /users/{id}/orders", handle(a.log, http.StatusOK, a.orders))
 	mux.Handle("GET /orders/{id}", handle(a.log, http.StatusOK, a.order))
@@ -38,14 +46,61 @@ func (a api) routes() http.Handler {
 }
 
 func (a api) createUser(r *http.Request) (User, error) {
-	var body struct{ Name string }
+	var body struct{ Email, Name string }
 	if err := decode(r, &body); err != nil {
 		return User{}, err
 	}
-	if body.Name == "" || len(body.Name) > 100 {
-		return User{}, badRequest("name must have 1 to 100 bytes")
+	if !fits(body.Email, 100) || !fits(body.Name, 100) {
+		return User{}, badRequest("email and name must have 1 to 100 bytes")
 	}
-	return a.store.createUser(r.Context(), body.Name)
+	return a.store.createUser(r.Context(), strings.ToLower(body.Email), body.Name)
+}
+
+func (a api) userByEmail(r *http.Request) (User, error) {
+	return a.store.userByEmail(r.Context(), strings.ToLower(r.FormValue("email")))
+}
+
+func (a api) deposit(r *http.Request) (Wallet, error) {
+	var body struct{ Cents int64 }
+	user, err := parseID(r.PathValue("id"))
+	if err := cmp.Or(err, decode(r, &body)); err != nil {
+		return Wallet{}, err
+	}
+	if body.Cents < 1 || body.Cents > 1e9 {
+		return Wallet{}, badRequest("cents must be 1 to 1000000000")
+	}
+	return a.store.deposit(r.Context(), user, body.Cents)
+}
+
+func (a api) createCart(r *http.Request) (Cart, error) {
+	var body struct{ Product string }
+	if err := decode(r, &body); err != nil {
+		return Cart{}, err
+	}
+	if !fits(body.Product, 100) {
+		return Cart{}, badRequest("product must have 1 to 100 bytes")
+	}
+	return a.store.createCart(r.Context(), body.Product)
+}
+
+func (a api) claimCart(r *http.Request) ([]Cart, error) {
+	var body struct{ Guest string }
+	user, err := parseID(r.PathValue("id"))
+	if err := cmp.Or(err, decode(r, &body)); err != nil {
+		return nil, err
+	}
+	if !strings.HasPrefix(body.Guest, guestPrefix) {
+		return nil, badRequest("guest must be the owner of a new cart")
+	}
+	return a.store.claimCart(r.Context(), user, body.Guest)
+}
+
+func (a api) carts(r *http.Request) ([]Cart, error) {
+	user, err := parseID(r.PathValue("id"))
+	if err != nil {
+		return nil, err
+	}
+	return a.store.carts(r.Context(), user)
 }
 
 func (a api) user(r *http.Request) (User, error) {
@@ -62,6 +117,7 @@ func (a api) placeOrder(r *http.Request) (Order, error) {
 			Product         string
 			Quantity, Cents int64
 		}
+		Tags []string
 	}
 	user, err := parseID(r.PathValue("id"))
 	if err := cmp.Or(err, decode(r, &body)); err != nil {
@@ -72,12 +128,19 @@ func (a api) placeOrder(r *http.Request) (Order, error) {
 	}
 	var items []Item
 	for _, in := range body.Items {
-		if in.Product == "" || len(in.Product) > 100 || in.Quantity < 1 || in.Quantity > 1000 || in.Cents < 1 || in.Cents > 1e9 {
+		if !fits(in.Product, 100) || in.Quantity < 1 || in.Quantity > 1000 || in.Cents < 1 || in.Cents > 1e9 {
 			return Order{}, badRequest("an item needs a product of 1 to 100 bytes, a quantity of 1 to 1000, and cents of 1 to 1000000000")
 		}
 		items = append(items, Item{Product: in.Product, Quantity: in.Quantity, Cents: in.Cents})
 	}
-	return a.store.placeOrder(r.Context(), user, items)
+	tags := []Tag{}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(body.Tags))) {
+		if !tagName.MatchString(name) || len(body.Tags) > 10 {
+			return Order{}, badRequest("an order has up to 10 tags, each of 1 to 30 lower-case letters")
+		}
+		tags = append(tags, Tag{name})
+	}
+	return a.store.placeOrder(r.Context(), user, items, tags)
 }
 
 func (a api) order(r *http.Request) (Order, error) {
@@ -114,6 +177,10 @@ type badRequest string
 
 func (b badRequest) Error() string { return string(b) }
 
+var tagName = regexp.MustCompile(`^[a-z]{1,30}$`)
+
+func fits(text string, bytes int) bool { return text != "" && len(text) <= bytes }
+
 func parseID(text string) (idgen.ID, error) {
 	id, err := idgen.Parse(text)
 	if err != nil {
@@ -141,6 +208,8 @@ func handle[T any](log *slog.Logger, status int, endpoint func(*http.Request) (T
 			reply(w, http.StatusBadRequest, problem{bad.Error()})
 		case errors.Is(err, gorm.ErrRecordNotFound):
 			reply(w, http.StatusNotFound, problem{"not found"})
+		case errors.Is(err, gorm.ErrDuplicatedKey):
+			reply(w, http.StatusConflict, problem{"the email is taken"})
 		default:
 			log.ErrorContext(r.Context(), "request failed", "route", r.Pattern, "error", err)
 			reply(w, http.StatusInternalServerError, problem{"internal error"})

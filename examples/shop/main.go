@@ -1,11 +1,16 @@
-// Shop is a small HTTP service on sharded databases: users, their orders, and a monthly report.
+// Shop is a small HTTP service on sharded databases: users with unique emails, their
+// wallets, tagged orders, guests' carts, and a monthly report. model.go shows the tags for each.
 //
 // With no settings it runs on SQLite files in a temporary folder. With
 // -config it runs on the databases of a YAML file such as shop.yaml, and any
 // number of copies can share them.
 //
-//	curl localhost:8080/users -d '{"name": "Ada"}'
-//	curl localhost:8080/users/USER/orders -d '{"items": [{"product": "skis", "quantity": 1, "cents": 39900}]}'
+//	curl localhost:8080/users -d '{"email": "ada@example.com", "name": "Ada"}'
+//	curl 'localhost:8080/users?email=ada@example.com'
+//	curl localhost:8080/users/USER/wallet -d '{"cents": 50000}'
+//	curl localhost:8080/users/USER/orders -d '{"items": [{"product": "skis", "quantity": 1, "cents": 39900}], "tags": ["gift"]}'
+//	curl localhost:8080/carts -d '{"product": "wax"}'
+//	curl localhost:8080/users/USER/carts -d '{"guest": "OWNER"}'
 //	curl localhost:8080/orders/ORDER
 //	curl 'localhost:8080/users/USER/orders?limit=20&before=ORDER'
 //	curl localhost:8080/reports/2026-12

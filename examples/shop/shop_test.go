@@ -78,12 +78,12 @@ func trade(t *testing.T, shops ...instance) (all []Order) {
 	var busy sync.WaitGroup
 	for u := range users {
 		busy.Go(func() {
-			users[u] = call[User](t, shops[u%len(shops)], "/users", `{"name": "Ada"}`, http.StatusCreated)
+			users[u] = signUp(t, shops[u%len(shops)], shops[0], fmt.Sprintf("ada%d@example.com", u))
 			for i := range ordersEach {
 				body := fmt.Sprintf(`{"items": [{"product": "skis", "quantity": 1, "cents": %d}, `+
-					`{"product": "wax", "quantity": 3, "cents": 5}]}`, 100*u+i+1)
+					`{"product": "wax", "quantity": 3, "cents": 5}], "tags": ["gift"]}`, 100*u+i+1)
 				order := call[Order](t, shops[(u+i)%len(shops)], fmt.Sprintf("/users/%d/orders", users[u].ID), body, http.StatusCreated)
-				placed[u], users[u].SpentCents = append(placed[u], order), users[u].SpentCents+int64(100*u+i+1+15)
+				placed[u], users[u].Wallet.Cents = append(placed[u], order), users[u].Wallet.Cents-int64(100*u+i+1+15)
 			}
 		})
 	}
@@ -101,9 +101,28 @@ func trade(t *testing.T, shops ...instance) (all []Order) {
 	return all
 }
 
+// signUp has a guest fill a cart and become a user, whom the other instance must then know.
+func signUp(t *testing.T, shop, other instance, email string) User {
+	cart := call[Cart](t, shop, "/carts", `{"product": "poles"}`, http.StatusCreated)
+	account, claim := fmt.Sprintf(`{"email": %q, "name": "Ada"}`, email), fmt.Sprintf(`{"guest": %q}`, cart.Owner)
+	user := call[User](t, shop, "/users", account, http.StatusCreated)
+	call[problem](t, other, "/users", account, http.StatusConflict)
+	path := fmt.Sprint("/users/", user.ID)
+	user.Wallet = call[Wallet](t, shop, path+"/wallet", `{"cents": 9000}`, http.StatusOK)
+	call[[]Cart](t, shop, path+"/carts", claim, http.StatusOK)
+	call[problem](t, other, path+"/carts", claim, http.StatusNotFound)
+	cart.Owner = user.ID.String()
+	if got := call[[]Cart](t, other, path+"/carts", "", http.StatusOK); !slices.Equal(got, []Cart{cart}) {
+		t.Errorf("got the carts %v, want %v", got, cart)
+	}
+	return user
+}
+
 func checkCustomer(t *testing.T, shop instance, user User, placed []Order) {
-	if got := call[User](t, shop, fmt.Sprint("/users/", user.ID), "", http.StatusOK); got != user {
-		t.Errorf("got user %v, want %v", got, user)
+	for _, path := range []string{fmt.Sprint("/users/", user.ID), "/users?email=" + user.Email} {
+		if got := call[User](t, shop, path, "", http.StatusOK); got != user {
+			t.Errorf("got user %v, want %v", got, user)
+		}
 	}
 	if got := call[Order](t, shop, fmt.Sprint("/orders/", placed[0].ID), "", http.StatusOK); !reflect.DeepEqual(got, placed[0]) {
 		t.Errorf("got order %v, want %v", got, placed[0])
@@ -153,6 +172,8 @@ func TestItRunsWithNoSettings(t *testing.T) {
 		{"/orders/7x", "", http.StatusBadRequest},
 		{"/users/7/orders", item, http.StatusNotFound},
 		{"/users", `{"name": ""}`, http.StatusBadRequest},
+		{user + "/orders", `{"items": [{"product": "yacht", "quantity": 1, "cents": 99999}]}`, http.StatusBadRequest},
+		{user + "/carts", `{"guest": "7"}`, http.StatusBadRequest},
 		{user + "/orders", `{"items": []}`, http.StatusBadRequest},
 		{user + "/orders", `{"items": [`, http.StatusBadRequest},
 		{user + "/orders?limit=0", "", http.StatusBadRequest},
