@@ -104,7 +104,9 @@ func (r *Router) Unpruned(routing Routing) *plan.Source {
 		return nil
 	}
 	for _, source := range routing.Sources {
-		if r.route(source).places.Cmp(newPruner(r, source).all) == 0 && r.RouteTable(source).Tables > 1 {
+		// The displaced rows of a value may happen to lie in every table.
+		picked := source.Filter.Picks(func(c *plan.Cond) bool { return source.Mutable(c.Column) })
+		if !picked && r.route(source).places.Cmp(newPruner(r, source).all) == 0 && r.RouteTable(source).Tables > 1 {
 			return source
 		}
 	}
