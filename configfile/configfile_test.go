@@ -47,7 +47,9 @@ func TestEveryKeyIsReadHoweverTheFileWasSaved(t *testing.T) {
 			{Name: "db1", DSN: "app:" + password + "@tcp(db1.example:3306)/shop?parseTime=true", Shards: []int{1, 2}},
 		},
 		Tables: []sharding.Table{
-			{Name: "orders", ID: "order_no", Key: "user_id", Period: sharding.Day, LocalUnique: true}, {Name: "items", Parent: "order_id"},
+			{Name: "orders", ID: "order_no", Key: "user_id", Period: sharding.Day, LocalUnique: true, MutableKey: true},
+			{Name: "items", Parent: "order_id", Period: sharding.NoPeriod, MutableParent: true},
+			{Name: "wallets", Key: "user_id", NoID: true},
 		},
 	}
 	wide := []byte{0xff, 0xfe}

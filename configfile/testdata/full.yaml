@@ -14,8 +14,14 @@ tables:
     key: user_id
     period: day
     local_unique: true
+    mutable_key: true
   - name: items
     parent: order_id
+    period: none
+    mutable_parent: true
+  - name: wallets
+    key: user_id
+    no_id: true
 layout:
   epoch: 2020-01-01
   tick: 1ms
