@@ -21,6 +21,9 @@ import (
 // Table holds the entries of all logical tables. It is a stored format.
 const Table = catalog.ReservedPrefix + "displaced"
 
+// WriteLock changes nothing, but takes the lock of a SQLite database, which no read does.
+const WriteLock = "DELETE FROM " + Table + " WHERE 0"
+
 // Batch is the most values or entries in one statement.
 const Batch = 250
 

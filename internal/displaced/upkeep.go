@@ -140,8 +140,7 @@ func (u Upkeep) sweep(ctx context.Context, database int, at catalog.Place, entri
 	}
 	defer func() { _ = tx.Rollback() }()
 	if u.Dialect.SQLite {
-		// Only a write takes its lock.
-		if _, err := tx.ExecContext(ctx, "DELETE FROM "+Table+" WHERE 0"); err != nil {
+		if _, err := tx.ExecContext(ctx, WriteLock); err != nil {
 			return err
 		}
 	}

@@ -53,7 +53,9 @@ func (c *compiler) changeDisplaced() (operator.Operator, error) {
 	p, f := c.plan, c.fragment(c.plan.Root)
 	target := p.Write.Targets[0]
 	point := target.Filter.Point(plan.ID)
-	if p.NeedsColumns || point == nil || p.Stateful != "" {
+	if p.Unique != nil && p.Unique.Keeps {
+		return c.indexedChange() // by key, as the plan has no Point
+	} else if p.NeedsColumns || point == nil || p.Stateful != "" {
 		return c.changeByKey()
 	}
 	v, _ := c.router(f.inputs).Value(point.Values[0])

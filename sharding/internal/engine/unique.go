@@ -164,7 +164,8 @@ func (l *lookup) confined(ctx context.Context, entries []directory.Entry) (r ope
 		}
 		confined.Places = append(confined.Places, at)
 	}
-	renames := p.Positional && len(p.Scopes) == 1 && len(p.Root.From) == 1 && !p.Unique.Keeps && (p.Write == nil || p.Write.Moves == nil)
+	renames := p.Positional && len(p.Scopes) == 1 && len(p.Root.From) == 1 && !p.Unique.Keeps &&
+		(p.Write == nil || p.Write.Moves == nil && !p.Write.Displaces)
 	if l.in.Confined = confined; renames && len(entries) == 1 {
 		r, err = l.engine.sendRenamed(ctx, l.req, l.opts, p, confined.Places[0])
 	} else {

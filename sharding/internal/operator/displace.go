@@ -55,6 +55,9 @@ func (in InsertDisplaced) Run(ctx context.Context, env *Env) (Result, error) {
 		if err != nil {
 			return err
 		}
+		if in.Assigns {
+			env.displacing = in.Mutable
+		}
 		if err := o.run(ctx, env, insert); err != nil {
 			return err
 		}

@@ -25,6 +25,9 @@ type Session interface {
 	Engaged() bool
 	Spread() int
 	Inserted(shard int)
+	CommitsInTurn() bool
+	CommitBefore(first, then string, required bool) bool
+	AfterCommit(cleanUp func(context.Context) error)
 	ShareClock()
 	Peek(sql.IsolationLevel, func(*session.Session) error) error
 	Serializable() bool
@@ -51,6 +54,9 @@ type Env struct {
 
 	// Tables and Moved count the physical tables touched, and the rows carried, so far.
 	Tables, Moved int
+
+	// displacing is set while an upsert or a REPLACE may change the mutable columns of rows with other IDs.
+	displacing *Mutable
 
 	held, spilled int // bytes
 	spills        int // open

@@ -146,7 +146,40 @@ func (m *Mutable) after(ctx context.Context, env *Env, rows []selection, before 
 	if err := m.exec(ctx, env, m.Add(added)); err != nil {
 		return err
 	}
-	return m.exec(ctx, env, m.Remove(displaced.Without(before, now)))
+	unused := displaced.Without(before, now)
+	if !env.Session.CommitsInTurn() {
+		return m.exec(ctx, env, m.Remove(unused))
+	}
+	// A commit may stop between two databases, so entries come before their rows and go after them.
+	for _, e := range added {
+		at, _ := m.Catalog.Locate(m.Table, e.ID)
+		env.Session.CommitBefore(m.Catalog.Databases[m.Database(e.Bucket)].Name, m.Catalog.Databases[at.Database].Name, false)
+	}
+	if len(unused) > 0 {
+		env.Session.AfterCommit(func(ctx context.Context) error { return m.release(ctx, env, unused) })
+	}
+	return nil
+}
+
+// release removes entries, unless their rows have come to need them again.
+func (m *Mutable) release(ctx context.Context, env *Env, entries []displaced.Entry) error {
+	ids := make([]idgen.ID, len(entries))
+	for i, e := range entries {
+		ids[i] = e.ID
+	}
+	if m.Dialect.SQLite {
+		// Only a write locks the rows' database.
+		for _, s := range m.byID(ids) {
+			if err := m.exec(ctx, env, []displaced.Statement{{Database: s.at.Database, SQL: displaced.WriteLock}}); err != nil {
+				return err
+			}
+		}
+	}
+	needed, err := m.before(ctx, env, ids)
+	if err != nil {
+		return err
+	}
+	return m.exec(ctx, env, m.Remove(displaced.Without(entries, needed)))
 }
 
 func (m *Mutable) exec(ctx context.Context, env *Env, statements []displaced.Statement) error {

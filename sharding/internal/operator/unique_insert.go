@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/directory"
 	"github.com/snowshard/snowshard/internal/refusal"
@@ -71,7 +72,7 @@ func (in Insert) merge(ctx context.Context, env *Env, rows []route.Row, o *outco
 		return false, err
 	}
 	for i := range rows {
-		m := merger{Unique: in.Unique, k: k, row: rows[i], owner: in.Unique.owner(rows[i]), stale: engaged}
+		m := merger{Unique: in.Unique, k: k, env: env, row: rows[i], owner: in.Unique.owner(rows[i]), stale: engaged}
 		tables := env.Tables
 		err := m.run(ctx, i, func(at catalog.Place) (affected int64, err error) {
 			rows[i].Place = at
@@ -103,6 +104,7 @@ func (in Insert) merge(ctx context.Context, env *Env, rows []route.Row, o *outco
 type merger struct {
 	*Unique
 	k     directory.Keeper
+	env   *Env
 	row   route.Row
 	owner driver.Value
 	stale bool // the transaction's snapshot may be old
@@ -134,7 +136,12 @@ func (m *merger) run(ctx context.Context, index int, send func(catalog.Place) (i
 		}
 	}
 	if err == nil {
-		err = m.write(ctx, send)
+		var met []idgen.ID
+		for _, clash := range m.clashes {
+			id, _ := catalog.Integer(clash.Owner)
+			met = append(met, idgen.ID(id))
+		}
+		err = m.env.displacing.around(ctx, m.env, met, func() error { return m.write(ctx, send) })
 	}
 	if errors.As(err, new(*directory.Duplicate)) && (m.Ignore || m.Replace) {
 		return m.unknowable()

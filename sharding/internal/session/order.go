@@ -98,7 +98,7 @@ func (s *Session) cleanUp(ctx context.Context, tx *transaction, committed error)
 		return nil
 	})
 	if err != nil {
-		s.Fleet.Log.WarnContext(ctx, "snowshard: unused entries of a unique index were left behind", "error", err)
+		s.Fleet.Log.WarnContext(ctx, "snowshard: unused entries of a directory or of displaced rows were left behind", "error", err)
 	}
 	return nil
 }
