@@ -130,6 +130,7 @@ func (c stockCall) declared(table, text string) (t target, err error) {
 		if !t.sharded {
 			t.rule, t.sharded = tags.rule(table), true
 		}
+		t.rule = t.rule.WithMutable(tags.rule(table))
 		t.rule.LocalUnique = t.rule.LocalUnique || tags.localUnique
 	}
 	return t, nil

@@ -70,9 +70,13 @@ func TestTheEntriesOfDisplacedRowsFollowEveryOperation(t *testing.T) {
 		if found := strings.Join(s.problems(), "\n"); !strings.Contains(found, "are not listed") {
 			t.Errorf("Check found %q", found)
 		}
+		if s.ok(migrations.Reindex(ctx, s.cluster, "orders")); s.entries() != before-1 {
+			t.Errorf("Reindex left %d entries, want %d", s.entries(), before-1)
+		}
+		s.want(8, "SELECT COUNT(*) FROM orders WHERE user_id = 7")
 		for _, emptying := range []string{"TRUNCATE TABLE orders", "DROP TABLE orders"} {
 			if k != testserver.SQLite || emptying[0] == 'D' {
-				s.run(s.db, "UPDATE orders SET user_id = 8", "INSERT INTO orders (user_id) VALUES (1), (2), (3)", "UPDATE orders SET user_id = 9")
+				s.run(s.db, "INSERT INTO orders (user_id) VALUES (1), (2), (3)", "UPDATE orders SET user_id = 9")
 				if s.run(s.ddl, emptying); s.entries() != 0 {
 					t.Errorf("%s left %d entries", emptying, s.entries())
 				}
@@ -106,7 +110,7 @@ func TestRowsThatRaceBetweenKeysAreAlwaysListed(t *testing.T) {
 		if s.run(s.db, "DELETE FROM orders"); s.entries() != 0 {
 			t.Errorf("%d entries outlive their rows", s.entries())
 		}
-	}, testserver.MySQL)
+	}, testserver.MySQL, testserver.SQLite)
 }
 
 func TestAMutableColumnIsRefusedWhereItCannotWork(t *testing.T) {

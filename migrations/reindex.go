@@ -17,6 +17,8 @@ import (
 // It also finishes an index whose build stopped. If Config.Tables lists the table without
 // LocalUnique, indexes that held within one physical table come to hold over all of them.
 // Rows with duplicate values stop it, and the error names them.
+//
+// It lists the displaced rows of a mutable key or parent again, too.
 func Reindex(ctx context.Context, cluster *sharding.Cluster, table string) error {
 	return schema.Reindex(ctx, fleetOf(cluster), table)
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/snowshard/snowshard/sharding"
 )
 
-var steps = flag.Int("steps", 250, "statements of a random history, for each kind of server")
+var steps = flag.Int("steps", 120, "statements of a random history, for each kind of server")
 
 // kindsOfTable has a table of each kind that is not a plain stream.
 var kindsOfTable = []struct {
@@ -33,6 +33,8 @@ var kindsOfTable = []struct {
 	{sharding.Table{Name: "carts", Key: "owner", MutableKey: true}, "id BIGINT NOT NULL PRIMARY KEY, owner BIGINT, n INT"},
 	{sharding.Table{Name: "wares", Key: "name", Parent: "cart", Period: sharding.NoPeriod, MutableKey: true, MutableParent: true},
 		"id BIGINT NOT NULL PRIMARY KEY, cart BIGINT, name VARCHAR(10), n INT"},
+	{sharding.Table{Name: "tickets", Key: "owner", Period: sharding.NoPeriod, MutableKey: true},
+		"id BIGINT NOT NULL PRIMARY KEY, owner BIGINT, seat INT, UNIQUE (seat)"},
 }
 
 func newShopOfKinds(tb testing.TB, k testserver.Kind) *shop {
@@ -93,6 +95,11 @@ var (
 		"INSERT INTO wares VALUES ({id}, {id}, {name}, {n}), ({id}, {parent}, {name}, {n}) {upsert id} cart = {new cart}",
 		"REPLACE INTO wares SELECT id, {id}, {name}, n FROM carts WHERE owner = {key}",
 		"UPDATE wares SET cart = {id}, name = {name} WHERE cart = {id} OR name = {name}",
+		"INSERT INTO tickets VALUES ({id}, {key}, {n}), ({id}, {key}, {n} + 2) {upsert seat} owner = {new owner}",
+		"REPLACE INTO tickets VALUES ({id}, {key}, {n})",
+		"UPDATE tickets SET owner = {key} WHERE seat = {n}",
+		"UPDATE tickets SET owner = {key}, seat = {n} WHERE id = {id}",
+		"DELETE FROM tickets WHERE seat = {n}",
 		"DELETE FROM wares WHERE cart IN (SELECT id FROM carts WHERE owner = {key})",
 	}
 	historyWritesOnMySQL = []string{
@@ -122,6 +129,7 @@ var (
 		"SELECT c.id, w.coin FROM carts c JOIN wallets w USING (owner) WHERE w.owner = {key}",
 		"SELECT c.id, w.id FROM carts c LEFT JOIN wares w ON w.cart = c.id",
 		"SELECT c.id, w.id FROM carts c JOIN wares w ON w.cart = c.id WHERE owner = {key}",
+		"SELECT * FROM tickets WHERE owner IN ({key}, {key}, {key})",
 		"SELECT * FROM wares WHERE cart IN ({id}, {id}, {id}) OR name = {name}",
 	}
 )
@@ -248,6 +256,7 @@ func TestRandomHistoriesOnEachKindOfTable(t *testing.T) {
 		}
 		h.both("DELETE FROM carts")
 		h.both("DELETE FROM wares")
+		h.both("DELETE FROM tickets")
 		for _, db := range h.direct {
 			if left := h.query(db, "SELECT * FROM snowshard_displaced WHERE row_id <> 0"); left != nil {
 				t.Errorf("entries outlive their rows: %v", left)

@@ -139,10 +139,10 @@ func (s *store) createCart(ctx context.Context, product string) (Cart, error) {
 
 // claimCart hands a guest's cart to a user. The row stays where it is, and the user's lookups find it there.
 func (s *store) claimCart(ctx context.Context, user idgen.ID, guest string) ([]Cart, error) {
+	if _, err := s.user(ctx, user); err != nil {
+		return nil, err
+	}
 	err := s.transaction(ctx, func(tx *gorm.DB) error {
-		if err := tx.Where("id = ?", user).Take(&User{}).Error; err != nil {
-			return err
-		}
 		claimed := tx.Model(&Cart{}).Where("owner = ?", guest).Update("owner", user.String())
 		if claimed.Error == nil && claimed.RowsAffected == 0 {
 			return gorm.ErrRecordNotFound

@@ -39,7 +39,10 @@ func Reindex(ctx context.Context, f *fleet.Fleet, name string) error {
 		if err := c.build(ctx, rule, true); err != nil {
 			return err
 		}
-		return c.sweep(ctx, name)
+		if err := c.sweep(ctx, name); err != nil {
+			return err
+		}
+		return c.listDisplaced(ctx, name)
 	})
 }
 

@@ -48,7 +48,7 @@ func (c *Coordinator) makeMutable(ctx context.Context, rule catalog.Rule) error 
 	}
 	// In a database of one shard, no row lies outside its value's shard yet.
 	if slices.ContainsFunc(c.fleet.Catalog().Databases, func(d catalog.Database) bool { return len(d.Shards) > 1 }) {
-		if err := c.ListDisplaced(ctx, rule.Name); err != nil {
+		if err := c.listDisplaced(ctx, rule.Name); err != nil {
 			return err
 		}
 	}
@@ -76,8 +76,8 @@ func Displaced(f *fleet.Fleet, cat *catalog.Catalog, t *catalog.Table) (displace
 	return displaced.Upkeep{List: displaced.List{Catalog: cat, Table: t, Dialect: f.Dialect}, Members: members}, err
 }
 
-// ListDisplaced makes the entries of a table with mutable columns agree with its rows.
-func (c *Coordinator) ListDisplaced(ctx context.Context, name string) error {
+// listDisplaced makes the entries of a table with mutable columns agree with its rows.
+func (c *Coordinator) listDisplaced(ctx context.Context, name string) error {
 	cat := c.fleet.Catalog()
 	t := cat.Table(name)
 	upkeep, err := Displaced(c.fleet, cat, t)

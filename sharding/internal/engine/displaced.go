@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/snowshard/snowshard/idgen"
@@ -56,6 +57,11 @@ func (r *displacedReader) read(ctx context.Context) error {
 	env := &operator.Env{Limits: r.in.Limits, Session: r.req.Session, Table: r.in.Plan.Mention}
 	for _, t := range r.tables() {
 		m := operator.Mutable{List: displaced.List{Catalog: r.in.Planner.Catalog, Table: t, Dialect: r.in.Planner.Dialect}, Member: r.in.Member}
+		if r.in.Plan.Write != nil && r.req.Explain == nil {
+			if err := m.Begin(ctx, env); err != nil {
+				return err
+			}
+		}
 		sent, err := m.Find(ctx, env, r.Wanted[t], r.lock(t), r.in.Replica && r.in.Plan.Write == nil && !r.in.Plan.Locks, r.Rows)
 		if r.sent = append(r.sent, sent...); err != nil {
 			return err
@@ -85,25 +91,16 @@ func (r *displacedReader) lock(t *catalog.Table) string {
 			clauses += strings.ToUpper(p.Statement.Source(s.Query.Lock)) + " "
 		}
 	}
-	lock := d.ShareLock()
 	switch {
 	case r.req.Explain != nil, p.Write == nil && (!p.Locks || strings.Contains(clauses, "SKIP")):
 		return ""
 	case strings.Contains(clauses, "NOWAIT"):
 		return d.UpdateLock() + " NOWAIT"
-	case strings.Contains(clauses, "UPDATE"), p.Write != nil && changes(p.Write, t):
-		lock = d.UpdateLock()
+	case strings.Contains(clauses, "UPDATE"),
+		p.Write != nil && slices.ContainsFunc(p.Write.Targets, func(s *plan.Source) bool { return s.Logical == t }):
+		return d.UpdateLock()
 	}
-	return lock
-}
-
-func changes(w *plan.Write, t *catalog.Table) bool {
-	for _, target := range w.Targets {
-		if target.Logical == t {
-			return true
-		}
-	}
-	return false
+	return d.ShareLock()
 }
 
 // describe puts the reads before the operators that they have pruned.

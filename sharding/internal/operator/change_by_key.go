@@ -39,6 +39,11 @@ type Target struct {
 
 // Run implements Operator.
 func (c ChangeByKey) Run(ctx context.Context, env *Env) (Result, error) {
+	for _, target := range c.Targets {
+		if err := target.Mutable.Begin(ctx, env); err != nil {
+			return Result{}, err
+		}
+	}
 	to := &spill{database: c.Database}
 	r, err := c.run(ctx, env, to)
 	c.Read.release(env)

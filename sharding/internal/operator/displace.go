@@ -22,6 +22,9 @@ type Displace struct {
 
 // Run implements Operator.
 func (d Displace) Run(ctx context.Context, env *Env) (Result, error) {
+	if err := d.Begin(ctx, env); err != nil {
+		return Result{}, err
+	}
 	var o outcome
 	err := d.around(ctx, env, []idgen.ID{d.ID}, func() error { return o.run(ctx, env, d.Input) })
 	return o.result(env), err
@@ -51,6 +54,9 @@ func (in InsertDisplaced) Run(ctx context.Context, env *Env) (Result, error) {
 	}
 	var o outcome
 	err = env.Session.Atomically(func() error {
+		if err := in.Begin(ctx, env); err != nil {
+			return err
+		}
 		before, err := in.replaced(ctx, env, rows)
 		if err != nil {
 			return err

@@ -25,6 +25,19 @@ type Mutable struct {
 	Admit func(row []driver.Value, at catalog.Place) error
 }
 
+// Begin comes before a write's first read. SQLite has no locking read, and does not let a
+// transaction that has read wait for another writer, so every database is locked, in order.
+func (m *Mutable) Begin(ctx context.Context, env *Env) error {
+	if m == nil || !m.Dialect.SQLite {
+		return nil
+	}
+	locks := make([]displaced.Statement, len(m.Catalog.Databases))
+	for database := range locks {
+		locks[database] = displaced.Statement{Database: database, SQL: displaced.WriteLock}
+	}
+	return m.exec(ctx, env, locks)
+}
+
 // Find reads buckets into rows, and returns the statements that it has sent.
 func (m *Mutable) Find(
 	ctx context.Context, env *Env, buckets []catalog.Bucket, lock string, replica bool, rows map[int64][]idgen.ID,
@@ -167,13 +180,8 @@ func (m *Mutable) release(ctx context.Context, env *Env, entries []displaced.Ent
 	for i, e := range entries {
 		ids[i] = e.ID
 	}
-	if m.Dialect.SQLite {
-		// Only a write locks the rows' database.
-		for _, s := range m.byID(ids) {
-			if err := m.exec(ctx, env, []displaced.Statement{{Database: s.at.Database, SQL: displaced.WriteLock}}); err != nil {
-				return err
-			}
-		}
+	if err := m.Begin(ctx, env); err != nil {
+		return err
 	}
 	needed, err := m.before(ctx, env, ids)
 	if err != nil {
