@@ -1,6 +1,7 @@
 package sharding_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -8,7 +9,7 @@ import (
 	"github.com/snowshard/snowshard/sharding"
 )
 
-// pinned are statements that are easily answered otherwise than by one table. $user is one user's ID.
+// pinned are statements that are easily answered otherwise than by one table.
 const pinned = `
 	SELECT id, _latin1 x'e9', _binary B'1000001' FROM orders
 	SELECT HIGH_PRIORITY SQL_BUFFER_RESULT SQL_NO_CACHE status, COUNT(*) FROM orders GROUP BY status
@@ -27,6 +28,7 @@ const pinned = `
 	INSERT INTO sums (name, amount) SELECT status, SUM(total) FROM orders GROUP BY status WITH ROLLUP
 	INSERT INTO sums (name, amount) SELECT * FROM (SELECT status, total / 7 FROM orders) d
 
+	INSERT INTO sums (name, amount) SELECT total / 7, (qty + 1) / 3 * 2 AS a FROM orders ORDER BY id
 	INSERT INTO sums (name, amount) SELECT 0x41, b'101' FROM orders
 	INSERT INTO sums (doc) SELECT JSON_OBJECT('total', total, 'at', made, 'more', JSON_ARRAY(qty > 1, TRUE, name)) FROM orders
 	mariadb: UPDATE orders SET name = JSON_ARRAY(EXISTS (SELECT 1 FROM users WHERE id = user_id))`
@@ -37,7 +39,7 @@ func TestPinnedStatementsActAsOnOneTable(t *testing.T) {
 		s := newStock(t, k, 3)
 		s.create("CREATE TABLE sums (name VARCHAR(40), amount DECIMAL(20,8), doc JSON)")
 		s.both("CREATE VIEW thirds AS SELECT id, level / 3 AS third FROM users")
-		s.eachRead(strings.ReplaceAll(pinned, "$user", "1"), func(query string, _ ...any) {
+		s.eachRead(pinned, func(query string, _ ...any) {
 			st := statement{text: query, ordered: strings.Contains(query, "ORDER BY")}
 			if !strings.HasPrefix(query, "SELECT") {
 				if st.writes, st.ordered = "orders", false; strings.Contains(query, "sums") {
@@ -53,6 +55,9 @@ func TestPinnedStatementsActAsOnOneTable(t *testing.T) {
 			}
 		})
 
+		if _, err := s.db.Exec("INSERT INTO sums (amount) SELECT total / qty FROM orders"); !strings.Contains(fmt.Sprint(err), "Error 1365") {
+			t.Errorf("a division by zero gave %v", err)
+		}
 		s.exec(s.db, "INSERT INTO sums (name) SELECT UUID() FROM orders")
 		if n := s.number(s.db, "SELECT COUNT(DISTINCT name) FROM sums WHERE LENGTH(name) = 36"); n != int64(len(s.orders)) {
 			t.Errorf("%d UUIDs for %d orders", n, len(s.orders))
@@ -60,7 +65,7 @@ func TestPinnedStatementsActAsOnOneTable(t *testing.T) {
 	}, servers...)
 }
 
-func TestASpillSuitsAServerThatDemandsPrimaryKeys(t *testing.T) {
+func TestASpillTakesWideRowsAndHasAPrimaryKey(t *testing.T) {
 	s := newShop(t, testserver.MySQL, func(c *sharding.Config) {
 		c.MaxHeldBytes = 100
 		for i := range c.Databases {
@@ -71,4 +76,10 @@ func TestASpillSuitsAServerThatDemandsPrimaryKeys(t *testing.T) {
 		s.both("INSERT INTO events VALUES (?, ?)", s.id(i%3, i%4), i%5)
 	}
 	s.same("WITH e AS (SELECT * FROM events) SELECT a.id, b.id FROM e a JOIN e b ON a.n = b.n")
+
+	var texts []string
+	for i := range 40 {
+		texts = append(texts, fmt.Sprint("REPEAT(n, 300) COLLATE utf8mb4_bin AS c", i))
+	}
+	s.same("SELECT * FROM (SELECT id, " + strings.Join(texts, ", ") + " FROM events LIMIT 99) a JOIN events b ON a.id > b.id + 1")
 }

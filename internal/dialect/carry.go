@@ -92,8 +92,11 @@ func (t Type) binary() bool {
 
 // Storage returns the definitions of the columns _j0 and on, in which a server holds carried values.
 func (d Dialect) Storage(columns []Carried) []string {
-	definitions := make([]string, len(columns))
+	definitions, wide := make([]string, len(columns)), overflowsRow(columns)
 	for i, c := range columns {
+		if wide {
+			c.Width = AnyWidth
+		}
 		if definitions[i] = fmt.Sprint("_j", i, " "); !d.SQLite {
 			definitions[i] += d.storedAs(c.Type, c.Width)
 		} else if definitions[i] += d.Collate(c.Type); c.Type.Name != "" {
@@ -101,6 +104,20 @@ func (d Dialect) Storage(columns []Carried) []string {
 		}
 	}
 	return definitions
+}
+
+// overflowsRow reports whether the columns' texts, each as a VARCHAR, may need more than the 65,535 bytes of a table's row.
+func overflowsRow(columns []Carried) bool {
+	const maxCharacters = 65535 / 4
+	characters := 0
+	for _, c := range columns {
+		if sized := typeName.FindStringSubmatch(c.Type.Declared); c.Type.Is("CHAR", "VARCHAR") && sized != nil {
+			declared, _ := strconv.Atoi(sized[2])
+			characters += declared
+		}
+		characters += 1 << bits.Len(uint(min(c.Width, AnyWidth-1)|63))
+	}
+	return characters > maxCharacters
 }
 
 // storedAs rounds widths up, so that the text of a statement seldom changes and it stays prepared.

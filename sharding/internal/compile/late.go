@@ -12,14 +12,17 @@ import (
 )
 
 // lateItems are those of an INSERT … SELECT that the INSERT evaluates, since their values would
-// not survive the trip: a JSON document with a decimal in it, b'1', or a quotient under a star.
-// Their operands are carried in their place, after the SELECT's own columns.
+// not survive the trip: a JSON document with a decimal in it, b'1', or a quotient. That has
+// hidden digits, and only in a write is a division by zero an error. Their operands are carried
+// in their place, after the SELECT's own columns.
 type lateItems struct {
 	c        *compiler // of the SELECT
 	width    int
 	items    map[int]assembly
 	operands []splice.Part
 	inJSON   []int // of the columns
+	// blanks take the items out of the SELECT, so that no function is called twice.
+	blanks []splice.Edit
 }
 
 // assembly writes an item, given what writes each carried column.
@@ -33,20 +36,54 @@ func (c *compiler) lateItems(sub *compiler, list *selectList) (*lateItems, error
 	}
 	for _, i := range list.computed {
 		e := list.exprs[i]
-		if e == nil {
-			continue
-		}
-		star := e.Empty() && sub.hidesDigits(e, list.columns[i].Type) && sub.plan.Ref(e).Source != nil
-		if !star && !l.isDocument(e) && (e.Bare().Kind != parse.Constant || !sub.twoFaced(e.Bare())) {
+		if e == nil || !l.isLate(e, list.columns[i].Type) {
 			continue
 		}
 		if places, err := c.placesRow(i); err != nil {
 			return nil, err
-		} else if !places {
-			l.items[i] = l.split(e, false)
+		} else if places {
+			continue
+		}
+		if l.items[i] = l.split(e, false); !e.Empty() && !l.isNamed(i) {
+			l.blanks = append(l.blanks, splice.Edit{Span: e.Span, With: literal("NULL")})
 		}
 	}
 	return l, nil
+}
+
+func (l *lateItems) isLate(e *parse.Expr, t dialect.Type) bool {
+	switch {
+	case e.Empty(): // one of a star's columns
+		return l.c.hidesDigits(e, t) && l.c.plan.Ref(e).Source != nil
+	case e.Bare().Kind == parse.Constant:
+		return l.c.twoFaced(e.Bare())
+	}
+	return l.isDocument(e) || l.isQuotient(e)
+}
+
+// isQuotient reports whether e is arithmetic with a division, on plain values. One that
+// is grouped by, or stands beside a window, passes through a temporary table and is rounded.
+func (l *lateItems) isQuotient(e *parse.Expr) bool {
+	root := l.c.plan.Root
+	if e = e.Bare(); !e.Arithmetic || root.Whole != "" || root.Aggregated && !e.Contains((*parse.Expr).Aggregates) {
+		return false
+	}
+	twoFaced := func(e *parse.Expr) bool {
+		f := l.c.plan.Origin(l.c.plan.Ref(e)).Field()
+		return l.c.twoFaced(e) || f != nil && f.Type.Ranked()
+	}
+	return (e.Divisions > 0 || slices.ContainsFunc(e.Args, l.isQuotient)) && !e.Contains(twoFaced)
+}
+
+// isNamed reports whether a later clause may refer to an item, by its position or its alias.
+func (l *lateItems) isNamed(index int) bool {
+	root := l.c.plan.Root
+	output := root.Outputs[index]
+	alias := func(e *parse.Expr) bool { return root.Aliased(e) == output.Item || e.Query != nil || len(e.Mentions) > 0 }
+	return slices.ContainsFunc(root.Exprs, func(e *parse.Expr) bool {
+		n, isPosition := plan.Position(e)
+		return e.Start > output.Expr.End && (isPosition && n == index || output.Item.Alias != "" && e.Contains(alias))
+	})
 }
 
 // placesRow reports whether an INSERT's column is its table's ID, key or parent.
@@ -77,15 +114,18 @@ func (l *lateItems) split(e *parse.Expr, inJSON bool) assembly {
 	case isConstant(e):
 		constant := l.c.written(text(e))
 		return func(w *splice.Writer, _ []splice.Part) { constant(w) }
-	case l.isDocument(e):
+	case l.isDocument(e), l.isQuotient(e):
+		e = e.Bare()
 		var args []assembly
-		for _, arg := range e.Bare().Args {
-			args = append(args, l.split(arg, true))
+		for _, arg := range e.Args {
+			args = append(args, l.split(arg, l.isDocument(e)))
 		}
 		return func(w *splice.Writer, columns []splice.Part) {
-			w.Text(e.Bare().Name, "(")
-			w.List(len(args), func(i int) { args[i](w, columns) })
-			w.Text(")")
+			edits := make([]splice.Edit, len(args))
+			for i, arg := range args {
+				edits[i] = splice.Edit{Span: e.Args[i].Span, With: wrapped(parentheses, func(w *splice.Writer) { arg(w, columns) })}
+			}
+			l.c.written(text(e, edits...))(w)
 		}
 	}
 	column, operand := l.width+len(l.operands), text(e)
@@ -101,13 +141,14 @@ func (l *lateItems) split(e *parse.Expr, inJSON bool) assembly {
 // query writes the SELECT with the operands added.
 func (l *lateItems) query(w *splice.Writer) {
 	items := l.c.plan.Root.Query.Items
-	l.c.statementWith(splice.Edit{Span: parse.At(items[len(items)-1].End), With: func(w *splice.Writer) {
+	added := splice.Edit{Span: parse.At(items[len(items)-1].End), With: func(w *splice.Writer) {
 		for i, operand := range l.operands {
 			w.Text(", ")
 			operand(w)
 			w.Text(" AS ", columnName(l.width+i))
 		}
-	}})(w)
+	}}
+	l.c.statementWith(append(slices.Clone(l.blanks), added)...)(w)
 }
 
 // omitFrom keeps the items' own values from being carried.
