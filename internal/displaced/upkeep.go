@@ -75,7 +75,9 @@ func (u Upkeep) needed(rows [][]driver.Value) (all []Entry) {
 }
 
 // Missing returns the entries without which lookups miss rows of a physical table. It reads a database through on.
-func (u Upkeep) Missing(ctx context.Context, at catalog.Place, on func(database int, do func(dialect.Querier) error) error) ([]Entry, error) {
+func (u Upkeep) Missing(
+	ctx context.Context, at catalog.Place, on func(database int, do func(dialect.Querier) error) error,
+) ([]Entry, error) {
 	var needed, found []Entry
 	err := on(at.Database, func(q dialect.Querier) error {
 		return each(ctx, q, u.Select(at.Slot), nil, func(row []driver.Value) {

@@ -290,7 +290,8 @@ func (c *Coordinator) retire(ctx context.Context, name string, old, others []cat
 	}
 	next := catalog.TableState{Indexes: others}
 	list := c.store
-	if slices.ContainsFunc(next.Directories(), func(d string) bool { return !slices.Contains(c.fleet.Catalog().Table(name).Directories(), d) }) {
+	isNew := func(d string) bool { return !slices.Contains(c.fleet.Catalog().Table(name).Directories(), d) }
+	if slices.ContainsFunc(next.Directories(), isNew) {
 		list = c.enter
 	}
 	if err := list(ctx, name, others); err != nil || len(old) == 0 {

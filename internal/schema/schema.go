@@ -31,7 +31,8 @@ func declaredRules(ctx context.Context, f *fleet.Fleet) []catalog.Rule {
 	return slices.Clone(f.Rules)
 }
 
-// ruleOf is declaredRule, except that a table whose unique indexes are local stays so: only BuildIndexes and Reindex are meant to change that.
+// ruleOf is declaredRule, except that a table whose unique indexes are local stays so:
+// only BuildIndexes and Reindex are meant to change that.
 func ruleOf(ctx context.Context, f *fleet.Fleet, name string) (rule catalog.Rule, sharded bool) {
 	rule, sharded = declaredRule(ctx, f, name)
 	if t := f.Catalog().Table(name); t != nil && t.LocalUnique {

@@ -90,7 +90,8 @@ func (c *compiler) statement(database int, sql splice.SQL) (*session.Statement, 
 		return nil, err
 	}
 	if len(sql.Args) > c.dialect.MaxParams() {
-		return nil, c.plan.Refusef(refusal.Size, "its placeholders come to %d, and a server takes %d; pass fewer values", len(sql.Args), c.dialect.MaxParams())
+		return nil, c.plan.Refusef(refusal.Size, "its placeholders come to %d, and a server takes %d; pass fewer values",
+			len(sql.Args), c.dialect.MaxParams())
 	}
 	return &session.Statement{
 		Database: d, SQL: sql.Text, Args: sql.Args, Tables: sql.Tables, Carried: sql.Carried, Keep: !sql.Once, Binary: c.in.Prepared,

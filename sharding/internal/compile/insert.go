@@ -103,8 +103,8 @@ func (in *insertion) carryNested() error {
 		return err
 	}
 	if f.homebound && in.target.Logical != nil {
-		return f.c.plan.Refusef(refusal.Value, "a subquery of this upsert reads a column of a table at home whose type other databases cannot be given; "+
-			"cast the column to CHAR")
+		return f.c.plan.Refusef(refusal.Value, "a subquery of this upsert reads a column of a table at home "+
+			"whose type other databases cannot be given; cast the column to CHAR")
 	}
 	return nil
 }
@@ -158,7 +158,9 @@ func (in *insertion) place(rows []route.Row) error {
 	if err := router.Place(rows); err != nil {
 		return err
 	}
-	stateful := slices.ContainsFunc(in.stmt.Updates, func(a parse.Assignment) bool { return c.plan.Stateful != "" && a.Value.Contains(plan.IsStateful) })
+	stateful := slices.ContainsFunc(in.stmt.Updates, func(a parse.Assignment) bool {
+		return c.plan.Stateful != "" && a.Value.Contains(plan.IsStateful)
+	})
 	for i, row := range rows {
 		if i > 0 && row.Place == rows[i-1].Place {
 			continue
@@ -167,7 +169,8 @@ func (in *insertion) place(rows []route.Row) error {
 			return err
 		}
 		if stateful && row.Place.Database != catalog.Home {
-			return c.plan.Refusef(refusal.Session, "%s belongs to the connection at home, and this upsert runs elsewhere; pass the value as an argument", c.plan.Stateful)
+			return c.plan.Refusef(refusal.Session,
+				"%s belongs to the connection at home, and this upsert runs elsewhere; pass the value as an argument", c.plan.Stateful)
 		}
 	}
 	return nil
@@ -184,7 +187,8 @@ func (in *insertion) value(router *route.Router, e *parse.Expr) driver.Value {
 func (in *insertion) valuesStatement(rows []route.Row, members []int, withID bool) (*session.Statement, error) {
 	c, at := in.f.c, rows[members[0]].Place
 	generated := slices.ContainsFunc(members, func(i int) bool { return rows[i].Generated })
-	if len(members) == len(rows) && !generated && c.plan.Positional && len(c.plan.Scopes) == 1 && in.evaluated == nil && in.stmt.Columns != nil {
+	if len(members) == len(rows) && !generated && c.plan.Positional && len(c.plan.Scopes) == 1 &&
+		in.evaluated == nil && in.stmt.Columns != nil {
 		return c.write(at.Database, splice.SQL{Text: splice.Renamed(c.plan, at.Slot), Args: c.args, Tables: in.target.Logical.Only(at.Slot)})
 	}
 	if len(members) < len(rows) || generated || in.evaluated != nil {

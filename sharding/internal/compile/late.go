@@ -79,7 +79,9 @@ func (l *lateItems) isQuotient(e *parse.Expr) bool {
 func (l *lateItems) isNamed(index int) bool {
 	root := l.c.plan.Root
 	output := root.Outputs[index]
-	alias := func(e *parse.Expr) bool { return root.Aliased(e) == output.Item || e.Query != nil || len(e.Mentions) > 0 }
+	alias := func(e *parse.Expr) bool {
+		return root.Aliased(e) == output.Item || e.Query != nil || len(e.Mentions) > 0
+	}
 	return slices.ContainsFunc(root.Exprs, func(e *parse.Expr) bool {
 		n, isPosition := plan.Position(e)
 		return e.Start > output.Expr.End && (isPosition && n == index || output.Item.Alias != "" && e.Contains(alias))

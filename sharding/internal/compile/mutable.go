@@ -30,7 +30,8 @@ func (c *compiler) mutable(target *plan.Source) (*operator.Mutable, error) {
 		}
 		v, known := router.Value(a.Value)
 		if !known {
-			return nil, c.plan.Refusef(refusal.Placement, "the new %s of a table with a mutable column must be known beforehand; pass the value", t.ID)
+			return nil, c.plan.Refusef(refusal.Placement,
+				"the new %s of a table with a mutable column must be known beforehand; pass the value", t.ID)
 		}
 		id, _ := catalog.Integer(v)
 		m.NewIDs = append(m.NewIDs, idgen.ID(id))

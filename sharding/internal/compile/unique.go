@@ -70,7 +70,8 @@ func (k *keyedChange) indexed() (func(rows [][]driver.Value) operator.Indexed, e
 			})
 		}
 		return operator.Indexed{
-			Table: c.in.Planner.Directories(k.target.Logical), Owners: append(owners, moved...), Deletes: change.Delete && !k.target.Logical.NoID,
+			Table: c.in.Planner.Directories(k.target.Logical), Owners: slices.Concat(owners, moved),
+			Deletes: change.Delete && !k.target.Logical.NoID,
 		}
 	}, err
 }

@@ -186,7 +186,7 @@ func (b *binder) unqualified(s *Scope, e *parse.Expr) *Scope {
 		}
 		// Of the columns that a join merges, the left one has the value, unless the join keeps right rows.
 		keepsRight := at.Irregular || slices.ContainsFunc(at.Joins, func(j *parse.Join) bool { return j.Kind > parse.LeftJoin })
-		if certain && !(alias && at != s) && (len(having) == 1 || len(having) > 1 && !keepsRight) {
+		if certain && (!alias || at == s) && (len(having) == 1 || len(having) > 1 && !keepsRight) {
 			b.plan.owners[e] = having[0]
 		}
 		if len(having) > 0 || alias || at.Query != nil && at.Query.Arms != nil && at == s {

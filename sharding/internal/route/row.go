@@ -59,8 +59,8 @@ func (r *Router) Row(at Positions, value func(column int) driver.Value) (Row, er
 }
 
 func (r *Router) notAnID(target *plan.Source) error {
-	return r.Plan.Refusef(refusal.Arguments, "the new %s is not a 63-bit integer or its decimal text (a float64 loses digits); pass an idgen.ID",
-		target.Logical.ID)
+	return r.Plan.Refusef(refusal.Arguments, "the new %s is not a 63-bit integer or its decimal text (a float64 loses digits); "+
+		"pass an idgen.ID", target.Logical.ID)
 }
 
 // extremes returns the rows of an INSERT with the lowest and the highest ID, if all
@@ -174,8 +174,9 @@ func (r *Router) CheckMove(move plan.Move, value driver.Value, at catalog.Place)
 	if ok, err := r.fits(move.Source, move.Routing(), value, at); err != nil || ok {
 		return err
 	}
-	return Misplaced{r.Plan.Refusef(refusal.Placement, "this would give a row in %s.%s a %s that belongs elsewhere, where it could not be found; "+
-		"%s", r.Catalog.Databases[at.Database].Name, move.Source.Logical.At(at.Slot), move.Name, wayOut(move.Source, move.Routing()))}
+	return Misplaced{r.Plan.Refusef(refusal.Placement,
+		"this would give a row in %s.%s a %s that belongs elsewhere, where it could not be found; %s",
+		r.Catalog.Databases[at.Database].Name, move.Source.Logical.At(at.Slot), move.Name, wayOut(move.Source, move.Routing()))}
 }
 
 // wayOut says how a row can be given a key or parent of another database.
@@ -189,7 +190,8 @@ func wayOut(source *plan.Source, column plan.Column) string {
 	case source.Mutable(column):
 		return "the column is still being made mutable, so wait for that or finish it with migrations.Maintain"
 	}
-	return fmt.Sprintf(`tag the column snowflake:"%s,mutable" (mutable_%[1]s in a config) and migrate, or delete the row and create it anew`, role)
+	return fmt.Sprintf(`tag the column snowflake:"%s,mutable" (mutable_%[1]s in a config) and migrate, `+
+		`or delete the row and create it anew`, role)
 }
 
 // Misplaced is the refusal of a value that is valid, but only in another place.
@@ -205,7 +207,8 @@ func (r *Router) CheckMoves(at catalog.Place) error {
 	for _, move := range r.Plan.Write.Moves {
 		v, ok := r.Value(move.Value)
 		if !ok {
-			return r.Plan.Refusef(refusal.Placement, "the new value of %s is not known before the statement runs; pass a literal or a placeholder", move.Name)
+			return r.Plan.Refusef(refusal.Placement,
+				"the new value of %s is not known before the statement runs; pass a literal or a placeholder", move.Name)
 		}
 		if err := r.CheckMove(move, v, at); err != nil {
 			return err
