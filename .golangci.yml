@@ -8,6 +8,8 @@ linters:
   enable:
     - copyloopvar
     - durationcheck
+    - gocognit
+    - lll
     - makezero
     - nolintlint
     - rowserrcheck
@@ -15,6 +17,10 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    gocognit:
+      min-complexity: 30
+    lll:
+      line-length: 140
     nolintlint:
       require-explanation: true
       require-specific: true
