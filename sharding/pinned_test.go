@@ -31,7 +31,7 @@ const pinned = `
 	INSERT INTO sums (name, amount) SELECT total / 7, (qty + 1) / 3 * 2 AS a FROM orders ORDER BY id
 	INSERT INTO sums (name, amount) SELECT 0x41, b'101' FROM orders
 	INSERT INTO sums (doc) SELECT JSON_OBJECT('total', total, 'at', made, 'more', JSON_ARRAY(qty > 1, TRUE, name)) FROM orders
-	mariadb: UPDATE orders SET name = JSON_ARRAY(EXISTS (SELECT 1 FROM users WHERE id = user_id))`
+	UPDATE orders SET name = JSON_ARRAY(EXISTS (SELECT 1 FROM users WHERE id = user_id))`
 
 func TestPinnedStatementsActAsOnOneTable(t *testing.T) {
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
@@ -55,8 +55,19 @@ func TestPinnedStatementsActAsOnOneTable(t *testing.T) {
 			}
 		})
 
-		if _, err := s.db.Exec("INSERT INTO sums (amount) SELECT total / qty FROM orders"); !strings.Contains(fmt.Sprint(err), "Error 1365") {
-			t.Errorf("a division by zero gave %v", err)
+		for query, want := range map[string]string{
+			"INSERT INTO sums (amount) SELECT total / qty FROM orders":       "Error 1365",
+			"UPDATE orders SET qty = 1 WHERE status = 0 ORDER BY id LIMIT 3": "Error 1292",
+		} {
+			if _, err := s.db.Exec(query); !strings.Contains(fmt.Sprint(err), want) {
+				t.Errorf("%s gave %v, want %s", query, err, want)
+			}
+		}
+		if k == testserver.MariaDB {
+			const count = "level = (SELECT COUNT(*) FROM orders WHERE name = nick)"
+			s.refused(s.db, "put that assignment last", "UPDATE users SET id = id + 100, "+count)
+			s.both("UPDATE users SET " + count + ", id = id + 100")
+			s.same("SELECT * FROM users")
 		}
 		s.exec(s.db, "INSERT INTO sums (name) SELECT UUID() FROM orders")
 		if n := s.number(s.db, "SELECT COUNT(DISTINCT name) FROM sums WHERE LENGTH(name) = 36"); n != int64(len(s.orders)) {

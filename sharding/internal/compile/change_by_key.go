@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/refusal"
 	"github.com/snowshard/snowshard/internal/sqltext"
 	"github.com/snowshard/snowshard/sharding/internal/operator"
@@ -125,6 +126,11 @@ func (c *compiler) keyedChange(target *plan.Source, first int) (*keyedChange, er
 					"put that assignment last, or repeat its value")
 			}
 		}
+		// Their values are looked up by the row's key, which MariaDB has changed by then.
+		if len(k.foreign) > before && c.dialect.MariaDB && target.Unsharded && !k.joins() && slices.ContainsFunc(assigned, isPrimary) {
+			return nil, c.plan.Refusef(refusal.Statement, "a subquery on other databases follows an assignment to the primary key; "+
+				"put that assignment last")
+		}
 		k.set, assigned = append(k.set, a), append(assigned, plan.Ref{Source: target, Name: a.Column.Name})
 	}
 	if target.Logical != nil && target.Logical.NoID {
@@ -132,6 +138,8 @@ func (c *compiler) keyedChange(target *plan.Source, first int) (*keyedChange, er
 	}
 	return k, nil
 }
+
+func isPrimary(r plan.Ref) bool { return r.Field() != nil && r.Field().Primary }
 
 // joins reports whether the statement has MySQL's form for several tables.
 func (k *keyedChange) joins() bool {
@@ -282,6 +290,10 @@ func (k *keyedChange) assignments(w *splice.Writer, rows [][]driver.Value) {
 				w.Text(column)
 				return
 			}
+			if carried.Type.Truth {
+				w.Text("(")
+				defer w.Text(" <> 0)") // a subquery's value is no condition to a JSON function
+			}
 			w.Text("(SELECT ", column, " FROM ")
 			k.matching(w, rows, " WHERE ")
 			w.Text(")")
@@ -297,6 +309,20 @@ func (k *keyedChange) assignments(w *splice.Writer, rows [][]driver.Value) {
 	})
 }
 
+// recheck repeats the conditions of a change to one table, so that they use no index. Only in
+// a write does a strict server reject one that converts with loss, as status = 0 does.
+func (k *keyedChange) recheck(w *splice.Writer) {
+	c := k.c
+	if c.dialect.SQLite || len(c.plan.Root.From) > 1 || c.plan.Statement.Change.Targets != nil || !c.repeatable(2) {
+		return
+	}
+	for _, e := range k.target.Pushable {
+		if c.plan.DependsOnlyOn(e, k.target) {
+			w.Wrap(dialect.Wrap{Before: "IF(", After: ", 1, 0) AND "}, text(e))
+		}
+	}
+}
+
 func (k *keyedChange) where(w *splice.Writer, rows [][]driver.Value) {
 	ids := make([]driver.Value, len(rows))
 	integers := len(k.key) == 1
@@ -304,7 +330,9 @@ func (k *keyedChange) where(w *splice.Writer, rows [][]driver.Value) {
 		id, ok := catalog.Integer(row[k.first])
 		ids[i], integers = id, integers && ok && k.read.Table.Columns[k.first].Type.Integer()
 	}
-	w.Text(" WHERE (")
+	w.Text(" WHERE ")
+	k.recheck(w)
+	w.Text("(")
 	w.List(len(k.key), func(i int) { w.Text(sqltext.Quote(k.key[i])) })
 	w.Text(") IN (")
 	if integers {
