@@ -117,6 +117,9 @@ const lookupRows = 200
 func (c *creation) adopt(place sharding.Location, unique []column, rows []int) (missing []int, err error) {
 	for len(rows) > 0 {
 		n := min(len(rows), lookupRows)
+		if place == (sharding.Location{}) && !c.model.unsharded && c.plugin.fleet != nil {
+			n = 1 // which the directory answers; several would lock in every table
+		}
 		found, err := c.lookUp(place, unique, rows[:n])
 		if err != nil {
 			return nil, err

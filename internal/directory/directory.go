@@ -52,6 +52,7 @@ type Index struct {
 	items, entryItems string
 	// equal finds an entry by its values, and rowEqual a row. Placeholders is a row of an INSERT.
 	equal, rowEqual, placeholders string
+	copy                          dialect.Wrap
 }
 
 // For returns the indexes of a table, or nil if it has no directory.
@@ -63,6 +64,7 @@ func For(d dialect.Dialect, c *catalog.Catalog, logical *catalog.Table) *Table {
 	items := []string{t.routing(logical.Address()), t.routing(logical.Key), t.routing(logical.Parent)}
 	for i := range logical.Indexes {
 		index := newIndex(&t.dialect, &logical.Indexes[i])
+		index.prepareCopy(t.address)
 		if t.Indexes = append(t.Indexes, index); index.Directory != "" {
 			t.Directories, items = append(t.Directories, index), append(items, index.items)
 		}

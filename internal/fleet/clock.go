@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/sqltext"
 )
 
@@ -24,7 +25,7 @@ func (f *Fleet) WritesClock(ctx context.Context, d *Database, tables []string) b
 	return len(tables) == 0 || slices.ContainsFunc(tables, func(physical string) bool {
 		t := f.Catalog().Logical(physical)
 		if t == nil {
-			return true
+			return !catalog.Reserved(physical) // a directory has no defaults
 		}
 		if known, ok := f.clockUses.Load(t.Name); ok && time.Since(known.(clockUse).asked) < clockUseLife {
 			return known.(clockUse).uses

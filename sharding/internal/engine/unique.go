@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"slices"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/directory"
@@ -58,6 +59,9 @@ func (e *Engine) newLookup(req *Request, opts Options, in *compile.Input) *looku
 		args := make([]driver.Value, len(values))
 		for i, v := range values {
 			args[i], _ = router.Value(v)
+		}
+		if slices.Contains(args, nil) {
+			continue // it equals nothing
 		}
 		if l.args = append(l.args, args); !l.Table.Probes(l.Index, args) {
 			return nil

@@ -58,6 +58,11 @@ func (u *Unique) insert(ctx context.Context, env *Env, p placed, o *outcome) (er
 	if err := o.apply(ctx, env, p.statements); err != nil {
 		return err
 	}
+	if len(p.rows) == 1 {
+		if entered, err := k.EnterBeside(ctx, p.rows[0].Place, owners[0], p.rows[0].Key); entered || err != nil {
+			return err
+		}
+	}
 	after, err := k.Read(ctx, owners, lock)
 	if err != nil {
 		return err
