@@ -72,7 +72,7 @@ func Check(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 	if err == nil {
 		var problems []Problem
 		problems, err = c.directories(ctx)
-		found = append(found, problems)
+		found = [][]Problem{slices.Concat(found...), problems}
 	}
 	if err == nil {
 		var unlisted []Problem

@@ -154,7 +154,9 @@ func (s *site) race(first int64, moves int) (history []move) {
 
 func TestProcessesRaceForUniqueValues(t *testing.T) {
 	each(t, func(t *testing.T, k testserver.Kind) {
-		s := newSite(t, k, 3, func(cfg *sharding.Config) { cfg.Tables = []sharding.Table{{Name: "tickets", Period: sharding.NoPeriod}} })
+		s := newSite(t, k, 3, func(cfg *sharding.Config) {
+			cfg.Tables = []sharding.Table{{Name: "tickets", Period: sharding.NoPeriod}}
+		})
 		s.run(s.ddl, "CREATE TABLE tickets (id BIGINT NOT NULL PRIMARY KEY, seat VARCHAR(9) UNIQUE, token BIGINT)")
 		var (
 			mu      sync.Mutex
