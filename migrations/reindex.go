@@ -52,8 +52,8 @@ func (c checker) directories(ctx context.Context) (problems []Problem, err error
 			return err
 		})
 		if dialect.IsMissingTable(err) || dialect.IsUnknownColumn(err) {
-			problems = append(problems, Problem{Directory, "", t.Name, fmt.Sprintf("its directories cannot be compared with its rows (%v); "+
-				"mend any other problem, and run snowshard reindex", err)})
+			problems = append(problems, Problem{Directory, "", t.Name,
+				fmt.Sprintf("its directories cannot be compared with its rows (%v); mend any other problem, and run snowshard reindex", err)})
 		} else if err != nil {
 			return problems, err
 		}

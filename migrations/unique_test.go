@@ -68,7 +68,9 @@ func TestAnIndexIsAddedToATableWithRows(t *testing.T) {
 					return
 				case <-time.After(5 * time.Millisecond):
 				}
-				for _, err := range []error{app.addTotal(n, 1000+n), failure(app.db.Exec("UPDATE orders SET total = ? WHERE total = ?", -1-n, 10+n))} {
+				for _, err := range []error{
+					app.addTotal(n, 1000+n), failure(app.db.Exec("UPDATE orders SET total = ? WHERE total = ?", -1-n, 10+n)),
+				} {
 					if err != nil && !sharding.Retryable(err) {
 						t.Errorf("during the build: %v", err)
 					}

@@ -70,7 +70,8 @@ func TestACommitThatFailsHalfwayLetsNoDuplicateIn(t *testing.T) {
 				found := s.number(s.db, "SELECT COUNT(*) FROM accounts WHERE email = ?", email)
 				_, err := s.db.Exec("INSERT INTO accounts VALUES (?, ?)", s.id((n+1)%3, 3), email)
 				if stored > 1 || found != stored || dialect.IsDuplicate(err) != (stored == 1) || stored == 0 && err != nil {
-					t.Fatalf("%s failed in db%d; then %d rows had %s, a lookup found %d, and another gave %v", query, n/9, stored, email, found, err)
+					t.Fatalf("%s failed in db%d; then %d rows had %s, a lookup found %d, and another gave %v",
+						query, n/9, stored, email, found, err)
 				}
 			}
 		}

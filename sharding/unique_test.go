@@ -53,8 +53,9 @@ func accountTables(k testserver.Kind) map[sharding.Table]string {
 	return map[sharding.Table]string{
 		{Name: "accounts"}: "id BIGINT NOT NULL PRIMARY KEY, " + email + ", code VARCHAR(9) DEFAULT 'xy1', n INT, hits INT, " +
 			"UNIQUE (email), " + pair,
-		{Name: "purses", Key: "owner"}:            "id BIGINT NOT NULL PRIMARY KEY, owner BIGINT, n INT, hits INT, UNIQUE (owner, n)",
-		{Name: "cards", Key: "owner", NoID: true}: "owner BIGINT NOT NULL, n INT NOT NULL, " + email + ", PRIMARY KEY (owner, n), UNIQUE (email)",
+		{Name: "purses", Key: "owner"}: "id BIGINT NOT NULL PRIMARY KEY, owner BIGINT, n INT, hits INT, UNIQUE (owner, n)",
+		{Name: "cards", Key: "owner", NoID: true}: "owner BIGINT NOT NULL, n INT NOT NULL, " + email +
+			", PRIMARY KEY (owner, n), UNIQUE (email)",
 	}
 }
 
@@ -226,8 +227,8 @@ func TestALookupByAUniqueValueReadsTwoTables(t *testing.T) {
 		if s.ok(err); len(plan.Steps) != 2 || !strings.Contains(plan.Tree, "directory of email") {
 			t.Errorf("the plan is\n%s", plan)
 		}
-		s.refused(s.db, "leave IGNORE or REPLACE out", map[bool]string{true: "UPDATE OR IGNORE", false: "UPDATE IGNORE"}[k == testserver.SQLite]+
-			" accounts SET email = 'a'")
+		verb := map[bool]string{true: "UPDATE OR IGNORE", false: "UPDATE IGNORE"}[k == testserver.SQLite]
+		s.refused(s.db, "leave IGNORE or REPLACE out", verb+" accounts SET email = 'a'")
 	}, testserver.SQLite, testserver.MySQL)
 }
 

@@ -91,7 +91,8 @@ func newIndex(d *dialect.Dialect, stored *catalog.Index) *Index {
 	for i := range index.parts {
 		p := &index.parts[i]
 		indexed := p.indexed(p.name)
-		values, held, placeholders = append(values, p.exported(indexed)), append(held, p.exported(p.name)), append(placeholders, p.imported())
+		values, held = append(values, p.exported(indexed)), append(held, p.exported(p.name))
+		placeholders = append(placeholders, p.imported())
 		equal = append(equal, p.name+" = "+p.imported())
 		rowEqual = append(rowEqual, indexed+d.Collate(dialect.Type{Collation: p.Collation})+" = "+p.imported())
 		if stored.Ring > 1 && (p.Key || !byKey && (p.held.class != text || p.Weights != catalog.Weights{})) {

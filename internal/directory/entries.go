@@ -70,7 +70,8 @@ func on(batch []Entry, sql string) Statement {
 
 func (t *Table) insertion(batch []Entry, onConflict string) Statement {
 	index := batch[0].Index
-	return on(batch, "INSERT INTO "+index.table+" VALUES "+index.placeholders+strings.Repeat(", "+index.placeholders, len(batch)-1)+onConflict)
+	rows := index.placeholders + strings.Repeat(", "+index.placeholders, len(batch)-1)
+	return on(batch, "INSERT INTO "+index.table+" VALUES "+rows+onConflict)
 }
 
 // matching is the FROM and WHERE for the entries of a batch, by values and owner.

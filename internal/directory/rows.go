@@ -154,7 +154,8 @@ func (k Keeper) Read(ctx context.Context, owners []driver.Value, lock Lock) (row
 // ReadAt returns the rows that one physical table has of a few owners.
 func (k Keeper) ReadAt(ctx context.Context, at catalog.Place, owners []driver.Value, lock Lock) (rows []Row, err error) {
 	st := k.selectRows(at, k.rowItems, true)
-	if st.SQL, st.Args = st.SQL+" WHERE "+k.address+" IN (?"+strings.Repeat(", ?", len(owners)-1)+")", owners; slices.Contains(owners, nil) {
+	st.SQL, st.Args = st.SQL+" WHERE "+k.address+" IN (?"+strings.Repeat(", ?", len(owners)-1)+")", owners
+	if slices.Contains(owners, nil) {
 		st.SQL += " OR " + k.address + " IS NULL"
 	}
 	found, err := k.query(ctx, st, lock)

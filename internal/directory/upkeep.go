@@ -21,7 +21,8 @@ type Upkeep struct {
 
 // NewUpkeep takes a pool for each database of the catalog. Close frees the connections that it takes from them.
 func NewUpkeep(t *Table, pools []*sql.DB, horizon time.Time, foundRows bool) *Upkeep {
-	u := &Upkeep{conns: connections{dialect: t.dialect, pools: pools, conns: make([]*sql.Conn, len(pools)), txs: make([]*sql.Tx, len(pools))}}
+	u := &Upkeep{conns: connections{dialect: t.dialect, pools: pools}}
+	u.conns.conns, u.conns.txs = make([]*sql.Conn, len(pools)), make([]*sql.Tx, len(pools))
 	u.keeper = Keeper{Table: t, Conn: &u.conns, Horizon: horizon, FoundRows: foundRows, filling: true}
 	return u
 }
@@ -156,7 +157,8 @@ func (u *Upkeep) Missing(ctx context.Context, at catalog.Place, report func(Entr
 func (u *Upkeep) Sweep(ctx context.Context, index *Index, database int, report func(Entry)) error {
 	k := u.keeper
 	return u.pages(ctx, database, index.Directory, ownerColumn, func(owners []driver.Value) error {
-		st := Statement{Database: database, SQL: "SELECT " + index.entryItems + " FROM " + index.table + " WHERE " + ownerColumn + " IS NULL"}
+		st := Statement{Database: database}
+		st.SQL = "SELECT " + index.entryItems + " FROM " + index.table + " WHERE " + ownerColumn + " IS NULL"
 		if owners = slices.DeleteFunc(owners, func(v driver.Value) bool { return v == nil }); len(owners) > 0 {
 			st.SQL, st.Args = st.SQL+" OR "+ownerColumn+" BETWEEN ? AND ?", []driver.Value{owners[0], owners[len(owners)-1]}
 		}

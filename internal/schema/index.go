@@ -212,7 +212,9 @@ func (c *Coordinator) chooseRing(ctx context.Context, t catalog.TableState, inde
 		return err
 	}
 	atomic := f.NeedXA && f.Dialect.HasXA()
-	key := slices.IndexFunc(index.Parts, func(p catalog.Part) bool { return strings.EqualFold(p.Column, t.Key) && p.Prefix == 0 && !p.Digest })
+	key := slices.IndexFunc(index.Parts, func(p catalog.Part) bool {
+		return strings.EqualFold(p.Column, t.Key) && p.Prefix == 0 && !p.Digest
+	})
 	beside := t.Parent == "" && t.Legacy == "" && !t.MutableKey && len(cat.RingSizes) == 1
 	switch {
 	case key >= 0 && (beside || atomic && (t.Legacy == "" || t.KeyType.Kind != catalog.FoldedKey)):

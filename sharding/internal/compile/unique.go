@@ -134,8 +134,8 @@ func (in *insertion) checkGiven(columns []catalog.Column, row int) error {
 	for _, column := range columns {
 		if i := in.position(column.Name); i >= 0 && in.stmt.Select == nil &&
 			in.stmt.Rows[row].Values[i].Contains(func(e *parse.Expr) bool { return e.Kind == parse.Column }) {
-			return in.f.c.plan.Refusef(refusal.Value, "the unique column %s must be known before row %d is sent, and depends on the row itself; "+
-				"pass the value", column.Name, row+1)
+			return in.f.c.plan.Refusef(refusal.Value, "the unique column %s must be known before row %d is sent, "+
+				"and depends on the row itself; pass the value", column.Name, row+1)
 		}
 	}
 	return nil

@@ -68,7 +68,9 @@ func (o *commitOrder) sorted(writers []*branch) (sorted []*branch) {
 	}
 	for left := slices.Clone(writers); len(left) > 0; {
 		i := slices.IndexFunc(left, func(b *branch) bool {
-			return !slices.ContainsFunc(left, func(other *branch) bool { return precedes(all, other.link.database.Name, b.link.database.Name) })
+			return !slices.ContainsFunc(left, func(other *branch) bool {
+				return precedes(all, other.link.database.Name, b.link.database.Name)
+			})
 		})
 		sorted = append(sorted, left[i])
 		left = slices.Delete(left, i, i+1)
