@@ -311,8 +311,8 @@ func (a *adoption) checkLowIDs(ctx context.Context) error {
 				return err
 			}
 			if len(found) > 0 {
-				return refusal.Placement.Errorf(t.Name, "a row has the ID %s, and after the adoption IDs below %d would mean adopted rows; "+
-					"renumber it", found[0][0], a.below)
+				return refusal.Placement.Errorf(t.Name, "a row has the ID %s, and after the adoption "+
+					"IDs below %d would mean adopted rows; renumber it", found[0][0], a.below)
 			}
 		}
 		return nil

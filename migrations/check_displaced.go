@@ -30,8 +30,8 @@ func (c checker) displaced(ctx context.Context) (problems []Problem, err error) 
 				return problems, fmt.Errorf("database %s: %s: %w", database, table, err)
 			}
 			if len(missing) > 0 {
-				problems = append(problems, Problem{Misplaced, database, table, fmt.Sprintf("%d rows, such as %d, lie away from their key or "+
-					"parent and are not listed there; run snowshard reindex %s", len(missing), missing[0].ID, state.Name)})
+				problems = append(problems, Problem{Misplaced, database, table, fmt.Sprintf("%d rows, such as %d, lie away from "+
+					"their key or parent and are not listed there; run snowshard reindex %s", len(missing), missing[0].ID, state.Name)})
 			}
 		}
 	}

@@ -24,7 +24,8 @@ var kindsOfTable = []struct {
 	columns string
 }{
 	{sharding.Table{Name: "people", Key: "team", Period: sharding.NoPeriod}, "id BIGINT NOT NULL PRIMARY KEY, team BIGINT, n INT"},
-	{sharding.Table{Name: "wallets", Key: "owner", NoID: true}, "owner BIGINT NOT NULL, coin INT NOT NULL, n INT, PRIMARY KEY (owner, coin)"},
+	{sharding.Table{Name: "wallets", Key: "owner", NoID: true},
+		"owner BIGINT NOT NULL, coin INT NOT NULL, n INT, PRIMARY KEY (owner, coin)"},
 	{sharding.Table{Name: "limits", Key: "owner", NoID: true}, "owner INTEGER PRIMARY KEY, n INT"},
 	{sharding.Table{Name: "handles", Key: "name", NoID: true}, "name VARCHAR(10) NOT NULL PRIMARY KEY, n INT"},
 	{sharding.Table{Name: "badges", Parent: "person", NoID: true},
@@ -197,7 +198,7 @@ func (h *history) write(ours, plain runner, template string) {
 	got, gotErr := st.write(context.Background(), ours)
 	want, wantErr := st.write(context.Background(), plain)
 	duplicate := func(err error) bool { return err != nil && regexp.MustCompile(`1062|UNIQUE`).MatchString(err.Error()) }
-	if got != want || errors.Join(gotErr, wantErr) != nil && !(duplicate(gotErr) && duplicate(wantErr)) {
+	if got != want || errors.Join(gotErr, wantErr) != nil && (!duplicate(gotErr) || !duplicate(wantErr)) {
 		h.Fatalf("%s %v: %d rows, %v; on one table %d rows, %v; sent:\n%s",
 			text, args, got, gotErr, want, wantErr, strings.Join(h.trace.take(""), "\n"))
 	}

@@ -35,11 +35,13 @@ type (
 		Rows     int64  `json:"rows"`
 	}
 	tableStatus struct {
-		Name    string         `json:"name"`
-		ID      string         `json:"id"`
-		Key     string         `json:"key,omitempty"`
-		Parent  string         `json:"parent,omitempty"`
-		Periods []periodStatus `json:"periods"`
+		Name          string         `json:"name"`
+		ID            string         `json:"id"`
+		Key           string         `json:"key,omitempty"`
+		Parent        string         `json:"parent,omitempty"`
+		MutableKey    bool           `json:"mutable_key,omitempty"`
+		MutableParent bool           `json:"mutable_parent,omitempty"`
+		Periods       []periodStatus `json:"periods"`
 	}
 	periodStatus struct {
 		Table     string    `json:"table"`
@@ -76,7 +78,8 @@ func (a *app) status() *cobra.Command {
 				Databases: each(r.Databases, func(d migrations.DatabaseReport) databaseStatus { return databaseStatus(d) }),
 				Tables: each(r.Tables, func(t migrations.TableReport) tableStatus {
 					return tableStatus{
-						t.Name, t.ID, t.Key, t.Parent, each(t.Periods, func(p migrations.PeriodReport) periodStatus { return periodStatus(p) }),
+						t.Name, t.ID, t.Key, t.Parent, t.MutableKey, t.MutableParent,
+						each(t.Periods, func(p migrations.PeriodReport) periodStatus { return periodStatus(p) }),
 					}
 				}),
 				Leases:   each(r.Leases, func(h sqlstore.Holder) lease { return lease(h) }),
@@ -121,7 +124,8 @@ func (t tableStatus) write(w io.Writer) {
 	} else {
 		fmt.Fprintf(w, "\n%s (ID %s", t.Name, t.ID)
 	}
-	for _, column := range [][2]string{{"key", t.Key}, {"parent", t.Parent}} {
+	mutable := map[bool]string{true: "mutable "}
+	for _, column := range [][2]string{{mutable[t.MutableKey] + "key", t.Key}, {mutable[t.MutableParent] + "parent", t.Parent}} {
 		if column[1] != "" {
 			fmt.Fprintf(w, ", %s %s", column[0], column[1])
 		}

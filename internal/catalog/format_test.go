@@ -138,3 +138,26 @@ func TestAKeyKeepsItsShardWhenShardsChangeOwners(t *testing.T) {
 		}
 	}
 }
+
+func TestNewKindsOfTableNeedFormat2AndAreListedAsFeatures(t *testing.T) {
+	for feature, rule := range map[Feature]Rule{
+		noPeriodFeature: {Name: "users", Period: None},
+		noIDFeature:     {Name: "wallets", Key: "owner", NoID: true},
+		mutableFeature:  {Name: "carts", Key: "owner", MutableKey: true},
+	} {
+		s := State{Format: 1}
+		if err := s.AllowsRule(rule.WithDefaults()); err == nil || !strings.Contains(err.Error(), "snowshard upgrade") {
+			t.Errorf("%s in format 1: %v", rule.Name, err)
+		}
+		if s.Add(TableState{Rule: rule.WithDefaults()}); !slices.Contains(s.Features, feature) {
+			t.Errorf("%s lists the features %v", rule.Name, s.Features)
+		}
+	}
+}
+
+func TestTheHashOfABucketIsAStoredFormat(t *testing.T) {
+	c := fleetOf(t, Year, 2)
+	if got := c.ParentBucket(c.Table("orders"), 7).Hash; got != -2185404394545158218 {
+		t.Errorf("got %d", got)
+	}
+}

@@ -56,7 +56,8 @@ func (r *displacedReader) read(ctx context.Context) error {
 	defer clear(r.Wanted)
 	env := &operator.Env{Limits: r.in.Limits, Session: r.req.Session, Table: r.in.Plan.Mention}
 	for _, t := range r.tables() {
-		m := operator.Mutable{List: displaced.List{Catalog: r.in.Planner.Catalog, Table: t, Dialect: r.in.Planner.Dialect}, Member: r.in.Member}
+		list := displaced.List{Catalog: r.in.Planner.Catalog, Table: t, Dialect: r.in.Planner.Dialect}
+		m := operator.Mutable{List: list, Member: r.in.Member}
 		if r.in.Plan.Write != nil && r.req.Explain == nil {
 			if err := m.Begin(ctx, env); err != nil {
 				return err

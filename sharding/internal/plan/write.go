@@ -51,7 +51,9 @@ func (b *binder) write() (*Write, error) {
 	for _, a := range assignments {
 		written, value := p.written(w, a.Column), a.Value.Bare()
 		mutable := written.Source != nil && written.Source.Mutable(written.Routing())
-		if mutable || written.Routing() == ID && written.Source.Logical.Mutable() {
+		// GORM writes DO NOTHING as id = id.
+		itself := value.Kind == parse.Column && value.Qualifier == "" && strings.EqualFold(value.Name, written.Name)
+		if !itself && (mutable || written.Routing() == ID && written.Source.Logical.Mutable()) {
 			w.Mutations = append(w.Mutations, Mutation{Move{written, value}, p.keeps(written, value, rowAlias)})
 		}
 		switch {
