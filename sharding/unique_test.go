@@ -232,6 +232,17 @@ func TestALookupByAUniqueValueReadsTwoTables(t *testing.T) {
 	}, testserver.SQLite, testserver.MySQL)
 }
 
+func TestAnUpsertMayGiveTheRowItMeetsItsOwnValue(t *testing.T) {
+	t.Parallel()
+	s := newUniqueShop(t, testserver.MariaDB, sharding.Atomic, map[sharding.Table]string{
+		{Name: "pairs", Period: sharding.NoPeriod}: "id BIGINT NOT NULL PRIMARY KEY, a INT UNIQUE, b INT UNIQUE",
+	})
+	s.both("INSERT INTO pairs VALUES (?, 1, 1)", s.id(0, 3))
+	s.both("INSERT INTO pairs VALUES (?, 2, 1) ON DUPLICATE KEY UPDATE a = VALUES(a)", s.id(1, 3))
+	s.same("SELECT * FROM pairs WHERE a = 2")
+	s.sound()
+}
+
 // Each pair is one value as the server sees it, written in two ways. The third is another.
 func TestTheServerSaysWhichValuesAreEqual(t *testing.T) {
 	t.Parallel()

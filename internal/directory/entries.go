@@ -151,9 +151,22 @@ type change struct {
 // Apply makes the directories follow a write, given the entries of its rows before and after.
 // Like one table, it judges row by row: a value is free once an earlier row has given it up.
 func (k Keeper) Apply(ctx context.Context, before, after []Entry) error {
-	c := change{removed: map[string]Entry{}, rank: map[string]int{}}
+	rank := map[string]int{}
 	for i, e := range before {
-		c.removed[e.identity()], c.rank[identity(e.Owner)] = e, i
+		rank[identity(e.Owner)] = i
+	}
+	return k.apply(ctx, before, after, rank)
+}
+
+// ApplyAtOnce is Apply for the write of one row, which may take whatever is given up with it.
+func (k Keeper) ApplyAtOnce(ctx context.Context, before, after []Entry) error {
+	return k.apply(ctx, before, after, nil)
+}
+
+func (k Keeper) apply(ctx context.Context, before, after []Entry, rank map[string]int) error {
+	c := change{removed: map[string]Entry{}, rank: rank}
+	for _, e := range before {
+		c.removed[e.identity()] = e
 	}
 	for _, e := range after {
 		if _, kept := c.removed[e.identity()]; kept {

@@ -216,7 +216,7 @@ func (m *merger) write(ctx context.Context, send func(catalog.Place) (int64, err
 		}
 	}
 	if m.own != nil {
-		others = append(others, m.owner) // last, so that it may take what the others give up
+		others = append(others, m.owner)
 	}
 	before, err := m.k.Read(ctx, others, directory.Exclusive)
 	if err == nil && m.Replace {
@@ -236,7 +236,7 @@ func (m *merger) write(ctx context.Context, send func(catalog.Place) (int64, err
 	if err := m.check(before, after, affected); err != nil {
 		return err
 	}
-	if err := m.k.Apply(ctx, append(directory.Entries(before), m.claims...), directory.Entries(after)); err != nil {
+	if err := m.k.ApplyAtOnce(ctx, append(directory.Entries(before), m.claims...), directory.Entries(after)); err != nil {
 		return err
 	}
 	return m.k.Precede(slices.DeleteFunc(directory.Entries(after), func(e directory.Entry) bool {
