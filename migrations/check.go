@@ -152,7 +152,7 @@ func (c checker) database(ctx context.Context, index int, d *fleet.Database) (pr
 				continue
 			case existing.Find(t.At(slot)) == "":
 				problems = append(problems, Problem{Missing, d.Name, t.At(slot),
-					"the table does not exist; restore it, or create it like its neighbours"})
+					"the table does not exist; restore it, or make it anew, empty, with snowshard maintain --remake"})
 			default:
 				found, err := c.table(ctx, d, t, catalog.Place{Database: index, Slot: slot})
 				if problems = append(problems, found...); err != nil {

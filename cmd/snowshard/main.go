@@ -2,7 +2,7 @@
 // Run it with --help for its commands.
 //
 // It exits with 0 if all is well, 1 if the work failed, 2 if it was called
-// wrongly, and 3 if check found problems.
+// wrongly, and 3 if check or a dry run found problems.
 package main
 
 import (
@@ -15,6 +15,8 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"syscall"
 	"text/tabwriter"
 	"time"
@@ -22,7 +24,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/snowshard/snowshard/configfile"
+	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/sqlitedriver"
 	"github.com/snowshard/snowshard/migrations"
 	"github.com/snowshard/snowshard/sharding"
@@ -65,8 +69,9 @@ func run(ctx context.Context, args []string, in io.Reader, out, errOut io.Writer
 		Use:   "snowshard",
 		Short: "Look after a fleet of sharded databases, and take IDs apart",
 		Long: "Look after a fleet of sharded databases, and take IDs apart.\n\n" +
-			"Exit codes: 0 all is well, 1 the work failed, 2 wrong usage, 3 check found problems.",
+			"Exit codes: 0 all is well, 1 the work failed, 2 wrong usage, 3 check or a dry run found problems.",
 		Example:       "  snowshard decode 262323698428805120\n  snowshard -c fleet.yaml status",
+		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
@@ -102,6 +107,15 @@ func run(ctx context.Context, args []string, in io.Reader, out, errOut io.Writer
 	return code
 }
 
+// version is the module's, which for a build in a checkout names the commit.
+func version() string {
+	module := ""
+	if info, ok := debug.ReadBuildInfo(); ok {
+		module = info.Main.Version
+	}
+	return fmt.Sprintf("%s (%s, stored formats up to %d)", cmp.Or(module, "(devel)"), runtime.Version(), catalog.Format)
+}
+
 const configVariable = "SNOWSHARD_CONFIG"
 
 func (a *app) config() (sharding.Config, error) {
@@ -118,9 +132,16 @@ func (a *app) config() (sharding.Config, error) {
 
 type work func(ctx context.Context, cluster *sharding.Cluster, args []string) error
 
-// onCluster makes a command's body. No command makes periods or finishes
-// branches as a side effect, so one that only looks changes nothing.
+// onCluster makes the body of a command for which empty databases mean a mistyped DSN.
 func (a *app) onCluster(do work) func(*cobra.Command, []string) error {
+	return a.onClusterFounding(func([]string) bool { return false }, do)
+}
+
+func always([]string) bool { return true }
+
+// onClusterFounding makes a command's body, which may found a fleet. No command makes periods
+// or finishes branches as a side effect, so one that only looks changes nothing.
+func (a *app) onClusterFounding(founds func(args []string) bool, do work) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		cfg, err := a.config()
 		if err != nil {
@@ -128,7 +149,11 @@ func (a *app) onCluster(do work) func(*cobra.Command, []string) error {
 		}
 		cfg.NoRollover, cfg.NoRecovery = true, true
 		cfg.Logger = slog.New(slog.NewTextHandler(a.errOut, &slog.HandlerOptions{Level: slog.LevelWarn}))
-		cluster, err := sharding.Open(cmd.Context(), cfg)
+		opening := cmd.Context()
+		if !founds(args) {
+			opening = fleet.MustExist(opening)
+		}
+		cluster, err := sharding.Open(opening, cfg)
 		if err != nil {
 			return err
 		}

@@ -23,6 +23,7 @@ type migration struct {
 
 func (a *app) migrate() *cobra.Command {
 	var dir string
+	up := func(args []string) bool { return len(args) == 0 || args[0] == "up" }
 	cmd := &cobra.Command{
 		Use:   "migrate [up|down|status]",
 		Short: "Run goose migrations on the whole fleet",
@@ -31,7 +32,7 @@ func (a *app) migrate() *cobra.Command {
 		Example:   "  snowshard migrate --dir db/migrations\n  snowshard migrate down",
 		Args:      cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs),
 		ValidArgs: []string{"up", "down", "status"},
-		RunE: a.onCluster(func(ctx context.Context, cluster *sharding.Cluster, args []string) error {
+		RunE: a.onClusterFounding(up, func(ctx context.Context, cluster *sharding.Cluster, args []string) error {
 			provider, err := goose.NewProvider(goose.Dialect(fleet.Of(cluster.DB()).Driver), migrations.DB(cluster), os.DirFS(dir))
 			if err != nil {
 				return usage("%s: %w; name the folder of files such as 001_orders.sql with --dir", dir, err)

@@ -26,30 +26,6 @@ func (a *app) report(label string, names []string) error {
 	})
 }
 
-func (a *app) maintain() *cobra.Command {
-	return &cobra.Command{
-		Use:     "maintain",
-		Short:   "Make the coming periods",
-		Long:    "Make each sharded table's missing periods, through the next one.\nApps do so by themselves unless no_rollover is set.",
-		Example: "  snowshard maintain\n  0 3 * * *  snowshard -c /etc/snowshard.yaml maintain > /dev/null",
-		Args:    cobra.NoArgs,
-		RunE: a.onCluster(func(ctx context.Context, cluster *sharding.Cluster, _ []string) error {
-			f := fleet.Of(cluster.DB())
-			before := f.Catalog()
-			if err := migrations.Maintain(ctx, cluster); err != nil {
-				return err
-			}
-			var made []string
-			for _, t := range f.Catalog().Tables {
-				if old := before.Table(t.Name); old != nil {
-					made = append(made, t.Periods(old.Last+1, t.Last)...)
-				}
-			}
-			return a.report("Made", made)
-		}),
-	}
-}
-
 func (a *app) prune() *cobra.Command {
 	var (
 		r      migrations.Retention
@@ -112,7 +88,9 @@ func (a *app) activate() *cobra.Command {
 }
 
 func (a *app) adopt() *cobra.Command {
-	return &cobra.Command{
+	var dryRun bool
+	founds := func([]string) bool { return !dryRun }
+	cmd := &cobra.Command{
 		Use:   "adopt TABLE[:OPTION,...]...",
 		Short: "Shard plain tables at home, with no row moved",
 		Long: "Shard plain auto-increment tables at home, with no row moved. Name a parent and its children together.\n" +
@@ -120,12 +98,15 @@ func (a *app) adopt() *cobra.Command {
 			"period=day|month|year and local_unique.",
 		Example: "  snowshard adopt orders:key=user_id order_items:parent=order_id\n  snowshard adopt events",
 		Args:    cobra.MinimumNArgs(1),
-		RunE: a.onCluster(func(ctx context.Context, cluster *sharding.Cluster, args []string) (err error) {
+		RunE: a.onClusterFounding(founds, func(ctx context.Context, cluster *sharding.Cluster, args []string) (err error) {
 			tables := make([]sharding.Table, len(args))
 			for i, arg := range args {
 				if tables[i], err = parseTable(fleet.Of(cluster.DB()), arg); err != nil {
 					return err
 				}
+			}
+			if dryRun {
+				return a.listObstacles(migrations.CheckAdoption(ctx, cluster, tables...))
 			}
 			if err := migrations.Adopt(ctx, cluster, tables...); err != nil {
 				return err
@@ -133,6 +114,31 @@ func (a *app) adopt() *cobra.Command {
 			return a.report("Adopted", each(tables, func(t sharding.Table) string { return t.Name }))
 		}),
 	}
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "list every obstacle with its fix, and adopt nothing")
+	return cmd
+}
+
+func (a *app) listObstacles(found []*sharding.UnsupportedError, err error) error {
+	type obstacle struct {
+		Table   string `json:"table"`
+		Problem string `json:"problem"`
+		Fix     string `json:"fix"`
+	}
+	obstacles := each(found, func(o *sharding.UnsupportedError) obstacle {
+		problem := strings.TrimPrefix(strings.TrimSuffix(o.Error(), "; "+o.Advice), "sharding: "+o.Table+": ")
+		return obstacle{o.Table, problem, o.Advice}
+	})
+	if err == nil && len(found) > 0 {
+		err = exitError{fmt.Errorf("found %d obstacles", len(found)), exitProblems}
+	}
+	return errors.Join(err, a.print(obstacles, func(w io.Writer) {
+		for _, o := range obstacles {
+			fmt.Fprintf(w, "%s: %s\n  Fix: %s\n", o.Table, o.Problem, o.Fix)
+		}
+		if err == nil {
+			fmt.Fprintln(w, "Nothing stands in the way.")
+		}
+	}))
 }
 
 func parseTable(f *fleet.Fleet, arg string) (sharding.Table, error) {

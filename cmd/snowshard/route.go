@@ -72,7 +72,7 @@ func (a *app) newID() *cobra.Command {
 		Example: "  snowshard new\n  snowshard new orders --for 42 --count 3",
 		Args:    cobra.MaximumNArgs(1),
 	}
-	cmd.RunE = a.onCluster(func(ctx context.Context, cluster *sharding.Cluster, args []string) (err error) {
+	cmd.RunE = a.onClusterFounding(always, func(ctx context.Context, cluster *sharding.Cluster, args []string) (err error) {
 		if count < 1 || count > maxNewIDs || len(args) == 0 && cmd.Flags().Changed("for") {
 			return usage("--count must be from 1 to %d, and --for needs a table", maxNewIDs)
 		}

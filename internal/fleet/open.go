@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -32,7 +33,9 @@ func (f *Fleet) open(ctx context.Context) error {
 		return fmt.Errorf("database %s: %w", f.Databases[0].Name, err)
 	}
 	c, err := f.Reload(ctx)
-	if errors.Is(err, catalog.ErrAbsent) {
+	if absent := errors.Is(err, catalog.ErrAbsent); mustExist(ctx) && (absent || err == nil && !c.Enrolled) {
+		return fmt.Errorf("database %s: %w", f.Databases[0].Name, errNoFleet)
+	} else if absent {
 		c, err = f.create(ctx)
 	}
 	if err != nil {
@@ -74,6 +77,9 @@ func (f *Fleet) openStore(ctx context.Context) (err error) {
 			return err
 		}
 		f.CatalogFile = path + ".catalog"
+		if _, err := os.Stat(f.CatalogFile); mustExist(ctx) && errors.Is(err, os.ErrNotExist) {
+			return errNoFleet
+		}
 		if connector, err = home.SideFile(f.CatalogFile); err != nil {
 			return err
 		}

@@ -206,7 +206,11 @@ func (c *Coordinator) independent(ctx context.Context, table string) error {
 	if err != nil || len(dependents) == 0 {
 		return err
 	}
-	return refusal.Schema.Errorf(table, "%s depends on the plain table, and would not see sharded rows; drop it first", dependents[0])
+	return errDependent(table, dependents[0])
+}
+
+func errDependent(table, dependent string) error {
+	return refusal.Schema.Errorf(table, "%s depends on the plain table, and would not see sharded rows; drop it first", dependent)
 }
 
 func populated(ctx context.Context, conn *sql.Conn, table string) (bool, error) {

@@ -39,7 +39,7 @@ func (c *Coordinator) try(ctx context.Context, rule catalog.Rule, marks int, ste
 		return o, refusal.Schema.Errorf(rule.Name, "%s", o.statements[0].unsupportedClause())
 	}
 	if ok, err := d.Transactional(ctx, home, trialTable); err != nil || !ok {
-		return o, cmp.Or(err, refusal.Schema.Errorf(rule.Name, "its storage engine cannot roll a write back; use InnoDB"))
+		return o, cmp.Or(err, errEngine(rule))
 	}
 	columns, err := d.Columns(ctx, home, trialTable)
 	if err != nil {
@@ -66,32 +66,41 @@ func named(name string) func(dialect.Column) bool {
 }
 
 func checkColumns(rule catalog.Rule, columns []dialect.Column) error {
+	return cmp.Or(columnFaults(rule, columns)...)
+}
+
+func columnFaults(rule catalog.Rule, columns []dialect.Column) (faults []error) {
+	refuse := func(format string, args ...any) {
+		faults = append(faults, refusal.Schema.Errorf(rule.Name, format, args...))
+	}
 	for _, name := range []string{rule.ID, rule.Key, rule.Parent} {
 		i := slices.IndexFunc(columns, named(name))
 		switch {
 		case name == "":
 		case i < 0:
-			return refusal.Schema.Errorf(rule.Name,
-				"rows are placed by %s, so the table must have a column of that name; correct the rule, "+
-					"or keep the column", name)
+			refuse("rows are placed by %s, so the table must have a column of that name; correct the rule, "+
+				"or keep the column", name)
 		case columns[i].Computed:
-			return refusal.Schema.Errorf(rule.Name, "rows are placed by %s, so it must be known before a write; make it an ordinary column",
+			refuse("rows are placed by %s, so it must be known before a write; make it an ordinary column",
 				name)
 		case name != rule.Key && columns[i].Bits != 64:
-			return refusal.Schema.Errorf(rule.Name, "%s is %s, which cannot hold an ID; declare it BIGINT", name, columns[i].Declared)
+			refuse("%s is %s, which cannot hold an ID; declare it BIGINT", name, columns[i].Declared)
 		case name == rule.Parent && columns[i].HasDefault && strings.Trim(columns[i].Default, "'") != "0":
-			return refusal.Schema.Errorf(rule.Name, "the default of %s would give rows a parent in another database; let it be NULL or 0",
+			refuse("the default of %s would give rows a parent in another database; let it be NULL or 0",
 				name)
 		}
 	}
 	for _, c := range columns {
 		if c.Serial && !named(rule.Address())(c) {
-			return refusal.Schema.Errorf(rule.Name,
-				"each physical table would number %s on its own; make it the ID column, or an ordinary one",
+			refuse("each physical table would number %s on its own; make it the ID column, or an ordinary one",
 				c.Name)
 		}
 	}
-	return nil
+	return faults
+}
+
+func errEngine(rule catalog.Rule) error {
+	return refusal.Schema.Errorf(rule.Name, "its storage engine cannot roll a write back; use InnoDB")
 }
 
 func keyType(d dialect.Dialect, rule catalog.Rule, c dialect.Column) (catalog.KeyType, error) {

@@ -1,0 +1,53 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/schema"
+	"github.com/snowshard/snowshard/migrations"
+	"github.com/snowshard/snowshard/sharding"
+)
+
+func (a *app) maintain() *cobra.Command {
+	var remake bool
+	cmd := &cobra.Command{
+		Use:   "maintain",
+		Short: "Make the coming periods, and remake dropped ones",
+		Long: "Make each sharded table's missing periods, through the next one. Apps do so by themselves unless no_rollover is set.\n" +
+			"A dropped table of a coming period is remade. One that may have held rows is remade only with --remake.",
+		Example: "  snowshard maintain\n  0 3 * * *  snowshard -c /etc/snowshard.yaml maintain > /dev/null",
+		Args:    cobra.NoArgs,
+		RunE: a.onClusterFounding(always, func(ctx context.Context, cluster *sharding.Cluster, _ []string) error {
+			f := fleet.Of(cluster.DB())
+			before := f.Catalog()
+			// First, since a lost table may be the model of the coming periods.
+			remade, left, err := schema.Remake(ctx, f, remake)
+			if err == nil {
+				err = migrations.Maintain(ctx, cluster)
+			}
+			name := func(l schema.Lost) string { return l.Database + "." + l.Table }
+			made := each(remade, name)
+			for _, t := range f.Catalog().Tables {
+				if old := before.Table(t.Name); old != nil {
+					made = append(made, t.Periods(old.Last+1, t.Last)...)
+				}
+			}
+			if len(left) > 0 {
+				err = errors.Join(err, fmt.Errorf("someone dropped %s; restore from a backup, or go on without the rows: snowshard maintain --remake",
+					strings.Join(each(left, name), ", ")))
+			}
+			if err != nil && len(made) == 0 {
+				return err
+			}
+			return errors.Join(err, a.report("Made", made))
+		}),
+	}
+	cmd.Flags().BoolVar(&remake, "remake", false, "also remake, empty, dropped tables that may have held rows")
+	return cmd
+}

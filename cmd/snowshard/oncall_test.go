@@ -1,0 +1,103 @@
+package main
+
+import (
+	"database/sql"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/snowshard/snowshard/internal/testserver"
+)
+
+// newFleet writes the config of two empty databases, and returns the arguments that name it.
+func newFleet(t *testing.T, k testserver.Kind, dsnOptions string, settings ...string) (s shell, args string, direct []*sql.DB) {
+	config := fmt.Sprintf("driver: %s\ncatalog_trust: 1s\n%s\n", k.Driver(), strings.Join(settings, "\n")) +
+		"tables: [{name: orders, key: user_id}, {name: items, parent: order_id}, {name: wallets, no_id: true, key: user_id}]\ndatabases:\n"
+	for i := range 2 {
+		dsn := k.NewDatabase(t)
+		config += fmt.Sprintf("  - {name: db%d, dsn: %q}\n", i, dsn+dsnOptions)
+		direct = append(direct, k.Open(t, dsn))
+	}
+	s, path := shell{T: t}, filepath.Join(t.TempDir(), "fleet.yaml")
+	s.write(path, config)
+	return s, "-c|" + path + "|", direct
+}
+
+func (s shell) exec(db *sql.DB, statements ...string) {
+	s.Helper()
+	for _, statement := range statements {
+		if _, err := db.Exec(statement); err != nil {
+			s.Fatal(err)
+		}
+	}
+}
+
+// migrate returns the command that applies statements as the fleet's migration of that number.
+func (s shell) migrate(number int, statements ...string) string {
+	dir := s.TempDir()
+	s.write(filepath.Join(dir, fmt.Sprint(number, "_step.sql")), "-- +goose Up\n"+strings.Join(statements, ";\n")+";\n")
+	return "migrate|--dir|" + dir
+}
+
+func TestCommandsThatLookFoundNoFleet(t *testing.T) {
+	t.Parallel()
+	shell{T: t}.run(0, `^snowshard version \S+`, "--version")
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s, c, direct := newFleet(t, k, "")
+		for _, command := range []string{
+			"status", "check", "locate|orders|1", "explain|SELECT 1", "migrate|status", "prune|--before|2025-01-01", "adopt|orders|--dry-run",
+			"recover", "restore-point",
+		} {
+			s.run(exitFailed, "db0: there is no fleet here", c+command)
+		}
+		for _, db := range direct {
+			if _, err := db.Exec("SELECT * FROM snowshard_identity"); err == nil {
+				t.Error("a database was enrolled")
+			}
+		}
+	}, testserver.SQLite, testserver.MySQL)
+}
+
+func TestADryRunListsEveryObstacle(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s, c, direct := newFleet(t, k, "")
+		s.run(0, "Nothing to do", c+"maintain")
+		s.exec(direct[0], "CREATE TABLE users (id INTEGER PRIMARY KEY)", "CREATE VIEW some AS SELECT id FROM users",
+			"CREATE TABLE posts (id INTEGER PRIMARY KEY, user_id INTEGER, score DOUBLE, FOREIGN KEY (user_id) REFERENCES users (id))",
+			"CREATE TABLE logs (id INTEGER PRIMARY KEY)", "INSERT INTO users VALUES (-4)", "INSERT INTO logs VALUES (4)")
+		out := s.run(exitProblems, "7 obstacles", c+"adopt|--dry-run|users:id=id|posts:key=score,parent=topic_id|absent:id=id|logs:id=id")
+		for _, want := range []string{"view some", "foreign key to users", "key score", "topic_id", "ID -4", "absent: there is no plain"} {
+			if !strings.Contains(out, want) {
+				t.Errorf("%q is not in\n%s", want, out)
+			}
+		}
+		s.run(0, `^\[\]`, c+"adopt|--dry-run|--json|logs:id=id")
+		s.exec(direct[0], "SELECT * FROM logs")
+		s.run(0, "Adopted", c+"adopt|logs:id=id")
+	}, testserver.SQLite, testserver.MySQL)
+}
+
+func TestMistakesAreMendedOrCaughtEarly(t *testing.T) {
+	t.Parallel()
+	now := time.Now().UTC()
+	month := func(offset time.Month) time.Time {
+		return time.Date(now.Year(), now.Month()+offset, 1, 0, 0, 0, 0, time.UTC)
+	}
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s, c, direct := newFleet(t, k, "", "since: "+month(-1).Format(time.DateOnly))
+		s.run(0, "applied", c+s.migrate(1, "CREATE TABLE orders (id BIGINT PRIMARY KEY, user_id BIGINT)", "CREATE INDEX who ON orders (user_id)",
+			"CREATE TABLE items (id BIGINT PRIMARY KEY, order_id BIGINT)", "CREATE TABLE wallets (user_id BIGINT PRIMARY KEY)"))
+		s.run(exitFailed, "items: .*order_id is 1, .*auto-increment", c+s.migrate(2, "INSERT INTO items (order_id) VALUES (1)"))
+		s.run(0, `every database:\n  \w+_\d{6}\n  \w+_\d{6}\n$`, c+"prune|--before|"+month(0).Format(time.DateOnly))
+
+		present, coming := month(0).Format("orders_200601"), month(1).Format("orders_200601")
+		s.exec(direct[0], "DROP TABLE "+coming) // the model of new periods
+		s.exec(direct[1], "DROP TABLE "+present, "DROP TABLE wallets_all")
+		s.run(exitFailed, "Made: db0."+coming+"\n.*dropped db1."+present+", db1.wallets_all.*--remake", c+"maintain")
+		s.run(0, "Made: db1."+present+", db1.wallets_all", c+"maintain|--remake")
+		s.run(0, `^\[\]`, c+"check|--json")
+	}, testserver.SQLite, testserver.MySQL)
+}

@@ -1,0 +1,96 @@
+package migrations
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/schema"
+	"github.com/snowshard/snowshard/sharding"
+)
+
+// CheckAdoption lists the obstacles to [Adopt], each with its fix, where Adopt stops at the first.
+// It tries the definitions on an empty copy, and changes nothing else. An error means that the list may be incomplete.
+func CheckAdoption(ctx context.Context, cluster *sharding.Cluster, tables ...sharding.Table) ([]*sharding.UnsupportedError, error) {
+	if len(tables) == 0 {
+		return nil, errors.New("migrations: name the tables to adopt")
+	}
+	var r rehearsal
+	f := fleetOf(cluster)
+	err := schema.Locked(ctx, f, func(ctx context.Context, c *schema.Coordinator) error {
+		r.adoption = adoption{Coordinator: c, fleet: f, below: f.Catalog().LegacyBelow}
+		for _, t := range tables {
+			r.definition(ctx, catalog.Declared[sharding.Period](t).Rule())
+		}
+		r.rows(ctx)
+		return r.failure
+	})
+	return r.obstacles, err
+}
+
+// rehearsal makes an adoption's checks, and goes on after a refusal.
+type rehearsal struct {
+	adoption
+	obstacles []*sharding.UnsupportedError
+	failure   error // the first error that is no refusal
+}
+
+func (r *rehearsal) note(errs ...error) {
+	for _, err := range errs {
+		var refused *sharding.UnsupportedError
+		switch {
+		case errors.As(err, &refused):
+			if !slices.ContainsFunc(r.obstacles, func(o *sharding.UnsupportedError) bool { return o.Error() == refused.Error() }) {
+				r.obstacles = append(r.obstacles, refused)
+			}
+		case len(r.obstacles) > 0 && dialect.IsUnknownColumn(err): // listed already
+		default:
+			r.failure = cmp.Or(r.failure, err)
+		}
+	}
+}
+
+func (r *rehearsal) definition(ctx context.Context, rule catalog.Rule) {
+	cat := r.fleet.Catalog()
+	first := r.add(ctx, rule)
+	r.note(cat.AllowsRule(rule))
+	existing, err := r.fleet.Dialect.Tables(ctx, r.Home())
+	name := existing.Find(rule.Name)
+	if first == nil || name == "" || rule.NoID || rule.Validate() != nil || cat.Table(rule.Name) != nil {
+		r.note(first, err)
+		return
+	}
+	state, found, err := r.Obstacles(ctx, rule, name)
+	// The list names each foreign key, which the first refusal does not.
+	if !strings.Contains(first.Error(), "a foreign key cannot") {
+		r.note(first)
+	}
+	r.note(append(found, err)...)
+	r.tables = append(r.tables, &adoptee{TableState: state, name: name, checked: math.MinInt64})
+}
+
+// rows checks one table at a time, so that none hides the next.
+func (r *rehearsal) rows(ctx context.Context) {
+	var bounded []*adoptee
+	for _, t := range r.tables {
+		alone := r.adoption
+		alone.tables = []*adoptee{t}
+		err := alone.bound(ctx)
+		if r.note(err); err == nil {
+			r.below, bounded = alone.below, append(bounded, t)
+		}
+	}
+	for _, t := range bounded {
+		alone := r.adoption
+		alone.tables = []*adoptee{t}
+		if r.note(alone.checkRows(ctx)); t.Parent != "" {
+			r.note(alone.checkParents(ctx, t))
+		}
+	}
+	r.note(r.checkChildren(ctx), r.checkLowIDs(ctx))
+}
