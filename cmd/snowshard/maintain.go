@@ -39,8 +39,8 @@ func (a *app) maintain() *cobra.Command {
 				}
 			}
 			if len(left) > 0 {
-				err = errors.Join(err, fmt.Errorf("someone dropped %s; restore from a backup, or go on without the rows: snowshard maintain --remake",
-					strings.Join(each(left, name), ", ")))
+				err = errors.Join(err, fmt.Errorf("someone dropped %s; restore from a backup, "+
+					"or go on without the rows: snowshard maintain --remake", strings.Join(each(left, name), ", ")))
 			}
 			if err != nil && len(made) == 0 {
 				return err

@@ -47,8 +47,8 @@ func TestCommandsThatLookFoundNoFleet(t *testing.T) {
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s, c, direct := newFleet(t, k, "")
 		for _, command := range []string{
-			"status", "check", "locate|orders|1", "explain|SELECT 1", "migrate|status", "prune|--before|2025-01-01", "adopt|orders|--dry-run",
-			"recover", "restore-point",
+			"status", "check", "locate|orders|1", "explain|SELECT 1", "migrate|status", "prune|--before|2025-01-01",
+			"adopt|orders|--dry-run", "recover", "restore-point",
 		} {
 			s.run(exitFailed, "db0: there is no fleet here", c+command)
 		}
@@ -88,7 +88,8 @@ func TestMistakesAreMendedOrCaughtEarly(t *testing.T) {
 	}
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s, c, direct := newFleet(t, k, "", "since: "+month(-1).Format(time.DateOnly))
-		s.run(0, "applied", c+s.migrate(1, "CREATE TABLE orders (id BIGINT PRIMARY KEY, user_id BIGINT)", "CREATE INDEX who ON orders (user_id)",
+		s.run(0, "applied", c+s.migrate(1, "CREATE TABLE orders (id BIGINT PRIMARY KEY, user_id BIGINT)",
+			"CREATE INDEX who ON orders (user_id)",
 			"CREATE TABLE items (id BIGINT PRIMARY KEY, order_id BIGINT)", "CREATE TABLE wallets (user_id BIGINT PRIMARY KEY)"))
 		s.run(exitFailed, "items: .*order_id is 1, .*auto-increment", c+s.migrate(2, "INSERT INTO items (order_id) VALUES (1)"))
 		s.run(0, `every database:\n  \w+_\d{6}\n  \w+_\d{6}\n$`, c+"prune|--before|"+month(0).Format(time.DateOnly))
