@@ -7,6 +7,7 @@ package configfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -22,22 +23,39 @@ import (
 // maxBytes bounds a config file.
 const maxBytes = 1 << 20
 
-// Load reads a config file. Paths in SQLite DSNs are left as written, and so are
-// relative to the working directory.
-func Load(path string) (sharding.Config, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return sharding.Config{}, fmt.Errorf("configfile: %w", err)
-	}
-	defer file.Close()
-	cfg, err := read(file)
-	if err != nil {
-		return sharding.Config{}, fmt.Errorf("configfile: %s: %w", path, err)
-	}
-	return cfg, nil
+// File is all that a config file says.
+type File struct {
+	Config sharding.Config
+	// RedisCounter is nil unless the file has that section. Package redisconfig makes a source of IDs of it.
+	RedisCounter *RedisCounter
 }
 
-func read(file io.Reader) (cfg sharding.Config, err error) {
+// Load reads a config file. Paths in SQLite DSNs are left as written, and so are
+// relative to the working directory. It refuses a file with a redis_counter, which
+// the config alone cannot hold; use [Read].
+func Load(path string) (sharding.Config, error) {
+	file, err := Read(path)
+	if file.RedisCounter != nil {
+		return sharding.Config{}, fmt.Errorf("configfile: %s has a redis_counter; use configfile.Read and redisconfig.Open", path)
+	}
+	return file.Config, err
+}
+
+// Read is [Load] for any config file.
+func Read(path string) (File, error) {
+	source, err := os.Open(path)
+	if err != nil {
+		return File{}, fmt.Errorf("configfile: %w", err)
+	}
+	defer source.Close()
+	file, err := read(source)
+	if err != nil {
+		return File{}, fmt.Errorf("configfile: %s: %w", path, err)
+	}
+	return file, nil
+}
+
+func read(file io.Reader) (cfg File, err error) {
 	content, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
 	if err != nil {
 		return cfg, err
@@ -62,12 +80,19 @@ func read(file io.Reader) (cfg sharding.Config, err error) {
 	if root == nil {
 		return cfg, errors.New("the file is empty; it needs driver and databases")
 	}
-	err = settings(&cfg)(root)
-	return cfg, err
+	if err := settings(&cfg.Config, &cfg.RedisCounter)(root); err != nil || cfg.RedisCounter == nil {
+		return cfg, err
+	}
+	if cfg.Config.LeaseLength != 0 {
+		return cfg, errors.New("the redis_counter takes no lease; remove lease_length")
+	}
+	cfg.Config.Layout = cmp.Or(cfg.Config.Layout, idgen.Counter())
+	return cfg, nil
 }
 
-func settings(cfg *sharding.Config) field {
+func settings(cfg *sharding.Config, counter **RedisCounter) field {
 	return mapping(map[string]field{
+		"redis_counter":      redisCounter(counter),
 		"driver":             choice(&cfg.Driver, map[string]string{"mysql": "mysql", "sqlite3": "sqlite3", "sqlite": "sqlite"}),
 		"databases":          list(&cfg.Databases, database),
 		"tables":             list(&cfg.Tables, table),

@@ -76,11 +76,11 @@ func (a *app) layout(name, epoch string, tick time.Duration) (idgen.Layout, erro
 	switch strings.ToLower(name) {
 	case "":
 		if a.configPath != "" || os.Getenv(configVariable) != "" {
-			cfg, err := a.config()
+			file, err := a.config()
 			if err != nil {
 				return l, err
 			}
-			l = cmp.Or(cfg.Layout, l)
+			l = cmp.Or(file.Config.Layout, l)
 		}
 	case "classic":
 	case "wide":

@@ -24,6 +24,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/snowshard/snowshard/configfile"
+	"github.com/snowshard/snowshard/configfile/redisconfig"
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/fleet"
@@ -59,6 +60,7 @@ func usage(format string, args ...any) error {
 type app struct {
 	configPath  string
 	json        bool
+	counted     bool // the config has the shared counter
 	in          io.Reader
 	out, errOut io.Writer
 }
@@ -118,16 +120,16 @@ func version() string {
 
 const configVariable = "SNOWSHARD_CONFIG"
 
-func (a *app) config() (sharding.Config, error) {
+func (a *app) config() (configfile.File, error) {
 	path := cmp.Or(a.configPath, os.Getenv(configVariable), "snowshard.yaml")
-	cfg, err := configfile.Load(path)
+	file, err := configfile.Read(path)
 	if errors.Is(err, os.ErrNotExist) {
-		return cfg, usage("there is no config file %s; name one with --config", path)
+		return file, usage("there is no config file %s; name one with --config", path)
 	}
-	if dialect.OfDriver(cfg.Driver) == dialect.SQLiteDriver {
-		cfg.Driver = sqlitedriver.Name // both drivers read the same files
+	if dialect.OfDriver(file.Config.Driver) == dialect.SQLiteDriver {
+		file.Config.Driver = sqlitedriver.Name // both drivers read the same files
 	}
-	return cfg, err
+	return file, err
 }
 
 type work func(ctx context.Context, cluster *sharding.Cluster, args []string) error
@@ -143,17 +145,19 @@ func always([]string) bool { return true }
 // or finishes branches as a side effect, so one that only looks changes nothing.
 func (a *app) onClusterFounding(founds func(args []string) bool, do work) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		cfg, err := a.config()
+		file, err := a.config()
 		if err != nil {
 			return err
 		}
+		cfg := &file.Config
+		a.counted = file.RedisCounter != nil
 		cfg.NoRollover, cfg.NoRecovery = true, true
 		cfg.Logger = slog.New(slog.NewTextHandler(a.errOut, &slog.HandlerOptions{Level: slog.LevelWarn}))
 		opening := cmd.Context()
 		if !founds(args) {
 			opening = fleet.MustExist(opening)
 		}
-		cluster, err := sharding.Open(opening, cfg)
+		cluster, err := redisconfig.Open(opening, file)
 		if err != nil {
 			return err
 		}

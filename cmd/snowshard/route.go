@@ -68,7 +68,7 @@ func (a *app) newID() *cobra.Command {
 		Use:   "new [TABLE]",
 		Short: "Make new IDs",
 		Long: "Make new IDs for rows of a sharded table, or with no table for the home database.\n" +
-			"It leases a worker number, so it cannot serve a fleet that uses the shared counter.",
+			"They come from the config's redis_counter, or else under a leased worker number.",
 		Example: "  snowshard new\n  snowshard new orders --for 42 --count 3",
 		Args:    cobra.MaximumNArgs(1),
 	}
@@ -76,8 +76,8 @@ func (a *app) newID() *cobra.Command {
 		if count < 1 || count > maxNewIDs || len(args) == 0 && cmd.Flags().Changed("for") {
 			return usage("--count must be from 1 to %d, and --for needs a table", maxNewIDs)
 		}
-		if cluster.Layout().Equal(idgen.Counter()) {
-			return usage("this fleet has the shared counter's layout, and a lease would lock the counter out; make its IDs in the app")
+		if !a.counted && cluster.Layout().Equal(idgen.Counter()) {
+			return usage("this fleet has the shared counter's layout, and a lease would lock the counter out; add redis_counter to the config")
 		}
 		ids := make([]idgen.ID, count)
 		if len(args) == 0 {
