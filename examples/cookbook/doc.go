@@ -1,0 +1,2 @@
+// Package cookbook runs the recipes of docs/cookbook.md as tests.
+package cookbook
