@@ -90,6 +90,10 @@ func read(file io.Reader) (cfg File, err error) {
 	return cfg, nil
 }
 
+var commitModes = map[string]sharding.CommitMode{
+	"atomic": sharding.Atomic, "one_database": sharding.OneDatabase, "best_effort": sharding.BestEffort,
+}
+
 func settings(cfg *sharding.Config, counter **RedisCounter) field {
 	return mapping(map[string]field{
 		"redis_counter":      redisCounter(counter),
@@ -98,7 +102,7 @@ func settings(cfg *sharding.Config, counter **RedisCounter) field {
 		"tables":             list(&cfg.Tables, table),
 		"layout":             layout(&cfg.Layout),
 		"since":              date(&cfg.Since),
-		"commit":             choice(&cfg.Commit, map[string]sharding.CommitMode{"atomic": sharding.Atomic, "one_database": sharding.OneDatabase, "best_effort": sharding.BestEffort}),
+		"commit":             choice(&cfg.Commit, commitModes),
 		"require_pruning":    boolean(&cfg.RequirePruning),
 		"no_rollover":        boolean(&cfg.NoRollover),
 		"no_recovery":        boolean(&cfg.NoRecovery),
@@ -145,7 +149,8 @@ func layout(l *idgen.Layout) field {
 		*l = idgen.Classic()
 		err := mapping(map[string]field{
 			"epoch": date(&l.Epoch), "tick": duration(&l.Tick),
-			"time_bits": number(&l.TimeBits), "shard_bits": number(&l.ShardBits), "worker_bits": number(&l.WorkerBits), "sequence_bits": number(&l.SequenceBits),
+			"time_bits": number(&l.TimeBits), "shard_bits": number(&l.ShardBits),
+			"worker_bits": number(&l.WorkerBits), "sequence_bits": number(&l.SequenceBits),
 		})(node)
 		if invalid := l.Validate(); err == nil && invalid != nil {
 			return errorAt(node, "%v", invalid)

@@ -77,7 +77,7 @@ func Check(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 	if err == nil {
 		var unlisted []Problem
 		unlisted, err = c.displaced(ctx)
-		found = append(found, unlisted)
+		found = [][]Problem{slices.Concat(found...), unlisted}
 	}
 	halfAdopted, adopting := f.HalfAdopted(ctx, cat)
 	return append(c.fleetWide(halfAdopted), slices.Concat(found...)...), errors.Join(err, adopting)
