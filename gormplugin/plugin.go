@@ -32,6 +32,9 @@ func New(source idgen.Source) gorm.Plugin { return &plugin{source: source} }
 func (*plugin) Name() string { return pluginName }
 
 func (p *plugin) Initialize(db *gorm.DB) error {
+	if p.fleet != nil && openedByResolver() {
+		return nil
+	}
 	f, err := fleetOf(p.source, db)
 	if err != nil {
 		return err

@@ -42,7 +42,7 @@ func (c stockCall) inspect() error {
 	if t := cat.Table(name); t != nil && c.fleet.Dialect.SQLite {
 		return c.inspectSQLite(t, at)
 	} else if t != nil {
-		c.inspectMySQL(t, at)
+		c.findCheck(t)
 	} else if _, declared := c.fleet.Rule(name); declared || len(c.tagged(name)) > 0 {
 		c.stmt.Vars[at] = "" // A plain table of this name is not the sharded one, which is yet to be made.
 	}
@@ -83,20 +83,13 @@ func (c stockCall) skipsForeignKey(table string) bool {
 	return false
 }
 
-func (c stockCall) inspectMySQL(t *catalog.Table, at int) {
-	sql, vars := c.stmt.SQL.String(), c.stmt.Vars
-	_, sample := schema.Sample(c.fleet, t)
-	vars[at] = sample
+// findCheck also looks for a constraint under the name to which a long one is cut. The driver does the rest on MySQL.
+func (c stockCall) findCheck(t *catalog.Table) {
+	vars := c.stmt.Vars
 	if name, ok := vars[len(vars)-1].(string); ok && c.within("HasConstraint") {
-		sql = strings.Replace(sql, "constraint_name = ?", "constraint_name IN (?, ?)", 1)
-		vars = append(vars, schema.CheckName(c.fleet, t.Rule, sample, name))
+		sql := strings.Replace(c.stmt.SQL.String(), "constraint_name = ?", "constraint_name IN (?, ?)", 1)
+		c.replace(sql, append(vars, schema.CheckName(c.fleet, t.Rule, t.Name, name))...)
 	}
-	for _, selected := range []string{"TABLE_NAME,", "table_name,"} {
-		if strings.Contains(sql, selected) {
-			sql, vars = strings.Replace(sql, selected, "? AS "+selected, 1), slices.Insert(vars, 0, any(t.Name))
-		}
-	}
-	c.replace(sql, vars...)
 }
 
 // inspectSQLite stands the logical table's definition in for sqlite_master.

@@ -13,8 +13,8 @@ import (
 
 // DB returns a handle on which DDL on a sharded table reaches all of its physical
 // tables. All other SQL is routed as on Cluster.DB. A table is sharded if the
-// catalog or Config.Tables lists it. SHOW TABLES lists logical tables, and neither
-// physical ones nor the library's own, so a tool that drops all tables resets the fleet.
+// catalog or Config.Tables lists it. A text without arguments may hold several
+// statements, and its own BEGIN and COMMIT.
 //
 // Such DDL first commits the transaction that it is in, as DDL does on
 // MySQL, and on SQLite too. If it stops halfway, the error is a
@@ -62,27 +62,12 @@ type routed interface {
 	driver.SessionResetter
 	driver.Validator
 	Control() control.Session
-	Direct(context.Context) bool
 }
 
 type conn struct {
 	routed
 	fleet *fleet.Fleet
-}
-
-func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	statements := []string{query}
-	if len(args) == 0 && schema.HasDDL(c.fleet.Dialect, query) {
-		statements = schema.Split(c.fleet.Dialect, query)
-	}
-	var (
-		result driver.Result
-		err    error
-	)
-	for i := 0; i < len(statements) && err == nil; i++ {
-		result, err = c.exec(ctx, statements[i], args)
-	}
-	return result, err
+	inTx  bool // from BeginTx to its Commit or Rollback
 }
 
 func (c *conn) exec(ctx context.Context, statement string, args []driver.NamedValue) (driver.Result, error) {
@@ -104,13 +89,13 @@ func (c *conn) exec(ctx context.Context, statement string, args []driver.NamedVa
 
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
 	inner, err := c.routed.PrepareContext(ctx, query)
-	if _, lists := c.fleet.Dialect.ReadListing(query); err != nil || !lists && !schema.HasDDL(c.fleet.Dialect, query) {
+	if err != nil || !schema.HasDDL(c.fleet.Dialect, query) {
 		return inner, err
 	}
 	return definition{inner, c, query}, nil
 }
 
-// definition is prepared DDL, or a prepared list of tables.
+// definition is prepared DDL.
 type definition struct {
 	driver.Stmt
 	conn  *conn
@@ -119,8 +104,4 @@ type definition struct {
 
 func (d definition) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
 	return d.conn.ExecContext(ctx, d.query, args)
-}
-
-func (d definition) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
-	return d.conn.QueryContext(ctx, d.query, args)
 }

@@ -83,9 +83,6 @@ func (c *conn) query(ctx context.Context, query string, args []driver.NamedValue
 	return response.Rows, nil
 }
 
-// Direct reports whether a context comes from WithDatabase.
-func (c *conn) Direct(ctx context.Context) bool { return engine.OptionsOf(ctx).Direct }
-
 // final hides the errors on which database/sql would run a statement again,
 // whatever they came from: a driver, the catalog or a source of IDs.
 func final(err error) error {

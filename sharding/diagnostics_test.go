@@ -34,6 +34,7 @@ func TestLastInsertIDIsTheLatestRowsWhereverItLies(t *testing.T) {
 			}
 		}
 		const event, note = "INSERT INTO events (n) VALUES (1)", "INSERT INTO notes (about) VALUES (0)"
+		const mixed = "INSERT INTO events VALUES (NULL, 1), (?, 1)"
 		for _, ask := range asks {
 			expect(ask, s.insertID(conn, note))
 			id := s.insertID(conn, event)
@@ -46,7 +47,8 @@ func TestLastInsertIDIsTheLatestRowsWhereverItLies(t *testing.T) {
 			expect(ask, s.insertID(conn, "INSERT INTO notes (about) VALUES ("+ask+")"))
 			expect("about FROM notes ORDER BY id DESC", id)
 
-			s.exec(conn, event+", (1)")
+			expect(ask, s.insertID(conn, event+", (1)"))
+			s.exec(conn, mixed, s.id(0, 0))
 			s.refused(conn, "Cluster.NewID", "SELECT "+ask)
 			expect(ask, s.insertID(conn, note))
 		}
@@ -58,7 +60,7 @@ func TestLastInsertIDIsTheLatestRowsWhereverItLies(t *testing.T) {
 		s.exec(conn, "INSERT INTO events VALUES (?, 1)", s.id(1, 0))
 		s.exec(conn, "INSERT INTO notes VALUES (900, 1)")
 		expect(asks[0], id)
-		s.exec(conn, event+", (1)")
+		s.exec(conn, mixed, s.id(2, 0))
 		s.exec(conn, "INSERT INTO notes VALUES (901, 1)")
 		s.refused(conn, "Cluster.NewID", "SELECT LAST_INSERT_ID()")
 		for _, set := range []string{"SELECT LAST_INSERT_ID(7)", "SET last_insert_id = 7"} {

@@ -170,7 +170,7 @@ func TestAdviceThatLeadsToAnotherCallWorks(t *testing.T) {
 	s.create("ALTER TABLE events ADD note TEXT")
 	s.same("SELECT note FROM events")
 
-	refuses("statement", "Cluster.Explain", try(s.db, "EXPLAIN SELECT id FROM orders"))
+	refuses("statement", "Cluster.Explain", try(s.db, "EXPLAIN FORMAT=JSON SELECT id FROM orders"))
 	plan, err := s.cluster.Explain(ctx, "SELECT id FROM orders")
 	s.ok(err)
 	s.query(s.direct[0], "EXPLAIN "+plan.Steps[0].SQL)

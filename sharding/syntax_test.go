@@ -81,7 +81,7 @@ func TestAStatementForOneTableKeepsItsSyntax(t *testing.T) {
 			SELECT  name /* orders */ FROM users	WHERE name = 'orders' ;
 			SELECT name AS orders FROM users orders WHERE orders.name IN ('a', 'orders')
 			mysql,mariadb: SELECT {d '2025-01-01'} FROM users # FROM orders
-			mysql,mariadb: SHOW TABLES LIKE 'orders'
+			mysql,mariadb: SHOW VARIABLES LIKE 'orders'
 			sqlite: SELECT name FROM pragma_table_info('orders')`,
 			func(query string, _ ...any) {
 				s.trace.take("")

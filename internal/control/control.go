@@ -13,6 +13,9 @@ type Session interface {
 	// Commit commits the open transaction, if any, as DDL does on MySQL. A change to a
 	// sharded table runs on other connections, which the transaction's locks would block.
 	Commit(ctx context.Context) error
+	// Begin starts a transaction with the default options, and Rollback ends any. They serve a migration file's own.
+	Begin() error
+	Rollback(ctx context.Context)
 	// Spread returns the shard for rows that nothing steers. It is the same throughout a transaction.
 	Spread() int
 	// Settings returns the SET statements that are in force, in order.

@@ -1,8 +1,6 @@
 package dialect
 
 import (
-	"context"
-	"database/sql"
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/sqltext"
@@ -16,6 +14,8 @@ type Listing struct {
 	// filter is the text from LIKE or WHERE on.
 	filter string
 	like   bool
+	// pattern is LIKE's, as the server puts it in the column's name.
+	pattern string
 }
 
 // ReadListing reports whether text is a Listing.
@@ -40,6 +40,7 @@ func (d Dialect) ReadListing(text string) (l Listing, ok bool) {
 	if !take("SHOW") {
 		return l, false
 	}
+	take("EXTENDED")
 	if l.full = take("FULL"); !take("TABLES") {
 		return l, false
 	}
@@ -51,6 +52,9 @@ func (d Dialect) ReadListing(text string) (l Listing, ok bool) {
 	}
 	if l.like = t.Is("LIKE"); l.like || t.Is("WHERE") {
 		l.filter = text[t.Start:]
+		if pattern := lexer.Next(); l.like && pattern.Kind == sqltext.String {
+			l.pattern = " (" + d.Value(pattern) + ")"
+		}
 		return l, true
 	}
 	take(";")
@@ -62,18 +66,14 @@ func (l Listing) Unfiltered() string {
 	return l.dialect.pick("SHOW FULL TABLES", "SELECT name, type FROM sqlite_master WHERE type = 'table'")
 }
 
-// NamesIgnoreCase reports whether a server matches the names of tables in any case.
-func (d Dialect) NamesIgnoreCase(ctx context.Context, db *sql.DB) (ignore bool, err error) {
-	err = db.QueryRowContext(ctx, d.pick("SELECT @@lower_case_table_names > 0", "SELECT 1")).Scan(&ignore)
-	return ignore, err
-}
-
 // Over returns the listing as a query on other rows of Unfiltered, so that the server
 // applies its condition. The query's own arguments go before those of the listing.
 func (l Listing) Over(tables [][]string, anyCase bool) (query string, args []string) {
 	name := l.dialect.pick(sqltext.Quote("Tables_in_"+l.dialect.Schema), "name")
 	var text strings.Builder
-	text.WriteString("SELECT " + name)
+	if text.WriteString("SELECT " + name); l.pattern != "" {
+		text.WriteString(" AS " + sqltext.Quote("Tables_in_"+l.dialect.Schema+l.pattern))
+	}
 	if l.full {
 		text.WriteString(", Table_type")
 	}

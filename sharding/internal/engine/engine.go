@@ -71,6 +71,8 @@ type Request struct {
 	Prepared *session.Prepared
 	// Explain, if set, is filled in instead of running the statement.
 	Explain *operator.Description
+
+	translated bool // by inspect
 }
 
 // Planner returns the planner for the newest catalog.
@@ -92,6 +94,9 @@ func (e *Engine) Run(ctx context.Context, req *Request) (operator.Result, error)
 	opts := OptionsOf(ctx)
 	for planner := e.Planner(); ; {
 		p, cached := planner.Plan(req.SQL)
+		if p.Inspects && !opts.Direct && !req.translated {
+			return e.inspect(ctx, *req)
+		}
 		response, err := e.attempt(ctx, req, opts, planner, p)
 		if err != nil {
 			if newer := e.newer(ctx, req, opts, planner, p, err); newer != nil {

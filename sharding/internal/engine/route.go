@@ -162,7 +162,7 @@ func (e *Engine) run(ctx context.Context, req *Request, p *plan.Plan, root opera
 	s := req.Session
 	env := &operator.Env{
 		Limits: e.Limits, Session: s, Fork: func() operator.Conn { return s.Fork() }, Spills: e.Spills, IDs: e.IDs,
-		Table: p.Mention, WantsRows: req.Rows,
+		Table: p.Mention, WantsRows: req.Rows, ReportsLastID: e.Fleet.Dialect.SQLite,
 	}
 	if p.Unique != nil {
 		env.Keeper = func(t *directory.Table) directory.Keeper { return e.keeper(s, t, false) }

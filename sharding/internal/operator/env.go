@@ -51,6 +51,8 @@ type Env struct {
 	Table string
 	// WantsRows is set for a Query, and unset for an Exec.
 	WantsRows bool
+	// ReportsLastID is set on SQLite, whose LastInsertId of a batch is its last row's. MySQL's is the first's.
+	ReportsLastID bool
 
 	// Tables and Moved count the physical tables touched, and the rows carried, so far.
 	Tables, Moved int

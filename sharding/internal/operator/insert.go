@@ -57,6 +57,9 @@ func (in Insert) Run(ctx context.Context, env *Env) (Result, error) {
 	written.Affected, err = r.Write.RowsAffected()
 	if len(p.rows) == 1 && written.Affected > 0 && !met && !in.MayUpdate(written.Affected) {
 		written.LastID = int64(p.rows[0].ID)
+	} else if written.Several && !met {
+		written.LastID = in.batchID(env, p.rows, written.Affected)
+		written.Several = written.LastID == 0
 	}
 	return Result{Write: written}, err
 }
@@ -157,6 +160,9 @@ func (in Insert) generate(ctx context.Context, source idgen.Source, spread func(
 		}
 	}
 	if err := mint.Fill(ctx, source, func() (int, error) { return spread(), nil }, shards, ids); err != nil {
+		return err
+	}
+	if err := mint.MakeConsecutive(ctx, source, in.Catalog.IDLayout(), shards, ids); err != nil {
 		return err
 	}
 	for i, shard := range shards {

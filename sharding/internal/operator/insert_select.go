@@ -39,7 +39,7 @@ func (in InsertSelect) Run(ctx context.Context, env *Env) (Result, error) {
 	r := o.result(env)
 	if total, ok := r.Write.(Written); ok && o.writes > 1 {
 		id, err := o.first.LastInsertId()
-		r.Write = Written{LastID: id, Affected: total.Affected, Several: err != nil}
+		r.Write = Written{LastID: id, Affected: total.Affected, Several: err != nil || id != 0}
 	}
 	return r, err
 }

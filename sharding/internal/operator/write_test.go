@@ -160,7 +160,7 @@ func TestInsertSendsEachTableItsRowsAndReturnsThemInTheirOrder(t *testing.T) {
 	f.draws(insert(3, 4), "Insert into each table, all or nothing", "  db: write 4", "  db: write 3")
 }
 
-func TestInsertTellsOfAGeneratedIDOnlyIfThereIsOne(t *testing.T) {
+func TestInsertTellsOfAGeneratedIDOnlyIfAllFollowFromIt(t *testing.T) {
 	f := newWriter(t)
 	f.env.IDs = serial{}
 	lastID := func(in operator.Insert) (int64, error) {
@@ -178,7 +178,10 @@ func TestInsertTellsOfAGeneratedIDOnlyIfThereIsOne(t *testing.T) {
 	if id, err := lastID(upsert); id != 0 || err != nil {
 		t.Errorf("a row that may have met another was given %d, %v", id, err)
 	}
-	if id, err := lastID(insert(0, 0)); err == nil {
-		t.Errorf("two rows were given %d", id)
+	if id, err := lastID(insert(0, 0)); id != 101 || err != nil {
+		t.Errorf("two rows with consecutive IDs were given %d, %v", id, err)
+	}
+	if id, err := lastID(insert(0, 5)); err == nil {
+		t.Errorf("two rows, one with an ID of its own, were given %d", id)
 	}
 }

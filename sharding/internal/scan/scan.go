@@ -34,6 +34,8 @@ type Result struct {
 	Mention string
 	// Several is set if a statement that is not the only one of the text concerns the session.
 	Several bool
+	// Inspects is set if it asks about tables or plans: information_schema, SHOW, DESCRIBE and EXPLAIN.
+	Inspects bool
 
 	// Asks are the facts about earlier statements that it reads or sets.
 	Asks Facts
@@ -74,6 +76,7 @@ func Scan(syntax sqltext.Syntax, text string, sharded Names) Result {
 	lexer := sqltext.NewLexer(syntax, text)
 	for t := lexer.Next(); t.Kind != sqltext.End; past, last, t = last, t, lexer.Next() {
 		r.note(syntax, past, last, t, statements > 1)
+		r.Inspects = r.Inspects || inspects(syntax, last, t)
 		switch {
 		case t.Is(";"):
 		case statements == 0:
@@ -106,7 +109,7 @@ func Scan(syntax sqltext.Syntax, text string, sharded Names) Result {
 		}
 	}
 	if r.Verb == Define {
-		r.Asks = 0 // the body of a trigger or routine asks later
+		r.Asks, r.Inspects = 0, false // the body of a trigger or routine asks later
 	}
 	r.Several = session && statements > 1
 	return r

@@ -1,0 +1,111 @@
+package migrations
+
+import (
+	"context"
+	"database/sql/driver"
+	"slices"
+	"strings"
+
+	"github.com/snowshard/snowshard/internal/refusal"
+	"github.com/snowshard/snowshard/internal/schema"
+	"github.com/snowshard/snowshard/internal/sqltext"
+)
+
+// boundary is what a statement does to the transaction.
+type boundary uint8
+
+const (
+	none boundary = iota
+	begin
+	commit
+	rollback
+)
+
+// boundaries has the plain forms. The driver refuses the rest, such as COMMIT AND CHAIN.
+var boundaries = map[string]boundary{
+	"BEGIN": begin, "BEGIN WORK": begin, "BEGIN TRANSACTION": begin, "START TRANSACTION": begin,
+	"COMMIT": commit, "COMMIT WORK": commit, "COMMIT TRANSACTION": commit, "END TRANSACTION": commit,
+	"ROLLBACK": rollback, "ROLLBACK WORK": rollback, "ROLLBACK TRANSACTION": rollback,
+}
+
+func (c *conn) boundaryOf(statement string) boundary {
+	var words []string
+	lexer := sqltext.NewLexer(c.fleet.Dialect.Syntax, statement)
+	for t := lexer.Next(); t.Kind != sqltext.End && len(words) < 3; t = lexer.Next() {
+		words = append(words, strings.ToUpper(t.Text))
+	}
+	return boundaries[strings.Join(words, " ")]
+}
+
+// ExecContext runs a migration file, one statement after another, up to the first that fails.
+func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (result driver.Result, err error) {
+	statements := schema.Split(c.fleet.Dialect, query)
+	steps := make([]boundary, len(statements))
+	for i, statement := range statements {
+		steps[i] = c.boundaryOf(statement)
+	}
+	if len(args) > 0 || len(statements) == 0 {
+		return c.exec(ctx, query, args)
+	}
+	// Outside a sql.Tx, the next text may get another connection of the pool.
+	if !c.inTx && !selfContained(steps) {
+		return nil, refusal.Transaction.Errorf("", "a BEGIN and its COMMIT or ROLLBACK must be in one text; "+
+			"send the file whole, or use BeginTx")
+	}
+	open := false
+	for i := 0; i < len(statements) && err == nil; i++ {
+		if steps[i] == none {
+			result, err = c.exec(ctx, statements[i], nil)
+			continue
+		}
+		result, err, open = driver.RowsAffected(0), c.cross(ctx, steps[i]), steps[i] == begin
+	}
+	if open && err != nil {
+		c.Control().Rollback(ctx)
+	}
+	return result, err
+}
+
+// selfContained reports whether a text ends the transactions that it begins, and is more than the end of another's.
+func selfContained(steps []boundary) bool {
+	marks := slices.DeleteFunc(slices.Clone(steps), func(b boundary) bool { return b == none })
+	return len(marks) == 0 || slices.Contains(marks, begin) && marks[len(marks)-1] != begin
+}
+
+// cross follows MySQL, where a BEGIN commits the transaction before it.
+func (c *conn) cross(ctx context.Context, b boundary) error {
+	session := c.Control()
+	if b == rollback {
+		session.Rollback(ctx)
+		return nil
+	}
+	if err := session.Commit(ctx); err != nil || b == commit {
+		return err
+	}
+	return session.Begin()
+}
+
+func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
+	inner, err := c.routed.BeginTx(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	c.inTx = true
+	return tx{inner, c}, nil
+}
+
+// tx notes the end of a sql.Tx.
+type tx struct {
+	driver.Tx
+	conn *conn
+}
+
+func (t tx) Commit() error {
+	t.conn.inTx = false
+	return t.Tx.Commit()
+}
+
+func (t tx) Rollback() error {
+	t.conn.inTx = false
+	return t.Tx.Rollback()
+}
