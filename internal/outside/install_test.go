@@ -114,6 +114,9 @@ func TestItInstallsFromAModuleZip(t *testing.T) {
 	var packed bytes.Buffer
 	archive := zip.NewWriter(&packed)
 	for path, content := range all {
+		if strings.HasPrefix(path, "internal/interop/") {
+			continue // a zip leaves out a nested module
+		}
 		must(must(archive.Create(module + "@v0.1.0/" + path))(t).Write([]byte(content)))(t)
 	}
 	must(0, archive.Close())(t)
