@@ -112,6 +112,7 @@ func (c *creation) announceIDs() {
 		return
 	}
 	c.generated = control.Generated{Context: c.stmt.Context, Active: true}
+	c.generated.All = !slices.Contains(c.minted, 0)
 	if _, upsert := c.conflict(); !upsert && len(c.minted) == 1 && c.hasMinted(0) {
 		c.generated.ID = int64(c.minted[0])
 	}

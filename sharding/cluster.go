@@ -18,6 +18,7 @@ import (
 	"github.com/snowshard/snowshard/internal/mint"
 	"github.com/snowshard/snowshard/internal/refusal"
 	"github.com/snowshard/snowshard/internal/schema"
+	"github.com/snowshard/snowshard/sharding/internal/describe"
 	"github.com/snowshard/snowshard/sharding/internal/engine"
 	"github.com/snowshard/snowshard/sharding/internal/operator"
 	"github.com/snowshard/snowshard/sharding/internal/resolve"
@@ -79,7 +80,8 @@ func open(ctx context.Context, cfg Config) (*Cluster, error) {
 	c := &Cluster{
 		fleet: f,
 		engine: &engine.Engine{Fleet: f, IDs: cfg.IDs, RequirePruning: cfg.RequirePruning, Spills: make(chan struct{}, maxSpills),
-			Limits: operator.Limits{MaxTables: cfg.MaxTables, MaxHeldBytes: cfg.MaxHeldBytes, MaxSpillBytes: cfg.MaxSpillBytes}},
+			Described: describe.NewCache(),
+			Limits:    operator.Limits{MaxTables: cfg.MaxTables, MaxHeldBytes: cfg.MaxHeldBytes, MaxSpillBytes: cfg.MaxSpillBytes}},
 		shared: &session.Shared{Fleet: f, Mode: session.Mode(cfg.Commit), Resolver: resolve.New(f), Trace: traceWith(cfg.Tracer)},
 	}
 	if cfg.IDs == nil {

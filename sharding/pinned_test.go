@@ -15,6 +15,8 @@ const pinned = `
 	SELECT HIGH_PRIORITY SQL_BUFFER_RESULT SQL_NO_CACHE status, COUNT(*) FROM orders GROUP BY status
 	SELECT * FROM (SELECT status, qty, SUM(total) s FROM orders GROUP BY status, qty WITH ROLLUP) d WHERE qty IS NULL
 	SELECT COUNT(DISTINCT x) FROM (SELECT RAND() x) d JOIN orders
+	SELECT status, COUNT(*) / (SELECT COUNT(*) FROM items) FROM orders WHERE user_id = 1 GROUP BY status
+	SELECT status FROM orders WHERE user_id = 1 GROUP BY status HAVING COUNT(*) > (SELECT MIN(level) FROM users)
 
 	SELECT id FROM orders o WHERE qty NOT IN (SELECT n FROM items WHERE order_id = o.id)
 	SELECT id FROM orders o WHERE qty NOT IN (SELECT level FROM users WHERE id = o.user_id)
@@ -93,4 +95,15 @@ func TestASpillTakesWideRowsAndHasAPrimaryKey(t *testing.T) {
 		texts = append(texts, fmt.Sprint("REPEAT(n, 300) COLLATE utf8mb4_bin AS c", i))
 	}
 	s.same("SELECT * FROM (SELECT id, " + strings.Join(texts, ", ") + " FROM events LIMIT 99) a JOIN events b ON a.id > b.id + 1")
+}
+
+func TestAZeroFilledColumnIsNotTakenAsTextOnceCarried(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, testserver.MySQL, nil, "users")
+	s.create("CREATE TABLE orders (id BIGINT NOT NULL PRIMARY KEY, user_id BIGINT, code INT(5) ZEROFILL)")
+	s.both("INSERT INTO users VALUES (?, 'a')", s.userIn(1))
+	s.both("INSERT INTO orders VALUES (?, ?, 42)", s.id(1, 0), s.userIn(1))
+	s.same("SELECT CONCAT(code) FROM orders")
+	s.refused(s.db, "LPAD", "SELECT CONCAT(code), RANK() OVER () FROM orders JOIN users ON users.id = user_id")
+	s.same("SELECT LPAD(code + 0, 5, '0'), RANK() OVER () FROM orders JOIN users ON users.id = user_id")
 }

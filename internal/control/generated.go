@@ -10,6 +10,8 @@ type Generated struct {
 	Active bool
 	// ID is that of the only row. It is 0 for a batch, and for an upsert, which may change another row.
 	ID int64
+	// All is set if no row brought an ID of its own.
+	All bool
 }
 
 type generatedKey struct{}

@@ -17,6 +17,12 @@ func IsMissingTable(err error) bool { return is(err, "no such table", 1146) }
 // IsUnknownColumn reports that a statement named a column which does not exist.
 func IsUnknownColumn(err error) bool { return is(err, "no such column", 1054) }
 
+// IsColumnCount reports a UNION whose queries differ in their number of columns.
+func IsColumnCount(err error) bool { return is(err, "", 1222) }
+
+// IsTimeLimit reports a statement that was killed, or that ran past the server's limit.
+func IsTimeLimit(err error) bool { return is(err, "", 1317, 1969, 3024) }
+
 // IsDuplicate reports a violated primary or unique key.
 func IsDuplicate(err error) bool { return is(err, "UNIQUE constraint failed", 1062) }
 

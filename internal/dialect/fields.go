@@ -108,3 +108,22 @@ func (d Dialect) DescribeFields(fields []Field, schema, table string) string {
 	wrap := d.Describe(len(items), wanted)
 	return wrap.Before + "SELECT " + strings.Join(items, ", ") + " FROM " + QualifiedName(schema, table) + " LIMIT 0" + wrap.After
 }
+
+// DefinitionQuery returns a query for the row that Definition reads. SQLite has none.
+func DefinitionQuery(schema, table string) string {
+	return "SHOW CREATE TABLE " + QualifiedName(schema, table)
+}
+
+// Definition returns a text that differs if a table's Fields do. It is empty for
+// a view, and under an sql_mode that leaves out the table's character set.
+func Definition(row []string) string {
+	if len(row) != 2 {
+		return ""
+	}
+	columns, options, ok := strings.Cut(row[1], "\n) ENGINE=")
+	_, charset, found := strings.Cut(options, " DEFAULT CHARSET=") // after the AUTO_INCREMENT, which changes with each row
+	if !ok || !found {
+		return ""
+	}
+	return columns + charset
+}

@@ -51,9 +51,6 @@ func (r Reason) Errorf(table, format string, args ...any) error {
 	return e
 }
 
-// Errorf is Reason.Errorf for a statement that concerns no one table.
-func Errorf(format string, args ...any) error { return Statement.Errorf("", format, args...) }
-
 func (e *Error) Error() string {
 	if e.Table == "" {
 		return fmt.Sprint("sharding: ", e.cause)

@@ -35,10 +35,10 @@ type Offer struct {
 	Cents   int64
 }
 
-func check(b *testing.B, err error) {
+func check(tb testing.TB, err error) {
 	if err != nil {
-		b.Helper()
-		b.Fatal(err)
+		tb.Helper()
+		tb.Fatal(err)
 	}
 }
 
@@ -53,20 +53,20 @@ func realMySQL(b *testing.B) newDatabase {
 	}
 }
 
-func openGORM(b *testing.B, pool *sql.DB, source idgen.Source) *gorm.DB {
+func openGORM(tb testing.TB, pool *sql.DB, source idgen.Source) *gorm.DB {
 	db, err := gorm.Open(mysql.New(mysql.Config{Conn: pool}), &gorm.Config{Logger: logger.Discard})
-	check(b, err)
+	check(tb, err)
 	if source != nil {
-		check(b, db.Use(gormplugin.New(source)))
+		check(tb, db.Use(gormplugin.New(source)))
 	}
-	check(b, db.AutoMigrate(&Sale{}, &Offer{}))
+	check(tb, db.AutoMigrate(&Sale{}, &Offer{}))
 	return db
 }
 
-func openPlain(b *testing.B, database newDatabase) *gorm.DB {
+func openPlain(tb testing.TB, database newDatabase) *gorm.DB {
 	pool := sql.OpenDB(database())
-	b.Cleanup(func() { pool.Close() })
-	return openGORM(b, pool, nil)
+	tb.Cleanup(func() { pool.Close() })
+	return openGORM(tb, pool, nil)
 }
 
 // layout has an epoch that is early enough for any number of months here.
@@ -78,14 +78,19 @@ func layout() idgen.Layout {
 
 // openCluster has four databases, with a number of months up to the present.
 func openCluster(b *testing.B, database newDatabase, months int, commit sharding.CommitMode) (*gorm.DB, *sharding.Cluster) {
-	config := sharding.Config{Driver: "mysql", Layout: layout(), Since: monthsAgo(months - 1), Commit: commit}
-	for i := range 4 {
+	cluster := open(b, sharding.Config{Since: monthsAgo(months - 1), Commit: commit}, database, 4)
+	return openGORM(b, cluster.DB(), cluster), cluster
+}
+
+func open(tb testing.TB, config sharding.Config, database newDatabase, databases int) *sharding.Cluster {
+	config.Driver, config.Layout = "mysql", layout()
+	for i := range databases {
 		config.Databases = append(config.Databases, sharding.Database{Name: fmt.Sprint("db", i), Connector: database()})
 	}
-	cluster, err := sharding.Open(b.Context(), config)
-	check(b, err)
-	b.Cleanup(func() { cluster.Close() })
-	return openGORM(b, cluster.DB(), cluster), cluster
+	cluster, err := sharding.Open(tb.Context(), config)
+	check(tb, err)
+	tb.Cleanup(func() { cluster.Close() })
+	return cluster
 }
 
 func monthsAgo(n int) time.Time {

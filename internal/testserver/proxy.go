@@ -4,6 +4,7 @@ import (
 	"net"
 	"sync"
 	"testing"
+	"time"
 )
 
 // Proxy is a network that can fail, in front of a server that the test started.
@@ -14,6 +15,7 @@ type Proxy struct {
 	mu     sync.Mutex // guards the fields below
 	target string
 	fault  fault
+	delay  time.Duration
 	conns  map[net.Conn]struct{}
 	trips  *tripCounter // set during RoundTrips
 }
@@ -58,6 +60,13 @@ func (p *Proxy) Redirect(addr string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.target = addr
+}
+
+// Delay adds d to each round trip, by holding back what clients send.
+func (p *Proxy) Delay(d time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.delay = d
 }
 
 // Cut closes every connection, and each new one at once.
@@ -112,8 +121,11 @@ func (p *Proxy) forward(to, from net.Conn, replies bool) {
 	for {
 		n, err := from.Read(buf)
 		p.mu.Lock()
-		f, trips := p.fault, p.trips
+		f, trips, delay := p.fault, p.trips, p.delay
 		p.mu.Unlock()
+		if !replies {
+			time.Sleep(delay)
+		}
 		if err == nil && trips != nil && replies {
 			trips.reply(from)
 		} else if err == nil && trips != nil {

@@ -1,11 +1,13 @@
 package compile
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/sharding/internal/describe"
 	"github.com/snowshard/snowshard/sharding/internal/operator"
 	"github.com/snowshard/snowshard/sharding/internal/parse"
 	"github.com/snowshard/snowshard/sharding/internal/route"
@@ -27,6 +29,9 @@ type aggregation struct {
 
 	items, order []splice.Part
 	having       splice.Part
+
+	// confirm, if set, checks the types that came from the cache.
+	confirm func(context.Context, describe.Server) error
 }
 
 // partial is a column of the partial groups, _c0 and on.
@@ -48,12 +53,12 @@ func (s *selection) aggregated() (operator.Operator, error) {
 	if a.split(); s.unclear || !a.ignoresUnmatched() {
 		return nil, nil
 	}
-	portable, err := a.describe()
+	f, c := s.f, s.f.c
+	routing := f.route()
+	portable, err := a.describe(routing.Databases)
 	if err != nil || s.unclear || !portable {
 		return nil, err
 	}
-	f, c := s.f, s.f.c
-	routing := f.route()
 	if (fanout{f: f}).byTable(routing) == nil && !c.repeatable(routing.Widest) {
 		return nil, nil
 	}
@@ -98,7 +103,7 @@ func (a *aggregation) inTwoSteps(database int) (operator.Operator, error) {
 	o.outer = func(w *splice.Writer, statement splice.Part) { w.Wrap(wrap, statement) }
 	d, err := c.in.Member(database)
 	return operator.Finish{
-		Text: "Aggregate in one database", Database: d,
+		Text: "Aggregate in one database", Database: d, Confirm: a.confirm,
 		Inputs: []*operator.Materialize{{Input: operator.Concatenate{Input: o.scatter()}, Table: table, Most: operator.All}},
 		Statement: func() (*session.Statement, error) {
 			return c.statement(database, f.splicer().Write(splice.Site{Database: database}, func(w *splice.Writer) {

@@ -64,7 +64,8 @@ func (f *fragment) changeInPlace(routing route.Routing) (operator.Operator, erro
 		return f.changeAtHome(routing)
 	}
 	together := len(routing.Databases) == 1 || len(routing.Foreign) == 0
-	if !together || !c.runsAt(routing.Databases) || f.homebound && !atHome(routing) || len(routing.Sources) > 1 && !c.repeatable(routing.Widest) {
+	if !together || !c.runsAt(routing.Databases) || f.homebound && !atHome(routing) ||
+		len(routing.Sources) > 1 && !c.repeatable(routing.Widest) {
 		return nil, nil
 	}
 	if routing.Simple() && len(c.plan.Write.Moves) == 0 {
@@ -73,7 +74,7 @@ func (f *fragment) changeInPlace(routing route.Routing) (operator.Operator, erro
 	if !f.splits(routing) {
 		return nil, nil
 	}
-	return operator.Change{Pieces: f.pieces}, c.admit(f.inputs, routing, false)
+	return operator.Change{Pieces: f.pieces, Matches: f.matches(routing)}, c.admit(f.inputs, routing, false)
 }
 
 // changeAtHome runs a change to unsharded tables as written. The sharded tables that it reads
@@ -151,7 +152,8 @@ func (f *fragment) pieces() (pieces []operator.Piece, err error) {
 func (f *fragment) piece(splicer *splice.Splicer, site splice.Site) (p operator.Piece, err error) {
 	c, change := f.c, f.c.plan.Statement.Change
 	statement := c.statementWith()
-	if err := splicer.Router.CheckMoves(catalog.Place{Database: site.Database, Slot: site.Slot}); errors.As(err, new(route.Misplaced)) {
+	p.Place = catalog.Place{Database: site.Database, Slot: site.Slot}
+	if err := splicer.Router.CheckMoves(p.Place); errors.As(err, new(route.Misplaced)) {
 		p.Refusal, statement = err, c.statementWith(splice.Edit{Span: change.Filter, With: literal(" WHERE 1 = 0 ")})
 		p.Guard, err = c.statement(site.Database, splicer.Write(site, func(w *splice.Writer) {
 			w.Text("SELECT ", sqltext.Quote(site.Source.Logical.Address()), " FROM ")

@@ -52,6 +52,24 @@ func (c *compiler) resolve() error {
 			return err
 		}
 	}
+	return c.checkZeroFill()
+}
+
+// checkZeroFill refuses to take a ZEROFILL column as text: a UNION or carried rows drop its zeros.
+func (c *compiler) checkZeroFill() error {
+	filled := func(e *parse.Expr) bool {
+		field := c.stored(e).Field()
+		return field != nil && strings.Contains(field.Type.Declared, " zerofill")
+	}
+	numeric := []string{"COUNT", "SUM", "AVG", "MIN", "MAX", "ROUND", "ABS", "FLOOR", "CEIL", "MOD", "COALESCE", "IFNULL"}
+	asText := func(e *parse.Expr) bool {
+		return (e.Name == "LIKE" || e.Kind == parse.Call && !slices.Contains(numeric, e.Name)) && slices.ContainsFunc(e.Args, filled)
+	}
+	for _, s := range c.plan.Scopes {
+		if slices.ContainsFunc(s.Exprs, func(e *parse.Expr) bool { return e.Contains(asText) }) {
+			return c.plan.Refusef(refusal.Value, "a ZEROFILL column loses its zeros when its rows are combined; write LPAD(column + 0, width, '0')")
+		}
+	}
 	return nil
 }
 

@@ -28,6 +28,9 @@ type fanout struct {
 	// outer, if set, encloses each statement.
 	outer func(w *splice.Writer, statement splice.Part)
 
+	// check, if set, must accept the metadata of each database's first statement.
+	check func(session.Rows) error
+
 	// together is set if a database's tables must share one statement.
 	together bool
 	// doubling reads a database's periods in turn, 1, 2, 4… to a statement, so that no server sorts them all at once.
@@ -113,13 +116,14 @@ func (o fanout) sites(router *route.Router) (all [][]splice.Site, routing route.
 	return all, routing
 }
 
-func (o fanout) scatter() operator.Scatter { return operator.Scatter{Reads: o.reads} }
+func (o fanout) scatter() operator.Scatter { return operator.Scatter{Reads: o.reads, Check: o.check} }
 
 func (o fanout) reads() ([]operator.Read, error) {
 	splicer := o.f.splicer()
 	all, _ := o.sites(splicer.Router)
 	reads := make([]operator.Read, len(all))
 	for i, sites := range all {
+		sites[0].Leads = true
 		b := &batches{fanout: o, splicer: splicer, sites: sites, size: 1}
 		first, err := b.next()
 		if err != nil {
@@ -148,6 +152,7 @@ func (b *batches) next() (*session.Statement, error) {
 	o, site := b.fanout, b.sites[0]
 	query := b.splicer.Write(site, b.union())
 	statement := func(w *splice.Writer) { w.Sharing(query) }
+	site.Shares = false // what encloses the statement cannot see its WITH
 	return o.f.c.statement(site.Database, b.splicer.Write(site, func(w *splice.Writer) {
 		if o.outer != nil {
 			o.outer(w, statement)

@@ -173,7 +173,7 @@ func (a *aggregation) aggregate(e *parse.Expr, in clause, nested bool) splice.Pa
 }
 
 // describe gives each partial column its type, and finds those that would not survive the trip.
-func (a *aggregation) describe() (portable bool, err error) {
+func (a *aggregation) describe(databases []int) (portable bool, err error) {
 	c := a.s.f.c
 	if err := c.learnMode(); err != nil {
 		return false, err
@@ -184,7 +184,7 @@ func (a *aggregation) describe() (portable bool, err error) {
 			wanted = append(wanted, i)
 		}
 	}
-	types, err := c.types(a.s.f.scope, func(w *splice.Writer) { a.partialQuery(w, a.describedValue) }, len(a.partials), wanted)
+	types, err := a.types(databases, wanted)
 	if err != nil {
 		return false, err
 	}
@@ -198,6 +198,24 @@ func (a *aggregation) describe() (portable bool, err error) {
 	}
 	a.checkCollations()
 	return portable, nil
+}
+
+// types may take those of a query on one table from the cache, since a second database is free to confirm them while the first finishes.
+func (a *aggregation) types(databases, wanted []int) (types []dialect.Type, err error) {
+	f, c := a.s.f, a.s.f.c
+	query := func(w *splice.Writer) { a.partialQuery(w, a.describedValue) }
+	if len(wanted) == 0 || len(databases) == 1 || c.plan.Resolved {
+		return c.types(f.scope, query, len(a.partials), wanted)
+	}
+	site := splice.Site{Database: databases[1], Sample: true}
+	probe, err := c.statement(site.Database, f.splicer().Write(site, wrapped(c.dialect.Describe(len(a.partials), wanted), withoutRows(query))))
+	if err != nil {
+		return nil, err
+	}
+	var ok bool
+	probe.Locks = false
+	types, a.confirm, ok = c.in.Facts.Assume(probe)
+	return known(types, ok)
 }
 
 func (a *aggregation) describedValue(w *splice.Writer, i int) {

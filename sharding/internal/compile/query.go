@@ -10,12 +10,15 @@ import (
 	"github.com/snowshard/snowshard/sharding/internal/operator"
 	"github.com/snowshard/snowshard/sharding/internal/plan"
 	"github.com/snowshard/snowshard/sharding/internal/route"
+	"github.com/snowshard/snowshard/sharding/internal/session"
 )
 
 // want says what a query's rows are for.
 type want struct {
 	// columns are those of the user's result, unless the rows are carried or no server could be asked.
 	columns []describe.Column
+	// check, if set, must accept the result's metadata, since columns may be cached.
+	check func(session.Rows) error
 	// export has the types of rows that are carried.
 	export []dialect.Type
 	// widen goes around each item of the select list whose hidden digits are needed.
@@ -30,7 +33,7 @@ func (c *compiler) project(input operator.Operator, w want, hidden int) operator
 		return input
 	}
 	return operator.Project{
-		Input: input, Columns: w.columns, Hidden: hidden, Text: len(c.args) == 0 && !c.in.Prepared, Typed: !c.dialect.SQLite,
+		Input: input, Columns: w.columns, Hidden: hidden, Check: w.check, Text: len(c.args) == 0 && !c.in.Prepared, Typed: !c.dialect.SQLite,
 	}
 }
 
@@ -47,19 +50,17 @@ func (c *compiler) root() (operator.Operator, error) {
 	if err := c.checkRearrangeable(); err != nil {
 		return nil, err
 	}
-	var missing undescribed
+	var err error
 	if c.plan.NeedsColumns {
-		missing.fatal(c.resolve())
-	} else if err := c.admit(f.inputs, routing, c.plan.Root.Limit != nil); err != nil {
+		err = c.resolve()
+	} else {
+		err = c.admit(f.inputs, routing, c.plan.Root.Limit != nil)
+	}
+	if err == nil && c.plan.Stateful == "" {
+		err = c.describeResult(&w)
+	}
+	if err != nil {
 		return nil, err
-	}
-	if c.plan.Stateful == "" && (missing.err == nil || errors.Is(missing.err, ErrUndescribed)) {
-		var err error
-		w.columns, err = c.columns(c.plan.Root)
-		missing.fatal(err)
-	}
-	if missing.err != nil {
-		return nil, missing.err
 	}
 	return c.query(c.plan.Root, w)
 }

@@ -1,8 +1,8 @@
 package compile
 
 import (
-	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/sharding/internal/describe"
@@ -10,6 +10,7 @@ import (
 	"github.com/snowshard/snowshard/sharding/internal/operator"
 	"github.com/snowshard/snowshard/sharding/internal/parse"
 	"github.com/snowshard/snowshard/sharding/internal/plan"
+	"github.com/snowshard/snowshard/sharding/internal/session"
 	"github.com/snowshard/snowshard/sharding/internal/splice"
 )
 
@@ -25,6 +26,8 @@ type stream struct {
 	from   splice.Part // up to the ORDER BY
 	order  []parse.Order
 	export want
+	// star is set if the first table of each database is asked for the items as the user wrote them.
+	star *star
 	// unlocked leaves out the locking clause.
 	unlocked bool
 
@@ -80,6 +83,7 @@ func (s *selection) streamed() (operator.Operator, error) {
 	if err := m.admit(s.count); err != nil {
 		return nil, err
 	}
+	m.star = s.star()
 	return s.f.c.project(s.limitedOrClaimed(m), w, len(m.hidden)), nil
 }
 
@@ -161,12 +165,16 @@ func (m *stream) hide(part splice.Part) int {
 func (m *stream) rows(w *splice.Writer) {
 	m.head(w)
 	w.Space()
-	w.List(m.width(), func(i int) {
-		if i < len(m.items) {
-			m.items[i](w)
+	items := m.items
+	if m.star != nil && w.Leads() {
+		items = m.star.items
+	}
+	w.List(len(items)+len(m.hidden), func(i int) {
+		if i < len(items) {
+			items[i](w)
 		} else {
-			m.hidden[i-len(m.items)](w)
-			w.Text(fmt.Sprint(" AS _hidden", i))
+			m.hidden[i-len(items)](w)
+			w.Text(" AS _hidden", strconv.Itoa(i-len(items)+len(m.items)))
 		}
 	})
 	w.Space()
@@ -193,6 +201,9 @@ func (m *stream) fanout(need int64) fanout {
 		f: m.f, table: m.table, arm: table(need != operator.All), limited: need != operator.All, single: table(true),
 		around:   func(w *splice.Writer, union splice.Part) { union(w); sorted(w, m.byUnion, need) },
 		together: len(m.keys) > 0 && !m.byID, backward: m.byID && m.keys[0].Desc, unlocked: m.unlocked,
+	}
+	if m.star != nil {
+		o.check = func(r session.Rows) error { return m.star.check(r, m.width()) }
 	}
 	if wrap := m.f.c.exporting(m.export, m.width()); wrap != (dialect.Wrap{}) {
 		o.outer = func(w *splice.Writer, statement splice.Part) {

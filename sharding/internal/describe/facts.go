@@ -29,6 +29,7 @@ type Facts struct {
 	types   map[string][]dialect.Type
 	sqlMode *string
 	missing []question
+	caching
 }
 
 // question fetches one fact.
@@ -92,11 +93,11 @@ func (f *Facts) Types(probe *session.Statement) ([]dialect.Type, bool) {
 
 // keyOf tells apart probes whose texts are equal but whose arguments, and so types, are not.
 func keyOf(probe *session.Statement) string {
-	key := probe.SQL
+	key := []byte(probe.SQL)
 	for _, arg := range probe.Args {
-		key += fmt.Sprintf("\x00%T", arg.Value)
+		key = fmt.Appendf(key, "\x00%T", arg.Value)
 	}
-	return key
+	return string(key)
 }
 
 func (f *Facts) fetchTypes(ctx context.Context, server Server, probe *session.Statement) ([]dialect.Type, error) {
@@ -120,7 +121,7 @@ func (f *Facts) Fields(database *fleet.Database, schema, table string) ([]dialec
 	fields, ok := f.fields[name]
 	if !ok {
 		f.note(name, func(ctx context.Context, server Server) (err error) {
-			f.fields[name], err = f.fetchFields(ctx, server, database, schema, table)
+			f.fields[name], err = f.cachedFields(ctx, server, database, schema, table)
 			return err
 		})
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/refusal"
 	"github.com/snowshard/snowshard/internal/schema"
+	"github.com/snowshard/snowshard/sharding/internal/describe"
 	"github.com/snowshard/snowshard/sharding/internal/operator"
 	"github.com/snowshard/snowshard/sharding/internal/plan"
 	"github.com/snowshard/snowshard/sharding/internal/scan"
@@ -31,6 +32,8 @@ type Engine struct {
 	Limits         operator.Limits
 	// Spills has room for a token from each statement that may hold temporary tables at once.
 	Spills chan struct{}
+	// Described keeps what is learnt about columns.
+	Described *describe.Cache
 
 	// The counters count statements that name a sharded table.
 	Routed, Refused, Tables, Moved, PlanMisses atomic.Int64

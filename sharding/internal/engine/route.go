@@ -43,7 +43,17 @@ func (e *Engine) route(ctx context.Context, req *Request, opts Options, planner 
 	return e.execute(ctx, req, in)
 }
 
+// execute starts again, before any row is out, if cached facts prove wrong.
 func (e *Engine) execute(ctx context.Context, req *Request, in *compile.Input) (operator.Result, error) {
+	for {
+		r, err := e.compileAndRun(ctx, req, in)
+		if err == nil || ctx.Err() != nil || errors.Is(err, errOutdated) || !in.Facts.Reconsider(err) {
+			return r, err
+		}
+	}
+}
+
+func (e *Engine) compileAndRun(ctx context.Context, req *Request, in *compile.Input) (operator.Result, error) {
 	p, planner := in.Plan, in.Planner
 	displaced, err := readDisplaced(ctx, req, in)
 	if err != nil {
@@ -111,7 +121,11 @@ func (e *Engine) facts(req *Request) *describe.Facts {
 		return describe.New(e.Fleet.Dialect, nil) // one of them may be the sql_mode
 	}
 	mode := e.Fleet.Dialect.SQLMode()
-	return describe.New(e.Fleet.Dialect, &mode)
+	facts := describe.New(e.Fleet.Dialect, &mode)
+	if !e.Fleet.Dialect.InProcess() { // where a question costs no round trip
+		facts.Use(e.Described, req.Explain == nil)
+	}
+	return facts
 }
 
 // server sends describe's questions. One that any database can answer brings none into the transaction.
@@ -150,8 +164,8 @@ func (e *Engine) checkCurrent(ctx context.Context, p *plan.Plan, c *catalog.Cata
 		return ctx.Err()
 	case err != nil:
 		// The cause is quoted, not wrapped: it may match driver.ErrBadConn.
-		return p.Refusef(refusal.StaleCatalog, "this process has been out of touch with the catalog too long to know every table, so it could miss rows; "+
-			"statements by ID still work (%s)", err.Error())
+		return p.Refusef(refusal.StaleCatalog, "this process has been out of touch with the catalog too long to know every table, "+
+			"so it could miss rows; statements by ID still work (%s)", err.Error())
 	case newest != c:
 		return errOutdated
 	}

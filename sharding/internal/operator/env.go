@@ -7,6 +7,7 @@ import (
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/directory"
+	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/refusal"
 	"github.com/snowshard/snowshard/sharding/internal/session"
 )
@@ -22,6 +23,9 @@ type Conn interface {
 type Session interface {
 	Conn
 	Atomically(do func() error) error
+	Join(context.Context, []*fleet.Database) error
+	Parallel(ctx context.Context, databases []*fleet.Database, do func(i int) error) error
+	InTransaction() bool
 	Engaged() bool
 	Spread() int
 	Inserted(shard int)
@@ -79,7 +83,8 @@ func TooManyTables(table string, tables, limit int) error {
 }
 
 func (env *Env) tooMuchHeld(what string) error {
-	return refusal.Size.Errorf(env.Table, "the rows of %s need more than %d bytes; narrow it, or raise Config.MaxHeldBytes", what, env.MaxHeldBytes)
+	return refusal.Size.Errorf(env.Table, "the rows of %s need more than %d bytes; narrow it, or raise Config.MaxHeldBytes",
+		what, env.MaxHeldBytes)
 }
 
 // send runs a statement as a read or, if it writes and no rows are wanted, as a write.

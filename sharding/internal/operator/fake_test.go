@@ -262,3 +262,15 @@ func over(m *operator.Materialize) operator.Route {
 		return statement(strings.TrimSpace("over " + text(m.Table.Rows()))), nil
 	}}
 }
+
+func (f *fake) InTransaction() bool                           { return f.Engaged() }
+func (f *fake) Join(context.Context, []*fleet.Database) error { return nil }
+
+func (f *fake) Parallel(_ context.Context, databases []*fleet.Database, do func(int) error) error {
+	for i := range databases {
+		if err := do(i); err != nil {
+			return err
+		}
+	}
+	return nil
+}

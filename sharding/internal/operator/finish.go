@@ -2,8 +2,10 @@ package operator
 
 import (
 	"context"
+	"errors"
 
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/sharding/internal/describe"
 	"github.com/snowshard/snowshard/sharding/internal/session"
 )
 
@@ -21,6 +23,8 @@ type Finish struct {
 	Statement func() (*session.Statement, error)
 	// Pinned is set if the statement must run on the session's own connection, and so cannot spill.
 	Pinned bool
+	// Confirm, if set, asks another database about facts that the plan assumes, while the statement runs.
+	Confirm func(context.Context, describe.Server) error
 }
 
 // Run implements Operator.
@@ -42,6 +46,23 @@ func (f Finish) run(ctx context.Context, env *Env, to *spill) (r Result, err err
 			return r, err
 		}
 	}
+	if f.Confirm == nil {
+		return f.send(ctx, env, to)
+	}
+	confirmed := make(chan error)
+	go func() {
+		confirmed <- f.Confirm(ctx, func(ctx context.Context, st *session.Statement) (session.Rows, error) {
+			return env.Session.Query(ctx, st, nil)
+		})
+	}()
+	r, err = f.send(ctx, env, to)
+	if refuted := <-confirmed; err == nil && refuted != nil {
+		return Result{}, errors.Join(refuted, r.Rows.Close())
+	}
+	return r, err
+}
+
+func (f Finish) send(ctx context.Context, env *Env, to *spill) (r Result, err error) {
 	st, err := f.Statement()
 	if err != nil {
 		return r, err

@@ -74,7 +74,7 @@ func (in Insert) send(ctx context.Context, env *Env, p placed) (r Result, met bo
 	err = env.Session.Atomically(func() (err error) {
 		switch {
 		case in.Unique == nil:
-			err = o.apply(ctx, env, p.statements)
+			err = in.apply(ctx, env, p, &o)
 		case in.Unique.Given == nil:
 			err = in.Unique.insert(ctx, env, p, &o)
 		default:

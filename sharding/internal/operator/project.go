@@ -9,6 +9,7 @@ import (
 	"github.com/snowshard/snowshard/internal/refusal"
 	"github.com/snowshard/snowshard/sharding/internal/describe"
 	"github.com/snowshard/snowshard/sharding/internal/merge"
+	"github.com/snowshard/snowshard/sharding/internal/session"
 )
 
 // Project gives rows the columns that one table would report, since a UNION or carried
@@ -21,6 +22,8 @@ type Project struct {
 	Text bool
 	// Typed is set if the driver's Go type for a value follows from its column, as SQLite's does not.
 	Typed bool
+	// Check, if set, must accept the input's metadata. Columns may have come from a cache.
+	Check func(session.Rows) error
 }
 
 // Run implements Operator.
@@ -28,6 +31,11 @@ func (p Project) Run(ctx context.Context, env *Env) (Result, error) {
 	r, err := p.Input.Run(ctx, env)
 	if err != nil {
 		return r, err
+	}
+	if p.Check != nil {
+		if err := p.Check(r.Rows); err != nil {
+			return Result{}, errors.Join(err, r.Rows.Close())
+		}
 	}
 	width := len(r.Rows.Columns())
 	if width != len(p.Columns)+p.Hidden {

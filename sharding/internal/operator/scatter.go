@@ -11,6 +11,8 @@ import (
 // Scatter starts a read on several databases. It is the input of Concatenate and MergeSort.
 type Scatter struct {
 	Reads func() ([]Read, error)
+	// Check, if set, must accept the metadata of each result.
+	Check func(session.Rows) error
 }
 
 // Read is what one database is asked. Its rows are those of First, then of each further statement.
@@ -50,7 +52,10 @@ func (s Scatter) Open(ctx context.Context, env *Env) ([]session.Rows, error) {
 		}
 	}
 	wg.Wait()
-	for _, err := range errs {
+	for i, err := range errs {
+		if err == nil && s.Check != nil {
+			err = s.Check(results[i])
+		}
 		if err != nil {
 			_ = merge.CloseAll(streams(results)) // the first error says more
 			return nil, err

@@ -131,6 +131,13 @@ func (p *Plan) DependsOnlyOn(e *parse.Expr, source *Source) bool {
 	return !e.Contains(func(e *parse.Expr) bool { return e.Query != nil || p.reachesBeyond(e, source) })
 }
 
+// Repeats reports whether an expression in a statement on one table gives the same answer twice.
+func (p *Plan) Repeats(e *parse.Expr, source *Source) bool {
+	return !e.Contains(func(e *parse.Expr) bool {
+		return e.Query != nil || e.Kind != parse.Column && p.reachesBeyond(e, source)
+	})
+}
+
 func (p *Plan) reachesBeyond(e *parse.Expr, source *Source) bool {
 	switch e.Kind {
 	case parse.Column:

@@ -67,6 +67,9 @@ func (s *Session) Begin(opts driver.TxOptions) error {
 	return nil
 }
 
+// InTransaction reports whether locks will outlast the next statement.
+func (s *Session) InTransaction() bool { return s.tx != nil }
+
 // Engaged reports whether a transaction has begun on some database.
 func (s *Session) Engaged() bool { return s.tx != nil && len(s.tx.branches) > 0 }
 

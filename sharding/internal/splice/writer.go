@@ -27,6 +27,8 @@ type Site struct {
 	Slot   int
 	// Sample makes every source one table of the present period, to learn about columns.
 	Sample bool
+	// Leads is set for the first table of a database's first statement.
+	Leads bool
 	// Shares names carried rows rather than writing them; see Writer.Sharing.
 	Shares bool
 	// Logical changes nothing, for text that is to be planned anew.
@@ -62,6 +64,9 @@ type Writer struct {
 	text    strings.Builder
 	sql     SQL
 }
+
+// Leads reports whether the site does.
+func (w *Writer) Leads() bool { return w.site.Leads }
 
 // Grow makes room for about this much more text, and so many arguments.
 func (w *Writer) Grow(bytes, args int) {

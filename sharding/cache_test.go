@@ -1,0 +1,142 @@
+package sharding_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/migrations"
+)
+
+// newCachedShop has orders in every table, whose statuses differ in case.
+func newCachedShop(t *testing.T, k testserver.Kind) *shop {
+	s := newShop(t, k, nil, "users")
+	s.create("CREATE TABLE orders (id BIGINT NOT NULL PRIMARY KEY, user_id BIGINT, " +
+		"status VARCHAR(20) COLLATE utf8mb4_general_ci, total INT NOT NULL, weight FLOAT)")
+	for i := range 24 {
+		user := s.userIn(i % 3)
+		s.both("INSERT INTO orders VALUES (?, ?, ?, ?, ?)",
+			s.id(i%3, i%4), user, []string{"paid", "Paid", "open", "PAID", "new"}[i%5], i*37%101, float64(i)/7)
+		s.both("INSERT IGNORE INTO users VALUES (?, ?)", user, fmt.Sprint("user ", i%3))
+	}
+	return s
+}
+
+func TestACachedDescriptionGivesWayToAnotherProcessesALTER(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s := newCachedShop(t, k)
+		other := migrations.DB(open(t, s.cfg))
+		defer other.Close()
+		readAll := func(same func(string, ...any)) {
+			for range 2 {
+				same("SELECT * FROM orders ORDER BY id DESC LIMIT 5")
+				same("SELECT * FROM orders WHERE user_id = ? ORDER BY id DESC LIMIT 20", s.userIn(1))
+				same("SELECT total, weight, o.* FROM orders o ORDER BY total, id")
+				same("SELECT id, status FROM orders ORDER BY status, id")
+				same("SELECT id, total FROM orders ORDER BY total, id LIMIT 9")
+				same("SELECT DISTINCT * FROM orders")
+				same("SELECT COUNT(*), SUM(total), MAX(total) FROM orders GROUP BY status")
+				same("SELECT COUNT(*), MIN(id) FROM orders GROUP BY status ORDER BY status")
+				same("SELECT COUNT(DISTINCT status) FROM orders")
+				same("SELECT * FROM orders JOIN users ON users.id = orders.user_id ORDER BY orders.id DESC LIMIT 5")
+				same("SELECT id, RANK() OVER (ORDER BY status), total, weight FROM orders ORDER BY id")
+			}
+		}
+		// A UNION gives an ENUM as VARCHAR, so that change of a type's name may go unseen for a while.
+		sameValues := func(query string, args ...any) {
+			got, want := table{rows: s.query(s.db, query, args...)}, table{rows: s.query(s.plain, query, args...)}
+			if diff := differ(got, want, strings.Contains(query, "ORDER BY")); diff != "" {
+				t.Errorf("%s: %s", query, diff)
+			}
+		}
+		readAll(s.same)
+		for _, ddl := range []string{
+			"ALTER TABLE orders ADD note VARCHAR(10) DEFAULT 'n'",
+			"ALTER TABLE orders MODIFY status VARCHAR(20) COLLATE utf8mb4_bin",
+			"ALTER TABLE orders MODIFY status ENUM('paid', 'new', 'PAID', 'open', 'Paid') COLLATE utf8mb4_bin",
+			"ALTER TABLE orders MODIFY status ENUM('open', 'Paid', 'paid', 'new', 'PAID') COLLATE utf8mb4_bin",
+			"ALTER TABLE orders MODIFY total DECIMAL(8, 2), MODIFY weight DOUBLE",
+			"ALTER TABLE orders MODIFY total VARCHAR(8)",
+			"ALTER TABLE orders MODIFY note VARCHAR(10) AFTER user_id",
+			"ALTER TABLE orders DROP note",
+			"ALTER TABLE users ADD level INT DEFAULT 3",
+		} {
+			s.exec(other, ddl)
+			s.exec(s.plain, ddl)
+			if strings.Contains(ddl, "ENUM") {
+				readAll(sameValues)
+			} else {
+				readAll(s.same)
+			}
+			if t.Failed() {
+				t.Fatal("after ", ddl)
+			}
+		}
+	}, servers...)
+}
+
+func TestAStarLinesUpWhileOneTableHasOtherColumns(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s := newCachedShop(t, k)
+		for _, ddl := range []string{"MODIFY total INT NOT NULL AFTER id", "ADD note INT"} {
+			s.same("SELECT * FROM orders ORDER BY id")
+			s.exec(s.direct[2], "ALTER TABLE orders_202501 "+ddl)
+			s.same("SELECT * FROM orders ORDER BY id")
+			s.same("SELECT * FROM orders ORDER BY total, id")
+		}
+	}, servers...)
+}
+
+func TestARepeatedReadIsNotDescribedAgain(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s := newCachedShop(t, k)
+		for _, query := range []string{
+			"SELECT * FROM orders ORDER BY id DESC LIMIT 5",
+			"SELECT id, total FROM orders ORDER BY total, id",
+			"SELECT COUNT(*) FROM orders",
+			"SELECT * FROM orders JOIN users ON users.id = orders.user_id ORDER BY orders.id DESC LIMIT 5",
+		} {
+			s.same(query)
+			if first := s.trace.take("LIMIT 0|SHOW FULL"); first == nil {
+				t.Errorf("%s was never described", query)
+			}
+			s.same(query)
+			if again := s.trace.take("LIMIT 0|SHOW FULL"); again != nil {
+				t.Errorf("%s was described again: %q", query, again)
+			}
+		}
+	}, servers...)
+}
+
+func TestAChangeByKeyWritesOnlyToTablesThatMatch(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s := newCachedShop(t, k)
+		user := s.userIn(1)
+		s.trace.take("")
+		s.both("UPDATE orders SET total = -1 WHERE user_id = ? AND total = 37", user)
+		if sent := s.trace.take(": UPDATE"); len(sent) != 1 {
+			t.Errorf("one row was changed by %q", sent)
+		}
+		s.both("DELETE FROM orders WHERE status = 'new'")
+		s.both("UPDATE orders o SET o.total = total + 1 WHERE o.total > 1000")
+		if _, err := s.db.Exec("UPDATE orders SET missing = 1 WHERE total > 1000"); err == nil {
+			t.Error("a change that matches nothing may name any column")
+		}
+		s.agrees("orders")
+
+		// The tables without a match are locked as one table's gaps would be.
+		tx := s.begin()
+		defer tx.Rollback()
+		s.exec(tx, "UPDATE orders SET total = 0 WHERE user_id = ? AND status = 'late'", user)
+		s.direct[1].SetMaxOpenConns(1)
+		s.exec(s.direct[1], "SET innodb_lock_wait_timeout = 1")
+		if _, err := s.direct[1].Exec("INSERT INTO orders_202502 VALUES (?, ?, 'late', 1, 1)", s.id(1, 1), user); err == nil {
+			t.Error("a row that would have matched was inserted before the commit")
+		}
+	}, servers...)
+}
