@@ -90,11 +90,11 @@ func (o *outcome) result(env *Env) Result {
 // Written is the result of a write that the router has put together.
 type Written struct {
 	LastID, Affected int64
-	// Several is set if more than one row was given an ID.
+	// Several is set if several rows were given IDs that do not follow from LastID.
 	Several bool
 }
 
-// LastInsertId is an error for several rows: callers such as GORM would count up from it, or take 0 for no IDs.
+// LastInsertId is an error for IDs that are not consecutive: callers such as GORM would count up from it, or take 0 for no IDs.
 func (w Written) LastInsertId() (int64, error) {
 	if w.Several {
 		return 0, errors.New("sharding: the IDs of a batch do not follow from the first; " +
