@@ -31,7 +31,7 @@ func (c *composer) eventColumns() []string {
 	}
 	return []string{
 		"@single", "@huge", "@flag", "@mask + 0", "@tags", "@tags + 0", "@doc", "@span", "@stamp",
-		"@yr", "@latin", "@hid", "@_rowid", "DEFAULT(@flag)",
+		"@yr", "@latin", "@hid", "@_rowid", "@flag + 0",
 		"@actor / 7", "@actor / 3 * 3", "PI() * @actor", "FIND_IN_SET('a', @tags)", "JSON_EXTRACT(@doc, '$.k') + 0", "HEX(@mask)",
 	}
 }

@@ -107,3 +107,9 @@ func TestAZeroFilledColumnIsNotTakenAsTextOnceCarried(t *testing.T) {
 	s.refused(s.db, "LPAD", "SELECT CONCAT(code), RANK() OVER () FROM orders JOIN users ON users.id = user_id")
 	s.same("SELECT LPAD(code + 0, 5, '0'), RANK() OVER () FROM orders JOIN users ON users.id = user_id")
 }
+
+func TestTheDefaultOfAnOuterJoinedColumnIsRefused(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, testserver.MySQL, nil, "orders", "events")
+	s.refused(s.db, "write its value", "SELECT DEFAULT(e.n) FROM orders o LEFT JOIN events e ON e.n = o.total")
+}

@@ -77,6 +77,10 @@ func (c *compiler) checkZeroFill() error {
 func (c *compiler) checkDerivable(source *plan.Source) error {
 	scope := source.Scope
 	for _, e := range source.Native {
+		if e.Name == "DEFAULT" && source.Nullable && !c.dialect.MariaDB {
+			// MySQL gives it for a row without a match too, where a copy has NULL.
+			return c.plan.Refusef(refusal.Statement, "DEFAULT() of a table on the optional side of an outer join cannot be carried; write its value")
+		}
 		if e.Name == "MATCH" && source.Logical != nil && !c.plan.OnlyFilters(scope, e) && c.router(route.Inputs{}).RouteTable(source).Tables > 1 {
 			return refusal.FullText.Errorf(source.Logical.Name, "each physical table has a full-text index of its own, "+
 				"so relevance cannot be compared; use MATCH … AGAINST (… IN BOOLEAN MODE) as a condition")
