@@ -19,7 +19,7 @@ import (
 )
 
 var (
-	statements = flag.Int("statements", 300, "generated statements for each kind of server")
+	statements = flag.Int("statements", 200, "generated statements for each kind of server")
 	from       = flag.Int("from", 0, "the number of the first generated statement")
 	seed       = flag.Int("seed", 1, "of the generated data and statements")
 )

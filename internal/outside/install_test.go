@@ -38,6 +38,7 @@ func newStranger(t *testing.T) stranger {
 	// With -trimpath, builds from different module caches share the build cache.
 	s.env = []string{
 		"GOMODCACHE=" + t.TempDir(), "GOBIN=" + s.dir, "GOFLAGS=-modcacherw -trimpath", "GOSUMDB=off",
+		"CGO_CFLAGS=-O0", // SQLite is compiled anew for each module cache, which takes a minute if it is optimized
 		"GOWORK=off", "GOTOOLCHAIN=local", "GOPRIVATE=", "GOPROXY=" + proxy,
 	}
 	s.run("go", "mod", "init", "example.com/app")

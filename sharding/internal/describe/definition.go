@@ -13,7 +13,7 @@ func (f *Facts) cachedFields(ctx context.Context, server Server, database *fleet
 	if f.cache == nil {
 		return f.fetchFields(ctx, server, database, schema, table)
 	}
-	st := &session.Statement{Database: database, SQL: dialect.DefinitionQuery(schema, table)}
+	st := session.Statement{Database: database, SQL: dialect.DefinitionQuery(schema, table)}
 	definition, err := fetchDefinition(ctx, server, st)
 	if err != nil {
 		return nil, err
@@ -23,7 +23,7 @@ func (f *Facts) cachedFields(ctx context.Context, server Server, database *fleet
 		f.definitions += definition
 		return e.fields, nil
 	}
-	fields, err := f.fetchFields(ctx, server, st.Database, schema, table)
+	fields, err := f.fetchFields(ctx, server, database, schema, table)
 	if err != nil || definition == "" {
 		f.undefined = true
 		return fields, err
@@ -37,8 +37,8 @@ func (f *Facts) cachedFields(ctx context.Context, server Server, database *fleet
 }
 
 // fetchDefinition returns nothing for a view, or for a user who may see only some columns.
-func fetchDefinition(ctx context.Context, server Server, st *session.Statement) (string, error) {
-	_, rows, err := fetch(ctx, server, st)
+func fetchDefinition(ctx context.Context, server Server, st session.Statement) (string, error) {
+	_, rows, err := fetch(ctx, server, &st)
 	switch {
 	case dialect.IsDenied(err):
 		return "", nil
