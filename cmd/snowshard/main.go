@@ -35,6 +35,7 @@ import (
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal kills
 	code := run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
 	stop()
 	os.Exit(code)
@@ -152,10 +153,16 @@ func (a *app) onClusterFounding(founds func(args []string) bool, do work) func(*
 		cfg := &file.Config
 		a.counted = file.RedisCounter != nil
 		cfg.NoRollover, cfg.NoRecovery = true, true
+		if cmd.Name() == "sql" {
+			keepServersText(cfg)
+		}
 		cfg.Logger = slog.New(slog.NewTextHandler(a.errOut, &slog.HandlerOptions{Level: slog.LevelWarn}))
 		opening := cmd.Context()
 		if !founds(args) {
 			opening = fleet.MustExist(opening)
+			if err := checkFiles(opening, *cfg); err != nil {
+				return err
+			}
 		}
 		cluster, err := redisconfig.Open(opening, file)
 		if err != nil {

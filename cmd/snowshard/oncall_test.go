@@ -60,6 +60,26 @@ func TestCommandsThatLookFoundNoFleet(t *testing.T) {
 	}, testserver.SQLite, testserver.MySQL)
 }
 
+func TestAMistypedSQLitePathLeavesNoFile(t *testing.T) {
+	t.Parallel()
+	s, dir := shell{T: t}, t.TempDir()
+	config := func(files ...string) string {
+		text := "driver: sqlite3\ndatabases:\n"
+		for i, file := range files {
+			text += fmt.Sprintf("  - {name: db%d, dsn: 'file:%s?_busy_timeout=9000'}\n", i, filepath.Join(dir, file))
+		}
+		s.write(filepath.Join(dir, "fleet.yaml"), text)
+		return "-c|" + filepath.Join(dir, "fleet.yaml") + "|"
+	}
+	s.run(0, "", config("a", "b")+"maintain")
+	s.run(exitFailed, "typo does not exist: .*db0", config("typo", "b")+"status")
+	s.run(exitFailed, "typo does not exist: .*db1", config("a", "typo")+"sql|-e|SELECT 1")
+	s.run(0, "not activated", config("a", "b", "coming")+"status")
+	if left, _ := filepath.Glob(filepath.Join(dir, "typo*")); len(left) > 0 {
+		t.Errorf("it left %q", left)
+	}
+}
+
 func TestADryRunListsEveryObstacle(t *testing.T) {
 	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/sqlitedriver"
+	"github.com/snowshard/snowshard/sharding"
+)
+
+// checkFiles refuses a mistyped SQLite path before the driver makes an empty file there. Only a
+// database that is not active yet may be absent, so it tries the fleet with empty files in their places.
+func checkFiles(ctx context.Context, cfg sharding.Config) error {
+	absent := func(d sharding.Database) bool {
+		_, err := os.Stat(sqlitePath(d.DSN))
+		return errors.Is(err, os.ErrNotExist)
+	}
+	first := slices.IndexFunc(cfg.Databases, absent)
+	if cfg.Driver != sqlitedriver.Name || first < 0 {
+		return nil
+	}
+	dir, err := os.MkdirTemp("", "snowshard")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	missing := cfg.Databases[first]
+	cfg.Databases = slices.Clone(cfg.Databases)
+	for i, d := range cfg.Databases {
+		if absent(d) {
+			cfg.Databases[i].DSN = filepath.Join(dir, fmt.Sprint(i, ".db"))
+		}
+	}
+	cluster, err := sharding.Open(ctx, cfg)
+	if err != nil {
+		return fmt.Errorf("the file %s does not exist: %w", sqlitePath(missing.DSN), err)
+	}
+	return cluster.Close()
+}
+
+func sqlitePath(dsn string) string {
+	path, _, _ := strings.Cut(dsn, "?")
+	if uri, err := url.Parse(path); err == nil && uri.Scheme == "file" {
+		if path, _ = url.PathUnescape(uri.Opaque); path == "" {
+			return uri.Path
+		}
+	}
+	return path
+}
+
+// keepServersText turns off the driver's conversions, which would print the year 1 as a zero date,
+// move a time that the DSN's zone skips, and show every TINYINT(1) as 0 or 1.
+func keepServersText(cfg *sharding.Config) {
+	plain := func(dsn string) string {
+		if cfg.Driver != dialect.MySQLDriver || !strings.Contains(dsn[strings.LastIndexByte(dsn, '/')+1:], "?") {
+			return dsn
+		}
+		return dsn + "&parseTime=false&tinyInt1IsBool=false" // the last of an option counts
+	}
+	for i := range cfg.Databases {
+		d := &cfg.Databases[i]
+		d.DSN, d.Replicas = plain(d.DSN), each(d.Replicas, plain)
+	}
+}
