@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,10 +10,8 @@ import (
 	"time"
 
 	"github.com/mattn/go-isatty"
-	"github.com/peterh/liner"
 	"github.com/spf13/cobra"
 
-	"github.com/snowshard/snowshard/internal/sqltext"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -58,11 +55,7 @@ func (a *app) sql() *cobra.Command {
 				return err
 			}
 			if input == os.Stdin && isatty.IsTerminal(os.Stdin.Fd()) && isatty.IsTerminal(os.Stdout.Fd()) {
-				editor := liner.NewLiner()
-				defer editor.Close()
-				editor.SetCtrlCAborts(true)
-				editor.SetMultiLineMode(true)
-				err = s.prompt(ctx, editor)
+				err = s.interact(ctx)
 			} else {
 				err = s.script(ctx, input)
 			}
@@ -77,8 +70,16 @@ func (a *app) sql() *cobra.Command {
 
 // script runs statements up to the first error. It is silent about short work that only reads.
 func (s *sqlSession) script(ctx context.Context, input io.Reader) error {
+	// Through a pipe, Ctrl-C also ends a wait for input.
+	piped, feed := io.Pipe()
+	defer piped.Close()
+	defer context.AfterFunc(ctx, func() { feed.CloseWithError(ctx.Err()) })()
+	go func() {
+		_, err := io.Copy(feed, input)
+		feed.CloseWithError(err)
+	}()
 	done, reported := 0, time.Now()
-	for st, err := range statements(s.dialect.Syntax, input) {
+	for st, err := range statements(s.dialect.Syntax, piped) {
 		if err == nil {
 			err = s.run(ctx, st.text)
 		}
@@ -97,46 +98,4 @@ func (s *sqlSession) script(ctx context.Context, input io.Reader) error {
 		fmt.Fprintf(s.errOut, "%d statements, %d rows changed\n", done, s.changed)
 	}
 	return nil
-}
-
-type lineEditor interface {
-	Prompt(string) (string, error)
-	AppendHistory(string)
-}
-
-// prompt goes on after an error. Its history is not saved, since statements hold customers' data.
-func (s *sqlSession) prompt(ctx context.Context, editor lineEditor) error {
-	split := splitter{syntax: s.dialect.Syntax}
-	for ctx.Err() == nil {
-		label := "snowshard> "
-		if split.begun() {
-			label = "        -> "
-		}
-		line, err := editor.Prompt(label)
-		word := strings.ToLower(strings.Trim(line, " ;"))
-		switch {
-		case errors.Is(err, liner.ErrPromptAborted):
-			split = splitter{syntax: s.dialect.Syntax}
-			continue
-		case errors.Is(err, io.EOF), !split.begun() && (word == "exit" || word == "quit" || word == `\q`):
-			return nil
-		case err != nil:
-			return err
-		}
-		for _, st := range split.add(line + "\n") {
-			recalled := strings.TrimSpace(st.text)
-			if strings.Contains(recalled, "\n") { // the editor holds one line
-				recalled = tokens(sqltext.Tokens(s.dialect.Syntax, recalled)).String()
-			}
-			editor.AppendHistory(recalled + ";")
-			before := s.changed
-			if err := s.run(ctx, st.text); err != nil {
-				fmt.Fprintln(s.errOut, "Error:", err)
-				break // what follows on the line may depend on it
-			} else if s.changed > before {
-				fmt.Fprintf(s.errOut, "%d rows changed\n", s.changed-before)
-			}
-		}
-	}
-	return ctx.Err()
 }

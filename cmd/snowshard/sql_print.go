@@ -22,6 +22,8 @@ type cell struct {
 	number bool
 	// exact is set for a number that a JSON reader's float64 keeps.
 	exact bool
+	// lines is set for a plan or a definition, whose line breaks a table keeps.
+	lines bool
 }
 
 // printer writes one result as its rows arrive. The writer keeps the first error.
@@ -32,7 +34,7 @@ type printer interface {
 
 var printers = map[string]func(*bufio.Writer, []string) printer{"table": newTablePrinter, "csv": newCSVPrinter, "json": newJSONPrinter}
 
-func printRows(rows *sql.Rows, out *bufio.Writer, newPrinter func(*bufio.Writer, []string) printer) error {
+func printRows(rows *sql.Rows, out *bufio.Writer, newPrinter func(*bufio.Writer, []string) printer, describes bool) error {
 	columns, err := rows.ColumnTypes()
 	if err != nil {
 		return err
@@ -51,6 +53,7 @@ func printRows(rows *sql.Rows, out *bufio.Writer, newPrinter func(*bufio.Writer,
 		for i, value := range values {
 			cells[i] = cellOf(*value.(*any), columns[i].DatabaseTypeName(), forEyes)
 		}
+		cells[len(cells)-1].lines = describes
 		p.row(cells)
 		if _, err := out.Write(nil); err != nil {
 			return err
@@ -72,9 +75,9 @@ func cellOf(value any, columnType string, forEyes bool) cell {
 	case uint64:
 		return cell{text: strconv.FormatUint(v, 10), number: true, exact: v < 1<<53}
 	case float32:
-		return cell{text: fmt.Sprint(v), number: true, exact: true}
+		return cell{text: floatText(v), number: true, exact: true}
 	case float64:
-		return cell{text: fmt.Sprint(v), number: true, exact: !math.IsInf(v, 0)}
+		return cell{text: floatText(v), number: true, exact: !math.IsInf(v, 0)}
 	case bool:
 		return cell{text: map[bool]string{false: "0", true: "1"}[v], number: true, exact: true}
 	case time.Time:
@@ -84,19 +87,27 @@ func cellOf(value any, columnType string, forEyes bool) cell {
 	case []byte:
 		// SHOW gives text in BLOB columns, which a person would rather read.
 		binary := !forEyes && (strings.HasSuffix(columnType, "BLOB") || strings.HasSuffix(columnType, "BINARY"))
-		if binary || columnType == "BIT" || !utf8.Valid(v) {
+		if binary || slices.Contains([]string{"BIT", "GEOMETRY", "VECTOR"}, columnType) || !utf8.Valid(v) {
 			return cell{text: fmt.Sprintf("0x%X", v)}
 		}
-		return cell{text: string(v), number: columnType == "DECIMAL"}
+		return cell{text: string(v), number: columnType == "DECIMAL" || columnType == "UNSIGNED BIGINT"}
 	}
 	return cell{text: fmt.Sprint(value)}
 }
 
-// timeCell gives the server's text, which parseTime has taken apart.
+// floatText writes a million as 1000000, where fmt has 1e+06.
+func floatText(v any) string {
+	if text, err := json.Marshal(v); err == nil {
+		return string(text)
+	}
+	return fmt.Sprint(v) // an infinity
+}
+
+// timeCell gives the stored text, which SQLite's drivers take apart.
 func timeCell(t time.Time, columnType string) cell {
 	text := t.Format("2006-01-02 15:04:05.999999999")
-	if t.IsZero() {
-		text = "0000-00-00 00:00:00"
+	if _, offset := t.Zone(); offset != 0 {
+		text += t.Format("-07:00")
 	}
 	if columnType == "DATE" {
 		text = strings.TrimSuffix(text, " 00:00:00")
@@ -129,7 +140,7 @@ func (p *tablePrinter) row(cells []cell) {
 			return "NULL"
 		}
 		// Stored text must not break the columns, steer the terminal, or pass for NULL.
-		if c.text == "NULL" || strings.ContainsFunc(c.text, unicode.IsControl) {
+		if c.text == "NULL" || strings.ContainsFunc(c.text, func(r rune) bool { return unicode.IsControl(r) && (r != '\n' || !c.lines) }) {
 			return strconv.Quote(c.text)
 		}
 		return c.text

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"regexp"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -27,34 +28,81 @@ type statement struct {
 	line int // of its first token
 }
 
-// splitter cuts lines into statements at semicolons, reading each line once.
+// splitter cuts lines into statements at semicolons, or as DELIMITER says, reading each line once.
 type splitter struct {
 	syntax  sqltext.Syntax
 	pending strings.Builder
+	custom  string // the delimiter, if it is not a semicolon
 	open    string // what began a quote or comment that the last line left open
 	lines   int
 	first   int // the line of the pending statement's first token, or 0
 }
 
+// drop forgets the pending statement.
+func (s *splitter) drop() { *s = splitter{syntax: s.syntax, custom: s.custom} }
+
 func (s *splitter) begun() bool { return s.first > 0 || s.open != "" }
 
 // add takes a line with its line break, and returns the statements that end in it.
 func (s *splitter) add(line string) (ended []statement) {
-	s.lines++
+	if s.lines++; !s.begun() && s.readDelimiter(line) {
+		return nil
+	}
+	return s.scan(line)
+}
+
+var delimiterLine = regexp.MustCompile(`(?i)^\s*DELIMITER\s+['"]?([^\s'"]+)`)
+
+// readDelimiter follows the mysql client's command, with which scripts keep the body of a routine whole.
+func (s *splitter) readDelimiter(line string) bool {
+	match := delimiterLine.FindStringSubmatch(line)
+	if match == nil {
+		return false
+	}
+	if s.custom = match[1]; s.custom == ";" {
+		s.custom = ""
+	}
+	return true
+}
+
+// customAt finds the custom delimiter if it starts within a token, as in END$$. It gives -1 otherwise.
+func (s *splitter) customAt(text string, t sqltext.Token) int {
+	if s.custom == "" || strings.ContainsAny(t.Text, "'\"`") || t.Kind == sqltext.Unclosed || t.Kind == sqltext.Name {
+		return -1
+	}
+	if i := strings.Index(text[t.Start:min(t.End()+len(s.custom)-1, len(text))], s.custom); i >= 0 {
+		return t.Start + i
+	}
+	return -1
+}
+
+// finish ends the pending statement with the rest of its text.
+func (s *splitter) finish(rest string) (ended []statement) {
+	if s.pending.WriteString(rest); s.first > 0 {
+		ended = []statement{{s.pending.String(), s.first}}
+	}
+	s.pending.Reset()
+	s.first = 0
+	return ended
+}
+
+func (s *splitter) scan(line string) (ended []statement) {
 	// The last semicolon is a marker. SQLite's lexer swallows it, with no token, in an open comment.
 	text, from := s.open+line+";", len(s.open)
 	end, lexer := len(text)-1, sqltext.NewLexer(s.syntax, text)
 	s.open = "/* "
 	for t := lexer.Next(); t.Kind != sqltext.End; t = lexer.Next() {
-		switch {
+		switch at := s.customAt(text[:end], t); {
 		case t.Start == end:
 			s.open = ""
-		case t.Is(";"):
-			if s.pending.WriteString(text[from:t.Start]); s.first > 0 {
-				ended = append(ended, statement{s.pending.String(), s.first})
+		case at >= 0:
+			if s.open = ""; s.first == 0 && at > t.Start {
+				s.first = s.lines
 			}
-			s.pending.Reset()
-			from, s.first = t.End(), 0
+			ended = s.finish(text[from:at])
+			return append(ended, s.scan(text[at+len(s.custom):end])...)
+		case s.custom == "" && t.Is(";"):
+			ended, from = append(ended, s.finish(text[from:t.Start])...), t.End()
 		case t.Kind == sqltext.Unclosed && t.Text[0] == '/':
 		default:
 			if t.Kind == sqltext.Unclosed {

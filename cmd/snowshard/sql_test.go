@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -20,14 +21,16 @@ import (
 
 func TestScriptsAreSplitWhereTheServerWould(t *testing.T) {
 	for script, want := range map[string][]string{
-		"\ufeffSELECT 1;\r\n\r\nSELECT 2":                  {"1 SELECT 1", "3 SELECT 2"},
-		"\xff\xfeA\x00;\x00":                               {"1 A"},
-		"-- a; b\nSELECT 'x;\r\n\\';''\n;', `;`;; # c;\n":  {"2 SELECT 'x;\r\n\\';''\n;', `;`"},
-		"/* ;\n ' */ A; /*!40101 B */;/*!99999 C */;\n":    {"2 /* ;\n ' */ A", "2 /*!40101 B */"},
-		"A (\n) /*!50100 PARTITION\n BY x */;\nB x'\n';\n": {"1 A (\n) /*!50100 PARTITION\n BY x */", "4 B x'\n'"},
-		"A;\nDELETE FROM t WHERE a = 'cut":                 {"1 A", "2 error"},
-		"DELETE FROM t -- old\rWHERE a;\r":                 {"1 error"},
-		"DELETE FROM t /* cut":                             {"1 error"},
+		"\ufeffSELECT 1;\r\n\r\nSELECT 2":                        {"1 SELECT 1", "3 SELECT 2"},
+		"\xff\xfeA\x00;\x00":                                     {"1 A"},
+		"-- a; b\nSELECT 'x;\r\n\\';''\n;', `;`;; # c;\n":        {"2 SELECT 'x;\r\n\\';''\n;', `;`"},
+		"/* ;\n ' */ A; /*!40101 B */;/*!99999 C */;\n":          {"2 /* ;\n ' */ A", "2 /*!40101 B */"},
+		"A (\n) /*!50100 PARTITION\n BY x */;\nB x'\n';\n":       {"1 A (\n) /*!50100 PARTITION\n BY x */", "4 B x'\n'"},
+		"A;\nDELETE FROM t WHERE a = 'cut":                       {"1 A", "2 error"},
+		"DELETE FROM t -- old\rWHERE a;\r":                       {"1 error"},
+		"DELETE FROM t /* cut":                                   {"1 error"},
+		"delimiter $$\r\nA; '$$'; END$$ B$$\nDELIMITER ;\nC;":    {"2 A; '$$'; END", "2 B", "4 C"},
+		"DELIMITER ;;\n/*!50003 A;\nB */;;\nC\ndelimiter x;\n;;": {"2 /*!50003 A;\nB */", "4 C\ndelimiter x;"},
 	} {
 		var got []string
 		for st, err := range statements(sqltext.Syntax{Version: 80400}, strings.NewReader(script)) {
@@ -60,10 +63,11 @@ func TestSQLReadsUnlessToldToWrite(t *testing.T) {
 		for _, change := range []string{
 			"DELETE FROM orders", "DROP TABLE orders", "WITH a AS (SELECT 1) DELETE FROM orders", "SELECT 1; UPDATE orders SET note = ''",
 			"BEGIN; DELETE FROM orders; COMMIT", "SET STATEMENT sql_mode = '' FOR TRUNCATE orders",
-			"SELECT 1 INTO @a", "PRAGMA user_version(3)",
+			"SELECT 1 INTO @a", "PRAGMA user_version(3)", "DELIMITER //\nSELECT 1; DROP TABLE orders//", "EXPLAIN ANALYZE DELETE FROM orders",
 		} {
 			s.run(exitFailed, "--write", sql+change)
 		}
+		s.run(0, "^EXPLAIN\n.*\n  db1: ", sql+"EXPLAIN DELETE FROM orders")
 		s.run(0, "", write+"BEGIN; DELETE FROM orders; ROLLBACK; SET autocommit = 0; DELETE FROM orders; ROLLBACK")
 		s.run(exitFailed, "rolled back", write+"BEGIN; DELETE FROM orders")
 		shell{t, "BEGIN;\nDELETE FROM orders;\nSELEC;\nCOMMIT;"}.run(exitFailed, "line 3", c+"sql|--write")
@@ -80,6 +84,18 @@ func TestSQLReadsUnlessToldToWrite(t *testing.T) {
 	})
 }
 
+func TestSQLPrintsAllThatTheServerSends(t *testing.T) {
+	t.Parallel()
+	s, c, _ := newFleet(t, testserver.MySQL, "&loc=America%2FNew_York")
+	write := c + "sql|--write|--format|csv|-e|"
+	s.run(0, `\n"2025-03-09 02:30:00.500",1000000,"0x0{9}1010+",18446744073709551615\n`,
+		write+"SELECT CAST('2025-03-09 02:30:00.5' AS DATETIME(3)), 1e6, POINT(0, 0), 18446744073709551615")
+	s.run(0, `"status","OK"`, write+"CREATE TABLE notes (n INT); BEGIN; DELETE FROM notes; CHECK TABLE notes")
+	s.run(exitFailed, `"a"\n1\n"b"\n2\n.*line 4: .*late`, write+"DELIMITER //\nCREATE PROCEDURE p() BEGIN SELECT 1 AS a; SELECT 2 AS b;\n"+
+		"SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'late'; END//\nCALL p()")
+	s.run(exitFailed, "without --databases", write+"USE shop")
+}
+
 func TestSQLLoadsADump(t *testing.T) {
 	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
@@ -89,6 +105,8 @@ func TestSQLLoadsADump(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		narrow := strings.Replace(string(dump), "`id` bigint", "`id` int", 1)
+		shell{t, narrow}.run(exitFailed, `declare it BIGINT.*snowshard adopt orders`, c+"sql|--write")
 		shell{t, string(dump)}.run(exitFailed, `line \d+: .*snowshard adopt orders`, c+"sql|--write")
 		id := func(user int) string {
 			return strings.TrimSpace(s.run(0, "", fmt.Sprint(c, "new|orders|--for|", user)))
@@ -131,14 +149,20 @@ func TestAnOrderedExportOutlastsNetWriteTimeout(t *testing.T) {
 	}
 }
 
-// typist types lines; ^C is an interrupt.
-type typist struct{ lines, history []string }
+// typist types lines. ^C is an interrupt at the prompt, and SIGINT one outside it.
+type typist struct {
+	lines, history []string
+	interrupt      func()
+}
 
 func (p *typist) AppendHistory(line string) { p.history = append(p.history, line) }
 
 func (p *typist) Prompt(string) (line string, err error) {
 	if line, p.lines = p.lines[0], p.lines[1:]; line == "^C" {
 		return "", liner.ErrPromptAborted
+	} else if line == "SIGINT" {
+		p.interrupt()
+		return "", nil
 	}
 	return line, nil
 }
@@ -160,10 +184,25 @@ func TestThePromptGoesOnAfterAnError(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	user := &typist{lines: []string{"SELECT nothing;", "SELECT 'oops", "^C", "SELECT 1 +", "2 AS n;", "exit"}}
-	if err := session.prompt(t.Context(), user); err != nil || session.close() != nil ||
+	user := &typist{lines: []string{"SELECT nothing;", "SELECT 'oops", "^C", "BEGIN;", "SIGINT", "SELECT 1 +", "2 AS n;", "exit"}}
+	err = session.prompt(t.Context(), user, func() (running context.Context, stop context.CancelFunc) {
+		running, user.interrupt = context.WithCancel(t.Context())
+		return running, user.interrupt
+	})
+	if err != nil || session.close() != nil ||
 		!strings.HasPrefix(out.String(), "Error:") || !strings.HasSuffix(out.String(), "\nn\n3\n") ||
-		!slices.Equal(user.history, []string{"SELECT nothing;", "SELECT 1 + 2 AS n;"}) {
+		!strings.Contains(out.String(), "rolled back") ||
+		!slices.Equal(user.history, []string{"SELECT nothing;", "BEGIN;", "SELECT 1 + 2 AS n;"}) {
 		t.Errorf("it printed %q and recalls %q: %v", &out, user.history, err)
+	}
+}
+
+func TestHistoryOutlivesTheShellWithoutPasswords(t *testing.T) {
+	t.Setenv(historyVariable, filepath.Join(t.TempDir(), "history"))
+	first, second := withHistory(&typist{}), &typist{}
+	first.AppendHistory("SELECT 1;")
+	first.AppendHistory("CREATE USER a IDENTIFIED BY 'hunter2';")
+	if withHistory(second); !slices.Equal(second.history, []string{"SELECT 1;"}) {
+		t.Errorf("it recalls %q", second.history)
 	}
 }
