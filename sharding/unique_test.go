@@ -139,13 +139,20 @@ func (s *shop) alike(sharded, plain runner, query string) {
 		result, err := on.ExecContext(context.Background(), query)
 		if err != nil && dialect.IsDuplicate(err) {
 			return fmt.Sprintf("a duplicate of type %T", err)
+		} else if lacksCommitOrder(err) && (s.kind == testserver.SQLite || s.cfg.Commit == sharding.BestEffort) {
+			s.Log("REFUSED", query)
+			return ""
 		} else if err != nil {
 			s.Fatalf("%s: %v", query, err)
 		}
 		n, err := result.RowsAffected()
 		return fmt.Sprint(n, err)
 	}
-	if got, want := outcome(sharded), outcome(plain); got != want {
+	got := outcome(sharded)
+	if got == "" {
+		return // and the reads that follow show that nothing was stored
+	}
+	if want := outcome(plain); got != want {
 		s.Fatalf("%s gave %s, and on one table %s", query, got, want)
 	}
 }

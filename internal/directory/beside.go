@@ -15,8 +15,7 @@ import (
 func (k Keeper) EnterBeside(ctx context.Context, at catalog.Place, id, key driver.Value) (entered bool, err error) {
 	hash, hashes := k.Logical.KeyType.Probe(key)
 	elsewhere := func(index *Index) bool {
-		byKey := len(index.hashed) == 1 && index.hashed[0].Key
-		return !byKey || !index.Ready || k.Catalog.EntryDatabase(index.Index, hash) != at.Database
+		return !index.byKey() || !index.Ready || k.Catalog.EntryDatabase(index.Index, hash) != at.Database
 	}
 	if !hashes || k.FoundRows || k.dialect.InProcess() || k.Logical.NoID || slices.ContainsFunc(k.Directories, elsewhere) {
 		return false, nil

@@ -143,6 +143,13 @@ func (t *Table) DependsOn(column string) bool {
 	})
 }
 
+// Spread reports whether a directory is placed by its values, as only one that was made under XA is.
+func (t *Table) Spread() bool {
+	return slices.ContainsFunc(t.Directories, func(index *Index) bool { return index.Ring > 1 && !index.byKey() })
+}
+
+func (index *Index) byKey() bool { return len(index.hashed) == 1 && index.hashed[0].Key }
+
 // CountsReplaced reports whether the rows that a REPLACE deletes count as affected.
 func (t *Table) CountsReplaced() bool { return !t.dialect.SQLite }
 
@@ -163,6 +170,9 @@ type Entry struct {
 	Values   []driver.Value // exported
 	Owner    driver.Value
 	Database int
+	// Doubtful is set for an entry that a claim found, without XA. A commit that failed between the entry's
+	// database and the row's may have left it naming the row that was to take its values, while another has them.
+	Doubtful bool
 }
 
 // identity is equal for entries that are equal byte for byte.

@@ -97,14 +97,19 @@ func (k Keeper) claim(ctx context.Context, batch []Entry) (allNew bool, err erro
 
 // claimed reads the entry that stands for e's values after a claim.
 func (k Keeper) claimed(ctx context.Context, e Entry) (Entry, error) {
-	st := Statement{Database: e.Database, Table: e.Index.Directory, Args: e.Values, Locks: true,
-		SQL: "SELECT " + e.Index.entryItems + " FROM " + e.Index.table + " WHERE " + e.Index.equal + " " + k.dialect.UpdateLock()}
-	rows, err := k.Conn.Query(ctx, st)
-	if err != nil || len(rows) == 0 {
+	held, found, err := k.Find(ctx, e.Index, e.lookup(), Exclusive)
+	if !found {
 		return e, cmp.Or(err, refusal.Schema.Errorf(k.Logical.Name, "the directory of the index %s cannot hold a value of its column; "+
 			"finish the change of that column, or run snowshard reindex", e.Index.Name))
 	}
-	return k.stored(e.Index, e.Database, rows[0]), nil
+	held.Doubtful = k.Order != nil
+	return held, nil
+}
+
+// lookup is the read of whichever entry stands for e's values.
+func (e Entry) lookup() Statement {
+	return Statement{Database: e.Database, Table: e.Index.Directory, Args: e.Values,
+		SQL: "SELECT " + e.Index.entryItems + " FROM " + e.Index.table + " WHERE " + e.Index.equal}
 }
 
 // stored reads a row of entryItems.
@@ -114,19 +119,28 @@ func (t *Table) stored(index *Index, database int, row []driver.Value) Entry {
 
 // Claim locks the entry for a candidate's values, making one if there is none, and returns it.
 func (k Keeper) Claim(ctx context.Context, e Entry) (Entry, error) {
-	if _, err := k.claim(ctx, []Entry{e}); err != nil {
+	isNew, err := k.claim(ctx, []Entry{e})
+	if err != nil {
 		return e, err
 	}
-	return k.claimed(ctx, e)
+	held, err := k.claimed(ctx, e)
+	if isNew && err == nil {
+		held.Doubtful = false
+		k.noteNew(held)
+	}
+	return held, err
 }
 
 // Holder returns who, other than e's owner, has a row with e's values. Held is the entry that stands for them.
 func (k Keeper) Holder(ctx context.Context, e, held Entry, lock Lock) (owner driver.Value, found bool, err error) {
+	if k.dialect.SQLite {
+		lock = Exclusive // it has no other, and the row's commit may still be under way
+	}
 	if identity(held.Owner) != identity(e.Owner) {
 		if found, err = k.Holds(ctx, held, lock); found || err != nil {
 			return held.Owner, found, err
 		}
-	} else if !k.searches(e.Index) {
+	} else if !k.searches(e.Index) && !held.Doubtful {
 		return nil, false, nil
 	}
 	// A commit that failed halfway may have left the entry with the wrong owner.
@@ -146,6 +160,11 @@ type change struct {
 	removed map[string]Entry // by identity
 	// rank is each owner's place in the order in which one table would have changed the rows.
 	rank map[string]int
+}
+
+// leaving returns those of the entries that are removed.
+func (c *change) leaving(entries []Entry) []Entry {
+	return slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { _, goes := c.removed[e.identity()]; return !goes })
 }
 
 // Apply makes the directories follow a write, given the entries of its rows before and after.
@@ -175,29 +194,20 @@ func (k Keeper) apply(ctx context.Context, before, after []Entry, rank map[strin
 			c.added = append(c.added, e)
 		}
 	}
+	if err := k.giveUp(ctx, c.leaving(before)); err != nil {
+		return err
+	}
 	for _, batch := range k.batches(c.added) {
 		if err := k.add(ctx, batch, &c); err != nil {
 			return err
 		}
 	}
-	removed := slices.DeleteFunc(slices.Clone(before), func(e Entry) bool { _, goes := c.removed[e.identity()]; return !goes })
+	removed := c.leaving(before)
 	if k.Order == nil {
 		return k.Remove(ctx, removed)
 	}
 	k.Order.Release(k.Table, removed)
 	return k.Precede(c.added)
-}
-
-// Precede has entries commit before their rows.
-func (k Keeper) Precede(entries []Entry) error {
-	for _, e := range entries {
-		if at, _ := k.Locate(e.Owner); k.Order != nil && at.Database != e.Database {
-			if err := k.Order.Require(e.Database, at.Database); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 func (k Keeper) add(ctx context.Context, batch []Entry, c *change) error {
@@ -210,11 +220,12 @@ func (k Keeper) add(ctx context.Context, batch []Entry, c *change) error {
 		}
 	}
 	if err != nil || allNew {
+		k.noteNew(batch...)
 		return err
 	}
 	for _, e := range batch {
 		held, err := k.claimed(ctx, e)
-		if err == nil && held.identity() != e.identity() {
+		if err == nil && (held.Doubtful || !held.Is(e)) {
 			err = k.contest(ctx, e, held, c)
 		}
 		if err != nil {
@@ -229,17 +240,17 @@ func (k Keeper) contest(ctx context.Context, e, held Entry, c *change) error {
 	_, givenUp := c.removed[held.identity()]
 	rank, changed := c.rank[identity(e.Owner)]
 	switch {
-	case identity(held.Owner) == identity(e.Owner):
+	case held.SameOwner(e) && (givenUp || !held.Doubtful):
 	case givenUp && changed && c.rank[identity(held.Owner)] > rank:
 		return &Duplicate{e, held.Owner}
 	case !givenUp:
-		// A row that is in the snapshot needs no lock, which would deadlock with whoever is deleting it.
-		found, err := k.Holds(ctx, held, NoLock)
-		holder := held.Owner
-		if err == nil && (!found || k.Order != nil) {
-			holder, found, err = k.Holder(ctx, e, held, Shared)
+		// Under XA a row that is in the snapshot needs no lock, which would deadlock with whoever is deleting it.
+		if !held.Doubtful {
+			if found, err := k.Holds(ctx, held, NoLock); err != nil || found {
+				return cmp.Or[error](err, &Duplicate{e, held.Owner})
+			}
 		}
-		if err != nil || found {
+		if holder, found, err := k.Holder(ctx, e, held, Shared); err != nil || found {
 			return cmp.Or[error](err, &Duplicate{e, holder})
 		}
 	}
@@ -249,9 +260,8 @@ func (k Keeper) contest(ctx context.Context, e, held Entry, c *change) error {
 
 // TakeOver puts e in the place of a locked entry with equal values, whose owner no longer has them.
 func (k Keeper) TakeOver(ctx context.Context, e, held Entry) error {
-	if from, ok := k.Locate(held.Owner); ok && k.Order != nil {
-		to, _ := k.Locate(e.Owner)
-		k.Order.Prefer(from.Database, to.Database) // or both rows could be left with the values
+	if err := k.follow(e, held); err != nil {
+		return err
 	}
 	st := on([]Entry{e}, "UPDATE "+e.Index.table+" SET ")
 	for _, p := range e.Index.parts {
@@ -318,9 +328,9 @@ func (k Keeper) Release(ctx context.Context, entries []Entry) error {
 }
 
 // Absent returns the entries that the directories do not have byte for byte.
-func (k Keeper) Absent(ctx context.Context, entries []Entry) (absent []Entry, err error) {
+func (k Keeper) Absent(ctx context.Context, entries []Entry, lock Lock) (absent []Entry, err error) {
 	for _, batch := range k.batches(entries) {
-		rows, err := k.Conn.Query(ctx, on(batch, "SELECT "+batch[0].Index.entryItems+k.matching(batch)))
+		rows, err := k.query(ctx, on(batch, "SELECT "+batch[0].Index.entryItems+k.matching(batch)), lock)
 		if err != nil {
 			return nil, err
 		}

@@ -43,15 +43,19 @@ type Keeper struct {
 	filling bool // every row will be come to in turn
 }
 
-// CommitOrder keeps a transaction that commits database by database from leaving a row without its entry.
+// CommitOrder keeps a transaction that commits database by database from leaving a row without its entry, or two with one value.
 type CommitOrder interface {
 	// Require has one database commit before another, and fails if the reverse is required too.
 	Require(first, then int) error
-	// Prefer does so unless something required stands in the way.
-	Prefer(first, then int)
+	// Origin notes the database whose committed row has the values of an entry, or Nowhere. The
+	// transaction's first note of an entry stands, and is returned.
+	Origin(entry string, database int) int
 	// Release has the entries passed to Keeper.Release once everything has committed.
 	Release(*Table, []Entry)
 }
+
+// Nowhere is the origin of values that no committed row has.
+const Nowhere = -1
 
 // Lock is how a read locks.
 type Lock uint8

@@ -97,7 +97,7 @@ func (u *Upkeep) missing(ctx context.Context, at catalog.Place, owners []driver.
 	if err != nil {
 		return nil, err
 	}
-	return u.keeper.Absent(ctx, Entries(rows))
+	return u.keeper.Absent(ctx, Entries(rows), NoLock)
 }
 
 // eachMissing finds rows without entries, with no lock. It then locks their batch, and passes what is still missing to visit.

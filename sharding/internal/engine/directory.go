@@ -75,13 +75,21 @@ func (c *directoryConn) Require(first, then int) error {
 	if c.session.CommitBefore(c.name(first), c.name(then), true) {
 		return nil
 	}
+	advice := "give the unique values up in one transaction and take them in the next, or use sharding.Atomic on MySQL or MariaDB"
+	if c.table.Spread() {
+		advice = "run snowshard reindex under this Config.Commit, which moves the directory home"
+	}
 	return refusal.Transaction.Errorf(c.table.Logical.Name,
-		"without XA, %s and %s would each have to commit first for a unique index to hold; "+
-			"run snowshard reindex under this Config.Commit, which moves the directory home", c.name(first), c.name(then))
+		"without XA, %s and %s would each have to commit first, or a failed commit could let a duplicate in; %s",
+		c.name(first), c.name(then), advice)
 }
 
-func (c *directoryConn) Prefer(first, then int) {
-	c.session.CommitBefore(c.name(first), c.name(then), false)
+func (c *directoryConn) Origin(entry string, database int) int {
+	var name string
+	if database != directory.Nowhere {
+		name = c.name(database)
+	}
+	return c.table.Catalog.Index(c.session.Origin(entry, name))
 }
 
 func (c *directoryConn) Release(t *directory.Table, entries []directory.Entry) {

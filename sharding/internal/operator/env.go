@@ -32,6 +32,7 @@ type Session interface {
 	CommitsInTurn() bool
 	CommitBefore(first, then string, required bool) bool
 	AfterCommit(cleanUp func(context.Context) error)
+	AfterPartialCommit(repair func(context.Context, *session.PartialCommitError) error)
 	ShareClock()
 	Peek(sql.IsolationLevel, func(*session.Session) error) error
 	Serializable() bool

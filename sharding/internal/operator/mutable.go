@@ -165,11 +165,38 @@ func (m *Mutable) after(ctx context.Context, env *Env, rows []selection, before 
 	}
 	// A commit may stop between two databases, so entries come before their rows and go after them.
 	for _, e := range added {
-		at, _ := m.Catalog.Locate(m.Table, e.ID)
-		env.Session.CommitBefore(m.Catalog.Databases[m.Database(e.Bucket)].Name, m.Catalog.Databases[at.Database].Name, false)
+		entry, row := m.databases(e)
+		env.Session.CommitBefore(entry, row, false)
+	}
+	if len(added) > 0 {
+		env.Session.AfterPartialCommit(func(ctx context.Context, p *session.PartialCommitError) error { return m.restore(ctx, added, p) })
 	}
 	if len(unused) > 0 {
 		env.Session.AfterCommit(func(ctx context.Context) error { return m.release(ctx, env, unused) })
+	}
+	return nil
+}
+
+// databases names those of an entry and of its row.
+func (m *Mutable) databases(e displaced.Entry) (entry, row string) {
+	at, _ := m.Catalog.Locate(m.Table, e.ID)
+	return m.Catalog.Databases[m.Database(e.Bucket)].Name, m.Catalog.Databases[at.Database].Name
+}
+
+// restore adds the entries whose rows may have committed without them, as when two databases list each other's rows.
+func (m *Mutable) restore(ctx context.Context, entries []displaced.Entry, p *session.PartialCommitError) error {
+	lost := slices.DeleteFunc(slices.Clone(entries), func(e displaced.Entry) bool {
+		entry, row := m.databases(e)
+		return entry == row || slices.Contains(p.Committed, entry) || row != p.Failed && !slices.Contains(p.Committed, row)
+	})
+	for _, st := range m.Add(lost) {
+		d, err := m.Member(st.Database)
+		if err == nil {
+			_, err = d.Admin.ExecContext(ctx, st.SQL, st.Args...)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }

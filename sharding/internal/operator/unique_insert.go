@@ -189,13 +189,13 @@ func (m *merger) meet(ctx context.Context, e directory.Entry) error {
 	case err != nil:
 		return err
 	case found:
-		if held.SameOwner(e) {
+		if held.SameOwner(e) && !held.Doubtful { // a doubtful one is the holder's only entry, and must stay
 			m.claims = append(m.claims, held)
 		}
 		e.Owner = holder
 		m.clashes = append(m.clashes, e)
 		return nil
-	case !held.SameOwner(e):
+	case !held.SameOwner(e) || held.Doubtful:
 		if err = m.k.TakeOver(ctx, e, held); err == nil {
 			held, err = m.k.Claim(ctx, e)
 		}

@@ -118,6 +118,9 @@ func (tx *transaction) commit(ctx context.Context) error {
 		err = tx.commitTwoPhase(ctx, slices.DeleteFunc(writers, func(b *branch) bool { return b.plain != nil }))
 	} else {
 		err = commitInTurn(ctx, tx.order.sorted(writers))
+		if err != nil {
+			writers[0].link.session.repair(tx.order, err)
+		}
 	}
 	if err != nil {
 		return err

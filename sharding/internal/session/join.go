@@ -185,8 +185,8 @@ func (b *branch) start(ctx context.Context) (err error) {
 		}
 		statements = append(statements, "XA START "+b.xid.String())
 	}
-	for _, name := range tx.savepoints {
-		statements = append(statements, "SAVEPOINT "+sqltext.Quote(name))
+	for _, point := range tx.savepoints {
+		statements = append(statements, "SAVEPOINT "+sqltext.Quote(point.name))
 	}
 	if err := l.control(ctx, statements...); err != nil {
 		l.drop(err) // it may be in a transaction, or keep the level for its next

@@ -2,13 +2,36 @@ package session
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"time"
 )
 
 // commitOrder is what a transaction without XA has been told about its commit.
 type commitOrder struct {
 	required, preferred []precedence
 	after               []func(context.Context) error
+	repairs             []func(context.Context, *PartialCommitError) error
+	origins             []origin
+	positions           map[string]int // in origins, unless a rollback has cut it shorter
+}
+
+// origin is the database whose committed row has the values of a directory's entry. It is empty if none has.
+type origin struct{ entry, database string }
+
+// asked returns what has been asked of the commit so far. The lists only grow, so a copy keeps its contents.
+func (tx *transaction) asked() commitOrder {
+	if tx.order == nil {
+		return commitOrder{}
+	}
+	return *tx.order
+}
+
+// forgetSince goes back to what had been asked at a savepoint.
+func (tx *transaction) forgetSince(asked commitOrder) {
+	if tx.order != nil {
+		*tx.order = asked
+	}
 }
 
 // precedence has one database commit before another.
@@ -40,6 +63,19 @@ func (s *Session) CommitBefore(first, then string, required bool) bool {
 		o.preferred = append(o.preferred, p)
 	}
 	return true
+}
+
+// Origin notes a database as the origin of an entry, unless the transaction has noted one already, and returns the one that stands.
+func (s *Session) Origin(entry, database string) string {
+	o := s.order()
+	if i, ok := o.positions[entry]; ok && i < len(o.origins) && o.origins[i].entry == entry {
+		return o.origins[i].database
+	}
+	if o.positions == nil {
+		o.positions = map[string]int{}
+	}
+	o.positions[entry], o.origins = len(o.origins), append(o.origins, origin{entry, database})
+	return database
 }
 
 // precedes follows a list that has no cycle.
@@ -82,6 +118,42 @@ func (o *commitOrder) sorted(writers []*branch) (sorted []*branch) {
 func (s *Session) AfterCommit(cleanUp func(context.Context) error) {
 	o := s.order()
 	o.after = append(o.after, cleanUp)
+}
+
+// AfterPartialCommit has a repair run if the commit fails halfway: in the background, until it succeeds or the cluster is closed.
+func (s *Session) AfterPartialCommit(repair func(context.Context, *PartialCommitError) error) {
+	o := s.order()
+	o.repairs = append(o.repairs, repair)
+}
+
+// repair starts the repairs that the result of a commit calls for.
+func (s *Shared) repair(o *commitOrder, committed error) {
+	var partial *PartialCommitError
+	if o == nil || o.repairs == nil || !errors.As(committed, &partial) {
+		return
+	}
+	s.commits.start(func() {
+		for left, pause := o.repairs, 10*time.Millisecond; ; pause = min(2*pause, time.Second) {
+			var err error
+			left = slices.DeleteFunc(left, func(repair func(context.Context, *PartialCommitError) error) bool {
+				if err == nil {
+					ctx, cancel := context.WithTimeout(s.Fleet.Life, stepTimeout)
+					defer cancel()
+					err = repair(ctx, partial)
+				}
+				return err == nil
+			})
+			if err == nil {
+				return
+			}
+			select {
+			case <-time.After(pause):
+			case <-s.Fleet.Life.Done():
+				s.Fleet.Log.Warn("snowshard: lookups may miss rows of a commit that failed halfway; run snowshard reindex", "error", err)
+				return
+			}
+		}
+	})
 }
 
 // cleanUp passes on the result of a commit. Its own failure loses nothing, and is only logged.

@@ -16,6 +16,12 @@ const (
 	probeSavepoint     = "snowshard_probe"
 )
 
+// savepoint is one of the user's, with what had been asked of the commit by then.
+type savepoint struct {
+	name  string
+	asked commitOrder
+}
+
 // Atomically makes the writes of do all happen or none. Outside a transaction it
 // runs them in one. Inside, each database gets a savepoint before its first write.
 func (s *Session) Atomically(do func() error) error {
@@ -37,7 +43,7 @@ func (s *Session) Atomically(do func() error) error {
 	if tx.guarding {
 		return do()
 	}
-	wrote := tx.writers()
+	wrote, asked := tx.writers(), tx.asked()
 	tx.guarding = true
 	err := do()
 	tx.guarding = false
@@ -45,6 +51,7 @@ func (s *Session) Atomically(do func() error) error {
 	var undo []string
 	if err != nil {
 		undo = append(undo, "ROLLBACK TO SAVEPOINT "+statementSavepoint)
+		tx.forgetSince(asked)
 	}
 	if s.dialect().StacksSavepoints() {
 		undo = append(undo, "RELEASE SAVEPOINT "+statementSavepoint)
@@ -85,7 +92,7 @@ func (s *Session) Savepoint(ctx context.Context, text string) error {
 		return refusal.Transaction.Errorf("", "the savepoint name %s is the library's own; choose another", name)
 	}
 	known := len(tx.savepoints) - 1
-	for known >= 0 && !strings.EqualFold(tx.savepoints[known], name) {
+	for known >= 0 && !strings.EqualFold(tx.savepoints[known].name, name) {
 		known--
 	}
 	if plain := len(tokens) == 2 && last.IsName(); len(tx.branches) == 0 && known < 0 && (!plain || !verb.Is("SAVEPOINT")) {
@@ -102,12 +109,13 @@ func (s *Session) Savepoint(ctx context.Context, text string) error {
 		if known >= 0 && !s.dialect().StacksSavepoints() {
 			tx.savepoints = slices.Delete(tx.savepoints, known, known+1)
 		}
-		tx.savepoints = append(tx.savepoints, name)
+		tx.savepoints = append(tx.savepoints, savepoint{name, tx.asked()})
 	case known < 0:
 	case verb.Is("RELEASE"):
 		tx.savepoints = tx.savepoints[:known]
 	default:
 		tx.savepoints = tx.savepoints[:known+1]
+		tx.forgetSince(tx.savepoints[known].asked)
 	}
 	return nil
 }

@@ -20,7 +20,7 @@ import (
 // ones use XA, under an XID that names the first.
 type transaction struct {
 	opts       driver.TxOptions
-	savepoints []string     // replayed on a database that joins late
+	savepoints []savepoint  // replayed on a database that joins late
 	guarding   bool         // within Atomically
 	implicit   bool         // made by Atomically, for one statement
 	snapshot   bool         // has begun on every database, at sql.LevelSnapshot
