@@ -19,7 +19,8 @@ type branch struct {
 	watch deadlock.Branch
 
 	wrote, locked bool
-	guarded       bool // has the savepoint of the present statement
+	guarded       bool // can go back to where the present statement began
+	young         bool // began within the present statement, and so needs no savepoint for that
 	ended         bool // XA END has been sent
 }
 

@@ -173,29 +173,45 @@ func (tx *transaction) removeBranch(b *branch, cause error) {
 // start begins the branch on its server, with the transaction's savepoints.
 func (b *branch) start(ctx context.Context) (err error) {
 	tx, l := b.tx, b.link
-	var statements []string
 	if b.xid.Global == "" {
 		if b.plain, err = l.begin(ctx, tx.opts); err != nil {
 			tx.removeBranch(b, err)
 			return err
 		}
-	} else {
-		if level := sql.IsolationLevel(tx.opts.Isolation); level != sql.LevelDefault {
-			statements = append(statements, "SET TRANSACTION ISOLATION LEVEL "+strings.ToUpper(level.String()))
-		}
-		statements = append(statements, "XA START "+b.xid.String())
 	}
-	for _, point := range tx.savepoints {
-		statements = append(statements, "SAVEPOINT "+sqltext.Quote(point.name))
-	}
-	if err := l.control(ctx, statements...); err != nil {
+	if err := l.control(ctx, b.opening()...); err != nil {
 		l.drop(err) // it may be in a transaction, or keep the level for its next
 		tx.removeBranch(b, err)
 		return err
 	}
-	l.branch = b
+	l.branch, b.young = b, tx.guarding && !l.session.dialect().InProcess()
 	tx.watch.Join(l.session.Deadlocks, &b.watch, l.database, l.thread)
 	return nil
+}
+
+// opening is what starts a branch, but for a plain one's BEGIN.
+func (b *branch) opening() (statements []string) {
+	if b.xid.Global != "" {
+		if level := sql.IsolationLevel(b.tx.opts.Isolation); level != sql.LevelDefault {
+			statements = append(statements, "SET TRANSACTION ISOLATION LEVEL "+strings.ToUpper(level.String()))
+		}
+		statements = append(statements, "XA START "+b.xid.String())
+	}
+	for _, point := range b.tx.savepoints {
+		statements = append(statements, "SAVEPOINT "+sqltext.Quote(point.name))
+	}
+	return statements
+}
+
+// undoing is what takes a guarded branch back to where the present statement began.
+func (b *branch) undoing() []string {
+	switch {
+	case !b.young:
+		return []string{"ROLLBACK TO SAVEPOINT " + statementSavepoint}
+	case b.plain != nil:
+		return append([]string{"ROLLBACK AND CHAIN NO RELEASE"}, b.opening()...)
+	}
+	return append([]string{"XA END " + b.xid.String(), resolve.Finish(b.xid, false)}, b.opening()...)
 }
 
 // guard sets the savepoint to which Atomically goes back, within a user's transaction.
@@ -203,7 +219,10 @@ func (b *branch) guard(ctx context.Context) error {
 	if !b.tx.guarding || b.tx.implicit || b.guarded {
 		return nil
 	}
-	err := b.link.control(ctx, "SAVEPOINT "+statementSavepoint)
+	var err error
+	if !b.young {
+		err = b.link.control(ctx, "SAVEPOINT "+statementSavepoint)
+	}
 	b.guarded = err == nil
 	return err
 }

@@ -21,7 +21,7 @@ func TestParallelWritesAreAllOrNothing(t *testing.T) {
 		r.ok(r.session.Begin(driver.TxOptions{}))
 		r.servers[0].set(&fault{text: "UPDATE", wait: time.Second})
 		r.servers[1].set(&fault{text: "UPDATE", err: answer(1062)})
-		if err := r.writeInParallel(); err == nil || r.servers[0].count("UPDATE") != 1 || r.servers[0].count("ROLLBACK TO") != 1 {
+		if err := r.writeInParallel(); err == nil || r.servers[0].count("UPDATE") != 1 || r.servers[0].count("ROLLBACK AND CHAIN") != 1 {
 			r.Errorf("got %v, and db0 ran %q", err, r.servers[0].answered)
 		}
 		if r.ok(r.session.Commit(r.Context())); r.servers[1].count("XA PREPARE") != 0 {

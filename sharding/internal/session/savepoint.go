@@ -23,7 +23,7 @@ type savepoint struct {
 }
 
 // Atomically makes the writes of do all happen or none. Outside a transaction it
-// runs them in one. Inside, each database gets a savepoint before its first write.
+// runs them in one. Inside, each database that had already joined gets a savepoint before its first write.
 func (s *Session) Atomically(do func() error) error {
 	s.ShareClock()
 	if s.tx == nil {
@@ -48,32 +48,42 @@ func (s *Session) Atomically(do func() error) error {
 	err := do()
 	tx.guarding = false
 
-	var undo []string
 	if err != nil {
-		undo = append(undo, "ROLLBACK TO SAVEPOINT "+statementSavepoint)
 		tx.forgetSince(asked)
 	}
-	if s.dialect().StacksSavepoints() {
-		undo = append(undo, "RELEASE SAVEPOINT "+statementSavepoint)
+	if err != nil || s.dialect().StacksSavepoints() {
+		s.unguard(err != nil)
 	}
-	ctx, cancel := withGrace(s.ctx, stepTimeout)
-	defer cancel()
-	guarded := slices.DeleteFunc(slices.Clone(tx.branches), func(b *branch) bool { return !b.guarded })
-	parallel(guarded, func(b *branch) error {
-		if tx.failure() == nil {
-			b.link.warningsLost = b.link.warningsLost || err != nil
-			if failed := b.link.control(ctx, undo...); failed != nil {
-				tx.doom(failed)
-			}
+	for _, b := range tx.branches {
+		if b.guarded {
 			b.wrote, b.locked = b.wrote && (err == nil || slices.Contains(wrote, b)), b.locked || b.wrote
 		}
-		b.guarded = false
+		b.guarded, b.young = false, false
+	}
+	return cmp.Or(err, tx.failure())
+}
+
+// unguard ends a statement on the branches that it has written to, and undoes it there if it has failed.
+func (s *Session) unguard(failed bool) {
+	tx := s.tx
+	ctx, cancel := withGrace(s.ctx, stepTimeout)
+	defer cancel()
+	parallel(slices.DeleteFunc(slices.Clone(tx.branches), func(b *branch) bool { return !b.guarded }), func(b *branch) error {
+		if tx.failure() != nil {
+			return nil
+		}
+		var statements []string
+		if failed {
+			statements, b.link.warningsLost = b.undoing(), true
+		}
+		if s.dialect().StacksSavepoints() {
+			statements = append(statements, "RELEASE SAVEPOINT "+statementSavepoint)
+		}
+		if err := b.link.control(ctx, statements...); err != nil {
+			tx.doom(err)
+		}
 		return nil
 	})
-	if err == nil {
-		err = tx.failure()
-	}
-	return err
 }
 
 // Savepoint runs a user's SAVEPOINT, ROLLBACK TO or RELEASE on every database of the transaction.
