@@ -121,6 +121,10 @@ func TestOneDatabaseTakesOnlyIndexesThatIncludeTheKey(t *testing.T) {
 		check(t, s.Create(&Wallet{UserID: user, Currency: "EUR"}).Error)
 		check(t, s.Model(&Wallet{}).Where("user_id = ? AND currency = ?", user, "EUR").Update("currency", "USD").Error)
 		wantDuplicate(t, s.Create(&Wallet{UserID: user, Currency: "USD"}).Error)
+		check(t, s.Transaction(func(tx *gorm.DB) error {
+			none := tx.Where("user_id = ? AND currency = ?", user, "NOK").Delete(&Wallet{})
+			return errors.Join(none.Error, tx.Create(&Wallet{UserID: user, Currency: "NOK"}).Error)
+		}))
 	}
 	s.wantSound(t)
 }

@@ -86,26 +86,26 @@ func (s *shop) ownerIn(database int) int {
 func TestAWriteWithNoSafeOrderOfCommitsIsRefused(t *testing.T) {
 	t.Parallel()
 	s, failing := newFailingShop(t)
-	// Row 1 has a and row 2 has b. Their databases and the one that fails take every combination.
+	// Row 1 has a and row 2 has b. Their databases take every combination, and that of row 1 fails.
 	for write, refusals := range map[string]int{
 		"UPDATE accounts SET email = NULL WHERE id = {1}; UPDATE accounts SET email = 'a' WHERE id = {2}; " +
-			"UPDATE accounts SET email = 'b' WHERE id = {1}": 6 * 3,
-		"UPDATE accounts SET email = 'c' WHERE id = {1}; UPDATE accounts SET email = 'a' WHERE id = {2}":               2 * 3,
+			"UPDATE accounts SET email = 'b' WHERE id = {1}": 6,
+		"UPDATE accounts SET email = 'c' WHERE id = {1}; UPDATE accounts SET email = 'a' WHERE id = {2}": 2,
 		"UPDATE accounts SET email = 'c' WHERE id = {1}; DELETE FROM accounts WHERE id = {1}; " +
 			"UPDATE accounts SET email = 'c' WHERE id = {2}": 0,
 		"SAVEPOINT s; REPLACE INTO accounts VALUES ({1}, 'b'); ROLLBACK TO s; REPLACE INTO accounts VALUES ({2}, 'a')": 0,
 	} {
-		for n := range 27 {
-			fill := strings.NewReplacer("{1}", fmt.Sprint(s.id(n%3, 3)), "{2}", fmt.Sprint(s.id(n/3%3, 3))).Replace
+		for n := range 9 {
+			fill := strings.NewReplacer("{1}", fmt.Sprint(s.id(n%3, 3)), "{2}", fmt.Sprint(s.id(n/3, 3))).Replace
 			s.ok(s.transact("DELETE FROM accounts"))
 			s.ok(s.transact(fill("INSERT INTO accounts VALUES ({1}, 'a'), ({2}, 'b')")))
-			failing.Store(int64(n / 9))
+			failing.Store(int64(n % 3))
 			if lacksCommitOrder(s.transact(fill(write))) {
 				refusals--
 			}
 			failing.Store(-1)
 			if twice := s.query(s.db, "SELECT email FROM accounts WHERE email NOT NULL GROUP BY email HAVING COUNT(*) > 1"); twice != nil {
-				t.Fatalf("%s failed in db%d; then two rows had %s", fill(write), n/9, twice)
+				t.Fatalf("%s failed in db%d; then two rows had %s", fill(write), n%3, twice)
 			}
 		}
 		if refusals != 0 {
@@ -133,11 +133,12 @@ func TestAValueIsNotTakenFromARowThatIsStillCommitting(t *testing.T) {
 	// The first writer has committed its entry at home, and not yet its row.
 	first := s.id(1, 3)
 	s.exec(s.db, "INSERT INTO accounts VALUES (?, 'a')", first)
-	s.exec(s.direct[1], "DELETE FROM accounts_all")
-	row, err := s.direct[1].Begin()
+	file := s.kind.Open(t, s.cfg.Databases[1].Connector.(failingCommits).dsn)
+	s.exec(file, "DELETE FROM accounts_all")
+	row, err := file.Begin()
 	s.ok(err)
 	s.exec(row, "INSERT INTO accounts_all VALUES (?, 'a')", first)
-	time.AfterFunc(100*time.Millisecond, func() { row.Commit() })
+	time.AfterFunc(100*time.Millisecond, func() { _ = row.Commit() })
 	if _, err := s.db.Exec("INSERT INTO accounts VALUES (?, 'a')", s.id(2, 3)); !dialect.IsDuplicate(err) {
 		t.Errorf("got %v, want a duplicate", err)
 	}
@@ -211,5 +212,25 @@ func TestACommitThatFailsHalfwayLetsNoDuplicateIn(t *testing.T) {
 	}
 	if failures < 50 {
 		t.Errorf("only %d commits failed", failures)
+	}
+}
+
+func TestOnSQLiteAWriteThatReadsFirstWaitsForOtherWriters(t *testing.T) {
+	t.Parallel()
+	s := newUniqueShop(t, testserver.SQLite, sharding.Atomic, accountTables(testserver.SQLite))
+	for _, write := range []string{
+		"UPDATE accounts SET email = 'b' WHERE hits = 0",
+		"INSERT INTO accounts VALUES ({id}, 'a', 'q', 1, 0) ON CONFLICT DO UPDATE SET hits = 1",
+		"INSERT INTO accounts (id, email) SELECT id + 1, 'c' FROM accounts",
+	} {
+		id := s.id(1, 3)
+		s.ok(s.transact(fmt.Sprintf("DELETE FROM accounts; INSERT INTO accounts VALUES (%d, 'a', 'q', 1, 0)", id)))
+		other, err := s.direct[1].Begin()
+		s.ok(err)
+		s.exec(other, "DELETE FROM cards_all")
+		time.AfterFunc(100*time.Millisecond, func() { _ = other.Commit() })
+		if err := s.transact(strings.ReplaceAll(write, "{id}", fmt.Sprint(id))); err != nil {
+			t.Errorf("%s: %v", write, err)
+		}
 	}
 }

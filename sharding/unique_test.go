@@ -140,7 +140,6 @@ func (s *shop) alike(sharded, plain runner, query string) {
 		if err != nil && dialect.IsDuplicate(err) {
 			return fmt.Sprintf("a duplicate of type %T", err)
 		} else if lacksCommitOrder(err) && (s.kind == testserver.SQLite || s.cfg.Commit == sharding.BestEffort) {
-			s.Log("REFUSED", query)
 			return ""
 		} else if err != nil {
 			s.Fatalf("%s: %v", query, err)
@@ -247,7 +246,41 @@ func TestAnUpsertMayGiveTheRowItMeetsItsOwnValue(t *testing.T) {
 	s.both("INSERT INTO pairs VALUES (?, 1, 1)", s.id(0, 3))
 	s.both("INSERT INTO pairs VALUES (?, 2, 1) ON DUPLICATE KEY UPDATE a = VALUES(a)", s.id(1, 3))
 	s.same("SELECT * FROM pairs WHERE a = 2")
+	// The column rounds this to 2, and a CAST to 3.
+	s.refused(s.db, "store unchanged", "INSERT INTO pairs VALUES (?, 2.5e0, 7) ON DUPLICATE KEY UPDATE b = 8", s.id(1, 3))
 	s.sound()
+}
+
+func TestAnInsertLeavesItsTransactionAsOneTableWould(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s := newUniqueShop(t, k, sharding.Atomic, map[sharding.Table]string{
+			{Name: "names", Period: sharding.NoPeriod}: "id BIGINT NOT NULL PRIMARY KEY, name VARCHAR(9) UNIQUE",
+		})
+		const insert = "INSERT INTO names VALUES (?, ?), (?, ?)"
+		for i, level := range []sql.IsolationLevel{sql.LevelRepeatableRead, sql.LevelReadCommitted} {
+			tx := s.begin(sql.TxOptions{Isolation: level})
+			s.exec(tx, "SAVEPOINT a")
+			s.trace.take("")
+			_, err := tx.Exec(insert, s.id(0, 3), "x", s.id(1, 3), "x")
+			if sent := s.trace.take("snowshard_statement"); !dialect.IsDuplicate(err) || sent != nil {
+				t.Fatalf("the first statement gave %v, and sent %q", err, sent)
+			}
+			s.exec(tx, insert, s.id(0, 3), "y", s.id(1, 3), "z")
+			// Only a read fixes the snapshot, and only at the higher level.
+			for reads := range 2 {
+				s.exec(s.db, insert, s.id(0, 3), nil, s.id(1, 3), nil)
+				if got, want := s.number(tx, "SELECT COUNT(*) FROM names"), int64(4+2*reads*i); got != want {
+					t.Errorf("at %v, read %d found %d rows, want %d", level, reads, got, want)
+				}
+			}
+			s.exec(tx, "ROLLBACK TO a")
+			s.ok(tx.Commit())
+			if left := s.exec(s.db, "DELETE FROM names"); left != 4 {
+				t.Errorf("%d rows were stored, want 4", left)
+			}
+		}
+	}, servers...)
 }
 
 // Each pair is one value as the server sees it, written in two ways. The third is another.

@@ -10,12 +10,51 @@ import (
 	"github.com/snowshard/snowshard/internal/sqltext"
 )
 
+// Earlier comes before an INSERT. Without XA it returns the entries that owners with several rows
+// have already, which Enter would otherwise doubt one by one. It takes no lock, which would cover a gap.
+func (k Keeper) Earlier(ctx context.Context, owners []driver.Value) ([]Entry, error) {
+	if k.Order == nil || !k.Logical.NoID {
+		return nil, nil
+	}
+	rows, err := k.Read(ctx, owners, k.waiting(NoLock))
+	return Entries(rows), err
+}
+
+// Enter gives the rows of an INSERT their entries.
+func (k Keeper) Enter(ctx context.Context, owners []driver.Value, earlier []Entry) error {
+	// An owner's other rows must be read as they are now. A lock by ID covers no gap, and leaves the snapshot to the user's first read.
+	lock := NoLock
+	if k.Logical.NoID || k.byID {
+		lock = Exclusive
+	}
+	rows, err := k.Read(ctx, owners, lock)
+	if err != nil {
+		return err
+	}
+	gone, err := k.Absent(ctx, earlier, Exclusive)
+	if err != nil {
+		return err
+	}
+	return k.Apply(ctx, nil, without(Entries(rows), without(earlier, gone)))
+}
+
+func without(entries, others []Entry) []Entry {
+	if len(others) == 0 {
+		return entries
+	}
+	set := make(map[string]bool, len(others))
+	for _, e := range others {
+		set[e.identity()] = true
+	}
+	return slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return set[e.identity()] })
+}
+
 // EnterBeside has the server copy a new row's values to the directories, if its key puts all of its entries in
-// its own database. That saves reading them. Unless it reports true, Apply must follow, and finds what was done.
+// its own database. That saves reading them. Unless it reports true, Enter must follow, and finds what was done.
 func (k Keeper) EnterBeside(ctx context.Context, at catalog.Place, id, key driver.Value) (entered bool, err error) {
 	hash, hashes := k.Logical.KeyType.Probe(key)
 	elsewhere := func(index *Index) bool {
-		return !index.byKey() || !index.Ready || k.Catalog.EntryDatabase(index.Index, hash) != at.Database
+		return !index.ByKey() || !index.Ready || k.Catalog.EntryDatabase(index.Index, hash) != at.Database
 	}
 	if !hashes || k.FoundRows || k.dialect.InProcess() || k.Logical.NoID || slices.ContainsFunc(k.Directories, elsewhere) {
 		return false, nil

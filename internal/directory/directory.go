@@ -36,10 +36,11 @@ type Table struct {
 	// Indexes are in the server's order. Directories are those of them that have one.
 	Indexes, Directories []*Index
 
-	dialect   dialect.Dialect
-	address   string // the quoted column whose value is the owner
-	rowItems  string // the select list of Read
-	byPrimary bool   // the primary key starts with the address
+	dialect  dialect.Dialect
+	address  string // the quoted column whose value is the owner
+	rowItems string // the select list of Read
+	// byPrimary is set if the primary key starts with the address, and byID if it is the ID alone.
+	byPrimary, byID bool
 }
 
 // Index is a unique index with its SQL.
@@ -68,7 +69,9 @@ func For(d dialect.Dialect, c *catalog.Catalog, logical *catalog.Table) *Table {
 		if t.Indexes = append(t.Indexes, index); index.Directory != "" {
 			t.Directories, items = append(t.Directories, index), append(items, index.items)
 		}
-		t.byPrimary = t.byPrimary || !d.SQLite && index.Name == "PRIMARY" && strings.EqualFold(index.Parts[0].Column, logical.Address())
+		if !d.SQLite && index.Name == "PRIMARY" && strings.EqualFold(index.Parts[0].Column, logical.Address()) {
+			t.byPrimary, t.byID = true, !logical.NoID && len(index.Parts) == 1
+		}
 	}
 	t.rowItems = strings.Join(items, ", ")
 	return t
@@ -145,10 +148,11 @@ func (t *Table) DependsOn(column string) bool {
 
 // Spread reports whether a directory is placed by its values, as only one that was made under XA is.
 func (t *Table) Spread() bool {
-	return slices.ContainsFunc(t.Directories, func(index *Index) bool { return index.Ring > 1 && !index.byKey() })
+	return slices.ContainsFunc(t.Directories, func(index *Index) bool { return index.Ring > 1 && !index.ByKey() })
 }
 
-func (index *Index) byKey() bool { return len(index.hashed) == 1 && index.hashed[0].Key }
+// ByKey reports whether the key alone places the entries.
+func (index *Index) ByKey() bool { return len(index.hashed) == 1 && index.hashed[0].Key }
 
 // CountsReplaced reports whether the rows that a REPLACE deletes count as affected.
 func (t *Table) CountsReplaced() bool { return !t.dialect.SQLite }

@@ -133,9 +133,7 @@ func (k Keeper) Claim(ctx context.Context, e Entry) (Entry, error) {
 
 // Holder returns who, other than e's owner, has a row with e's values. Held is the entry that stands for them.
 func (k Keeper) Holder(ctx context.Context, e, held Entry, lock Lock) (owner driver.Value, found bool, err error) {
-	if k.dialect.SQLite {
-		lock = Exclusive // it has no other, and the row's commit may still be under way
-	}
+	lock = k.waiting(lock) // the row's commit may still be under way
 	if identity(held.Owner) != identity(e.Owner) {
 		if found, err = k.Holds(ctx, held, lock); found || err != nil {
 			return held.Owner, found, err
@@ -222,6 +220,11 @@ func (k Keeper) add(ctx context.Context, batch []Entry, c *change) error {
 	if err != nil || allNew {
 		k.noteNew(batch...)
 		return err
+	}
+	if len(batch) > 1 && k.Order == nil {
+		if batch, err = k.Absent(ctx, batch, Exclusive); err != nil {
+			return err
+		}
 	}
 	for _, e := range batch {
 		held, err := k.claimed(ctx, e)

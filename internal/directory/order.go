@@ -54,10 +54,13 @@ func (k Keeper) follow(e, held Entry) error {
 	if k.Order == nil {
 		return nil
 	}
-	from := k.Order.Origin(e.identity(), k.Order.Origin(held.identity(), Nowhere))
-	if from == Nowhere {
+	to, _ := k.Locate(e.Owner)
+	from := Nowhere
+	if held.SameOwner(e) {
+		from = to.Database // its committed row may be the one that has them
+	}
+	if from = k.Order.Origin(e.identity(), k.Order.Origin(held.identity(), from)); from == Nowhere {
 		return nil
 	}
-	to, _ := k.Locate(e.Owner)
 	return k.Order.Require(from, to.Database)
 }

@@ -26,7 +26,7 @@ type Statement struct {
 	Table    string
 	SQL      string
 	Args     []driver.Value
-	Locks    bool
+	Locks    bool // and changes nothing
 }
 
 // Keeper reads and writes a table's directories in one transaction.
@@ -96,9 +96,18 @@ func (k Keeper) Begin(ctx context.Context) error {
 // lockFile stands in for the locking read that SQLite lacks.
 func (k Keeper) lockFile(ctx context.Context, database int, table string) (err error) {
 	if k.dialect.SQLite {
-		_, err = k.Conn.Exec(ctx, Statement{Database: database, Table: table, SQL: "DELETE FROM " + sqltext.Quote(table) + " WHERE 0"})
+		sql := "DELETE FROM " + sqltext.Quote(table) + " WHERE 0"
+		_, err = k.Conn.Exec(ctx, Statement{Database: database, Table: table, SQL: sql, Locks: true})
 	}
 	return err
+}
+
+// waiting is the lock for a read within a write. SQLite has but one, and a transaction that has read a file cannot wait for it.
+func (t *Table) waiting(lock Lock) Lock {
+	if t.dialect.SQLite {
+		return Exclusive
+	}
+	return lock
 }
 
 func (k Keeper) query(ctx context.Context, st Statement, lock Lock) ([][]driver.Value, error) {
@@ -194,7 +203,7 @@ func (k Keeper) Search(ctx context.Context, e Entry) (owner driver.Value, found 
 	for _, at := range k.Places() {
 		st := k.selectRows(at, k.address, false)
 		st.SQL, st.Args = st.SQL+" WHERE "+e.Index.rowEqual+" AND NOT ("+k.is(k.address)+") LIMIT 1", e.withOwner()
-		if rows, err := k.query(ctx, st, NoLock); err != nil {
+		if rows, err := k.query(ctx, st, k.waiting(NoLock)); err != nil {
 			return nil, false, err
 		} else if len(rows) > 0 {
 			return rows[0][0], true, nil

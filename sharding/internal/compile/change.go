@@ -53,8 +53,7 @@ func (c *compiler) change() (operator.Operator, error) {
 		return body, nil
 	}
 	otherwise, err := c.changeByKey()
-	body, err = f.broadcast(body, c.in.Limits.MaxHeldBytes, "change by key", otherwise, err)
-	return operator.Atomic{Input: body}, err
+	return c.atomic(f.broadcast(body, c.in.Limits.MaxHeldBytes, "change by key", otherwise, err))
 }
 
 // changeInPlace returns nil unless the statement can run as written, once or on each physical table.

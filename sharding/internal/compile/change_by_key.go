@@ -75,7 +75,30 @@ func (c *compiler) changeByKey() (operator.Operator, error) {
 		op.Targets = append(op.Targets, target)
 	}
 	op.Database, err = c.in.Member(c.fragment(c.plan.Root).route().Databases[0])
-	return operator.Atomic{Input: op}, err
+	return c.atomic(op, err)
+}
+
+// atomic encloses a write that reads first. SQLite has no locking read, and does not let a transaction
+// that has read a file wait for another writer. So the write's files are locked beforehand, in order.
+func (c *compiler) atomic(write operator.Operator, err error) (operator.Operator, error) {
+	op := operator.Atomic{Input: write}
+	if err != nil || !c.dialect.SQLite {
+		return op, err
+	}
+	target, router := c.plan.Write.Targets[0], c.router(route.Inputs{})
+	alone := c.plan.Statement.Change != nil && target.Logical != nil && len(c.plan.Scopes) == 1 && len(c.plan.Root.From) == 1
+	keptAtHome := alone && slices.ContainsFunc(target.Logical.Indexes, func(index catalog.Index) bool { return index.Ring == 1 })
+	for database := range router.Catalog.Databases {
+		if alone && len(router.Slots(target, database)) == 0 && (database != catalog.Home || !keptAtHome) {
+			continue
+		}
+		d, err := c.in.Member(database)
+		if err != nil {
+			return nil, err
+		}
+		op.Locks = append(op.Locks, &session.Statement{Database: d, SQL: "DELETE FROM snowshard_identity WHERE 0", Locks: true, Keep: true})
+	}
+	return op, nil
 }
 
 // lockingRead writes a SELECT of the rows that the change matches.

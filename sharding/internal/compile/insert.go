@@ -64,8 +64,7 @@ func (c *compiler) insert() (operator.Operator, error) {
 	if err != nil || len(in.f.loads) == 0 && stmt.Select == nil {
 		return body, err
 	}
-	body, err = in.f.broadcast(body, c.in.Limits.MaxHeldBytes, "", nil, nil)
-	return operator.Atomic{Input: body}, err
+	return c.atomic(in.f.broadcast(body, c.in.Limits.MaxHeldBytes, "", nil, nil))
 }
 
 func (in *insertion) findColumns() (err error) {

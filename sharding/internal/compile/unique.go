@@ -84,7 +84,7 @@ func (in *insertion) unique(value func(row, column int) splice.Part, from func(r
 		return nil
 	}
 	how := c.plan.Unique
-	u := &operator.Unique{Table: t, Ignore: how.Ignore, Replace: how.Replace, Careful: c.in.Careful}
+	u := &operator.Unique{Table: t, Ignore: how.Ignore, Replace: how.Replace, Careful: c.in.Careful || c.dialect.SQLite}
 	if !how.Ignore && !how.Replace && in.stmt.Updates == nil && how.Conflicts == nil {
 		return u
 	}

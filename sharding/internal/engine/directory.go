@@ -61,7 +61,7 @@ func (c *directoryConn) Exec(ctx context.Context, st directory.Statement) (int64
 	if err != nil {
 		return 0, err
 	}
-	sent.Writes = true
+	sent.Writes = !st.Locks
 	result, err := c.session.Exec(ctx, sent)
 	if err != nil {
 		return 0, err

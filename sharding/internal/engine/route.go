@@ -62,7 +62,7 @@ func (e *Engine) compileAndRun(ctx context.Context, req *Request, in *compile.In
 	program, err := displaced.compile(ctx, func() (*compile.Program, error) {
 		program, err := compile.Compile(in)
 		for errors.Is(err, compile.ErrUndescribed) {
-			if err = in.Facts.Learn(ctx, e.server(req.Session)); err == nil {
+			if err = in.Facts.Learn(ctx, e.describer(req.Session, p)); err == nil {
 				program, err = compile.Compile(in)
 			}
 		}

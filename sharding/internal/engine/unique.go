@@ -46,6 +46,7 @@ type lookup struct {
 	in     *compile.Input
 	keeper directory.Keeper
 	args   [][]driver.Value
+	asked  int // the database of the last entry that was looked for
 }
 
 func (e *Engine) newLookup(req *Request, opts Options, in *compile.Input) *lookup {
@@ -94,6 +95,7 @@ func (l *lookup) find(ctx context.Context, all [][]driver.Value, lock directory.
 		if err != nil {
 			return nil, nil, err
 		}
+		l.asked = st.Database
 		switch entry, found, err := l.keeper.Find(ctx, l.Index, st, lock); {
 		case err != nil:
 			return nil, nil, err
@@ -167,6 +169,11 @@ func (l *lookup) confined(ctx context.Context, entries []directory.Entry) (r ope
 			return r, 0, errUnsure
 		}
 		confined.Places = append(confined.Places, at)
+	}
+	if entries == nil && p.Write != nil && l.Index.ByKey() {
+		// It changes nothing, but at home it would be the key's transaction's second database.
+		router := route.Router{Plan: p, Catalog: l.Table.Catalog, Now: l.in.Now}
+		confined.Places = []catalog.Place{{Database: l.asked, Slot: router.Present(l.Source.Logical)}}
 	}
 	renames := p.Positional && len(p.Scopes) == 1 && len(p.Root.From) == 1 && !p.Unique.Keeps &&
 		(p.Write == nil || p.Write.Moves == nil && !p.Write.Displaces)

@@ -11,12 +11,23 @@ import (
 )
 
 // Atomic runs a write that reads first, all or nothing. What it reads stays locked until it is done.
-type Atomic struct{ Input Operator }
+type Atomic struct {
+	// Locks go first. On SQLite they stand in for the locks of the reads.
+	Locks []*session.Statement
+	Input Operator
+}
 
 // Run implements Operator.
 func (a Atomic) Run(ctx context.Context, env *Env) (Result, error) {
 	var o outcome
-	err := env.Session.Atomically(func() error { return o.run(ctx, env, a.Input) })
+	err := env.Session.Atomically(func() error {
+		for _, st := range a.Locks {
+			if _, err := env.Session.Exec(ctx, st); err != nil {
+				return err
+			}
+		}
+		return o.run(ctx, env, a.Input)
+	})
 	return o.result(env), err
 }
 

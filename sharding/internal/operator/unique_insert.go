@@ -50,10 +50,9 @@ func (u *Unique) insert(ctx context.Context, env *Env, p placed, o *outcome) (er
 	if err := k.Begin(ctx); err != nil {
 		return err
 	}
-	// An owner that is no ID may have other rows, which must be read as they are now. Their entries are found to be there.
-	lock := directory.NoLock
-	if u.Table.Logical.NoID {
-		lock = directory.Exclusive
+	earlier, err := k.Earlier(ctx, owners)
+	if err != nil {
+		return err
 	}
 	if err := o.apply(ctx, env, p.statements); err != nil {
 		return err
@@ -63,11 +62,7 @@ func (u *Unique) insert(ctx context.Context, env *Env, p placed, o *outcome) (er
 			return err
 		}
 	}
-	after, err := k.Read(ctx, owners, lock)
-	if err != nil {
-		return err
-	}
-	return k.AsDriverError(ctx, k.Apply(ctx, nil, directory.Entries(after)))
+	return k.AsDriverError(ctx, k.Enter(ctx, owners, earlier))
 }
 
 // merge runs an upsert, an INSERT IGNORE or a REPLACE row by row, since each row must meet those before it.
@@ -148,7 +143,7 @@ func (m *merger) run(ctx context.Context, index int, send func(catalog.Place) (i
 		}
 		err = m.env.displacing.around(ctx, m.env, met, func() error { return m.write(ctx, send) })
 	}
-	if errors.As(err, new(*directory.Duplicate)) && (m.Ignore || m.Replace) {
+	if errors.As(err, new(*directory.Duplicate)) && (m.Ignore || m.Replace || m.clashes == nil) {
 		return m.unknowable()
 	}
 	return m.k.AsDriverError(ctx, err)

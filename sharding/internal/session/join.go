@@ -78,6 +78,15 @@ func (s *Session) Parallel(ctx context.Context, databases []*fleet.Database, do 
 	return cmp.Or(parallel(databases, func(d *fleet.Database) error { return do(slices.Index(databases, d)) })...)
 }
 
+// QueryAside is Query that stays out of the transaction, unless that has begun on the statement's database.
+func (s *Session) QueryAside(ctx context.Context, st *Statement) (Rows, error) {
+	if tx := s.tx; tx != nil && tx.failure() == nil && s.link(st.Database, false).branch == nil {
+		s.tx = nil
+		defer func() { s.tx = tx }()
+	}
+	return s.Query(ctx, st, nil)
+}
+
 // join brings a link into the transaction, for a statement. Other links may be joining meanwhile.
 func (s *Session) join(ctx context.Context, l *link, st *Statement) error {
 	tx := s.tx
