@@ -68,6 +68,8 @@ type conn struct {
 	routed
 	fleet *fleet.Fleet
 	inTx  bool // from BeginTx to its Commit or Rollback
+	// abandon is set from a BEGIN that came on its own to its COMMIT or ROLLBACK.
+	abandon context.CancelCauseFunc
 }
 
 func (c *conn) exec(ctx context.Context, statement string, args []driver.NamedValue) (driver.Result, error) {

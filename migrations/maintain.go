@@ -31,7 +31,7 @@ func Maintain(ctx context.Context, cluster *sharding.Cluster) error {
 // Lock runs work in one process of the fleet at a time. Put a series of migrations
 // in it, so that of several processes that start together only one applies them.
 func Lock(ctx context.Context, cluster *sharding.Cluster, work func(context.Context) error) error {
-	return schema.Series(ctx, fleetOf(cluster), work)
+	return schema.Series(ctx, fleetOf(cluster), func(ctx context.Context) error { return watchTransactions(ctx, work) })
 }
 
 // WithProgress has the context's work call report after each physical table, one

@@ -3,6 +3,7 @@ package migrations
 import (
 	"context"
 	"database/sql/driver"
+	"errors"
 	"slices"
 	"strings"
 
@@ -48,22 +49,56 @@ func (c *conn) ExecContext(ctx context.Context, query string, args []driver.Name
 		return c.exec(ctx, query, args)
 	}
 	// Outside a sql.Tx, the next text may get another connection of the pool.
-	if !c.inTx && !selfContained(steps) {
-		return nil, refusal.Transaction.Errorf("", "a BEGIN and its COMMIT or ROLLBACK must be in one text; "+
-			"send the file whole, or use BeginTx")
+	if !c.inTx && c.abandon == nil && !selfContained(steps) {
+		abandon, locked := ctx.Value(abandonKey{}).(context.CancelCauseFunc)
+		if !locked || !slices.Equal(steps, []boundary{begin}) {
+			return nil, refusal.Transaction.Errorf("", "a BEGIN and its COMMIT or ROLLBACK must be in one text; "+
+				"send the file whole, use BeginTx, or run the migrator with the context of migrations.Lock")
+		}
+		c.abandon = abandon
 	}
-	open := false
+	open, crossed := false, false
 	for i := 0; i < len(statements) && err == nil; i++ {
 		if steps[i] == none {
 			result, err = c.exec(ctx, statements[i], nil)
 			continue
 		}
 		result, err, open = driver.RowsAffected(0), c.cross(ctx, steps[i]), steps[i] == begin
+		crossed = true
+	}
+	if crossed && (!open || err != nil) {
+		c.abandon = nil
 	}
 	if open && err != nil {
 		c.Control().Rollback(ctx)
 	}
 	return result, err
+}
+
+// abandonKey leads to the function that cancels the work of a Lock.
+type abandonKey struct{}
+
+var errAbandoned = refusal.Transaction.Errorf("", "a connection went back to the pool between a BEGIN and its COMMIT, "+
+	"so the transaction was rolled back; end it with COMMIT, and keep it to one text or one sql.Conn")
+
+// watchTransactions lets work send BEGIN on its own, as goose does. A driver cannot tell whether its caller holds
+// on to the connection. If it turns out not to, work is cancelled before another statement can run outside the transaction.
+func watchTransactions(ctx context.Context, work func(context.Context) error) error {
+	ctx, abandon := context.WithCancelCause(ctx)
+	err := work(context.WithValue(ctx, abandonKey{}, abandon))
+	if errors.Is(context.Cause(ctx), errAbandoned) && (err == nil || errors.Is(err, context.Canceled)) {
+		return errAbandoned
+	}
+	return err
+}
+
+// IsValid is called as the connection goes back to the pool, which closes one that is in a transaction.
+func (c *conn) IsValid() bool {
+	if c.abandon != nil {
+		c.abandon(errAbandoned)
+		c.abandon = nil
+	}
+	return c.routed.IsValid()
 }
 
 // selfContained reports whether a text ends the transactions that it begins, and is more than the end of another's.

@@ -1,9 +1,12 @@
 package migrations_test
 
 import (
+	"context"
+	"strings"
 	"testing"
 
 	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/migrations"
 )
 
 func TestAFileMayHoldSeveralStatementsAndItsOwnTransactions(t *testing.T) {
@@ -36,5 +39,29 @@ func TestAFileMayHoldSeveralStatementsAndItsOwnTransactions(t *testing.T) {
 		}
 		s.ok(tx.Commit())
 		s.want(20, sum)
+
+		// From a NO TRANSACTION file it sends them on one sql.Conn.
+		locked := func(pinned bool, statements ...string) error {
+			return migrations.Lock(ctx, s.cluster, func(ctx context.Context) (err error) {
+				exec := s.ddl.ExecContext
+				if pinned {
+					conn, err := s.ddl.Conn(ctx)
+					s.ok(err)
+					defer conn.Close()
+					exec = conn.ExecContext
+				}
+				for i := 0; i < len(statements) && err == nil; i++ {
+					_, err = exec(ctx, statements[i])
+				}
+				return err
+			})
+		}
+		s.ok(locked(true, "BEGIN;", insert, "COMMIT;", "BEGIN;", insert, "ROLLBACK;"))
+		s.refused(locked(true, "BEGIN;", insert), "rolled back")
+		s.refused(locked(false, "BEGIN;", insert, "COMMIT;"), "rolled back")
+		if err := locked(true, "BEGIN;", insert, "UPDATE orders SET missing = 1;"); err == nil || !strings.Contains(err.Error(), "missing") {
+			t.Errorf("a wrong statement gave %v", err)
+		}
+		s.want(24, sum)
 	})
 }
