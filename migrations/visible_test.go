@@ -56,6 +56,8 @@ func TestTheDictionaryShowsWhatOneDatabaseWould(t *testing.T) {
 			SELECT * FROM information_schema.key_column_usage WHERE table_schema = 'HOME' ORDER BY table_name
 			SELECT table_name, table_rows FROM information_schema.partitions WHERE table_schema = 'HOME' ORDER BY 1
 			SELECT information_schema.TABLES.TABLE_NAME FROM information_schema.TABLES WHERE TABLES.table_schema = 'HOME' ORDER BY 1
+			SELECT EXISTS(SELECT 1 FROM information_schema.tables), (SELECT 1 FROM information_schema.columns LIMIT 1) n, 2
+			SELECT DISTINCT (SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE()) > 0 UNION SELECT 7
 			SELECT SUM(1) FROM information_schema.tables JOIN information_schema.columns USING (table_schema, table_name) WHERE table_schema='HOME'
 			SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = 'HOME' AND NOT EXISTS (SELECT 1 FROM orders)`) {
 			for _, db := range []*sql.DB{s.db, s.ddl} {

@@ -52,8 +52,12 @@ func (t *translation) viewAt(i int) (view, bool) {
 // replaceViews puts a derived table in the place of each view.
 func (t *translation) replaceViews(ctx context.Context) error {
 	var out strings.Builder
-	copied, derived := 0, map[string]string{}
+	copied, derived, aliases := 0, map[string]string{}, t.aliases()
 	for i, token := range t.tokens {
+		if alias := aliases[i]; alias != "" {
+			out.WriteString(t.SQL[copied:token.End()] + " AS " + sqltext.Quote(alias) + " ")
+			copied = token.End()
+		}
 		v, ok := t.viewAt(i)
 		next := t.at(i + 3)
 		if !ok || t.at(i-1).Is("TABLE") {
@@ -78,6 +82,46 @@ func (t *translation) replaceViews(ctx context.Context) error {
 	}
 	t.SQL = out.String() + t.SQL[copied:]
 	return nil
+}
+
+// maxHeader is where a server cuts the name that it makes of an expression, in bytes.
+const maxHeader = 255
+
+// aliases keeps the names of results such as EXISTS (SELECT … FROM information_schema.tables), which
+// would show the derived table. It gives each one's text by its last token.
+func (t *translation) aliases() map[int]string {
+	aliases := map[int]string{}
+	depth, first, asks := 0, -1, false // first is the present item's token
+	for i := 0; i <= len(t.tokens); i++ {
+		token := t.at(i)
+		ends := token.Kind == sqltext.End || token.IsAny("FROM", ";") || token.IsAny(afterTable...) && !t.at(i+1).Is("(")
+		_, isView := t.viewAt(i)
+		switch {
+		case token.Is("("):
+			depth++
+		case token.Is(")"):
+			depth--
+		case depth > 0:
+			asks = asks || isView && first >= 0
+		case first < 0 && token.Is("SELECT"), i == first && token.IsAny("ALL", "DISTINCT"):
+			first = i + 1
+		case first >= 0 && (ends || token.Is(",")):
+			if last := t.at(i - 1); asks && !t.isAlias(i-1) {
+				text := t.SQL[t.at(first).Start:last.End()]
+				aliases[i-1] = strings.ToValidUTF8(text[:min(len(text), maxHeader)], "")
+			}
+			if first, asks = i+1, false; ends {
+				return aliases
+			}
+		}
+	}
+	return aliases
+}
+
+// isAlias reports whether the last token of a select item may be its alias.
+func (t *translation) isAlias(i int) bool {
+	last, before := t.at(i), t.at(i-1)
+	return (last.IsName() || last.Kind == sqltext.String) && (before.Kind != sqltext.Symbol || before.Is(")"))
 }
 
 // qualifier spells a view's name as the statement's columns do. An alias has one case, and the view's name any.
