@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"path"
+	"slices"
 
 	"github.com/pressly/goose/v3"
 	"github.com/spf13/cobra"
@@ -21,6 +24,26 @@ type migration struct {
 	State   string `json:"state"`
 }
 
+const nameTheFolder = "name the folder of files such as 001_orders.sql with --dir"
+
+// withoutBOM drops the byte order mark that some editors write, and that hides a file's first annotation from goose.
+type withoutBOM struct{ fs.FS }
+
+func (d withoutBOM) Open(name string) (fs.File, error) {
+	file, err := d.FS.Open(name)
+	if err != nil || path.Ext(name) != ".sql" {
+		return file, err
+	}
+	return decodedFile{file, asUTF8(file)}, nil
+}
+
+type decodedFile struct {
+	fs.File
+	text io.Reader
+}
+
+func (f decodedFile) Read(p []byte) (int, error) { return f.text.Read(p) }
+
 func (a *app) migrate() *cobra.Command {
 	var dir string
 	up := func(args []string) bool { return len(args) == 0 || args[0] == "up" }
@@ -32,16 +55,29 @@ func (a *app) migrate() *cobra.Command {
 		Example:   "  snowshard migrate --dir db/migrations\n  snowshard migrate down",
 		Args:      cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs),
 		ValidArgs: []string{"up", "down", "status"},
+		// A mistyped folder must not found a fleet.
+		PreRunE: func(*cobra.Command, []string) error {
+			if files, _ := fs.Glob(os.DirFS(dir), "*.sql"); len(files) == 0 {
+				return usage("%s: no migrations found; %s", dir, nameTheFolder)
+			}
+			return nil
+		},
 		RunE: a.onClusterFounding(up, func(ctx context.Context, cluster *sharding.Cluster, args []string) error {
-			provider, err := goose.NewProvider(goose.Dialect(fleet.Of(cluster.DB()).Driver), migrations.DB(cluster), os.DirFS(dir))
+			provider, err := goose.NewProvider(goose.Dialect(fleet.Of(cluster.DB()).Driver), migrations.DB(cluster), withoutBOM{os.DirFS(dir)})
 			if err != nil {
-				return usage("%s: %w; name the folder of files such as 001_orders.sql with --dir", dir, err)
+				return usage("%s: %w; %s", dir, err, nameTheFolder)
 			}
 			var done []migration
 			err = migrations.Lock(ctx, cluster, func(ctx context.Context) (err error) {
 				done, err = runGoose(ctx, provider, append(args, "up")[0])
 				return err
 			})
+			if err != nil && up(args) {
+				// A file that left its transaction open has been rolled back since.
+				if version, failed := provider.GetDBVersion(ctx); failed == nil {
+					done = slices.DeleteFunc(done, func(m migration) bool { return m.Version > version })
+				}
+			}
 			return errors.Join(err, a.print(each(done, itself), func(w io.Writer) {
 				for _, m := range done {
 					fmt.Fprintf(w, "%s\t%s\n", m.State, m.File)

@@ -46,8 +46,9 @@ func TestCommandsThatLookFoundNoFleet(t *testing.T) {
 	shell{T: t}.run(0, `^snowshard version \S+`, "--version")
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s, c, direct := newFleet(t, k, "")
+		s.run(exitUsage, "--dir", c+"migrate|--dir|typo")
 		for _, command := range []string{
-			"status", "check", "locate|orders|1", "explain|SELECT 1", "migrate|status", "prune|--before|2025-01-01",
+			"status", "check", "locate|orders|1", "explain|SELECT 1", s.migrate(1) + "|status", "prune|--before|2025-01-01",
 			"adopt|orders|--dry-run", "recover", "restore-point",
 		} {
 			s.run(exitFailed, "db0: there is no fleet here", c+command)
@@ -78,6 +79,16 @@ func TestAMistypedSQLitePathLeavesNoFile(t *testing.T) {
 	if left, _ := filepath.Glob(filepath.Join(dir, "typo*")); len(left) > 0 {
 		t.Errorf("it left %q", left)
 	}
+}
+
+func TestMigrateReportsOnlyWhatWasCommitted(t *testing.T) {
+	t.Parallel()
+	s, c, _ := newFleet(t, testserver.SQLite, "")
+	dir := t.TempDir()
+	const head = "\ufeff-- +goose NO TRANSACTION\r\n-- +goose Up\r\nBEGIN;\r\n"
+	s.write(filepath.Join(dir, "1_whole.sql"), head+"CREATE TABLE notes (n INT);\r\nCOMMIT;\r\n")
+	s.write(filepath.Join(dir, "2_open.sql"), head+"INSERT INTO notes VALUES (1);\r\n")
+	s.run(exitFailed, "^applied +1_whole.sql\nsnowshard: .*rolled back", c+"migrate|--dir|"+dir)
 }
 
 func TestADryRunListsEveryObstacle(t *testing.T) {

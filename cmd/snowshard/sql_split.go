@@ -121,10 +121,15 @@ func (s *splitter) scan(line string) (ended []statement) {
 	return ended
 }
 
+// asUTF8 reads a file as its byte order mark says, and one without as it is.
+func asUTF8(input io.Reader) io.Reader {
+	return transform.NewReader(input, unicode.BOMOverride(transform.Nop))
+}
+
 // statements yields a script's statements as it reads them. The last needs no semicolon.
 func statements(syntax sqltext.Syntax, input io.Reader) iter.Seq2[statement, error] {
 	return func(yield func(statement, error) bool) {
-		split, lines := splitter{syntax: syntax}, bufio.NewScanner(transform.NewReader(input, unicode.BOMOverride(transform.Nop)))
+		split, lines := splitter{syntax: syntax}, bufio.NewScanner(asUTF8(input))
 		lines.Buffer(nil, maxStatement)
 		lines.Split(wholeLines())
 		for split.pending.Len() <= maxStatement && lines.Scan() && lines.Err() == nil {
