@@ -75,6 +75,17 @@ func TestOneStatementHasOneNow(t *testing.T) {
 			t.Errorf("statements for one table sent %q", sent)
 		}
 
+		// The connections that find a queue's candidates do not keep the time of an earlier claim.
+		for _, db := range s.direct {
+			s.exec(db, "CREATE FUNCTION tick() RETURNS DATETIME(6) NO SQL RETURN NOW(6)")
+		}
+		const claim = " LIMIT 6 FOR UPDATE SKIP LOCKED"
+		s.query(s.db, "SELECT id FROM events WHERE at <= NOW(6)"+claim)
+		s.exec(s.db, "UPDATE events SET at = NOW(6)")
+		if due := s.query(s.db, "SELECT id FROM events WHERE at <= tick()"+claim); len(due) != 6 {
+			t.Errorf("%d of 6 jobs are due", len(due))
+		}
+
 		conn, err := s.db.Conn(t.Context())
 		s.ok(err)
 		defer conn.Close()

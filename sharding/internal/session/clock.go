@@ -63,7 +63,10 @@ func (l *link) applyClock(ctx context.Context, st *Statement) error {
 		return l.pin(ctx, "")
 	}
 	if !c.named && (!st.Writes || !s.Fleet.WritesClock(ctx, st.Database, st.Tables)) {
-		return nil // the statement cannot tell
+		if l.pinnedAt == "" || l.pinnedAt == c.time() {
+			return nil
+		}
+		return l.pin(ctx, "") // a view or stored function would see the time of an earlier request
 	}
 	at, err := c.read(ctx, l)
 	if err != nil {
@@ -76,6 +79,12 @@ func (l *link) applyClock(ctx context.Context, st *Statement) error {
 		s.Fleet.Log.WarnContext(ctx, "snowshard: each physical table will have its own NOW(); turn secure_timestamp off", "error", err)
 	}
 	return nil
+}
+
+func (c *clock) time() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.at
 }
 
 // read asks the first server that the request reaches, so that the app's own clock plays no part.
