@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/sharding"
 )
 
 // queue has its jobs in events, over two periods of each database and in the oracle.
@@ -79,6 +80,77 @@ func TestWorkersClaimTheirShareOfJobs(t *testing.T) {
 			q.ok(tx.Rollback())
 		}
 	}, servers...)
+}
+
+// The jobs share one user, whom only MySQL's OF can leave unlocked.
+func TestWorkersClaimJobsThroughAJoin(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		q := newQueue(t, k, 12)
+		q.create("CREATE TABLE users (id BIGINT NOT NULL PRIMARY KEY, name VARCHAR(20))")
+		q.create("CREATE TABLE items (id BIGINT NOT NULL PRIMARY KEY, order_id BIGINT, body TEXT, KEY (order_id), FULLTEXT (body))")
+		q.both("INSERT INTO users VALUES (0, 'all')")
+		for _, id := range q.ids {
+			q.both("INSERT INTO items VALUES (?, ?, 'some words')", id, id)
+		}
+		queries := []string{
+			"SELECT e.name FROM events e JOIN events twin ON twin.id = e.id WHERE e.state = 0 ORDER BY e.id LIMIT ?, 3 FOR UPDATE",
+			"SELECT e.id, i.body FROM items i JOIN events e ON i.order_id = e.id ORDER BY e.priority LIMIT ?, 3 FOR UPDATE",
+		}
+		if k == testserver.MySQL {
+			const withUser = "SELECT e.id, u.name FROM events e JOIN users u ON u.id = e.state ORDER BY e.id LIMIT ?, 3 "
+			queries = []string{queries[0], withUser + "FOR UPDATE OF e", withUser + "FOR SHARE OF u FOR UPDATE OF `e`"}
+		}
+		for _, query := range queries {
+			var workers []*sql.Tx
+			for i := range 4 {
+				workers = append(workers, q.begin())
+				got, want := q.query(workers[i], query+" SKIP LOCKED", 0), q.query(q.plain, query, 3*i)
+				if locked := q.locked(); !slices.Equal(got, want) || locked != 3*i+3 {
+					t.Errorf("%s: worker %d got %q, want %q; %d jobs are locked", query, i, got, want, locked)
+				}
+			}
+			for _, tx := range workers {
+				q.ok(tx.Rollback())
+			}
+		}
+		if k == testserver.MySQL { // no one table gives this order, so each stands as a union of its periods
+			q.sameOn(q.db, q.plain, "SELECT e.id FROM events e JOIN items i ON i.order_id = e.id ORDER BY i.body, e.name LIMIT 3 FOR UPDATE OF e")
+		}
+		q.sameOn(q.db, q.plain, "SELECT id FROM items WHERE MATCH (body) AGAINST ('words' IN BOOLEAN MODE) ORDER BY id LIMIT 3 FOR UPDATE")
+	}, servers...)
+}
+
+func TestWorkersClaimRowsWithNoID(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s := newShop(t, k, func(cfg *sharding.Config) { cfg.Tables = []sharding.Table{{Name: "tasks", Key: "owner", NoID: true}} })
+		s.create("CREATE TABLE tasks (owner BIGINT NOT NULL, name VARCHAR(9) NOT NULL, day DATE NOT NULL, n INT, PRIMARY KEY (owner, name, day))")
+		for i := range 12 {
+			s.both("INSERT INTO tasks VALUES (?, ?, '2025-01-02', ?)", i/2, fmt.Sprint("é", i%2), i*5%12)
+		}
+		const query = "SELECT * FROM tasks WHERE n >= 0 ORDER BY n LIMIT ?, 3"
+		for i, lock := range []string{"", " SKIP LOCKED", " SKIP LOCKED", " SKIP LOCKED"} {
+			if got, want := s.query(s.begin(), query+" FOR UPDATE"+lock, 0), s.query(s.plain, query, 3*i); !slices.Equal(got, want) {
+				t.Errorf("worker %d got %q, want %q", i, got, want)
+			}
+		}
+	}, servers...)
+}
+
+func TestWorkersClaimJobsWhoseIDIsNotThePrimaryKey(t *testing.T) {
+	t.Parallel()
+	for keys, most := range map[string]int{"UNIQUE (id)": 15, "PRIMARY KEY (n, id), KEY (id)": 5} {
+		q := queue{shop: newShop(t, testserver.MariaDB, nil)}
+		q.create("CREATE TABLE events (id BIGINT NOT NULL, n INT NOT NULL, " + keys + ")")
+		for i := range 24 {
+			q.ids = append(q.ids, q.id(i%3, 0))
+			q.both("INSERT INTO events VALUES (?, 0)", q.ids[i])
+		}
+		if q.sameOn(q.begin(), q.plain, "SELECT id FROM events ORDER BY id LIMIT 5 FOR UPDATE SKIP LOCKED"); q.locked() > most {
+			t.Errorf("with %s, %d jobs are locked", keys, q.locked())
+		}
+	}
 }
 
 func TestNowaitFailsOnlyForRowsWithinTheLimit(t *testing.T) {

@@ -17,6 +17,9 @@ func IsMissingTable(err error) bool { return is(err, "no such table", 1146) }
 // IsUnknownColumn reports that a statement named a column which does not exist.
 func IsUnknownColumn(err error) bool { return is(err, "no such column", 1054) }
 
+// IsUnknownIndex reports an index hint that names none.
+func IsUnknownIndex(err error) bool { return is(err, "", 1176) }
+
 // IsColumnCount reports a UNION whose queries differ in their number of columns.
 func IsColumnCount(err error) bool { return is(err, "", 1222) }
 

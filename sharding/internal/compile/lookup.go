@@ -15,7 +15,8 @@ func (f *fragment) suitsLookup(routing route.Routing) bool {
 	if s.Limit == nil || s.Query.Arms != nil || s.Aggregated || s.Query.Distinct || s.Whole != "" || f.c.plan.Stateful != "" {
 		return false
 	}
-	if len(routing.Databases) > 1 && len(routing.Foreign) > 0 {
+	// Pushed down, a locking join would lock the first rows of every database, or all rows of a union of periods.
+	if len(routing.Databases) > 1 && len(routing.Foreign) > 0 || len(s.From) > 1 && !s.Query.Lock.Empty() && !routing.Simple() {
 		return true
 	}
 	return len(routing.Sources) > 1 && routing.Spans && !slices.ContainsFunc(routing.Sources, f.picked)
@@ -42,10 +43,11 @@ func (c *compiler) lookup(s *plan.Scope, w want) (operator.Operator, error) {
 	}
 	load := finish.Inputs[slices.IndexFunc(finish.Inputs, func(m *operator.Materialize) bool { return m.Table == driving.table })]
 	attempt := func(rows int64) operator.Operator {
-		load.Input = driving.stream.limited(0, rows)
+		load.Input, _ = driving.stream.claimed(0, rows) // the plan is resolved
 		return finish
 	}
-	return c.project(operator.Lookup{Attempt: attempt, Driver: driving.table, Offset: sel.offset, Count: sel.count}, w, 0), nil
+	op := operator.Lookup{Attempt: attempt, Driver: driving.table, Offset: sel.offset, Count: sel.count, Locks: !s.Query.Lock.Empty()}
+	return c.project(op, w, 0), nil
 }
 
 // driver returns the table that every row of the query comes from, and that all terms of the

@@ -26,6 +26,8 @@ type stream struct {
 	from   splice.Part // up to the ORDER BY
 	order  []parse.Order
 	export want
+	// outputs are what the items stand for, unless table is set.
+	outputs []plan.Output
 	// star is set if the first table of each database is asked for the items as the user wrote them.
 	star *star
 	// unlocked leaves out the locking clause.
@@ -61,7 +63,7 @@ func (s *selection) streamed() (operator.Operator, error) {
 				out.Copy(o.Item.Span, splice.Edit{Span: o.Expr.Span, With: wrapped(w.widen[i], text(o.Expr))})
 			}
 		}
-		m.items = append(m.items, item)
+		m.items, m.outputs = append(m.items, item), s.outputs
 		if w.columns != nil && !s.f.c.dialect.SQLite && s.f.c.stored(o.Expr).Source == nil {
 			// A UNION gives a computed BIT another form, and rounds a float such as PI().
 			s.unclear = s.unclear || w.columns[i].TypeName == "BIT" || w.columns[i].Type().FixedPoint()
@@ -84,7 +86,11 @@ func (s *selection) streamed() (operator.Operator, error) {
 		return nil, err
 	}
 	m.star = s.star()
-	return s.f.c.project(s.limitedOrClaimed(m), w, len(m.hidden)), nil
+	op, err := m.claimed(s.offset, s.count)
+	if err != nil {
+		return nil, err
+	}
+	return s.f.c.project(op, w, len(m.hidden)), nil
 }
 
 func (m *stream) admit(count int64) error {

@@ -6,7 +6,7 @@ import (
 	"database/sql/driver"
 	"fmt"
 
-	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/sharding/internal/describe"
 	"github.com/snowshard/snowshard/sharding/internal/session"
 )
@@ -21,18 +21,25 @@ const (
 	SkipLocked
 )
 
+// Candidate is the values that name a row: its ID or, if it has none, its database and primary key.
+type Candidate []driver.Value
+
+func (c Candidate) key() string { return fmt.Sprintf("%#v", c) }
+
 // Claim is a locking read with a LIMIT over several physical tables. Were each table to
 // lock its own first rows, most would be locked and not returned, and a job queue's other
 // workers would starve. So it finds candidates with a plain read, and locks those by ID
 // with the query's conditions checked again. If too few are left, it adds the next ones.
 type Claim struct {
-	// Candidates reads the IDs of the first matches, in order, and locks nothing.
+	// Candidates reads the first matches, in order, and locks nothing. Their first Width columns name them.
 	Candidates func(limit int64) Operator
+	Width      int
 	// Among is the locking read of some rows, and Everywhere that of every table. Each yields the first Need.
-	Among      func(ids []int64) Operator
+	// Among returns nil if it cannot name those rows.
+	Among      func([]Candidate) Operator
 	Everywhere Operator
-	// SameTable reports whether two IDs lie in one physical table.
-	SameTable func(a, b int64) bool
+	// InOrder reports whether one statement would lock a, and then b.
+	InOrder func(a, b Candidate) bool
 
 	Need    int64
 	Waiting Waiting
@@ -55,8 +62,8 @@ type claiming struct {
 	env    *Env
 	tables int // charged to the statement before it
 
-	ids     []int64
-	tried   map[int64]bool
+	ids     []Candidate
+	tried   map[string]bool
 	columns []describe.Column
 	rows    [][]driver.Value // the first matches among ids, all locked
 	// abandoned is set if the candidates could not be read, or the rows not held.
@@ -70,7 +77,7 @@ func (c Claim) Run(ctx context.Context, env *Env) (Result, error) {
 		return c.Everywhere.Run(ctx, env)
 	}
 	env.Session.ShareClock()
-	run := &claiming{Claim: c, env: env, tables: env.Tables, tried: map[int64]bool{}}
+	run := &claiming{Claim: c, env: env, tables: env.Tables, tried: map[string]bool{}}
 	claim := run.waiting
 	if c.Waiting == SkipLocked {
 		claim = run.skipping
@@ -111,7 +118,7 @@ func (c *claiming) skipping(ctx context.Context) (done bool, err error) {
 // With too few it is not done: only a read of every table locks the gaps where more could come.
 func (c *claiming) waiting(ctx context.Context) (done bool, err error) {
 	for round, overtaken := 0, 0; round < exactRounds && overtaken < maxOvertaken; round++ {
-		var fresh []int64
+		var fresh []Candidate
 		switch want := c.lacking(); {
 		case want > 0:
 			fresh = c.next(ctx, sql.LevelReadCommitted, int64(len(c.ids))+want, want)
@@ -132,7 +139,7 @@ func (c *claiming) waiting(ctx context.Context) (done bool, err error) {
 }
 
 // next returns at most want new candidates, from among the first limit.
-func (c *claiming) next(ctx context.Context, level sql.IsolationLevel, limit, want int64) (fresh []int64) {
+func (c *claiming) next(ctx context.Context, level sql.IsolationLevel, limit, want int64) (fresh []Candidate) {
 	err := c.env.Session.Peek(level, func(side *session.Session) error {
 		env := *c.env
 		env.Session, env.Tables = side, c.tables
@@ -143,7 +150,7 @@ func (c *claiming) next(ctx context.Context, level sql.IsolationLevel, limit, wa
 		_, rows, fits, err := env.collect(r.Rows)
 		c.abandoned = !fits
 		for _, row := range rows {
-			if id, _ := catalog.Integer(row[0]); !c.tried[id] && int64(len(fresh)) < want {
+			if id := Candidate(row[:c.Width]); !c.tried[id.key()] && int64(len(fresh)) < want {
 				fresh = append(fresh, id)
 			}
 		}
@@ -155,9 +162,9 @@ func (c *claiming) next(ctx context.Context, level sql.IsolationLevel, limit, wa
 }
 
 // lock adds candidates, and reads the first matches among all so far.
-func (c *claiming) lock(ctx context.Context, fresh []int64) error {
+func (c *claiming) lock(ctx context.Context, fresh []Candidate) error {
 	for _, id := range fresh {
-		c.ids, c.tried[id] = append(c.ids, id), true
+		c.ids, c.tried[id.key()] = append(c.ids, id), true
 	}
 	columns, rows, fits, err := c.among(ctx, c.ids)
 	c.columns, c.rows, c.abandoned = columns, rows, !fits
@@ -166,13 +173,13 @@ func (c *claiming) lock(ctx context.Context, fresh []int64) error {
 
 // lockInTurn takes locks in the query's order, as one table would. In the order of the
 // databases, two workers whose candidates overlap could deadlock in a later round.
-func (c *claiming) lockInTurn(ctx context.Context, ids []int64) error {
+func (c *claiming) lockInTurn(ctx context.Context, ids []Candidate) error {
 	if c.Waiting != Waits || len(ids) > maxInTurn {
 		return nil
 	}
 	// The last run is left to the read that follows.
 	for start, i := 0, 1; i < len(ids); i++ {
-		if ids[i-1] < ids[i] && c.SameTable(ids[i-1], ids[i]) {
+		if c.InOrder(ids[i-1], ids[i]) {
 			continue
 		}
 		if _, _, _, err := c.among(ctx, ids[start:i]); err != nil {
@@ -183,10 +190,16 @@ func (c *claiming) lockInTurn(ctx context.Context, ids []int64) error {
 	return nil
 }
 
-func (c *claiming) among(ctx context.Context, ids []int64) (_ []describe.Column, _ [][]driver.Value, fits bool, _ error) {
+func (c *claiming) among(ctx context.Context, ids []Candidate) (_ []describe.Column, _ [][]driver.Value, fits bool, _ error) {
+	read := c.Among(ids)
+	if read == nil {
+		return nil, nil, false, nil
+	}
 	c.env.Tables = c.tables
-	r, err := c.Among(ids).Run(ctx, c.env)
-	if err != nil {
+	r, err := read.Run(ctx, c.env)
+	if dialect.IsUnknownIndex(err) { // a unique index that passes for the primary key, where there is none
+		return nil, nil, false, nil
+	} else if err != nil {
 		return nil, nil, false, err
 	}
 	return c.env.collect(r.Rows)

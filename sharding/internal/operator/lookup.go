@@ -16,12 +16,16 @@ type Lookup struct {
 	Driver  *carry.Table
 	// Offset and Count are the statement's.
 	Offset, Count int64
+	// Locks is set if the rows are locked. The first attempts then add only as many as are lacking.
+	Locks bool
 }
+
+const exactAttempts = 8
 
 // Run implements Operator.
 func (l Lookup) Run(ctx context.Context, env *Env) (Result, error) {
 	tables := env.Tables
-	for n := l.Offset + l.Count; ; n *= growth {
+	for n, attempt := l.Offset+l.Count, 1; ; attempt++ {
 		r, err := l.Attempt(n).Run(ctx, env)
 		if err != nil || int64(l.Driver.Len()) < n {
 			return r, err
@@ -32,6 +36,11 @@ func (l Lookup) Run(ctx context.Context, env *Env) (Result, error) {
 		}
 		if env.Tables = tables; !fits {
 			return l.Attempt(All).Run(ctx, env)
+		}
+		if l.Locks && attempt < exactAttempts {
+			n += l.Count - int64(len(rows))
+		} else {
+			n *= growth
 		}
 	}
 }

@@ -127,7 +127,8 @@ func TestClaimLocksFurtherCandidatesOnlyWhileRowsAreLacking(t *testing.T) {
 	// The jobs are 1 to 9, of which others have taken 1 and 3.
 	claim := func(need int64, waiting operator.Waiting) operator.Claim {
 		return operator.Claim{
-			Need: need, Waiting: waiting, Everywhere: send("everywhere"), SameTable: func(_, _ int64) bool { return true },
+			Need: need, Waiting: waiting, Everywhere: send("everywhere"), Width: 1,
+			InOrder: func(_, _ operator.Candidate) bool { return true },
 			Candidates: func(limit int64) operator.Operator {
 				return given{send("candidates"), func() (ids [][]driver.Value) {
 					for id := range min(limit, 9) {
@@ -136,8 +137,8 @@ func TestClaimLocksFurtherCandidatesOnlyWhileRowsAreLacking(t *testing.T) {
 					return ids
 				}}
 			},
-			Among: func(ids []int64) operator.Operator {
-				free := slices.DeleteFunc(slices.Clone(ids), func(id int64) bool { return id == 1 || id == 3 })
+			Among: func(ids []operator.Candidate) operator.Operator {
+				free := slices.DeleteFunc(slices.Concat(ids...), func(id driver.Value) bool { return id == int64(1) || id == int64(3) })
 				return send(strings.Trim(fmt.Sprint(free), "[]"))
 			},
 		}

@@ -58,6 +58,8 @@ func (s *Splicer) addScope(scope *plan.Scope) {
 	s.addStars(scope)
 	if len(scope.From) > 0 && scope.Query != nil && !scope.Query.Lock.Empty() && !s.ReadsInPlace(scope) {
 		s.add(scope.Query.Lock, always(func(*Writer) {})) // carried rows were locked where they lie
+	} else if len(scope.From) > 0 && scope.Query != nil && !scope.Query.Lock.Empty() {
+		s.add(scope.Query.Lock, always(func(w *Writer) { w.Text(s.scopeLock(scope, w.site)) }))
 	}
 	for _, child := range scope.Children {
 		s.addScope(child)
@@ -130,9 +132,11 @@ func (s *Splicer) LockOf(scope *plan.Scope) string {
 
 // Lock ends a read of a scope, or of one table of it, with its locking clause.
 func (w *Writer) Lock(scope *plan.Scope, table *plan.Source) {
-	lock := w.splicer.LockOf(scope)
+	var lock string
 	if table != nil {
-		lock = w.splicer.tableLock(table)
+		lock = w.splicer.TableLock(table)
+	} else {
+		lock = w.splicer.scopeLock(scope, w.site)
 	}
 	if lock != "" {
 		w.Text(" ", lock)

@@ -2,7 +2,6 @@ package splice
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/dialect"
@@ -101,10 +100,13 @@ func (w *Writer) From(source *plan.Source) {
 	w.Space()
 	w.Text("FROM ")
 	w.Copy(source.Span)
-	if w.site.Sample {
-		return
+	if !w.site.Sample {
+		w.Conditions(source, " WHERE ")
 	}
-	joiner := " WHERE "
+}
+
+// Conditions writes those of From, with joiner before the first.
+func (w *Writer) Conditions(source *plan.Source, joiner string) {
 	and := func() { w.Text(joiner); joiner = " AND " }
 	for _, e := range source.Pushable {
 		if !e.Contains(w.unavailable) {
@@ -144,22 +146,4 @@ func (w *Writer) unavailable(e *parse.Expr) bool {
 	router := w.splicer.Router
 	t := router.Inputs.Queries[router.Plan.Scope(e.Query)].Table
 	return t == nil || t.Spilled() || !w.site.Shares && t.Len() > repeatUpTo
-}
-
-// tableLock is the locking clause for a read of one table of a scope. An OF list is left out, which only locks more.
-func (s *Splicer) tableLock(source *plan.Source) string {
-	tokens := sqltext.Tokens(s.Dialect.Syntax, s.LockOf(source.Scope))
-	if slices.ContainsFunc(tokens, func(t sqltext.Token) bool { return t.Is("OF") }) {
-		lock := "FOR SHARE"
-		for _, t := range tokens {
-			switch {
-			case t.Is("UPDATE"):
-				lock = strings.Replace(lock, "SHARE", "UPDATE", 1)
-			case t.IsAny("NOWAIT", "SKIP", "LOCKED") && !strings.HasSuffix(lock, "NOWAIT") && !strings.HasSuffix(lock, "LOCKED"):
-				lock += " " + strings.ToUpper(t.Text)
-			}
-		}
-		return lock
-	}
-	return s.LockOf(source.Scope)
 }
