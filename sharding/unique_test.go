@@ -238,6 +238,29 @@ func TestALookupByAUniqueValueReadsTwoTables(t *testing.T) {
 	}, testserver.SQLite, testserver.MySQL)
 }
 
+func TestAnEntryHasTheValueThatItsColumnStored(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, testserver.MariaDB, func(cfg *sharding.Config) {
+		cfg.Tables = []sharding.Table{{Name: "names", Period: sharding.NoPeriod}}
+		*cfg = withOptions(*cfg, "sql_mode=''")
+	})
+	s.create("CREATE TABLE names (id BIGINT NOT NULL PRIMARY KEY, name VARCHAR(5), n TINYINT, u INT UNSIGNED, UNIQUE (name(4), n, u))")
+	for i, c := range []struct {
+		values   string
+		readBack bool
+	}{
+		{"'Ann', 127, 1", false}, {`'a\\''b ', -128, 2`, false}, {"'abcdef', 1, 3", true},
+		{"'é', 1, 4", true}, {"'a', 128, 5", true}, {"'a', 1, -6", true}, {"7, 1, 7", true}, {"'a', 1, 18446744073709551616", true},
+	} {
+		s.trace.take("")
+		s.exec(s.db, "INSERT INTO names VALUES (?, "+c.values+")", s.id(i%3, 3))
+		if sent := s.trace.take("HEX.* FROM `names_all"); (sent != nil) != c.readBack {
+			t.Errorf("%s sent %q", c.values, sent)
+		}
+	}
+	s.sound()
+}
+
 func TestAnUpsertMayGiveTheRowItMeetsItsOwnValue(t *testing.T) {
 	t.Parallel()
 	s := newUniqueShop(t, testserver.MariaDB, sharding.Atomic, map[sharding.Table]string{

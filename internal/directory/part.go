@@ -27,6 +27,7 @@ type part struct {
 	source, held columnType
 	name         string // quoted
 	space, ascii []byte
+	keepsASCII   bool // the directory holds such text byte for byte
 }
 
 func newPart(d *dialect.Dialect, stored catalog.Part) part {
@@ -34,6 +35,7 @@ func newPart(d *dialect.Dialect, stored catalog.Part) part {
 	if p.held = p.source; p.Digest {
 		p.held = readType(*d, "binary(32)", "")
 	}
+	p.keepsASCII = p.held.class == text && p.held.name == "varchar" && d.Equality(p.Collation) != dialect.Unknown
 	p.space, _ = hex.DecodeString(p.Weights.Space) // Weigh wrote them
 	p.ascii, _ = hex.DecodeString(p.Weights.ASCII)
 	return p
@@ -154,13 +156,17 @@ func (p *part) unpadded(weights []byte) []byte {
 
 const printable = '~' - ' ' + 1
 
+func isPrintable(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' })
+}
+
 // weighsHere is weighed for the arguments that need no server: integers, and printable ASCII by the stored weights.
 func (p *part) weighsHere(v driver.Value) (weights []byte, ok bool) {
 	if n, ok := v.(int64); ok && p.held.class == integer {
 		return strconv.AppendInt(nil, n, 10), true
 	}
 	s, ok := v.(string)
-	if !ok || len(p.ascii) == 0 || strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) {
+	if !ok || len(p.ascii) == 0 || !isPrintable(s) {
 		return nil, false
 	}
 	if p.Prefix > 0 {

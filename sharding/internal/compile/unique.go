@@ -146,7 +146,7 @@ func (in *insertion) listedUnique() *operator.Unique {
 	if in.f.c.plan.Unique == nil {
 		return nil
 	}
-	return in.unique(func(row, column int) splice.Part {
+	u := in.unique(func(row, column int) splice.Part {
 		e := in.stmt.Rows[row].Values[column]
 		if evaluated := in.evaluated[e]; evaluated != nil {
 			return func(w *splice.Writer) { w.Bind(evaluated()) }
@@ -155,6 +155,18 @@ func (in *insertion) listedUnique() *operator.Unique {
 		}
 		return text(e)
 	}, func(int) splice.Part { return literal() })
+	if c := in.f.c; u != nil && !c.dialect.InProcess() {
+		router := c.router(route.Inputs{})
+		u.Member, u.Value = c.in.Member, func(row int, column string) driver.Value {
+			if i, values := in.position(column), in.stmt.Rows[row].Values; i >= 0 && i < len(values) {
+				if v, known := router.Value(values[i]); known {
+					return v
+				}
+			}
+			return nil
+		}
+	}
+	return u
 }
 
 // selectedUnique is unique for rows of the read.

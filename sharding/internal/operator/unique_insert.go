@@ -10,8 +10,10 @@ import (
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/directory"
+	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/refusal"
 	"github.com/snowshard/snowshard/sharding/internal/route"
+	"github.com/snowshard/snowshard/sharding/internal/session"
 )
 
 // Unique is what an Insert needs for a table with directories.
@@ -19,6 +21,9 @@ type Unique struct {
 	Table *directory.Table
 	// Given writes the query for Keeper.Candidate. It is nil for a plain INSERT, for which any clash is an error.
 	Given func(row route.Row, index int) (directory.Statement, error)
+	// Value is what a plain INSERT's row gives a column, or nil unless that is a literal or an argument. It may itself be nil.
+	Value  func(index int, column string) driver.Value
+	Member func(int) (*fleet.Database, error)
 	// Order is the one in which the statement meets the indexes.
 	Order []*directory.Index
 	// Moved are the owners that an upsert's assignments can give a row.
@@ -50,6 +55,15 @@ func (u *Unique) insert(ctx context.Context, env *Env, p placed, o *outcome) (er
 	if err := k.Begin(ctx); err != nil {
 		return err
 	}
+	if entries, ok := u.foresee(owners); ok {
+		if err = u.join(ctx, env, p, entries); err == nil {
+			err = o.apply(ctx, env, p.statements)
+		}
+		if err != nil {
+			return err
+		}
+		return k.AsDriverError(ctx, k.Apply(ctx, nil, entries))
+	}
 	earlier, err := k.Earlier(ctx, owners)
 	if err != nil {
 		return err
@@ -63,6 +77,36 @@ func (u *Unique) insert(ctx context.Context, env *Env, p placed, o *outcome) (er
 		}
 	}
 	return k.AsDriverError(ctx, k.Enter(ctx, owners, earlier))
+}
+
+func (u *Unique) foresee(owners []driver.Value) (all []directory.Entry, ok bool) {
+	if u.Value == nil {
+		return nil, false
+	}
+	for i, owner := range owners {
+		entries, ok := u.Table.Foresee(owner, func(column string) driver.Value { return u.Value(i, column) })
+		if !ok {
+			return nil, false
+		}
+		all = append(all, entries...)
+	}
+	return all, true
+}
+
+// join begins the transaction on the databases of the rows and their entries at once.
+func (u *Unique) join(ctx context.Context, env *Env, p placed, entries []directory.Entry) error {
+	_, databases := byDatabase(p.statements, func(st *session.Statement) *fleet.Database { return st.Database })
+	for _, e := range entries {
+		if d, err := u.Member(e.Database); err != nil {
+			return err
+		} else if !slices.Contains(databases, d) {
+			databases = append(databases, d)
+		}
+	}
+	if len(databases) == 1 {
+		return nil
+	}
+	return env.Session.Join(ctx, databases)
 }
 
 // merge runs an upsert, an INSERT IGNORE or a REPLACE row by row, since each row must meet those before it.
