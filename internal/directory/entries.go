@@ -102,7 +102,8 @@ func (k Keeper) claimed(ctx context.Context, e Entry) (Entry, error) {
 		return e, cmp.Or(err, refusal.Schema.Errorf(k.Logical.Name, "the directory of the index %s cannot hold a value of its column; "+
 			"finish the change of that column, or run snowshard reindex", e.Index.Name))
 	}
-	held.Doubtful = k.Order != nil
+	at, _ := k.Locate(held.Owner)
+	held.Doubtful = k.Order != nil && at.Database != held.Database
 	return held, nil
 }
 
@@ -248,7 +249,7 @@ func (k Keeper) contest(ctx context.Context, e, held Entry, c *change) error {
 		return &Duplicate{e, held.Owner}
 	case !givenUp:
 		// Under XA a row that is in the snapshot needs no lock, which would deadlock with whoever is deleting it.
-		if !held.Doubtful {
+		if k.Order == nil {
 			if found, err := k.Holds(ctx, held, NoLock); err != nil || found {
 				return cmp.Or[error](err, &Duplicate{e, held.Owner})
 			}

@@ -200,10 +200,14 @@ func (k Keeper) Holds(ctx context.Context, e Entry, lock Lock) (bool, error) {
 
 // Search looks in every physical table for a row with an entry's values and another owner.
 func (k Keeper) Search(ctx context.Context, e Entry) (owner driver.Value, found bool, err error) {
+	lock := NoLock
+	if e.Index.Ring == 1 { // writers have locked home first, so they cannot deadlock over the other files
+		lock = k.waiting(lock)
+	}
 	for _, at := range k.Places() {
 		st := k.selectRows(at, k.address, false)
 		st.SQL, st.Args = st.SQL+" WHERE "+e.Index.rowEqual+" AND NOT ("+k.is(k.address)+") LIMIT 1", e.withOwner()
-		if rows, err := k.query(ctx, st, k.waiting(NoLock)); err != nil {
+		if rows, err := k.query(ctx, st, lock); err != nil {
 			return nil, false, err
 		} else if len(rows) > 0 {
 			return rows[0][0], true, nil
