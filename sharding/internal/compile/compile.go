@@ -88,6 +88,8 @@ type compiler struct {
 
 	results map[*plan.Scope]*result // nil for a query whose values cannot be carried
 	traits  map[*parse.Expr]traits
+	// bare is the router for no inputs.
+	bare *route.Router
 }
 
 // newTable declares carried rows.

@@ -72,13 +72,17 @@ func hasWith(s *plan.Scope) bool { return s.With != nil || slices.ContainsFunc(s
 // slots lists the periods that any database is read in, in the order of reading.
 func (o fanout) slots(router *route.Router, routing route.Routing) (slots []int) {
 	source := o.byTable(routing)
+	if source == nil || source.Logical == nil {
+		return nil
+	}
 	for _, database := range routing.Databases {
-		if source != nil && source.Logical != nil {
-			slots = append(slots, router.Slots(source, database)...)
+		if own := router.Slots(source, database); !slices.Equal(own, slots) {
+			slots = append(slots, own...)
+			slices.Sort(slots)
+			slots = slices.Compact(slots)
 		}
 	}
-	slices.Sort(slots)
-	if slots = slices.Compact(slots); o.backward {
+	if o.backward {
 		slices.Reverse(slots)
 	}
 	return slots
@@ -97,15 +101,15 @@ func (o fanout) sites(router *route.Router) (all [][]splice.Site, routing route.
 			all = append(all, []splice.Site{base})
 			continue
 		}
-		var sites []splice.Site
 		own := router.Slots(source, base.Database)
+		sites := make([]splice.Site, 0, min(len(own), len(slots)))
 		for _, base.Slot = range slots {
 			_, found := slices.BinarySearch(own, base.Slot)
 			if found && (o.only == nil || o.only(catalog.Place{Database: base.Database, Slot: base.Slot})) {
 				sites = append(sites, base)
 			}
 		}
-		if sites != nil {
+		if len(sites) > 0 {
 			all = append(all, sites)
 		}
 	}
@@ -173,10 +177,7 @@ func (b *batches) union() splice.Part {
 		b.sites = b.sites[1:]
 		return o.single
 	}
-	var (
-		arms          []splice.SQL
-		bytes, params int
-	)
+	arms, bytes, params := make([]splice.SQL, 0, min(len(b.sites), most)), 0, 0
 	for len(b.sites) > 0 && (o.together || len(arms) < most) {
 		arm := b.splicer.Write(b.sites[0], o.arm)
 		bytes, params = bytes+sizeOf(arm.Text, arm.Args), params+len(arm.Args)
@@ -188,6 +189,7 @@ func (b *batches) union() splice.Part {
 	switch {
 	case len(arms) > 1:
 		return func(w *splice.Writer) {
+			w.Grow(min(bytes, statementBytes)+len(arms)*len("() UNION ALL "), params)
 			o.around(w, func(w *splice.Writer) { w.Union(len(arms), o.limited, func(i int) { w.Append(arms[i]) }) })
 		}
 	case o.single != nil:

@@ -60,11 +60,20 @@ func (f *fragment) omits(span parse.Span) bool {
 	return slices.ContainsFunc(f.omitted, func(o parse.Span) bool { return o.Encloses(span) })
 }
 
+// router returns the same one each time, with the answers that it remembers, unless rows still to be read can change them.
 func (c *compiler) router(inputs route.Inputs) *route.Router {
-	return &route.Router{
+	settled := inputs.None() && c.in.Confined == nil && c.in.Displaced == nil
+	if settled && c.bare != nil && c.bare.Plan == c.plan {
+		return c.bare
+	}
+	router := &route.Router{
 		Plan: c.plan, Catalog: c.in.Planner.Catalog, Args: c.args, Now: c.in.Now, Inputs: inputs,
 		Confined: c.in.Confined, Displaced: c.in.Displaced,
 	}
+	if settled {
+		c.bare = router
+	}
+	return router
 }
 
 // route routes the fragment with what is loaded so far, which while compiling is nothing.

@@ -9,7 +9,7 @@ import (
 // them until they hold enough rows. Each attempt stands alone and no row goes out before
 // the last, so the attempts need share no snapshot.
 type Walk struct {
-	// Attempt reads at most Need rows from so many periods.
+	// Attempt reads the first Need rows of each database, from so many periods.
 	Attempt func(periods int) Operator
 	// Periods counts those that can hold a match.
 	Periods func() int
@@ -24,7 +24,7 @@ const growth = 3
 func (w Walk) Run(ctx context.Context, env *Env) (Result, error) {
 	all, tables := w.Periods(), env.Tables
 	for periods := w.First; periods < all; periods *= growth {
-		r, err := w.Attempt(periods).Run(ctx, env)
+		r, err := Limit{Input: w.Attempt(periods), Count: w.Need}.Run(ctx, env)
 		if err != nil {
 			return r, err
 		}

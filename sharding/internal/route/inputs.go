@@ -51,6 +51,9 @@ func (s Semijoin) Values() ([]driver.Value, bool) {
 	return s.From.Distinct(s.Index)
 }
 
+// None reports whether there are no Inputs, nor any room to add them.
+func (in Inputs) None() bool { return in.Queries == nil && in.Sources == nil && in.Semijoins == nil }
+
 // Clone returns Inputs that can be added to.
 func (in Inputs) Clone() Inputs {
 	clone := Inputs{map[*plan.Scope]Result{}, map[*plan.Source]*carry.Table{}, map[*plan.Source][]Semijoin{}}

@@ -5,6 +5,8 @@ import (
 	"database/sql/driver"
 	"math"
 	"math/big"
+	"math/bits"
+	"slices"
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
@@ -71,7 +73,26 @@ func (p pruner) route() *sourceRoute {
 		}
 		r.semijoins = append(r.semijoins, list)
 	}
+	r.slots = p.slots(r.places)
 	return r
+}
+
+// slots lists a set's tables by database.
+func (p pruner) slots(places *big.Int) [][]int {
+	count, width := 0, p.table.Slots()
+	for _, word := range places.Bits() {
+		count += bits.OnesCount(uint(word))
+	}
+	all, slots := make([]int, 0, count), make([][]int, len(p.Catalog.Databases))
+	for i, word := range places.Bits() {
+		for ; word != 0; word &= word - 1 {
+			bit := i*bits.UintSize + bits.TrailingZeros(uint(word))
+			database := bit / width
+			all = append(all, bit%width)
+			slots[database] = slices.Clip(all[len(all)-len(slots[database])-1:])
+		}
+	}
+	return slots
 }
 
 func (p pruner) eval(c *plan.Cond) (places *big.Int, exact bool) {

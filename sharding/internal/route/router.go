@@ -123,6 +123,7 @@ func slotAt(t *catalog.Table, at time.Time) int {
 // sourceRoute is the physical tables that may hold a source's rows.
 type sourceRoute struct {
 	places *big.Int // bit database*Slots + slot
+	slots  [][]int  // the same, by database
 	// exact is set if they follow from addresses alone, and so hold under any later catalog.
 	exact bool
 	// semijoins says how the values of each of its Semijoins divide among them, or is nil.
@@ -139,18 +140,9 @@ func (r *Router) route(s *plan.Source) *sourceRoute {
 	return r.routes[s]
 }
 
-// Slots lists, oldest first, the tables of a database that may hold a source's rows.
+// Slots lists, oldest first, the tables of a database that may hold a source's rows. The caller must not change them.
 func (r *Router) Slots(s *plan.Source, database int) []int {
-	return slotsOf(r.route(s).places, s.Logical, database)
-}
-
-func slotsOf(places *big.Int, t *catalog.Table, database int) (slots []int) {
-	for slot := range t.Slots() {
-		if places.Bit(database*t.Slots()+slot) == 1 {
-			slots = append(slots, slot)
-		}
-	}
-	return slots
+	return r.route(s).slots[database]
 }
 
 // List returns how an IN is split among tables, or nil if it is not.

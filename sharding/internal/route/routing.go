@@ -66,25 +66,28 @@ func (r *Router) groupDatabases(root *plan.Scope, group []*plan.Source) []bool {
 		if m.Scope != root && m.Scope != group[0].Scope {
 			continue
 		}
-		places := r.route(m).places
+		slots := r.route(m).slots
 		if m.Nullable && m != group[0] {
-			places, _ = newPruner(r, m).eval(m.Confines)
+			p := newPruner(r, m)
+			places, _ := p.eval(m.Confines)
+			slots = p.slots(places)
 		}
 		for database := range needed {
-			needed[database] = needed[database] && len(slotsOf(places, m.Logical, database)) > 0
+			needed[database] = needed[database] && len(slots[database]) > 0
 		}
 	}
 	return needed
 }
 
 func (r *Router) count(routing Routing, needed []bool) Routing {
+	routing.Databases = make([]int, 0, len(needed))
 	for database, ok := range needed {
 		if ok {
 			routing.Databases = append(routing.Databases, database)
 		}
 	}
-	if routing.Databases == nil {
-		routing.Databases = []int{catalog.Home}
+	if len(routing.Databases) == 0 {
+		routing.Databases = append(routing.Databases, catalog.Home)
 	}
 	for _, database := range routing.Databases {
 		tables := 0

@@ -113,10 +113,14 @@ func (s *Splicer) derived(source *plan.Source, site Site) bool {
 	return source.Logical != nil && len(s.Router.Slots(source, site.Database)) > 1
 }
 
+// usualBytes holds most statements for one table.
+const usualBytes = 192
+
 // Write builds the SQL of a part at a site. Once every source is routed, it may
 // be called from several goroutines.
 func (s *Splicer) Write(site Site, part Part) SQL {
 	w := &Writer{splicer: s, site: site}
+	w.text.Grow(usualBytes)
 	part(w)
 	w.sql.Text = w.text.String()
 	return w.sql

@@ -124,7 +124,9 @@ func (w *Writer) Wrap(around dialect.Wrap, part Part) {
 // Expr writes an expression, which may be a column of a star.
 func (w *Writer) Expr(e *parse.Expr, edits ...Edit) {
 	if e.Empty() {
-		w.Text(sqltext.Quote(e.Qualifier), ".", sqltext.Quote(e.Name))
+		sqltext.WriteQuoted(&w.text, e.Qualifier)
+		w.text.WriteByte('.')
+		sqltext.WriteQuoted(&w.text, e.Name)
 	} else {
 		w.Copy(e.Span, edits...)
 	}
@@ -132,6 +134,7 @@ func (w *Writer) Expr(e *parse.Expr, edits ...Edit) {
 
 // Append writes SQL that was built apart.
 func (w *Writer) Append(sql SQL) {
+	w.Grow(len(sql.Text), len(sql.Args))
 	w.Text(sql.Text)
 	for _, arg := range sql.Args {
 		w.bound(arg.Value)
