@@ -7,6 +7,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/testserver"
 	"github.com/snowshard/snowshard/migrations"
+	"github.com/snowshard/snowshard/sharding"
 )
 
 // newCachedShop has orders in every table, whose statuses differ in case.
@@ -75,6 +76,51 @@ func TestACachedDescriptionGivesWayToAnotherProcessesALTER(t *testing.T) {
 			}
 		}
 	}, servers...)
+}
+
+func TestAKeptStatementForgetsThatItsColumnWasANumber(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s := newShop(t, k, nil, "events")
+		s.db.SetMaxOpenConns(1)
+		other := migrations.DB(s.cluster)
+		defer other.Close()
+		use := func() {
+			for _, n := range []string{"7", "007", "10"} {
+				id := s.id(1, 3)
+				s.both("INSERT INTO events (id, n) VALUES (?, ?)", id, n)
+				s.same("SELECT n FROM events WHERE id = ? AND n > ?", id, "8")
+				s.same("SELECT id, n FROM events WHERE n = ? ORDER BY id", n)
+			}
+		}
+		use()
+		s.exec(other, "ALTER TABLE events MODIFY n VARCHAR(9)")
+		s.exec(s.plain, "ALTER TABLE events MODIFY n VARCHAR(9)")
+		use()
+		s.agrees("events")
+	}, servers...)
+}
+
+func TestACachedDescriptionFollowsTheDriversOptions(t *testing.T) {
+	t.Parallel()
+	const options = "&tinyInt1IsBool=true&interpolateParams=true"
+	k := testserver.MySQL
+	s := newShop(t, k, func(cfg *sharding.Config) {
+		for i := range cfg.Databases {
+			cfg.Databases[i].DSN += options
+		}
+	})
+	s.plain = k.Open(t, k.NewDatabase(t)+options)
+	other := migrations.DB(s.cluster)
+	defer other.Close()
+	s.create("CREATE TABLE events (id BIGINT NOT NULL PRIMARY KEY, n TINYINT)")
+	s.both("INSERT INTO events VALUES (?, 1), (?, 0)", s.id(0, 0), s.id(1, 1))
+	s.same("SELECT SUM(n * ?) FROM events", 2)
+	s.same("SELECT SUM(n * ?) FROM events", 3)
+	s.same("SELECT * FROM events")
+	s.exec(other, "ALTER TABLE events MODIFY n TINYINT(1)")
+	s.exec(s.plain, "ALTER TABLE events MODIFY n TINYINT(1)")
+	s.same("SELECT * FROM events")
 }
 
 func TestAStarLinesUpWhileOneTableHasOtherColumns(t *testing.T) {

@@ -80,7 +80,7 @@ func open(ctx context.Context, cfg Config) (*Cluster, error) {
 	c := &Cluster{
 		fleet: f,
 		engine: &engine.Engine{Fleet: f, IDs: cfg.IDs, RequirePruning: cfg.RequirePruning, Spills: make(chan struct{}, maxSpills),
-			Described: describe.NewCache(),
+			Described: describe.NewCache(dialect.MayGiveBooleans(cfg.Databases[0].DSN)),
 			Limits:    operator.Limits{MaxTables: cfg.MaxTables, MaxHeldBytes: cfg.MaxHeldBytes, MaxSpillBytes: cfg.MaxSpillBytes}},
 		shared: &session.Shared{Fleet: f, Mode: session.Mode(cfg.Commit), Resolver: resolve.New(f), Trace: traceWith(cfg.Tracer)},
 	}

@@ -107,6 +107,9 @@ func (d Dialect) SumOfCounts(column string) string {
 	return "CAST(COALESCE(SUM(" + column + "), 0) AS " + d.pick("SIGNED", "INTEGER") + ")"
 }
 
+// RemembersArgumentTypes reports whether a prepared statement goes on converting its arguments to the types that its columns once had.
+func (d Dialect) RemembersArgumentTypes() bool { return !d.SQLite && !d.MariaDB }
+
 // AverageSum is the function that sums as AVG does.
 func (d Dialect) AverageSum() string { return d.pick("SUM", "TOTAL") }
 

@@ -38,6 +38,8 @@ type Input struct {
 	// WantsRows is set for a Query, and Prepared for a sql.Stmt.
 	WantsRows, Prepared     bool
 	Replica, RequirePruning bool
+	// Once is set if no statement may be one that is kept prepared.
+	Once bool
 	// FoundRows is set if RowsAffected counts the rows that a write matches.
 	FoundRows bool
 	// Confined is what a directory has told of a table's rows, or nil. Careful is operator.Unique's.

@@ -103,7 +103,8 @@ func (c *compiler) statement(database int, sql splice.SQL) (*session.Statement, 
 			len(sql.Args), c.dialect.MaxParams())
 	}
 	return &session.Statement{
-		Database: d, SQL: sql.Text, Args: sql.Args, Tables: sql.Tables, Carried: sql.Carried, Keep: !sql.Once, Binary: c.in.Prepared,
+		Database: d, SQL: sql.Text, Args: sql.Args, Tables: sql.Tables, Carried: sql.Carried,
+		Keep: !sql.Once && !c.in.Once, Binary: c.in.Prepared,
 		Locks: c.locks(), Verbatim: c.plan.Stateful != "", Replica: c.in.Replica && c.in.Plan.Write == nil && !c.locks(),
 	}, nil
 }

@@ -14,7 +14,7 @@ import (
 // describeResult finds the columns of the user's result. They may come from the cache where a new one would show.
 func (c *compiler) describeResult(w *want) (err error) {
 	s := c.plan.Root
-	if !c.plan.Resolved && hasStar(s.Query) && (s.Aggregated || s.Query.Distinct || c.locks()) {
+	if !c.plan.Resolved && hasStar(s.Query) && (s.Aggregated || s.Query.Distinct || c.locks()) || namedByArgument(s.Query) {
 		w.columns, err = c.columns(s)
 		return err
 	}
@@ -31,6 +31,12 @@ func (c *compiler) describeResult(w *want) (err error) {
 		return ErrUndescribed
 	}
 	return nil
+}
+
+// namedByArgument reports whether a column's name may hold an argument's value, as under interpolateParams.
+func namedByArgument(q *parse.Query) bool {
+	isParam := func(e *parse.Expr) bool { return e.Kind == parse.Param }
+	return slices.ContainsFunc(q.Items, func(item parse.Item) bool { return item.Alias == "" && item.Expr.Contains(isParam) })
 }
 
 func hasStar(q *parse.Query) bool {

@@ -19,7 +19,11 @@ import (
 //   - result columns, against the metadata of the result itself (Facts.Result);
 //   - types and collations, by asking again beside the statement's last step (Facts.Assume);
 //   - a table's fields, against its definition, which is quicker to ask for.
-type Cache struct{ entries *lru.Cache[string, entry] }
+type Cache struct {
+	entries *lru.Cache[string, entry]
+	// booleans is set if the driver may give a TINYINT(1) as a bool.
+	booleans bool
+}
 
 type entry struct {
 	columns []Column
@@ -39,10 +43,10 @@ const (
 // ErrChanged means that a fact has proved wrong, and that no row has gone out. See Facts.Reconsider.
 var ErrChanged = errors.New("sharding: a table was altered while the statement ran; try again")
 
-// NewCache returns an empty cache.
-func NewCache() *Cache {
+// NewCache returns an empty cache. Booleans says that the driver may give a TINYINT(1) as a bool.
+func NewCache(booleans bool) *Cache {
 	entries, _ := lru.New[string, entry](maxEntries) // fails only for a size below 1
-	return &Cache{entries}
+	return &Cache{entries, booleans}
 }
 
 func (c *Cache) get(key string) (entry, bool) {
@@ -126,7 +130,9 @@ func (f *Facts) Result(probe *session.Statement, constant func(int) bool) (colum
 	columns, ok = f.Columns(probe)
 	defined := f.definitions != "" && !f.undefined
 	return columns, func(r session.Rows) error {
-		if defined || reflects(ColumnsOf(r), columns, constant) {
+		// A UNION gives a TINYINT(1) as any other TINYINT.
+		hidden := f.cache.booleans && slices.ContainsFunc(columns, func(c Column) bool { return c.TypeName == "TINYINT" })
+		if defined || !hidden && reflects(ColumnsOf(r), columns, constant) {
 			f.cache.addShape(key, columns, shapeOf(r))
 		} else {
 			f.cache.entries.Remove(key)

@@ -35,7 +35,7 @@ func (e *Engine) route(ctx context.Context, req *Request, opts Options, planner 
 	in := &compile.Input{
 		Planner: planner, Plan: p, Args: args, Now: e.Fleet.Now(), Facts: e.facts(req), Member: e.Fleet.Member, Limits: e.Limits,
 		WantsRows: req.Rows, Prepared: req.Prepared != nil, Replica: opts.Replica, FoundRows: e.Fleet.FoundRows,
-		RequirePruning: e.RequirePruning && !opts.Unpruned,
+		RequirePruning: e.RequirePruning && !opts.Unpruned, Once: !e.keeps(p, args),
 	}
 	if p.Unique != nil {
 		return e.unique(ctx, req, opts, in)
@@ -111,9 +111,14 @@ func (e *Engine) sendRenamed(ctx context.Context, req *Request, opts Options, p 
 	}
 	return req.send(ctx, &session.Statement{
 		Database: d, SQL: splice.Renamed(p, at.Slot), Args: req.Args, Tables: p.Sharded[0].Logical.Only(at.Slot),
-		Writes: p.Write != nil, Locks: p.Locks, Keep: true, Binary: req.Prepared != nil,
+		Writes: p.Write != nil, Locks: p.Locks, Keep: e.keeps(p, req.Args), Binary: req.Prepared != nil,
 		Replica: opts.Replica && p.Write == nil && !p.Locks,
 	})
+}
+
+// keeps reports whether a request's statements may be ones that are kept prepared.
+func (e *Engine) keeps(p *plan.Plan, args []driver.NamedValue) bool {
+	return !e.Fleet.Dialect.RemembersArgumentTypes() || p.Reusable(args)
 }
 
 func (e *Engine) facts(req *Request) *describe.Facts {

@@ -55,6 +55,7 @@ type Plan struct {
 	catalog *catalog.Catalog
 	owners  map[*parse.Expr]*Source // of columns
 	scopes  map[*parse.Query]*Scope
+	uses    []paramUse // by placeholder
 }
 
 // Text is a statement for one physical table.
@@ -179,7 +180,7 @@ func (pl *Planner) analyze(p *Plan, stmt *parse.Statement, tables Tables) (err e
 	}
 	p.NeedsColumns = p.NeedsColumns || len(p.Scopes) > 1 || len(p.Root.From) != 1
 	p.Point, p.Mutable = p.point(), slices.ContainsFunc(p.Sharded, hasMutable)
-	p.Unique = pl.unique(p)
+	p.Unique, p.uses = pl.unique(p), p.paramUses()
 	p.Positional = !slices.ContainsFunc(stmt.Params, func(param parse.Span) bool { return param.End-param.Start > 1 })
 	return nil
 }

@@ -19,6 +19,8 @@ const (
 	largeMemory, maxMemory = 256 << 10, 8 << 20
 	// After a server has run out of statements, the limit doubles at each regrowth until it is whole.
 	regrowth = 5 * time.Second
+	// keptLife bounds how long MySQL takes an argument for a time after its column has ceased to be one. See also plan.Plan.Reusable.
+	keptLife = time.Minute
 )
 
 // memoryOf estimates, on the high side, what a server holds for a prepared statement:
@@ -95,6 +97,7 @@ type statementCache struct {
 type kept struct {
 	stmt   contextStmt
 	memory int64
+	since  time.Time
 }
 
 // keep reports whether the link has taken the statement over. It makes room among its own.
@@ -110,7 +113,7 @@ func (l *link) keep(key signature, k kept) bool {
 			_ = old.stmt.Close() // a broken connection shows at its next use
 		})
 	}
-	cache.Remove(key) // SQLite can run one text twice at once
+	cache.Remove(key) // it has grown old, or SQLite has run one text twice at once
 	for !budget.reserve(k.memory) {
 		if _, _, removed := cache.RemoveOldest(); !removed {
 			return false

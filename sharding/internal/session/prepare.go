@@ -34,7 +34,7 @@ func (l *link) release(s statement, rows driver.Rows) {
 	if s.memory > 0 && rows != nil {
 		s.memory += columnMemory * s.tables * int64(len(rows.Columns()))
 	}
-	if s.memory == 0 || l.conn == nil || !l.keep(s.key, kept{s.contextStmt, s.memory}) {
+	if s.memory == 0 || l.conn == nil || !l.keep(s.key, kept{s.contextStmt, s.memory, time.Now()}) {
 		_ = s.Close() // a broken connection shows at its next use
 	}
 }
@@ -47,8 +47,8 @@ func (l *link) statement(ctx context.Context, st *Statement) (statement, error) 
 		return statement{contextStmt: p.stmt}, err
 	}
 	key := signatureOf(st)
-	if l.shed(); l.kept.LRU != nil {
-		if k, ok := l.kept.Get(key); ok {
+	if l.shed(); l.kept.LRU != nil && st.Keep {
+		if k, ok := l.kept.Get(key); ok && time.Since(k.since) < keptLife {
 			return statement{contextStmt: k.stmt}, nil
 		}
 	}
