@@ -123,6 +123,25 @@ func TestACachedDescriptionFollowsTheDriversOptions(t *testing.T) {
 	s.same("SELECT * FROM events")
 }
 
+// A statement with arguments has the binary protocol, even where the router could write their values out.
+func TestAFloatKeepsItsDigitsBesideAnyPlaceholder(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s := newCachedShop(t, k)
+		for _, n := range []int{1, 5, 0, 2} {
+			s.same("SELECT weight FROM orders ORDER BY id DESC LIMIT ?", n)
+			s.same("SELECT weight FROM orders ORDER BY total, id LIMIT 3 OFFSET ?", n)
+			s.same(fmt.Sprint("SELECT MAX(weight) FROM orders WHERE user_id = ", s.userIn(1), " GROUP BY total ORDER BY total LIMIT ?"), n)
+			s.same("SELECT * FROM orders JOIN users ON users.id = orders.user_id ORDER BY orders.id DESC LIMIT ?", n)
+		}
+		users := make([]any, 40)
+		for i := range users {
+			users[i] = i
+		}
+		s.same("SELECT weight FROM orders WHERE user_id IN (?"+strings.Repeat(", ?", len(users)-1)+") ORDER BY id", users...)
+	}, servers...)
+}
+
 func TestAStarLinesUpWhileOneTableHasOtherColumns(t *testing.T) {
 	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {

@@ -195,6 +195,11 @@ func (a *aggregation) finish(w *splice.Writer, partials splice.Part) {
 	}
 	writeOrder(w, s.q.OrderBy, func(i int) { a.order[i](w) })
 	switch {
+	case bindsLimit(s.q.Limit):
+		w.Text(" LIMIT ")
+		w.Bind(s.count)
+		w.Text(" OFFSET ")
+		w.Bind(s.offset)
 	case s.offset > 0:
 		w.Text(fmt.Sprintf(" LIMIT %d OFFSET %d", s.count, s.offset))
 	case s.count == operator.All && wrap.Before != "" && s.q.OrderBy != nil:

@@ -87,6 +87,8 @@ type compiler struct {
 	// lock is taken by reads that have no locking clause: what a write reads must stay so until it is done.
 	lock    string
 	sqlMode string
+	// floats is set if the user's result has a FLOAT.
+	floats bool
 
 	results map[*plan.Scope]*result // nil for a query whose values cannot be carried
 	traits  map[*parse.Expr]traits

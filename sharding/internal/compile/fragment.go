@@ -82,7 +82,7 @@ func (f *fragment) route() route.Routing { return f.c.router(f.inputs).Route(f.s
 // splicer is likewise for the present moment.
 func (f *fragment) splicer() *splice.Splicer {
 	c := f.c
-	s := splice.Splicer{Router: c.router(f.inputs), Dialect: c.dialect, Lock: c.lock}
+	s := splice.Splicer{Router: c.router(f.inputs), Dialect: c.dialect, Lock: c.lock, KeepsPlaceholder: c.floats}
 	if c.plan.Resolved {
 		s.GroupHint = c.dialect.UnsetFullGroupBy(c.sqlMode)
 	}

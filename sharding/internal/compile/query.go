@@ -62,6 +62,7 @@ func (c *compiler) root() (operator.Operator, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.floats = slices.ContainsFunc(w.columns, func(column describe.Column) bool { return column.TypeName == "FLOAT" })
 	return c.query(c.plan.Root, w)
 }
 

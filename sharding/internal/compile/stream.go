@@ -189,14 +189,19 @@ func (m *stream) rows(w *splice.Writer) {
 
 // fanout reads the first rows of each database. Any table may hold all of them.
 func (m *stream) fanout(need int64) fanout {
-	sorted := func(w *splice.Writer, by []int, limit int64) {
+	sorted := func(w *splice.Writer, by []int, outermost bool) {
 		writeOrder(w, m.order, func(i int) { w.Int(int64(by[i] + 1)) })
-		writeLimit(w, limit)
+		if outermost && bindsLimit(m.f.scope.Limit) {
+			w.Text(" LIMIT ")
+			w.Bind(need)
+		} else {
+			writeLimit(w, need)
+		}
 	}
-	table := func(sorts bool) splice.Part {
+	table := func(alone bool) splice.Part {
 		return func(w *splice.Writer) {
-			if m.rows(w); sorts {
-				sorted(w, m.byTable, need)
+			if m.rows(w); alone || need != operator.All {
+				sorted(w, m.byTable, alone)
 			}
 			if !m.unlocked {
 				w.Lock(m.f.scope, m.table)
@@ -204,8 +209,8 @@ func (m *stream) fanout(need int64) fanout {
 		}
 	}
 	o := fanout{
-		f: m.f, table: m.table, arm: table(need != operator.All), limited: need != operator.All, single: table(true),
-		around:   func(w *splice.Writer, union splice.Part) { union(w); sorted(w, m.byUnion, need) },
+		f: m.f, table: m.table, arm: table(false), limited: need != operator.All, single: table(true),
+		around:   func(w *splice.Writer, union splice.Part) { union(w); sorted(w, m.byUnion, true) },
 		together: len(m.keys) > 0 && !m.byID, backward: m.byID && m.keys[0].Desc, unlocked: m.unlocked,
 	}
 	if m.star != nil {

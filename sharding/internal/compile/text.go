@@ -44,6 +44,12 @@ func writeLimit(w *splice.Writer, count int64) {
 	}
 }
 
+// bindsLimit reports whether a LIMIT has a placeholder. It may be the statement's only one, so it must stay one:
+// a driver sends a statement without any as text, which is parsed each time and shows six digits of a FLOAT.
+func bindsLimit(limit *parse.Limit) bool {
+	return limit != nil && (limit.Count.Bare().Kind == parse.Param || limit.Offset != nil && limit.Offset.Bare().Kind == parse.Param)
+}
+
 // writeOrder writes an ORDER BY with the directions of order and other terms.
 func writeOrder(w *splice.Writer, order []parse.Order, term func(i int)) {
 	if len(order) == 0 {

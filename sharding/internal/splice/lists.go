@@ -71,7 +71,7 @@ func (w *Writer) entries(c *plan.Cond, picked []int) {
 	w.List(len(picked), func(i int) {
 		entry := entries[picked[i]]
 		v, _ := w.splicer.Router.Value(entry)
-		if n, ok := v.(int64); ok && len(entries) > bindUpTo {
+		if n, ok := v.(int64); ok && len(entries) > bindUpTo && (len(w.sql.Args) > 0 || !w.splicer.KeepsPlaceholder) {
 			w.Int(n)
 			w.sql.Once = true
 			return

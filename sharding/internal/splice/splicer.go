@@ -19,6 +19,8 @@ type Splicer struct {
 	Lock string
 	// GroupHint is given to each query that groups rows which do not come straight from a table.
 	GroupHint string
+	// KeepsPlaceholder leaves one in a long list. Without any, the driver would take the text protocol and lose digits of a FLOAT.
+	KeepsPlaceholder bool
 
 	rules []rule // by Start, the longer first
 }
