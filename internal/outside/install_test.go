@@ -35,10 +35,9 @@ func newStranger(t *testing.T) stranger {
 	s.run("go", "mod", "download")
 	proxy := "file://" + filepath.ToSlash(filepath.Join(s.run("go", "env", "GOMODCACHE"), "cache", "download"))
 	s.dir = t.TempDir()
-	// With -trimpath, builds from different module caches share the build cache.
 	s.env = []string{
-		"GOMODCACHE=" + t.TempDir(), "GOBIN=" + s.dir, "GOFLAGS=-modcacherw -trimpath", "GOSUMDB=off",
-		"CGO_CFLAGS=-O0", // SQLite is compiled anew for each module cache, which takes a minute if it is optimized
+		"GOMODCACHE=" + t.TempDir(), "GOBIN=" + s.dir, "GOFLAGS=-modcacherw", "GOSUMDB=off",
+		"CGO_CFLAGS=-O0", // SQLite is compiled anew for this module cache, which takes a minute if it is optimized
 		"GOWORK=off", "GOTOOLCHAIN=local", "GOPRIVATE=", "GOPROXY=" + proxy,
 	}
 	s.run("go", "mod", "init", "example.com/app")
@@ -94,7 +93,7 @@ func (s stranger) installsAndRuns() {
 	pure := s
 	pure.env = append([]string{"CGO_ENABLED=0"}, s.env...)
 	pure.run("go", "build", "-mod=mod", "-o", "app", ".")
-	optional := regexp.MustCompile(`(?i).*(sqlite|redis|opentelemetry|cobra|goose).*`)
+	optional := regexp.MustCompile(`(?i).*(sqlite|redis|opentelemetry|cobra|goose|go-mysql-org).*`)
 	if linked := optional.FindAllString(s.run("go", "version", "-m", "app"), -1); linked != nil {
 		s.Errorf("a MySQL program links %q", linked)
 	}
@@ -144,7 +143,12 @@ func TestItInstallsFromAGitURL(t *testing.T) {
 	}
 	s.env = append(s.env, "GONOPROXY="+module, "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_COUNT=1",
 		"GIT_CONFIG_KEY_0=url.file://"+filepath.ToSlash(origin.dir)+".insteadOf", "GIT_CONFIG_VALUE_0=https://"+module)
-	s.installsAndRuns()
+	// The files are those of the zip, which is built and run.
+	s.write(filepath.Join(s.dir, "main.go"), program(s))
+	s.run("go", "get", module+"/gormplugin@v0.1.0", module+"/cmd/snowshard@v0.1.0")
+	if listed := s.run("go", "list", "-mod=mod", "-deps", ".", module+"/cmd/snowshard"); !strings.Contains(listed, module+"/sharding") {
+		t.Errorf("the program and the command need only\n%s", listed)
+	}
 }
 
 func TestTheGoLineIsTheLowestThatDependenciesAllow(t *testing.T) {
