@@ -99,6 +99,7 @@ func settings(cfg *sharding.Config, counter **RedisCounter) field {
 		"redis_counter":      redisCounter(counter),
 		"driver":             choice(&cfg.Driver, map[string]string{"mysql": "mysql", "sqlite3": "sqlite3", "sqlite": "sqlite"}),
 		"databases":          list(&cfg.Databases, database),
+		"all_shards":         boolean(&cfg.AllShards),
 		"tables":             list(&cfg.Tables, table),
 		"layout":             layout(&cfg.Layout),
 		"since":              date(&cfg.Since),

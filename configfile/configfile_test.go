@@ -35,7 +35,7 @@ func TestEveryKeyIsReadHoweverTheFileWasSaved(t *testing.T) {
 	layout.Epoch = time.Date(2020, time.January, 1, 0, 0, 0, 0, time.UTC)
 	want := sharding.Config{
 		Driver: "mysql", Layout: layout, Since: time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC), Commit: sharding.OneDatabase,
-		RequirePruning: true, NoRollover: true, NoRecovery: true, NoStatementCache: true,
+		AllShards: true, RequirePruning: true, NoRollover: true, NoRecovery: true, NoStatementCache: true,
 		CatalogTrust: 30 * time.Second, MaxTables: 500, MaxHeldBytes: 1 << 20,
 		MaxSpillBytes: 1 << 28,
 		LeaseLength:   5 * time.Minute,

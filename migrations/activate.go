@@ -49,11 +49,15 @@ func inactive(f *fleet.Fleet, names []string) (joining []*fleet.Database, err er
 		return nil, errors.New("migrations: name the databases to activate")
 	}
 	for _, name := range names {
-		if f.Named(name) == nil {
+		switch cat := f.Catalog(); {
+		case f.Named(name) == nil:
 			return nil, fmt.Errorf("migrations: database %s is not in the config; list it there, and roll that out first", name)
+		case cat.Split.Copying() && slices.Contains(cat.Split.Targets(), name):
+			return nil, fmt.Errorf("migrations: database %s is a target of the split of %s; finish that, or abort it", name, cat.Split.From)
+		case cat.Index(name) >= 0 && !cat.Owns(cat.Index(name)):
+			return nil, fmt.Errorf("migrations: database %s has been split, and takes no shards again; add a database of another name", name)
 		}
 	}
-	// With every active database in the config, which has been checked, no shard has two owners.
 	if _, err := f.Members(); err != nil {
 		return nil, err
 	}
@@ -67,6 +71,10 @@ func inactive(f *fleet.Fleet, names []string) (joining []*fleet.Database, err er
 
 func addDatabases(ctx context.Context, f *fleet.Fleet, c *schema.Coordinator, joining []*fleet.Database) error {
 	cat := f.Catalog()
+	entries, err := fleet.Entries(cat.State, joining)
+	if err != nil {
+		return fmt.Errorf("migrations: %w", err)
+	}
 	for _, d := range joining {
 		if err := enroll(ctx, f, c, d); err != nil {
 			return fmt.Errorf("migrations: %w", err)
@@ -81,11 +89,11 @@ func addDatabases(ctx context.Context, f *fleet.Fleet, c *schema.Coordinator, jo
 			return err
 		}
 	}
-	return c.Update(ctx, func(s *catalog.State) { s.Grow(fleet.Entries(joining)...) })
+	return c.Update(ctx, func(s *catalog.State) { s.Grow(entries...) })
 }
 
 func enroll(ctx context.Context, f *fleet.Fleet, c *schema.Coordinator, d *fleet.Database) error {
-	return c.Each(ctx, []*fleet.Database{d}, func(_ int, conn *sql.Conn) error {
+	return c.On(ctx, d, func(conn *sql.Conn) error {
 		for _, t := range f.Catalog().Tables {
 			if err := schema.CheckNoPlainRows(ctx, f.Dialect, conn, t.Rule); err != nil {
 				return err

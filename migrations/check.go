@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
@@ -34,7 +35,7 @@ const (
 	Drift      ProblemKind = "drift"      // its definition differs from the newest one at home
 	Misplaced  ProblemKind = "misplaced"  // it has rows that their ID, key or parent does not lead to
 	Hidden     ProblemKind = "hidden"     // a plain table has a sharded table's name
-	Unfinished ProblemKind = "unfinished" // a DROP, Prune, Activate, Adopt or Claim stopped halfway
+	Unfinished ProblemKind = "unfinished" // a DROP, Prune, Activate, Adopt, Claim or split stopped halfway
 	Restored   ProblemKind = "restored"   // a database comes from a backup, and needs Claim or Upgrade
 	Directory  ProblemKind = "directory"  // the directory of a unique index disagrees with the rows, and needs Reindex
 )
@@ -66,7 +67,7 @@ func Check(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 	defer c.snapshot.close()
 	found := make([][]Problem, len(members))
 	err = fleet.Each(members, func(i int, d *fleet.Database) (err error) {
-		found[i], err = c.database(ctx, i, d)
+		found[i], err = c.database(ctx, cat.Index(d.Name), d)
 		return err
 	})
 	if err == nil {
@@ -108,6 +109,10 @@ func (c checker) fleetWide(halfAdopted []catalog.Rule) (problems []Problem) {
 	for _, d := range c.catalog.Databases[c.catalog.Writable:] {
 		problems = append(problems, Problem{Unfinished, d.Name, "", "it takes no new rows yet; activate it again"})
 	}
+	if split := c.catalog.Split; split != nil {
+		problems = append(problems, Problem{Unfinished, split.From, "", fmt.Sprintf("it is being split; if that has stopped, "+
+			"run snowshard split %s %s again", split.From, strings.Join(split.Targets(), " "))})
+	}
 	for _, t := range c.catalog.Tables {
 		for _, table := range t.Periods(t.Last+1, t.Period.Ahead(c.fleet.Now(), 1)) {
 			problems = append(problems, Problem{Missing, "", table, "the period has not been made; maintain the fleet"})
@@ -148,7 +153,7 @@ func (c checker) database(ctx context.Context, index int, d *fleet.Database) (pr
 		}
 		for slot := range t.Slots() {
 			switch {
-			case slot == catalog.Legacy && (index != catalog.Home || t.Legacy == ""):
+			case slot == catalog.Legacy && !c.catalog.Holds(t, catalog.Place{Database: index, Slot: slot}):
 				continue
 			case existing.Find(t.At(slot)) == "":
 				problems = append(problems, Problem{Missing, d.Name, t.At(slot),
@@ -179,7 +184,7 @@ func (c checker) table(ctx context.Context, d *fleet.Database, t *catalog.Table,
 		count    int
 		examples []any
 	)
-	err = c.snapshot.read(ctx, at.Database, d, func(q dialect.Querier) (err error) {
+	err = c.snapshot.read(ctx, d, func(q dialect.Querier) (err error) {
 		count, examples, err = c.misplaced(ctx, q, t, at)
 		return err
 	})

@@ -40,7 +40,7 @@ func (c checker) displaced(ctx context.Context) (problems []Problem, err error) 
 
 func (c checker) unlisted(ctx context.Context, upkeep displaced.Upkeep, at catalog.Place) ([]displaced.Entry, error) {
 	return upkeep.Missing(ctx, at, func(database int, scan func(dialect.Querier) error) error {
-		err := c.snapshot.read(ctx, database, upkeep.Members[database], scan)
+		err := c.snapshot.read(ctx, upkeep.Members[database], scan)
 		if dialect.IsMissingTable(err) || dialect.IsUnknownColumn(err) {
 			return nil // it has no rows, and a physical table's fault is reported already
 		}

@@ -3,6 +3,7 @@ package migrations
 import (
 	"context"
 	"database/sql"
+	"slices"
 	"time"
 
 	"github.com/snowshard/snowshard/internal/dialect"
@@ -13,6 +14,7 @@ import (
 // snapshot is a read-only transaction on each database, all of one instant. It has
 // connections of its own, so that the databases can be read in parallel.
 type snapshot struct {
+	members []*fleet.Database
 	conns   []*sql.Conn
 	threads []fleet.Thread
 }
@@ -31,7 +33,7 @@ func takeSnapshot(ctx context.Context, f *fleet.Fleet, members []*fleet.Database
 	g := gate.New(f)
 	err := gate.Retry(ctx, func() error {
 		s.close()
-		s = snapshot{make([]*sql.Conn, len(members)), make([]fleet.Thread, len(members))}
+		s = snapshot{members, make([]*sql.Conn, len(members)), make([]fleet.Thread, len(members))}
 		if err := fleet.Each(members, func(i int, d *fleet.Database) error { return s.begin(ctx, f, i, d) }); err != nil {
 			return err
 		}
@@ -62,15 +64,16 @@ func (s snapshot) begin(ctx context.Context, f *fleet.Fleet, i int, d *fleet.Dat
 	return execAll(ctx, s.conns[i], "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", "START TRANSACTION READ ONLY")
 }
 
-// read calls scan, which reads one table of the database at an index, within the snapshot.
+// read calls scan, which reads one table of a database, within the snapshot.
 // A table that was built since is not in it, and is read as it is now.
-func (s snapshot) read(ctx context.Context, index int, d *fleet.Database, scan func(dialect.Querier) error) error {
+func (s snapshot) read(ctx context.Context, d *fleet.Database, scan func(dialect.Querier) error) error {
 	if s.conns == nil {
 		return scan(d.Admin)
 	}
-	err := scan(s.conns[index])
+	conn := s.conns[slices.Index(s.members, d)]
+	err := scan(conn)
 	// This frees the table's metadata lock. DDL would wait for it until the check ends, and the app behind the DDL.
-	unlocking := execAll(ctx, s.conns[index], "ROLLBACK TO SAVEPOINT unlocked")
+	unlocking := execAll(ctx, conn, "ROLLBACK TO SAVEPOINT unlocked")
 	switch {
 	case dialect.IsNewerThanSnapshot(err):
 		return scan(d.Admin)

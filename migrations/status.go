@@ -35,6 +35,8 @@ type DatabaseReport struct {
 	Shards []int
 	// Active is set once it takes new rows.
 	Active bool
+	// Retired is set once it has been split, and can leave the config.
+	Retired bool
 	// Answered is set if all its tables could be counted.
 	Answered bool
 	// Rows are those of its sharded tables.
@@ -81,7 +83,10 @@ func Status(ctx context.Context, cluster *sharding.Cluster) (Report, error) {
 	_, unlisted := f.Members()
 	counted := fleet.Each(f.Databases, func(i int, d *fleet.Database) (err error) {
 		index := cat.Index(d.Name)
-		c.Databases[i] = DatabaseReport{Name: d.Name, Shards: slices.Clone(d.Shards), Active: index >= 0 && index < cat.Writable}
+		c.Databases[i] = DatabaseReport{Name: d.Name, Shards: shardsOf(cat, d), Active: cat.Active(index) && index < cat.Writable}
+		if c.Databases[i].Retired = cat.Retired(index); c.Databases[i].Retired {
+			return nil
+		}
 		c.Databases[i].Rows, err = c.database(ctx, index, d)
 		c.Databases[i].Answered = err == nil
 		return err
@@ -97,6 +102,15 @@ func Status(ctx context.Context, cluster *sharding.Cluster) (Report, error) {
 	return c.Report, errors.Join(unlisted, counted, leases, prepared)
 }
 
+func shardsOf(cat *catalog.Catalog, d *fleet.Database) []int {
+	if index := cat.Index(d.Name); index >= 0 {
+		return append([]int{}, cat.Databases[index].Shards...)
+	} else if cat.Dealt && d.ByPosition {
+		return []int{}
+	}
+	return slices.Clone(d.Shards)
+}
+
 type rowCounter struct {
 	fleet    *fleet.Fleet
 	catalog  *catalog.Catalog
@@ -107,7 +121,7 @@ type rowCounter struct {
 }
 
 func (c *rowCounter) database(ctx context.Context, index int, d *fleet.Database) (total int64, err error) {
-	if err := c.fleet.Verify(ctx, d); err != nil || index < 0 {
+	if err := c.fleet.Verify(ctx, d); err != nil || !c.catalog.Active(index) {
 		return 0, err
 	}
 	conn, err := d.Admin.Conn(ctx)
@@ -118,7 +132,7 @@ func (c *rowCounter) database(ctx context.Context, index int, d *fleet.Database)
 	for _, t := range c.Tables {
 		for slot := range t.Periods {
 			p := &t.Periods[slot]
-			if slot == catalog.Legacy && (index != catalog.Home || p.Table == "") {
+			if slot == catalog.Legacy && (index != c.catalog.HomeShardOwner() || p.Table == "") {
 				continue
 			}
 			rows, estimated, err := c.count(ctx, conn, p.Table)

@@ -71,8 +71,8 @@ func open(ctx context.Context, cfg Config) (*Cluster, error) {
 	f, err := fleet.Open(ctx, fleet.Config{
 		Driver: cfg.Driver, Databases: databases, Rules: rules, Layout: cfg.Layout, Since: cfg.Since,
 		Trust: cfg.CatalogTrust, NeedXA: cfg.Commit == Atomic && len(databases) > 1, Clock: cfg.Now, Log: cfg.Logger,
-		OneDatabase: cfg.Commit == OneDatabase,
-		FoundRows:   slices.ContainsFunc(cfg.Databases, func(d Database) bool { return dialect.CountsFoundRows(cfg.Driver, d.DSN) }),
+		OneDatabase: cfg.Commit == OneDatabase, AllShards: cfg.AllShards,
+		FoundRows: slices.ContainsFunc(cfg.Databases, func(d Database) bool { return dialect.CountsFoundRows(cfg.Driver, d.DSN) }),
 	})
 	if err != nil {
 		return nil, err

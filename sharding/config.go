@@ -24,6 +24,9 @@ type Config struct {
 	// Databases lists the fleet. The first is home, which also holds the
 	// unsharded tables and the catalog.
 	Databases []Database
+	// AllShards deals out all the layout's shards when the fleet is founded, to the databases that list
+	// no Shards. Each can then be split, and none can be added with migrations.Activate.
+	AllShards bool
 	// Tables declares sharded tables for programs without GORM. A table that
 	// is in the catalog need not be listed.
 	Tables []Table
@@ -85,8 +88,8 @@ type Database struct {
 	DSN  string
 	// Connector is used instead of DSN. The cluster does not close it.
 	Connector driver.Connector
-	// Shards are the shard numbers that the database owns, for good. Nil is its
-	// index in Config.Databases.
+	// Shards are the shard numbers that the database owns. Nil is its index in
+	// Config.Databases or, with AllShards and after a split, what the catalog says.
 	Shards []int
 	// Replicas are the DSNs of read replicas; see WithReplica.
 	Replicas []string
@@ -192,6 +195,7 @@ func (c Config) rules() ([]catalog.Rule, error) {
 
 func (c Config) databases() ([]*fleet.Database, error) {
 	owners := make([]catalog.Database, len(c.Databases))
+	var listed []catalog.Database
 	connectors := make([][]driver.Connector, len(c.Databases))
 	for i, d := range c.Databases {
 		if d.Name == "" || len(d.Name) > 255 {
@@ -203,18 +207,22 @@ func (c Config) databases() ([]*fleet.Database, error) {
 		owners[i] = catalog.Database{Name: d.Name, Shards: slices.Clone(d.Shards)}
 		if len(d.Shards) == 0 {
 			owners[i].Shards = []int{i}
+		} else {
+			listed = append(listed, owners[i])
 		}
 		var err error
 		if connectors[i], err = d.connectors(c.registered); err != nil {
 			return nil, fmt.Errorf("database %s: %w", d.Name, err)
 		}
 	}
-	if err := catalog.ValidateShards(c.Layout, owners); err != nil {
+	// Only the catalog can tell whether a position stands for a shard.
+	if err := catalog.ValidateShards(c.Layout, listed); err != nil {
 		return nil, err
 	}
 	databases := make([]*fleet.Database, len(owners))
 	for i, o := range owners {
 		databases[i] = fleet.NewDatabase(c.registered, o.Name, o.Shards, connectors[i][0], connectors[i][1:])
+		databases[i].ByPosition, databases[i].DSN = len(c.Databases[i].Shards) == 0, c.Databases[i].DSN
 	}
 	return databases, nil
 }

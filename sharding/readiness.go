@@ -55,7 +55,7 @@ func (c *Cluster) Ready(ctx context.Context) error {
 type DatabaseHealth struct {
 	// Name is the database's name in the config.
 	Name string
-	// Active is false for a database that is in the config but not yet activated.
+	// Active is false for a database that is in the config but not yet activated, or that has been split.
 	Active bool
 	// Latency is how long the check took, with a new connection.
 	Latency time.Duration
@@ -74,7 +74,7 @@ func (c *Cluster) DatabaseHealth(ctx context.Context) []DatabaseHealth {
 		checks.Go(func() {
 			start := time.Now()
 			err := c.checkDatabase(ctx, d)
-			report[i] = DatabaseHealth{Name: d.Name, Active: cat.Index(d.Name) >= 0, Latency: time.Since(start), Err: err}
+			report[i] = DatabaseHealth{Name: d.Name, Active: cat.Active(cat.Index(d.Name)), Latency: time.Since(start), Err: err}
 		})
 	}
 	checks.Wait()

@@ -31,7 +31,10 @@ func (c *Cluster) startUpkeep(opening context.Context, recovers bool) {
 	c.repeat(ctx, "read the catalog", refresh, nil, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, max(2*refresh, 5*time.Second))
 		defer cancel()
-		_, err := c.fleet.Reload(ctx)
+		cat, err := c.fleet.Reload(ctx)
+		if err == nil && cat.Split.Copying() && cat.Split.FencedUntil != 0 {
+			_, err = c.fleet.ReloadForStatement(ctx) // which lifts the fence of a splitter that has died
+		}
 		return err
 	})
 	if catchUp := c.engine.CatchUp; catchUp != nil {

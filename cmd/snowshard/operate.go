@@ -125,7 +125,7 @@ func (a *app) listObstacles(found []*sharding.UnsupportedError, err error) error
 		Fix     string `json:"fix"`
 	}
 	obstacles := each(found, func(o *sharding.UnsupportedError) obstacle {
-		problem := strings.TrimPrefix(strings.TrimSuffix(o.Error(), "; "+o.Advice), "sharding: "+o.Table+": ")
+		problem := strings.TrimPrefix(strings.TrimPrefix(strings.TrimSuffix(o.Error(), "; "+o.Advice), "sharding: "), o.Table+": ")
 		return obstacle{o.Table, problem, o.Advice}
 	})
 	if err == nil && len(found) > 0 {
@@ -133,7 +133,7 @@ func (a *app) listObstacles(found []*sharding.UnsupportedError, err error) error
 	}
 	return errors.Join(err, a.print(obstacles, func(w io.Writer) {
 		for _, o := range obstacles {
-			fmt.Fprintf(w, "%s: %s\n  Fix: %s\n", o.Table, o.Problem, o.Fix)
+			fmt.Fprintf(w, "%s\n  Fix: %s\n", strings.TrimPrefix(o.Table+": "+o.Problem, ": "), o.Fix)
 		}
 		if err == nil {
 			fmt.Fprintln(w, "Nothing stands in the way.")

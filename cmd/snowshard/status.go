@@ -31,6 +31,7 @@ type (
 		Name     string `json:"name"`
 		Shards   []int  `json:"shards"`
 		Active   bool   `json:"active"`
+		Retired  bool   `json:"retired"`
 		Answered bool   `json:"answered"`
 		Rows     int64  `json:"rows"`
 	}
@@ -95,9 +96,12 @@ func (s status) write(w io.Writer) {
 	fmt.Fprintln(w, "DATABASE\tSHARDS\tSTATE\tROWS")
 	for _, d := range s.Databases {
 		state := "active"
-		if !d.Answered {
+		switch {
+		case d.Retired:
+			state = "retired"
+		case !d.Answered:
 			state = "failing"
-		} else if !d.Active {
+		case !d.Active:
 			state = "not activated"
 		}
 		fmt.Fprintf(w, "%s\t%s\t%s\t%d\n", d.Name, strings.Trim(fmt.Sprint(d.Shards), "[]"), state, d.Rows)

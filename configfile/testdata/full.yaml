@@ -8,6 +8,7 @@ databases:
   - name: db1
     dsn: app:${DB_PASSWORD}@tcp(db1.example:3306)/shop?parseTime=true
     shards: [1, 2]
+all_shards: true
 tables:
   - name: orders
     id: order_no

@@ -123,6 +123,17 @@ func (c *Catalog) Shard(id idgen.ID) int {
 // HomeShard is the shard for the IDs of unsharded tables, so that their children live at home.
 func (c *Catalog) HomeShard() int { return c.Ring[0] }
 
+// HomeShardOwner is the database of HomeShard, and so of adopted tables. It is home until that is split.
+func (c *Catalog) HomeShardOwner() int { return c.owners[c.HomeShard()] }
+
+// Holds reports whether a place has a physical table that can have rows.
+func (c *Catalog) Holds(t *Table, p Place) bool {
+	if p.Slot == Legacy {
+		return t.Legacy != "" && p.Database == c.HomeShardOwner()
+	}
+	return c.Owns(p.Database)
+}
+
 // Owner is the database that owns a shard.
 func (c *Catalog) Owner(shard int) (database int, ok bool) {
 	database, ok = c.owners[shard]
@@ -136,7 +147,7 @@ func (c *Catalog) WritableShards() []int { return c.Ring[:c.open] }
 func (c *Catalog) Locate(t *Table, id idgen.ID) (Place, bool) {
 	switch slot := t.Slot(id); slot {
 	case Legacy:
-		return Place{Home, Legacy}, t.Legacy != "" && int64(id) < c.LegacyBelow
+		return Place{c.HomeShardOwner(), Legacy}, t.Legacy != "" && int64(id) < c.LegacyBelow
 	case t.Slots():
 		return Place{}, false
 	default:

@@ -40,7 +40,7 @@ func fleetOf(t interface{ Fatal(...any) }, period Period, sizes ...int) *Catalog
 	n := slices.Max(sizes)
 	state := State{Layout: Layout(idgen.Classic()), Sizes: sizes, Writable: n}
 	for i := range n {
-		state.Databases = append(state.Databases, Database{fmt.Sprint("db", i), []int{i}})
+		state.Databases = append(state.Databases, Database{Name: fmt.Sprint("db", i), Shards: []int{i}})
 	}
 	state.deriveRing()
 	state.Add(TableState{Rule: Rule{Name: "orders", Key: "user_id", Period: period}.WithDefaults(),

@@ -18,7 +18,7 @@ const Format = 2
 type Feature string
 
 // features are those that this program understands.
-var features = []Feature{noPeriodFeature, noIDFeature, mutableFeature, directoryFeature, generationFeature}
+var features = []Feature{noPeriodFeature, noIDFeature, mutableFeature, directoryFeature, generationFeature, splitFeature}
 
 // Allows refuses what format 1 cannot hold. The subject names it, as in "period=none".
 func (s *State) Allows(table, subject string) error {

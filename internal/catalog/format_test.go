@@ -56,7 +56,7 @@ func TestUnknownKeysSurviveAWriteAtEveryDepth(t *testing.T) {
 	}
 	s.set("$.tables[0].retired", "2")
 	err := errors.Join(
-		s.update(func(state *State) { state.Tables[0].Retired = 0; state.Grow(Database{"db3", []int{3}}) }),
+		s.update(func(state *State) { state.Tables[0].Retired = 0; state.Grow(Database{Name: "db3", Shards: []int{3}}) }),
 		s.update(func(state *State) { state.Drop("orders") }))
 	if err != nil {
 		t.Fatal(err)
@@ -104,7 +104,8 @@ func TestAFeatureNeedsFormat2AndAProgramThatKnowsIt(t *testing.T) {
 func TestOnlyFormat2StoresTheRing(t *testing.T) {
 	s := newStored(t, 1)
 	const ring = "format || ' ' || (body -> '$.ring') || (body -> '$.ring_sizes')"
-	if err := s.update(func(state *State) { state.Grow(Database{"db3", []int{9, 4}}) }); err != nil || s.value(ring) != "absent" {
+	grow := func(state *State) { state.Grow(Database{Name: "db3", Shards: []int{9, 4}}) }
+	if err := s.update(grow); err != nil || s.value(ring) != "absent" {
 		t.Errorf("format 1 stores %s: %v", s.value(ring), err)
 	}
 	if err := s.update(func(state *State) { state.Format = 2 }); err != nil || s.value(ring) != "2 [0,1,2,9,4][2,3,5]" {
@@ -124,7 +125,7 @@ func TestOnlyFormat2StoresTheRing(t *testing.T) {
 func TestAKeyKeepsItsShardWhenShardsChangeOwners(t *testing.T) {
 	before := fleetOf(t, Year, 3)
 	state := before.State
-	state.Databases = []Database{{"db0", []int{0}}, {"db1", []int{2}}, {"db2", []int{1}}}
+	state.Databases = []Database{{Name: "db0", Shards: []int{0}}, {Name: "db1", Shards: []int{2}}, {Name: "db2", Shards: []int{1}}}
 	after, err := New(state, 2)
 	if err != nil {
 		t.Fatal(err)

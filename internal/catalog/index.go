@@ -79,6 +79,14 @@ func (s *State) SetIndexes(t *TableState, indexes []Index) {
 	}
 }
 
+// NextGeneration gives a table's physical tables new names, which the databases have yet to follow.
+func (s *State) NextGeneration(t *TableState) {
+	if t.Generation, t.Renaming = t.Generation+1, true; t.Legacy != "" {
+		t.Legacy = InGeneration(t.Legacy, t.Generation)
+	}
+	s.Use(generationFeature)
+}
+
 // Directories are the names of a table's directories.
 func (t TableState) Directories() (names []string) {
 	for _, index := range t.Indexes {

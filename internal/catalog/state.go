@@ -30,9 +30,12 @@ type State struct {
 	Trust time.Duration `json:"trust_ns"`
 	// Databases only grows, so an index names a database for good.
 	Databases []Database `json:"databases"`
+	// Dealt is set if shards were dealt out, at the founding or by a split, and so do not follow from a config's order.
+	Dealt bool   `json:"dealt,omitempty"`
+	Split *Split `json:"split,omitempty"`
 	// Enrolled is set once the first databases all carry the fleet's name.
 	Enrolled bool `json:"enrolled"`
-	// Sizes lists each number of databases that the fleet has had.
+	// Sizes lists the number of databases at the founding and after each activation. A split raises the last.
 	Sizes []int `json:"sizes"`
 	// Writable is the size under which new rows are placed. It lags the last of
 	// Sizes until every process reads the new databases.
@@ -75,6 +78,8 @@ type Layout struct {
 type Database struct {
 	Name   string `json:"name"`
 	Shards []int  `json:"shards"`
+	// Gave lists the shards that a split has taken from it, which were all that it had.
+	Gave []int `json:"gave,omitempty"`
 }
 
 // TableState is a logical table whose physical tables exist: every period from
@@ -177,6 +182,9 @@ func (s *State) validate() error {
 	if err := s.checkFeatures(); err != nil {
 		return err
 	}
+	if s.Split != nil && (s.Index(s.Split.From) < 0 || len(s.Split.To) == 0) {
+		return errors.New("its split does not match its databases")
+	}
 	for _, t := range s.Tables {
 		if err := t.Validate(); err != nil {
 			return err
@@ -195,7 +203,7 @@ func (s *State) validate() error {
 func ValidateShards(layout idgen.Layout, databases []Database) error {
 	owners := map[int]string{}
 	for _, d := range databases {
-		if len(d.Shards) == 0 {
+		if len(d.Shards)+len(d.Gave) == 0 {
 			return fmt.Errorf("database %s owns no shard", d.Name)
 		}
 		for _, shard := range d.Shards {

@@ -79,6 +79,9 @@ func Deadlock() error {
 	return &mysql.MySQLError{Number: 1213, SQLState: [5]byte([]byte("40001")), Message: message}
 }
 
+// IsDeadlock reports the error of Deadlock.
+func IsDeadlock(err error) bool { return is(err, "", 1213) }
+
 // IsInterrupted reports that KILL QUERY has ended a statement.
 func IsInterrupted(err error) bool { return is(err, "", 1317) }
 

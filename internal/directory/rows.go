@@ -220,10 +220,10 @@ func (k Keeper) Search(ctx context.Context, e Entry) (owner driver.Value, found 
 func (k Keeper) Places() (places []catalog.Place) {
 	t := k.Logical
 	if t.Legacy != "" {
-		places = append(places, catalog.Place{Database: catalog.Home, Slot: catalog.Legacy})
+		places = append(places, catalog.Place{Database: k.Catalog.HomeShardOwner(), Slot: catalog.Legacy})
 	}
 	for database := range k.Catalog.Databases {
-		for n := t.First; n <= min(t.Last, t.Period.Of(k.Horizon)); n++ {
+		for n := t.First; n <= min(t.Last, t.Period.Of(k.Horizon)) && k.Catalog.Owns(database); n++ {
 			places = append(places, catalog.Place{Database: database, Slot: n - t.First + 1})
 		}
 	}

@@ -18,8 +18,8 @@ import (
 	"github.com/snowshard/snowshard/internal/sqltext"
 )
 
-// Table holds the entries of all logical tables. It is a stored format.
-const Table = catalog.ReservedPrefix + "displaced"
+// Table holds the entries of all logical tables.
+const Table = catalog.DisplacedTable
 
 // WriteLock changes nothing, but takes the lock of a SQLite database, which no read does.
 const WriteLock = "DELETE FROM " + Table + " WHERE 0"

@@ -41,7 +41,7 @@ func Create(ctx context.Context, d dialect.Dialect, conn *sql.Conn) error {
 // Upkeep works on a list through the library's own connections, while the app runs.
 type Upkeep struct {
 	List
-	Members []*fleet.Database
+	Members []*fleet.Database // fleet.Owners
 }
 
 // scanRows is how many rows one read of a scan takes.
@@ -105,8 +105,8 @@ func (u Upkeep) Missing(
 func (l List) Places() (places []catalog.Place) {
 	for database := range l.Catalog.Databases {
 		for slot := range l.Table.Slots() {
-			if slot != catalog.Legacy || database == catalog.Home && l.Table.Legacy != "" {
-				places = append(places, catalog.Place{Database: database, Slot: slot})
+			if at := (catalog.Place{Database: database, Slot: slot}); l.Catalog.Holds(l.Table, at) {
+				places = append(places, at)
 			}
 		}
 	}
@@ -184,7 +184,7 @@ func Scan(ctx context.Context, members []*fleet.Database, table string, do func(
 	query := fmt.Sprintf("SELECT hash, row_id, shard FROM %s WHERE logical = ? AND hash >= ? AND (hash > ? OR row_id > ?) "+
 		"ORDER BY hash, row_id LIMIT %d", Table, Batch)
 	for database, d := range members {
-		for last := (Entry{Bucket: catalog.Bucket{Hash: math.MinInt64}}); ; {
+		for last := (Entry{Bucket: catalog.Bucket{Hash: math.MinInt64}}); d != nil; {
 			entries, err := readEntries(ctx, d.Admin, query, strings.ToLower(table), last.Hash, last.Hash, int64(last.ID))
 			if err == nil && len(entries) == 0 {
 				break

@@ -6,59 +6,22 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/snowshard/snowshard/internal/catalog"
-)
-
-// A pause lapses pauseSeconds after its last renewal, so that a dead adoption holds nobody up for long.
-const (
-	pauseSeconds = 3
-	pauseRenewal = 400 * time.Millisecond
 )
 
 // Pause enters tables in the catalog as being adopted, and has every Reload wait for
 // the next Update: a statement that finds its table renamed then runs under the new
 // catalog. The pause is renewed until release is called, which must precede that Update.
 func (f *Fleet) Pause(ctx context.Context, adopting []catalog.Rule) (release func(), err error) {
-	renew := func(ctx context.Context) error {
-		return f.onStore(ctx, (*Database).OnPrimary, func(store catalog.Store) error {
-			_, now, err := store.Poll(ctx)
-			if err != nil {
-				return err
-			}
-			return store.Update(ctx, func(s *catalog.State) error {
-				s.PausedUntil = now.Unix() + pauseSeconds
-				for _, rule := range adopting {
-					s.EndAdoption(rule.Name)
-				}
-				s.Adopting = append(s.Adopting, adopting...)
-				return nil
-			})
-		})
-	}
-	if err := renew(ctx); err != nil {
-		return nil, err
-	}
-	var renewing sync.WaitGroup
-	released := make(chan struct{})
-	renewing.Go(func() {
-		for {
-			select {
-			case <-released:
-				return
-			case <-time.After(pauseRenewal):
-			}
-			// Release does not cancel a renewal, which could then land after the Update.
-			ctx, cancel := context.WithTimeout(f.Life, pauseSeconds*time.Second)
-			if err := renew(ctx); err != nil {
-				f.Log.WarnContext(ctx, "snowshard: cannot keep statements waiting for the adoption", "error", err)
-			}
-			cancel()
+	return f.hold(ctx, "the adoption", func(s *catalog.State, until int64) error {
+		s.PausedUntil = until
+		for _, rule := range adopting {
+			s.EndAdoption(rule.Name)
 		}
+		s.Adopting = append(s.Adopting, adopting...)
+		return nil
 	})
-	return sync.OnceFunc(func() { close(released); renewing.Wait() }), nil
 }
 
 // HalfAdopted returns the tables that an adoption renamed and did not enter in c, which is fresh from Reload.

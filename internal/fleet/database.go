@@ -18,6 +18,10 @@ import (
 // Database is one database of the config.
 type Database struct {
 	catalog.Database
+	// ByPosition is set if the config lists no shards, and Shards is its position there.
+	ByPosition bool
+	// DSN is empty if the config gives a connector. It holds a password.
+	DSN string
 	// Admin gives direct connections, for DDL and upkeep. To a server, each is newly dialled.
 	Admin    *sql.DB
 	Primary  Endpoint

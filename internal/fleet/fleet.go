@@ -25,13 +25,15 @@ import (
 // Config is a checked sharding.Config.
 type Config struct {
 	Driver string
-	// Databases are those of the config, home first. Some may await activation.
+	// Databases are those of the config, home first. Some may await activation, or be retired.
 	Databases []*Database
 	// Rules are the config's tables, created or not.
 	Rules  []catalog.Rule
 	Layout idgen.Layout
 	Since  time.Time
 	Trust  time.Duration
+	// AllShards deals out the whole layout at the founding.
+	AllShards bool
 	// NeedXA asks that every database allow the recovery of prepared branches.
 	NeedXA bool
 	// OneDatabase is set if a transaction may write to one database only.
@@ -64,6 +66,8 @@ type Fleet struct {
 	confirmed  atomic.Pointer[confirmation]    // the latest
 	outdated   atomic.Pointer[catalog.Catalog] // a database has shown a higher version than this one's
 
+	lifting singleflight.Group // of a split's fence
+
 	clockUses sync.Map // of a logical table's name to its clockUse
 
 	unclaimed sync.Map    // of *Database to the schema that it records
@@ -87,19 +91,34 @@ func (f *Fleet) Member(index int) (*Database, error) {
 	if d := v.members[index]; d != nil {
 		return d, nil
 	}
+	stored := v.catalog.Databases[index]
+	shards := fmt.Sprint("with shards ", stored.Shards)
+	if v.catalog.Dealt {
+		shards = "with no shards"
+	}
 	return nil, refusal.Fleet.Errorf("",
-		"database %s is active but this process's config does not match it; list it with shards %v and restart",
-		v.catalog.Databases[index].Name, v.catalog.Databases[index].Shards)
+		"database %s is active but this process's config does not match it; list it %s and restart", stored.Name, shards)
 }
 
 // Members returns the active databases, in the order of the catalog.
 func (f *Fleet) Members() ([]*Database, error) {
-	members := f.view.Load().members
-	if i := slices.Index(members, nil); i >= 0 {
-		_, err := f.Member(i)
-		return nil, err
+	c := f.Catalog()
+	members, err := f.byIndex(c, c.Active)
+	return slices.DeleteFunc(members, func(d *Database) bool { return d == nil }), err
+}
+
+// byIndex returns the databases by their index in c, with nil for those that are not wanted.
+func (f *Fleet) byIndex(c *catalog.Catalog, wanted func(index int) bool) (databases []*Database, err error) {
+	databases = make([]*Database, len(c.Databases))
+	for i := range databases {
+		if !wanted(i) {
+			continue
+		}
+		if databases[i], err = f.Member(i); err != nil {
+			return nil, err
+		}
 	}
-	return members, nil
+	return databases, nil
 }
 
 // Rule returns the rule of a table that the catalog or the config calls sharded.
@@ -152,19 +171,49 @@ func (f *Fleet) Spread() int {
 	return shard
 }
 
-// Entries returns the catalog's entries for databases.
-func Entries(databases []*Database) (entries []catalog.Database) {
-	for _, d := range databases {
-		entries = append(entries, d.Database)
+// Entries returns the catalog's entries for databases that join a fleet, which may have none yet. Where shards are
+// dealt, those with none listed get unowned ones: at the founding all of those, and later one each.
+func Entries(s catalog.State, joining []*Database) ([]catalog.Database, error) {
+	var (
+		entries, dealt []catalog.Database
+		layout         = idgen.Layout(s.Layout)
+	)
+	for _, d := range joining {
+		if s.Dealt && d.ByPosition {
+			dealt = append(dealt, catalog.Database{Name: d.Name})
+		} else {
+			entries = append(entries, d.Database)
+		}
 	}
-	return entries
+	taken := slices.Concat(s.Databases, entries)
+	if err := catalog.ValidateShards(layout, taken); err != nil || dealt == nil {
+		return entries, err
+	}
+	unowned := catalog.Unowned(s.Layout, taken)
+	if len(unowned) < len(dealt) {
+		return nil, fmt.Errorf("the layout has %d shards that no database owns, too few for %d more databases; "+
+			"hand over those of an active one with snowshard split", len(unowned), len(dealt))
+	}
+	if len(s.Databases) > 0 {
+		unowned = unowned[:len(dealt)]
+	}
+	catalog.Deal(unowned, dealt)
+	position := func(e catalog.Database) int {
+		return slices.IndexFunc(joining, func(d *Database) bool { return d.Name == e.Name })
+	}
+	entries = append(entries, dealt...)
+	slices.SortFunc(entries, func(a, b catalog.Database) int { return position(a) - position(b) })
+	return entries, nil
 }
 
-// Each calls do for every database in parallel, and joins the errors under their names.
+// Each calls do for every database that is not nil, in parallel, and joins the errors under their names.
 func Each(databases []*Database, do func(i int, d *Database) error) error {
 	errs := make([]error, len(databases))
 	var wg sync.WaitGroup
 	for i, d := range databases {
+		if d == nil {
+			continue
+		}
 		wg.Go(func() {
 			if err := do(i, d); err != nil {
 				errs[i] = fmt.Errorf("database %s: %w", d.Name, err)

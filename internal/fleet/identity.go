@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/snowshard/snowshard/internal/dialect"
 )
@@ -82,6 +83,11 @@ func (f *Fleet) Verify(ctx context.Context, d *Database) error {
 	}
 	d.verified.Store(enrolled)
 	return nil
+}
+
+// IsMemberTable reports whether Enroll makes a table of this name.
+func IsMemberTable(name string) bool {
+	return slices.Contains([]string{"snowshard_identity", "snowshard_decisions", "snowshard_gate", "snowshard_member"}, name)
 }
 
 // Enroll makes the library's own tables in d and marks it as this fleet's. It can be repeated.

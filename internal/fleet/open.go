@@ -50,6 +50,9 @@ func (f *Fleet) open(ctx context.Context) error {
 		}
 	}
 	return Each(f.Databases, func(i int, d *Database) error {
+		if c.Retired(c.Index(d.Name)) {
+			return nil
+		}
 		patient, cancel := context.WithTimeout(ctx, openPatience)
 		defer cancel()
 		err := f.Verify(patient, d)
@@ -98,7 +101,19 @@ func sqliteFile(ctx context.Context, d *Database) (path string, err error) {
 
 // create makes the catalog, if no database belongs to a fleet already.
 func (f *Fleet) create(ctx context.Context) (*catalog.Catalog, error) {
-	err := Each(f.Databases, func(_ int, d *Database) error {
+	state := catalog.State{
+		Format: catalog.Format, Fleet: catalog.NewFleetName(), Layout: catalog.Layout(f.Layout), Trust: f.Trust,
+		Writable: len(f.Databases), Dealt: f.AllShards,
+	}
+	entries, err := Entries(state, f.Databases)
+	if err != nil {
+		return nil, err
+	}
+	state.Grow(entries...)
+	if err := f.checkAllShards(&state); err != nil {
+		return nil, err
+	}
+	err = Each(f.Databases, func(_ int, d *Database) error {
 		found, err := f.inspect(ctx, d)
 		if err != nil {
 			return err
@@ -112,10 +127,6 @@ func (f *Fleet) create(ctx context.Context) (*catalog.Catalog, error) {
 		}
 		return nil, err
 	}
-	state := catalog.State{
-		Format: catalog.Format, Fleet: catalog.NewFleetName(), Layout: catalog.Layout(f.Layout), Trust: f.Trust, Writable: len(f.Databases),
-	}
-	state.Grow(Entries(f.Databases)...)
 	if err := f.onStore(ctx, (*Database).OnPrimary, func(store catalog.Store) error { return store.Create(ctx, state) }); err != nil {
 		return nil, fmt.Errorf("create the catalog in %s: %w", f.Databases[0].Name, err)
 	}
@@ -147,14 +158,26 @@ func (f *Fleet) agrees(c *catalog.Catalog) error {
 	if home := c.Databases[catalog.Home].Name; home != f.Databases[0].Name {
 		return fmt.Errorf("the config lists %s first but the fleet's home is %s; list that first", f.Databases[0].Name, home)
 	}
-	for _, stored := range c.Databases {
+	var listed []catalog.Database
+	for _, d := range f.Databases {
+		if c.Index(d.Name) >= 0 && !c.Dealt {
+			listed = append(listed, d.Database)
+		}
+	}
+	if err := catalog.ValidateShards(f.Layout, listed); err != nil {
+		return err
+	}
+	for i, stored := range c.Databases {
 		d := f.Named(stored.Name)
+		if c.Retired(i) {
+			continue
+		}
 		if d == nil {
 			return fmt.Errorf("database %s is in the catalog but missing from the config; add it", stored.Name)
 		}
-		if !sameShards(d.Shards, stored.Shards) {
-			return fmt.Errorf("database %s owns shards %v in the catalog but %v in the config; a shard never changes its database, "+
-				"so restore the order or Shards",
+		if !d.matches(c, stored) {
+			return fmt.Errorf("database %s owns shards %v in the catalog but %v in the config; "+
+				"a shard never changes its database except by a split, so restore the order or Shards",
 				d.Name, stored.Shards, d.Shards)
 		}
 	}
@@ -165,9 +188,19 @@ func (f *Fleet) agrees(c *catalog.Catalog) error {
 			}
 		}
 	}
+	return f.checkAllShards(&c.State)
+}
+
+func (f *Fleet) checkAllShards(s *catalog.State) error {
+	if all := f.Layout.Shards(); f.AllShards && len(s.Ring) < all {
+		return fmt.Errorf("AllShards is set, but the fleet's databases own %d of the layout's %d shards; "+
+			"it deals them only at the founding, to databases that list no Shards, so take it out", len(s.Ring), all)
+	}
 	return nil
 }
 
-func sameShards(a, b []int) bool {
-	return slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
+// matches reports whether the config gives a database the shards that it has, or has had before a split.
+func (d *Database) matches(c *catalog.Catalog, stored catalog.Database) bool {
+	return c.Dealt && d.ByPosition || len(stored.Shards) == 0 ||
+		slices.Equal(slices.Sorted(slices.Values(d.Shards)), slices.Sorted(slices.Values(stored.Shards)))
 }

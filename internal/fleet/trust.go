@@ -98,8 +98,8 @@ func (f *Fleet) confirm() (any, error) {
 	}
 	others := v.members[catalog.Home+1:]
 	answers := make(chan bool, len(others))
-	for _, d := range others {
-		go func() { answers <- d != nil && f.confirmWith(d, v.catalog) }()
+	for i, d := range others {
+		go func() { answers <- d != nil && v.catalog.Owns(catalog.Home+1+i) && f.confirmWith(d, v.catalog) }()
 	}
 	for range others {
 		if <-answers {
@@ -142,7 +142,7 @@ func (f *Fleet) Publish(ctx context.Context) error {
 	if !f.hasMemberRows(c) {
 		return nil
 	}
-	members, err := f.Members()
+	members, err := f.Enrolled()
 	if err != nil {
 		return err
 	}

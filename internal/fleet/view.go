@@ -16,6 +16,7 @@ type view struct {
 	asked   time.Time     // taken before the reading, so that its age errs on the long side
 	offset  time.Duration // home's clock less ours
 	paused  bool          // an adoption is renaming tables
+	fenced  bool          // a split is, and has not run out of time
 }
 
 // Catalog returns the newest catalog that this process has read.
@@ -30,12 +31,26 @@ func (f *Fleet) Reload(ctx context.Context) (*catalog.Catalog, error) {
 // statementPatience bounds what a statement waits for a database that hangs, when it needs the catalog.
 const statementPatience = 3 * time.Second
 
-// ReloadForStatement is Reload, except that it soon gives up on a home that hangs.
+// ReloadForStatement is Reload, except that it soon gives up on a home that hangs. It also
+// waits out the fence of a split, and lifts one that has lapsed.
 func (f *Fleet) ReloadForStatement(ctx context.Context) (*catalog.Catalog, error) {
 	return f.reload(func(since time.Time) (*view, error) {
-		ctx, cancel := context.WithTimeout(ctx, statementPatience)
+		patient, cancel := context.WithTimeout(ctx, statementPatience)
 		defer cancel()
-		return f.read(ctx, since)
+		v, err := f.read(patient, since)
+		if err != nil || !v.catalog.Split.Copying() {
+			return v, err
+		}
+		waiting := *v
+		// After a decision the catalog is read again, since it may have gone the other way.
+		if waiting.paused = v.paused || v.catalog.Split.FencedUntil != 0; !v.fenced {
+			_, err, _ = f.lifting.Do(fmt.Sprint(v.catalog.Version), func() (any, error) {
+				ctx, cancel := context.WithTimeout(f.Life, statementPatience)
+				defer cancel()
+				return nil, f.LiftFence(ctx, v.catalog)
+			})
+		}
+		return &waiting, err
 	}, ctx.Done())
 }
 
@@ -47,7 +62,7 @@ func (f *Fleet) reload(read func(since time.Time) (*view, error), done <-chan st
 	for since := time.Now(); ; {
 		v, err := read(since)
 		switch {
-		case err != nil && paused != nil:
+		case err != nil && paused != nil && len(paused.catalog.Adopting) > 0:
 			return nil, fmt.Errorf("tables are being renamed; if that has stopped, run %s: %w", adoptCommand(paused.catalog.Adopting), err)
 		case err != nil:
 			return nil, fmt.Errorf("read the catalog in %s: %w", f.Databases[catalog.Home].Name, err)
@@ -95,6 +110,7 @@ func (f *Fleet) read(ctx context.Context, since time.Time) (*view, error) {
 			next.members = f.match(next.catalog)
 		}
 		next.paused = now.Unix() < next.catalog.PausedUntil
+		next.fenced = next.catalog.Split.Copying() && now.Unix() < next.catalog.Split.FencedUntil
 		return nil
 	})
 	if err != nil {
@@ -117,7 +133,7 @@ func (f *Fleet) onStore(
 func (f *Fleet) match(c *catalog.Catalog) []*Database {
 	members := make([]*Database, len(c.Databases))
 	for i, stored := range c.Databases {
-		if d := f.Named(stored.Name); d != nil && sameShards(d.Shards, stored.Shards) {
+		if d := f.Named(stored.Name); d != nil && d.matches(c, stored) {
 			members[i] = d
 		}
 	}

@@ -192,19 +192,16 @@ func (c *Coordinator) guardKey(ctx context.Context, t *catalog.Table, next catal
 
 // apply goes on in each database until a step fails there. The sample comes last, if none did.
 func (c *Coordinator) apply(ctx context.Context, t *catalog.Table, places [][]string, change step) error {
-	members, err := c.fleet.Members()
-	if err != nil {
-		return err
-	}
 	progress := NewProgress(ctx, len(slices.Concat(places...)))
 	_, sample := Sample(c.fleet, t)
 	for _, last := range []bool{false, true} {
-		err := c.Each(ctx, members, func(database int, conn *sql.Conn) error {
+		err := c.EachMember(ctx, func(database int, conn *sql.Conn) error {
+			d := c.fleet.Named(c.fleet.Catalog().Databases[database].Name)
 			tables := slices.DeleteFunc(slices.Clone(places[database]), func(table string) bool {
 				return last != (database == catalog.Home && table == sample)
 			})
-			return progress.each(ctx, members[database].Name, tables, func(table string) error {
-				return change(ctx, members[database], conn, table)
+			return progress.each(ctx, d.Name, tables, func(table string) error {
+				return change(ctx, d, conn, table)
 			})
 		})
 		if err != nil {

@@ -7,6 +7,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"slices"
 	"sync"
@@ -120,12 +121,12 @@ func (c *Coordinator) start(ctx context.Context, wait bool) error {
 	if _, err := f.Reload(ctx); err != nil || c.kind != changeLock {
 		return err
 	}
-	return c.finishRenaming(ctx)
+	return c.Settle(ctx)
 }
 
 func (c *Coordinator) take(ctx context.Context, conn *sql.Conn, d *fleet.Database, wait bool) error {
 	// Databases may share a server, and locks are the server's.
-	name := fmt.Sprintf("snowshard-%s-%s-%d", c.kind, c.fleet.Catalog().Fleet, slices.Min(d.Shards))
+	name := fmt.Sprintf("snowshard-%s-%s-%s", c.kind, c.fleet.Catalog().Fleet, lockSuffix(c.fleet.Catalog(), d))
 	if c.file == nil {
 		// The connection idles while other databases work. This is the most that every platform accepts.
 		if _, err := conn.ExecContext(ctx, "SET SESSION wait_timeout = 2147483"); err != nil {
@@ -148,6 +149,17 @@ func (c *Coordinator) take(ctx context.Context, conn *sql.Conn, d *fleet.Databas
 			c.fleet.Log.InfoContext(ctx, "snowshard: waiting for another process's schema change", "database", d.Name)
 		}
 	}
+}
+
+// lockSuffix tells a database's lock from those of others on its server, whichever shards it owns by now.
+func lockSuffix(cat *catalog.Catalog, d *fleet.Database) string {
+	switch home := cat.Databases[catalog.Home]; {
+	case d.Name == home.Name:
+		return fmt.Sprint(slices.Min(slices.Concat(home.Shards, home.Gave)))
+	case cat.Format < 2:
+		return fmt.Sprint(slices.Min(d.Shards))
+	}
+	return fmt.Sprintf("d%08x", crc32.ChecksumIEEE([]byte(d.Name)))
 }
 
 // stillHeld checks a lock's connection. After a switchover the lock is on a server that others no longer reach.
@@ -210,7 +222,12 @@ func (c *Coordinator) EachMember(ctx context.Context, work func(database int, co
 	if err != nil {
 		return err
 	}
-	return c.Each(ctx, members, work)
+	return c.Each(ctx, members, func(i int, conn *sql.Conn) error { return work(c.fleet.Catalog().Index(members[i].Name), conn) })
+}
+
+// On is Each for one database.
+func (c *Coordinator) On(ctx context.Context, d *fleet.Database, work func(conn *sql.Conn) error) error {
+	return c.Each(ctx, []*fleet.Database{d}, func(_ int, conn *sql.Conn) error { return work(conn) })
 }
 
 // checkLocks makes sure that the lock is still held, and that all DDL went to servers that are still primaries.

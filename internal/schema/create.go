@@ -50,6 +50,10 @@ func (c *Coordinator) newState(rule catalog.Rule, o outcome) catalog.TableState 
 	if rule.NoID && rule.Key != "" {
 		state.RingSize = len(c.fleet.Catalog().WritableShards())
 	}
+	// A process from before home's split must not find a stand-in under a name that it knows.
+	if cat := c.fleet.Catalog(); !cat.Owns(catalog.Home) && cat.FindDropped(rule.Name) != nil {
+		state.Generation = cat.FindDropped(rule.Name).Generation
+	}
 	if since := c.fleet.Since; !since.IsZero() {
 		state.First = min(now, rule.Period.Of(slices.MaxFunc([]time.Time{since, c.fleet.Layout.Epoch}, time.Time.Compare)))
 	}

@@ -303,13 +303,15 @@ func (c *Coordinator) retire(ctx context.Context, name string, old, others []cat
 // Upkeep passes work the means to build, clean and check a table's directories, if it has any.
 func Upkeep(f *fleet.Fleet, cat *catalog.Catalog, name string, work func(*directory.Table, *directory.Upkeep) error) error {
 	t := directory.For(f.Dialect, cat, cat.Table(name))
-	members, err := f.Members()
+	owners, err := f.Owners(cat)
 	if t == nil || err != nil {
 		return err
 	}
-	var pools []*sql.DB
-	for _, d := range members {
-		pools = append(pools, d.Admin)
+	pools := make([]*sql.DB, len(owners))
+	for i, d := range owners {
+		if d != nil {
+			pools[i] = d.Admin
+		}
 	}
 	u := directory.NewUpkeep(t, pools, f.Now().Add(24*time.Hour), f.FoundRows)
 	defer u.Close()

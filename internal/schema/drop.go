@@ -38,9 +38,7 @@ func (c *Coordinator) drop(ctx context.Context, name string, ifExists bool) erro
 	t := c.fleet.Catalog().FindDropped(name)
 	tables := append(t.Periods(t.First-t.Retired, t.Last), t.Directories()...)
 	if t.Legacy != "" {
-		if err := drop(ctx, c.Home(), t.Legacy); err != nil {
-			return err
-		}
+		tables = append([]string{t.Legacy}, tables...)
 	}
 	if err := c.DropTables(ctx, name, tables); err != nil {
 		return err
@@ -71,10 +69,13 @@ func (c *Coordinator) awaitDrop(ctx context.Context, next catalog.TableState) er
 
 // DropTables drops from every database tables that the catalog no longer lists.
 func (c *Coordinator) DropTables(ctx context.Context, logical string, tables []string) error {
-	databases := c.fleet.Catalog().Databases
-	progress := NewProgress(ctx, len(databases)*len(tables))
-	return progress.partial(logical, c.EachMember(ctx, func(database int, conn *sql.Conn) error {
-		return progress.each(ctx, databases[database].Name, tables, func(table string) error { return drop(ctx, conn, table) })
+	members, err := c.fleet.Members()
+	if err != nil {
+		return err
+	}
+	progress := NewProgress(ctx, len(members)*len(tables))
+	return progress.partial(logical, c.Each(ctx, members, func(i int, conn *sql.Conn) error {
+		return progress.each(ctx, members[i].Name, tables, func(table string) error { return drop(ctx, conn, table) })
 	}))
 }
 

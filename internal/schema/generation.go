@@ -23,9 +23,7 @@ func (c *Coordinator) fence(ctx context.Context, t *catalog.Table, change func(*
 	}
 	err := c.Update(ctx, func(s *catalog.State) {
 		next := s.Find(t.Name)
-		if next.Generation, next.Renaming = t.Generation+1, true; next.Legacy != "" {
-			next.Legacy = catalog.InGeneration(next.Legacy, next.Generation)
-		}
+		s.NextGeneration(next)
 		change(s, next)
 		s.SetIndexes(next, next.Indexes)
 	})
@@ -85,7 +83,7 @@ func (c *Coordinator) renameFromFormer(ctx context.Context, conn *sql.Conn, name
 		} else if !dialect.IsTransient(err) || waited >= limit && !d.SQLite {
 			return err
 		}
-		c.fleet.Log.InfoContext(ctx, "snowshard: a new index waits for an open transaction", "table", from[0])
+		c.fleet.Log.InfoContext(ctx, "snowshard: a change of table names waits for an open transaction", "table", from[0])
 		time.Sleep(250 * time.Millisecond)
 	}
 }

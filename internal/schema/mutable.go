@@ -72,7 +72,7 @@ func (c *Coordinator) prepareMutable(ctx context.Context, rule catalog.Rule) err
 
 // Displaced returns the upkeep of a table's displaced rows.
 func Displaced(f *fleet.Fleet, cat *catalog.Catalog, t *catalog.Table) (displaced.Upkeep, error) {
-	members, err := f.Members()
+	members, err := f.Owners(cat)
 	return displaced.Upkeep{List: displaced.List{Catalog: cat, Table: t, Dialect: f.Dialect}, Members: members}, err
 }
 

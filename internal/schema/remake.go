@@ -46,7 +46,7 @@ func (r *remaking) table(ctx context.Context, f *fleet.Fleet, cat *catalog.Catal
 	for database, conn := range r.conns {
 		for _, table := range t.Periods(t.First, t.Last) {
 			lost := Lost{cat.Databases[database].Name, table}
-			if r.existing[database].Find(table) != "" {
+			if conn == nil || r.existing[database].Find(table) != "" {
 				continue
 			}
 			if !r.begun && !slices.Contains(coming, table) {

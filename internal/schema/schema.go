@@ -186,14 +186,16 @@ func (ch *Change) Apply(ctx context.Context) error {
 	})
 }
 
-// Places lists the physical tables of a logical one, by database.
+// Places lists the physical tables of a logical one, by database. Home's stand-ins are among them.
 func Places(cat *catalog.Catalog, t *catalog.Table) [][]string {
 	places := make([][]string, len(cat.Databases))
 	for database := range places {
-		if database == catalog.Home && t.Legacy != "" {
+		if cat.Holds(t, catalog.Place{Database: database, Slot: catalog.Legacy}) {
 			places[database] = []string{t.Legacy}
 		}
-		places[database] = append(places[database], t.Periods(t.First, t.Last)...)
+		if cat.Active(database) {
+			places[database] = append(places[database], t.Periods(t.First, t.Last)...)
+		}
 	}
 	return places
 }

@@ -76,6 +76,7 @@ type Request struct {
 	Explain *operator.Description
 
 	translated bool // by inspect
+	repeats    int  // under an unchanged catalog
 }
 
 // Planner returns the planner for the newest catalog.
@@ -146,6 +147,8 @@ func (e *Engine) newer(ctx context.Context, req *Request, opts Options, old *pla
 	case opts.Direct:
 		return nil
 	case dialect.IsMissingTable(err), p.Unique != nil && dialect.IsUnknownColumn(err):
+	case dialect.IsDeadlock(err) && session.Retryable(err) && p.Routed() && !req.Session.InTransaction():
+		// The RENAME of a split wins any deadlock over table locks.
 	case errors.Is(err, catalog.ErrNoPlace):
 		// DDL must not run beside a transaction that holds locks.
 		if e.CatchUp != nil && !req.Session.Engaged() && req.Explain == nil && e.CatchUp(ctx) != nil {
@@ -159,9 +162,16 @@ func (e *Engine) newer(ctx context.Context, req *Request, opts Options, old *pla
 	}
 	planner := e.Planner()
 	// SQL that went home as written may have done part of its work.
-	if again, _ := planner.Plan(req.SQL); planner.Catalog == old.Catalog || !p.Routed() && (!again.Routed() || again.Err != nil) {
+	if again, _ := planner.Plan(req.SQL); !p.Routed() && (!again.Routed() || again.Err != nil) {
 		return nil
 	}
+	if planner.Catalog == old.Catalog {
+		// A fence is lifted in the catalog before its tables have their names back.
+		if req.repeats++; req.repeats > 1 || !old.Catalog.Split.Copying() {
+			return nil
+		}
+	}
+	req.Session.Rerouted(old.Catalog, planner.Catalog)
 	return planner
 }
 

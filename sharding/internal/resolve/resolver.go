@@ -91,7 +91,7 @@ func gather[T any](
 	if !r.fleet.Dialect.HasXA() {
 		return nil, nil
 	}
-	members, err := r.fleet.Members()
+	members, err := r.fleet.Enrolled()
 	if err != nil {
 		return nil, err
 	}
@@ -193,6 +193,9 @@ func (r *Resolver) Pass(ctx context.Context) (finished []Outcome, err error) {
 func (r *Resolver) Decide(ctx context.Context, x XID) (committed bool, err error) {
 	if x.Decider >= len(r.fleet.Catalog().Databases) {
 		return false, errors.New("its deciding database is not in the catalog")
+	}
+	if r.fleet.Catalog().Retired(x.Decider) {
+		return false, nil // it was retired with no decision left, and can record none
 	}
 	err = r.onPrimary(ctx, x.Decider, func(ctx context.Context, conn *sql.Conn) error {
 		// An open decision belongs to a live owner, who is not worth a long wait.

@@ -36,10 +36,10 @@ func (p pruner) add(places *big.Int, at catalog.Place) {
 
 // addRun adds the slots from first through last of one database.
 func (p pruner) addRun(places *big.Int, database, first, last int) {
-	if first == catalog.Legacy && (database != catalog.Home || p.table.Legacy == "") {
+	if !p.Catalog.Holds(p.table, catalog.Place{Database: database, Slot: first}) {
 		first++
 	}
-	if first <= last {
+	if first <= last && p.Catalog.Owns(database) {
 		one := big.NewInt(1)
 		run := new(big.Int).Lsh(one, uint(last-first+1))
 		places.Or(places, run.Lsh(run.Sub(run, one), uint(database*p.table.Slots()+first)))
@@ -236,7 +236,7 @@ func (p pruner) holders(found []catalog.Place, column plan.Column, v driver.Valu
 			found = append(found, catalog.Place{Database: database, Slot: everySlot})
 		}
 		if p.table.Legacy != "" {
-			found = append(found, catalog.Place{Database: catalog.Home, Slot: catalog.Legacy})
+			found = append(found, catalog.Place{Database: p.Catalog.HomeShardOwner(), Slot: catalog.Legacy})
 		}
 		if ok && p.table.MutableKey {
 			return p.displaced(found, p.Catalog.KeyBucket(p.table, hash))

@@ -103,7 +103,12 @@ func (r *Router) count(routing Routing, needed []bool) Routing {
 
 // Unpruned returns a source none of whose several tables is ruled out, now or once the Inputs are loaded.
 func (r *Router) Unpruned(routing Routing) *plan.Source {
-	if len(routing.Databases) < len(r.Catalog.Databases) || slices.ContainsFunc(routing.Sources, r.Narrowed) {
+	for database := range r.Catalog.Databases {
+		if r.Catalog.Owns(database) && !slices.Contains(routing.Databases, database) {
+			return nil
+		}
+	}
+	if slices.ContainsFunc(routing.Sources, r.Narrowed) {
 		return nil
 	}
 	for _, source := range routing.Sources {

@@ -47,7 +47,13 @@ func (s *Session) Anywhere(ctx context.Context, ask func(database int) error) er
 }
 
 // index is the link's database in the catalog, or -1 if it is not active.
-func (l *link) index() int { return l.session.Fleet.Catalog().Index(l.database.Name) }
+func (l *link) index() int {
+	c := l.session.Fleet.Catalog()
+	if i := c.Index(l.database.Name); c.Active(i) {
+		return i
+	}
+	return -1
+}
 
 // openAny opens a link to an active database. The statement may have no need of
 // the one that is tried, so at first none is waited for long, or tried while it is down.

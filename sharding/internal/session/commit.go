@@ -20,7 +20,7 @@ func (s *Session) Commit(ctx context.Context) error {
 	if tx == nil {
 		return nil // DDL has committed it
 	}
-	if err := cmp.Or(tx.failure(), ctx.Err(), tx.checkBreakers(), s.checkRollbacks(ctx)); err != nil {
+	if err := cmp.Or(tx.failure(), ctx.Err(), tx.checkBreakers(), tx.checkRetired(s.Fleet), s.checkRollbacks(ctx)); err != nil {
 		s.Rollback(ctx)
 		return err
 	}

@@ -81,8 +81,10 @@ func (s *Session) Spread() int {
 		return s.Fleet.Spread()
 	}
 	if s.Mode == OneDatabase {
-		if writers := tx.writers(); len(writers) > 0 && !slices.Contains(writers[0].link.database.Shards, tx.shard) {
-			tx.shard = writers[0].link.database.Shards[0]
+		if writers := tx.writers(); len(writers) > 0 && writers[0].link.index() >= 0 {
+			if shards := s.Fleet.Catalog().Databases[writers[0].link.index()].Shards; len(shards) > 0 && !slices.Contains(shards, tx.shard) {
+				tx.shard = shards[0]
+			}
 		}
 	}
 	if tx.shard < 0 {

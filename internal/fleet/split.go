@@ -1,0 +1,95 @@
+package fleet
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/dialect"
+)
+
+// A split ends with a fence: it renames the source's tables away, so that not even a frozen process
+// can write there. Statements that miss their tables wait while the catalog says so. The fence
+// lapses unless it is renewed, and then any process lifts it: the app never needs the splitter.
+
+var errFenceChanged = errors.New("another process has changed the fence")
+
+// Fence starts a new attempt to switch, and renews it until release is called.
+func (f *Fleet) Fence(ctx context.Context) (release func(), err error) {
+	attempt := f.Catalog().Version + 1
+	return f.hold(ctx, "the split", func(s *catalog.State, until int64) error {
+		if !s.Split.Copying() || s.Split.Attempt > attempt || s.Split.Attempt == attempt && s.Split.FencedUntil == 0 {
+			return errFenceChanged
+		}
+		s.Split.Attempt, s.Split.FencedUntil = attempt, until
+		return nil
+	})
+}
+
+// LiftFence decides against the attempt that c shows, unless it has been renewed or has switched
+// since, and gives the source's tables their names back. It can be repeated, and run beside itself.
+func (f *Fleet) LiftFence(ctx context.Context, c *catalog.Catalog) error {
+	seen := c.Split
+	if !seen.Copying() || seen.Attempt == 0 {
+		return nil
+	}
+	if seen.FencedUntil != 0 {
+		_, err := f.Update(ctx, func(s *catalog.State) error {
+			if !s.Split.Copying() || s.Split.Attempt != seen.Attempt || s.Split.FencedUntil > seen.FencedUntil {
+				return errFenceChanged
+			}
+			s.Split.FencedUntil = 0
+			return nil
+		})
+		if errors.Is(err, errFenceChanged) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	source, err := f.Member(c.Index(seen.From))
+	if err != nil {
+		return err
+	}
+	if err := source.OnPrimary(ctx, func(conn *sql.Conn) error { return f.renameBack(ctx, c, conn) }); err != nil {
+		return fmt.Errorf("database %s: a split has left its tables renamed; run snowshard split --abort: %w", source.Name, err)
+	}
+	return nil
+}
+
+func (f *Fleet) renameBack(ctx context.Context, c *catalog.Catalog, conn *sql.Conn) error {
+	from, to := c.Fence()
+	fenced := func() (bool, error) {
+		existing, err := f.Dialect.Tables(ctx, conn)
+		return slices.ContainsFunc(to, func(name string) bool { return catalog.Reserved(name) && existing.Find(name) != "" }), err
+	}
+	if is, err := fenced(); err != nil || !is {
+		return err
+	}
+	err := f.Dialect.Rename(ctx, conn, to, from)
+	if dialect.IsFromServer(err) {
+		if still, failed := fenced(); failed == nil && !still {
+			return nil // another process was quicker
+		}
+	}
+	return err
+}
+
+// Owners returns the databases by their index in c, with nil for those that own no shard.
+func (f *Fleet) Owners(c *catalog.Catalog) ([]*Database, error) { return f.byIndex(c, c.Owns) }
+
+// Enrolled returns the databases by their index in the catalog, with nil for retired ones. It adds
+// to Members the source of a split, for as long as that may hold decisions and prepared branches.
+func (f *Fleet) Enrolled() ([]*Database, error) {
+	c := f.Catalog()
+	return f.byIndex(c, func(index int) bool { return !c.Retired(index) })
+}
+
+// Retire has a database confirm no catalog any more, since it will not be told of later versions.
+func (f *Fleet) Retire(ctx context.Context, conn *sql.Conn) error {
+	_, err := conn.ExecContext(ctx, "UPDATE snowshard_member SET retired = 1 WHERE id = 1")
+	return err
+}

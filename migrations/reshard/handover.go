@@ -1,0 +1,222 @@
+package reshard
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/schema"
+	"github.com/snowshard/snowshard/migrations/reshard/internal/mirror"
+)
+
+// chunkRows keeps the shared locks of a checksum to some milliseconds.
+const chunkRows = 5000
+
+func (s *splitter) newMirror(source *fleet.Database, targets []*fleet.Database) *mirror.Mirror {
+	m := &mirror.Mirror{Dialect: s.fleet.Dialect, Source: source, Targets: targets, ChunkRows: chunkRows}
+	if s.meter.rate > 0 {
+		m.ChunkRows = min(chunkRows, max(1, s.meter.rate/4/mirror.Workers)) // four waves a second
+	}
+	return m
+}
+
+// handover is the part of a split in which the source still owns its shards.
+type handover struct {
+	*splitter
+	mirror *mirror.Mirror
+	// holdings is how many tables the source had when the targets were last prepared. Only a new period adds one.
+	holdings int
+}
+
+func (s *splitter) handOver(ctx context.Context, from string, to []string) error {
+	if s.fleet.Catalog().Split == nil {
+		if err := s.Update(ctx, func(s *catalog.State) { s.BeginSplit(from, to) }); err != nil {
+			return err
+		}
+	}
+	targets := make([]*fleet.Database, len(to))
+	for i, name := range to {
+		targets[i] = s.fleet.Named(name)
+	}
+	h := &handover{splitter: s, mirror: s.newMirror(s.fleet.Named(from), targets), holdings: -1}
+	// The app leaves the coming periods to whoever has the schema lock.
+	h.mirror.Step = func(ctx context.Context, rows int64) error {
+		return errors.Join(s.meter.count(ctx, rows), schema.Maintain(ctx, s.fleet))
+	}
+	defer h.mirror.Close()
+	for _, step := range []func(context.Context) error{h.mirror.Open, h.prepare, h.copy, h.mirror.Follow, h.switchOver} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// prepare makes the tables that the targets lack, and adds them to the mirror.
+func (h *handover) prepare(ctx context.Context) error {
+	if err := schema.Maintain(ctx, h.fleet); err != nil {
+		return err
+	}
+	before := h.fleet.Catalog()
+	holdings := len(before.Holdings(before.Index(before.Split.From)))
+	if holdings == h.holdings {
+		return nil
+	}
+	after, err := catalog.New(before.AfterSwitch(), 0)
+	if err != nil {
+		return err
+	}
+	// One at a time, so that of two names with one DSN the later is refused.
+	for _, target := range h.mirror.Targets {
+		if err := h.PrepareTarget(ctx, after, target); err != nil {
+			return err
+		}
+	}
+	if err := h.StageStandIns(ctx); err != nil {
+		return err
+	}
+	h.holdings = holdings
+	return h.mirror.Add(ctx, layout{h.fleet.Dialect, before, after}.tables())
+}
+
+func (h *handover) copy(ctx context.Context) error {
+	var done int64
+	for _, target := range h.mirror.Targets {
+		rows, err := h.size(ctx, target)
+		if done += rows; err != nil {
+			return err
+		}
+	}
+	total, err := h.size(ctx, h.mirror.Source)
+	if err != nil {
+		return err
+	}
+	h.meter.begin(Copying, done, total)
+	return h.mirror.Copy(ctx)
+}
+
+// size is the estimated number of rows that the source, or a target, has of the source's tables.
+func (h *handover) size(ctx context.Context, d *fleet.Database) (total int64, err error) {
+	cat := h.fleet.Catalog()
+	if d != h.mirror.Source {
+		if cat, err = catalog.New(cat.AfterSwitch(), 0); err != nil {
+			return 0, err
+		}
+	}
+	err = h.On(ctx, d, func(conn *sql.Conn) error {
+		for _, holding := range cat.Holdings(cat.Index(d.Name)) {
+			rows, _, err := h.fleet.Dialect.Size(ctx, conn, holding.Name)
+			if total += rows; err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return total, err
+}
+
+// A fence is tried after a round of catching up that copied so few addresses, or took so little time.
+const (
+	smallLag = 200
+	shortLag = 200 * time.Millisecond
+)
+
+// switchOver verifies the copy, and tries fences until one succeeds.
+func (h *handover) switchOver(ctx context.Context) error {
+	h.meter.begin(Verifying, 0, h.meter.done)
+	for pause, next := 100*time.Millisecond, time.Now(); ; {
+		if err := h.prepare(ctx); err != nil {
+			return err
+		}
+		if err := h.mirror.Verify(ctx); err != nil {
+			return err
+		}
+		began := time.Now()
+		lag, err := h.mirror.CatchUp(ctx)
+		if err != nil {
+			return err
+		}
+		h.meter.begin(CatchingUp, 0, int64(lag.Copied))
+		cat := h.fleet.Catalog()
+		switch rolledOver := len(cat.Holdings(cat.Index(cat.Split.From))) != h.holdings; {
+		case rolledOver, lag.Locked == 0 && lag.Copied > smallLag && time.Since(began) > shortLag:
+			continue
+		case lag.Locked > 0, time.Now().Before(next):
+			if err := sleep(ctx, 20*time.Millisecond); err != nil {
+				return err
+			}
+			continue
+		}
+		if err := h.trySwitch(ctx); !errors.Is(err, schema.ErrBusy) {
+			return err
+		}
+		h.fleet.Log.WarnContext(ctx, "snowshard: open transactions kept the split from switching; will try again",
+			"database", h.mirror.Source.Name)
+		// Each attempt holds up the app, so they become rarer.
+		pause = min(2*pause, 10*time.Second)
+		next = time.Now().Add(pause)
+	}
+}
+
+// fenceLimit bounds the work behind a fence, in case a server hangs.
+const fenceLimit = 3 * time.Second
+
+// trySwitch renames the source's tables away, copies the last changes from them, and decides in the catalog.
+func (h *handover) trySwitch(ctx context.Context) (err error) {
+	release, err := h.fleet.Fence(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if release(); err != nil {
+			err = h.lift(ctx, err)
+		}
+	}()
+	cat, err := h.fleet.Reload(ctx)
+	if err != nil {
+		return err
+	}
+	began := time.Now()
+	if err := h.Park(ctx); err != nil {
+		return err
+	}
+	fenced, cancel := context.WithTimeout(ctx, fenceLimit)
+	defer cancel()
+	h.mirror.ReadFrom(cat.Split.Parked)
+	if lag, err := h.mirror.CatchUp(fenced); err != nil {
+		return err
+	} else if lag.Locked > 0 {
+		return schema.ErrBusy // a prepared branch
+	}
+	release()
+	err = h.Update(fenced, func(s *catalog.State) {
+		if s.Split.Attempt == cat.Split.Attempt && s.Split.FencedUntil != 0 {
+			*s = s.AfterSwitch()
+		}
+	})
+	if err == nil && h.fleet.Catalog().Split.Copying() {
+		return schema.ErrBusy // the fence had lapsed
+	} else if err == nil {
+		h.meter.switched(time.Since(began))
+	}
+	return err
+}
+
+// lift undoes a fence that has failed, even if the context has ended. The app would do so too, but seconds later.
+func (h *handover) lift(ctx context.Context, cause error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fenceLimit)
+	defer cancel()
+	h.mirror.ReadFrom(func(table string) string { return table })
+	cat, err := h.fleet.Reload(ctx)
+	if err == nil {
+		err = h.fleet.LiftFence(ctx, cat)
+	}
+	if err != nil {
+		return fmt.Errorf("%s; and its fence is left for the app to lift: %w", cause.Error(), err)
+	}
+	return cause
+}
