@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -16,24 +17,32 @@ import (
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/testserver"
 	"github.com/snowshard/snowshard/migrations"
+	"github.com/snowshard/snowshard/migrations/reshard"
 	"github.com/snowshard/snowshard/sharding"
 )
 
 var store = flag.Bool("store", false, "write the stored fleet of a new format version")
 
 // A stored fleet is a SQL dump of each database, and the answers that it gave when it was written.
-// It has grown, adopted a table, been pruned, and has keys of both kinds. Never edit one.
+// It has grown, adopted a table, been pruned, and has keys of both kinds. From format 2 on it has
+// every feature of the catalog, and on MySQL has been split. Never edit one.
 var storedQueries = []string{
 	"SELECT id, user_id, total FROM orders ORDER BY id",
 	"SELECT id FROM orders WHERE user_id IN (3, 12) ORDER BY id",
 	"SELECT o.id, i.id FROM orders o JOIN items i ON i.order_id = o.id ORDER BY i.id",
 	"SELECT total FROM orders WHERE id = 131073",
 	"SELECT id FROM visits WHERE name IN ('Ada', 'Grace') ORDER BY id",
+	"SELECT id FROM users WHERE email = 'Grace0@example.com'",
+	"SELECT id FROM users WHERE email IN ('Ada1@example.com', 'Tony0@example.com', 'Édsger1@example.com') ORDER BY id",
+	"SELECT email FROM users WHERE badge = 4",
+	"SELECT balance FROM wallets WHERE user_id IN (1, 4, 8) ORDER BY user_id",
+	"SELECT t.order_id, t.tag FROM orders o JOIN tags t ON t.order_id = o.id WHERE o.user_id = 6 ORDER BY 1",
+	"SELECT id FROM carts WHERE user_id = 77 ORDER BY id",
 }
 
-func (s *site) answers() string {
+func (s *site) answers(queries []string) string {
 	var text strings.Builder
-	for _, query := range storedQueries {
+	for _, query := range queries {
 		fmt.Fprintf(&text, "%s\n\t%s\n", query, strings.Join(s.rows(s.db, query), "\n\t"))
 	}
 	return text.String()
@@ -61,7 +70,13 @@ func TestStoredFleetsOpenWhole(t *testing.T) {
 			t.Fatalf("found %v, want a fleet for each format: %v", folders, err)
 		}
 		for _, folder := range folders {
-			s := unopened(t, k, 4)
+			s := unopened(t, k, 0)
+			dumps, err := filepath.Glob(filepath.Join(folder, "db*.sql"))
+			s.ok(err)
+			for _, dump := range dumps {
+				name := strings.TrimSuffix(filepath.Base(dump), ".sql")
+				s.cfg.Databases = append(s.cfg.Databases, sharding.Database{Name: name, DSN: k.NewDatabase(t)})
+			}
 			for name, dsn := range s.files() {
 				dump, err := os.ReadFile(filepath.Join(folder, name))
 				s.ok(err)
@@ -71,13 +86,14 @@ func TestStoredFleetsOpenWhole(t *testing.T) {
 			s = s.reopen(noRules)
 			s.ok(migrations.Claim(ctx, s.cluster, migrations.Moved)) // other tests' schemas may have the dump's names
 			want, err := os.ReadFile(filepath.Join(folder, "answers.txt"))
-			if s.ok(err); s.answers() != string(want) {
-				t.Errorf("%s now answers\n%s", folder, s.answers())
+			queries := regexp.MustCompile(`(?m)^SELECT.*`).FindAllString(string(want), -1)
+			if s.ok(err); s.answers(queries) != string(want) {
+				t.Errorf("%s now answers\n%s", folder, s.answers(queries))
 			}
 			s.wantProblems()
 
-			if s.ok(migrations.Upgrade(ctx, s.cluster)); s.reopen().answers() != string(want) {
-				t.Errorf("%s answers after an upgrade\n%s", folder, s.answers())
+			if s.ok(migrations.Upgrade(ctx, s.cluster)); s.reopen().answers(queries) != string(want) {
+				t.Errorf("%s answers after an upgrade\n%s", folder, s.answers(queries))
 			}
 			s.run(s.ddl, "ALTER TABLE orders ADD note INT")
 			s.setClock(april.AddDate(0, 2, 0))
@@ -92,28 +108,67 @@ func writeStoredFleet(t *testing.T, k testserver.Kind, folder string) {
 	if _, err := os.Stat(folder); err == nil {
 		t.Fatalf("%s exists, and must stay as it is", folder)
 	}
-	s := plainShop(t, k)
+	newDatabase := k.NewDatabase
+	if k != testserver.SQLite {
+		newDatabase = testserver.Start(t, k, testserver.BinlogArgs(k, 1)...).NewDatabase
+	}
+	s := unopened(t, k, 0)
+	grow := func(names ...string) {
+		for _, name := range names {
+			s.cfg.Databases = append(s.cfg.Databases, sharding.Database{Name: name, DSN: newDatabase(t)})
+		}
+		if s.cluster != nil {
+			s.ok(s.cluster.Close())
+		}
+		s = s.reopen()
+	}
+	s.cfg.Tables = nil
+	s.cfg.Databases = []sharding.Database{{Name: "db0", DSN: newDatabase(t)}, {Name: "db1", DSN: newDatabase(t)}}
+	if k != testserver.SQLite {
+		s.cfg.Databases[1].Shards = []int{1, 9}
+	}
+	grow("db2")
+	s.run(s.db, createOrders, createItems, "INSERT INTO orders VALUES (1, 3, 10), (131073, 12, 20)", "INSERT INTO items VALUES (1, 131073)")
 	s.ok(migrations.Adopt(ctx, s.cluster, rules...))
-	s.cfg.Tables, s.cfg.Since = []sharding.Table{{Name: "visits", Key: "name", Period: sharding.Day}}, april
+	s.cfg.Since, s.cfg.Tables = april, []sharding.Table{
+		{Name: "visits", Key: "name", Period: sharding.Day}, {Name: "users", Period: sharding.NoPeriod},
+		{Name: "wallets", Key: "user_id", NoID: true}, {Name: "tags", Parent: "order_id", NoID: true},
+		{Name: "carts", Key: "user_id", MutableKey: true},
+	}
+	grow()
+	s.run(s.ddl, "CREATE TABLE visits (id BIGINT PRIMARY KEY, name VARCHAR(20))",
+		"CREATE TABLE users (id BIGINT PRIMARY KEY, email VARCHAR(40), badge INT, UNIQUE (email))",
+		"CREATE TABLE wallets (user_id BIGINT PRIMARY KEY, balance INT)",
+		"CREATE TABLE tags (order_id BIGINT, tag VARCHAR(20), PRIMARY KEY (order_id, tag))",
+		"CREATE TABLE carts (id BIGINT PRIMARY KEY, user_id BIGINT)")
 	for round := range 2 {
-		if s = s.reopen(); round == 0 {
-			s.run(s.ddl, "CREATE TABLE visits (id BIGINT PRIMARY KEY, name VARCHAR(20))")
-			s.addDatabase()
-		} else {
+		for user, name := range []string{"Ada", "Grace", "Edsger", "Barbara", "Niklaus", "Tony"} {
+			order, n := s.order(3*user), 6*round+user
+			s.insert("INSERT INTO items (order_id) VALUES (?)", order)
+			s.insert("INSERT INTO visits (name) VALUES (?)", name)
+			s.insert("INSERT INTO users (email, badge) VALUES (?, ?)", fmt.Sprint(name, round, "@example.com"), n)
+			s.insert("INSERT INTO wallets (user_id, balance) VALUES (?, ?)", n, 100+n)
+			s.insert("INSERT INTO tags (order_id, tag) VALUES (?, ?)", order, name)
+			s.insert("INSERT INTO carts (user_id) VALUES (?)", n)
+		}
+		if round == 0 {
+			grow("db3")
 			s.ok(migrations.Activate(ctx, s.cluster, "db3"))
 		}
-		for user, name := range []string{"Ada", "Grace", "Edsger", "Barbara", "Niklaus", "Tony"} {
-			s.insert("INSERT INTO items (order_id) VALUES (?)", s.order(3*user))
-			s.insert("INSERT INTO visits (name) VALUES (?)", name)
-		}
-		if round == 1 {
-			_, err := migrations.Prune(ctx, s.cluster, migrations.Retention{Before: april, Apply: true})
-			s.ok(err)
-			s.ok(os.MkdirAll(folder, 0o755))
-			s.ok(os.WriteFile(filepath.Join(folder, "answers.txt"), []byte(s.answers()), 0o644))
-		}
-		s.ok(s.cluster.Close())
 	}
+	s.run(s.db, "UPDATE carts SET user_id = 77 WHERE user_id < 5")
+	s.run(s.ddl, "CREATE UNIQUE INDEX by_badge ON users (badge)")
+	_, err := migrations.Prune(ctx, s.cluster, migrations.Retention{Before: april, Apply: true})
+	s.ok(err)
+	if k != testserver.SQLite {
+		grow("db4", "db5", "db6")
+		s.ok(reshard.Split(ctx, s.cluster, "db1", "db4", "db5"))
+		s.ok(reshard.Split(ctx, s.cluster, "db0", "db6"))
+		s.cfg.Databases = slices.Delete(s.cfg.Databases, 1, 2)
+	}
+	s.ok(os.MkdirAll(folder, 0o755))
+	s.ok(os.WriteFile(filepath.Join(folder, "answers.txt"), []byte(s.answers(storedQueries)), 0o644))
+	s.ok(s.cluster.Close())
 	for name, dsn := range s.files() {
 		s.ok(os.WriteFile(filepath.Join(folder, name), []byte(s.dump(dsn)), 0o644))
 	}
@@ -125,7 +180,7 @@ func (s *site) dump(dsn string) string {
 	s.ok(err)
 	var statements []string
 	for _, table := range slices.Sorted(maps.Values(tables)) {
-		if table == "sqlite_sequence" {
+		if table == "sqlite_sequence" || strings.HasPrefix(table, "snowshard_old") { // which the operator drops
 			continue
 		}
 		definition, err := d.Definition(ctx, db, table)
@@ -133,8 +188,17 @@ func (s *site) dump(dsn string) string {
 		rows, err := dialect.Texts(ctx, db, "SELECT * FROM "+table)
 		s.ok(err)
 		statements = append(statements, definition...)
+		var values []string
 		for _, row := range rows {
-			statements = append(statements, fmt.Sprintf("INSERT INTO %s VALUES ('%s')", table, strings.Join(row, "', '")))
+			for i, text := range row {
+				if row[i] = strings.ReplaceAll(text, "'", "''"); !d.SQLite {
+					row[i] = strings.ReplaceAll(row[i], `\`, `\\`)
+				}
+			}
+			values = append(values, "('"+strings.Join(row, "', '")+"')")
+		}
+		if values != nil {
+			statements = append(statements, "INSERT INTO "+table+" VALUES "+strings.Join(values, ", "))
 		}
 	}
 	// A lease names the machine that took it.
