@@ -166,9 +166,23 @@ func (a *aggregation) grouped(w *splice.Writer, item func(*splice.Writer, int), 
 	}
 }
 
+// onlyCounts reports whether the user's result is one COUNT of all rows.
+func (a *aggregation) onlyCounts() bool {
+	s := a.s
+	return len(a.partials) == 1 && a.partials[0].function == "COUNT" && len(s.outputs) == 1 && s.outputs[0].Expr.Aggregates() &&
+		a.having == nil && a.order == nil && s.q.Limit == nil && s.count > 0 && s.want.export == nil
+}
+
 // finish writes the query that makes the result of a table of partial groups.
 func (a *aggregation) finish(w *splice.Writer, partials splice.Part) {
 	s := a.s
+	if a.onlyCounts() {
+		// Without the outer query, the server needs one temporary table less.
+		w.Text("SELECT ", a.values[0], " FROM ")
+		partials(w)
+		w.Text(" AS _partial")
+		return
+	}
 	wrap := s.f.c.exporting(s.want, len(a.items))
 	if w.Text(wrap.Before, "SELECT "); s.q.Distinct && s.f.scope.Aggregated {
 		w.Text("DISTINCT ")

@@ -9,6 +9,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/snowshard/snowshard/internal/catalog"
@@ -102,7 +103,7 @@ func (c *compiler) newTable(of string, columns []dialect.Carried) *carry.Table {
 	return &carry.Table{Name: fmt.Sprint("_rows", c.program.carried), Of: of, Columns: columns, Dialect: c.dialect, SQLMode: c.sqlMode}
 }
 
-func columnName(i int) string { return fmt.Sprint("_c", i) }
+func columnName(i int) string { return "_c" + strconv.Itoa(i) }
 
 // undescribed lets the compiler go on past a missing fact, so that one round of questions fetches many.
 type undescribed struct{ err error }

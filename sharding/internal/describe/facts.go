@@ -9,6 +9,7 @@ import (
 	"database/sql/driver"
 	"fmt"
 	"math"
+	"reflect"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/dialect"
@@ -93,9 +94,12 @@ func (f *Facts) Types(probe *session.Statement) ([]dialect.Type, bool) {
 
 // keyOf tells apart probes whose texts are equal but whose arguments, and so types, are not.
 func keyOf(probe *session.Statement) string {
-	key := []byte(probe.SQL)
+	var room [256]byte
+	key := append(room[:0], probe.SQL...)
 	for _, arg := range probe.Args {
-		key = fmt.Appendf(key, "\x00%T", arg.Value)
+		if key = append(key, 0); arg.Value != nil {
+			key = append(key, reflect.TypeOf(arg.Value).String()...)
+		}
 	}
 	return string(key)
 }
