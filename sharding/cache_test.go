@@ -2,6 +2,7 @@ package sharding_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -151,6 +152,30 @@ func TestAStarLinesUpWhileOneTableHasOtherColumns(t *testing.T) {
 			s.exec(s.direct[2], "ALTER TABLE orders_202501 "+ddl)
 			s.same("SELECT * FROM orders ORDER BY id")
 			s.same("SELECT * FROM orders ORDER BY total, id")
+		}
+	}, servers...)
+}
+
+// A join asks one database for its tables' fields, and may ask another for its result's columns.
+func TestAJoinFailsOrIsRightWhileAChangeHasReachedOneDatabase(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		const join = "SELECT o.* FROM orders o JOIN users u ON u.id = o.user_id ORDER BY o.id DESC LIMIT 5"
+		s := newCachedShop(t, k)
+		other := migrations.DB(s.cluster)
+		defer other.Close()
+		for _, ddl := range []string{"MODIFY weight DOUBLE", "MODIFY total INT NOT NULL AFTER id"} {
+			s.exec(s.direct[2], "ALTER TABLE orders_202504 "+ddl)
+			tx := s.begin()
+			s.query(tx, "SELECT 1 FROM orders WHERE id = ?", s.id(2, 0))
+			got, err := read(tx.Query(join))
+			s.ok(tx.Rollback())
+			if at := slices.Index(got.names, "user_id"); err == nil && strings.Split(got.rows[0], "|")[at] != fmt.Sprint(s.userIn(2)) {
+				t.Errorf("after %s the columns %q hold %s", ddl, got.names, got.rows[0])
+			}
+			s.exec(other, "ALTER TABLE orders "+ddl)
+			s.exec(s.plain, "ALTER TABLE orders "+ddl)
+			s.same(join)
 		}
 	}, servers...)
 }

@@ -59,6 +59,9 @@ func (c *compiler) root() (operator.Operator, error) {
 	if err == nil && c.plan.Stateful == "" {
 		err = c.describeResult(&w)
 	}
+	if err == nil {
+		err = c.alignStars(&w)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/snowshard/snowshard/sharding/internal/describe"
+	"github.com/snowshard/snowshard/sharding/internal/operator"
 	"github.com/snowshard/snowshard/sharding/internal/parse"
 	"github.com/snowshard/snowshard/sharding/internal/plan"
 	"github.com/snowshard/snowshard/sharding/internal/session"
@@ -31,6 +32,52 @@ func (c *compiler) describeResult(w *want) (err error) {
 		return ErrUndescribed
 	}
 	return nil
+}
+
+// alignStars keeps a value from going out under another column's name. A resolved star follows its table's fields, the
+// result's columns come from a second question, and a physical table may expand the star itself: in a migration they can differ.
+func (c *compiler) alignStars(w *want) error {
+	outputs := c.plan.Root.Outputs
+	uncertain := func(s *plan.Scope) bool { return s.Irregular && s.MergesColumns() }
+	if !c.plan.Resolved || !slices.ContainsFunc(outputs, isOfStar) || slices.ContainsFunc(c.plan.Scopes, uncertain) {
+		return nil
+	}
+	retries, cached := c.in.Facts.Star(), w.check
+	aligned := func(names []string) error {
+		switch {
+		case !misaligned(outputs, names):
+			return nil
+		case retries:
+			return describe.ErrChanged
+		}
+		return operator.DifferingColumns(c.plan.Mention)
+	}
+	w.check = func(r session.Rows) error {
+		if err := aligned(r.Columns()); err != nil || cached == nil {
+			return err
+		}
+		return cached(r)
+	}
+	return aligned(describe.Names(w.columns))
+}
+
+func isOfStar(o plan.Output) bool { return o.Item.Expr.Kind == parse.Star }
+
+// misaligned reports whether some column of a star stands in the place of another.
+func misaligned(outputs []plan.Output, names []string) bool {
+	for i, name := range names[:min(len(names), len(outputs))] {
+		has := func(o plan.Output) bool { return isOfStar(o) && isNamed(name, o) }
+		if isOfStar(outputs[i]) && !has(outputs[i]) && slices.ContainsFunc(outputs, has) {
+			return true
+		}
+	}
+	return false
+}
+
+// isNamed allows for columnsWithAlias, under which the driver puts the table's name before a column's.
+func isNamed(name string, o plan.Output) bool {
+	prefix, ok := strings.CutSuffix(name, o.Name)
+	return ok && (prefix == "" || strings.HasSuffix(prefix, "."))
 }
 
 // namedByArgument reports whether a column's name may hold an argument's value, as under interpolateParams.
@@ -68,8 +115,7 @@ func (s *star) check(r session.Rows, width int) error {
 		return describe.ErrChanged
 	}
 	for i, o := range s.outputs {
-		// Under columnsWithAlias the driver puts the table's name before each.
-		if o.Item.Expr.Kind == parse.Star && names[i] != o.Name && !strings.HasSuffix(names[i], "."+o.Name) {
+		if isOfStar(o) && !isNamed(names[i], o) {
 			return describe.ErrChanged
 		}
 	}

@@ -70,6 +70,9 @@ type caching struct {
 	// definitions are those of the tables whose fields are known, and undefined is set if one has none.
 	definitions string
 	undefined   bool
+	asked       []asked
+	// compared is what definitions were when the result's columns were asked for.
+	compared string
 }
 
 // Use makes f add to a cache and, if assume is set, take from it.
@@ -127,8 +130,12 @@ func (f *Facts) Result(probe *session.Statement, constant func(int) bool) (colum
 			return e.columns, func(r session.Rows) error { return changedUnless(slices.Contains(e.shapes, shapeOf(r))) }, true
 		}
 	}
-	columns, ok = f.Columns(probe)
-	defined := f.definitions != "" && !f.undefined
+	if columns, ok = f.Columns(probe); !ok {
+		f.note("definitions", func(ctx context.Context, server Server) error {
+			return f.compareDefinitions(ctx, server, probe.Database)
+		})
+	}
+	defined := f.definitions != "" && f.definitions == f.compared && !f.undefined
 	return columns, func(r session.Rows) error {
 		// A UNION gives a TINYINT(1) as any other TINYINT.
 		hidden := f.cache.booleans && slices.ContainsFunc(columns, func(c Column) bool { return c.TypeName == "TINYINT" })

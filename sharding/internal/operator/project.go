@@ -50,8 +50,11 @@ func (p Project) Run(ctx context.Context, env *Env) (Result, error) {
 	return Result{Rows: described{stream, p.Columns}}, nil
 }
 
-func differingColumns(env *Env) error {
-	return refusal.Schema.Errorf(env.Table,
+func differingColumns(env *Env) error { return DifferingColumns(env.Table) }
+
+// DifferingColumns is the refusal for a star that a migration has reached in only some tables.
+func DifferingColumns(table string) error {
+	return refusal.Schema.Errorf(table,
 		"its physical tables differ in their columns; list the columns, or try again when the migration has finished")
 }
 

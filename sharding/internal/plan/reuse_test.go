@@ -6,7 +6,8 @@ import (
 )
 
 func TestAStatementIsReusedUnlessTextCouldPassThroughANumber(t *testing.T) {
-	const byID, compared, stored = "SELECT * FROM orders WHERE id = ?", "SELECT * FROM orders WHERE zip = ?", "INSERT INTO orders (zip) VALUES (?)"
+	const byID, compared = "SELECT * FROM orders WHERE id = ?", "SELECT * FROM orders WHERE zip = ?"
+	const stored = "INSERT INTO orders (zip) VALUES (?)"
 	for _, c := range []struct {
 		text            string
 		reused, renewed []driver.Value
