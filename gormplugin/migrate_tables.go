@@ -30,12 +30,12 @@ type fleetMigrator struct {
 type autoMigrating struct{}
 
 func (m fleetMigrator) AutoMigrate(values ...any) error {
-	return m.locked(func(m fleetMigrator) error {
+	return schema.Migrate(m.context(), m.fleet, func(ctx context.Context) error {
+		m := m.on(m.db.WithContext(ctx))
 		targets, err := m.targets(values, true)
 		if err != nil {
 			return err
 		}
-		ctx := m.context()
 		marked := m.db.WithContext(context.WithValue(ctx, autoMigrating{}, true))
 		if err := m.on(marked).Migrator.AutoMigrate(values...); err != nil || m.db.DryRun {
 			return err
@@ -51,16 +51,6 @@ func (m fleetMigrator) AutoMigrate(values ...any) error {
 		}
 		return schema.Maintain(ctx, m.fleet)
 	})
-}
-
-// locked runs work under the fleet's lock, with a catalog that is up to date.
-func (m fleetMigrator) locked(work func(fleetMigrator) error) error {
-	ctx, unlock, err := schema.Lock(m.context(), m.fleet)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	return work(m.on(m.db.WithContext(ctx)))
 }
 
 func (m fleetMigrator) CreateTable(values ...any) error {

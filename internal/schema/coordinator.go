@@ -89,6 +89,10 @@ func lock(ctx context.Context, f *fleet.Fleet, kind string, wait bool) (context.
 	if c, ok := ctx.Value(lockKey{f, kind}).(*Coordinator); ok && c.Home() != nil {
 		return ctx, func() {}, nil
 	}
+	if needed := unlocked(ctx); needed != nil {
+		needed.Store(true)
+		return nil, nil, errNeedsLock
+	}
 	c := &Coordinator{fleet: f, kind: kind, conns: map[*fleet.Database]*sql.Conn{}, threads: map[*fleet.Database]fleet.Thread{}}
 	if err := c.start(ctx, wait); err != nil {
 		c.close()

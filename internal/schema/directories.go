@@ -20,6 +20,9 @@ import (
 
 // BuildIndexes gives a table the directories that its unique indexes lack, finishes those that are half built, and drops the rest.
 func BuildIndexes(ctx context.Context, f *fleet.Fleet, name string) error {
+	if unlocked(ctx) != nil && builtDuringSplit(ctx, f, name) {
+		return nil
+	}
 	return Locked(ctx, f, func(ctx context.Context, c *Coordinator) error {
 		rule, _ := declaredRule(ctx, f, name)
 		if f.Catalog().Table(name) == nil {

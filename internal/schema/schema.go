@@ -149,7 +149,7 @@ func findIndex(ctx context.Context, f *fleet.Fleet, cat *catalog.Catalog, s stat
 
 // Apply makes the change in every physical table.
 func (ch *Change) Apply(ctx context.Context) error {
-	if ch.putOff(ctx) {
+	if ch.putOff(ctx) || ch.verb == createTable && ch.conditional && builtDuringSplit(ctx, ch.fleet, ch.table) {
 		return nil
 	}
 	return Locked(ctx, ch.fleet, func(ctx context.Context, c *Coordinator) error {
