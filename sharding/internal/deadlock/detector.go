@@ -24,9 +24,9 @@ const (
 	// tick is the life of an announcement, and the shortest pause between two
 	// readings. So whatever is announced after the second was true after the first.
 	tick = 20 * time.Millisecond
-	// patience is how long a statement runs before it counts as waiting, and the usual pause between readings.
-	patience = 100 * time.Millisecond
-	// alertFor is how long after a deadlock both of those are one tick, since more are likely.
+	// patience is how long a statement runs before it counts as waiting. The usual pause between readings is twice that.
+	patience = 50 * time.Millisecond
+	// alertFor is how long after a deadlock patience and the pause are one tick, since more are likely.
 	alertFor = 2 * time.Second
 	// maxPause bounds the pause after a reading that was costly to a server.
 	maxPause = 200 * time.Millisecond
@@ -73,16 +73,17 @@ func (d *Detector) forget(t *Transaction) {
 	delete(d.watched, t)
 }
 
-func (d *Detector) patience() time.Duration {
+// hastened is a usual time, or one tick soon after a deadlock.
+func (d *Detector) hastened(usual time.Duration) time.Duration {
 	if time.Now().UnixNano() < d.alertUntil.Load() {
 		return tick
 	}
-	return patience
+	return usual
 }
 
 // waiters returns the transactions that seem to wait, oldest first, and whether any is watched at all.
 func (d *Detector) waiters() (waiters []waiter, watching bool) {
-	before := time.Now().Add(-d.patience())
+	before := time.Now().Add(-d.hastened(patience))
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for t, serial := range d.watched {
@@ -140,7 +141,7 @@ func (d *Detector) detect(ctx context.Context, monitors monitors, earlier []wait
 	if r.paced || len(chosen) > 0 || len(victims(members, r.waits)) > 0 {
 		return tick
 	}
-	return max(d.patience(), min(3*time.Since(start), maxPause))
+	return max(d.hastened(2*patience), min(3*time.Since(start), maxPause))
 }
 
 // abort interrupts a victim's statements. Its own goroutine then rolls it back.
