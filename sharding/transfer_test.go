@@ -125,7 +125,7 @@ func TestTransferClient(t *testing.T) {
 				case errors.Is(err, &mysql.MySQLError{Number: 1213}):
 					fmt.Println("deadlocked", serial)
 				default:
-					fmt.Println("failed", serial)
+					fmt.Printf("failed %d %q\n", serial, err)
 				}
 				time.Sleep(20 * time.Millisecond)
 			}
@@ -322,6 +322,14 @@ func (b *bank) awaitTransfers() {
 	committed := func() int { return len(b.told("committed")) }
 	least := map[workload]int{calm: 40, contended: 15}[b.load]
 	goal := committed() + least + rand.IntN(least)
+	defer func() {
+		if committed() < goal {
+			for i, log := range b.logs {
+				text := log.String()
+				b.Logf("client %d ends with:\n%s", i, text[max(0, len(text)-1000):])
+			}
+		}
+	}()
 	eventually(b, "transfers flow", func() bool { return committed() >= goal })
 }
 
@@ -375,7 +383,8 @@ func (b *bank) audit() string {
 	entries, told := b.checkBooks(), map[string]int{}
 	for _, log := range b.logs {
 		for line := range strings.Lines(log.String()) {
-			outcome, serial, _ := strings.Cut(strings.TrimSpace(line), " ")
+			words := strings.Fields(line)
+			outcome, serial := words[0], words[1]
 			if told[outcome]++; outcome != "unknown" && (outcome == "committed") != (entries[serial] > 0) {
 				b.Errorf("transfer %s %s, but has %d entries", serial, outcome, entries[serial])
 			}
