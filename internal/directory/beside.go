@@ -77,5 +77,5 @@ func (index *Index) prepareCopy(address string) {
 		index.copy.After += " AND " + p.name + " IS NOT NULL"
 	}
 	index.copy.Before = "INSERT INTO " + index.table + " SELECT " + strings.Join(values, ", ") + ", " + address + " FROM "
-	index.copy.After += " ON DUPLICATE KEY UPDATE " + ownerColumn + " = " + ownerColumn
+	index.copy.After += " ON DUPLICATE KEY UPDATE " + OwnerColumn + " = " + OwnerColumn
 }

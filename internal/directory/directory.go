@@ -23,10 +23,10 @@ import (
 	"github.com/snowshard/snowshard/internal/sqltext"
 )
 
-// Prefix starts the name of every directory, and ownerColumn is its last column. Both are a stored format.
+// Prefix starts the name of every directory, and OwnerColumn is its last column. Both are a stored format.
 const (
 	Prefix      = catalog.ReservedPrefix + "unique_"
-	ownerColumn = catalog.ReservedPrefix + "owner"
+	OwnerColumn = catalog.ReservedPrefix + "owner"
 )
 
 // Table is the unique indexes of a logical table under one catalog, with their SQL. It never changes.
@@ -105,7 +105,7 @@ func newIndex(d *dialect.Dialect, stored *catalog.Index) *Index {
 	if stored.Where != "" {
 		values[0], rowEqual = "CASE WHEN "+stored.Where+" THEN "+values[0]+" END", append(rowEqual, "("+stored.Where+")")
 	}
-	index.items, index.entryItems = strings.Join(append(values, weights...), ", "), strings.Join(append(held, ownerColumn), ", ")
+	index.items, index.entryItems = strings.Join(append(values, weights...), ", "), strings.Join(append(held, OwnerColumn), ", ")
 	index.equal, index.rowEqual = strings.Join(equal, " AND "), strings.Join(rowEqual, " AND ")
 	index.placeholders = "(" + strings.Join(placeholders, ", ") + ", ?)"
 	return index
@@ -127,12 +127,12 @@ func (t *Table) Create(index *Index) []string {
 	case key.Min == 0:
 		owner = "BIGINT UNSIGNED"
 	}
-	create := "CREATE TABLE IF NOT EXISTS " + index.table + " (" + strings.Join(columns, ", ") + ", " + ownerColumn + " " + owner
+	create := "CREATE TABLE IF NOT EXISTS " + index.table + " (" + strings.Join(columns, ", ") + ", " + OwnerColumn + " " + owner
 	if t.dialect.SQLite {
 		return []string{create + ", UNIQUE (" + strings.Join(names, ", ") + "))",
-			"CREATE INDEX IF NOT EXISTS " + sqltext.Quote(index.Directory+"_owner") + " ON " + index.table + " (" + ownerColumn + ")"}
+			"CREATE INDEX IF NOT EXISTS " + sqltext.Quote(index.Directory+"_owner") + " ON " + index.table + " (" + OwnerColumn + ")"}
 	}
-	byOwner := ownerColumn
+	byOwner := OwnerColumn
 	if strings.HasPrefix(owner, "VAR") {
 		byOwner += "(255)"
 	}
@@ -220,7 +220,7 @@ func (t *Table) entries(indexes []*Index, row []driver.Value, owner driver.Value
 		if row = row[len(index.parts)+len(weights):]; slices.Contains(e.Values, nil) {
 			continue
 		}
-		if e.Database, err = t.place(index, weights); err != nil {
+		if e.Database, err = t.Place(index, weights); err != nil {
 			return nil, err
 		}
 		entries = append(entries, e)
@@ -228,8 +228,8 @@ func (t *Table) entries(indexes []*Index, row []driver.Value, owner driver.Value
 	return entries, nil
 }
 
-// place finds an entry's database from the weights of the hashed parts.
-func (t *Table) place(index *Index, weights []driver.Value) (database int, err error) {
+// Place finds an entry's database from the weights of the hashed parts.
+func (t *Table) Place(index *Index, weights []driver.Value) (database int, err error) {
 	if index.Directory == "" {
 		return catalog.Home, nil
 	}
@@ -250,4 +250,12 @@ func (t *Table) place(index *Index, weights []driver.Value) (database int, err e
 		all = append(append(all, p.unpadded(text)...), 0)
 	}
 	return t.Catalog.EntryDatabase(index.Index, catalog.EntryHash(all)), nil
+}
+
+// StoredWeights are the expressions on a row of the directory whose values Place takes.
+func (index *Index) StoredWeights() (items []string) {
+	for _, p := range index.hashed {
+		items = append(items, p.weighed(p.name))
+	}
+	return items
 }

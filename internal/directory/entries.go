@@ -77,7 +77,7 @@ func (t *Table) insertion(batch []Entry, onConflict string) Statement {
 // matching is the FROM and WHERE for the entries of a batch, by values and owner.
 func (t *Table) matching(batch []Entry) string {
 	index := batch[0].Index
-	from, one := " FROM "+index.table, index.equal+" AND "+t.is(ownerColumn)
+	from, one := " FROM "+index.table, index.equal+" AND "+t.is(OwnerColumn)
 	if !t.dialect.SQLite {
 		from += " FORCE INDEX (PRIMARY)"
 	}
@@ -87,7 +87,7 @@ func (t *Table) matching(batch []Entry) string {
 // claim inserts the entries whose values are free, and locks the others. A locking read would
 // not do: of an absent entry it locks nothing at one isolation level, and a whole gap at another.
 func (k Keeper) claim(ctx context.Context, batch []Entry) (allNew bool, err error) {
-	keep := " ON DUPLICATE KEY UPDATE " + ownerColumn + " = " + ownerColumn
+	keep := " ON DUPLICATE KEY UPDATE " + OwnerColumn + " = " + OwnerColumn
 	if k.dialect.SQLite {
 		keep = " ON CONFLICT DO NOTHING"
 	}
@@ -271,7 +271,7 @@ func (k Keeper) TakeOver(ctx context.Context, e, held Entry) error {
 	for _, p := range e.Index.parts {
 		st.SQL += p.name + " = " + p.imported() + ", "
 	}
-	st.SQL, st.Args = st.SQL+ownerColumn+" = ? WHERE "+e.Index.equal, append(st.Args, e.Values...)
+	st.SQL, st.Args = st.SQL+OwnerColumn+" = ? WHERE "+e.Index.equal, append(st.Args, e.Values...)
 	_, err := k.Conn.Exec(ctx, st)
 	return err
 }

@@ -39,7 +39,7 @@ func (t *Table) Foresee(owner driver.Value, value func(column string) driver.Val
 				weights = append(weights, weight)
 			}
 		}
-		e.Database, _ = t.place(index, weights) // which fails only for a missing weight
+		e.Database, _ = t.Place(index, weights) // which fails only for a missing weight
 		entries = append(entries, e)
 	}
 	return entries, true

@@ -102,7 +102,7 @@ func (k Keeper) Lookup(ctx context.Context, index *Index, args []driver.Value) (
 			weights[slices.Index(weights, nil)] = v
 		}
 	}
-	st.Database, err = k.place(index, weights)
+	st.Database, err = k.Place(index, weights)
 	return st, err
 }
 

@@ -156,11 +156,11 @@ func (u *Upkeep) Missing(ctx context.Context, at catalog.Place, report func(Entr
 // Sweep finds the entries of one database's directory that no row needs. It reports them or, if report is nil, removes them.
 func (u *Upkeep) Sweep(ctx context.Context, index *Index, database int, report func(Entry)) error {
 	k := u.keeper
-	return u.pages(ctx, database, index.Directory, ownerColumn, func(owners []driver.Value) error {
+	return u.pages(ctx, database, index.Directory, OwnerColumn, func(owners []driver.Value) error {
 		st := Statement{Database: database}
-		st.SQL = "SELECT " + index.entryItems + " FROM " + index.table + " WHERE " + ownerColumn + " IS NULL"
+		st.SQL = "SELECT " + index.entryItems + " FROM " + index.table + " WHERE " + OwnerColumn + " IS NULL"
 		if owners = slices.DeleteFunc(owners, func(v driver.Value) bool { return v == nil }); len(owners) > 0 {
-			st.SQL, st.Args = st.SQL+" OR "+ownerColumn+" BETWEEN ? AND ?", []driver.Value{owners[0], owners[len(owners)-1]}
+			st.SQL, st.Args = st.SQL+" OR "+OwnerColumn+" BETWEEN ? AND ?", []driver.Value{owners[0], owners[len(owners)-1]}
 		}
 		var orphans []Entry
 		err := u.step(ctx, func() error {
@@ -207,7 +207,7 @@ func (u *Upkeep) confirm(ctx context.Context, suspects []Entry, report func(Entr
 // DropRange removes the entries of one database's directory whose owners lie in dropped periods: lo <= ID < hi.
 func (u *Upkeep) DropRange(ctx context.Context, index *Index, database int, lo, hi int64) error {
 	st := Statement{Database: database, Args: []driver.Value{lo, hi}}
-	where := fmt.Sprintf(" FROM %[1]s WHERE %[2]s >= ? AND %[2]s < ? LIMIT %[3]d", index.table, ownerColumn, 5*batchRows)
+	where := fmt.Sprintf(" FROM %[1]s WHERE %[2]s >= ? AND %[2]s < ? LIMIT %[3]d", index.table, OwnerColumn, 5*batchRows)
 	if st.SQL = "DELETE" + where; u.keeper.dialect.SQLite {
 		st.SQL = "DELETE FROM " + index.table + " WHERE rowid IN (SELECT rowid" + where + ")"
 	}
