@@ -53,7 +53,7 @@ func TestSnapshotsAreNeverTorn(t *testing.T) {
 			reads  atomic.Int64
 			before = len(b.told("committed"))
 		)
-		for i := range 8 {
+		for i := range max(8, *snapshotReads/200) {
 			wg.Go(func() {
 				for reads.Add(1) <= int64(*snapshotReads) {
 					if total, err := sumBalances(t.Context(), readers[i%2].DB(), snapshot); err != nil || total != transferTotal {
@@ -226,6 +226,27 @@ func TestSnapshotSaysWhatItNeeds(t *testing.T) {
 	}, servers...)
 }
 
+// timeGate passes a database's gate every 2 ms, as a commit would. Its result stops that, and gives the longest wait.
+func timeGate(b *testing.B, db *sql.DB) func() time.Duration {
+	var stopped atomic.Bool
+	result := make(chan time.Duration)
+	go func() {
+		var longest time.Duration
+		for ; !stopped.Load(); time.Sleep(2 * time.Millisecond) {
+			start := time.Now()
+			if _, err := db.Exec("DO " + gate.Pass); err != nil {
+				b.Error(err)
+			}
+			longest = max(longest, time.Since(start))
+		}
+		result <- longest
+	}()
+	return func() time.Duration {
+		stopped.Store(true)
+		return <-result
+	}
+}
+
 // BenchmarkSnapshots has 16 clients make transfers, in seconds that begin with a snapshot and seconds that do not.
 func BenchmarkSnapshots(b *testing.B) {
 	for _, k := range servers {
@@ -234,6 +255,7 @@ func BenchmarkSnapshots(b *testing.B) {
 			openBank(b, dsns, calm).killClients()
 			db, reader := open(b, transferConfig(dsns)).DB(), open(b, transferConfig(dsns)).DB()
 			db.SetMaxIdleConns(16)
+			home := k.Open(b, dsns[0])
 			var (
 				wg                sync.WaitGroup
 				serial, committed atomic.Int64
@@ -255,11 +277,12 @@ func BenchmarkSnapshots(b *testing.B) {
 				return committed.Load() - before
 			}
 			var with, without int64
-			var begins []time.Duration
+			var begins, pauses []time.Duration
 			for b.Loop() {
 				without += second(func() {})
 				with += second(func() {
-					start := time.Now()
+					start, longest := time.Now(), timeGate(b, home)
+					defer func() { pauses = append(pauses, longest()) }()
 					tx, err := reader.BeginTx(b.Context(), &snapshot)
 					if begins = append(begins, time.Since(start)); err != nil || tx.Rollback() != nil {
 						b.Error(err)
@@ -269,6 +292,8 @@ func BenchmarkSnapshots(b *testing.B) {
 			stopped.Store(true)
 			wg.Wait()
 			slices.Sort(begins)
+			slices.Sort(pauses)
+			b.ReportMetric(pauses[len(pauses)/2].Seconds()*1000, "ms/pause")
 			b.ReportMetric(float64(with)/float64(without), "rate-ratio")
 			b.ReportMetric(float64(without)/float64(len(begins)), "transfers/s")
 			b.ReportMetric(begins[len(begins)/2].Seconds()*1000, "ms/BeginTx")
