@@ -123,6 +123,9 @@ func (d Dialect) NegativeLimit() bool { return d.SQLite }
 // StacksSavepoints reports whether a savepoint hides, rather than replaces, one of the same name.
 func (d Dialect) StacksSavepoints() bool { return d.SQLite }
 
+// LocksMissingTables reports whether a write that finds no table may keep the name locked until its transaction ends.
+func (d Dialect) LocksMissingTables() bool { return d.MariaDB }
+
 // DDLCommits reports whether DDL ends the transaction that it runs in.
 func (d Dialect) DDLCommits() bool { return !d.SQLite }
 

@@ -34,6 +34,11 @@ const statementPatience = 3 * time.Second
 // ReloadForStatement is Reload, except that it soon gives up on a home that hangs. It also
 // waits out the fence of a split, and lifts one that has lapsed.
 func (f *Fleet) ReloadForStatement(ctx context.Context) (*catalog.Catalog, error) {
+	return f.ReloadYielding(ctx, func(string) {})
+}
+
+// ReloadYielding is ReloadForStatement for a caller whose locks could keep a fence from being lifted. Yield must free those in the source.
+func (f *Fleet) ReloadYielding(ctx context.Context, yield func(source string)) (*catalog.Catalog, error) {
 	return f.reload(func(since time.Time) (*view, error) {
 		patient, cancel := context.WithTimeout(ctx, statementPatience)
 		defer cancel()
@@ -43,7 +48,8 @@ func (f *Fleet) ReloadForStatement(ctx context.Context) (*catalog.Catalog, error
 		}
 		waiting := *v
 		// After a decision the catalog is read again, since it may have gone the other way.
-		if waiting.paused = v.paused || v.catalog.Split.FencedUntil != 0; !v.fenced {
+		if waiting.paused = v.paused || v.catalog.Split.FencedUntil != 0; !v.fenced && v.catalog.Split.Attempt != 0 {
+			yield(v.catalog.Split.From)
 			_, err, _ = f.lifting.Do(fmt.Sprint(v.catalog.Version), func() (any, error) {
 				ctx, cancel := context.WithTimeout(f.Life, statementPatience)
 				defer cancel()

@@ -3,6 +3,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -103,7 +104,8 @@ func (e *Engine) Run(ctx context.Context, req *Request) (operator.Result, error)
 		}
 		response, err := e.attempt(ctx, req, opts, planner, p)
 		if err != nil {
-			if newer := e.newer(ctx, req, opts, planner, p, err); newer != nil {
+			var newer *plan.Planner
+			if newer, err = e.newer(ctx, req, opts, planner, p, err); newer != nil {
 				planner = newer
 				continue
 			}
@@ -139,40 +141,59 @@ func (e *Engine) count(cached bool, err error) {
 	}
 }
 
-// newer returns a planner under which a failed request deserves another try, or nil.
-func (e *Engine) newer(ctx context.Context, req *Request, opts Options, old *plan.Planner, p *plan.Plan, err error) *plan.Planner {
+// newer returns a planner under which a failed request deserves another try, or else the error to report.
+func (e *Engine) newer(
+	ctx context.Context, req *Request, opts Options, old *plan.Planner, p *plan.Plan, err error,
+) (*plan.Planner, error) {
 	switch {
 	case errors.Is(err, errOutdated):
-		return e.Planner()
+		return e.Planner(), nil
 	case opts.Direct:
-		return nil
+		return nil, err
 	case dialect.IsMissingTable(err), p.Unique != nil && dialect.IsUnknownColumn(err):
 	case dialect.IsDeadlock(err) && session.Retryable(err) && p.Routed() && !req.Session.InTransaction():
 		// The RENAME of a split wins any deadlock over table locks.
 	case errors.Is(err, catalog.ErrNoPlace):
 		// DDL must not run beside a transaction that holds locks.
 		if e.CatchUp != nil && !req.Session.Engaged() && req.Explain == nil && e.CatchUp(ctx) != nil {
-			return nil
+			return nil, err
 		}
 	default:
-		return nil
+		return nil, err
 	}
-	if _, err := e.Fleet.ReloadForStatement(ctx); err != nil {
-		return nil
+	if err := e.reloadAfter(ctx, req, p, err); err != nil {
+		return nil, err
 	}
 	planner := e.Planner()
 	// SQL that went home as written may have done part of its work.
 	if again, _ := planner.Plan(req.SQL); !p.Routed() && (!again.Routed() || again.Err != nil) {
-		return nil
+		return nil, err
 	}
 	if planner.Catalog == old.Catalog {
 		// A fence is lifted in the catalog before its tables have their names back.
 		if req.repeats++; req.repeats > 1 || !old.Catalog.Split.Copying() {
-			return nil
+			return nil, err
 		}
 	}
 	req.Session.Rerouted(old.Catalog, planner.Catalog)
-	return planner
+	return planner, nil
+}
+
+// reloadAfter reads the catalog for a request that has failed. If it cannot, it returns the error to report.
+func (e *Engine) reloadAfter(ctx context.Context, req *Request, p *plan.Plan, failure error) error {
+	missed := p.Routed() && dialect.IsMissingTable(failure)
+	_, err := e.Fleet.ReloadYielding(ctx, func(source string) {
+		if missed && p.Write != nil {
+			req.Session.Yield(ctx, source)
+		}
+	})
+	switch {
+	case err == nil:
+		return nil
+	case !missed || e.Fleet.Catalog().Split == nil:
+		return failure
+	}
+	return cmp.Or(ctx.Err(), session.Unrouted(failure, err))
 }
 
 func (e *Engine) dispatch(ctx context.Context, req *Request, opts Options, planner *plan.Planner, p *plan.Plan) (operator.Result, error) {

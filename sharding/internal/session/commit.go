@@ -164,7 +164,7 @@ func commitInTurn(ctx context.Context, writers []*branch) error {
 // prepares the others, and commits the first. See package resolve for the rest.
 func (tx *transaction) commitTwoPhase(ctx context.Context, others []*branch) error {
 	if err := tx.prepare(ctx, others); err != nil {
-		return err
+		return retiredMeanwhile(tx.first.link.session.Fleet, err)
 	}
 	failure := tx.first.commit(ctx)
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
