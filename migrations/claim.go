@@ -39,7 +39,7 @@ func Claim(ctx context.Context, cluster *sharding.Cluster, as Restore) error {
 	}
 	f := fleetOf(cluster)
 	return schema.Locked(ctx, f, func(ctx context.Context, c *schema.Coordinator) error {
-		members, err := f.Enrolled()
+		members, err := f.Enrolled(f.Catalog())
 		if err != nil {
 			return err
 		}

@@ -81,10 +81,9 @@ func (f *Fleet) renameBack(ctx context.Context, c *catalog.Catalog, conn *sql.Co
 // Owners returns the databases by their index in c, with nil for those that own no shard.
 func (f *Fleet) Owners(c *catalog.Catalog) ([]*Database, error) { return f.byIndex(c, c.Owns) }
 
-// Enrolled returns the databases by their index in the catalog, with nil for retired ones. It adds
+// Enrolled returns the databases by their index in c, with nil for retired ones. It adds
 // to Members the source of a split, for as long as that may hold decisions and prepared branches.
-func (f *Fleet) Enrolled() ([]*Database, error) {
-	c := f.Catalog()
+func (f *Fleet) Enrolled(c *catalog.Catalog) ([]*Database, error) {
 	return f.byIndex(c, func(index int) bool { return !c.Retired(index) })
 }
 
@@ -92,4 +91,25 @@ func (f *Fleet) Enrolled() ([]*Database, error) {
 func (f *Fleet) Retire(ctx context.Context, conn *sql.Conn) error {
 	_, err := conn.ExecContext(ctx, "UPDATE snowshard_member SET retired = 1 WHERE id = 1")
 	return err
+}
+
+// IsEnrolled reports whether d carries this fleet's name and its own. Only then are the tables in a target those of a split.
+func (f *Fleet) IsEnrolled(ctx context.Context, d *Database) (bool, error) {
+	found, err := readIdentity(ctx, d.Admin)
+	return found == identity{f.Catalog().Fleet, d.Name}, err
+}
+
+// ReplicasBehind counts the replicas of d that answer a query with no row. It passes over those that are down, as readers do.
+func (f *Fleet) ReplicasBehind(ctx context.Context, d *Database, query string) (behind int) {
+	for _, r := range d.Replicas {
+		db := pool(f.Driver, r.connector)
+		patient, cancel := context.WithTimeout(ctx, replicaPatience)
+		rows, err := dialect.Texts(patient, db, query)
+		cancel()
+		_ = db.Close() // it has only read
+		if len(rows) == 0 && (err == nil || dialect.IsMissingTable(err) || dialect.IsUnknownSchema(err)) {
+			behind++
+		}
+	}
+	return behind
 }

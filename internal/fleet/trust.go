@@ -142,7 +142,7 @@ func (f *Fleet) Publish(ctx context.Context) error {
 	if !f.hasMemberRows(c) {
 		return nil
 	}
-	members, err := f.Enrolled()
+	members, err := f.Enrolled(c)
 	if err != nil {
 		return err
 	}

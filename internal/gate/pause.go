@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/refusal"
@@ -25,14 +26,15 @@ const (
 	setupTimeout = 5 * time.Second
 )
 
-// Pause is the connections that hold the gate, one to each active database.
+// Pause is the connections that hold the gate, one to each database that can decide a commit.
 type Pause struct {
 	// Databases are in the order of the catalog.
 	Databases []*fleet.Database
 
-	fleet string
-	conns []*sql.Conn
-	runs  []string // each connection's fleet.Thread.Run
+	fleet   *fleet.Fleet
+	catalog *catalog.Catalog // the newest that is known to have these databases
+	conns   []*sql.Conn
+	runs    []string // each connection's fleet.Thread.Run
 }
 
 // Covers fails with ErrSpoiled unless the pause holds for a connection to d.
@@ -57,8 +59,9 @@ func Identify(ctx context.Context, f *fleet.Fleet, conn *sql.Conn) (t fleet.Thre
 func connect(ctx context.Context, f *fleet.Fleet) (*Pause, error) {
 	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
-	members, err := f.Members()
-	p := &Pause{Databases: members, fleet: f.Catalog().Fleet, conns: make([]*sql.Conn, len(members)), runs: make([]string, len(members))}
+	c := f.Catalog()
+	members, err := deciders(f, c)
+	p := &Pause{Databases: members, fleet: f, catalog: c, conns: make([]*sql.Conn, len(members)), runs: make([]string, len(members))}
 	if err != nil {
 		return p, err
 	}
@@ -79,6 +82,29 @@ func connect(ctx context.Context, f *fleet.Fleet) (*Pause, error) {
 		return p, err
 	}
 	return p, explain(p.exec(ctx, serverLimits))
+}
+
+// deciders are the active databases and, until it is retired, the source of a split.
+func deciders(f *fleet.Fleet, c *catalog.Catalog) ([]*fleet.Database, error) {
+	enrolled, err := f.Enrolled(c)
+	return slices.DeleteFunc(enrolled, func(d *fleet.Database) bool { return d == nil }), err
+}
+
+var errSwitched = errors.New("the fleet's databases have changed")
+
+// checkComplete shows that no other database has decided commits meanwhile. Those of a split do so from the moment of its switch.
+func (p *Pause) checkComplete(ctx context.Context) error {
+	version, _, err := p.fleet.Store.On(p.conns[catalog.Home]).Poll(ctx)
+	if err != nil || version == p.catalog.Version {
+		return err
+	}
+	c, err := p.fleet.Reload(ctx)
+	if err == nil && len(c.Databases) != len(p.catalog.Databases) {
+		return errSwitched
+	} else if err == nil {
+		p.catalog = c
+	}
+	return err
 }
 
 // close frees the locks too, since Database.Admin keeps no idle connection.
@@ -131,7 +157,7 @@ func (p *Pause) awaitTurn(ctx context.Context) error {
 	return err
 }
 
-func (p *Pause) turnName() string { return fmt.Sprintf("'snowshard_gate_%x'", p.fleet) }
+func (p *Pause) turnName() string { return fmt.Sprintf("'snowshard_gate_%x'", p.catalog.Fleet) }
 
 func (p *Pause) yield(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
@@ -158,6 +184,11 @@ func (p *Pause) hold(ctx context.Context, during func(context.Context) error) er
 	return p.each(func(conn *sql.Conn) error {
 		if _, err := conn.ExecContext(ctx, "UNLOCK TABLES"); err != nil {
 			return err
+		}
+		if conn == p.conns[catalog.Home] {
+			if err := p.checkComplete(ctx); err != nil {
+				return err
+			}
 		}
 		return checkWritable(ctx, conn)
 	})
@@ -191,7 +222,7 @@ func (p *Pause) drain(ctx context.Context) error {
 func (p *Pause) prepared(ctx context.Context, conn *sql.Conn) (xids []string, err error) {
 	rows, err := dialect.Texts(ctx, conn, "XA RECOVER")
 	for _, row := range rows {
-		if xid := row[len(row)-1]; strings.HasPrefix(xid, p.fleet+"-") {
+		if xid := row[len(row)-1]; strings.HasPrefix(xid, p.catalog.Fleet+"-") {
 			xids = append(xids, xid)
 		}
 	}

@@ -91,7 +91,7 @@ func gather[T any](
 	if !r.fleet.Dialect.HasXA() {
 		return nil, nil
 	}
-	members, err := r.fleet.Enrolled()
+	members, err := r.fleet.Enrolled(r.fleet.Catalog())
 	if err != nil {
 		return nil, err
 	}
