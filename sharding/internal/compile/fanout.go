@@ -66,6 +66,14 @@ func (o fanout) byTable(routing route.Routing) *plan.Source {
 	return o.table
 }
 
+// crossesFence reports whether periods that are read in turn could deadlock with a split, after rows
+// have gone out. Its RENAME locks tables in the order of their names, in which an adopted one comes last.
+func (o fanout) crossesFence() bool {
+	c := o.f.c.in.Planner.Catalog
+	adopted := func(s *plan.Source) bool { return s.Logical.Legacy != "" }
+	return c.Split != nil && (o.backward || slices.ContainsFunc(o.f.c.plan.Sharded, adopted))
+}
+
 // hasWith reports a WITH clause in or below a scope. One cannot follow ours, and on MariaDB a nested one may hide ours.
 func hasWith(s *plan.Scope) bool { return s.With != nil || slices.ContainsFunc(s.Children, hasWith) }
 

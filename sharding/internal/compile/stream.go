@@ -251,7 +251,7 @@ func (m *stream) limited(offset, count int64) operator.Operator {
 		} else {
 			// Where a list picks the rows, one round trip beats stopping early.
 			// A lock must reach the rows that the user does not go on to read.
-			o.doubling = !picked && !m.f.c.locks()
+			o.doubling = !picked && !m.f.c.locks() && !o.crossesFence()
 			op = m.merged(o)
 		}
 	}
