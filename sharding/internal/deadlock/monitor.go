@@ -81,7 +81,8 @@ func (all monitors) read(ctx context.Context, waiters []waiter) (sum reading) {
 	readings := make([]reading, len(all))
 	var wg sync.WaitGroup
 	for i, m := range all {
-		if time.Now().Before(m.retryAt) || m.database.Primary.Down() {
+		c := m.detector.fleet.Catalog()
+		if time.Now().Before(m.retryAt) || m.database.Primary.Down() || c.Retired(c.Index(m.database.Name)) {
 			m.close()
 		} else if m.run == "" || m.claim(&claimed) {
 			wg.Go(func() { readings[i] = m.read(ctx, &claimed) })
