@@ -96,10 +96,19 @@ func copyDefinition(ctx context.Context, d dialect.Dialect, source, target *sql.
 	return def.create(ctx, target, h.Name)
 }
 
-// ClearTarget drops all that a split has made in a database.
+// ClearTarget drops all that a split has made in a database. It leaves alone one that the split has never written to.
 func (c *Coordinator) ClearTarget(ctx context.Context, target *fleet.Database) error {
+	if enrolled, err := c.fleet.IsEnrolled(ctx, target); err != nil {
+		return fmt.Errorf("database %s: %w", target.Name, err)
+	} else if !enrolled {
+		return nil
+	}
 	return c.On(ctx, target, func(conn *sql.Conn) error {
-		return dropEach(ctx, c.fleet.Dialect, conn, func(name string) bool { return isCopy(c.fleet.Catalog(), name) })
+		copied := func(name string) bool { return isCopy(c.fleet.Catalog(), name) && !fleet.IsMemberTable(name) }
+		if err := dropEach(ctx, c.fleet.Dialect, conn, copied); err != nil {
+			return err
+		}
+		return dropEach(ctx, c.fleet.Dialect, conn, fleet.IsMemberTable) // last, so that a rerun still knows the database
 	})
 }
 

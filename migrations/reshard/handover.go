@@ -30,6 +30,8 @@ type handover struct {
 	mirror *mirror.Mirror
 	// holdings is how many tables the source had when the targets were last prepared. Only a new period adds one.
 	holdings int
+	// announced is when every process that polls the catalog will know of the split, and so read in a way that fits a fence.
+	announced time.Time
 }
 
 func (s *splitter) handOver(ctx context.Context, from string, to []string) error {
@@ -43,6 +45,7 @@ func (s *splitter) handOver(ctx context.Context, from string, to []string) error
 		targets[i] = s.fleet.Named(name)
 	}
 	h := &handover{splitter: s, mirror: s.newMirror(s.fleet.Named(from), targets), holdings: -1}
+	h.announced = time.Now().Add(s.fleet.Catalog().Trust / 2)
 	// The app leaves the coming periods to whoever has the schema lock.
 	h.mirror.Step = func(ctx context.Context, rows int64) error {
 		return errors.Join(s.meter.count(ctx, rows), schema.Maintain(ctx, s.fleet))
@@ -62,7 +65,10 @@ func (h *handover) prepare(ctx context.Context) error {
 		return err
 	}
 	before := h.fleet.Catalog()
-	holdings := len(before.Holdings(before.Index(before.Split.From)))
+	if !before.Split.Copying() {
+		return errors.New("the schema lock was lost, and another process has ended the split")
+	}
+	holdings := h.countHoldings(before)
 	if holdings == h.holdings {
 		return nil
 	}
@@ -81,6 +87,10 @@ func (h *handover) prepare(ctx context.Context) error {
 	}
 	h.holdings = holdings
 	return h.mirror.Add(ctx, layout{h.fleet.Dialect, before, after}.tables())
+}
+
+func (h *handover) countHoldings(cat *catalog.Catalog) int {
+	return len(cat.Holdings(cat.Index(h.mirror.Source.Name)))
 }
 
 func (h *handover) copy(ctx context.Context) error {
@@ -128,7 +138,8 @@ const (
 // switchOver verifies the copy, and tries fences until one succeeds.
 func (h *handover) switchOver(ctx context.Context) error {
 	h.meter.begin(Verifying, 0, h.meter.done)
-	for pause, next := 100*time.Millisecond, time.Now(); ; {
+	replicas := newReplicaWait(h.fleet, h.mirror.Targets)
+	for pause, next := 100*time.Millisecond, h.announced; ; {
 		if err := h.prepare(ctx); err != nil {
 			return err
 		}
@@ -141,14 +152,19 @@ func (h *handover) switchOver(ctx context.Context) error {
 			return err
 		}
 		h.meter.begin(CatchingUp, 0, int64(lag.Copied))
-		cat := h.fleet.Catalog()
-		switch rolledOver := len(cat.Holdings(cat.Index(cat.Split.From))) != h.holdings; {
+		switch rolledOver := h.countHoldings(h.fleet.Catalog()) != h.holdings; {
 		case rolledOver, lag.Locked == 0 && lag.Copied > smallLag && time.Since(began) > shortLag:
 			continue
 		case lag.Locked > 0, time.Now().Before(next):
 			if err := sleep(ctx, 20*time.Millisecond); err != nil {
 				return err
 			}
+			continue
+		}
+		if over, err := replicas.over(ctx); err != nil {
+			return err
+		} else if !over {
+			next = time.Now().Add(replicaPoll)
 			continue
 		}
 		if err := h.trySwitch(ctx); !errors.Is(err, schema.ErrBusy) {

@@ -13,6 +13,7 @@ import (
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/gate"
 	"github.com/snowshard/snowshard/internal/refusal"
 	"github.com/snowshard/snowshard/internal/sqltext"
 	"github.com/snowshard/snowshard/migrations/reshard/internal/mirror"
@@ -60,11 +61,12 @@ func (s *splitter) plan(ctx context.Context, from string, to []string) (p Plan, 
 		return p, err
 	}
 	p.checkFleet(cat, from, to)
+	schemas := map[string]string{}
 	for i, name := range to {
 		if slices.Contains(to[:i], name) {
 			p.refuse("", "%s is named twice; name each target once", name)
 		} else {
-			s.checkTarget(ctx, &p, name)
+			s.checkTarget(ctx, &p, name, schemas)
 		}
 	}
 	valid := len(p.Obstacles) == 0
@@ -121,7 +123,8 @@ func (p *Plan) checkFleet(cat *catalog.Catalog, from string, to []string) {
 	}
 }
 
-func (s *splitter) checkTarget(ctx context.Context, p *Plan, name string) {
+// checkTarget adds a target to schemas, which has the names of those before it by where they lie.
+func (s *splitter) checkTarget(ctx context.Context, p *Plan, name string, schemas map[string]string) {
 	cat, target := s.fleet.Catalog(), s.fleet.Named(name)
 	switch {
 	case cat.Index(name) >= 0:
@@ -133,13 +136,19 @@ func (s *splitter) checkTarget(ctx context.Context, p *Plan, name string) {
 	case !target.ByPosition:
 		p.refuse("", "%s lists Shards; the split deals them out, so take them out of the config", name)
 	}
-	if err := s.fleet.Verify(ctx, target); err != nil {
+	place, enrolled, err := s.identify(ctx, target)
+	if err != nil {
 		p.refuse("", "database %s cannot be used; check its DSN and its server: %w", name, err)
 		return
 	}
+	if other, taken := schemas[place]; taken {
+		p.refuse("", "the DSNs of %s and %s lead to one database; give each its own", other, name)
+		return
+	}
+	schemas[place] = name
 	existing, err := s.fleet.Dialect.Tables(ctx, target.Admin)
 	tables := slices.DeleteFunc(slices.Sorted(maps.Values(existing)), fleet.IsMemberTable)
-	if resumed := cat.Split != nil && slices.Contains(cat.Split.Targets(), name); len(tables) > 0 && !resumed {
+	if resumed := enrolled && cat.Split != nil && slices.Contains(cat.Split.Targets(), name); len(tables) > 0 && !resumed {
 		p.refuse("", "%s has tables, such as %s; a target must be empty, so correct its DSN or drop them", name, tables[0])
 	} else if err == nil {
 		err = s.TryPrivileges(ctx, target)
@@ -147,6 +156,24 @@ func (s *splitter) checkTarget(ctx context.Context, p *Plan, name string) {
 	if err != nil {
 		p.refuse("", "database %s cannot be written; grant "+tablePrivileges+" on it: %w", name, err)
 	}
+}
+
+// identify says in which server and schema a target lies, and whether a split has begun to fill it.
+func (s *splitter) identify(ctx context.Context, target *fleet.Database) (place string, enrolled bool, err error) {
+	if err := s.fleet.Verify(ctx, target); err != nil {
+		return "", false, err
+	}
+	err = target.OnPrimary(ctx, func(conn *sql.Conn) error {
+		thread, err := gate.Identify(ctx, s.fleet, conn)
+		if err != nil {
+			return err
+		}
+		return conn.QueryRowContext(ctx, "SELECT CONCAT_WS('/', ?, DATABASE())", thread.Run).Scan(&place)
+	})
+	if err == nil {
+		enrolled, err = s.fleet.IsEnrolled(ctx, target)
+	}
+	return place, enrolled, err
 }
 
 const tablePrivileges = "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP and LOCK TABLES"
@@ -158,7 +185,7 @@ func (s *splitter) checkSource(ctx context.Context, p *Plan, source *fleet.Datab
 		return err
 	}
 	rows, err := dialect.Texts(ctx, source.Admin, "SELECT CONCAT(@@log_bin) IN ('1', 'ON'), DATABASE(), "+
-		"@@global.binlog_format, @@binlog_format, @@global.binlog_row_image, @@binlog_row_image")
+		"@@global.binlog_format, @@binlog_format, @@global.binlog_row_image, @@binlog_row_image, CONCAT(@@sql_log_bin) IN ('1', 'ON')")
 	if err != nil {
 		return err
 	}
@@ -172,6 +199,9 @@ func (s *splitter) checkSource(ctx context.Context, p *Plan, source *fleet.Datab
 	if !logs {
 		p.refuse("", "the server of %s keeps no binary log; start it with --log-bin", source.Name)
 		return nil
+	}
+	if rows[0][6] != "1" {
+		p.refuse("", "the sessions of %s log none of their changes; take sql_log_bin out of every DSN, and restart the app", source.Name)
 	}
 	lists := func(schemas string) bool { return slices.Contains(strings.Split(schemas, ","), name) }
 	if end, err := s.fleet.Dialect.LogEnd(ctx, source.Admin); err == nil && (end.Only != "" && !lists(end.Only) || lists(end.Except)) {
@@ -188,6 +218,16 @@ func (s *splitter) checkSource(ctx context.Context, p *Plan, source *fleet.Datab
 func (s *splitter) checkRows(ctx context.Context, p *Plan, source *fleet.Database, l layout, judge bool) error {
 	tables := l.tables()
 	err := source.OnPrimary(ctx, func(conn *sql.Conn) error {
+		compressed, err := dialect.Texts(ctx, conn, "SELECT table_name, column_name FROM information_schema.columns "+
+			"WHERE table_schema = DATABASE() AND column_type LIKE '%COMPRESSED*/'")
+		if err != nil {
+			return err
+		}
+		for _, column := range compressed {
+			if l.before.Logical(column[0]) != nil {
+				p.refuse(column[0], "its COMPRESSED column %s cannot be read from the binary log; MODIFY it without that word", column[1])
+			}
+		}
 		for _, t := range tables {
 			rows, _, err := s.fleet.Dialect.Size(ctx, conn, t.Name)
 			if err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/gate"
 	"github.com/snowshard/snowshard/internal/schema"
 	"github.com/snowshard/snowshard/internal/testserver"
 	"github.com/snowshard/snowshard/migrations"
@@ -36,6 +37,10 @@ func TestSplit(t *testing.T) {
 			"moves a database of one shard, and all": moveOneShard,
 		} {
 			t.Run(name, func(t *testing.T) { t.Parallel(); test(t, on) })
+		}
+		if on.kind == testserver.MariaDB { // which is quicker, and these do not depend on the product
+			t.Run("waits for replicas, and joins pauses", func(t *testing.T) { t.Parallel(); replicasAndPauses(t, on) })
+			t.Run("spares a database that is not a target", func(t *testing.T) { t.Parallel(); strayTarget(t, on) })
 		}
 	})
 }
@@ -235,8 +240,11 @@ func everyObstacle(t *testing.T, on servers) {
 		"REPLICATION SLAVE"); !errors.Is(err, sharding.ErrUnsupported) {
 		t.Errorf("%v is no refusal", err)
 	}
-	minimal := s.reopen(func(cfg *sharding.Config) { cfg.Databases[1].DSN += "&binlog_row_image=MINIMAL&binlog_format=MIXED" })
-	s.fails(reshard.Split(ctx, minimal.cluster, "db1", "db3"), "binlog_row_image = FULL", "binlog_format = ROW")
+	const options = "&binlog_row_image=MINIMAL&binlog_format=MIXED&sql_log_bin=0"
+	minimal := s.reopen(func(cfg *sharding.Config) { cfg.Databases[1].DSN += options })
+	s.fails(reshard.Split(ctx, minimal.cluster, "db1", "db3"), "binlog_row_image = FULL", "binlog_format = ROW", "sql_log_bin")
+	twice := s.reopen(func(cfg *sharding.Config) { cfg.Databases[2].DSN = cfg.Databases[3].DSN })
+	s.fails(reshard.Split(ctx, twice.cluster, "db1", "db2", "db3"), "db2 and db3 lead to one database")
 	s.fails(reshard.Split(ctx, s.cluster, "db7", "db3"), "not an active database")
 	s.fails(reshard.Split(ctx, s.cluster, "db1"), "name the databases")
 	s.fails(migrations.Activate(ctx, s.cluster, "db3"), "snowshard split")
@@ -275,6 +283,10 @@ func resumeAndAbort(t *testing.T, on servers) {
 	s.stopAt(reshard.CatchingUp, "db0", "db2", "db3")
 	s.fails(reshard.Split(ctx, s.cluster, "db1", "db3"), "snowshard split db0 db2 db3")
 	s.fails(migrations.Activate(ctx, s.cluster, "db2"), "target of the split")
+	// A later statement for an earlier period could deadlock with the fence, after rows have gone out.
+	if plan, err := s.cluster.Explain(ctx, "SELECT * FROM orders ORDER BY id DESC"); err != nil || len(plan.Steps) != 2 {
+		t.Errorf("a backward read of two databases is %v, %v", plan, err)
+	}
 	if problems, _ := migrations.Check(ctx, s.cluster); len(problems) != 1 || problems[0].Kind != migrations.Unfinished {
 		t.Errorf("Check found %+v", problems)
 	}
@@ -331,11 +343,23 @@ func deadBehindTheFence(t *testing.T, on servers) {
 	s.want(60, "SELECT SUM(total) FROM orders")
 
 	// It freezes before its RENAME, and wakes when the fence has been lifted.
-	fence(func() {
+	lifted := func() {
 		_, err := f.Update(ctx, func(s *catalog.State) error { s.Split.FencedUntil = 0; return nil })
 		s.ok(err)
-	})
+	}
+	fence(lifted)
 	s.want(60, "SELECT SUM(total) FROM orders")
+
+	// On MariaDB this UPDATE keeps a lock on the name that the table must get back.
+	id := s.orderIn("db0")
+	fence(lifted)
+	tx, err := s.db.Begin()
+	s.ok(err)
+	if _, err := tx.Exec("UPDATE orders SET total = 1 WHERE id = ?", id); err != nil && !sharding.Retryable(err) {
+		t.Errorf("a transaction got %v", err)
+	}
+	s.want(60, "SELECT SUM(total) FROM orders")
+	s.ok(tx.Rollback())
 
 	fence(func() {})
 	s.run(s.ddl, "ALTER TABLE orders ADD note INT")
@@ -407,6 +431,45 @@ func openTransactions(t *testing.T, on servers) {
 	s.want(5, "SELECT total FROM orders WHERE id = ?", id)
 }
 
+func replicasAndPauses(t *testing.T, on servers) {
+	s := orders(t, on)
+	s.add(on.new, "db2")
+	s.cfg.Databases[2].Replicas = []string{on.new.NewDatabase(t)}
+	s = s.reopen()
+	unaware, err := fleet.Open(ctx, fleet.Of(s.reopen().db).Config) // which does not poll
+	s.ok(err)
+	defer unaware.Close()
+	target, replica := s.direct("db2"), on.kind.Open(t, s.cfg.Databases[2].Replicas[0])
+	rounds, switched := 0, false
+	s.ok(reshard.Split(reshard.WithProgress(ctx, func(p reshard.Progress) {
+		switch {
+		case p.Step == reshard.CatchingUp && s.text(target, "SELECT 1 FROM snowshard_decisions") != "":
+			if rounds++; rounds == 15 {
+				s.run(replica, "CREATE TABLE snowshard_decisions AS SELECT * FROM "+s.text(target, "SELECT DATABASE()")+".snowshard_decisions")
+			}
+		case p.Step == reshard.Switched:
+			switched = rounds >= 15
+			// Both the source and the target can decide a commit now.
+			if at, err := gate.Positions(ctx, unaware); err != nil || len(at) != 2 || len(at[0].Databases) != 2 {
+				t.Errorf("a pause gave %+v, %v", at, err)
+			}
+		}
+	}), s.cluster, "db1", "db2"))
+	if !switched {
+		t.Error("it switched before the replica had the copy")
+	}
+}
+
+func strayTarget(t *testing.T, on servers) {
+	s := orders(t, on).withTargets("db2")
+	s.stopAt(reshard.Copying, "db1", "db2")
+	s = s.reopen(func(cfg *sharding.Config) { cfg.Databases[2].DSN = on.new.NewDatabase(t) })
+	s.run(s.direct("db2"), "CREATE TABLE orders_archive (id INT)")
+	s.fails(reshard.Split(ctx, s.cluster, "db1", "db2"), "such as orders_archive")
+	s.ok(reshard.Abort(ctx, s.cluster))
+	s.run(s.direct("db2"), "DROP TABLE orders_archive")
+}
+
 func statementsInTheLog(t *testing.T, on servers) {
 	s := orders(t, on).withTargets("db2")
 	for i, setting := range []string{"binlog_format=STATEMENT", "binlog_row_image=MINIMAL"} {
@@ -414,8 +477,16 @@ func statementsInTheLog(t *testing.T, on servers) {
 		steps := map[reshard.Step]func(){reshard.CatchingUp: func() { s.run(db, "UPDATE orders_202504 SET total = total + 1") }}
 		s.fails(reshard.Split(at(ctx, steps), s.cluster, "db1", "db2"), []string{"does not log rows", "whole rows"}[i])
 	}
+	steps := map[reshard.Step]func(){}
+	if on.kind == testserver.MariaDB { // The log's reader does not know this type, which matters only in a table that is copied.
+		s.run(s.ddl, "ALTER TABLE orders ADD note TEXT COMPRESSED")
+		s.fails(reshard.Split(ctx, s.cluster, "db1", "db2"), "COMPRESSED column note")
+		s.run(s.ddl, "ALTER TABLE orders DROP note")
+		s.run(s.direct("db1"), "CREATE TABLE notes (note TEXT COMPRESSED)")
+		steps[reshard.CatchingUp] = func() { s.run(s.direct("db1"), "INSERT INTO notes VALUES ('a')") }
+	}
 	want := s.text(s.db, "SELECT SUM(total) FROM orders")
-	s.ok(reshard.Split(ctx, s.cluster, "db1", "db2"))
+	s.ok(reshard.Split(at(ctx, steps), s.cluster, "db1", "db2"))
 	s.want(want, "SELECT SUM(total) FROM orders")
 }
 

@@ -54,7 +54,7 @@ func OpenLog(ctx context.Context, d dialect.Dialect, source *fleet.Database) (*L
 			return (&net.Dialer{Timeout: 10 * time.Second}).DialContext(dialing, dsn.Net, dsn.Addr)
 		},
 		HeartbeatPeriod: time.Second, ReadTimeout: 30 * time.Second, DisableRetrySync: true, EventCacheCount: 256,
-		Logger: slog.New(slog.DiscardHandler),
+		Logger: slog.New(slog.DiscardHandler), RowsEventDecodeFunc: decodeRowsIn(dsn.DBName),
 	}
 	if d.MariaDB {
 		cfg.Flavor = protocol.MariaDBFlavor
@@ -68,6 +68,18 @@ func OpenLog(ctx context.Context, d dialect.Dialect, source *fleet.Database) (*L
 		return nil, err
 	}
 	return l, nil
+}
+
+// decodeRowsIn leaves an event with no rows if it is for another schema, or has a type that the library
+// does not know. So a table that is not copied cannot stop the split.
+func decodeRowsIn(schema string) func(*binlog.RowsEvent, []byte) error {
+	return func(e *binlog.RowsEvent, data []byte) error {
+		at, err := e.DecodeHeader(data)
+		if err == nil && strings.EqualFold(string(e.Table.Schema), schema) && e.DecodeData(at, data) != nil {
+			e.Rows = nil
+		}
+		return err
+	}
 }
 
 func position(s dialect.LogStatus) protocol.Position {
@@ -86,7 +98,10 @@ func (l *Log) readUntil(ctx context.Context, end dialect.LogStatus, most int) (r
 			return false, nil
 		}
 		e, err := l.events.GetEvent(ctx)
-		if err != nil {
+		if unread := new(binlog.EventError); errors.As(err, &unread) {
+			// Its own text quotes the rows.
+			return false, fmt.Errorf("the binary log has a %v in %s that cannot be decoded", unread.Header.EventType, l.at.Name)
+		} else if err != nil {
 			return false, fmt.Errorf("read the binary log: %w", err)
 		}
 		if rotate, ok := e.Event.(*binlog.RotateEvent); ok {
@@ -115,6 +130,9 @@ func (l *Log) mark(event *binlog.BinlogEvent) (rows int, err error) {
 		t := l.tables[strings.ToLower(string(e.Table.Table))]
 		if t == nil || !strings.EqualFold(string(e.Table.Schema), l.schema) {
 			return 0, nil
+		}
+		if len(e.Rows) == 0 {
+			return 0, fmt.Errorf("%s has a column whose type cannot be read from the binary log; give it a plainer one", t.Name)
 		}
 		// An update has each row as it was, and as it is.
 		for i, row := range e.Rows {
