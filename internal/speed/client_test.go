@@ -1,10 +1,12 @@
 package speed
 
 import (
+	"database/sql"
 	"testing"
 
 	"gorm.io/gorm"
 
+	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/bench"
 	"github.com/snowshard/snowshard/sharding"
 )
@@ -14,7 +16,7 @@ func BenchmarkClient(b *testing.B) {
 	database, mute := idle(b)
 	plain := openPlain(b, database)
 	sharded, _ := openCluster(b, database, 12, sharding.Atomic)
-	read := readByID(b, sharded)
+	read, idsOnly := readByID(b, sharded), openIDsOnly(b, database)
 	mute()
 	for _, c := range []struct {
 		name string
@@ -33,4 +35,14 @@ func BenchmarkClient(b *testing.B) {
 			b.ReportMetric(allocations(sharded)-allocations(plain), "more-allocs")
 		})
 	}
+	// What an insert costs before any routing: the plugin, an ID, and one more column.
+	b.Run("Insert1WithIDsOnly", func(b *testing.B) { bench.Compare(b, 10_000, create(1, 1).on(b, idsOnly), create(1, 1).on(b, plain)) })
+}
+
+func openIDsOnly(b *testing.B, database newDatabase) *gorm.DB {
+	ids, err := idgen.New(b.Context(), idgen.Config{Worker: idgen.Fixed(0)})
+	check(b, err)
+	pool := sql.OpenDB(database())
+	b.Cleanup(func() { pool.Close(); ids.Close() })
+	return openGORM(b, pool, ids)
 }

@@ -53,8 +53,12 @@ func (c mutableConn) ExecContext(ctx context.Context, query string, args []drive
 }
 
 func (c mutableConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	if c.mute.Load() && (strings.Contains(query, "sales") || strings.Contains(query, "offers")) {
+	switch {
+	case !c.mute.Load(), strings.HasPrefix(query, "SHOW"):
+	case strings.Contains(query, "sales"), strings.Contains(query, "offers"):
 		return &oneSale{}, nil
+	case strings.HasPrefix(query, "SELECT 1 FROM DUAL"): // a commit asks whether the server is writable
+		return &oneNumber{}, nil
 	}
 	return c.Conn.(driver.QueryerContext).QueryContext(ctx, query, args)
 }
@@ -65,6 +69,11 @@ func (nothing) Commit() error                { return nil }
 func (nothing) Rollback() error              { return nil }
 func (nothing) LastInsertId() (int64, error) { return 1000, nil }
 func (nothing) RowsAffected() (int64, error) { return 1, nil }
+
+// oneNumber is the first column of oneSale.
+type oneNumber struct{ oneSale }
+
+func (*oneNumber) Columns() []string { return []string{"1"} }
 
 type oneSale struct{ read bool }
 

@@ -40,6 +40,10 @@ func BenchmarkMySQL(b *testing.B) {
 	}{{"Insert1", 300, create(1, 1)}, {"Insert100", 40, create(100, 1)}, {"Insert100Of100Keys", 40, create(100, 100)}} {
 		b.Run(c.name, func(b *testing.B) { bench.Compare(b, c.n, c.work.on(b, sharded), c.work.on(b, plain)) })
 	}
+	b.Run("Insert100Of100KeysBestEffort", func(b *testing.B) {
+		loose, _ := openCluster(b, realMySQL(b), 2, sharding.BestEffort)
+		bench.Compare(b, 40, create(100, 100).on(b, loose), create(100, 100).on(b, plain))
+	})
 }
 
 // BenchmarkNewest20 compares 24 months with 2, each of 100 rows in each database.

@@ -16,7 +16,7 @@ func TestRoundTripsOfAShop(t *testing.T) {
 			limits := map[string]int{
 				"OrderByID": 1, "OrderWithLines": 2, "BuyersNewest20": 1, "BuyersCount": 1, "Newest20": 1, "Newest20WithBuyers": 4,
 				"TotalsByStatus": 2, "UpdateByID": 3, "UpdateBuyersOpenOrder": 4, "CreateOrderWithLines": 4,
-				"InsertForAllBuyers": 8, "UpdateEveryOpenOrder": 2*databases + 8, "ScanInATransaction": 4,
+				"InsertForAllBuyers": 7, "UpdateEveryOpenOrder": 2*databases + 8, "ScanInATransaction": 4,
 			}
 			database, proxy := behindProxy(t, testserver.MySQL.NewDatabase)
 			s, cluster := openShardedShop(t, database, shopSize{databases: databases, months: 12, buyers: 80})
