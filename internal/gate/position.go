@@ -4,8 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/fleet"
@@ -66,21 +64,7 @@ func (p *Pause) positions(ctx context.Context, d dialect.Dialect) ([]Position, e
 
 // read leaves File empty if the server keeps no log.
 func (at *Position) read(ctx context.Context, d dialect.Dialect, conn *sql.Conn) error {
-	rows, err := dialect.Texts(ctx, conn, "SHOW BINARY LOG STATUS")
-	if dialect.IsSyntaxError(err) { // MariaDB, and MySQL before 8.2
-		rows, err = dialect.Texts(ctx, conn, "SHOW MASTER STATUS")
-	}
-	if err != nil || len(rows) == 0 {
-		return err
-	}
-	status := rows[0]
-	at.File = status[0]
-	if at.Offset, err = strconv.ParseInt(status[1], 10, 64); err != nil {
-		return err
-	}
-	if d.MariaDB {
-		return conn.QueryRowContext(ctx, "SELECT @@gtid_binlog_pos").Scan(&at.GTIDs)
-	}
-	at.GTIDs = strings.ReplaceAll(status[len(status)-1], "\n", "")
-	return nil
+	end, err := d.LogEnd(ctx, conn)
+	at.File, at.Offset, at.GTIDs = end.File, end.Offset, end.GTIDs
+	return err
 }
