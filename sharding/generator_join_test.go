@@ -118,6 +118,9 @@ func (c *composer) joins() (all []relation, with, from string) {
 		c.one("", " WHERE "+r.column(c, r.conditionals), " WHERE "+r.column(c, r.small)+" IS NULL", " WHERE "+c.correlated(r))
 }
 
+// endOfIn marks where the oracle needs dialect.NoIndexLookup, or MySQL would drop the WHERE of a subquery on a derived table.
+const endOfIn = " /* end */"
+
 // correlated is a condition with a subquery on another relation.
 func (c *composer) correlated(outer relation) string {
 	r := c.relation(outer.alias+"s", c.IntN(2))
@@ -130,7 +133,7 @@ func (c *composer) correlated(outer relation) string {
 	return c.one(
 		not+"EXISTS (SELECT 1"+from+" WHERE "+c.meet(outer, r)+")",
 		small+" > (SELECT "+c.one("AVG", "COUNT", "MAX")+"("+theirs+")"+from+" WHERE "+c.meet(outer, r)+")",
-		small+" "+not+"IN (SELECT "+theirs+from+" WHERE "+c.one(c.meet(outer, r), r.column(c, r.conditionals))+")",
+		small+" "+not+"IN (SELECT "+theirs+from+" WHERE "+c.one(c.meet(outer, r), r.column(c, r.conditionals))+endOfIn+")",
 		small+" / 3"+all+"(SELECT "+theirs+" / 3"+from+" WHERE "+theirs+" < 4)",
 		small+" / 7 <= (SELECT AVG("+theirs+") / 7"+from+")",
 		"("+small+", "+small+") "+not+"IN (SELECT "+theirs+", "+r.column(c, r.small)+from+")",

@@ -13,6 +13,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/testserver"
 	"github.com/snowshard/snowshard/migrations"
 	"github.com/snowshard/snowshard/sharding"
@@ -161,7 +162,9 @@ func (s *stock) judge(t *testing.T, first, count int) {
 		st := generator.Example(*seed*10_000_000 + i)
 		s.trace.take("^$")
 		got, gotErr := st.run(s.db)
-		want, wantErr := st.run(s.plain)
+		guarded := st
+		guarded.text = strings.ReplaceAll(st.text, endOfIn, fleet.Of(s.db).Dialect.NoIndexLookup())
+		want, wantErr := guarded.run(s.plain)
 		problem := ""
 		switch {
 		case wantErr != nil:
@@ -237,7 +240,7 @@ type statement struct {
 	writes string
 }
 
-var computed = regexp.MustCompile(`\W|^g\d|^extra`)
+var computed = regexp.MustCompile(`\W|^g\d|^extra|^v$`)
 
 func (st statement) run(db *sql.DB) (table, error) {
 	ctx := context.Background()

@@ -21,6 +21,16 @@ const pinned = `
 	SELECT id FROM orders o WHERE qty NOT IN (SELECT n FROM items WHERE order_id = o.id)
 	SELECT id FROM orders o WHERE qty NOT IN (SELECT level FROM users WHERE id = o.user_id)
 	SELECT id FROM users u WHERE level NOT IN (SELECT qty FROM orders WHERE user_id = u.id)
+	SELECT id FROM orders o WHERE total > 140 OR qty IN (SELECT level FROM users WHERE o.qty = 9 + level)
+	SELECT id FROM users u WHERE nick IS NULL OR level IN (SELECT qty FROM orders WHERE u.level = 9 + qty)
+	SELECT u.id, k FROM users u LEFT JOIN (SELECT id k FROM users x WHERE level IN (SELECT n FROM items WHERE x.level > n)) d ON k = u.id
+	SELECT STRAIGHT_JOIN id FROM orders o WHERE qty IN (SELECT level FROM users WHERE o.qty > level)
+	SELECT id FROM orders o WHERE qty IN (SELECT /*+ NO_SEMIJOIN() */ level FROM users WHERE o.qty > level)
+	SELECT id FROM orders o WHERE qty = ANY (SELECT level FROM users WHERE o.qty > level)
+	SELECT id FROM orders o WHERE qty IN (SELECT level FROM users WHERE o.qty > level AND RAND() < 2)
+	DELETE FROM orders WHERE qty IN (SELECT level FROM users WHERE orders.qty > level)
+	DELETE FROM orders WHERE qty IN (SELECT level FROM users WHERE orders.qty > level) LIMIT 1000
+	UPDATE orders SET qty = 9 WHERE qty IN (SELECT level FROM users WHERE orders.qty > level) ORDER BY id
 	DELETE FROM orders WHERE qty NOT IN (SELECT n FROM items WHERE order_id = orders.id)
 
 	SELECT SUM(total * third) FROM orders o JOIN thirds t ON t.id = o.user_id

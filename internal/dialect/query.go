@@ -78,7 +78,8 @@ func (d Dialect) UnsetFullGroupBy(sqlMode string) string {
 func (d Dialect) Strict(sqlMode string) bool { return d.SQLite || strings.Contains(sqlMode, "STRICT_") }
 
 // NoIndexLookup is the clause that keeps MySQL from answering an IN subquery by a lookup in the index that it
-// makes for a derived table. There 8.4.2 compares only the first column of a row, finds no BIT, and gives NULL for false.
+// makes for a derived table. There 8.4.2 compares only the first column of a row, finds no BIT, gives NULL for false,
+// and may drop the WHERE.
 func (d Dialect) NoIndexLookup() string {
 	if d.SQLite || d.MariaDB {
 		return ""

@@ -57,22 +57,11 @@ func (s *Splicer) lookupGuard(scope *plan.Scope) string {
 		return s.Dialect.NoIndexLookup()
 	}
 	// MySQL indexes a derived table by the WHERE's columns too, and then takes a NULL in any row for a match.
-	if len(scope.From) == 1 && scope.Where != nil && (scope.Correlated || scope.From[0].Derived != nil) &&
-		!onlyTruthMatters(scope.Parent.Where, scope.Use) {
+	// It may also drop the WHERE. A semijoin has neither fault, but hints and settings decide whether it makes one.
+	if len(scope.From) == 1 && scope.Where != nil && (scope.Correlated || scope.From[0].Derived != nil) {
 		return s.Dialect.NoIndexLookup()
 	}
 	return ""
-}
-
-// onlyTruthMatters reports whether in is an IN whose NULL a condition takes for false.
-func onlyTruthMatters(condition, in *parse.Expr) bool {
-	if condition == nil {
-		return false
-	}
-	if condition = condition.Bare(); condition.Kind == parse.And || condition.Kind == parse.Or {
-		return slices.ContainsFunc(condition.Args, func(arg *parse.Expr) bool { return onlyTruthMatters(arg, in) })
-	}
-	return condition == in && in.Kind == parse.In && !in.Negated
 }
 
 // dropOptions leaves out those of a SELECT that change no result, and that only an outermost one may have.
