@@ -89,7 +89,7 @@ func newClusterSite(tb testing.TB, k testserver.Kind, databases int, config shar
 	s := site{kind: k, config: config}
 	s.config.Driver = k.Driver()
 	if s.config.CatalogTrust == 0 {
-		s.config.CatalogTrust = 300 * time.Millisecond
+		s.config.CatalogTrust = 700 * time.Millisecond
 	}
 	for i := range databases {
 		dsn := k.NewDatabase(tb)

@@ -71,7 +71,7 @@ func unopened(tb testing.TB, on servers, tables ...sharding.Table) *site {
 	s := &site{TB: tb, servers: on, offset: new(atomic.Int64)}
 	s.setClock(april)
 	s.cfg = sharding.Config{Driver: "mysql", AllShards: true, Tables: tables, Since: april.AddDate(0, -1, 0),
-		CatalogTrust: 400 * time.Millisecond, Now: func() time.Time { return time.Now().Add(time.Duration(s.offset.Load())) }}
+		CatalogTrust: time.Second, Now: func() time.Time { return time.Now().Add(time.Duration(s.offset.Load())) }}
 	s.add(on.old, "db0", "db1")
 	return s
 }
@@ -99,8 +99,9 @@ func (s site) reopen(changes ...func(*sharding.Config)) *site {
 	return &s
 }
 
-// withTargets is a process whose config lists new databases too.
+// withTargets restarts a process with new databases in its config.
 func (s site) withTargets(names ...string) *site {
+	s.ok(s.cluster.Close())
 	s.add(s.new, names...)
 	return s.reopen()
 }

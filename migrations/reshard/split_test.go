@@ -120,6 +120,7 @@ func everyKindOfTable(t *testing.T, on servers) {
 			t.Errorf("the steps %v were not reported", steps)
 		}
 		if split[0] != "db0" {
+			s.ok(s.cluster.Close())
 			s = s.reopen(without(split[0]))
 		}
 		s.ok(reshard.Split(ctx, s.cluster, split[0], split[1:]...))
