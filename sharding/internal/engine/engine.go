@@ -274,7 +274,8 @@ func (req *Request) verbatim(ctx context.Context, d *fleet.Database, opts Option
 func (req *Request) send(ctx context.Context, st *session.Statement) (r operator.Result, err error) {
 	switch st.Whole = true; {
 	case req.Explain != nil:
-		*req.Explain = operator.Description{Statements: []*session.Statement{st}}
+		explained := *st // so that st can stay on the stack
+		*req.Explain = operator.Description{Statements: []*session.Statement{&explained}}
 		return req.done(), nil
 	case req.Rows && st.Defines && req.Session.Engaged():
 		// Exec is where the session follows DDL's implicit commit.

@@ -37,10 +37,11 @@ func (e *Engine) route(ctx context.Context, req *Request, opts Options, planner 
 		WantsRows: req.Rows, Prepared: req.Prepared != nil, Replica: opts.Replica, FoundRows: e.Fleet.FoundRows,
 		RequirePruning: e.RequirePruning && !opts.Unpruned, Once: !e.keeps(p, args),
 	}
+	held := *req // so that a request for one table can stay on the stack
 	if p.Unique != nil {
-		return e.unique(ctx, req, opts, in)
+		return e.unique(ctx, &held, opts, in)
 	}
-	return e.execute(ctx, req, in)
+	return e.execute(ctx, &held, in)
 }
 
 // execute starts again, before any row is out, if cached facts prove wrong.

@@ -8,28 +8,32 @@ import (
 )
 
 func (l *link) exec(ctx context.Context, st *Statement) (driver.Result, error) {
-	return underEitherName(ctx, l, st, (*link).execOnce)
+	result, err := l.execOnce(ctx, st)
+	if err != nil && dialect.IsMissingTable(err) {
+		return underFormerNames(ctx, l, *st, err, (*link).execOnce)
+	}
+	return result, err
 }
 
 func (l *link) query(ctx context.Context, st *Statement) (*cursor, error) {
-	return underEitherName(ctx, l, st, (*link).queryOnce)
+	rows, err := l.queryOnce(ctx, st)
+	if err != nil && dialect.IsMissingTable(err) {
+		return underFormerNames(ctx, l, *st, err, (*link).queryOnce)
+	}
+	return rows, err
 }
 
-// underEitherName sends a statement and, if its tables are still waiting to be renamed to a new
-// generation in this database, sends it again under their former names. They may be renamed meanwhile.
-func underEitherName[T any](
-	ctx context.Context, l *link, st *Statement, send func(*link, context.Context, *Statement) (T, error),
-) (T, error) {
-	result, err := send(l, ctx, st)
-	if err == nil || !dialect.IsMissingTable(err) {
-		return result, err
-	}
-	former := *st
+// underFormerNames sends a statement again, if its missing tables are still waiting to be renamed to a new generation
+// in this database. They may be renamed meanwhile. It takes a copy, so that the caller's statement can stay on the stack.
+func underFormerNames[T any](
+	ctx context.Context, l *link, st Statement, missing error, send func(*link, context.Context, *Statement) (T, error),
+) (result T, err error) {
+	former := st
 	if former.SQL, former.Prepared = l.session.Fleet.Catalog().UnderFormerNames(st.SQL), nil; former.SQL == st.SQL {
-		return result, err
+		return result, missing
 	}
 	if result, err = send(l, ctx, &former); dialect.IsMissingTable(err) {
-		return send(l, ctx, st)
+		return send(l, ctx, &st)
 	}
 	return result, err
 }
