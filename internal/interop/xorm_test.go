@@ -1,6 +1,7 @@
 package interop
 
 import (
+	"runtime"
 	"testing"
 
 	"xorm.io/xorm"
@@ -21,6 +22,8 @@ func TestXorm(t *testing.T) {
 		s.ok(err)
 		db, err := xorm.NewEngineWithDB("mysql", s.dsn, core.FromDB(s.db))
 		s.ok(err)
+		// An engine's finalizer closes its pool, which the rest of the test shares.
+		defer runtime.KeepAlive([]*xorm.Engine{ddl, db})
 		s.migratesOnce(func() error { return ddl.Sync(new(xormOrder)) })
 		tables, err := db.DBMetas()
 		if s.ok(err); len(tables) != 1 || tables[0].Name != "orders" || len(tables[0].Columns()) != 3 || len(tables[0].Indexes) != 1 {
