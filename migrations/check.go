@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
@@ -110,8 +109,8 @@ func (c checker) fleetWide(halfAdopted []catalog.Rule) (problems []Problem) {
 		problems = append(problems, Problem{Unfinished, d.Name, "", "it takes no new rows yet; activate it again"})
 	}
 	if split := c.catalog.Split; split != nil {
-		problems = append(problems, Problem{Unfinished, split.From, "", fmt.Sprintf("it is being split; if that has stopped, "+
-			"run snowshard split %s %s again", split.From, strings.Join(split.Targets(), " "))})
+		problems = append(problems, Problem{Unfinished, split.From, "",
+			"it is being split; if that has stopped, run " + split.Command() + " again"})
 	}
 	for _, t := range c.catalog.Tables {
 		for _, table := range t.Periods(t.Last+1, t.Period.Ahead(c.fleet.Now(), 1)) {

@@ -39,11 +39,10 @@ func Claim(ctx context.Context, cluster *sharding.Cluster, as Restore) error {
 	}
 	f := fleetOf(cluster)
 	return schema.Locked(ctx, f, func(ctx context.Context, c *schema.Coordinator) error {
-		members, err := f.Enrolled(f.Catalog())
+		members, err := f.Deciders(f.Catalog())
 		if err != nil {
 			return err
 		}
-		members = slices.DeleteFunc(members, func(d *fleet.Database) bool { return d == nil })
 		switch resumed := f.Catalog().CopiedFrom != ""; {
 		case resumed && as == Moved:
 			return refusal.Fleet.Errorf("", "%w", fleet.ErrHalfClaimed)

@@ -1,7 +1,6 @@
 package sharding_test
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"errors"
@@ -134,24 +133,6 @@ func TestTransferClient(t *testing.T) {
 	select {}
 }
 
-// transferLog collects the clients' lines.
-type transferLog struct {
-	mu   sync.Mutex // guards text
-	text bytes.Buffer
-}
-
-func (l *transferLog) Write(lines []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(lines)
-}
-
-func (l *transferLog) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
 func TestTransfers(t *testing.T) {
 	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
@@ -258,7 +239,7 @@ type bank struct {
 	dsns    []string
 	load    workload
 	clients [2]func() // each kills one
-	logs    []*transferLog
+	logs    []*testserver.Output
 }
 
 func openBank(t testing.TB, dsns []string, w workload) *bank {
@@ -276,7 +257,7 @@ func openBank(t testing.TB, dsns []string, w workload) *bank {
 }
 
 func (b *bank) startClient() (kill func()) {
-	log := &transferLog{}
+	log := &testserver.Output{}
 	b.logs = append(b.logs, log)
 	orders := fmt.Sprint(transferDSNs, "=", len(b.logs)*1_000_000, " ", b.load, " ", strings.Join(b.dsns, " "))
 	cmd := exec.Command(os.Args[0], "-test.run=^TestTransferClient$")

@@ -70,7 +70,7 @@ func (k KeyType) Probe(v driver.Value) (uint64, bool) {
 	case k.Kind == IntegerKey:
 		ok = !isText || isDecimal(text)
 	case k.Kind == FoldedKey:
-		ok = isText && isPrintableASCII(text)
+		ok = isText && IsPrintableASCII(text)
 	default:
 		ok = isText
 	}
@@ -94,7 +94,7 @@ func (k KeyType) Store(v driver.Value) (uint64, error) {
 		if !k.inRange(text) {
 			return 0, errors.New("is outside the column's range; pass one that fits, or widen the column")
 		}
-	case k.Kind == FoldedKey && !isPrintableASCII(text):
+	case k.Kind == FoldedKey && !IsPrintableASCII(text):
 		return 0, errors.New("is not printable ASCII, so the column's collation may equate it with other text; " +
 			"give the column a binary collation such as utf8mb4_bin")
 	case k.MaxChars > 0 && !utf8.Valid(text):
@@ -144,9 +144,10 @@ func isDecimal(text []byte) bool {
 	return len(bytes.TrimLeft(digits, "0123456789")) == 0
 }
 
-func isPrintableASCII(text []byte) bool {
-	for _, c := range text {
-		if c < ' ' || c > '~' {
+// IsPrintableASCII reports whether every byte of text lies between the space and the tilde.
+func IsPrintableASCII[T string | []byte](text T) bool {
+	for i := range len(text) {
+		if c := text[i]; c < ' ' || c > '~' {
 			return false
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
+	"strings"
 )
 
 const splitFeature Feature = "split"
@@ -34,6 +35,11 @@ func (s *Split) Targets() (names []string) {
 		names = append(names, d.Name)
 	}
 	return names
+}
+
+// Command is the command line that starts or resumes the split.
+func (s *Split) Command() string {
+	return "snowshard split " + s.From + " " + strings.Join(s.Targets(), " ")
 }
 
 // Deal gives shards to databases in turn.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/dialect"
 )
 
 // Foresee returns the entries of a new row, if every column is sure to store its value
@@ -45,18 +46,16 @@ func (t *Table) Foresee(owner driver.Value, value func(column string) driver.Val
 	return entries, true
 }
 
-var integerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
-
 // unchanged exports a value that the column stores as it is, under any sql_mode: printable ASCII or an integer,
 // if it fits. Zero and the empty text are left out, for AUTO_INCREMENT and MariaDB's EMPTY_STRING_IS_NULL.
 func (p *part) unchanged(v driver.Value) (exported string, ok bool) {
 	switch v := v.(type) {
 	case int64:
-		bits := integerBits[p.source.name]
+		bits := dialect.IntegerBits[p.source.name]
 		ok = bits > 0 && !p.Digest && (v > 0 && v>>(bits-1) == 0 || v < 0 && v>>(bits-1) == -1 && !strings.Contains(p.Type, "unsigned"))
 		return strconv.FormatInt(v, 10), ok && p.source.class == integer
 	case string:
-		ok = p.keepsASCII && v != "" && len(v) <= p.source.size && isPrintable(v)
+		ok = p.keepsASCII && v != "" && len(v) <= p.source.size && catalog.IsPrintableASCII(v)
 		if p.Prefix > 0 {
 			v = v[:min(len(v), p.Prefix)]
 		}

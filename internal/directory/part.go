@@ -156,17 +156,13 @@ func (p *part) unpadded(weights []byte) []byte {
 
 const printable = '~' - ' ' + 1
 
-func isPrintable(s string) bool {
-	return !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' })
-}
-
 // weighsHere is weighed for the arguments that need no server: integers, and printable ASCII by the stored weights.
 func (p *part) weighsHere(v driver.Value) (weights []byte, ok bool) {
 	if n, ok := v.(int64); ok && p.held.class == integer {
 		return strconv.AppendInt(nil, n, 10), true
 	}
 	s, ok := v.(string)
-	if !ok || len(p.ascii) == 0 || !isPrintable(s) {
+	if !ok || len(p.ascii) == 0 || !catalog.IsPrintableASCII(s) {
 		return nil, false
 	}
 	if p.Prefix > 0 {

@@ -100,13 +100,13 @@ func (f *Fleet) dialled(ctx context.Context, e *Endpoint, err error) {
 
 // watch probes until ctx ends, with the outage or with the fleet.
 func (f *Fleet) watch(ctx context.Context, e *Endpoint, o *outage) {
-	if !sleep(ctx, probeDelay) {
+	if Sleep(ctx, probeDelay) != nil {
 		return
 	}
 	var probes sync.WaitGroup
 	defer probes.Wait()
 	probes.Go(func() { e.probe(ctx, o, longProbe) })
-	if !sleep(ctx, silenceLimit) {
+	if Sleep(ctx, silenceLimit) != nil {
 		return
 	}
 	o.confirmed.Store(true)
@@ -119,7 +119,7 @@ func (f *Fleet) watch(ctx context.Context, e *Endpoint, o *outage) {
 
 // probe asks again and again for an answer that needs no lock, until ctx ends.
 func (e *Endpoint) probe(ctx context.Context, o *outage, timeout time.Duration) {
-	for again := true; again; again = sleep(ctx, probeInterval) {
+	for again := true; again; again = Sleep(ctx, probeInterval) == nil {
 		start := time.Now()
 		err := e.withConn(ctx, timeout, func(ctx context.Context, conn *sql.Conn) error {
 			_, err := conn.ExecContext(ctx, "SELECT 1")
@@ -145,14 +145,4 @@ func (e *Endpoint) withConn(ctx context.Context, timeout time.Duration, do func(
 	}
 	defer conn.Close()
 	return do(ctx, conn)
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -103,8 +103,11 @@ func (f *Fleet) Member(index int) (*Database, error) {
 // Members returns the active databases, in the order of the catalog.
 func (f *Fleet) Members() ([]*Database, error) {
 	c := f.Catalog()
-	members, err := f.byIndex(c, c.Active)
-	return slices.DeleteFunc(members, func(d *Database) bool { return d == nil }), err
+	return withoutGaps(f.byIndex(c, c.Active))
+}
+
+func withoutGaps(databases []*Database, err error) ([]*Database, error) {
+	return slices.DeleteFunc(databases, func(d *Database) bool { return d == nil }), err
 }
 
 // byIndex returns the databases by their index in c, with nil for those that are not wanted.

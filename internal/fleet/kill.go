@@ -79,7 +79,7 @@ func (f *Fleet) Kill(ctx context.Context, e *Endpoint, t Thread) {
 			return err
 		}
 		err := e.withConn(ctx, shortProbe, kill)
-		for attempt := 1; err != nil && attempt < killAttempts && sleep(ctx, probeInterval); attempt++ {
+		for attempt := 1; err != nil && attempt < killAttempts && Sleep(ctx, probeInterval) == nil; attempt++ {
 			err = e.withConn(ctx, shortProbe, kill)
 		}
 		if err != nil && ctx.Err() == nil {

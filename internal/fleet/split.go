@@ -87,6 +87,9 @@ func (f *Fleet) Enrolled(c *catalog.Catalog) ([]*Database, error) {
 	return f.byIndex(c, func(index int) bool { return !c.Retired(index) })
 }
 
+// Deciders returns the databases that may hold commit decisions: those of Enrolled, without its gaps.
+func (f *Fleet) Deciders(c *catalog.Catalog) ([]*Database, error) { return withoutGaps(f.Enrolled(c)) }
+
 // Retire has a database confirm no catalog any more, since it will not be told of later versions.
 func (f *Fleet) Retire(ctx context.Context, conn *sql.Conn) error {
 	_, err := conn.ExecContext(ctx, "UPDATE snowshard_member SET retired = 1 WHERE id = 1")

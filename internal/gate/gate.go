@@ -91,7 +91,7 @@ func Retry(ctx context.Context, attempt func() error) error {
 		switch {
 		case !errors.Is(err, ErrSpoiled), time.Since(start) > patience:
 			return err
-		case !sleep(ctx, 10*time.Millisecond):
+		case fleet.Sleep(ctx, 10*time.Millisecond) != nil:
 			return fmt.Errorf("%w, after %w", ctx.Err(), err)
 		}
 	}
@@ -190,7 +190,7 @@ func (g *Gate) pause(ctx context.Context, p *Pause) bool {
 		tell(readers, nil)
 	}
 	// Resting before the turn is passed on leaves commits half of the time, however many readers there are.
-	return sleep(ctx, length) && err == nil && p.yield(ctx) == nil
+	return fleet.Sleep(ctx, length) == nil && err == nil && p.yield(ctx) == nil
 }
 
 func admit(ctx context.Context, p *Pause, readers []*reader) error {
@@ -210,14 +210,5 @@ func admit(ctx context.Context, p *Pause, readers []*reader) error {
 func tell(readers []*reader, verdict error) {
 	for _, r := range readers {
 		r.verdict <- verdict
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

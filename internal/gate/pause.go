@@ -60,7 +60,7 @@ func connect(ctx context.Context, f *fleet.Fleet) (*Pause, error) {
 	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
 	c := f.Catalog()
-	members, err := deciders(f, c)
+	members, err := f.Deciders(c)
 	p := &Pause{Databases: members, fleet: f, catalog: c, conns: make([]*sql.Conn, len(members)), runs: make([]string, len(members))}
 	if err != nil {
 		return p, err
@@ -82,12 +82,6 @@ func connect(ctx context.Context, f *fleet.Fleet) (*Pause, error) {
 		return p, err
 	}
 	return p, explain(p.exec(ctx, serverLimits))
-}
-
-// deciders are the active databases and, until it is retired, the source of a split.
-func deciders(f *fleet.Fleet, c *catalog.Catalog) ([]*fleet.Database, error) {
-	enrolled, err := f.Enrolled(c)
-	return slices.DeleteFunc(enrolled, func(d *fleet.Database) bool { return d == nil }), err
 }
 
 var errSwitched = errors.New("the fleet's databases have changed")
@@ -207,7 +201,7 @@ func (p *Pause) drain(ctx context.Context) error {
 	return p.each(func(conn *sql.Conn) error {
 		awaited, err := p.prepared(ctx, conn)
 		for err == nil && len(awaited) > 0 {
-			if waited := time.Since(start); waited > maxDrain || !sleep(ctx, max(waited/8, 200*time.Microsecond)) {
+			if waited := time.Since(start); waited > maxDrain || fleet.Sleep(ctx, max(waited/8, 200*time.Microsecond)) != nil {
 				return errPrepared
 			}
 			var still []string

@@ -156,7 +156,7 @@ func (h *handover) switchOver(ctx context.Context) error {
 		case rolledOver, lag.Locked == 0 && lag.Copied > smallLag && time.Since(began) > shortLag:
 			continue
 		case lag.Locked > 0, time.Now().Before(next):
-			if err := sleep(ctx, 20*time.Millisecond); err != nil {
+			if err := fleet.Sleep(ctx, 20*time.Millisecond); err != nil {
 				return err
 			}
 			continue

@@ -110,7 +110,7 @@ func (p *Plan) checkFleet(cat *catalog.Catalog, from string, to []string) {
 		p.Obstacles = append(p.Obstacles, old)
 	}
 	if split := cat.Split; split != nil && (split.From != from || !slices.Equal(split.Targets(), to)) {
-		p.refuse("", "another split has not finished; run %s again, or snowshard split --abort", command(split))
+		p.refuse("", "another split has not finished; run %s again, or snowshard split --abort", split.Command())
 	}
 	if cat.Writable < len(cat.Databases) {
 		p.refuse("", "an activation has not finished; run snowshard activate %s again", cat.Databases[cat.Writable].Name)

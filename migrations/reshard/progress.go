@@ -3,6 +3,8 @@ package reshard
 import (
 	"context"
 	"time"
+
+	"github.com/snowshard/snowshard/internal/fleet"
 )
 
 // Step is a part of a split.
@@ -70,7 +72,7 @@ func (m *meter) begin(step Step, done, total int64) {
 
 func (m *meter) count(ctx context.Context, rows int64) error {
 	if m.rate > 0 {
-		if err := sleep(ctx, time.Duration(rows)*time.Second/time.Duration(m.rate)-time.Since(m.last)); err != nil {
+		if err := fleet.Sleep(ctx, time.Duration(rows)*time.Second/time.Duration(m.rate)-time.Since(m.last)); err != nil {
 			return err
 		}
 	}
@@ -84,12 +86,3 @@ func (m *meter) count(ctx context.Context, rows int64) error {
 }
 
 func (m *meter) switched(pause time.Duration) { m.report(Progress{Step: Switched, Elapsed: pause}) }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/fleet"
 )
 
 // retire ends a split that has switched. It returns once no process and no prepared branch needs the source.
@@ -42,7 +43,7 @@ func (s *splitter) retire(ctx context.Context, from string) error {
 			if _, err := s.cluster.Recover(ctx); err != nil {
 				return err
 			}
-			if err := sleep(ctx, 50*time.Millisecond); err != nil {
+			if err := fleet.Sleep(ctx, 50*time.Millisecond); err != nil {
 				return err
 			}
 		}
@@ -57,7 +58,7 @@ func (s *splitter) endIfDrained(ctx context.Context, conn *sql.Conn) (ended bool
 	}
 	if _, err := conn.ExecContext(ctx, "LOCK TABLES snowshard_decisions WRITE"); dialect.IsTransient(err) {
 		s.fleet.Log.WarnContext(ctx, "snowshard: the split waits for a snapshot or a commit that is still open on its source")
-		return false, sleep(ctx, time.Second)
+		return false, fleet.Sleep(ctx, time.Second)
 	} else if err != nil {
 		return false, err
 	}

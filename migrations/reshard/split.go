@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
@@ -54,7 +52,7 @@ func Abort(ctx context.Context, cluster *sharding.Cluster) error {
 			return nil
 		}
 		if split.Switched {
-			return refusal.Fleet.Errorf("", "%s has handed over its shards, which cannot be undone; finish with %s", split.From, command(split))
+			return refusal.Fleet.Errorf("", "%s has handed over its shards, which cannot be undone; finish with %s", split.From, split.Command())
 		}
 		// A target that is lost for good must not keep the split from ending.
 		var left []error
@@ -91,10 +89,6 @@ func locked(ctx context.Context, cluster *sharding.Cluster, work func(context.Co
 	return schema.Locked(ctx, f, func(ctx context.Context, c *schema.Coordinator) error {
 		return work(ctx, &splitter{c, cluster, f, newMeter(ctx)})
 	})
-}
-
-func command(split *catalog.Split) string {
-	return "snowshard split " + strings.Join(slices.Insert(split.Targets(), 0, split.From), " ")
 }
 
 func joined(obstacles []*sharding.UnsupportedError) error {

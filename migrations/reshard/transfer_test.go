@@ -1,7 +1,6 @@
 package reshard_test
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
 	"errors"
@@ -111,30 +110,12 @@ func (b *bank) work(ctx context.Context) {
 	}
 }
 
-// output is what a splitter prints.
-type output struct {
-	mu   sync.Mutex // guards text
-	text bytes.Buffer
-}
-
-func (o *output) Write(p []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.Write(p)
-}
-
-func (o *output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.String()
-}
-
 // split runs a splitter. If kill is set, it is called a moment after the splitter has reported a step.
 func (b *bank) split(names []string, step reshard.Step, kill func(*os.Process)) (printed string, succeeded bool) {
 	for _, d := range b.cfg.Databases {
 		names = append(names, d.DSN)
 	}
-	var out output
+	var out testserver.Output
 	cmd := exec.Command(os.Args[0])
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), splitterVariable+"="+strings.Join(names, " ")), &out, &out
 	exited, err := testserver.Spawn(cmd)

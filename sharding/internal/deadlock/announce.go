@@ -73,9 +73,9 @@ func parseAnnouncement(statement, run string) (members []member) {
 // announce repeats this process's announcement on a server until ctx ends.
 // It dials only once there is something to say there.
 func (d *Detector) announce(ctx context.Context, database *fleet.Database, run string) {
-	for ; ctx.Err() == nil; sleep(ctx, tick) {
+	for ; ctx.Err() == nil; _ = fleet.Sleep(ctx, tick) {
 		if waiters, _ := d.waiters(); announcement(waiters, run) != "" && d.announceOn(ctx, database) != nil {
-			sleep(ctx, retryAfter) // the monitor of this server reports why it fails
+			_ = fleet.Sleep(ctx, retryAfter) // the monitor of this server reports why it fails
 		}
 	}
 }
@@ -91,7 +91,7 @@ func (d *Detector) announceOn(ctx context.Context, database *fleet.Database) err
 		if statement := announcement(waiters, run); statement != "" {
 			_, err = conn.ExecContext(ctx, statement)
 		} else {
-			sleep(ctx, tick)
+			_ = fleet.Sleep(ctx, tick)
 		}
 	}
 	return err

@@ -102,7 +102,7 @@ func (d *Detector) Run(ctx context.Context) {
 	monitors := newMonitors(d)
 	defer monitors.close()
 	var lastWaiter time.Time
-	for pause := tick; sleep(ctx, pause); {
+	for pause := tick; fleet.Sleep(ctx, pause) == nil; {
 		waiters, watching := d.waiters()
 		if pause = tick; len(waiters) > 0 {
 			pause = d.detect(ctx, monitors, waiters)
@@ -172,13 +172,4 @@ func (d *Detector) killQuery(ctx context.Context, c connection) error {
 		_, err = conn.ExecContext(ctx, "KILL QUERY "+strconv.FormatInt(c.thread.ID, 10))
 	}
 	return err
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

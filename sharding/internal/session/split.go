@@ -44,7 +44,7 @@ func (tx *transaction) checkRetired(f *fleet.Fleet) error {
 	if c := f.Catalog(); len(tx.branches) > 1 && c.Dealt {
 		for _, b := range tx.branches {
 			if c.Retired(c.Index(b.link.database.Name)) {
-				return fmt.Errorf("sharding: the transaction has been rolled back; run it again from the start: %w", errSplit(b))
+				return errRolledBack(errSplit(b))
 			}
 		}
 	}

@@ -39,9 +39,13 @@ type transaction struct {
 	failed    atomic.Pointer[error]
 }
 
+func errRolledBack(cause error) error {
+	return fmt.Errorf("sharding: the transaction has been rolled back; run it again from the start: %w", cause)
+}
+
 // doom fails the transaction, because a server has undone one of its branches.
 func (tx *transaction) doom(cause error) {
-	err := fmt.Errorf("sharding: the transaction has been rolled back; run it again from the start: %w", cause)
+	err := errRolledBack(cause)
 	tx.failed.CompareAndSwap(nil, &err)
 }
 
@@ -81,8 +85,8 @@ func (s *Session) Spread() int {
 		return s.Fleet.Spread()
 	}
 	if s.Mode == OneDatabase {
-		if writers := tx.writers(); len(writers) > 0 && writers[0].link.index() >= 0 {
-			if shards := s.Fleet.Catalog().Databases[writers[0].link.index()].Shards; len(shards) > 0 && !slices.Contains(shards, tx.shard) {
+		if writers := tx.writers(); len(writers) > 0 {
+			if shards := writers[0].link.shards(); len(shards) > 0 && !slices.Contains(shards, tx.shard) {
 				tx.shard = shards[0]
 			}
 		}
