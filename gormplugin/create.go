@@ -9,7 +9,7 @@ import (
 	"gorm.io/gorm/schema"
 
 	"github.com/snowshard/snowshard/idgen"
-	"github.com/snowshard/snowshard/internal/control"
+	"github.com/snowshard/snowshard/internal/txn/control"
 )
 
 // creation follows one Create through the plugin's three callbacks.

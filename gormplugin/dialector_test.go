@@ -16,7 +16,7 @@ import (
 
 	"github.com/snowshard/snowshard/gormplugin"
 	"github.com/snowshard/snowshard/idgen"
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
 	"github.com/snowshard/snowshard/sharding"
 )
 

@@ -7,9 +7,9 @@ import (
 	"gorm.io/gorm/clause"
 	gormschema "gorm.io/gorm/schema"
 
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/refusal"
-	"github.com/snowshard/snowshard/internal/schema"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
 
 func (m fleetMigrator) AddColumn(value any, field string) error {
@@ -81,8 +81,8 @@ func (m fleetMigrator) RenameIndex(value any, from, to string) error {
 	}
 	// SQLite's migrator remakes the index from its stored SQL, which names a physical table.
 	return m.rewrite(t, func(tx *gorm.DB, table string) error {
-		return tx.Migrator().RenameIndex(table, schema.IndexName(m.fleet, t.rule, table, from),
-			schema.IndexName(m.fleet, t.rule, table, to))
+		return tx.Migrator().RenameIndex(table, ddl.IndexName(m.fleet, t.rule, table, from),
+			ddl.IndexName(m.fleet, t.rule, table, to))
 	})
 }
 
@@ -128,7 +128,7 @@ func (m fleetMigrator) rewrite(t target, change func(tx *gorm.DB, table string) 
 	if _, err := commit(m.context(), m.db.Statement.ConnPool); err != nil {
 		return err
 	}
-	return schema.Rewrite(m.context(), m.fleet, t.rule.Name, func(ctx context.Context, d *fleet.Database, table string) error {
+	return ddl.Rewrite(m.context(), m.fleet, t.rule.Name, func(ctx context.Context, d *fleet.Database, table string) error {
 		return m.direct(ctx, d).Transaction(func(tx *gorm.DB) error { return change(tx, table) })
 	})
 }

@@ -7,7 +7,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/schema"
+	"github.com/snowshard/snowshard/internal/ddl"
 )
 
 // sample is the physical table that answers for a sharded one.
@@ -22,7 +22,7 @@ func (m fleetMigrator) sample(t target) (sample, error) {
 	if err != nil {
 		return sample{}, err
 	}
-	database, physical := schema.Sample(m.fleet, table)
+	database, physical := ddl.Sample(m.fleet, table)
 	db := m.direct(m.context(), database)
 	db.DryRun, db.Statement.Table, db.Statement.TableExpr = false, "", nil
 	return sample{db.Migrator(), table.Rule, physical}, nil
@@ -70,7 +70,7 @@ func (m fleetMigrator) HasIndex(value any, name string) bool {
 	return m.has(value,
 		func() bool { return m.Migrator.HasIndex(value, name) },
 		func(t target, s sample) bool {
-			return s.HasIndex(s.table, schema.IndexName(m.fleet, s.rule, s.table, t.index(name)))
+			return s.HasIndex(s.table, ddl.IndexName(m.fleet, s.rule, s.table, t.index(name)))
 		})
 }
 
@@ -81,7 +81,7 @@ func (m fleetMigrator) HasConstraint(value any, name string) bool {
 			if constraint, _ := m.base().GuessConstraintInterfaceAndTable(t.stmt, name); constraint != nil {
 				name = constraint.GetName()
 			}
-			return s.HasConstraint(s.table, name) || s.HasConstraint(s.table, schema.CheckName(m.fleet, s.rule, s.table, name))
+			return s.HasConstraint(s.table, name) || s.HasConstraint(s.table, ddl.CheckName(m.fleet, s.rule, s.table, name))
 		})
 }
 
@@ -97,7 +97,7 @@ func (m fleetMigrator) GetIndexes(value any) ([]gorm.Index, error) {
 		func(_ target, s sample) ([]gorm.Index, error) {
 			indexes, err := s.GetIndexes(s.table)
 			for i, index := range indexes {
-				indexes[i] = logicalIndex{index, s.rule.Name, schema.LogicalIndexName(m.fleet, s.rule, s.table, index.Name())}
+				indexes[i] = logicalIndex{index, s.rule.Name, ddl.LogicalIndexName(m.fleet, s.rule, s.table, index.Name())}
 			}
 			return indexes, err
 		})

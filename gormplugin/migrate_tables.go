@@ -9,10 +9,10 @@ import (
 	"gorm.io/gorm"
 	gormschema "gorm.io/gorm/schema"
 
-	"github.com/snowshard/snowshard/internal/control"
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/refusal"
-	"github.com/snowshard/snowshard/internal/schema"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/txn/control"
 )
 
 // fleetMigrator takes logical names. It leaves an unsharded table to the
@@ -30,7 +30,7 @@ type fleetMigrator struct {
 type autoMigrating struct{}
 
 func (m fleetMigrator) AutoMigrate(values ...any) error {
-	return schema.Migrate(m.context(), m.fleet, func(ctx context.Context) error {
+	return ddl.Migrate(m.context(), m.fleet, func(ctx context.Context) error {
 		m := m.on(m.db.WithContext(ctx))
 		targets, err := m.targets(values, true)
 		if err != nil {
@@ -42,14 +42,14 @@ func (m fleetMigrator) AutoMigrate(values ...any) error {
 		}
 		// GORM sees an index that is there, though it may be local or half built.
 		for _, t := range slices.DeleteFunc(targets, func(t target) bool { return !t.sharded }) {
-			if err := schema.BuildIndexes(schema.WithRule(ctx, t.rule), m.fleet, t.rule.Name); err != nil {
+			if err := ddl.BuildIndexes(ddl.WithRule(ctx, t.rule), m.fleet, t.rule.Name); err != nil {
 				return err
 			}
-			if err := schema.MakeMutable(ctx, m.fleet, t.rule); err != nil {
+			if err := ddl.MakeMutable(ctx, m.fleet, t.rule); err != nil {
 				return err
 			}
 		}
-		return schema.Maintain(ctx, m.fleet)
+		return ddl.Maintain(ctx, m.fleet)
 	})
 }
 
@@ -83,7 +83,7 @@ func (m fleetMigrator) createTable(t target) error {
 	// GORM writes all of a table's foreign keys or none, so those that can hold are added afterwards.
 	bare := m.ddl(t).Session(&gorm.Session{})
 	bare.DisableForeignKeyConstraintWhenMigrating = true
-	err := schema.Together(bare.Statement.Context, func(ctx context.Context) error {
+	err := ddl.Together(bare.Statement.Context, func(ctx context.Context) error {
 		return m.on(bare.WithContext(ctx)).Migrator.CreateTable(t.value)
 	})
 	if err != nil || len(kept) == 0 {
@@ -137,7 +137,7 @@ func (m migrator) checkUniques(t target) error {
 		for _, c := range columns {
 			names = append(names, c.name)
 		}
-		if err := schema.CheckIndex(m.dialector.plugin.fleet, t.rule, names); err != nil {
+		if err := ddl.CheckIndex(m.dialector.plugin.fleet, t.rule, names); err != nil {
 			return err
 		}
 	}
@@ -177,7 +177,7 @@ func (m fleetMigrator) ddl(t target) *gorm.DB {
 	if !t.sharded {
 		return m.db
 	}
-	db := m.db.WithContext(schema.WithRule(m.context(), t.rule))
+	db := m.db.WithContext(ddl.WithRule(m.context(), t.rule))
 	db.Statement.ConnPool = fanOut{db.Statement.ConnPool, m.fleet}
 	return db
 }
@@ -189,7 +189,7 @@ type fanOut struct {
 }
 
 func (f fanOut) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	change, err := schema.Read(ctx, f.fleet, query)
+	change, err := ddl.Read(ctx, f.fleet, query)
 	if err != nil {
 		return nil, err
 	}

@@ -10,8 +10,8 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/snowshard/snowshard/idgen"
-	"github.com/snowshard/snowshard/internal/mint"
-	"github.com/snowshard/snowshard/internal/refusal"
+	"github.com/snowshard/snowshard/internal/catalog/mint"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
 
 // fill gives an ID to each row that has none. When final, it also replaces IDs

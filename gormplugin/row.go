@@ -12,7 +12,7 @@ import (
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/mint"
+	"github.com/snowshard/snowshard/internal/catalog/mint"
 )
 
 // column is a column that the plugin reads or writes. The zero column is none.

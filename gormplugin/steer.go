@@ -8,9 +8,9 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/control"
-	"github.com/snowshard/snowshard/internal/mint"
-	"github.com/snowshard/snowshard/internal/refusal"
+	"github.com/snowshard/snowshard/internal/catalog/mint"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/txn/control"
 )
 
 // steering is one pass over the rows of a creation, choosing their shards.

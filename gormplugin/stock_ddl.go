@@ -11,9 +11,9 @@ import (
 	"gorm.io/gorm/clause"
 	gormschema "gorm.io/gorm/schema"
 
-	"github.com/snowshard/snowshard/internal/refusal"
-	"github.com/snowshard/snowshard/internal/schema"
-	"github.com/snowshard/snowshard/internal/sqltext"
+	"github.com/snowshard/snowshard/internal/ddl"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
 // copySuffix ends the name of the copy through which SQLite's migrator changes a table.
@@ -62,7 +62,7 @@ func (c stockCall) exec(ctx context.Context, pool gorm.ConnPool, t target, query
 		return driver.RowsAffected(0), c.copyEach(t, query, args)
 	case !copies && c.within("AutoMigrate"):
 		// An unsharded table, too, must not appear in the middle of another process's AutoMigrate.
-		locked, unlock, err := schema.Lock(ctx, c.fleet)
+		locked, unlock, err := ddl.Lock(ctx, c.fleet)
 		if err != nil {
 			return nil, err
 		}
@@ -70,7 +70,7 @@ func (c stockCall) exec(ctx context.Context, pool gorm.ConnPool, t target, query
 		ctx = locked
 	}
 	if t.sharded {
-		ctx = schema.WithRule(ctx, t.rule)
+		ctx = ddl.WithRule(ctx, t.rule)
 	}
 	return fanOut{pool, c.fleet}.ExecContext(ctx, query, args...)
 }

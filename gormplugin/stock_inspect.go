@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/schema"
+	"github.com/snowshard/snowshard/internal/ddl"
 )
 
 // readsDictionary reports whether a query may ask the server about its tables.
@@ -34,7 +34,7 @@ func (c stockCall) inspect() error {
 	}
 	cat, err := c.fleet.Reload(c.context())
 	if err == nil && c.within("AutoMigrate") && c.within("HasTable") && !c.db.DryRun {
-		err = schema.Maintain(c.context(), c.fleet)
+		err = ddl.Maintain(c.context(), c.fleet)
 	}
 	if err != nil {
 		return err
@@ -88,20 +88,20 @@ func (c stockCall) findCheck(t *catalog.Table) {
 	vars := c.stmt.Vars
 	if name, ok := vars[len(vars)-1].(string); ok && c.within("HasConstraint") {
 		sql := strings.Replace(c.stmt.SQL.String(), "constraint_name = ?", "constraint_name IN (?, ?)", 1)
-		c.replace(sql, append(vars, schema.CheckName(c.fleet, t.Rule, t.Name, name))...)
+		c.replace(sql, append(vars, ddl.CheckName(c.fleet, t.Rule, t.Name, name))...)
 	}
 }
 
 // inspectSQLite stands the logical table's definition in for sqlite_master.
 func (c stockCall) inspectSQLite(t *catalog.Table, at int) error {
-	home, sample := schema.Sample(c.fleet, t)
+	home, sample := ddl.Sample(c.fleet, t)
 	sql := c.stmt.SQL.String()
 	if !strings.Contains(sql, "sqlite_master") {
 		c.replace(`SELECT seq, iif(origin = 'c', substr(name, 1, length(name) - length(?)), name) AS name, "unique", origin, partial `+
-			"FROM pragma_index_list(?)", schema.IndexName(c.fleet, t.Rule, sample, ""), sample)
+			"FROM pragma_index_list(?)", ddl.IndexName(c.fleet, t.Rule, sample, ""), sample)
 		return nil
 	}
-	def, err := schema.Define(c.context(), c.fleet.Dialect, home.Admin, t.Rule, sample)
+	def, err := ddl.Define(c.context(), c.fleet.Dialect, home.Admin, t.Rule, sample)
 	if err != nil {
 		return err
 	}
@@ -126,8 +126,8 @@ func (c stockCall) findIndex() {
 	name, _ := c.stmt.Vars[0].(string)
 	cat, names := c.fleet.Catalog(), []any{name}
 	for _, t := range cat.Tables {
-		_, sample := schema.Sample(c.fleet, cat.Table(t.Name))
-		names = append(names, schema.IndexName(c.fleet, t.Rule, sample, name))
+		_, sample := ddl.Sample(c.fleet, cat.Table(t.Name))
+		names = append(names, ddl.IndexName(c.fleet, t.Rule, sample, name))
 	}
 	found := "(SELECT name FROM sqlite_master WHERE type = 'index' AND name IN (?" + strings.Repeat(", ?", len(names)-1) + "))"
 	c.replace("SELECT name FROM pragma_index_info("+found+")", names...)

@@ -10,7 +10,7 @@ import (
 	"gorm.io/gorm/clause"
 
 	"github.com/snowshard/snowshard/idgen"
-	"github.com/snowshard/snowshard/internal/refusal"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/sharding"
 )
 

@@ -14,8 +14,8 @@ import (
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/idgen/sqlstore"
-	"github.com/snowshard/snowshard/internal/bench"
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/testkit/bench"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
 )
 
 // rivals returns a generator that holds a lease, and a bwmarrin/snowflake node

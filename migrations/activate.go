@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/displaced"
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/schema"
+	"github.com/snowshard/snowshard/internal/index/displaced"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -22,7 +22,7 @@ import (
 // key's rows must be looked for. It takes a little longer than Config.CatalogTrust.
 func Activate(ctx context.Context, cluster *sharding.Cluster, databases ...string) error {
 	f := fleetOf(cluster)
-	return schema.Locked(ctx, f, func(ctx context.Context, c *schema.Coordinator) error {
+	return ddl.Locked(ctx, f, func(ctx context.Context, c *ddl.Coordinator) error {
 		joining, err := inactive(f, databases)
 		if err != nil {
 			return err
@@ -69,7 +69,7 @@ func inactive(f *fleet.Fleet, names []string) (joining []*fleet.Database, err er
 	return joining, nil
 }
 
-func addDatabases(ctx context.Context, f *fleet.Fleet, c *schema.Coordinator, joining []*fleet.Database) error {
+func addDatabases(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, joining []*fleet.Database) error {
 	cat := f.Catalog()
 	entries, err := fleet.Entries(cat.State, joining)
 	if err != nil {
@@ -92,10 +92,10 @@ func addDatabases(ctx context.Context, f *fleet.Fleet, c *schema.Coordinator, jo
 	return c.Update(ctx, func(s *catalog.State) { s.Grow(entries...) })
 }
 
-func enroll(ctx context.Context, f *fleet.Fleet, c *schema.Coordinator, d *fleet.Database) error {
+func enroll(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, d *fleet.Database) error {
 	return c.On(ctx, d, func(conn *sql.Conn) error {
 		for _, t := range f.Catalog().Tables {
-			if err := schema.CheckNoPlainRows(ctx, f.Dialect, conn, t.Rule); err != nil {
+			if err := ddl.CheckNoPlainRows(ctx, f.Dialect, conn, t.Rule); err != nil {
 				return err
 			}
 		}

@@ -12,11 +12,11 @@ import (
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/refusal"
-	"github.com/snowshard/snowshard/internal/schema"
-	"github.com/snowshard/snowshard/internal/sqltext"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -32,7 +32,7 @@ func Adopt(ctx context.Context, cluster *sharding.Cluster, tables ...sharding.Ta
 		return errors.New("migrations: name the tables to adopt")
 	}
 	f := fleetOf(cluster)
-	return schema.Locked(ctx, f, func(ctx context.Context, c *schema.Coordinator) error {
+	return ddl.Locked(ctx, f, func(ctx context.Context, c *ddl.Coordinator) error {
 		a := adoption{Coordinator: c, fleet: f, below: f.Catalog().LegacyBelow}
 		for _, t := range tables {
 			if err := a.add(ctx, catalog.Declared[sharding.Period](t).Rule()); err != nil {
@@ -49,7 +49,7 @@ func Adopt(ctx context.Context, cluster *sharding.Cluster, tables ...sharding.Ta
 			return err
 		}
 		for _, t := range tables {
-			if err := schema.BuildIndexes(schema.WithRule(ctx, catalog.Declared[sharding.Period](t).Rule()), f, t.Name); err != nil {
+			if err := ddl.BuildIndexes(ddl.WithRule(ctx, catalog.Declared[sharding.Period](t).Rule()), f, t.Name); err != nil {
 				return err
 			}
 		}
@@ -58,7 +58,7 @@ func Adopt(ctx context.Context, cluster *sharding.Cluster, tables ...sharding.Ta
 }
 
 type adoption struct {
-	*schema.Coordinator
+	*ddl.Coordinator
 	fleet  *fleet.Fleet
 	tables []*adoptee
 	// below is the new LegacyBelow.
@@ -67,7 +67,7 @@ type adoption struct {
 
 type adoptee struct {
 	catalog.TableState
-	def schema.Definition
+	def ddl.Definition
 	// name is what the table is called now: an interrupted adoption may have renamed it.
 	name string
 	// checked is the ID up to which its rows have been looked at.

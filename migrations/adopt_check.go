@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/dialect"
-	"github.com/snowshard/snowshard/internal/schema"
+	"github.com/snowshard/snowshard/internal/ddl"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -22,7 +22,7 @@ func CheckAdoption(ctx context.Context, cluster *sharding.Cluster, tables ...sha
 	}
 	var r rehearsal
 	f := fleetOf(cluster)
-	err := schema.Locked(ctx, f, func(ctx context.Context, c *schema.Coordinator) error {
+	err := ddl.Locked(ctx, f, func(ctx context.Context, c *ddl.Coordinator) error {
 		r.adoption = adoption{Coordinator: c, fleet: f, below: f.Catalog().LegacyBelow}
 		for _, t := range tables {
 			r.definition(ctx, catalog.Declared[sharding.Period](t).Rule())

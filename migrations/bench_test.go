@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/snowshard/snowshard/internal/bench"
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/testkit/bench"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
 	"github.com/snowshard/snowshard/migrations"
 	"github.com/snowshard/snowshard/sharding"
 )

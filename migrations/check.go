@@ -9,10 +9,10 @@ import (
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/schema"
-	"github.com/snowshard/snowshard/internal/sqltext"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -53,10 +53,10 @@ func Check(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := checker{fleet: f, catalog: cat, models: map[string]schema.Definition{}, progress: schema.NewProgress(ctx, physicalTables(cat))}
+	c := checker{fleet: f, catalog: cat, models: map[string]ddl.Definition{}, progress: ddl.NewProgress(ctx, physicalTables(cat))}
 	for _, t := range cat.Tables {
-		home, sample := schema.Sample(f, cat.Table(t.Name))
-		if def, err := schema.Define(ctx, f.Dialect, home.Admin, t.Rule, sample); err == nil {
+		home, sample := ddl.Sample(f, cat.Table(t.Name))
+		if def, err := ddl.Define(ctx, f.Dialect, home.Admin, t.Rule, sample); err == nil {
 			c.models[t.Name] = def
 		} else if !dialect.IsMissingTable(err) {
 			return nil, err
@@ -85,7 +85,7 @@ func Check(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 
 func physicalTables(cat *catalog.Catalog) (n int) {
 	for _, t := range cat.Tables {
-		n += len(slices.Concat(schema.Places(cat, cat.Table(t.Name))...))
+		n += len(slices.Concat(ddl.Places(cat, cat.Table(t.Name))...))
 	}
 	return n
 }
@@ -93,8 +93,8 @@ func physicalTables(cat *catalog.Catalog) (n int) {
 type checker struct {
 	fleet    *fleet.Fleet
 	catalog  *catalog.Catalog
-	models   map[string]schema.Definition
-	progress *schema.Progress
+	models   map[string]ddl.Definition
+	progress *ddl.Progress
 	snapshot snapshot
 }
 
@@ -171,7 +171,7 @@ func (c checker) database(ctx context.Context, index int, d *fleet.Database) (pr
 
 func (c checker) table(ctx context.Context, d *fleet.Database, t *catalog.Table, at catalog.Place) (problems []Problem, err error) {
 	name := t.At(at.Slot)
-	def, err := schema.Define(ctx, c.fleet.Dialect, d.Admin, t.Rule, name)
+	def, err := ddl.Define(ctx, c.fleet.Dialect, d.Admin, t.Rule, name)
 	if err != nil {
 		return nil, err
 	}

@@ -5,9 +5,9 @@ import (
 	"fmt"
 
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/dialect"
-	"github.com/snowshard/snowshard/internal/displaced"
-	"github.com/snowshard/snowshard/internal/schema"
+	"github.com/snowshard/snowshard/internal/ddl"
+	"github.com/snowshard/snowshard/internal/index/displaced"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
 
 // displaced looks for rows that lookups by a mutable key or parent would miss.
@@ -19,7 +19,7 @@ func (c checker) displaced(ctx context.Context) (problems []Problem, err error) 
 		if !state.Mutable() {
 			continue
 		}
-		upkeep, err := schema.Displaced(c.fleet, c.catalog, c.catalog.Table(state.Name))
+		upkeep, err := ddl.Displaced(c.fleet, c.catalog, c.catalog.Table(state.Name))
 		if err != nil {
 			return problems, err
 		}

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/gate"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/txn/gate"
 )
 
 // snapshot is a read-only transaction on each database, all of one instant. It has

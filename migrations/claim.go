@@ -8,10 +8,10 @@ import (
 	"slices"
 
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/refusal"
-	"github.com/snowshard/snowshard/internal/schema"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -38,7 +38,7 @@ func Claim(ctx context.Context, cluster *sharding.Cluster, as Restore) error {
 		return fmt.Errorf("migrations: a restored fleet is %q or %q, not %q", Moved, Copy, as)
 	}
 	f := fleetOf(cluster)
-	return schema.Locked(ctx, f, func(ctx context.Context, c *schema.Coordinator) error {
+	return ddl.Locked(ctx, f, func(ctx context.Context, c *ddl.Coordinator) error {
 		members, err := f.Deciders(f.Catalog())
 		if err != nil {
 			return err

@@ -5,9 +5,9 @@ import (
 	"database/sql"
 	"database/sql/driver"
 
-	"github.com/snowshard/snowshard/internal/control"
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/schema"
+	"github.com/snowshard/snowshard/internal/txn/control"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -73,12 +73,12 @@ type conn struct {
 }
 
 func (c *conn) exec(ctx context.Context, statement string, args []driver.NamedValue) (driver.Result, error) {
-	change, err := schema.Read(ctx, c.fleet, statement)
+	change, err := ddl.Read(ctx, c.fleet, statement)
 	if err != nil {
 		return nil, err
 	}
 	// MySQL's own commit, on other DDL, would be at home only.
-	if d := c.fleet.Dialect; change != nil || d.DDLCommits() && schema.HasDDL(d, statement) {
+	if d := c.fleet.Dialect; change != nil || d.DDLCommits() && ddl.HasDDL(d, statement) {
 		if err := c.Control().Commit(ctx); err != nil {
 			return nil, err
 		}
@@ -91,7 +91,7 @@ func (c *conn) exec(ctx context.Context, statement string, args []driver.NamedVa
 
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
 	inner, err := c.routed.PrepareContext(ctx, query)
-	if err != nil || !schema.HasDDL(c.fleet.Dialect, query) {
+	if err != nil || !ddl.HasDDL(c.fleet.Dialect, query) {
 		return inner, err
 	}
 	return definition{inner, c, query}, nil

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/snowshard/snowshard/internal/schema"
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -18,29 +18,29 @@ func Maintain(ctx context.Context, cluster *sharding.Cluster) error {
 	if _, err := f.Reload(ctx); err != nil {
 		return err
 	}
-	if err := schema.Maintain(ctx, f); err != nil {
+	if err := ddl.Maintain(ctx, f); err != nil {
 		return err
 	}
 	rules := slices.Clone(f.Rules)
 	for _, t := range f.Catalog().Tables {
 		rules = append(rules, t.Rule) // in case another process stopped halfway
 	}
-	return schema.MakeMutable(ctx, f, rules...)
+	return ddl.MakeMutable(ctx, f, rules...)
 }
 
 // Lock runs work in one process of the fleet at a time. Put a series of migrations
 // in it, so that of several processes that start together only one applies them.
 func Lock(ctx context.Context, cluster *sharding.Cluster, work func(context.Context) error) error {
-	return schema.Series(ctx, fleetOf(cluster), func(ctx context.Context) error { return watchTransactions(ctx, work) })
+	return ddl.Series(ctx, fleetOf(cluster), func(ctx context.Context) error { return watchTransactions(ctx, work) })
 }
 
 // WithProgress has the context's work call report after each physical table, one
 // call at a time. The count starts again for each statement or logical table.
 func WithProgress(ctx context.Context, report func(done, total int)) context.Context {
-	return schema.WithProgress(ctx, report)
+	return ddl.WithProgress(ctx, report)
 }
 
 // PartialError means that a change did not reach all physical tables. Its fields
 // are Table, the logical name; Done, the tables that this call dealt with, each
 // as "db0.orders_202612"; Left, the number of the others; and Err, the cause.
-type PartialError = schema.PartialError
+type PartialError = ddl.PartialError

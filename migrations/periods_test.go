@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/idgen"
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/schema"
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
 	"github.com/snowshard/snowshard/migrations"
 	"github.com/snowshard/snowshard/sharding"
 )
@@ -74,7 +74,7 @@ func TestRolloverWaitsItsTurnBesideAMigration(t *testing.T) {
 		s := newSite(t, k, 2, noRollover)
 		s.run(s.ddl, createOrders)
 		s.setClock(april.AddDate(0, 1, 0))
-		s.ok(schema.Locked(ctx, fleet.Of(s.db), func(ctx context.Context, _ *schema.Coordinator) error {
+		s.ok(ddl.Locked(ctx, fleet.Of(s.db), func(ctx context.Context, _ *ddl.Coordinator) error {
 			app := s.reopen(func(cfg *sharding.Config) { cfg.NoRollover = false })
 			app.order(1)
 			s.wantTables("^orders_202506")

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/dialect"
-	"github.com/snowshard/snowshard/internal/directory"
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/schema"
-	"github.com/snowshard/snowshard/internal/sqltext"
+	"github.com/snowshard/snowshard/internal/index/directory"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -47,7 +47,7 @@ func Prune(ctx context.Context, cluster *sharding.Cluster, r Retention) (pruned 
 	case r.Before.After(f.Now()):
 		return pruned, fmt.Errorf("migrations: %s has not come yet; give a time in the past", r.Before.Format(time.RFC3339))
 	}
-	err = schema.Locked(ctx, f, func(ctx context.Context, c *schema.Coordinator) error {
+	err = ddl.Locked(ctx, f, func(ctx context.Context, c *ddl.Coordinator) error {
 		firsts, err := r.firsts(f.Catalog())
 		if err != nil {
 			return err
@@ -90,7 +90,7 @@ func (r Retention) firsts(cat *catalog.Catalog) (map[string]int, error) {
 	return firsts, nil
 }
 
-func retire(ctx context.Context, f *fleet.Fleet, c *schema.Coordinator, firsts map[string]int) error {
+func retire(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, firsts map[string]int) error {
 	err := c.Update(ctx, func(s *catalog.State) {
 		for name, first := range firsts {
 			t := s.Find(name)
@@ -111,7 +111,7 @@ func retire(ctx context.Context, f *fleet.Fleet, c *schema.Coordinator, firsts m
 			return err
 		}
 		lo, hi := f.Layout.Bounds(t.Period.Start(t.First-t.Retired), t.Period.Start(t.First))
-		err := schema.EachDirectory(f, f.Catalog(), t.Name, func(u *directory.Upkeep, index *directory.Index, database int) error {
+		err := ddl.EachDirectory(f, f.Catalog(), t.Name, func(u *directory.Upkeep, index *directory.Index, database int) error {
 			return u.DropRange(ctx, index, database, int64(lo), int64(hi))
 		})
 		if err != nil {
@@ -128,10 +128,10 @@ func retire(ctx context.Context, f *fleet.Fleet, c *schema.Coordinator, firsts m
 }
 
 // orphans looks at the rows, since the catalog does not say to which table a parent column points.
-func orphans(ctx context.Context, f *fleet.Fleet, c *schema.Coordinator, firsts map[string]int) (warnings []string, err error) {
+func orphans(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, firsts map[string]int) (warnings []string, err error) {
 	cat := f.Catalog()
 	for _, child := range cat.Tables {
-		kept := schema.Places(cat, cat.Table(child.Name))
+		kept := ddl.Places(cat, cat.Table(child.Name))
 		going := child.Periods(child.First, firsts[child.Name]-1)
 		for database := range kept {
 			kept[database] = slices.DeleteFunc(kept[database], func(table string) bool { return slices.Contains(going, table) })

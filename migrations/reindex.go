@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/dialect"
-	"github.com/snowshard/snowshard/internal/directory"
-	"github.com/snowshard/snowshard/internal/schema"
+	"github.com/snowshard/snowshard/internal/ddl"
+	"github.com/snowshard/snowshard/internal/index/directory"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -20,7 +20,7 @@ import (
 //
 // It lists the displaced rows of a mutable key or parent again, too.
 func Reindex(ctx context.Context, cluster *sharding.Cluster, table string) error {
-	return schema.Reindex(ctx, fleetOf(cluster), table)
+	return ddl.Reindex(ctx, fleetOf(cluster), table)
 }
 
 // tally counts the entries of one kind of problem, by index.
@@ -46,7 +46,7 @@ func (c checker) directories(ctx context.Context) (problems []Problem, err error
 		if problems = append(problems, unbuilt...); err != nil {
 			return problems, err
 		}
-		err = schema.Upkeep(c.fleet, c.catalog, t.Name, func(t *directory.Table, u *directory.Upkeep) error {
+		err = ddl.Upkeep(c.fleet, c.catalog, t.Name, func(t *directory.Table, u *directory.Upkeep) error {
 			found, err := c.compare(ctx, t, u)
 			problems = append(problems, found...)
 			return err
@@ -68,9 +68,9 @@ func (c checker) unbuilt(ctx context.Context, t *catalog.Table) (problems []Prob
 	} else if !ok {
 		return nil, nil
 	}
-	home, sample := schema.Sample(c.fleet, t)
-	indexes, err := schema.ReadIndexes(ctx, c.fleet.Dialect, home.Admin, def, sample)
-	for _, name := range schema.Unbuilt(t, append(indexes, t.Indexes...)) {
+	home, sample := ddl.Sample(c.fleet, t)
+	indexes, err := ddl.ReadIndexes(ctx, c.fleet.Dialect, home.Admin, def, sample)
+	for _, name := range ddl.Unbuilt(t, append(indexes, t.Indexes...)) {
 		problem := Problem{Unfinished, "", t.Name, "the unique index " + name + " is not built; run its change again, or snowshard reindex"}
 		if !slices.Contains(problems, problem) {
 			problems = append(problems, problem)

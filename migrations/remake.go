@@ -3,7 +3,7 @@ package migrations
 import (
 	"context"
 
-	"github.com/snowshard/snowshard/internal/schema"
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -11,7 +11,7 @@ import (
 // dropped, and returns them. Statements that failed for want of one then succeed without its
 // rows, so restore those if they matter. An adopted table is never remade.
 func Remake(ctx context.Context, cluster *sharding.Cluster) ([]sharding.Location, error) {
-	made, _, err := schema.Remake(ctx, fleetOf(cluster), true)
+	made, _, err := ddl.Remake(ctx, fleetOf(cluster), true)
 	var locations []sharding.Location
 	for _, lost := range made {
 		locations = append(locations, sharding.Location(lost))

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/snowshard/snowshard/internal/gate"
-	"github.com/snowshard/snowshard/internal/refusal"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/txn/gate"
 	"github.com/snowshard/snowshard/sharding"
 )
 

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/snowshard/snowshard/internal/refusal"
-	"github.com/snowshard/snowshard/internal/schema"
-	"github.com/snowshard/snowshard/internal/sqltext"
+	"github.com/snowshard/snowshard/internal/ddl"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
 // boundary is what a statement does to the transaction.
@@ -40,7 +40,7 @@ func (c *conn) boundaryOf(statement string) boundary {
 
 // ExecContext runs a migration file, one statement after another, up to the first that fails.
 func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (result driver.Result, err error) {
-	statements := schema.Split(c.fleet.Dialect, query)
+	statements := ddl.Split(c.fleet.Dialect, query)
 	steps := make([]boundary, len(statements))
 	for i, statement := range statements {
 		steps[i] = c.boundaryOf(statement)

@@ -9,10 +9,10 @@ import (
 
 	"github.com/snowshard/snowshard/idgen/sqlstore"
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/refusal"
-	"github.com/snowshard/snowshard/internal/schema"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -25,7 +25,7 @@ import (
 // makes what a database restored from an earlier backup lacks.
 func Upgrade(ctx context.Context, cluster *sharding.Cluster) error {
 	f := fleetOf(cluster)
-	return schema.Locked(ctx, f, func(ctx context.Context, c *schema.Coordinator) error {
+	return ddl.Locked(ctx, f, func(ctx context.Context, c *ddl.Coordinator) error {
 		upgraded := f.Catalog().Format == catalog.Format
 		if !upgraded {
 			if err := noEarlierRelease(ctx, f); err != nil {

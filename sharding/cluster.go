@@ -13,16 +13,16 @@ import (
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/catalog/mint"
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/mint"
-	"github.com/snowshard/snowshard/internal/refusal"
-	"github.com/snowshard/snowshard/internal/schema"
-	"github.com/snowshard/snowshard/sharding/internal/describe"
-	"github.com/snowshard/snowshard/sharding/internal/engine"
-	"github.com/snowshard/snowshard/sharding/internal/operator"
-	"github.com/snowshard/snowshard/sharding/internal/resolve"
-	"github.com/snowshard/snowshard/sharding/internal/session"
+	"github.com/snowshard/snowshard/internal/query/describe"
+	"github.com/snowshard/snowshard/internal/query/engine"
+	"github.com/snowshard/snowshard/internal/query/operator"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/txn/resolve"
+	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
 // Cluster is an open fleet of databases. It is safe for concurrent use, and is an [idgen.Source].
@@ -96,7 +96,7 @@ func open(ctx context.Context, cfg Config) (*Cluster, error) {
 		c.shared.Kept.Limit.Store(int64(min(session.MaxKept, f.Dialect.MaxPrepared/8)))
 	}
 	if !cfg.NoRollover {
-		c.engine.CatchUp = func(ctx context.Context) error { return schema.CatchUp(ctx, f) }
+		c.engine.CatchUp = func(ctx context.Context) error { return ddl.CatchUp(ctx, f) }
 	}
 	c.db = sql.OpenDB(connector{c.engine, c.shared})
 	c.closing = sync.OnceValue(c.close)

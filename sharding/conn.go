@@ -7,10 +7,10 @@ import (
 	"fmt"
 
 	"github.com/snowshard/snowshard/idgen"
-	"github.com/snowshard/snowshard/internal/control"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/sharding/internal/engine"
-	"github.com/snowshard/snowshard/sharding/internal/session"
+	"github.com/snowshard/snowshard/internal/query/engine"
+	"github.com/snowshard/snowshard/internal/txn/control"
+	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
 // connector is the driver behind Cluster.DB.

@@ -3,7 +3,7 @@ package sharding
 import (
 	"context"
 
-	"github.com/snowshard/snowshard/sharding/internal/engine"
+	"github.com/snowshard/snowshard/internal/query/engine"
 )
 
 // WithDatabase sends the context's SQL to one database verbatim, so it must name

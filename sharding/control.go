@@ -4,8 +4,8 @@ import (
 	"context"
 	"database/sql/driver"
 
-	"github.com/snowshard/snowshard/internal/control"
-	"github.com/snowshard/snowshard/sharding/internal/session"
+	"github.com/snowshard/snowshard/internal/txn/control"
+	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
 // Control is how the migrations and the GORM plugin reach the connection's session.

@@ -1,8 +1,8 @@
 package sharding
 
 import (
-	"github.com/snowshard/snowshard/internal/refusal"
-	"github.com/snowshard/snowshard/sharding/internal/session"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
 var (

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/snowshard/snowshard/sharding/internal/engine"
-	"github.com/snowshard/snowshard/sharding/internal/operator"
-	"github.com/snowshard/snowshard/sharding/internal/session"
+	"github.com/snowshard/snowshard/internal/query/engine"
+	"github.com/snowshard/snowshard/internal/query/operator"
+	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
 // Plan is what a statement would send, and how the results would be put together.

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
 )
 
 var (

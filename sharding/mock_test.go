@@ -14,9 +14,9 @@ import (
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/gate"
-	"github.com/snowshard/snowshard/internal/replication"
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/fleet/replication"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
+	"github.com/snowshard/snowshard/internal/txn/gate"
 	"github.com/snowshard/snowshard/sharding"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/sharding/internal/session"
+	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
 // Tracer sees each statement that DB sends to a database, from several

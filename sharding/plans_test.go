@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/snowshard/snowshard/idgen"
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
 )
 
 var updatePlans = flag.Bool("update", false, "rewrite the plans in testdata")

@@ -3,7 +3,7 @@ package sharding
 import (
 	"context"
 
-	"github.com/snowshard/snowshard/sharding/internal/resolve"
+	"github.com/snowshard/snowshard/internal/txn/resolve"
 )
 
 // Branch is one database's prepared part of a transaction. It holds its row locks until it is finished.

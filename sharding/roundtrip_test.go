@@ -10,10 +10,10 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
+	"github.com/snowshard/snowshard/internal/txn/resolve"
+	"github.com/snowshard/snowshard/internal/txn/session"
 	"github.com/snowshard/snowshard/sharding"
-	"github.com/snowshard/snowshard/sharding/internal/resolve"
-	"github.com/snowshard/snowshard/sharding/internal/session"
 )
 
 // newDistantShop reaches its databases through one proxy, on one connection to each.

@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/idgen"
-	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/replication"
-	"github.com/snowshard/snowshard/internal/schema"
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/fleet/replication"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
 	"github.com/snowshard/snowshard/migrations"
 	"github.com/snowshard/snowshard/sharding"
 )
@@ -172,7 +172,7 @@ func noIDRepeats(sw switchover) func(*testing.T) {
 
 func ddlFollows(sw switchover) func(*testing.T) {
 	s := sw.shop(0, nil)
-	locked, unlock, err := schema.Lock(context.Background(), fleet.Of(s.db))
+	locked, unlock, err := ddl.Lock(context.Background(), fleet.Of(s.db))
 	s.ok(err)
 	sw.t.Cleanup(unlock)
 	return func(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
 )
 
 func TestTablesWithoutPeriodsArePrunedAndJoinedInPlace(t *testing.T) {

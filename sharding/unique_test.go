@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/idgen"
-	"github.com/snowshard/snowshard/internal/dialect"
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
 	"github.com/snowshard/snowshard/migrations"
 	"github.com/snowshard/snowshard/sharding"
 )

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/replication"
-	"github.com/snowshard/snowshard/sharding/internal/deadlock"
+	"github.com/snowshard/snowshard/internal/fleet/replication"
+	"github.com/snowshard/snowshard/internal/txn/deadlock"
 )
 
 // recoveryInterval is how often prepared branches are looked for.

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/idgen"
-	"github.com/snowshard/snowshard/internal/dialect"
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
 )
 
 // scatteredOrders gives the rows of a VALUES list that visits every database and

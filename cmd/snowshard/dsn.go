@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/snowshard/snowshard/internal/dialect"
-	"github.com/snowshard/snowshard/internal/sqlitedriver"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/sqlitedriver"
 	"github.com/snowshard/snowshard/sharding"
 )
 

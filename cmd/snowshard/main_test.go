@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
 )
 
 func TestMain(m *testing.M) { testserver.Main(m) }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/schema"
 	"github.com/snowshard/snowshard/migrations"
 	"github.com/snowshard/snowshard/sharding"
 )
@@ -27,11 +27,11 @@ func (a *app) maintain() *cobra.Command {
 			f := fleet.Of(cluster.DB())
 			before := f.Catalog()
 			// First, since a lost table may be the model of the coming periods.
-			remade, left, err := schema.Remake(ctx, f, remake)
+			remade, left, err := ddl.Remake(ctx, f, remake)
 			if err == nil {
 				err = migrations.Maintain(ctx, cluster)
 			}
-			name := func(l schema.Lost) string { return l.Database + "." + l.Table }
+			name := func(l ddl.Lost) string { return l.Database + "." + l.Table }
 			made := each(remade, name)
 			for _, t := range f.Catalog().Tables {
 				if old := before.Table(t.Name); old != nil {

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
 )
 
 // newFleet writes the config of two empty databases, and returns the arguments that name it.

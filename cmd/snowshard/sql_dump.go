@@ -6,7 +6,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/snowshard/snowshard/internal/sqltext"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
 // mysqldump surrounds its rows with statements for one server, which a cluster refuses as they stand.

@@ -16,7 +16,7 @@ import (
 
 	"github.com/peterh/liner"
 
-	"github.com/snowshard/snowshard/internal/sqltext"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
 type lineEditor interface {

@@ -10,11 +10,11 @@ import (
 	"io"
 	"slices"
 
-	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/refusal"
-	"github.com/snowshard/snowshard/internal/schema"
-	"github.com/snowshard/snowshard/internal/sqltext"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
 	"github.com/snowshard/snowshard/migrations"
 	"github.com/snowshard/snowshard/sharding"
 )
@@ -130,7 +130,7 @@ func (s *sqlSession) run(ctx context.Context, text string) error {
 		return s.runOne(ctx, text, t)
 	}
 	// Under a custom delimiter a text can hold several statements, and each must be judged.
-	for _, part := range schema.Split(s.dialect, text) {
+	for _, part := range ddl.Split(s.dialect, text) {
 		if err := s.runOne(ctx, part, sqltext.Tokens(s.dialect.Syntax, part)); err != nil {
 			return err
 		}
@@ -173,7 +173,7 @@ func (s *sqlSession) runOne(ctx context.Context, text string, t tokens) error {
 }
 
 func (s *sqlSession) send(ctx context.Context, text string, t tokens) error {
-	ddl := schema.HasDDL(s.dialect, text)
+	ddl := ddl.HasDDL(s.dialect, text)
 	commits := ddl || t[0].IsAny("CHECK", "REPAIR", "GRANT", "REVOKE", "FLUSH", "RESET", "INSTALL", "UNINSTALL")
 	if commits && (s.dialect.DDLCommits() || s.manual) {
 		if err := s.end((*sql.Tx).Commit); err != nil {

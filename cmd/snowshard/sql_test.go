@@ -14,8 +14,8 @@ import (
 	"github.com/peterh/liner"
 
 	"github.com/snowshard/snowshard/configfile"
-	"github.com/snowshard/snowshard/internal/sqltext"
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
 	"github.com/snowshard/snowshard/sharding"
 )
 

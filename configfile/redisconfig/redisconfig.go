@@ -14,8 +14,8 @@ import (
 	"github.com/snowshard/snowshard/configfile"
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/idgen/redisstore"
-	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/sharding"
 )
 

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/snowshard/snowshard/idgen"
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
 )
 
 func TestMain(m *testing.M) { testserver.Main(m) }

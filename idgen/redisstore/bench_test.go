@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/idgen"
-	"github.com/snowshard/snowshard/internal/bench"
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/testkit/bench"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
 )
 
 // BenchmarkCounter compares Next with one INCR for each ID, on the same Redis.

@@ -17,7 +17,7 @@ import (
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/idgen/redisstore"
 	"github.com/snowshard/snowshard/idgen/sqlstore"
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
 )
 
 func TestMain(m *testing.M) {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/idgen/sqlstore"
-	"github.com/snowshard/snowshard/internal/replication"
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/fleet/replication"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
 )
 
 // movingName is a name that leads to one server at the first dial, and to another from then on.

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/snowshard/snowshard/internal/refusal"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
 
 // Format is the format in which a new fleet is founded. Every earlier one is read and written too.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/snowshard/snowshard/internal/refusal"
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
 )
 
 // stored is a catalog in a store, with access to its text.

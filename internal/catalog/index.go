@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/snowshard/snowshard/internal/sqltext"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
 const (

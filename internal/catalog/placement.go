@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/snowshard/snowshard/idgen"
-	"github.com/snowshard/snowshard/internal/refusal"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
 
 // ErrNoPlace is in every refusal that a newer catalog may not repeat.

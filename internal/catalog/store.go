@@ -6,7 +6,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
 
 // ErrAbsent means that no catalog has been created.

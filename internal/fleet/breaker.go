@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
 
 // Endpoint is what one DSN leads to, a primary or a replica, with its circuit breaker.

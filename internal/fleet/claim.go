@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/snowshard/snowshard/internal/dialect"
-	"github.com/snowshard/snowshard/internal/refusal"
-	"github.com/snowshard/snowshard/internal/replication"
-	"github.com/snowshard/snowshard/internal/sqltext"
+	"github.com/snowshard/snowshard/internal/fleet/replication"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
 // XA branches belong to a server, not to a schema, and carry only the fleet's name.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/sqltext"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
 // clockUse is what a table's definition has lately shown.

@@ -3,7 +3,7 @@ package fleet
 import (
 	"context"
 
-	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
 
 type existingKey struct{}

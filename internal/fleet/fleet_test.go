@@ -18,7 +18,7 @@ import (
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
 )
 
 func TestMain(m *testing.M) { testserver.Main(m) }

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
 
 // identity is the row by which a database says whose it is. It is zero in a

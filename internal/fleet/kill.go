@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
 
 // Thread is a connection as its server knows it. The zero Thread is none.

@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
 
 // memberRow is the row of snowshard_member, which format 2 keeps in each database on a server.

@@ -5,8 +5,8 @@ import (
 	"database/sql"
 	"database/sql/driver"
 
-	"github.com/snowshard/snowshard/internal/dialect"
-	"github.com/snowshard/snowshard/internal/replication"
+	"github.com/snowshard/snowshard/internal/fleet/replication"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
 
 // A switchover leaves the old primary's connections open, and the server may even

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/dialect"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
 
 // A split ends with a fence: it renames the source's tables away, so that not even a frozen process

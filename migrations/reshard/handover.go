@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/schema"
-	"github.com/snowshard/snowshard/migrations/reshard/internal/mirror"
+	"github.com/snowshard/snowshard/internal/job/mirror"
 )
 
 // chunkRows keeps the shared locks of a checksum to some milliseconds.
@@ -48,7 +48,7 @@ func (s *splitter) handOver(ctx context.Context, from string, to []string) error
 	h.announced = time.Now().Add(s.fleet.Catalog().Trust / 2)
 	// The app leaves the coming periods to whoever has the schema lock.
 	h.mirror.Step = func(ctx context.Context, rows int64) error {
-		return errors.Join(s.meter.count(ctx, rows), schema.Maintain(ctx, s.fleet))
+		return errors.Join(s.meter.count(ctx, rows), ddl.Maintain(ctx, s.fleet))
 	}
 	defer h.mirror.Close()
 	for _, step := range []func(context.Context) error{h.mirror.Open, h.prepare, h.copy, h.mirror.Follow, h.switchOver} {
@@ -61,7 +61,7 @@ func (s *splitter) handOver(ctx context.Context, from string, to []string) error
 
 // prepare makes the tables that the targets lack, and adds them to the mirror.
 func (h *handover) prepare(ctx context.Context) error {
-	if err := schema.Maintain(ctx, h.fleet); err != nil {
+	if err := ddl.Maintain(ctx, h.fleet); err != nil {
 		return err
 	}
 	before := h.fleet.Catalog()
@@ -167,7 +167,7 @@ func (h *handover) switchOver(ctx context.Context) error {
 			next = time.Now().Add(replicaPoll)
 			continue
 		}
-		if err := h.trySwitch(ctx); !errors.Is(err, schema.ErrBusy) {
+		if err := h.trySwitch(ctx); !errors.Is(err, ddl.ErrBusy) {
 			return err
 		}
 		h.fleet.Log.WarnContext(ctx, "snowshard: open transactions kept the split from switching; will try again",
@@ -206,7 +206,7 @@ func (h *handover) trySwitch(ctx context.Context) (err error) {
 	if lag, err := h.mirror.CatchUp(fenced); err != nil {
 		return err
 	} else if lag.Locked > 0 {
-		return schema.ErrBusy // a prepared branch
+		return ddl.ErrBusy // a prepared branch
 	}
 	release()
 	err = h.Update(fenced, func(s *catalog.State) {
@@ -215,7 +215,7 @@ func (h *handover) trySwitch(ctx context.Context) (err error) {
 		}
 	})
 	if err == nil && h.fleet.Catalog().Split.Copying() {
-		return schema.ErrBusy // the fence had lapsed
+		return ddl.ErrBusy // the fence had lapsed
 	} else if err == nil {
 		h.meter.switched(time.Since(began))
 	}

@@ -7,11 +7,11 @@ import (
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/dialect"
-	"github.com/snowshard/snowshard/internal/directory"
-	"github.com/snowshard/snowshard/internal/schema"
-	"github.com/snowshard/snowshard/internal/sqltext"
-	"github.com/snowshard/snowshard/migrations/reshard/internal/mirror"
+	"github.com/snowshard/snowshard/internal/ddl"
+	"github.com/snowshard/snowshard/internal/index/directory"
+	"github.com/snowshard/snowshard/internal/job/mirror"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
 // layout says where the source's rows go: where the catalog after the switch will look for them.
@@ -35,7 +35,7 @@ func (l layout) tables() (tables []mirror.Table) {
 }
 
 func (l layout) table(h catalog.Holding) mirror.Table {
-	t := mirror.Table{Name: schema.SourceName(l.before, h), Copy: h.Name}
+	t := mirror.Table{Name: ddl.SourceName(l.before, h), Copy: h.Name}
 	var locate func(values []any) (database int, err error)
 	switch {
 	case h.Table == nil:

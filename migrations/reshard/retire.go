@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/dialect"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
 
 // retire ends a split that has switched. It returns once no process and no prepared branch needs the source.

@@ -8,9 +8,9 @@ import (
 	"fmt"
 
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/refusal"
-	"github.com/snowshard/snowshard/internal/schema"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -75,7 +75,7 @@ func Abort(ctx context.Context, cluster *sharding.Cluster) error {
 
 // splitter holds the schema lock.
 type splitter struct {
-	*schema.Coordinator
+	*ddl.Coordinator
 	cluster *sharding.Cluster
 	fleet   *fleet.Fleet
 	meter   *meter
@@ -86,7 +86,7 @@ func locked(ctx context.Context, cluster *sharding.Cluster, work func(context.Co
 	if f.Dialect.SQLite {
 		return refusal.Fleet.Errorf("", "a split follows the binary log, and SQLite has none; found a new fleet and copy the rows")
 	}
-	return schema.Locked(ctx, f, func(ctx context.Context, c *schema.Coordinator) error {
+	return ddl.Locked(ctx, f, func(ctx context.Context, c *ddl.Coordinator) error {
 		return work(ctx, &splitter{c, cluster, f, newMeter(ctx)})
 	})
 }

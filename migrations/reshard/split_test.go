@@ -12,10 +12,10 @@ import (
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/gate"
-	"github.com/snowshard/snowshard/internal/schema"
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
+	"github.com/snowshard/snowshard/internal/txn/gate"
 	"github.com/snowshard/snowshard/migrations"
 	"github.com/snowshard/snowshard/migrations/reshard"
 	"github.com/snowshard/snowshard/sharding"
@@ -330,7 +330,7 @@ func deadBehindTheFence(t *testing.T, on servers) {
 	splitter := s.reopen()
 	f := fleet.Of(splitter.db)
 	fence := func(between func()) {
-		s.ok(schema.Locked(ctx, f, func(ctx context.Context, c *schema.Coordinator) error {
+		s.ok(ddl.Locked(ctx, f, func(ctx context.Context, c *ddl.Coordinator) error {
 			release, err := f.Fence(ctx)
 			s.ok(err)
 			release()

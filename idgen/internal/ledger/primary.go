@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/idgen/internal/ticks"
-	"github.com/snowshard/snowshard/internal/replication"
+	"github.com/snowshard/snowshard/internal/fleet/replication"
 )
 
 // After a switchover a pool's idle connections still lead to the old primary. If

@@ -10,7 +10,7 @@ import (
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/idgen/redisstore"
-	"github.com/snowshard/snowshard/internal/testserver"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
 )
 
 var sharedNumbers = flaw{name: "SQL and Redis share a worker number"}

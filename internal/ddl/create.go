@@ -1,0 +1,223 @@
+package ddl
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"slices"
+	"time"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
+)
+
+// create makes the physical tables, and only then enters the table in the catalog.
+func (c *Coordinator) create(ctx context.Context, rule catalog.Rule, statements ...statement) error {
+	if err := rule.Validate(); err != nil {
+		return refusal.Schema.Errorf(rule.Name, "%w", err)
+	}
+	var steps []func() error
+	for _, s := range statements {
+		steps = append(steps, func() error { return c.running(rule, s, nil)(ctx, nil, c.Home(), trialTable) })
+	}
+	o, err := c.try(ctx, rule, statements[0].questionMarks(), steps...)
+	if err != nil {
+		return err
+	}
+	state := c.newState(rule, o)
+	if err := c.addIndexes(ctx, &state, o.indexes); err != nil {
+		return err
+	}
+	noPlainRows := func(_ int, conn *sql.Conn) error { return CheckNoPlainRows(ctx, c.fleet.Dialect, conn, rule) }
+	if err := c.EachMember(ctx, noPlainRows); err != nil {
+		return err
+	}
+	if err := c.CreatePeriods(ctx, o.Definition, state, c.fleet.Catalog().LegacyBelow); err != nil {
+		return err
+	}
+	if err := c.dropPlain(ctx, rule); err != nil {
+		return err
+	}
+	return c.Update(ctx, func(s *catalog.State) { s.Add(state) })
+}
+
+func (c *Coordinator) newState(rule catalog.Rule, o outcome) catalog.TableState {
+	now := rule.Period.Of(c.fleet.Now())
+	state := catalog.TableState{Rule: rule, KeyType: o.keyType, First: now, Last: rule.Period.Ahead(c.fleet.Now(), 1)}
+	if rule.NoID && rule.Key != "" {
+		state.RingSize = len(c.fleet.Catalog().WritableShards())
+	}
+	// A process from before home's split must not find a stand-in under a name that it knows.
+	if cat := c.fleet.Catalog(); !cat.Owns(catalog.Home) && cat.FindDropped(rule.Name) != nil {
+		state.Generation = cat.FindDropped(rule.Name).Generation
+	}
+	if since := c.fleet.Since; !since.IsZero() {
+		state.First = min(now, rule.Period.Of(slices.MaxFunc([]time.Time{since, c.fleet.Layout.Epoch}, time.Time.Compare)))
+	}
+	return state
+}
+
+// addIndexes gives a new table its indexes. Those of an adopted one are not ready until BuildIndexes has entered its rows.
+func (c *Coordinator) addIndexes(ctx context.Context, state *catalog.TableState, indexes []catalog.Index) (err error) {
+	if state.Indexes, err = c.place(ctx, *state, indexes); err != nil || indexes == nil {
+		return err
+	}
+	for i := range state.Indexes {
+		if index := &state.Indexes[i]; index.Directory != "" {
+			index.Ready, index.Searchable = state.Legacy == "", state.Legacy != ""
+		}
+	}
+	// A process that still knows a dropped table of this name would keep only that one's directories.
+	if old := c.fleet.Catalog().FindDropped(state.Name); old != nil {
+		if state.Generation = old.Generation; !slices.Equal(old.Directories(), state.Directories()) {
+			state.Generation++
+		}
+	}
+	return checkRoom(*state, state.Generation)
+}
+
+// Model returns the definition and catalog entry that a plain table at home would have as a sharded one.
+func (c *Coordinator) Model(ctx context.Context, rule catalog.Rule, table string) (Definition, catalog.TableState, error) {
+	def, err := Define(ctx, c.fleet.Dialect, c.Home(), rule, table)
+	if err != nil {
+		return def, catalog.TableState{}, err
+	}
+	if clause := def.statements[0].unsupportedClause(); clause != "" {
+		return def, catalog.TableState{}, refusal.Schema.Errorf(rule.Name, "%s", clause)
+	}
+	if err := c.independent(ctx, table); err != nil {
+		return def, catalog.TableState{}, err
+	}
+	o, err := c.try(ctx, rule, 0, func() error { return def.create(ctx, c.Home(), trialTable) })
+	if err != nil {
+		return def, catalog.TableState{}, err
+	}
+	state := c.newState(rule, o)
+	state.Legacy = rule.LegacyName()
+	err = c.addIndexes(ctx, &state, o.indexes)
+	return def, state, err
+}
+
+// CreatePeriods makes the periods of a table that is not in the catalog yet.
+func (c *Coordinator) CreatePeriods(ctx context.Context, def Definition, state catalog.TableState, legacyBelow int64) error {
+	future := c.fleet.Catalog().State
+	if err := future.AllowsRule(state.Rule); err != nil {
+		return err
+	}
+	if err := c.prepareMutable(ctx, state.Rule); err != nil {
+		return err
+	}
+	future.Tables, future.LegacyBelow = []catalog.TableState{state}, legacyBelow
+	if _, err := catalog.New(future, 0); err != nil {
+		return refusal.Schema.Errorf(state.Name, "%w", err)
+	}
+	if err := c.awaitDrop(ctx, state); err != nil {
+		return err
+	}
+	members, err := c.fleet.Members()
+	if err != nil {
+		return err
+	}
+	if err := c.createDirectories(ctx, state, nil); err != nil {
+		return err
+	}
+	return c.CreateTables(ctx, members, def, state.Periods(state.First, state.Last))
+}
+
+// CreateTables creates tables that the catalog does not list yet, and so nobody uses.
+// Those that an interrupted attempt left are kept if they are still right.
+func (c *Coordinator) CreateTables(ctx context.Context, databases []*fleet.Database, def Definition, tables []string) error {
+	progress := NewProgress(ctx, len(databases)*len(tables))
+	return progress.partial(def.rule.Name, c.Each(ctx, databases, func(i int, conn *sql.Conn) error {
+		existing, err := c.fleet.Dialect.Tables(ctx, conn)
+		if err != nil {
+			return err
+		}
+		return progress.each(ctx, databases[i].Name, tables, func(table string) error {
+			if existing.Find(table) != "" {
+				return def.remake(ctx, conn, table)
+			}
+			return def.create(ctx, conn, table)
+		})
+	}))
+}
+
+func (def Definition) remake(ctx context.Context, conn *sql.Conn, table string) error {
+	if full, err := populated(ctx, conn, table); err != nil || full {
+		return cmp.Or(err, refusal.Schema.Errorf(table, "a table of this name holds rows that the catalog does not know; rename it, "+
+			"then insert its rows through the cluster"))
+	}
+	found, err := Define(ctx, def.dialect, conn, def.rule, table)
+	if err != nil || found.key() == def.key() {
+		return err
+	}
+	if err := drop(ctx, conn, table); err != nil {
+		return err
+	}
+	return def.create(ctx, conn, table)
+}
+
+// CheckNoPlainRows refuses if a database has rows in a plain table of a logical name,
+// or in what an interrupted adoption made of it.
+func CheckNoPlainRows(ctx context.Context, d dialect.Dialect, conn *sql.Conn, rule catalog.Rule) error {
+	existing, err := d.Tables(ctx, conn)
+	if err != nil {
+		return err
+	}
+	for _, name := range []string{rule.Name, rule.LegacyName()} {
+		if name = existing.Find(name); name == "" {
+			continue
+		}
+		if full, err := populated(ctx, conn, name); err != nil || full {
+			return cmp.Or(err, errHidden(name))
+		}
+	}
+	return nil
+}
+
+func errHidden(table string) error {
+	return refusal.Schema.Errorf(table,
+		"a plain table of this name holds rows, which sharding would hide; take it over with migrations.Adopt, or rename it")
+}
+
+// dropPlain removes an empty plain table of the logical name, which processes
+// that have not seen the new catalog would go on using. It takes the table out
+// of their reach before it looks for the last time.
+func (c *Coordinator) dropPlain(ctx context.Context, rule catalog.Rule) error {
+	d, home := c.fleet.Dialect, c.Home()
+	existing, err := d.Tables(ctx, home)
+	name, aside := []string{existing.Find(rule.Name)}, []string{rule.LegacyName()}
+	if err != nil || name[0] == "" {
+		return err
+	}
+	if err := c.independent(ctx, name[0]); err != nil {
+		return err
+	}
+	if err := d.Rename(ctx, home, name, aside); err != nil {
+		return err
+	}
+	if full, err := populated(ctx, home, aside[0]); err != nil || full {
+		return cmp.Or(d.Rename(ctx, home, aside, name), err, errHidden(name[0]))
+	}
+	return drop(ctx, home, aside[0])
+}
+
+func (c *Coordinator) independent(ctx context.Context, table string) error {
+	dependents, err := c.fleet.Dialect.Dependents(ctx, c.Home(), table)
+	if err != nil || len(dependents) == 0 {
+		return err
+	}
+	return errDependent(table, dependents[0])
+}
+
+func errDependent(table, dependent string) error {
+	return refusal.Schema.Errorf(table, "%s depends on the plain table, and would not see sharded rows; drop it first", dependent)
+}
+
+func populated(ctx context.Context, conn *sql.Conn, table string) (bool, error) {
+	rows, err := dialect.Texts(ctx, conn, "SELECT 1 FROM "+sqltext.Quote(table)+" LIMIT 1")
+	return len(rows) > 0, err
+}

@@ -1,0 +1,343 @@
+package ddl
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/index/directory"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+)
+
+// A directory comes into being in steps, each of which can be run again: its tables are made; the catalog lists it, behind a fence,
+// so that every writer keeps it; the rows that were there are entered; and it is marked ready, for reads to use.
+
+// BuildIndexes gives a table the directories that its unique indexes lack, finishes those that are half built, and drops the rest.
+func BuildIndexes(ctx context.Context, f *fleet.Fleet, name string) error {
+	if unlocked(ctx) != nil && builtDuringSplit(ctx, f, name) {
+		return nil
+	}
+	return Locked(ctx, f, func(ctx context.Context, c *Coordinator) error {
+		rule, _ := declaredRule(ctx, f, name)
+		if f.Catalog().Table(name) == nil {
+			return nil
+		}
+		return c.build(ctx, rule, false)
+	})
+}
+
+// Reindex is BuildIndexes that trusts no directory: it places each as a new one would be, and compares it with every row.
+func Reindex(ctx context.Context, f *fleet.Fleet, name string) error {
+	return Locked(ctx, f, func(ctx context.Context, c *Coordinator) error {
+		rule, _ := declaredRule(ctx, f, name)
+		if f.Catalog().Table(name) == nil {
+			return fleet.NotCreated(name)
+		}
+		if err := c.build(ctx, rule, true); err != nil {
+			return err
+		}
+		if err := c.sweep(ctx, name); err != nil {
+			return err
+		}
+		return c.listDisplaced(ctx, name)
+	})
+}
+
+// wanted returns the indexes that a table should have by its sample, placed.
+func (c *Coordinator) wanted(ctx context.Context, rule catalog.Rule) ([]catalog.Index, error) {
+	t := c.fleet.Catalog().Table(rule.Name)
+	_, sample := Sample(c.fleet, t)
+	def, err := Define(ctx, c.fleet.Dialect, c.Home(), rule, sample)
+	if err != nil {
+		return nil, err
+	}
+	indexes, err := ReadIndexes(ctx, c.fleet.Dialect, c.Home(), def, sample)
+	if err != nil {
+		return nil, err
+	}
+	return c.place(ctx, t.TableState, indexes)
+}
+
+// Unbuilt names the unique indexes, as ReadIndexes gives them, that have no directory that is ready.
+func Unbuilt(t *catalog.Table, indexes []catalog.Index) (names []string) {
+	for _, index := range indexes {
+		if i := serving(t.Indexes, index); index.Ring > 0 && (i < 0 || !t.Indexes[i].Ready) {
+			names = append(names, index.Name)
+		}
+	}
+	return names
+}
+
+// serving finds among stored indexes the one whose directory would do for another, or gives -1.
+func serving(stored []catalog.Index, index catalog.Index) int {
+	return slices.IndexFunc(stored, func(old catalog.Index) bool {
+		return old.Directory != "" && index.Ring > 0 && signature(old) == signature(index)
+	})
+}
+
+// keepDirectories gives indexes the directories that serve them already. With anew, only those that are placed alike do.
+func keepDirectories(indexes, stored []catalog.Index, anew bool) (merged, unused []catalog.Index) {
+	unused = slices.DeleteFunc(slices.Clone(stored), func(old catalog.Index) bool { return old.Directory == "" })
+	for _, index := range indexes {
+		i := slices.IndexFunc(unused, func(old catalog.Index) bool { return old.Directory == index.Directory })
+		if i < 0 && !anew {
+			i = serving(unused, index)
+		}
+		if i >= 0 {
+			old := unused[i]
+			index.Directory, index.Parts, index.Ring, index.Ready = old.Directory, old.Parts, old.Ring, old.Ready && !anew
+			unused = slices.Delete(unused, i, i+1)
+		}
+		merged = append(merged, index)
+	}
+	return merged, unused
+}
+
+// build makes the directories agree with the indexes of the sample.
+func (c *Coordinator) build(ctx context.Context, rule catalog.Rule, anew bool) error {
+	indexes, err := c.wanted(ctx, rule)
+	if err != nil {
+		return err
+	}
+	indexes, unused := keepDirectories(indexes, c.fleet.Catalog().Table(rule.Name).Indexes, anew)
+	for i := range indexes {
+		indexes[i].Searchable = indexes[i].Directory != "" && !indexes[i].Ready
+	}
+	if anew {
+		// The servers may no longer weigh as it needs. Writers search every table until its successor is ready.
+		if err := c.retire(ctx, rule.Name, unused, indexes); err != nil {
+			return err
+		}
+		unused = nil
+	}
+	if err := c.fill(ctx, rule.Name, append(slices.Clone(indexes), unused...)); err != nil {
+		return err
+	}
+	for i := range indexes {
+		indexes[i].Ready, indexes[i].Searchable = indexes[i].Directory != "", false
+	}
+	if err := c.retire(ctx, rule.Name, unused, indexes); err != nil || c.fleet.Catalog().Table(rule.Name).LocalUnique == rule.LocalUnique {
+		return err
+	}
+	return c.Update(ctx, func(s *catalog.State) { s.Find(rule.Name).LocalUnique = rule.LocalUnique })
+}
+
+// prepare comes before a change that takes a table from the columns of one definition to the indexes of another. Where the
+// columns are there already it fills the new directories now, so that duplicates stop the change before it has begun.
+func (c *Coordinator) prepare(ctx context.Context, t *catalog.Table, from Definition, to outcome) error {
+	indexes, err := c.place(ctx, t.TableState, to.indexes)
+	if err != nil {
+		return err
+	}
+	indexes, unused := keepDirectories(indexes, t.Indexes, false)
+	changes := func(index catalog.Index) bool {
+		return slices.ContainsFunc(index.Columns, func(c catalog.Column) bool { return from.columnPart(c.Name) != to.columnPart(c.Name) })
+	}
+	// A directory must not outlast its columns, nor answer reads once they compare otherwise.
+	loses := func(index catalog.Index) bool {
+		return slices.ContainsFunc(index.Columns, func(c catalog.Column) bool { return to.columnPart(c.Name) == "" })
+	}
+	if err := c.stopReads(ctx, t.Name, those(unused, changes)); err != nil {
+		return err
+	}
+	kept := slices.DeleteFunc(slices.Clone(c.fleet.Catalog().Table(t.Name).Indexes), loses)
+	if err := c.retire(ctx, t.Name, those(c.fleet.Catalog().Table(t.Name).Indexes, loses), kept); err != nil || t.LocalUnique {
+		return err
+	}
+	early := false
+	for _, index := range indexes {
+		if index.Directory != "" && !index.Ready && !changes(index) {
+			if early = true; !slices.ContainsFunc(kept, sameDirectory(index)) {
+				kept = append(kept, index)
+			}
+		}
+	}
+	if !early {
+		return nil
+	}
+	return c.fill(ctx, t.Name, kept)
+}
+
+func those(indexes []catalog.Index, match func(catalog.Index) bool) []catalog.Index {
+	return slices.DeleteFunc(slices.Clone(indexes), func(index catalog.Index) bool { return !match(index) })
+}
+
+func sameDirectory(index catalog.Index) func(catalog.Index) bool {
+	return func(other catalog.Index) bool { return other.Directory == index.Directory }
+}
+
+// columnPart is the normalized text of a column, or nothing.
+func (def Definition) columnPart(name string) string {
+	if i := slices.IndexFunc(def.columns, func(column string) bool { return strings.EqualFold(column, name) }); i >= 0 {
+		return def.parts[i]
+	}
+	return ""
+}
+
+// store lists a table's indexes in the catalog, unless it has just these.
+func (c *Coordinator) store(ctx context.Context, name string, indexes []catalog.Index) error {
+	var next catalog.TableState
+	if new(catalog.State).SetIndexes(&next, indexes); reflect.DeepEqual(next.Indexes, c.fleet.Catalog().Table(name).Indexes) {
+		return nil
+	}
+	return c.Update(ctx, func(s *catalog.State) { s.SetIndexes(s.Find(name), indexes) })
+}
+
+// enter makes and lists the directories of a table's indexes.
+func (c *Coordinator) enter(ctx context.Context, name string, indexes []catalog.Index) error {
+	t := c.fleet.Catalog().Table(name)
+	next := t.TableState
+	next.Indexes = indexes
+	if err := c.createDirectories(ctx, next, t.Directories()); err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(next.Directories(), func(name string) bool { return !slices.Contains(t.Directories(), name) }) {
+		return c.store(ctx, name, indexes)
+	}
+	return c.fence(ctx, t, func(_ *catalog.State, t *catalog.TableState) { t.Indexes = indexes })
+}
+
+// createDirectories makes a table's directories. Any that is not in use is emptied of what an earlier attempt left.
+func (c *Coordinator) createDirectories(ctx context.Context, state catalog.TableState, inUse []string) error {
+	cat := c.fleet.Catalog()
+	t := directory.For(c.fleet.Dialect, cat, &catalog.Table{TableState: state})
+	if t == nil {
+		return nil
+	}
+	return c.EachMember(ctx, func(database int, conn *sql.Conn) error {
+		for _, index := range t.Directories {
+			var err error
+			if !slices.Contains(inUse, index.Directory) {
+				err = drop(ctx, conn, index.Directory)
+			}
+			for _, statement := range t.Create(index) {
+				if err == nil && slices.Contains(cat.EntryDatabases(index.Index), database) {
+					_, err = conn.ExecContext(ctx, statement)
+				}
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// fill lists a table's indexes, and enters every row in the directories that are not ready.
+func (c *Coordinator) fill(ctx context.Context, name string, indexes []catalog.Index) error {
+	unready := func(index catalog.Index) bool { return index.Directory != "" && !index.Ready }
+	if !slices.ContainsFunc(indexes, unready) {
+		return nil
+	}
+	if err := c.enter(ctx, name, indexes); err != nil {
+		return err
+	}
+	var duplicates []*directory.Duplicate
+	err := Upkeep(c.fleet, c.fleet.Catalog(), name, func(t *directory.Table, u *directory.Upkeep) error {
+		places := u.Places()
+		progress := NewProgress(ctx, len(places))
+		for i := 0; i < len(places) && len(duplicates) < 10; i++ {
+			found, err := u.Fill(ctx, places[i])
+			if duplicates = append(duplicates, found...); err != nil {
+				return progress.partial(name, err)
+			}
+			progress.Done(t.Catalog.Databases[places[i].Database].Name, t.Logical.At(places[i].Slot))
+		}
+		return nil
+	})
+	if err != nil || duplicates == nil {
+		return err
+	}
+	// An index that the physical tables have, and that nobody has called local, stays in force for new rows.
+	abandoned := func(index catalog.Index) bool {
+		return unready(index) && (!index.Searchable || c.fleet.Catalog().Table(name).LocalUnique)
+	}
+	gone := those(indexes, abandoned)
+	return errors.Join(errDuplicates(name, duplicates), c.retire(ctx, name, gone, slices.DeleteFunc(slices.Clone(indexes), abandoned)))
+}
+
+func errDuplicates(table string, duplicates []*directory.Duplicate) error {
+	var named []string
+	for _, d := range duplicates {
+		named = append(named, d.Entry.Index.Name+" "+d.Error())
+	}
+	return refusal.Schema.Errorf(table, "a unique index cannot be built, since rows have duplicate values, among them %s; "+
+		"no row was changed, so change or delete one of each pair and run this again", strings.Join(named, ", "))
+}
+
+// stopReads returns once no process reads by these directories, which writers go on keeping.
+func (c *Coordinator) stopReads(ctx context.Context, name string, old []catalog.Index) error {
+	if !slices.ContainsFunc(old, func(index catalog.Index) bool { return index.Ready }) {
+		return nil
+	}
+	all := slices.Clone(c.fleet.Catalog().Table(name).Indexes)
+	for i := range all {
+		all[i].Ready = all[i].Ready && !slices.ContainsFunc(old, sameDirectory(all[i]))
+	}
+	if err := c.store(ctx, name, all); err != nil {
+		return err
+	}
+	return c.fleet.Propagate(ctx)
+}
+
+// retire leaves a table with other indexes, and drops the directories of the old ones.
+func (c *Coordinator) retire(ctx context.Context, name string, old, others []catalog.Index) error {
+	if err := c.stopReads(ctx, name, old); err != nil {
+		return err
+	}
+	next := catalog.TableState{Indexes: others}
+	list := c.store
+	isNew := func(d string) bool { return !slices.Contains(c.fleet.Catalog().Table(name).Directories(), d) }
+	if slices.ContainsFunc(next.Directories(), isNew) {
+		list = c.enter
+	}
+	if err := list(ctx, name, others); err != nil || len(old) == 0 {
+		return err
+	}
+	return c.DropTables(ctx, name, catalog.TableState{Indexes: old}.Directories())
+}
+
+// Upkeep passes work the means to build, clean and check a table's directories, if it has any.
+func Upkeep(f *fleet.Fleet, cat *catalog.Catalog, name string, work func(*directory.Table, *directory.Upkeep) error) error {
+	t := directory.For(f.Dialect, cat, cat.Table(name))
+	owners, err := f.Owners(cat)
+	if t == nil || err != nil {
+		return err
+	}
+	pools := make([]*sql.DB, len(owners))
+	for i, d := range owners {
+		if d != nil {
+			pools[i] = d.Admin
+		}
+	}
+	u := directory.NewUpkeep(t, pools, f.Now().Add(24*time.Hour), f.FoundRows)
+	defer u.Close()
+	return work(t, u)
+}
+
+// EachDirectory calls work for each of a table's directories in each database.
+func EachDirectory(f *fleet.Fleet, cat *catalog.Catalog, name string, work func(*directory.Upkeep, *directory.Index, int) error) error {
+	return Upkeep(f, cat, name, func(t *directory.Table, u *directory.Upkeep) error {
+		for _, index := range t.Directories {
+			for _, database := range cat.EntryDatabases(index.Index) {
+				if err := work(u, index, database); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
+
+// sweep removes the entries that no row needs. Emptying the directories would lose those of rows that arrive meanwhile.
+func (c *Coordinator) sweep(ctx context.Context, name string) error {
+	return EachDirectory(c.fleet, c.fleet.Catalog(), name, func(u *directory.Upkeep, index *directory.Index, database int) error {
+		return u.Sweep(ctx, index, database, nil)
+	})
+}

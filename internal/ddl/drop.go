@@ -1,0 +1,85 @@
+package ddl
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
+)
+
+// drop takes a table out of the catalog first, so that no read sees part of it.
+func (c *Coordinator) drop(ctx context.Context, name string, ifExists bool) error {
+	cat := c.fleet.Catalog()
+	if cat.Table(name) != nil {
+		// Every database must answer before anything is lost.
+		if err := c.EachMember(ctx, func(int, *sql.Conn) error { return nil }); err != nil {
+			return fmt.Errorf("sharding: %s: nothing was dropped: %w", name, err)
+		}
+		if err := c.Update(ctx, func(s *catalog.State) { s.Drop(name) }); err != nil {
+			return err
+		}
+	} else if dropped := cat.FindDropped(name); dropped == nil || dropped.Gone {
+		// A table that is declared but not made may still be a plain one.
+		existing, err := c.fleet.Dialect.Tables(ctx, c.Home())
+		if plain := existing.Find(name); plain != "" {
+			return drop(ctx, c.Home(), plain)
+		} else if err != nil || ifExists {
+			return err
+		}
+		return fleet.NotCreated(name)
+	}
+	// A process that is cut off from home must not route a later table of this name by this one's rule.
+	if err := c.fleet.Publish(ctx); err != nil {
+		return err
+	}
+	t := c.fleet.Catalog().FindDropped(name)
+	tables := append(t.Periods(t.First-t.Retired, t.Last), t.Directories()...)
+	if t.Legacy != "" {
+		tables = append([]string{t.Legacy}, tables...)
+	}
+	if err := c.DropTables(ctx, name, tables); err != nil {
+		return err
+	}
+	if err := c.SweepDisplaced(ctx, t.Rule); err != nil {
+		return err
+	}
+	return c.Update(ctx, func(s *catalog.State) { s.FindDropped(name).Gone = true })
+}
+
+// awaitDrop deals with an earlier table of the same name: it finishes its DROP, and
+// waits out processes that would still place rows by another rule.
+func (c *Coordinator) awaitDrop(ctx context.Context, next catalog.TableState) error {
+	old := c.fleet.Catalog().FindDropped(next.Name)
+	if old == nil {
+		return nil
+	}
+	if !old.Gone {
+		if err := c.drop(ctx, next.Name, true); err != nil {
+			return err
+		}
+	}
+	if old.Agrees(next.Rule) == nil && old.WithMutable(next.Rule) == old.Rule && old.KeyType == next.KeyType && old.RingSize == next.RingSize {
+		return nil
+	}
+	return c.fleet.Propagate(ctx)
+}
+
+// DropTables drops from every database tables that the catalog no longer lists.
+func (c *Coordinator) DropTables(ctx context.Context, logical string, tables []string) error {
+	members, err := c.fleet.Members()
+	if err != nil {
+		return err
+	}
+	progress := NewProgress(ctx, len(members)*len(tables))
+	return progress.partial(logical, c.Each(ctx, members, func(i int, conn *sql.Conn) error {
+		return progress.each(ctx, members[i].Name, tables, func(table string) error { return drop(ctx, conn, table) })
+	}))
+}
+
+func drop(ctx context.Context, conn *sql.Conn, table string) error {
+	_, err := conn.ExecContext(ctx, "DROP TABLE IF EXISTS "+sqltext.Quote(table))
+	return err
+}

@@ -1,0 +1,245 @@
+package ddl
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"strings"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/index/directory"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
+)
+
+const orLocalUnique = `or accept an index that holds within one physical table, with LocalUnique or snowflake:"pk,localunique"`
+
+// ReadIndexes describes the unique indexes of a physical table, whose definition is def. It returns none
+// unless one of them needs a directory. Those that do have a Ring of 1, and neither a name for it nor weights yet.
+func ReadIndexes(ctx context.Context, d dialect.Dialect, q dialect.Querier, def Definition, table string) ([]catalog.Index, error) {
+	if def.rule.LocalUnique {
+		return nil, nil
+	}
+	uniques, err := d.Uniques(ctx, q, table)
+	if err != nil || !slices.ContainsFunc(uniques, def.needsDirectory) {
+		return nil, err
+	}
+	columns, err := d.Columns(ctx, q, table)
+	if err != nil {
+		return nil, err
+	}
+	if def.resolvesConflicts() {
+		return nil, refusal.Schema.Errorf(def.rule.Name, "ON CONFLICT in a definition would act within one physical table; "+
+			"write INSERT OR IGNORE or INSERT OR REPLACE instead")
+	}
+	var indexes []catalog.Index
+	for _, u := range uniques {
+		if d.SQLite {
+			u.Name = naming{def.rule.Name, table}.toLogical(u.Name)
+		}
+		// An index that holds by itself is listed only for the order in which an upsert meets it.
+		if index, err := def.index(u, columns); err == nil {
+			indexes = append(indexes, index)
+		} else if def.needsDirectory(u) {
+			return nil, err
+		}
+	}
+	return indexes, nil
+}
+
+// needsDirectory is false for an index with the ID in it, or whatever places rows instead: equal values share a physical table.
+func (def Definition) needsDirectory(u dialect.Unique) bool {
+	return !slices.ContainsFunc(u.Parts, func(p dialect.KeyPart) bool {
+		return strings.EqualFold(p.Column, def.rule.Address()) && p.Prefix == 0
+	})
+}
+
+func (def Definition) resolvesConflicts() bool {
+	create := def.statements[0]
+	for i, t := range create.tokens {
+		if t.Is("CONFLICT") && create.at(i-1).Is("ON") && create.at(i+1).IsAny("IGNORE", "REPLACE") {
+			return true
+		}
+	}
+	return false
+}
+
+func (def Definition) index(u dialect.Unique, columns []dialect.Column) (catalog.Index, error) {
+	index := catalog.Index{Name: u.Name}
+	var names []string
+	for _, p := range u.Parts {
+		i := slices.IndexFunc(columns, named(p.Column))
+		if i < 0 || !directory.Holds(def.dialect, columns[i].Declared) {
+			return index, refusal.Schema.Errorf(def.rule.Name, "the unique index %s is on an expression, or on a type that a directory "+
+				"cannot hold; index a generated column instead, "+orLocalUnique, u.Name)
+		}
+		c := columns[i]
+		index.Parts = append(index.Parts, catalog.Part{
+			Column: c.Name, Type: c.Declared, Collation: cmp.Or(p.Collation, c.Collation), Prefix: p.Prefix, Digest: u.Hashed && c.Text,
+		})
+		index.Columns, names = def.withColumn(index.Columns, c, columns), append(names, c.Name)
+	}
+	for _, s := range def.statements[1:] {
+		where := slices.IndexFunc(s.tokens, func(t sqltext.Token) bool { return t.Is("WHERE") })
+		if where >= 0 && strings.EqualFold(s.at(s.index).Unquoted(), u.Name) {
+			index.Where, index.Columns = s.source(where+1, len(s.tokens)-1), def.withNamed(index.Columns, s.tokens[where:], columns)
+		}
+	}
+	if strings.HasPrefix(u.Name, "sqlite_autoindex_") {
+		index.Name = strings.Join(names, "_")
+	}
+	if def.needsDirectory(u) {
+		index.Ring = 1
+	}
+	return index, nil
+}
+
+func (s statement) source(first, last int) string { return s.text[s.at(first).Start:s.at(last).End()] }
+
+// withNamed adds the columns that an expression names.
+func (def Definition) withNamed(list []catalog.Column, expression []sqltext.Token, columns []dialect.Column) []catalog.Column {
+	for _, t := range expression {
+		if i := slices.IndexFunc(columns, named(t.Unquoted())); i >= 0 && t.IsName() {
+			list = def.withColumn(list, columns[i], columns)
+		}
+	}
+	return list
+}
+
+// withColumn adds a column, after any that it is generated from.
+func (def Definition) withColumn(list []catalog.Column, c dialect.Column, columns []dialect.Column) []catalog.Column {
+	if slices.ContainsFunc(list, func(listed catalog.Column) bool { return listed.Name == c.Name }) {
+		return list
+	}
+	create, column := def.statements[0], catalog.Column{Name: c.Name, Type: c.Declared, Collation: c.Collation}
+	for _, item := range items(create) {
+		for i := item.first + 1; i <= item.last && strings.EqualFold(create.column(item), c.Name); i = create.skip(i) {
+			switch t := create.at(i); {
+			case t.Is("AS"):
+				end := create.skip(i + 1)
+				others := slices.DeleteFunc(slices.Clone(columns), named(c.Name))
+				column.Generated, list = create.source(i+1, end-1), def.withNamed(list, create.tokens[i+1:end], others)
+			case t.Is("DEFAULT") && c.HasDefault:
+				column.Default = create.source(i+1, create.valueEnd(i+1, item.last))
+			case t.Is("UPDATE"):
+				column.OnUpdate = true
+			}
+		}
+	}
+	return append(list, column)
+}
+
+// skip returns the token after token i or, if that opens parentheses, after they close.
+func (s statement) skip(i int) int {
+	for depth := 0; ; i++ {
+		if s.at(i).Is("(") {
+			depth++
+		} else if s.at(i).Is(")") {
+			depth--
+		}
+		if depth <= 0 || i >= len(s.tokens) {
+			return i + 1
+		}
+	}
+}
+
+// valueEnd returns the last token of a column's default.
+func (s statement) valueEnd(first, last int) int {
+	i := s.skip(first)
+	for i <= last && !s.at(i).IsAny("NOT", "NULL", "ON", "COMMENT", "CHECK", "CONSTRAINT", "PRIMARY", "UNIQUE", "COLLATE", "INVISIBLE",
+		"COLUMN_FORMAT", "STORAGE") {
+		i = s.skip(i)
+	}
+	return i - 1
+}
+
+// CheckIndex refuses a unique index on these columns if the fleet cannot give it the directory that it needs.
+func CheckIndex(f *fleet.Fleet, rule catalog.Rule, columns []string) error {
+	subject := "a unique index on (" + strings.Join(columns, ", ") + ")"
+	if err := f.Catalog().Allows(rule.Name, subject); err != nil {
+		return fmt.Errorf("%w, "+orLocalUnique, err)
+	}
+	byKey := rule.Parent == "" && slices.ContainsFunc(columns, func(name string) bool { return strings.EqualFold(name, rule.Key) })
+	if f.OneDatabase && !byKey {
+		return errSecondDatabase(rule, subject)
+	}
+	return nil
+}
+
+func errSecondDatabase(rule catalog.Rule, subject string) error {
+	return refusal.Schema.Errorf(rule.Name, "%s needs a second database for its directory, which Config.Commit forbids; choose "+
+		"sharding.Atomic, put the key in the index of a table that is placed by it alone, "+orLocalUnique, subject)
+}
+
+// place names the directories of ReadIndexes' result, and says where their entries lie.
+func (c *Coordinator) place(ctx context.Context, t catalog.TableState, indexes []catalog.Index) ([]catalog.Index, error) {
+	indexes = slices.Clone(indexes)
+	for i := range indexes {
+		index := &indexes[i]
+		if index.Ring == 0 {
+			continue
+		}
+		index.Parts = slices.Clone(index.Parts)
+		if err := c.chooseRing(ctx, t, index); err != nil {
+			return nil, err
+		}
+		const longest = 64 - len(directory.Prefix) - len("_01234567_owner")
+		name := []rune(strings.ToLower(t.Name))
+		hash := crc32.ChecksumIEEE(fmt.Append(nil, string(name), signature(*index), index.Parts, index.Ring))
+		index.Directory = fmt.Sprintf("%s%s_%08x", directory.Prefix, string(name[:min(len(name), longest)]), hash)
+		// Of two equal indexes the first has the directory.
+		if slices.ContainsFunc(indexes[:i], func(other catalog.Index) bool { return other.Directory == index.Directory }) {
+			index.Directory, index.Ring = "", 0
+		}
+	}
+	return indexes, nil
+}
+
+// chooseRing spreads the entries by the key if that keeps them beside their rows, or else by their values. Without XA they stay at
+// home, which can then commit first: with entries in each other's databases, two databases would each have to.
+func (c *Coordinator) chooseRing(ctx context.Context, t catalog.TableState, index *catalog.Index) (err error) {
+	f, cat := c.fleet, c.fleet.Catalog()
+	var names []string
+	for _, p := range index.Parts {
+		names = append(names, p.Column)
+	}
+	if err := CheckIndex(f, t.Rule, names); err != nil {
+		return err
+	}
+	atomic := f.NeedXA && f.Dialect.HasXA()
+	key := slices.IndexFunc(index.Parts, func(p catalog.Part) bool {
+		return strings.EqualFold(p.Column, t.Key) && p.Prefix == 0 && !p.Digest
+	})
+	beside := t.Parent == "" && t.Legacy == "" && !t.MutableKey && len(cat.RingSizes) == 1
+	switch {
+	case key >= 0 && (beside || atomic && (t.Legacy == "" || t.KeyType.Kind != catalog.FoldedKey)):
+		index.Ring, index.Parts[key].Key = len(cat.WritableShards()), true
+	case f.OneDatabase:
+		return errSecondDatabase(t.Rule, "the unique index "+index.Name)
+	case atomic:
+		index.Ring = len(cat.WritableShards())
+		for i := 0; i < len(index.Parts) && err == nil; i++ {
+			index.Parts[i].Weights, err = directory.Weigh(ctx, f.Dialect, c.Home(), index.Parts[i])
+		}
+	}
+	return err
+}
+
+// signature is equal for indexes whose directories would hold the same entries, wherever those lie.
+func signature(index catalog.Index) string {
+	parts := slices.Clone(index.Parts)
+	for i := range parts {
+		parts[i].Key, parts[i].Weights = false, catalog.Weights{}
+	}
+	all := []any{parts, index.Where}
+	for _, c := range index.Columns {
+		all = append(all, c.Generated)
+	}
+	text, _ := json.Marshal(all) // of strings and numbers
+	return string(text)
+}

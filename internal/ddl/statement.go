@@ -1,0 +1,204 @@
+package ddl
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
+)
+
+type verb uint8
+
+const (
+	other    verb = iota
+	otherDDL      // about something else than a table
+	createTable
+	dropTable
+	renameTable
+	changeTable   // its definition or its indexes
+	maintainTable // TRUNCATE, ANALYZE and OPTIMIZE, which leave the definition alone
+)
+
+// statement is DDL of which only the names are understood. A server judges the
+// rest, on a trial table.
+type statement struct {
+	text   string
+	tokens []sqltext.Token
+	verb   verb
+	// conditional is set by IF EXISTS and IF NOT EXISTS.
+	conditional bool
+	tables      []reference
+	// index is the token that names the index of a CREATE or DROP INDEX, or 0.
+	index int
+}
+
+// reference is a table's name, from the token of its schema, if any, through its own.
+type reference struct{ first, last int }
+
+func read(d dialect.Dialect, text string) statement {
+	s := statement{text: text, tokens: sqltext.Tokens(d.Syntax, text)}
+	at := 0
+	take := func(words ...string) bool {
+		ok := s.at(at).IsAny(words...)
+		if ok {
+			at++
+		}
+		return ok
+	}
+	name := func() reference {
+		if take("IF") {
+			take("NOT")
+			s.conditional = take("EXISTS")
+		}
+		r := reference{at, at}
+		if s.at(at + 1).Is(".") {
+			r.last += 2
+		}
+		at = r.last + 1
+		return r
+	}
+	first := s.at(0)
+	if !take("CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE", "ANALYZE", "OPTIMIZE") || take("TEMPORARY") {
+		return s
+	}
+	s.verb = otherDDL
+	for take("OR", "REPLACE", "ONLINE", "IGNORE", "UNIQUE", "FULLTEXT", "SPATIAL", "LOCAL", "NO_WRITE_TO_BINLOG") {
+	}
+	switch {
+	case first.IsAny("CREATE", "DROP") && take("INDEX"):
+		s.verb, s.index = changeTable, name().last
+		if take("USING") {
+			at++
+		}
+		if take("ON") {
+			s.tables = []reference{name()}
+		}
+	case take("TABLE", "TABLES"), first.IsAny("TRUNCATE", "ANALYZE"):
+		s.verb = map[string]verb{"CREATE": createTable, "ALTER": changeTable, "DROP": dropTable, "RENAME": renameTable,
+			"TRUNCATE": maintainTable, "ANALYZE": maintainTable, "OPTIMIZE": maintainTable}[strings.ToUpper(first.Text)]
+		s.tables = []reference{name()}
+		for !first.IsAny("CREATE", "ALTER") && take(",", "TO") {
+			s.tables = append(s.tables, name())
+		}
+	}
+	s.tables = slices.DeleteFunc(s.tables, func(r reference) bool { return !s.names(r.last) })
+	return s
+}
+
+func (s statement) at(i int) sqltext.Token {
+	if i < 0 || i >= len(s.tokens) {
+		return sqltext.Token{}
+	}
+	return s.tokens[i]
+}
+
+// names reports whether a token can be a name; SQLite takes a string for one.
+func (s statement) names(i int) bool { return s.at(i).IsName() || s.at(i).Kind == sqltext.String }
+
+// table is the name of a reference, or empty if it lies in another schema than home's.
+func (s statement) table(d dialect.Dialect, r reference) string {
+	if r.first != r.last && !strings.EqualFold(s.at(r.first).Unquoted(), d.Schema) {
+		return ""
+	}
+	return s.at(r.last).Unquoted()
+}
+
+// splice returns the text with tokens replaced.
+func (s statement) splice(replaced map[int]string) string {
+	var out strings.Builder
+	at := 0
+	for i, t := range s.tokens {
+		if with, ok := replaced[i]; ok {
+			out.WriteString(s.text[at:t.Start] + with)
+			if at = t.End(); strings.HasPrefix(s.text[at:], "`") {
+				out.WriteByte(' ') // or the two quotes would read as one
+			}
+		}
+	}
+	return out.String() + s.text[at:]
+}
+
+// unsupportedClause names a clause that cannot be repeated for each physical table, or nothing.
+func (s statement) unsupportedClause() string {
+	for i, t := range s.tokens {
+		switch next := s.at(i + 1); {
+		case s.index == 0 && i < s.tables[0].first && t.IsAny("REPLACE", "IGNORE"):
+			return "OR REPLACE and IGNORE can lose rows; leave the word out"
+		case t.Is("SELECT"):
+			return "each row must be routed by its values; create the table, then insert the rows"
+		case t.Is("REFERENCES"):
+			return "a foreign key cannot hold across databases; check the reference in the application"
+		case t.Is("RENAME") && !next.IsAny("COLUMN", "INDEX", "KEY") && !s.at(i+2).Is("TO"):
+			return cannotRename
+		case t.IsAny("EXCHANGE", "CONVERT") && next.IsAny("PARTITION", "TABLE"),
+			t.IsAny("DISCARD", "IMPORT") && next.IsAny("TABLESPACE", "PARTITION"):
+			return "rows that are moved this way are not routed; insert them instead"
+		case t.Kind == sqltext.Param:
+			return "DDL takes no arguments; write the values into it"
+		}
+	}
+	return ""
+}
+
+// removedRoutingColumn names a routing column that the statement drops or renames, or nothing.
+// The trial cannot show that if another column then takes the name.
+func (s statement) removedRoutingColumn(rule catalog.Rule) string {
+	for i, t := range s.tokens {
+		if i == 0 || !t.IsAny("DROP", "CHANGE", "RENAME") {
+			continue
+		}
+		for i++; s.at(i).IsAny("COLUMN", "IF", "EXISTS"); {
+			i++
+		}
+		for _, column := range []string{rule.ID, rule.Key, rule.Parent} {
+			is := func(i int) bool { return s.names(i) && strings.EqualFold(s.at(i).Unquoted(), column) }
+			if kept := t.Is("CHANGE") && is(i+1) || t.Is("RENAME") && is(i+2); is(i) && !kept && !s.at(i).IsAny("KEY", "INDEX", "CHECK") {
+				return column
+			}
+		}
+	}
+	return ""
+}
+
+// onlyModifies reports whether the statement restates a column and does no more.
+// GORM sends one at every AutoMigrate for some types, such as decimals.
+func (s statement) onlyModifies() bool {
+	return s.index == 0 && s.at(s.tables[0].last+1).Is("MODIFY") &&
+		!slices.ContainsFunc(s.tokens, func(t sqltext.Token) bool { return t.IsAny("FORCE", "ENGINE", "ORDER", "RENAME", "CHANGE", "DROP") })
+}
+
+const cannotRename = "a sharded table cannot be renamed, nor another take its name; " +
+	"create a new table and copy the rows, or use migrations.Adopt"
+
+// Split cuts a text into its statements. One that makes a routine, whose body
+// may hold semicolons, takes the rest of the text.
+func Split(d dialect.Dialect, text string) (statements []string) {
+	start, begun, head := 0, false, false
+	lexer := sqltext.NewLexer(d.Syntax, text)
+	for t := lexer.Next(); t.Kind != sqltext.End; t = lexer.Next() {
+		switch {
+		case t.Is(";"):
+			if begun {
+				statements = append(statements, text[start:t.Start])
+			}
+			start, begun = t.End(), false
+		case !begun:
+			begun, head = true, t.IsAny("CREATE", "ALTER")
+		case head && t.IsAny("TRIGGER", "PROCEDURE", "FUNCTION", "EVENT"):
+			return append(statements, text[start:])
+		case t.IsAny("TABLE", "INDEX", "VIEW"):
+			head = false
+		}
+	}
+	if begun {
+		statements = append(statements, text[start:])
+	}
+	return statements
+}
+
+// HasDDL reports whether one of a text's statements is DDL, of the kind that commits a MySQL transaction.
+func HasDDL(d dialect.Dialect, text string) bool {
+	return slices.ContainsFunc(Split(d, text), func(s string) bool { return read(d, s).verb != other })
+}

@@ -1,0 +1,63 @@
+package ddl
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/fleet"
+)
+
+// A split holds the fleet's lock for hours. An app that migrates at each start must still start, if it has nothing to change.
+
+type unlockedKey struct{}
+
+var errNeedsLock = errors.New("this changes the schema")
+
+// Migrate runs work, which inspects the schema and changes what differs, under the fleet's lock. During a split
+// it first runs it without, and waits for the lock only if it comes to a change. So work must be repeatable.
+func Migrate(ctx context.Context, f *fleet.Fleet, work func(context.Context) error) error {
+	_, holds := ctx.Value(lockKey{f, changeLock}).(*Coordinator)
+	if unlocked(ctx) != nil {
+		return work(ctx)
+	}
+	if !holds {
+		cat, err := f.Reload(ctx)
+		if err != nil {
+			return err
+		}
+		if needed := new(atomic.Bool); cat.Split != nil {
+			if err := work(context.WithValue(ctx, unlockedKey{}, needed)); !needed.Load() {
+				return err
+			}
+		}
+	}
+	ctx, unlock, err := Lock(ctx, f)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return work(ctx)
+}
+
+// unlocked is the flag that Migrate's first run sets if it needs the lock, or nil in any other context.
+func unlocked(ctx context.Context) *atomic.Bool {
+	needed, _ := ctx.Value(unlockedKey{}).(*atomic.Bool)
+	return needed
+}
+
+// builtDuringSplit reports that there is a split, and that a table has all the directories and mutable columns that are declared.
+func builtDuringSplit(ctx context.Context, f *fleet.Fleet, name string) bool {
+	cat := f.Catalog()
+	t := cat.Table(name)
+	if cat.Split == nil || t == nil {
+		return false
+	}
+	rule, _ := declaredRule(ctx, f, name)
+	unready := func(index catalog.Index) bool { return index.Directory != "" && !index.Ready }
+	newlyMutable := func(r catalog.Rule) bool { return cat.Table(r.Name) == t && t.WithMutable(r) != t.Rule }
+	return rule.LocalUnique == t.LocalUnique && t.Pending == catalog.Pending{} && !slices.ContainsFunc(t.Indexes, unready) &&
+		!slices.ContainsFunc(declaredRules(ctx, f), newlyMutable)
+}

@@ -1,9 +1,0 @@
-package dialect_test
-
-import (
-	"testing"
-
-	"github.com/snowshard/snowshard/internal/testserver"
-)
-
-func TestMain(m *testing.M) { testserver.Main(m) }

@@ -1,0 +1,135 @@
+package mirror
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+	"strings"
+
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
+)
+
+// Scan calls Place for every row, and writes nothing.
+func (m *Mirror) Scan(ctx context.Context) error {
+	return m.walk(ctx, m.tables, nil, func(ctx context.Context, w *worker, s selection) (rows int64, err error) {
+		err = eachRow(ctx, w.source, "SELECT "+strings.Join(s.Placing, ", ")+s.inSource(), s.args, func(row []any) error {
+			rows++
+			_, err := s.Place(row)
+			return err
+		})
+		return rows, err
+	})
+}
+
+// Copy copies each table, with no lock, from where an earlier run has stopped.
+func (m *Mirror) Copy(ctx context.Context) error {
+	start, err := m.copied(ctx)
+	if err != nil {
+		return err
+	}
+	return m.walk(ctx, m.tables, start, func(ctx context.Context, w *worker, s selection) (rows int64, err error) {
+		err = w.transfer(ctx, s, nil, "", func([]any) { rows++ })
+		if dialect.IsTransient(err) {
+			err = nil // two chunks have met in a target, and Verify finds what is missing
+		}
+		return rows, err
+	})
+}
+
+// copied finds the last address that some target has of each table.
+func (m *Mirror) copied(ctx context.Context) (last map[*table]address, err error) {
+	w := <-m.idle
+	defer func() { m.idle <- w }()
+	last = map[*table]address{}
+	for _, t := range m.tables {
+		for _, target := range t.In {
+			if last[t] == nil && err == nil {
+				last[t], err = t.oneAddress(ctx, w.targets[target], t.between(nil, nil).inTarget(), "DESC LIMIT 1", nil)
+			}
+		}
+	}
+	return last, err
+}
+
+// transfer streams rows from the source to their targets, and passes each one's values of the extra expressions to seen.
+func (w *worker) transfer(ctx context.Context, s selection, extra []string, lock string, seen func(extra []any)) error {
+	writers := make([]writer, len(w.targets))
+	for i := range writers {
+		writers[i] = writer{table: s.table, conn: w.targets[i]}
+		defer writers[i].close()
+	}
+	query := "SELECT " + strings.Join(slices.Concat(s.reads, s.Placing, extra), ", ") + s.inSource() + " " + lock
+	placing, rest := len(s.reads), len(s.reads)+len(s.Placing)
+	err := eachRow(ctx, w.source, query, s.args, func(row []any) error {
+		target, err := s.Place(row[placing:rest])
+		if err != nil {
+			return err
+		}
+		seen(row[rest:])
+		return writers[target].add(ctx, row[:placing])
+	})
+	for i := 0; i < len(writers) && err == nil; i++ {
+		err = writers[i].flush(ctx)
+	}
+	return err
+}
+
+// A batch is sent once it has so many values or bytes.
+const (
+	batchValues = 3000
+	batchBytes  = 1 << 20
+)
+
+// writer writes rows to one target in batches. It replaces a row that is in the way of a unique
+// index: that one has changed in the source since it was read, and so will be read again.
+type writer struct {
+	*table
+	conn   *sql.Conn
+	values []any
+	bytes  int
+
+	stmt     *sql.Stmt
+	stmtRows int
+}
+
+func (w *writer) add(ctx context.Context, row []any) error {
+	bytes := 0
+	for _, v := range row {
+		if text, ok := v.([]byte); ok {
+			bytes += len(text)
+		}
+	}
+	if len(w.values)+len(row) > batchValues || w.bytes+bytes > batchBytes {
+		if err := w.flush(ctx); err != nil {
+			return err
+		}
+	}
+	w.values, w.bytes = append(w.values, row...), w.bytes+bytes
+	return nil
+}
+
+func (w *writer) flush(ctx context.Context) (err error) {
+	rows := len(w.values) / len(w.written)
+	if rows == 0 {
+		return nil
+	}
+	if rows != w.stmtRows {
+		w.close()
+		row := "(" + strings.Join(w.placeholders, ", ") + ")"
+		text := "REPLACE INTO " + sqltext.Quote(w.Copy) + " (" + strings.Join(w.written, ", ") + ") VALUES " + row
+		if w.stmt, err = w.conn.PrepareContext(ctx, text+strings.Repeat(", "+row, rows-1)); err != nil {
+			return err
+		}
+		w.stmtRows = rows
+	}
+	_, err = w.stmt.ExecContext(ctx, w.values...)
+	w.values, w.bytes = w.values[:0], 0
+	return err
+}
+
+func (w *writer) close() {
+	if w.stmt != nil {
+		_ = w.stmt.Close() // a broken connection shows at its next use
+	}
+}

@@ -1,0 +1,117 @@
+// Package compile turns a plan, the facts about its columns and the catalog into a
+// tree of operators. Every strategy is chosen here, and every refusal is made here
+// but those of size and of the values that a write brings. It does no I/O.
+//
+// Read query.go first: it chooses how a SELECT runs. Writes start in change.go and insert.go.
+package compile
+
+import (
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/query/carry"
+	"github.com/snowshard/snowshard/internal/query/describe"
+	"github.com/snowshard/snowshard/internal/query/operator"
+	"github.com/snowshard/snowshard/internal/query/plan"
+	"github.com/snowshard/snowshard/internal/query/route"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/parse"
+)
+
+// Input is one execution of a plan.
+type Input struct {
+	Planner *plan.Planner
+	Plan    *plan.Plan
+	Args    []driver.NamedValue
+	Now     time.Time
+	Facts   *describe.Facts
+	// Member returns the database at an index of the catalog.
+	Member func(int) (*fleet.Database, error)
+	Limits operator.Limits
+	// Displaced is nil unless a table has a mutable key or parent.
+	Displaced *route.Displaced
+
+	// WantsRows is set for a Query, and Prepared for a sql.Stmt.
+	WantsRows, Prepared     bool
+	Replica, RequirePruning bool
+	// Once is set if no statement may be one that is kept prepared.
+	Once bool
+	// FoundRows is set if RowsAffected counts the rows that a write matches.
+	FoundRows bool
+	// Confined is what a directory has told of a table's rows, or nil. Careful is operator.Unique's.
+	Confined *route.Confined
+	Careful  bool
+}
+
+// Program is a compiled statement.
+type Program struct {
+	Root operator.Operator
+	// Scanned are the tables that it does not reach by IDs alone. It is right only
+	// while the catalog lists every place of theirs that has rows.
+	Scanned []*catalog.Table
+
+	carried int // tables named so far
+}
+
+// ErrUndescribed means that Input.Facts lack something. Compile again after Facts.Learn.
+var ErrUndescribed = errors.New("the statement's columns have not been described")
+
+// Compile returns the operators for a statement that names a sharded table.
+func Compile(in *Input) (*Program, error) {
+	c := &compiler{in: in, program: &Program{}, dialect: in.Planner.Dialect, plan: in.Plan, args: in.Args}
+	var err error
+	switch stmt := in.Plan.Statement; {
+	case stmt.Query != nil:
+		c.program.Root, err = c.root()
+	case stmt.Insert != nil:
+		c.lock = c.dialect.ShareLock()
+		c.program.Root, err = c.insert()
+	default:
+		c.lock = c.dialect.ShareLock()
+		c.program.Root, err = c.change()
+	}
+	return c.program, err
+}
+
+// compiler compiles one plan: the user's, or that of a read which a write needs first.
+type compiler struct {
+	in      *Input
+	program *Program
+	dialect dialect.Dialect
+	plan    *plan.Plan
+	args    []driver.NamedValue
+	// lock is taken by reads that have no locking clause: what a write reads must stay so until it is done.
+	lock    string
+	sqlMode string
+	// floats is set if the user's result has a FLOAT.
+	floats bool
+
+	results map[*plan.Scope]*result // nil for a query whose values cannot be carried
+	traits  map[*parse.Expr]traits
+	// bare is the router for no inputs.
+	bare *route.Router
+}
+
+// newTable declares carried rows.
+func (c *compiler) newTable(of string, columns []dialect.Carried) *carry.Table {
+	c.program.carried++
+	return &carry.Table{Name: fmt.Sprint("_rows", c.program.carried), Of: of, Columns: columns, Dialect: c.dialect, SQLMode: c.sqlMode}
+}
+
+func columnName(i int) string { return "_c" + strconv.Itoa(i) }
+
+// undescribed lets the compiler go on past a missing fact, so that one round of questions fetches many.
+type undescribed struct{ err error }
+
+// fatal reports whether compiling must stop at err.
+func (u *undescribed) fatal(err error) bool {
+	if err != nil {
+		u.err = err
+	}
+	return err != nil && !errors.Is(err, ErrUndescribed)
+}

@@ -1,0 +1,156 @@
+package compile
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/snowshard/snowshard/internal/query/plan"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/parse"
+)
+
+// A table's column is carried exactly. A computed value may be more than its type shows:
+// 1/3 has digits beyond 0.3333, and 0x10 is bytes or a number as its place asks. Such a
+// value is not carried. Its query is gathered instead, and one server computes it.
+
+// traits are what an expression's type does not show.
+type traits struct {
+	// quotients counts the divisions whose hidden digits reach its value.
+	quotients int
+	// twoFaced is set if it looks like text or bytes, but acts as a number, a date or JSON where it can.
+	twoFaced bool
+}
+
+func (c *compiler) traitsOf(e *parse.Expr) traits {
+	if e == nil {
+		return traits{}
+	}
+	if t, ok := c.traits[e]; ok {
+		return t
+	}
+	if c.traits == nil {
+		c.traits = map[*parse.Expr]traits{}
+	}
+	t := traits{quotients: e.Divisions, twoFaced: c.twoFaced(e)}
+	if e.Kind == parse.Call && e.Name == "AVG" || e.Kind == parse.Column && c.mayBeQuotient(c.plan.Ref(e)) {
+		t.quotients++
+	}
+	c.traits[e] = t // a recursive CTE meets itself
+	passes := e.Kind == parse.Paren || e.Kind == parse.Column || e.Kind == parse.Subquery ||
+		slices.Contains([]string{"CASE", "IF", "IFNULL", "COALESCE", "NULLIF", "GREATEST", "LEAST", "MIN", "MAX", "ANY_VALUE"}, e.Name)
+	for _, operand := range c.operands(e) {
+		inner := c.traitsOf(operand)
+		t.quotients, t.twoFaced = min(t.quotients+inner.quotients, 2), t.twoFaced || passes && inner.twoFaced
+	}
+	if isCondition(e) ||
+		e.Kind == parse.Call && slices.Contains([]string{"CAST", "CONVERT", "COUNT", "ROUND", "TRUNCATE", "FLOOR", "CEIL"}, e.Name) {
+		t.quotients = 0
+	}
+	c.traits[e] = t
+	return t
+}
+
+// mayBeQuotient reports whether a column may be a division in a view, which shows no primary key.
+func (c *compiler) mayBeQuotient(r plan.Ref) bool {
+	const quotientScale = 4 // the least that a quotient shows
+	f := r.Field()
+	if f == nil || c.dialect.SQLite || !r.Source.Unsharded || !f.Type.Is("DECIMAL") || f.Type.Scale < quotientScale {
+		return false
+	}
+	return primaryKey(r.Source) == nil
+}
+
+// operands are the expressions that e's value comes from, also in subqueries and derived tables.
+func (c *compiler) operands(e *parse.Expr) []*parse.Expr {
+	var scope *plan.Scope
+	switch r := c.plan.Ref(e); {
+	case e.Kind == parse.Subquery:
+		scope = c.plan.Scope(e.Query)
+	case e.Kind == parse.Column && r.Field() != nil && r.Field().Expr != nil:
+		return []*parse.Expr{r.Field().Expr}
+	default:
+		return e.Args
+	}
+	var items []*parse.Expr
+	for _, o := range scope.Outputs {
+		items = append(items, o.Expr)
+	}
+	return items
+}
+
+func (c *compiler) twoFaced(e *parse.Expr) bool {
+	switch e.Kind {
+	case parse.Constant:
+		source := strings.ToLower(c.plan.Statement.Source(e.Span))
+		return len(source) > 1 && slices.Contains([]string{"0x", "0b", "x'", "b'"}, source[:2])
+	case parse.Column:
+		field := c.plan.Ref(e).Field()
+		return field != nil && (field.Type.Is("BIT") || !field.Type.Ranked() && c.dialect.MariaDB && c.dialect.NeedsSeed(field.Type))
+	case parse.Call:
+		json := strings.HasPrefix(e.Name, "JSON") && !slices.Contains([]string{"JSON_UNQUOTE", "JSON_VALUE", "JSON_TYPE"}, e.Name)
+		return json || slices.Contains([]string{"ADDTIME", "SUBTIME", "ADDDATE", "SUBDATE", "DATE_ADD", "DATE_SUB", "TIMESTAMPADD"}, e.Name)
+	}
+	return slices.ContainsFunc(e.Args, func(arg *parse.Expr) bool { return arg.Kind == parse.Interval })
+}
+
+// computed is the type of an expression's value: an ENUM that has been through a function is text.
+func computed(t dialect.Type) dialect.Type {
+	if t.Ranked() {
+		t.Name = "VARCHAR"
+	}
+	return t
+}
+
+// survives reports whether a computed value of type t acts the same once carried, its digits and coercibility apart.
+// E is nil for the column of a set operation.
+func (c *compiler) survives(e *parse.Expr, t dialect.Type) bool {
+	if c.dialect.SQLite {
+		// These have an affinity, a declared type or a precedence of collation that no column shows.
+		marked := e != nil && (e.Bare().Name == "CAST" || e.Bare().Name == "COLLATE" || e.Bare().Kind == parse.Column)
+		return !marked && t.Name == "" && !c.traitsOf(e).twoFaced
+	}
+	return t.Number() || t.Temporal() || c.dialect.Carries(t) && !t.Is("JSON", "GEOMETRY", "NULL") && !c.traitsOf(e).twoFaced
+}
+
+// hidesDigits reports whether a computed value may have more digits than its type shows.
+func (c *compiler) hidesDigits(e *parse.Expr, t dialect.Type) bool {
+	return !c.dialect.SQLite && e != nil && (t.FixedPoint() && !c.isExtreme(e) || t.Is("DECIMAL") && c.traitsOf(e).quotients > 0)
+}
+
+// isExtreme reports whether e is the MIN or MAX of a table's column, and so one of its values.
+func (c *compiler) isExtreme(e *parse.Expr) bool {
+	e = e.Bare()
+	return e.Aggregates() && (e.Name == "MIN" || e.Name == "MAX") && c.stored(e.Args[0]).Source != nil
+}
+
+// isConstant reports whether an expression is one literal or placeholder.
+func isConstant(e *parse.Expr) bool {
+	return e != nil && slices.Contains([]parse.Kind{parse.Integer, parse.Text, parse.Null, parse.Param, parse.Constant}, e.Bare().Kind)
+}
+
+// onlyShown reports whether no expression puts a derived table's column beside another
+// column or a subquery, whose collation it would have to yield to.
+func (c *compiler) onlyShown(derived *plan.Scope, index int) bool {
+	for _, source := range derived.References {
+		if source.Scope != c.plan.Root || index >= len(source.Fields) || source.Scope.MergesColumns() {
+			return false
+		}
+		column := plan.Ref{Source: source, Name: source.Fields[index].Name}
+		is := func(e *parse.Expr) bool { return c.plan.Ref(e).Is(column) }
+		other := func(e *parse.Expr) bool { return e.Query != nil || e.Kind == parse.Column && !is(e) }
+		for _, s := range c.plan.Scopes {
+			if slices.ContainsFunc(s.Exprs, func(e *parse.Expr) bool { return e.Contains(is) && (s != source.Scope || mixes(e, is, other)) }) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// mixes reports whether one operand of e's AND and OR has both kinds of part.
+func mixes(e *parse.Expr, a, b func(*parse.Expr) bool) bool {
+	if e = e.Bare(); e.Kind == parse.And || e.Kind == parse.Or {
+		return slices.ContainsFunc(e.Args, func(arg *parse.Expr) bool { return mixes(arg, a, b) })
+	}
+	return e.Contains(a) && e.Contains(b)
+}

@@ -1,0 +1,207 @@
+package compile
+
+import (
+	"slices"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/query/operator"
+	"github.com/snowshard/snowshard/internal/query/plan"
+	"github.com/snowshard/snowshard/internal/query/route"
+	"github.com/snowshard/snowshard/internal/query/splice"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/txn/session"
+)
+
+// fanout reads each database with a UNION ALL of one arm for each physical
+// table. A connection has one cursor, so that is how its tables stream together.
+type fanout struct {
+	f *fragment
+	// table, if set, is all that is read of the fragment.
+	table *plan.Source
+
+	arm     splice.Part
+	limited bool // the arm has a LIMIT
+	// around writes the statement for a union of several arms.
+	around func(w *splice.Writer, union splice.Part)
+	// single, if set, writes the statement for one table in place of arm.
+	single splice.Part
+	// outer, if set, encloses each statement.
+	outer func(w *splice.Writer, statement splice.Part)
+
+	// check, if set, must accept the metadata of each database's first statement.
+	check func(session.Rows) error
+
+	// together is set if a database's tables must share one statement.
+	together bool
+	// doubling reads a database's periods in turn, 1, 2, 4… to a statement, so that no server sorts them all at once.
+	doubling bool
+	// backward reads the newest period first, and periods, unless it is 0, only so many of them.
+	backward bool
+	periods  int
+	// only, if set, picks among the tables that can match.
+	only func(catalog.Place) bool
+	// unlocked is set if the arms lock nothing, whatever the statement does.
+	unlocked bool
+}
+
+// A union is cut at this size, if it may be, to stay under max_allowed_packet.
+const statementBytes = 2 << 20
+
+func (o fanout) route(router *route.Router) route.Routing {
+	switch {
+	case o.table == nil:
+		return router.Route(o.f.scope, o.f.group)
+	case o.table.Unsharded:
+		return route.Routing{Databases: []int{catalog.Home}, Exact: true}
+	}
+	return router.RouteTable(o.table)
+}
+
+// byTable returns the source that has an arm for each of its tables. There is none in a join of
+// sharded tables or under a WITH clause: then a database has one arm, with a union for each source.
+func (o fanout) byTable(routing route.Routing) *plan.Source {
+	if o.table == nil && len(routing.Sources) == 1 && o.f.scope.With == nil {
+		return routing.Sources[0]
+	}
+	return o.table
+}
+
+// crossesFence reports whether periods that are read in turn could deadlock with a split, after rows
+// have gone out. Its RENAME locks tables in the order of their names, in which an adopted one comes last.
+func (o fanout) crossesFence() bool {
+	c := o.f.c.in.Planner.Catalog
+	adopted := func(s *plan.Source) bool { return s.Logical.Legacy != "" }
+	return c.Split != nil && (o.backward || slices.ContainsFunc(o.f.c.plan.Sharded, adopted))
+}
+
+// hasWith reports a WITH clause in or below a scope. One cannot follow ours, and on MariaDB a nested one may hide ours.
+func hasWith(s *plan.Scope) bool { return s.With != nil || slices.ContainsFunc(s.Children, hasWith) }
+
+// slots lists the periods that any database is read in, in the order of reading.
+func (o fanout) slots(router *route.Router, routing route.Routing) (slots []int) {
+	source := o.byTable(routing)
+	if source == nil || source.Logical == nil {
+		return nil
+	}
+	for _, database := range routing.Databases {
+		if own := router.Slots(source, database); !slices.Equal(own, slots) {
+			slots = append(slots, own...)
+			slices.Sort(slots)
+			slots = slices.Compact(slots)
+		}
+	}
+	if o.backward {
+		slices.Reverse(slots)
+	}
+	return slots
+}
+
+// sites returns the arms of each database that is read. If no table can match, any one gives the columns and the errors.
+func (o fanout) sites(router *route.Router) (all [][]splice.Site, routing route.Routing) {
+	routing = o.route(router)
+	source, slots := o.byTable(routing), o.slots(router, routing)
+	if o.periods > 0 {
+		slots = slots[:min(o.periods, len(slots))]
+	}
+	base := splice.Site{Source: source, Shares: o.table != nil || !hasWith(o.f.scope)}
+	for _, base.Database = range routing.Databases {
+		if source == nil || source.Unsharded {
+			all = append(all, []splice.Site{base})
+			continue
+		}
+		own := router.Slots(source, base.Database)
+		sites := make([]splice.Site, 0, min(len(own), len(slots)))
+		for _, base.Slot = range slots {
+			_, found := slices.BinarySearch(own, base.Slot)
+			if found && (o.only == nil || o.only(catalog.Place{Database: base.Database, Slot: base.Slot})) {
+				sites = append(sites, base)
+			}
+		}
+		if len(sites) > 0 {
+			all = append(all, sites)
+		}
+	}
+	if all == nil {
+		base.Database, base.Slot = o.route(o.f.c.router(o.f.inputs.Unloaded())).Databases[0], router.Present(source.Logical)
+		all = [][]splice.Site{{base}}
+	}
+	return all, routing
+}
+
+func (o fanout) scatter() operator.Scatter { return operator.Scatter{Reads: o.reads, Check: o.check} }
+
+func (o fanout) reads() ([]operator.Read, error) {
+	splicer := o.f.splicer()
+	all, _ := o.sites(splicer.Router)
+	reads := make([]operator.Read, len(all))
+	for i, sites := range all {
+		sites[0].Leads = true
+		b := &batches{fanout: o, splicer: splicer, sites: sites, size: 1}
+		first, err := b.next()
+		if err != nil {
+			return nil, err
+		}
+		first.Locks = first.Locks && !o.unlocked
+		if reads[i] = (operator.Read{First: first, Tables: len(first.Tables) + len(b.sites)}); len(b.sites) > 0 {
+			reads[i].Rest = b.next
+		}
+	}
+	return reads, nil
+}
+
+// batches yields the statements for one database.
+type batches struct {
+	fanout  fanout
+	splicer *splice.Splicer
+	sites   []splice.Site // still to be read
+	size    int           // of the next statement, when doubling
+}
+
+func (b *batches) next() (*session.Statement, error) {
+	if len(b.sites) == 0 {
+		return nil, nil
+	}
+	o, site := b.fanout, b.sites[0]
+	query := b.splicer.Write(site, b.union())
+	statement := func(w *splice.Writer) { w.Sharing(query) }
+	site.Shares = false // what encloses the statement cannot see its WITH
+	return o.f.c.statement(site.Database, b.splicer.Write(site, func(w *splice.Writer) {
+		if o.outer != nil {
+			o.outer(w, statement)
+		} else {
+			statement(w)
+		}
+	}))
+}
+
+// union takes the next sites.
+func (b *batches) union() splice.Part {
+	o, d := b.fanout, b.splicer.Dialect
+	most := dialect.MaxArms
+	if o.doubling && !d.InProcess() {
+		most, b.size = min(most, b.size), b.size*2
+	}
+	if o.single != nil && (len(b.sites) == 1 || most == 1) {
+		b.sites = b.sites[1:]
+		return o.single
+	}
+	arms, bytes, params := make([]splice.SQL, 0, min(len(b.sites), most)), 0, 0
+	for len(b.sites) > 0 && (o.together || len(arms) < most) {
+		arm := b.splicer.Write(b.sites[0], o.arm)
+		bytes, params = bytes+sizeOf(arm.Text, arm.Args), params+len(arm.Args)
+		if len(arms) > 0 && !o.together && (bytes > statementBytes || params > d.MaxParams()/2) {
+			break
+		}
+		arms, b.sites = append(arms, arm), b.sites[1:]
+	}
+	switch {
+	case len(arms) > 1:
+		return func(w *splice.Writer) {
+			w.Grow(min(bytes, statementBytes)+len(arms)*len("() UNION ALL "), params)
+			o.around(w, func(w *splice.Writer) { w.Union(len(arms), o.limited, func(i int) { w.Append(arms[i]) }) })
+		}
+	case o.single != nil:
+		return o.single
+	}
+	return func(w *splice.Writer) { w.Append(arms[0]) }
+}

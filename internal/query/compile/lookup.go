@@ -1,0 +1,99 @@
+package compile
+
+import (
+	"slices"
+
+	"github.com/snowshard/snowshard/internal/query/operator"
+	"github.com/snowshard/snowshard/internal/query/plan"
+	"github.com/snowshard/snowshard/internal/query/route"
+	"github.com/snowshard/snowshard/internal/sql/parse"
+)
+
+// suitsLookup reports whether a query has a limit, and joins tables that would otherwise be read whole.
+func (f *fragment) suitsLookup(routing route.Routing) bool {
+	s := f.scope
+	if s.Limit == nil || s.Query.Arms != nil || s.Aggregated || s.Query.Distinct || s.Whole != "" || f.c.plan.Stateful != "" {
+		return false
+	}
+	// Pushed down, a locking join would lock the first rows of every database, or all rows of a union of periods.
+	if len(routing.Databases) > 1 && len(routing.Foreign) > 0 || len(s.From) > 1 && !s.Query.Lock.Empty() && !routing.Simple() {
+		return true
+	}
+	return len(routing.Sources) > 1 && routing.Spans && !slices.ContainsFunc(routing.Sources, f.picked)
+}
+
+// lookup returns nil unless one table gives the order.
+func (c *compiler) lookup(s *plan.Scope, w want) (operator.Operator, error) {
+	f := &fragment{c: c, scope: s}
+	sel := f.selection(w)
+	driver, terms := sel.driver()
+	if driver == nil || sel.unclear || sel.count == 0 || sel.count > maxBuffered || sel.offset > maxBuffered*maxBuffered {
+		return nil, nil
+	}
+	finish, driving, err := f.gathered(driver, w)
+	if err != nil {
+		return nil, err
+	}
+	driving.stream.order = s.OrderBy[:len(terms)]
+	if ok, err := driving.stream.sortBy(terms, nil); !ok || err != nil {
+		return nil, err
+	}
+	if err := driving.stream.admit(sel.count); err != nil {
+		return nil, err
+	}
+	load := finish.Inputs[slices.IndexFunc(finish.Inputs, func(m *operator.Materialize) bool { return m.Table == driving.table })]
+	attempt := func(rows int64) operator.Operator {
+		load.Input, _ = driving.stream.claimed(0, rows) // the plan is resolved
+		return finish
+	}
+	op := operator.Lookup{Attempt: attempt, Driver: driving.table, Offset: sel.offset, Count: sel.count, Locks: !s.Query.Lock.Empty()}
+	return c.project(op, w, 0), nil
+}
+
+// driver returns the table that every row of the query comes from, and that all terms of the
+// order are on, or those up to its ID. Its rows then come in the order of the result's.
+func (s *selection) driver() (*plan.Source, []sortTerm) {
+	for _, source := range s.f.scope.From {
+		if !source.IsTable() || source.Nullable {
+			continue
+		}
+		if terms, ok := s.termsOn(source); ok {
+			return source, terms
+		}
+	}
+	return nil, nil
+}
+
+func (s *selection) termsOn(source *plan.Source) (terms []sortTerm, ok bool) {
+	c := s.f.c
+	for _, o := range s.q.OrderBy {
+		index, meant := s.term(o.Expr, true)
+		aliased := func(e *parse.Expr) bool { return index < 0 && s.f.scope.Aliased(e) != nil }
+		if meant.Contains(aliased) || !c.plan.DependsOnlyOn(meant, source) {
+			return nil, false
+		}
+		terms = append(terms, sortTerm{meant, text(meant), -1})
+		if r := c.plan.Ref(meant); r.Routing() == plan.ID || r.Field() != nil && identifies(source, r.Field().Name) {
+			break
+		}
+	}
+	return terms, true
+}
+
+// identifies reports whether no two rows of a logical table are equal in a column.
+func identifies(source *plan.Source, column string) bool {
+	return slices.Equal(primaryKey(source), []string{column}) && (source.Logical == nil || source.Column(column) != plan.NoColumn)
+}
+
+// primaryKey returns the columns that tell a physical table's rows apart, if it has such.
+func primaryKey(source *plan.Source) (names []string) {
+	if source.Logical != nil && !source.Logical.NoID {
+		return []string{source.Logical.ID}
+	}
+	for _, f := range source.Fields {
+		if f.Primary {
+			names = append(names, f.Name)
+		}
+	}
+	return names
+}

@@ -1,0 +1,71 @@
+package compile
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/query/operator"
+	"github.com/snowshard/snowshard/internal/query/route"
+	"github.com/snowshard/snowshard/internal/query/splice"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/parse"
+	"github.com/snowshard/snowshard/internal/txn/session"
+)
+
+func atHome(routing route.Routing) bool {
+	return len(routing.Databases) == 1 && routing.Databases[0] == catalog.Home
+}
+
+// whole sends a query to one database, with only its tables and inputs replaced.
+func (f *fragment) whole(routing route.Routing, w want) (operator.Operator, error) {
+	if err := f.c.admit(f.inputs, routing, false); err != nil {
+		return nil, err
+	}
+	return f.c.project(operator.Route{Statement: func() (*session.Statement, error) {
+		return f.wholeStatement(routing.Databases[0], w)
+	}}, w, 0), nil
+}
+
+func (f *fragment) wholeStatement(database int, w want) (*session.Statement, error) {
+	c, s, q := f.c, f.scope, f.scope.Query
+	splicer := f.splicer()
+	span := q.Span
+	if s.Parent == nil && w.export == nil {
+		span = parse.Span{End: len(c.plan.Statement.Text)}
+	}
+	var edits []splice.Edit
+	for i, wrap := range w.widen {
+		e := s.Outputs[i].Expr
+		edits = append(edits, splice.Edit{Span: e.Span, With: wrapped(wrap, text(e))})
+	}
+	query := func(out *splice.Writer) {
+		out.CopyQuery(parse.Span{Start: span.Start, End: q.Body.End}, q, edits...)
+		out.Text(f.addedLimit(w))
+		out.Copy(parse.Span{Start: q.Body.End, End: span.End})
+		// The lock of a set operation's last arm may stand beyond its parentheses, ORDER BY or LIMIT.
+		lock := splicer.LockOf(s)
+		if q.Arms == nil && (q.Lock.Empty() || q.Lock.Start >= span.End) && lock != "" && splicer.ReadsInPlace(s) {
+			out.Text(" ", lock)
+		}
+	}
+	exporting := c.exporting(w, len(w.export))
+	if exporting != (dialect.Wrap{}) {
+		query = renamable(s, query)
+	}
+	return c.statement(database, splicer.Write(splice.Site{Database: database}, wrapped(exporting, query)))
+}
+
+// addedLimit is for a query that has none. It keeps a server from sending rows that
+// will not be looked at, and from dropping the order of what is enclosed for export.
+func (f *fragment) addedLimit(w want) string {
+	q := f.scope.Query
+	switch {
+	case q.Limit != nil || strings.Contains(q.Whole, "FETCH") || q.Whole == "VALUES":
+	case w.most != operator.All:
+		return fmt.Sprint(" LIMIT ", w.most)
+	case w.export != nil && q.OrderBy != nil:
+		return f.c.dialect.NoLimit()
+	}
+	return ""
+}

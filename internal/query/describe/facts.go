@@ -1,0 +1,206 @@
+// Package describe asks servers about the columns of tables and select lists, with
+// queries that read no rows. It is the only I/O before a statement runs.
+//
+// The compiler looks facts up. One that is missing is noted, and Learn fetches all that were.
+package describe
+
+import (
+	"context"
+	"database/sql/driver"
+	"fmt"
+	"math"
+	"reflect"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/query/merge"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/txn/session"
+)
+
+// Server answers a query. If the statement names no database, any will do.
+type Server func(context.Context, *session.Statement) (session.Rows, error)
+
+// Facts are what is known for one execution of a statement.
+type Facts struct {
+	Dialect dialect.Dialect
+
+	fields  map[string][]dialect.Field
+	columns map[string][]Column
+	types   map[string][]dialect.Type
+	sqlMode *string
+	missing []question
+	caching
+}
+
+// question fetches one fact.
+type question struct {
+	key string
+	ask func(context.Context, Server) error
+}
+
+// New returns Facts that know only the sql_mode, if it is not nil.
+func New(d dialect.Dialect, sqlMode *string) *Facts { return &Facts{Dialect: d, sqlMode: sqlMode} }
+
+func (f *Facts) note(key string, ask func(context.Context, Server) error) {
+	for _, q := range f.missing {
+		if q.key == key {
+			return
+		}
+	}
+	f.missing = append(f.missing, question{key, ask})
+}
+
+// Learn fetches the facts that were looked up in vain. A server's error is the statement's own.
+func (f *Facts) Learn(ctx context.Context, server Server) error {
+	if f.fields == nil {
+		f.fields, f.columns, f.types = map[string][]dialect.Field{}, map[string][]Column{}, map[string][]dialect.Type{}
+	}
+	missing := f.missing
+	f.missing = nil
+	for _, q := range missing {
+		if err := q.ask(ctx, server); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Columns returns the result columns of a query for no rows.
+func (f *Facts) Columns(probe *session.Statement) ([]Column, bool) {
+	key := keyOf(probe)
+	columns, ok := f.columns[key]
+	if !ok {
+		f.note(key, func(ctx context.Context, server Server) (err error) {
+			f.columns[key], _, err = fetch(ctx, server, probe)
+			return err
+		})
+	}
+	return columns, ok
+}
+
+// Types returns the types that a query enclosed by dialect.Describe is about.
+func (f *Facts) Types(probe *session.Statement) ([]dialect.Type, bool) {
+	key := keyOf(probe)
+	types, ok := f.types[key]
+	if !ok {
+		f.note(key, func(ctx context.Context, server Server) (err error) {
+			f.types[key], err = f.fetchTypes(ctx, server, probe)
+			return err
+		})
+	}
+	return types, ok
+}
+
+// keyOf tells apart probes whose texts are equal but whose arguments, and so types, are not.
+func keyOf(probe *session.Statement) string {
+	var room [256]byte
+	key := append(room[:0], probe.SQL...)
+	for _, arg := range probe.Args {
+		if key = append(key, 0); arg.Value != nil {
+			key = append(key, reflect.TypeOf(arg.Value).String()...)
+		}
+	}
+	return string(key)
+}
+
+func (f *Facts) fetchTypes(ctx context.Context, server Server, probe *session.Statement) ([]dialect.Type, error) {
+	columns, rows, err := fetch(ctx, server, probe)
+	if err != nil {
+		return nil, err
+	}
+	types := make([]dialect.Type, len(columns))
+	for i, c := range columns {
+		types[i] = c.Type()
+	}
+	if len(rows) == 0 {
+		return nil, fmt.Errorf("sharding: database %v did not describe the statement's columns", probe.Database.Name)
+	}
+	return f.Dialect.Described(types, rows[0]), nil
+}
+
+// Fields returns the columns of a table in a database, which may be nil for any.
+func (f *Facts) Fields(database *fleet.Database, schema, table string) ([]dialect.Field, bool) {
+	name := dialect.QualifiedName(schema, table)
+	fields, ok := f.fields[name]
+	if !ok {
+		f.note(name, func(ctx context.Context, server Server) (err error) {
+			f.fields[name], err = f.cachedFields(ctx, server, database, schema, table)
+			return err
+		})
+	}
+	return fields, ok
+}
+
+func (f *Facts) fetchFields(ctx context.Context, server Server, database *fleet.Database, schema, table string) ([]dialect.Field, error) {
+	st := &session.Statement{Database: database}
+	query, args := f.Dialect.FieldsQuery(schema, table)
+	st.SQL = query
+	for i, arg := range args {
+		st.Args = append(st.Args, driver.NamedValue{Ordinal: i + 1, Value: arg})
+	}
+	_, rows, err := fetch(ctx, server, st)
+	if err != nil {
+		return nil, err
+	}
+	if former := catalog.FormerName(table); len(rows) == 0 && former != table {
+		// SQLite lists no columns for a table that is still to be renamed.
+		if fields, err := f.fetchFields(ctx, server, database, schema, former); err == nil {
+			return fields, nil
+		}
+		if _, rows, err = fetch(ctx, server, st); err != nil {
+			return nil, err
+		}
+	}
+	fields := f.Dialect.Fields(texts(rows))
+	if f.Dialect.ListsCollations() {
+		return fields, nil
+	}
+	types, err := f.fetchTypes(ctx, server, &session.Statement{Database: database, SQL: f.Dialect.DescribeFields(fields, schema, table)})
+	for i := range min(len(types), len(fields)) {
+		fields[i].Type.Collation = types[i].Collation
+	}
+	return fields, err
+}
+
+// SQLMode returns the sql_mode of the session's connections.
+func (f *Facts) SQLMode(database *fleet.Database) (string, bool) {
+	if f.sqlMode != nil {
+		return *f.sqlMode, true
+	}
+	f.note("sql_mode", func(ctx context.Context, server Server) error {
+		_, rows, err := fetch(ctx, server, &session.Statement{Database: database, SQL: "SELECT @@sql_mode"})
+		if f.sqlMode = new(string); len(rows) > 0 {
+			*f.sqlMode = texts(rows)[0][0]
+		}
+		return err
+	})
+	return "", false
+}
+
+func fetch(ctx context.Context, server Server, st *session.Statement) ([]Column, [][]driver.Value, error) {
+	result, err := server(ctx, st)
+	if err != nil {
+		return nil, nil, err
+	}
+	columns, budget := ColumnsOf(result), math.MaxInt
+	rows, err := merge.Collect(result, len(columns), math.MaxInt64, &budget)
+	return columns, rows, err
+}
+
+func texts(rows [][]driver.Value) [][]string {
+	all := make([][]string, len(rows))
+	for i, row := range rows {
+		all[i] = make([]string, len(row))
+		for j, v := range row {
+			switch v := v.(type) {
+			case nil:
+			case []byte:
+				all[i][j] = string(v)
+			default:
+				all[i][j] = fmt.Sprint(v)
+			}
+		}
+	}
+	return all
+}

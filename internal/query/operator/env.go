@@ -1,0 +1,102 @@
+package operator
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+
+	"github.com/snowshard/snowshard/idgen"
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/index/directory"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/txn/session"
+)
+
+// Conn sends statements.
+type Conn interface {
+	Exec(context.Context, *session.Statement) (driver.Result, error)
+	Query(ctx context.Context, st *session.Statement, next func() (*session.Statement, error)) (session.Rows, error)
+	Close() error
+}
+
+// Session is what operators need of a session.Session.
+type Session interface {
+	Conn
+	Atomically(do func() error) error
+	Join(context.Context, []*fleet.Database) error
+	Parallel(ctx context.Context, databases []*fleet.Database, do func(i int) error) error
+	InTransaction() bool
+	Engaged() bool
+	Spread() int
+	Inserted(shard int)
+	CommitsInTurn() bool
+	CommitBefore(first, then string, required bool) bool
+	AfterCommit(cleanUp func(context.Context) error)
+	AfterPartialCommit(repair func(context.Context, *session.PartialCommitError) error)
+	ShareClock()
+	Peek(sql.IsolationLevel, func(*session.Session) error) error
+	Serializable() bool
+}
+
+// Limits bound one statement.
+type Limits struct{ MaxTables, MaxHeldBytes, MaxSpillBytes int }
+
+// Env is what the operators of one execution share.
+type Env struct {
+	Limits
+	Session Session
+	// Fork returns new connections with the session's settings, outside its transaction.
+	Fork func() Conn
+	// Spills has a token for each statement of the cluster that holds temporary tables.
+	Spills chan struct{}
+	IDs    idgen.Source
+	// Keeper reaches a table's directories within the session. It is nil unless the statement changes them.
+	Keeper func(*directory.Table) directory.Keeper
+	// Table is the logical table that refusals name.
+	Table string
+	// WantsRows is set for a Query, and unset for an Exec.
+	WantsRows bool
+	// ReportsLastID is set on SQLite, whose LastInsertId of a batch is its last row's. MySQL's is the first's.
+	ReportsLastID bool
+
+	// Tables and Moved count the physical tables touched, and the rows carried, so far.
+	Tables, Moved int
+
+	// displacing is set while an upsert or a REPLACE may change the mutable columns of rows with other IDs.
+	displacing *Mutable
+
+	held, spilled int // bytes
+	spills        int // open
+}
+
+// touch charges the statement for physical tables.
+func (env *Env) touch(tables int) error {
+	if env.Tables += tables; env.Tables > env.MaxTables {
+		return TooManyTables(env.Table, env.Tables, env.MaxTables)
+	}
+	return nil
+}
+
+// TooManyTables is the refusal for Limits.MaxTables.
+func TooManyTables(table string, tables, limit int) error {
+	return refusal.Size.Errorf(table, "it would touch %d physical tables, over the limit of %d; "+
+		"narrow the range of IDs, or raise Config.MaxTables", tables, limit)
+}
+
+func (env *Env) tooMuchHeld(what string) error {
+	return refusal.Size.Errorf(env.Table, "the rows of %s need more than %d bytes; narrow it, or raise Config.MaxHeldBytes",
+		what, env.MaxHeldBytes)
+}
+
+// send runs a statement as a read or, if it writes and no rows are wanted, as a write.
+func (env *Env) send(ctx context.Context, st *session.Statement) (r Result, err error) {
+	if err := env.touch(len(st.Tables)); err != nil {
+		return r, err
+	}
+	if st.Writes && !env.WantsRows {
+		r.Write, err = env.Session.Exec(ctx, st)
+	} else {
+		r.Rows, err = env.Session.Query(ctx, st, nil)
+	}
+	return r, err
+}

@@ -1,0 +1,110 @@
+package operator
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"strconv"
+
+	"github.com/snowshard/snowshard/internal/query/describe"
+	"github.com/snowshard/snowshard/internal/query/merge"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/txn/session"
+)
+
+// Project gives rows the columns that one table would report, since a UNION or carried
+// rows change their types, and drops the hidden columns that follow the user's.
+type Project struct {
+	Input   Operator
+	Columns []describe.Column
+	Hidden  int
+	// Text is set if the user's statement would have had the text protocol, whose values differ.
+	Text bool
+	// Typed is set if the driver's Go type for a value follows from its column, as SQLite's does not.
+	Typed bool
+	// Check, if set, must accept the input's metadata. Columns may have come from a cache.
+	Check func(session.Rows) error
+}
+
+// Run implements Operator.
+func (p Project) Run(ctx context.Context, env *Env) (Result, error) {
+	r, err := p.Input.Run(ctx, env)
+	if err != nil {
+		return r, err
+	}
+	if p.Check != nil {
+		if err := p.Check(r.Rows); err != nil {
+			return Result{}, errors.Join(err, r.Rows.Close())
+		}
+	}
+	width := len(r.Rows.Columns())
+	if width != len(p.Columns)+p.Hidden {
+		return Result{}, errors.Join(differingColumns(env), r.Rows.Close())
+	}
+	stream := &projected{Stream: r.Rows, row: make([]driver.Value, width), project: p}
+	for i, c := range p.Columns {
+		if p.Typed && c.Type().Is("FLOAT", "DOUBLE", "BOOLEAN") {
+			stream.converted = append(stream.converted, i)
+		}
+	}
+	return Result{Rows: described{stream, p.Columns}}, nil
+}
+
+func differingColumns(env *Env) error { return DifferingColumns(env.Table) }
+
+// DifferingColumns is the refusal for a star that a migration has reached in only some tables.
+func DifferingColumns(table string) error {
+	return refusal.Schema.Errorf(table,
+		"its physical tables differ in their columns; list the columns, or try again when the migration has finished")
+}
+
+// Describe shows only the input.
+func (p Project) Describe() (Description, error) { return p.Input.Describe() }
+
+type projected struct {
+	merge.Stream
+	project   Project
+	row       []driver.Value
+	converted []int
+}
+
+func (p *projected) Next(dest []driver.Value) error {
+	if err := p.Stream.Next(p.row); err != nil {
+		return err
+	}
+	copy(dest, p.row)
+	for _, i := range p.converted {
+		dest[i] = p.project.convert(&p.project.Columns[i], dest[i])
+	}
+	return nil
+}
+
+// convert gives a number the Go type, and the digits, that the driver would have for a column.
+func (p Project) convert(c *describe.Column, value driver.Value) driver.Value {
+	switch v := value.(type) {
+	case int64:
+		if c.TypeName == "BOOLEAN" {
+			return v != 0
+		}
+	case float32:
+		return p.float(c, float64(v))
+	case float64:
+		return p.float(c, v)
+	}
+	return value
+}
+
+func (p Project) float(c *describe.Column, v float64) driver.Value {
+	const floatDigits = 6
+	switch t := c.Type(); {
+	case !p.Text:
+	case t.FixedPoint():
+		v, _ = strconv.ParseFloat(strconv.FormatFloat(v, 'f', t.Scale, 64), 64) // parses what it has just written
+	case t.Is("FLOAT"):
+		v, _ = strconv.ParseFloat(strconv.FormatFloat(v, 'g', floatDigits, 64), 64) // likewise
+	}
+	if c.TypeName == "FLOAT" {
+		return float32(v)
+	}
+	return v
+}

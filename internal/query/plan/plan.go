@@ -1,0 +1,213 @@
+// Package plan works out all that follows from a statement's text alone: which
+// sharded tables it names, what its conditions prove of their rows, and which
+// of them share a database. Plans are cached by text. Planning does no I/O.
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"iter"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/index/directory"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/parse"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/sql/scan"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
+)
+
+// Plan is shared among goroutines and never changes, but for Newest.
+type Plan struct {
+	scan.Result
+	// Err refuses the statement whatever its arguments.
+	Err error
+	// Statement is nil if no sharded table is named.
+	Statement *parse.Statement
+	// Stateful names something that it uses of the connection at home, such as a user variable.
+	Stateful string
+	// NeedsColumns is set if the meaning of its names depends on its tables' columns. See Resolve.
+	NeedsColumns bool
+	Resolved     bool
+
+	Root    *Scope
+	Scopes  []*Scope
+	Sharded []*Source
+	// Point pins the statement's only sharded table to one ID or, if it has no periods, to one key or parent. It may be nil.
+	Point *Cond
+	// Exact lists the placeholders that are compared with IDs.
+	Exact []*parse.Expr
+	Write *Write
+	// Unique is nil unless the statement reads or changes a directory.
+	Unique *Unique
+	// Mutable is set if one of its tables has a mutable key or parent.
+	Mutable bool
+	// Positional is set if every placeholder is a bare ?.
+	Positional bool
+	// Newest is the statement's text for the latest period that it has gone to alone.
+	Newest atomic.Pointer[Text]
+
+	syntax  sqltext.Syntax
+	catalog *catalog.Catalog
+	owners  map[*parse.Expr]*Source // of columns
+	scopes  map[*parse.Query]*Scope
+	uses    []paramUse // by placeholder
+}
+
+// Text is a statement for one physical table.
+type Text struct {
+	Slot int
+	SQL  string
+}
+
+// Routed reports whether the statement names a sharded table.
+func (p *Plan) Routed() bool { return p.Statement != nil || p.Err != nil }
+
+// Scope returns the scope of one of the statement's queries.
+func (p *Plan) Scope(q *parse.Query) *Scope { return p.scopes[q] }
+
+// Refusef refuses the statement, naming its first sharded table.
+func (p *Plan) Refusef(reason refusal.Reason, format string, args ...any) error {
+	return reason.Errorf(p.Mention, format, args...)
+}
+
+// Planner makes plans under one version of the catalog.
+type Planner struct {
+	Dialect dialect.Dialect
+	Catalog *catalog.Catalog
+
+	declared    map[string]string // in the config, but not created; by lower-case name
+	names       scan.Names
+	directories map[*catalog.Table]*directory.Table
+	cache       cache
+}
+
+// NewPlanner starts with an empty cache.
+func NewPlanner(d dialect.Dialect, c *catalog.Catalog, rules []catalog.Rule) *Planner {
+	p := &Planner{Dialect: d, Catalog: c, declared: map[string]string{}, names: scan.Names{}}
+	p.cache.limit = CacheBytes
+	p.directories = map[*catalog.Table]*directory.Table{}
+	for _, t := range c.Tables {
+		p.directories[c.Table(t.Name)] = directory.For(d, c, c.Table(t.Name))
+		p.names.Add(t.Name)
+	}
+	for _, r := range rules {
+		if c.Table(r.Name) == nil {
+			p.names.Add(r.Name)
+			p.declared[strings.ToLower(r.Name)] = r.Name
+		}
+	}
+	return p
+}
+
+// Plan returns the plan of a text, and whether it was cached.
+func (pl *Planner) Plan(text string) (*Plan, bool) {
+	if p := pl.cache.get(text); p != nil {
+		return p, true
+	}
+	p := &Plan{Result: scan.Scan(pl.Dialect.Syntax, text, pl.names)}
+	if p.Mention != "" {
+		p.Err = pl.build(p, text)
+	}
+	if p.Err == nil && len(p.Sharded) == 0 && p.Statement != nil {
+		p = &Plan{Result: p.Result} // the name was a column's or an alias
+	}
+	pl.cache.put(text, p)
+	return p, false
+}
+
+func (pl *Planner) build(p *Plan, text string) error {
+	switch {
+	case p.Verb == scan.Define:
+		return p.Refusef(refusal.Statement, "no foreign key, view or trigger can name a sharded table, and DDL must reach every physical table; "+
+			"do that work in the program, and run DDL on migrations.DB")
+	case !p.Routable:
+		return p.Refusef(refusal.Statement, "only SELECT, INSERT, REPLACE, UPDATE and DELETE can name a sharded table; "+
+			"use Cluster.Explain, or name a physical table under WithDatabase")
+	}
+	stmt, err := parse.Parse(pl.Dialect.Syntax, text)
+	if errors.As(err, new(parse.LimitError)) {
+		return p.Refusef(refusal.Size, "%w", err)
+	} else if err != nil {
+		return p.Refusef(refusal.Syntax, "%w", err)
+	}
+	return pl.analyze(p, stmt, nil)
+}
+
+// Read plans a query that a write needs first. It may name no sharded table.
+func (pl *Planner) Read(write *Plan, text string) (*Plan, error) {
+	if p, _ := pl.Plan(text); p.Routed() {
+		return p, p.Err
+	}
+	p := &Plan{Result: scan.Scan(pl.Dialect.Syntax, text, nil)}
+	p.Mention = write.Mention
+	return p, pl.build(p, text)
+}
+
+// Resolve plans a statement again with its tables' columns known, so that every
+// name has its source. The result is not cached, since columns change.
+func (pl *Planner) Resolve(p *Plan, tables Tables) (*Plan, error) {
+	resolved := &Plan{Result: p.Result, Resolved: true}
+	return resolved, pl.analyze(resolved, p.Statement, tables)
+}
+
+func (pl *Planner) analyze(p *Plan, stmt *parse.Statement, tables Tables) (err error) {
+	p.Statement, p.Stateful, p.syntax, p.catalog = stmt, stmt.Stateful, pl.Dialect.Syntax, pl.Catalog
+	p.owners, p.scopes = map[*parse.Expr]*Source{}, map[*parse.Query]*Scope{}
+	b := binder{planner: pl, plan: p, tables: tables}
+	b.statement(stmt)
+	if b.missing != "" {
+		return fleet.NotCreated(b.missing)
+	}
+	if len(p.Sharded) > 0 {
+		p.Mention = p.Sharded[0].Logical.Name
+	}
+	for _, s := range p.Scopes {
+		p.assignTerms(s)
+	}
+	for source := range p.Tables() {
+		p.derive(source)
+		source.Renames, source.Requalify = p.renames(source, pl.Dialect)
+	}
+	if stmt.Query == nil {
+		if p.Write, err = b.write(); err != nil {
+			return err
+		}
+	}
+	p.NeedsColumns = p.NeedsColumns || len(p.Scopes) > 1 || len(p.Root.From) != 1
+	p.Point, p.Mutable = p.point(), slices.ContainsFunc(p.Sharded, hasMutable)
+	p.Unique, p.uses = pl.unique(p), p.paramUses()
+	p.Positional = !slices.ContainsFunc(stmt.Params, func(param parse.Span) bool { return param.End-param.Start > 1 })
+	return nil
+}
+
+// Tables yields the sources that are stored tables.
+func (p *Plan) Tables() iter.Seq[*Source] {
+	return func(yield func(*Source) bool) {
+		for _, s := range p.Scopes {
+			for _, source := range s.From {
+				if source.IsTable() && !yield(source) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (p *Plan) point() *Cond {
+	if len(p.Sharded) != 1 || p.Root.Unsharded || p.Stateful != "" || p.Write != nil && (len(p.Write.Moves) > 0 || p.Write.Displaces) {
+		return nil
+	}
+	s := p.Sharded[0]
+	if s.Scope != p.Root {
+		return nil
+	}
+	if byID := s.Filter.Point(ID); byID != nil || s.Logical.Period != catalog.None || s.Logical.Legacy != "" || s.Logical.Mutable() {
+		return byID
+	}
+	return cmp.Or(s.Filter.Point(Parent), s.Filter.Point(Key))
+}

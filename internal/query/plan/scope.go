@@ -1,0 +1,188 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/parse"
+)
+
+// Role is how a scope serves its parent.
+type Role uint8
+
+// The roles of a scope.
+const (
+	Top      Role = iota
+	Subquery      // in an expression
+	Derived       // a derived table, a CTE, or the SELECT of an INSERT
+	Arm           // of a set operation
+)
+
+// Scope is one query block of a statement, or the body of a write.
+type Scope struct {
+	*parse.Block
+	Query    *parse.Query // nil for a write
+	Role     Role
+	Use      *parse.Expr // the expression that a Subquery belongs to
+	Parent   *Scope
+	Children []*Scope
+	From     []*Source
+	// References are the sources that read a Derived scope. A CTE may have several.
+	References []*Source
+	// Outputs is the select list with its stars expanded, or nil if their columns are not known.
+	Outputs []Output
+
+	// Correlated is set if the scope names a column or a CTE from outside itself.
+	// Until the plan is resolved, an unqualified column may do so unseen.
+	Correlated bool
+	// Sharded and Unsharded are set if such a table is named in or below the scope.
+	Sharded, Unsharded bool
+	// Aggregated is set if the scope groups its rows.
+	Aggregated bool
+	// Whole names a feature that needs all rows in one statement.
+	Whole string
+
+	ctes     []cte // those that its sources can name
+	noParent bool  // it cannot see its parent's sources
+	confines []term
+	merged   map[*parse.Join][]term // the equalities of USING and NATURAL
+}
+
+type cte struct {
+	*parse.CTE
+	scope *Scope
+}
+
+// Output is one column of a query's result.
+type Output struct {
+	Name string
+	// Expr has no span if the column is one of a star's.
+	Expr *parse.Expr
+	Item *parse.Item
+}
+
+// Scalar reports whether the scope is a subquery that stands for one value or row.
+func (s *Scope) Scalar() bool {
+	return s.Use != nil && s.Use.Kind == parse.Subquery && s.Use.Name == ""
+}
+
+// Exists reports whether only the presence of a row matters.
+func (s *Scope) Exists() bool { return s.Use != nil && s.Use.Name == "EXISTS" }
+
+// Mergeable reports whether the query only joins, filters and projects. A server
+// merges such a derived table into its parent, and it distributes over a union of its input.
+func (s *Scope) Mergeable() bool {
+	q := s.Query
+	return q != nil && q.Arms == nil && !s.Aggregated && !q.Distinct && s.Whole == "" && q.Limit == nil && q.OrderBy == nil
+}
+
+// Encloses reports whether inner is s or lies below it.
+func (s *Scope) Encloses(inner *Scope) bool {
+	for inner != nil && inner != s {
+		inner = inner.Parent
+	}
+	return inner == s
+}
+
+// MergesColumns reports whether a USING or NATURAL join makes one column of two.
+func (s *Scope) MergesColumns() bool { return slices.ContainsFunc(s.Joins, (*parse.Join).Merges) }
+
+// Source is a table, a derived table, a reference to a CTE or a table function of a scope.
+type Source struct {
+	*parse.Source
+	Scope *Scope
+	// Logical is nil unless the source is a sharded table.
+	Logical *catalog.Table
+	// Unsharded is set for a table at home.
+	Unsharded bool
+	// Derived is the query of a derived table or a CTE.
+	Derived *Scope
+	// CTE is the definition that the source names, or nil.
+	CTE *parse.CTE
+	// Nullable is set if an outer join may supply NULLs in place of its rows.
+	Nullable bool
+
+	// Fields are its columns, or nil if they are not known.
+	Fields []*Field
+	// Native are the expressions that only the table itself can evaluate, and a copy
+	// of its rows cannot: DEFAULT(column) and MATCH … AGAINST.
+	Native []*parse.Expr
+
+	// Filter holds for every row of the source that can affect the result.
+	Filter *Cond
+	// Confines holds for the source in every row that its scope yields.
+	Confines *Cond
+	// Pushable and Implied may be applied to the source's rows before any join.
+	Pushable []*parse.Expr
+	Implied  []Implied
+	// Equalities are what each of its rows must meet in some other source to affect the result.
+	Equalities []Equality
+	// Renames turn the source into one physical table, and Requalify drops the schema from its columns.
+	Renames, Requalify []Rename
+
+	terms      []term
+	qualifiers []parse.Span
+}
+
+// IsTable reports whether the source is a stored table.
+func (s *Source) IsTable() bool { return s.Logical != nil || s.Unsharded }
+
+// Field is a column of a source.
+type Field struct {
+	dialect.Field
+	// Used is set if the statement reads it.
+	Used bool
+	// Expr is what a derived table selects for it. It is nil for a set operation.
+	Expr *parse.Expr
+}
+
+// Field returns the column of that name, or nil.
+func (s *Source) Field(name string) *Field {
+	if i := slices.IndexFunc(s.Fields, func(f *Field) bool { return strings.EqualFold(f.Name, name) }); i >= 0 {
+		return s.Fields[i]
+	}
+	return nil
+}
+
+// Hides reports whether the statement reads something of the table that a star leaves out.
+func (s *Source) Hides() bool {
+	return len(s.Native) > 0 || slices.ContainsFunc(s.Fields, func(f *Field) bool { return f.Used && f.Invisible })
+}
+
+// Column is one of the columns that say where a row lies.
+type Column uint8
+
+// The columns that route.
+const (
+	NoColumn Column = iota
+	ID
+	Key
+	Parent
+)
+
+// Column classifies a column name of a sharded source.
+func (s *Source) Column(name string) Column {
+	switch t := s.Logical; {
+	case t == nil || name == "":
+		return NoColumn
+	case strings.EqualFold(name, t.ID):
+		return ID
+	case strings.EqualFold(name, t.Key):
+		return Key
+	case strings.EqualFold(name, t.Parent):
+		return Parent
+	}
+	return NoColumn
+}
+
+// Named refers to one of the columns that route.
+func (s *Source) Named(column Column) Ref {
+	return Ref{s, [...]string{ID: s.Logical.ID, Key: s.Logical.Key, Parent: s.Logical.Parent}[column]}
+}
+
+// Mutable reports whether a column is a mutable key or parent.
+func (s *Source) Mutable(column Column) bool {
+	return column == Key && s.Logical.MutableKey || column == Parent && s.Logical.MutableParent
+}

@@ -1,0 +1,102 @@
+package splice
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/snowshard/snowshard/internal/query/plan"
+	"github.com/snowshard/snowshard/internal/sql/parse"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
+)
+
+func comment(hints string) string {
+	if hints == "" {
+		return ""
+	}
+	return "/*+ " + hints + " */ "
+}
+
+// addHints gives a query the optimizer hints that keep its meaning on other tables than it was written for.
+func (s *Splicer) addHints(scope *plan.Scope) {
+	if scope.Query == nil || scope.Query.Head.Empty() || s.Router.Plan.Statement.Executable {
+		return
+	}
+	s.dropOptions(scope.Query.Head)
+	if guard := s.lookupGuard(scope); guard != "" && s.Router.Plan.Resolved && !scope.Aggregated &&
+		scope.Query.Having == nil && len(scope.From) > 0 {
+		s.add(parse.At(scope.Query.From.End), always(func(w *Writer) { w.Text(guard) }))
+	}
+	hints := s.semijoinHint(scope)
+	if scope.Aggregated || scope.Whole != "" {
+		hints = strings.TrimSpace(hints + " " + s.GroupHint)
+	}
+	if hints == "" {
+		return
+	}
+	// A server reads only the first comment of hints, so they join the user's own.
+	head := scope.Query.Head
+	span, text := parse.Span{Start: head.Start, End: head.Start + len("SELECT")}, "SELECT "+comment(hints)
+	if i := strings.Index(s.Router.Plan.Statement.Source(head), "/*+"); i >= 0 {
+		span, text = parse.Span{Start: head.Start + i, End: head.Start + i + len("/*+")}, "/*+ "+hints+" "
+	}
+	s.add(span, func(site Site) Part {
+		if site.Sample {
+			return nil
+		}
+		return func(w *Writer) { w.Text(text) }
+	})
+}
+
+// lookupGuard is dialect.NoIndexLookup for the subqueries that need it.
+func (s *Splicer) lookupGuard(scope *plan.Scope) string {
+	if scope.Role != plan.Subquery || scope.Scalar() || scope.Exists() || len(scope.Outputs) == 0 {
+		return ""
+	}
+	p := s.Router.Plan
+	if field := p.Origin(p.Ref(scope.Outputs[0].Expr)).Field(); len(scope.Outputs) > 1 || field != nil && field.Type.Is("BIT") {
+		return s.Dialect.NoIndexLookup()
+	}
+	// MySQL indexes a derived table by the WHERE's columns too, and then takes a NULL in any row for a match.
+	// It may also drop the WHERE. A semijoin has neither fault, but hints and settings decide whether it makes one.
+	if len(scope.From) == 1 && scope.Where != nil && (scope.Correlated || scope.From[0].Derived != nil) {
+		return s.Dialect.NoIndexLookup()
+	}
+	return ""
+}
+
+// dropOptions leaves out those of a SELECT that change no result, and that only an outermost one may have.
+func (s *Splicer) dropOptions(head parse.Span) {
+	text := s.Router.Plan.Statement.Source(head)
+	if !strings.Contains(text, "_") {
+		return
+	}
+	for _, t := range sqltext.Tokens(s.Dialect.Syntax, text) {
+		if t.IsAny("HIGH_PRIORITY", "SQL_BUFFER_RESULT", "SQL_CACHE", "SQL_NO_CACHE") {
+			s.add(parse.Span{Start: head.Start + t.Start, End: head.Start + t.End()}, always(func(*Writer) {}))
+		}
+	}
+}
+
+// semijoinHint keeps MySQL from making a semijoin of a subquery on the optional
+// side of an outer join, or is empty. There 8.4.2 may drop the subquery's WHERE, or
+// repeat rows for carried duplicates; and physical tables get other plans than one would.
+func (s *Splicer) semijoinHint(scope *plan.Scope) string {
+	outerJoins := func(scope *plan.Scope) bool {
+		return slices.ContainsFunc(scope.From, func(f *plan.Source) bool { return f.Nullable })
+	}
+	if scope.Role != plan.Subquery || scope.Scalar() || !mayBeOptional(scope) || !slices.ContainsFunc(s.Router.Plan.Scopes, outerJoins) {
+		return ""
+	}
+	return s.Dialect.NoSemijoin()
+}
+
+// mayBeOptional reports whether a scope lies in an ON or in a derived table.
+func mayBeOptional(s *plan.Scope) bool {
+	for ; s.Parent != nil; s = s.Parent {
+		inOn := func(j *parse.Join) bool { return j.On != nil && j.On.Encloses(s.Query.Span) }
+		if s.Role == plan.Derived || slices.ContainsFunc(s.Parent.Joins, inOn) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,74 @@
+package dialect
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"strings"
+
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
+)
+
+// SharesIndexNames reports whether all tables of a database take their index names from one set.
+func (d Dialect) SharesIndexNames() bool { return d.SQLite }
+
+// SharesCheckNames reports the same of CHECK constraints.
+func (d Dialect) SharesCheckNames() bool { return !d.SQLite && !d.MariaDB }
+
+// Strictly makes a session's ALTER TABLE fail rather than change a value.
+func (d Dialect) Strictly() string {
+	return d.pick("SET SESSION sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_ALL_TABLES')", "SELECT 1")
+}
+
+// Rename renames tables, all or none.
+func (d Dialect) Rename(ctx context.Context, conn *sql.Conn, from, to []string) error {
+	pairs := make([]string, len(from))
+	for i := range from {
+		pairs[i] = sqltext.Quote(from[i]) + d.pick(" TO ", " RENAME TO ") + sqltext.Quote(to[i])
+	}
+	if !d.SQLite {
+		_, err := conn.ExecContext(ctx, "RENAME TABLE "+strings.Join(pairs, ", "))
+		return err
+	}
+	tx, err := conn.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback()
+	if _, err := tx.ExecContext(ctx, "ALTER TABLE "+strings.Join(pairs, "; ALTER TABLE ")); err != nil {
+		return err
+	}
+	return tx.Commit()
+}
+
+// TableLockWait is how many seconds the connection's DDL waits for transactions. SQLite has no such setting.
+func (d Dialect) TableLockWait(ctx context.Context, conn *sql.Conn) (seconds int, err error) {
+	err = conn.QueryRowContext(ctx, d.pick("SELECT @@lock_wait_timeout", "SELECT 0")).Scan(&seconds)
+	return seconds, err
+}
+
+// SetTableLockWait sets TableLockWait.
+func (d Dialect) SetTableLockWait(ctx context.Context, conn *sql.Conn, seconds int) error {
+	_, err := conn.ExecContext(ctx, d.pick(fmt.Sprint("SET SESSION lock_wait_timeout = ", seconds), "SELECT 1"))
+	return err
+}
+
+// TryLock takes a lock that lasts until the connection closes, waiting some
+// seconds for it. On SQLite the lock is the connection's whole file.
+func (d Dialect) TryLock(ctx context.Context, conn *sql.Conn, name string, seconds int) (taken bool, err error) {
+	if !d.SQLite {
+		err = conn.QueryRowContext(ctx, "SELECT COALESCE(GET_LOCK(?, ?), 0)", name, seconds).Scan(&taken)
+		return taken, err
+	}
+	_, err = conn.ExecContext(ctx, fmt.Sprintf("PRAGMA busy_timeout = %d; BEGIN IMMEDIATE", seconds*1000))
+	if is(err, "database is locked") {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Unlock frees TryLock's lock at once; a server may be slow to notice a closed connection.
+func (d Dialect) Unlock() string { return d.pick("DO RELEASE_ALL_LOCKS()", "ROLLBACK") }
+
+// PrintsExactly reports whether Definition gives back the very text that made a table.
+func (d Dialect) PrintsExactly() bool { return d.SQLite }

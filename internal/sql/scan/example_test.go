@@ -1,0 +1,20 @@
+package scan_test
+
+import (
+	"fmt"
+
+	"github.com/snowshard/snowshard/internal/sql/scan"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
+)
+
+func ExampleScan() {
+	sharded := scan.Names{}
+	sharded.Add("orders")
+	for _, text := range []string{"SELECT * FROM Orders FOR UPDATE", "SELECT 'orders' FROM users -- no orders"} {
+		r := scan.Scan(sqltext.Syntax{}, text, sharded)
+		fmt.Printf("mentions %q, locks: %v\n", r.Mention, r.Locks)
+	}
+	// Output:
+	// mentions "orders", locks: true
+	// mentions "", locks: false
+}

@@ -1,0 +1,38 @@
+package speed
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
+)
+
+func TestRoundTripsOfAShop(t *testing.T) {
+	for _, databases := range []int{4, 16} {
+		t.Run(fmt.Sprint(databases, " databases"), func(t *testing.T) {
+			t.Parallel()
+			limits := map[string]int{
+				"OrderByID": 1, "OrderWithLines": 2, "BuyersNewest20": 1, "BuyersCount": 1, "Newest20": 1, "Newest20WithBuyers": 4,
+				"TotalsByStatus": 2, "UpdateByID": 3, "UpdateBuyersOpenOrder": 4, "CreateOrderWithLines": 4,
+				"InsertForAllBuyers": 7, "UpdateEveryOpenOrder": 2*databases + 8, "ScanInATransaction": 4,
+			}
+			database, proxy := behindProxy(t, testserver.MySQL.NewDatabase)
+			s, cluster := openShardedShop(t, database, shopSize{databases: databases, months: 12, buyers: 80})
+			cluster.DB().SetMaxOpenConns(1)
+			for _, j := range slices.Concat(readJobs, writeJobs, fleetJobs) {
+				// The same buyer and order each time, so that the statements are prepared.
+				once := func() { s.turn.Store(0); check(t, j.do(s)) }
+				once()
+				least := math.MaxInt
+				for try := 0; try < 20 && least > limits[j.name]; try++ {
+					least = min(least, proxy.RoundTrips(once))
+				}
+				if t.Logf("%s: %d", j.name, least); least < 1 || least > limits[j.name] {
+					t.Errorf("%s takes %d round trips, want 1 to %d", j.name, least, limits[j.name])
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,262 @@
+package deadlock
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+)
+
+const (
+	// retryAfter is the pause before a server is dialled again, and retryDeniedAfter that for want of a grant.
+	retryAfter       = time.Second
+	retryDeniedAfter = 10 * time.Second
+	// redialAfter bounds how long a monitor can stay with an old primary on which no waiter of this process has a branch.
+	redialAfter = 30 * time.Second
+)
+
+// source is a way to read a server's lock waits.
+type source interface {
+	// read returns errStale if the server has answered from its cache.
+	read(ctx context.Context, conn *sql.Conn, run string) ([]wait, error)
+}
+
+// reading is what one or all of the servers have shown.
+type reading struct {
+	waits []wait
+	// confirmed are the waits that an earlier reading showed too. Servers are read at
+	// different moments, but these all existed together, between the two readings.
+	confirmed []wait
+	announced []member
+	// paced is set if the reading itself waits for its turn.
+	paced bool
+}
+
+// monitor reads the server of one database, and keeps the announcement there.
+type monitor struct {
+	detector *Detector
+	database *fleet.Database
+
+	run      string // of the server; empty until it is known
+	dialled  time.Time
+	retryAt  time.Time
+	conn     *sql.Conn
+	source   source
+	silence  context.CancelFunc // ends the announcement
+	previous map[waitID]bool
+}
+
+type monitors []*monitor
+
+func newMonitors(d *Detector) (all monitors) {
+	for _, database := range d.fleet.Databases {
+		all = append(all, &monitor{detector: d, database: database})
+	}
+	return all
+}
+
+func (all monitors) close() {
+	for _, m := range all {
+		m.close()
+		m.run = ""
+	}
+}
+
+// read reads all servers at once: a cycle can pass through any, by way of other processes.
+func (all monitors) read(ctx context.Context, waiters []waiter) (sum reading) {
+	all.follow(waiters)
+	// Databases often share a server, which one of them then reads for all.
+	var claimed sync.Map
+	for _, m := range all {
+		if m.conn != nil {
+			claimed.Store(m.run, m)
+		}
+	}
+	readings := make([]reading, len(all))
+	var wg sync.WaitGroup
+	for i, m := range all {
+		c := m.detector.fleet.Catalog()
+		if time.Now().Before(m.retryAt) || m.database.Primary.Down() || c.Retired(c.Index(m.database.Name)) {
+			m.close()
+		} else if m.run == "" || m.claim(&claimed) {
+			wg.Go(func() { readings[i] = m.read(ctx, &claimed) })
+		}
+	}
+	wg.Wait()
+	for _, r := range readings {
+		sum.waits, sum.confirmed = append(sum.waits, r.waits...), append(sum.confirmed, r.confirmed...)
+		sum.announced, sum.paced = append(sum.announced, r.announced...), sum.paced || r.paced
+	}
+	return sum
+}
+
+// follow learns from the waiters' own connections where each database is, which saves a dial or shows a switchover.
+func (all monitors) follow(waiters []waiter) {
+	runs := map[*fleet.Database]string{}
+	for _, w := range waiters {
+		for _, c := range w.connections {
+			runs[c.database] = c.thread.Run
+		}
+	}
+	for _, m := range all {
+		run, age := runs[m.database], time.Since(m.dialled)
+		if m.run == "" || age > redialAfter || run != "" && run != m.run && age > retryAfter {
+			m.close()
+			m.run, m.dialled = run, time.Now()
+		}
+	}
+}
+
+func (m *monitor) claim(claimed *sync.Map) bool {
+	reader, _ := claimed.LoadOrStore(m.run, m)
+	return reader == m
+}
+
+func (m *monitor) read(life context.Context, claimed *sync.Map) (r reading) {
+	ctx, cancel := context.WithTimeout(life, serverTimeout)
+	defer cancel()
+	var err error
+	if m.conn == nil {
+		if m.conn, m.run, err = dial(ctx, m.detector.fleet, m.database); err == nil && !m.claim(claimed) {
+			m.close()
+			return r
+		} else if err == nil {
+			err = m.start(ctx, life)
+		}
+	}
+	if err == nil {
+		r.waits, err = m.source.read(ctx, m.conn, m.run)
+	}
+	if err == nil && len(r.waits) > 0 { // threads on a server with no waits are in no cycle
+		r.announced, err = m.detector.readAnnouncements(ctx, m.conn, m.run)
+	}
+	return m.conclude(life, r, err)
+}
+
+// start chooses the source for a new connection, and starts the announcement.
+func (m *monitor) start(ctx, life context.Context) error {
+	d, run := m.detector, m.run
+	life, m.silence = context.WithCancel(life)
+	d.tasks.Go(func() { d.announce(life, m.database, run) })
+	if d.fleet.Dialect.MariaDB {
+		m.source = &informationSchema{namesHolders: true}
+		return nil
+	}
+	var enabled bool
+	err := m.conn.QueryRowContext(ctx, "SELECT @@performance_schema LIMIT 1").Scan(&enabled)
+	if m.source = (&informationSchema{}); enabled {
+		m.source = &performanceSchema{}
+	}
+	return err
+}
+
+// conclude confirms a reading's waits, or reports why there is none.
+func (m *monitor) conclude(ctx context.Context, r reading, err error) reading {
+	cached, paced := m.source.(*informationSchema)
+	switch {
+	case ctx.Err() != nil:
+		return reading{}
+	case errors.Is(err, errStale):
+		if cached.starved() {
+			m.advise(ctx, "deadlocks across databases go unseen while another client reads information_schema.INNODB_TRX "+
+				"more often than every 100 ms; have it read less often")
+		}
+		return reading{paced: true}
+	case err != nil:
+		m.fail(ctx, err)
+		return reading{}
+	case paced && !cached.namesHolders:
+		m.advise(ctx, "with performance_schema off, MySQL does not say who holds a lock, so a deadlock across databases is ended "+
+			"only once every transaction with locks on its servers waits; set performance_schema=ON and "+mysqlGrants)
+	}
+	r.paced = paced
+	r.confirmed = slices.DeleteFunc(slices.Clone(r.waits), func(w wait) bool { return !m.previous[w.id] })
+	m.previous = make(map[waitID]bool, len(r.waits))
+	for _, w := range r.waits {
+		m.previous[w.id] = true
+	}
+	return r
+}
+
+const (
+	mariaDBGrants = "GRANT PROCESS ON *.*"
+	mysqlGrants   = "GRANT PROCESS ON *.* and GRANT SELECT ON performance_schema.*"
+)
+
+func (m *monitor) fail(ctx context.Context, err error) {
+	f := m.detector.fleet
+	_, cached := m.source.(*informationSchema)
+	m.close()
+	m.retryAt = time.Now().Add(retryAfter)
+	if !dialect.IsFromServer(err) {
+		f.Suspect(&m.database.Primary) // whose breaker keeps a server that hangs from holding up the others
+		return
+	}
+	if !dialect.IsDenied(err) {
+		m.advise(ctx, "cannot read lock waits, so a deadlock across databases may last until innodb_lock_wait_timeout", "error", err)
+		return
+	}
+	m.retryAt = time.Now().Add(retryDeniedAfter)
+	advice := mysqlGrants
+	if f.Dialect.MariaDB {
+		advice = mariaDBGrants
+	} else if cached {
+		advice += ", and set performance_schema=ON"
+	}
+	m.advise(ctx, "a deadlock across databases will last until innodb_lock_wait_timeout; to have it ended, "+advice, "error", err)
+}
+
+// advise logs one line in the life of a cluster.
+func (m *monitor) advise(ctx context.Context, message string, args ...any) {
+	m.detector.advised.Do(func() {
+		m.detector.fleet.Log.WarnContext(ctx, "snowshard: "+message, append([]any{"database", m.database.Name}, args...)...)
+	})
+}
+
+func (m *monitor) close() {
+	if m.silence != nil {
+		m.silence()
+	}
+	if m.conn != nil {
+		_ = m.conn.Close() // nothing more can be done with it
+	}
+	m.conn, m.source, m.silence, m.previous = nil, nil, nil, nil
+}
+
+// dial returns a connection of the library's own, and the run of the server that it reached.
+func dial(ctx context.Context, f *fleet.Fleet, database *fleet.Database) (*sql.Conn, string, error) {
+	conn, err := database.Admin.Conn(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	var thread fleet.Thread
+	if err := conn.Raw(func(raw any) (err error) {
+		thread, err = f.Identify(ctx, raw.(driver.Conn))
+		return err
+	}); err != nil {
+		return nil, "", errors.Join(err, conn.Close())
+	}
+	return conn, thread.Run, nil
+}
+
+// eachRow scans each row of a query into dest, and calls do. Its limit overrides sql_select_limit.
+func eachRow(ctx context.Context, conn *sql.Conn, query string, dest []any, do func()) error {
+	rows, err := conn.QueryContext(ctx, query+" LIMIT 1000000")
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := rows.Scan(dest...); err != nil {
+			return err
+		}
+		do()
+	}
+	return rows.Err()
+}

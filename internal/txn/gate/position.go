@@ -1,0 +1,70 @@
+package gate
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+)
+
+// Position is a place in one server's binary log.
+type Position struct {
+	Databases   []string
+	File, GTIDs string
+	Offset      int64
+}
+
+// Positions reads each server's log position in one pause.
+func Positions(ctx context.Context, f *fleet.Fleet) (positions []Position, err error) {
+	g := New(f) // of its own, so that no other reader shares the pause's connections
+	err = Retry(ctx, func() error {
+		return g.During(ctx, func(p *Pause) (err error) {
+			positions, err = p.positions(ctx, f.Dialect)
+			return err
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return positions, nil
+}
+
+func (p *Pause) positions(ctx context.Context, d dialect.Dialect) ([]Position, error) {
+	ctx, cancel := context.WithTimeout(ctx, maxPause)
+	defer cancel()
+	// Databases that share a server share a log, whose position is kept under the first of them.
+	positions := make([]Position, len(p.runs))
+	for i, run := range p.runs {
+		first := &positions[slices.Index(p.runs, run)]
+		first.Databases = append(first.Databases, p.Databases[i].Name)
+	}
+	var unfit error
+	errs := make([]error, len(positions))
+	err := fleet.Each(p.Databases, func(i int, _ *fleet.Database) error {
+		if positions[i].Databases != nil {
+			errs[i] = positions[i].read(ctx, d, p.conns[i])
+		}
+		return errs[i]
+	})
+	switch {
+	case slices.ContainsFunc(errs, dialect.IsDenied):
+		unfit = refusal.Fleet.Errorf("", "to read log positions, the user needs REPLICATION CLIENT; grant it: %v", err)
+	case err != nil:
+		return nil, explain(err)
+	}
+	positions = slices.DeleteFunc(positions, func(at Position) bool { return at.Databases == nil })
+	if i := slices.IndexFunc(positions, func(at Position) bool { return at.File == "" }); unfit == nil && i >= 0 {
+		unfit = refusal.Fleet.Errorf("", "the server of %s keeps no binary log; start it with --log-bin", positions[i].Databases[0])
+	}
+	return positions, unfit
+}
+
+// read leaves File empty if the server keeps no log.
+func (at *Position) read(ctx context.Context, d dialect.Dialect, conn *sql.Conn) error {
+	end, err := d.LogEnd(ctx, conn)
+	at.File, at.Offset, at.GTIDs = end.File, end.Offset, end.GTIDs
+	return err
+}

@@ -1,0 +1,263 @@
+package session
+
+import (
+	"context"
+	"database/sql/driver"
+	"fmt"
+
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/sql/scan"
+	"github.com/snowshard/snowshard/internal/txn/control"
+)
+
+// Request is a user's statement, which may become many Statements.
+type Request struct {
+	scan.Result
+	// Routed is set if it names a sharded table, and Direct if it runs under WithDatabase.
+	Routed, Direct bool
+}
+
+// Outcome is how a request ended.
+type Outcome struct {
+	// Result is nil for a query, and on an error.
+	Result driver.Result
+	// Generated is set if Result's LastInsertId tells of IDs that the library made, and is not a server's own.
+	Generated bool
+	Err       error
+}
+
+// diagnostics is what SQL can ask about earlier statements, such as ROW_COUNT().
+// The question goes home, whose connection knows only what ran there. So the
+// session notes where home is out of date, and then supplies the value or refuses.
+type diagnostics struct {
+	// outdated are the facts for which home's own answer would be wrong.
+	outdated scan.Facts
+	// unknown are those for which the session has no value either.
+	unknown            scan.Facts
+	insertID, rowCount int64
+	// zeroed is set while home's LAST_INSERT_ID() is 0 in place of an unknown ID.
+	zeroed bool
+	// serial numbers the requests, and last is the latest that counts as a statement.
+	serial, last uint64
+}
+
+// Before begins a request. Unless it fails, After must follow.
+func (s *Session) Before(ctx context.Context, req Request) error {
+	if req.Direct {
+		req.Asks = 0 // that database answers for itself
+	} else if req.Routed && req.Asks&^(scan.InsertID|scan.SetsInsertID) != 0 {
+		return refusal.Session.Errorf(req.Mention,
+			"each database would answer for its own last statement; read the value first, and pass it as an argument")
+	}
+	if err := s.noteRollbacks(ctx, &req); err != nil {
+		s.rollbackIfFailed(ctx)
+		return err
+	}
+	s.ctx, s.request, s.serving = ctx, req, true
+	s.diagnostics.serial++
+	return nil
+}
+
+// After ends a request, though its rows may still be open.
+func (s *Session) After(out Outcome) {
+	s.rollbackIfFailed(s.ctx)
+	d, req := &s.diagnostics, &s.request
+	switch sqlite := s.dialect().SQLite; {
+	case !req.Routed && s.links[0].request == d.serial:
+		d.ranAtHome(req, out, sqlite)
+	case sqlite:
+		d.ranOnSQLite(req, out)
+	default:
+		d.ranElsewhere(req, out)
+	}
+	if req.Routed && req.Inserts && out.Err == nil {
+		d.inserted(out, control.GeneratedIn(s.ctx), s.dialect().SQLite)
+	}
+	s.clock.several, s.clock.at = false, ""
+	s.ctx, s.request, s.serving = context.Background(), Request{}, false
+}
+
+func (d *diagnostics) ranAtHome(req *Request, out Outcome, sqlite bool) {
+	d.last = d.serial
+	d.outdated &^= scan.Warnings
+	if !sqlite || req.Verb == scan.Write {
+		d.outdated &^= scan.RowCount
+	}
+	if req.Verb == scan.Read && req.Asks&scan.Warnings == 0 && out.Err == nil {
+		d.outdated &^= scan.FoundRows
+	}
+	if sqlite && req.Inserts && out.Err == nil {
+		if n, known := affected(out); n > 0 || !known {
+			d.outdated &^= scan.InsertID
+		}
+	}
+}
+
+func (d *diagnostics) ranElsewhere(req *Request, out Outcome) {
+	d.last = d.serial
+	d.outdated |= scan.Warnings
+	if req.Verb == scan.Read && req.CountsRows && out.Err == nil {
+		d.outdated &^= scan.FoundRows // SQL_CALC_FOUND_ROWS runs at home or not at all
+	} else if req.Verb != scan.Savepoint {
+		d.outdated |= scan.FoundRows
+	}
+	n, known := affected(out)
+	if req.Verb == scan.Read || out.Err != nil {
+		n, known = -1, true
+	}
+	d.rowCount = n
+	d.set(scan.RowCount, known)
+}
+
+// ranOnSQLite follows changes(), which only writes move.
+func (d *diagnostics) ranOnSQLite(req *Request, out Outcome) {
+	if req.Verb == scan.Write {
+		n, known := affected(out)
+		d.rowCount = n
+		d.set(scan.RowCount, known)
+		d.outdated |= scan.TotalChanges
+	}
+}
+
+func affected(out Outcome) (n int64, known bool) {
+	if out.Result == nil || out.Err != nil {
+		return 0, false
+	}
+	n, err := out.Result.RowsAffected()
+	return n, err == nil
+}
+
+// inserted notes an insert into a sharded table. On MySQL an ID that the user gave changes nothing.
+func (d *diagnostics) inserted(out Outcome, byPlugin *control.Generated, sqlite bool) {
+	n, known := affected(out)
+	switch {
+	case known && n == 0:
+	case byPlugin != nil:
+		d.insertID = byPlugin.ID
+		d.set(scan.InsertID, byPlugin.ID != 0)
+	case !known:
+		d.set(scan.InsertID, false)
+	case out.Generated:
+		if id, err := out.Result.LastInsertId(); id != 0 || err != nil || sqlite {
+			d.insertID = id
+			d.set(scan.InsertID, id != 0)
+		}
+	case sqlite:
+		d.set(scan.InsertID, false)
+	}
+}
+
+// set notes that home's answer is out of date, and whether the session has the right one.
+func (d *diagnostics) set(fact scan.Facts, known bool) {
+	d.outdated |= fact
+	if d.unknown |= fact; known {
+		d.unknown &^= fact
+	}
+}
+
+// serve notes that a link runs one of the request's statements. More is set if others will follow it.
+func (l *link) serve(st *Statement, more bool) {
+	serial := l.session.diagnostics.serial
+	l.warningsLost = l.request == serial || more || len(st.Tables) > 1
+	l.request = serial
+}
+
+// recall changes a statement that asks about earlier ones, so that its answer is right.
+func (s *Session) recall(ctx context.Context, st *Statement) error {
+	d, req := &s.diagnostics, &s.request
+	if req.Asks != 0 {
+		st.Replica = false
+	}
+	if !st.Verbatim || st.Database != s.links[0].database || d.outdated == 0 && !d.zeroed {
+		return nil
+	}
+	stale := req.Asks & d.outdated
+	switch {
+	case stale&scan.FoundRows != 0:
+		return refusal.Session.Errorf("", "FOUND_ROWS() cannot tell of a statement on a sharded table; count its rows with COUNT(*)")
+	case stale&scan.TotalChanges != 0:
+		return refusal.Session.Errorf("", "total_changes() cannot count changes to sharded tables; add up sql.Result.RowsAffected")
+	case stale&scan.Warnings != 0:
+		return s.forward(st)
+	}
+	if stale&scan.RowCount != 0 {
+		const advice = "the last statement's row count is not known here; use sql.Result.RowsAffected, or select it in a column of its own"
+		if err := s.substitute(st, scan.RowCount, d.rowCount, advice); err != nil {
+			return err
+		}
+	}
+	if !s.dialect().SQLite {
+		return s.sendInsertID(ctx, stale)
+	}
+	if stale&scan.InsertID != 0 {
+		return s.substitute(st, scan.InsertID, d.insertID, unknownID)
+	}
+	return nil
+}
+
+const unknownID = "the ID of the last insert is not known here; insert one row with Exec and its ID left out, or use Cluster.NewID"
+
+func (s *Session) substitute(st *Statement, fact scan.Facts, value int64, advice string) error {
+	sql, ok := scan.Substitute(s.dialect().Syntax, st.SQL, fact, value)
+	if !ok || s.diagnostics.unknown&fact != 0 {
+		return refusal.Session.Errorf("", "%s", advice)
+	}
+	st.SQL, st.Binary, st.Prepared = sql, st.Prepared != nil, nil
+	return nil
+}
+
+// forward sends a question about warnings to the one connection that ran the last statement.
+func (s *Session) forward(st *Statement) error {
+	var ran []*link
+	for _, l := range s.links {
+		if l.request == s.diagnostics.last {
+			ran = append(ran, l)
+		}
+	}
+	if req := s.request; len(ran) != 1 || ran[0].conn == nil || ran[0].replica || ran[0].warningsLost ||
+		req.Asks != scan.Warnings || req.Verb != scan.Read || req.NeedsHome {
+		return refusal.Session.Errorf("", "warnings can be read only after a statement for one physical table, by SHOW WARNINGS or "+
+			"SELECT @@warning_count alone; use a strict sql_mode, which makes them errors")
+	}
+	st.Database, st.Prepared = ran[0].database, nil
+	s.request.Routed = true // home is no wiser for it
+	return nil
+}
+
+// sendInsertID tells home the last ID, before a statement that may read or replace it.
+// A write may do either, in a trigger or through AUTO_INCREMENT. Home then keeps the value itself.
+func (s *Session) sendInsertID(ctx context.Context, stale scan.Facts) error {
+	d, req, home := &s.diagnostics, &s.request, s.links[0]
+	reads := req.Asks&(scan.InsertID|scan.InsertIDVariable) != 0
+	send := d.outdated&scan.InsertID != 0 && (reads || req.Asks&scan.SetsInsertID != 0 || req.Verb == scan.Write || req.Verb == scan.Other)
+	if !send && (!reads || !d.zeroed) {
+		return nil
+	}
+	if req.Asks&^stale&(scan.RowCount|scan.FoundRows|scan.Warnings) != 0 {
+		return refusal.Session.Errorf("", "after an insert into a sharded table, read LAST_INSERT_ID() in a statement of its own")
+	}
+	if err := home.open(ctx); err != nil {
+		return err
+	}
+	if send {
+		if d.zeroed = d.unknown&scan.InsertID != 0; d.zeroed {
+			d.insertID = 0
+		}
+		if err := home.control(ctx, fmt.Sprint("SET last_insert_id = ", d.insertID)); err != nil {
+			return err
+		}
+		d.outdated &^= scan.InsertID
+	}
+	if !reads || !d.zeroed {
+		return nil
+	}
+	rows, err := home.query(ctx, &Statement{Database: home.database, SQL: "SELECT 1 FROM DUAL WHERE LAST_INSERT_ID() <> 0", control: true})
+	if err != nil {
+		return err
+	}
+	d.zeroed = rows.Next(make([]driver.Value, 1)) != nil
+	if err := rows.Close(); err != nil || !d.zeroed {
+		return err
+	}
+	return refusal.Session.Errorf("", unknownID)
+}

@@ -1,0 +1,240 @@
+package session
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"sync"
+
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+)
+
+// link is the session's raw connection to one database.
+type link struct {
+	session  *Session
+	database *fleet.Database
+	replica  bool
+
+	conn     driver.Conn     // nil while closed
+	endpoint *fleet.Endpoint // nil until a replica is chosen
+	thread   fleet.Thread
+	kept     statementCache
+	branch   *branch
+	scratch  []driver.Value // for rows that are discarded
+
+	// request is the serial of the last request that it served, and warningsLost is
+	// set unless the connection's warnings are all that request's.
+	request      uint64
+	warningsLost bool
+
+	// starting is held while a read starts, perhaps beside those of other links.
+	starting sync.Mutex
+
+	pinnedAt string             // its session variable timestamp, or empty while its clock runs
+	peeking  sql.IsolationLevel // its level, in a side session
+
+	unchecked  bool // has lain in the pool since its last use
+	demoted    bool // its server has refused a write as read-only, so its next use from the pool dials again
+	limited    bool // sql_select_limit is in force
+	busy       bool // a result is being read
+	committing bool
+	detached   bool // left to a commit in the background; guarded by the session's mu
+	// A user's own statements may have left state, such as a named lock, that a
+	// new connection would lack. Then the loss of the link is reported until the
+	// session next leaves the pool.
+	stateful bool
+	lost     error
+}
+
+var errNoReplica = errors.New("no replica answers")
+
+func (s *Session) newLink(d *fleet.Database, replica bool) *link {
+	l := &link{session: s, database: d, replica: replica}
+	if !replica {
+		l.endpoint = &d.Primary
+	}
+	return l
+}
+
+func (l *link) open(ctx context.Context) error {
+	switch {
+	case l.lost != nil:
+		return l.lost
+	case l.busy:
+		return refusal.Session.Errorf("",
+			"database %s is still sending an earlier result on this connection; close its rows first", l.database.Name)
+	}
+	if err := l.checkBreaker(); err != nil {
+		return err
+	}
+	if resetter, ok := l.conn.(driver.SessionResetter); l.unchecked && (l.demoted || ok && resetter.ResetSession(ctx) != nil) {
+		l.drop(nil)
+	}
+	if l.unchecked = false; l.conn != nil {
+		return nil
+	}
+	if err := l.connect(ctx); err != nil {
+		return err
+	}
+	return l.replay(ctx)
+}
+
+func (l *link) connect(ctx context.Context) (err error) {
+	f := l.session.Fleet
+	var conn driver.Conn
+	if l.replica {
+		if conn, l.endpoint = f.ConnectReplica(ctx, l.database); conn == nil {
+			return errNoReplica
+		}
+	} else if conn, err = f.Connect(ctx, l.database); err != nil {
+		var unfit dialect.Unfit
+		if ctx.Err() == nil && !errors.As(err, &unfit) && !dialect.IsFromServer(err) {
+			err = notStored{err}
+		}
+		return unreachable(l.database.Name, err)
+	}
+	l.conn, l.demoted, l.limited = conn, false, false
+	l.pinnedAt, l.peeking = "", sql.LevelDefault
+	l.thread, err = f.Identify(ctx, conn)
+	// A server that will not say is still of use, though its statements cannot be killed.
+	if err = l.answered(ctx, controlStatement, err); err != nil && (l.conn == nil || ctx.Err() != nil) {
+		l.drop(nil)
+		return err
+	}
+	return nil
+}
+
+// drop closes the connection. Cause, if not nil, is why it cannot go on.
+func (l *link) drop(cause error) {
+	if l.conn == nil {
+		return
+	}
+	if l.stateful {
+		l.lost = cause
+	}
+	l.forget()
+	_ = l.conn.Close() // nothing more can be done with it
+	l.conn, l.busy = nil, false
+}
+
+func (l *link) valid() bool {
+	validator, ok := l.conn.(driver.Validator)
+	return !ok || validator.IsValid()
+}
+
+func (l *link) ping(ctx context.Context) error {
+	if pinger, ok := l.conn.(driver.Pinger); ok {
+		return l.answered(ctx, controlStatement, pinger.Ping(ctx))
+	}
+	return nil
+}
+
+// control runs statements of the library's own.
+func (l *link) control(ctx context.Context, statements ...string) error {
+	for _, sql := range statements {
+		if _, err := l.exec(ctx, &Statement{Database: l.database, SQL: sql, control: true}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// trace keeps st from escaping to the heap when there is no tracer.
+func (l *link) trace(ctx context.Context, st *Statement) (context.Context, func(error)) {
+	if l.session.Trace == nil {
+		return ctx, func(error) {}
+	}
+	traced := *st
+	return l.session.Trace(ctx, &traced)
+}
+
+// direct reports whether a statement may be offered to the connection unprepared.
+func (l *link) direct(st *Statement) bool {
+	return st.Prepared == nil && (!st.Binary || l.session.dialect().InProcess())
+}
+
+func (l *link) execOnce(ctx context.Context, st *Statement) (result driver.Result, err error) {
+	if l.conn == nil {
+		return nil, l.closed()
+	}
+	if err := l.startWatch(st); err != nil {
+		return nil, err
+	}
+	if st.Verbatim {
+		l.stateful = true
+	}
+	ctx, end := l.trace(ctx, st)
+	err = driver.ErrSkip
+	if execer, ok := l.conn.(driver.ExecerContext); ok && l.direct(st) {
+		result, err = execer.ExecContext(ctx, st.SQL, st.Args)
+	}
+	if errors.Is(err, driver.ErrSkip) {
+		var stmt statement
+		if stmt, err = l.statement(ctx, st); err == nil {
+			result, err = stmt.ExecContext(ctx, st.Args)
+			l.release(stmt, nil)
+		}
+	}
+	err = l.answered(ctx, l.kindOf(st), err)
+	end(err)
+	return result, err
+}
+
+func (l *link) queryOnce(ctx context.Context, st *Statement) (_ *cursor, err error) {
+	if l.conn == nil {
+		return nil, l.closed()
+	}
+	if err := l.startWatch(st); err != nil {
+		return nil, err
+	}
+	if st.Verbatim {
+		l.stateful = true
+	}
+	c := &cursor{ctx: ctx, link: l, kind: l.kindOf(st)}
+	ctx, c.end = l.trace(ctx, st)
+	err = driver.ErrSkip
+	if queryer, ok := l.conn.(driver.QueryerContext); ok && l.direct(st) {
+		c.rows, err = queryer.QueryContext(ctx, st.SQL, st.Args)
+	}
+	if errors.Is(err, driver.ErrSkip) {
+		if c.stmt, err = l.statement(ctx, st); err == nil {
+			c.rows, err = c.stmt.QueryContext(ctx, st.Args)
+		}
+	}
+	if err != nil {
+		l.release(c.stmt, nil)
+		err = l.answered(ctx, c.kind, err)
+		c.end(err)
+		return nil, err
+	}
+	l.endpoint.Answered()
+	l.busy = !l.session.dialect().InProcess()
+	return c, nil
+}
+
+// begin starts a plain transaction.
+func (l *link) begin(ctx context.Context, opts driver.TxOptions) (tx driver.Tx, err error) {
+	beginner, ok := l.conn.(driver.ConnBeginTx)
+	if !ok {
+		return nil, unreachable(l.database.Name, errors.New("its driver does not implement driver.ConnBeginTx"))
+	}
+	err = l.step(ctx, "BEGIN", func() error {
+		tx, err = beginner.BeginTx(ctx, opts)
+		return err
+	})
+	return tx, err
+}
+
+// step traces something that the driver does with SQL of its own.
+func (l *link) step(ctx context.Context, sql string, do func() error) error {
+	if l.conn == nil {
+		return l.closed()
+	}
+	_, end := l.trace(ctx, &Statement{Database: l.database, SQL: sql})
+	err := l.answered(ctx, controlStatement, do())
+	end(err)
+	return err
+}

@@ -1,0 +1,146 @@
+package session
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"time"
+
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+)
+
+type contextStmt interface {
+	driver.Stmt
+	driver.StmtExecContext
+	driver.StmtQueryContext
+}
+
+// statement is a prepared statement for one use.
+type statement struct {
+	contextStmt
+	// fresh is set if it was prepared for this use. It is then kept or closed
+	// afterwards, when the width of its result is known.
+	fresh bool
+	key   signature
+	// memory is 0 if it must not be kept. Tables is how often a column counts.
+	memory, tables int64
+}
+
+// release ends the use of a statement, whose rows, if any, are closed.
+func (l *link) release(s statement, rows driver.Rows) {
+	if !s.fresh {
+		return
+	}
+	if s.memory > 0 && rows != nil {
+		s.memory += columnMemory * s.tables * int64(len(rows.Columns()))
+	}
+	if s.memory == 0 || l.conn == nil || !l.keep(s.key, kept{s.contextStmt, s.memory, time.Now()}) {
+		_ = s.Close() // a broken connection shows at its next use
+	}
+}
+
+// statement finds or prepares a statement. The server prepares a kept one anew
+// by itself when its tables change.
+func (l *link) statement(ctx context.Context, st *Statement) (statement, error) {
+	if p := st.Prepared; p != nil {
+		err := p.prepare(ctx, l, st.SQL)
+		return statement{contextStmt: p.stmt}, err
+	}
+	key := signatureOf(st)
+	if l.shed(); l.kept.LRU != nil && st.Keep {
+		if k, ok := l.kept.Get(key); ok && time.Since(k.since) < keptLife {
+			return statement{contextStmt: k.stmt}, nil
+		}
+	}
+	stmt, err := l.prepare(ctx, st.SQL)
+	if err != nil {
+		return statement{}, err
+	}
+	s := statement{contextStmt: stmt, fresh: true, key: key, tables: int64(max(1, len(st.Tables)))}
+	if st.Keep {
+		s.memory = memoryOf(st)
+	}
+	return s, nil
+}
+
+func (l *link) prepare(ctx context.Context, sql string) (contextStmt, error) {
+	stmt, err := l.prepareOnce(ctx, sql)
+	// Closing a statement has no reply, and sessions at work give way only at their
+	// next statement, so wait a little.
+	for wait := time.Millisecond; dialect.IsTooManyPrepared(err) && wait < time.Second; wait *= 4 {
+		l.giveWay()
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		stmt, err = l.prepareOnce(ctx, sql)
+	}
+	return stmt, err
+}
+
+func (l *link) prepareOnce(ctx context.Context, sql string) (_ contextStmt, err error) {
+	var stmt driver.Stmt
+	if preparer, ok := l.conn.(driver.ConnPrepareContext); ok {
+		stmt, err = preparer.PrepareContext(ctx, sql)
+	} else {
+		stmt, err = l.conn.Prepare(sql)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if usable, ok := stmt.(contextStmt); ok {
+		return usable, nil
+	}
+	return nil, errors.Join(unreachable(l.database.Name, errors.New("its driver's statements take no context")), stmt.Close())
+}
+
+// Prepared is a user's statement that is prepared on one database, as written.
+type Prepared struct {
+	link *link
+	conn driver.Conn
+	stmt contextStmt
+}
+
+// Prepare prepares a statement at once, so that its errors come when they would without a cluster.
+func (s *Session) Prepare(ctx context.Context, st *Statement) (inputs int, err error) {
+	l := s.link(st.Database, false)
+	if s.tx != nil {
+		if err := s.tx.failure(); err != nil {
+			return 0, err
+		}
+	}
+	if err := l.open(ctx); err != nil {
+		return 0, err
+	}
+	if err := st.Prepared.prepare(ctx, l, st.SQL); err != nil {
+		return 0, l.answered(ctx, ordinary, err)
+	}
+	return st.Prepared.stmt.NumInput(), nil
+}
+
+func (p *Prepared) prepare(ctx context.Context, l *link, sql string) (err error) {
+	if p.stmt != nil && p.link == l && p.conn == l.conn {
+		return nil
+	}
+	if err := p.Close(); err != nil {
+		return err
+	}
+	p.link, p.conn = l, l.conn
+	p.stmt, err = l.prepare(ctx, sql)
+	return err
+}
+
+// Close may be called while the session lies in the pool.
+func (p *Prepared) Close() error {
+	stmt := p.stmt
+	if p.stmt = nil; stmt == nil {
+		return nil
+	}
+	p.link.session.mu.Lock()
+	defer p.link.session.mu.Unlock()
+	if (p.link.detached || p.conn != p.link.conn) && !p.link.session.dialect().InProcess() {
+		return nil // it went with its connection
+	}
+	return stmt.Close()
+}

@@ -1,0 +1,64 @@
+package session
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+
+	"github.com/snowshard/snowshard/internal/sql/scan"
+)
+
+// A stored procedure can roll back home's part of a transaction and then return as if
+// all were well, or with an everyday error. The other databases must not commit alone.
+
+// mayCall reports a request that goes home and may run a procedure, such as CALL and EXECUTE.
+func (r *Request) mayCall() bool { return r.Verb == scan.Other && !r.Routed }
+
+var errProcedureRolledBack = errors.New("a stored procedure ran ROLLBACK")
+
+// noteRollbacks precedes a procedure whose ROLLBACK would miss writes to other databases.
+func (s *Session) noteRollbacks(ctx context.Context, req *Request) (err error) {
+	tx, home := s.tx, s.links[0]
+	if tx == nil || !req.mayCall() || req.Direct || s.dialect().SQLite || tx.rollbacks != "" || tx.failure() != nil {
+		return nil
+	}
+	for _, b := range tx.branches {
+		if b.wrote && b.link != home {
+			tx.rollbacks, err = home.countRollbacks(ctx)
+			break
+		}
+	}
+	return err
+}
+
+// checkRollbacks fails the transaction if home has run a ROLLBACK since noteRollbacks.
+func (s *Session) checkRollbacks(ctx context.Context) error {
+	tx := s.tx
+	if tx.rollbacks == "" || tx.failure() != nil {
+		return nil
+	}
+	now, err := s.links[0].countRollbacks(ctx)
+	if err == nil && now != tx.rollbacks {
+		tx.doom(errProcedureRolledBack)
+		return tx.failure()
+	}
+	return err
+}
+
+// countRollbacks tells a procedure's ROLLBACK from its COMMIT, which a savepoint cannot.
+func (l *link) countRollbacks(ctx context.Context) (string, error) {
+	if err := l.open(ctx); err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	rows, err := l.query(ctx, &Statement{Database: l.database, SQL: "SHOW SESSION STATUS LIKE 'Com_rollback'", control: true})
+	if err != nil {
+		return "", err
+	}
+	row := make([]driver.Value, 2)
+	err = rows.Next(row)
+	count := fmt.Sprintf("%s", row[1])
+	return count, errors.Join(err, rows.Close())
+}

@@ -1,0 +1,232 @@
+// Package session is one connection of Cluster.DB: a raw connection to each
+// database, opened when first needed, and the transaction that spans them.
+package session
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"sync"
+	"sync/atomic"
+
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/txn/deadlock"
+	"github.com/snowshard/snowshard/internal/txn/resolve"
+)
+
+// Mode says how writes to several databases commit. Its values are sharding.CommitMode's.
+type Mode int
+
+// The modes.
+const (
+	Atomic Mode = iota
+	OneDatabase
+	BestEffort
+)
+
+// Shared is what the sessions of a cluster have in common.
+type Shared struct {
+	Fleet    *fleet.Fleet
+	Mode     Mode
+	Resolver *resolve.Resolver
+	// Deadlocks, if set, ends deadlocks across databases.
+	Deadlocks *deadlock.Detector
+	// Trace, if set, is called before each physical statement, and its result after.
+	Trace func(context.Context, *Statement) (context.Context, func(error))
+	Kept  Budget
+
+	answered       atomic.Int64 // the database that openAny last reached
+	clockDenied    atomic.Bool  // a server does not let a session set its time
+	commits, kills tasks
+}
+
+// Statement is SQL for one database.
+type Statement struct {
+	Database *fleet.Database
+	SQL      string
+	Args     []driver.NamedValue
+	Tables   []string
+	// Carried counts the rows and join values from other statements that it holds.
+	Carried int
+
+	Writes, Locks bool
+	// Verbatim is set for the user's own text, which may rely on the connection's state.
+	Verbatim bool
+	// Whole is set if its rows are the user's result as they stand.
+	Whole bool
+	// Defines is set for DDL.
+	Defines bool
+	// Keep allows the statement to stay prepared on the connection.
+	Keep bool
+	// Binary prepares it even where the driver could send it as text.
+	Binary bool
+	// Replica allows a replica to answer.
+	Replica bool
+	// Prepared, if set, holds the statement for the user's sql.Stmt.
+	Prepared *Prepared
+
+	control bool // is the session's own
+}
+
+// Session serves one goroutine at a time, except that reads of different
+// databases may start in parallel, and writes may run so within Parallel.
+type Session struct {
+	*Shared
+	links    []*link // the primaries in the config's order, then their replicas
+	tx       *transaction
+	settings []Statement
+
+	// serving, ctx and request are set from Before to After.
+	serving     bool
+	ctx         context.Context
+	request     Request
+	diagnostics diagnostics
+	clock       clock
+
+	// parent is set in a fork. One fork, side, is kept for Peek, which sets its peeking.
+	parent, side *Session
+	peeking      sql.IsolationLevel
+
+	mu   sync.Mutex // guards idle, and the links while it is set
+	idle bool       // in database/sql's pool
+}
+
+// New connects to nothing yet.
+func New(shared *Shared) *Session {
+	s := &Session{Shared: shared, ctx: context.Background()}
+	for _, replica := range []bool{false, true} {
+		for _, d := range shared.Fleet.Databases {
+			s.links = append(s.links, s.newLink(d, replica))
+		}
+	}
+	shared.Kept.sessions.Store(s, nil)
+	return s
+}
+
+func (s *Session) link(d *fleet.Database, replica bool) *link {
+	for _, l := range s.links {
+		if l.database == d && l.replica == replica {
+			return l
+		}
+	}
+	return nil
+}
+
+// Exec runs a statement, within the transaction if there is one.
+func (s *Session) Exec(ctx context.Context, st *Statement) (driver.Result, error) {
+	if err := s.recall(ctx, st); err != nil {
+		return nil, err
+	}
+	l := s.link(st.Database, false)
+	if err := s.enter(ctx, l, st); err != nil {
+		return nil, err
+	}
+	l.serve(st, false)
+	if st.Defines && s.tx != nil && s.dialect().DDLCommits() {
+		return s.define(ctx, l, st)
+	}
+	return l.exec(ctx, st)
+}
+
+// Query runs a statement that returns rows. If next is not nil, it yields
+// further reads of the same database, and then nil; their rows follow.
+func (s *Session) Query(ctx context.Context, st *Statement, next func() (*Statement, error)) (Rows, error) {
+	if err := s.recall(ctx, st); err != nil {
+		return nil, err
+	}
+	if st.Replica && s.tx == nil && len(st.Database.Replicas) > 0 {
+		rows, err := s.queryOn(ctx, s.link(st.Database, true), st, next)
+		if err == nil || ctx.Err() != nil {
+			return rows, err
+		}
+	}
+	return s.queryOn(ctx, s.link(st.Database, false), st, next)
+}
+
+func (s *Session) queryOn(ctx context.Context, l *link, st *Statement, next func() (*Statement, error)) (Rows, error) {
+	l.starting.Lock()
+	defer l.starting.Unlock()
+	if err := s.enter(ctx, l, st); err != nil {
+		return nil, err
+	}
+	if l.serve(st, next != nil); next != nil {
+		return l.chain(ctx, st, next)
+	}
+	rows, err := l.query(ctx, st)
+	if err != nil {
+		return nil, err
+	}
+	return rows, nil
+}
+
+// enter makes a link ready for a statement.
+func (s *Session) enter(ctx context.Context, l *link, st *Statement) (err error) {
+	if s.tx != nil {
+		err = s.join(ctx, l, st)
+	} else {
+		err = l.open(ctx)
+	}
+	if err == nil {
+		err = l.applyPeeking(ctx)
+	}
+	if err == nil {
+		err = l.applyClock(ctx, st)
+	}
+	if err != nil {
+		return err
+	}
+	return l.applySelectLimit(ctx, st)
+}
+
+// Ping checks the connection to home.
+func (s *Session) Ping(ctx context.Context) error {
+	home := s.links[0]
+	if err := home.open(ctx); err != nil {
+		return err
+	}
+	return home.ping(ctx)
+}
+
+// Park is called when the session goes back to the pool. It reports whether it may be used again.
+func (s *Session) Park() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, l := range s.links {
+		if l.conn != nil && !l.valid() {
+			l.drop(nil)
+		}
+		l.shed()
+		// database/sql may park a session that it has never used, and then not resume it.
+		s.idle = s.idle || l.conn != nil
+	}
+	return s.tx == nil
+}
+
+// Resume is called when the session leaves the pool. Each link is checked when it is next used.
+func (s *Session) Resume() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.idle = false
+	for _, l := range s.links {
+		l.unchecked, l.stateful, l.lost = true, false, nil
+	}
+}
+
+// Close closes every connection, which rolls back what is not prepared.
+func (s *Session) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closeSide()
+	s.Kept.sessions.Delete(s)
+	if s.tx != nil {
+		s.tx.watch.End()
+	}
+	s.idle = false
+	for _, l := range s.links {
+		l.drop(nil)
+	}
+	return nil
+}
+
+func (s *Session) dialect() *dialect.Dialect { return &s.Fleet.Dialect }

@@ -1,0 +1,82 @@
+package session
+
+import (
+	"context"
+	"slices"
+
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/sql/scan"
+)
+
+const maxSettings = 256
+
+// Set runs a session setting at home and on every open connection, and keeps it
+// for those that open later.
+func (s *Session) Set(ctx context.Context, st Statement) error {
+	settings := slices.DeleteFunc(slices.Clone(s.settings), func(old Statement) bool { return old.SQL == st.SQL })
+	if len(settings) == maxSettings {
+		return refusal.Size.Errorf("",
+			"a connection keeps at most %d different SET statements; bind their values, or put them in the DSN", maxSettings)
+	}
+	for _, l := range s.links {
+		if l.busy {
+			return l.open(ctx)
+		}
+	}
+	home := s.links[0]
+	if err := home.open(ctx); err != nil {
+		return err
+	}
+	if err := home.set(ctx, st); err != nil {
+		return err
+	}
+	home.serve(&st, false)
+	if s.request.Asks&(scan.SetsInsertID|scan.InsertIDVariable) != 0 {
+		s.diagnostics.outdated &^= scan.InsertID
+		s.diagnostics.zeroed = false
+	}
+	st.Args = slices.Clone(st.Args)
+	for i, arg := range st.Args {
+		if buffer, ok := arg.Value.([]byte); ok {
+			st.Args[i].Value = slices.Clone(buffer) // the caller may reuse it
+		}
+	}
+	s.settings = append(settings, st)
+	for _, l := range s.links[1:] {
+		if l.conn == nil {
+			continue
+		}
+		err := l.checkBreaker()
+		if err == nil {
+			err = l.set(ctx, st)
+		}
+		if err != nil {
+			// Its next connection replays the setting, or fails as this did.
+			if l.drop(err); l.branch != nil {
+				s.tx.doom(err)
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Settings returns the statements that Set has kept, in order.
+func (s *Session) Settings() []Statement { return s.settings }
+
+func (l *link) set(ctx context.Context, st Statement) error {
+	l.forget() // a kept statement holds on to the settings it was prepared under
+	st.Database = l.database
+	_, err := l.exec(ctx, &st)
+	return err
+}
+
+func (l *link) replay(ctx context.Context) error {
+	for _, st := range l.session.settings {
+		if err := l.set(ctx, st); err != nil {
+			l.drop(nil)
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,119 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/txn/gate"
+)
+
+// BeginTx is Begin, except that a transaction at sql.LevelSnapshot begins on every database at once.
+func (s *Session) BeginTx(ctx context.Context, opts driver.TxOptions) error {
+	if sql.IsolationLevel(opts.Isolation) != sql.LevelSnapshot || !s.dialect().HasXA() || s.tx != nil {
+		return s.Begin(opts)
+	}
+	if !opts.ReadOnly {
+		return refusal.Transaction.Errorf("", "sql.LevelSnapshot is only for reading; set ReadOnly too, or choose another level")
+	}
+	c, err := s.Fleet.Refresh(ctx)
+	if err == nil && !gate.Exists(c) {
+		c, err = s.Fleet.Reload(ctx) // the upgrade may have only just run
+	}
+	if err != nil {
+		return cmp.Or(ctx.Err(), noSnapshot(err))
+	}
+	if err := c.Allows("", "sql.LevelSnapshot"); err != nil {
+		return err
+	}
+	return gate.Retry(ctx, func() error {
+		s.tx = &transaction{opts: driver.TxOptions{Isolation: driver.IsolationLevel(sql.LevelRepeatableRead), ReadOnly: true}, shard: -1}
+		err := s.takeSnapshot(ctx)
+		if err != nil {
+			s.Rollback(ctx)
+		}
+		return err
+	})
+}
+
+func (s *Session) takeSnapshot(ctx context.Context) error {
+	members, err := s.Fleet.Members()
+	if err != nil {
+		return err
+	}
+	tx := s.tx
+	if err := s.Join(ctx, members); err != nil {
+		return err
+	}
+	tx.snapshot = true
+	take := func() error {
+		return cmp.Or(parallel(tx.branches, func(b *branch) error { return b.link.control(ctx, gate.TakeSnapshot) })...)
+	}
+	if len(members) == 1 {
+		return take()
+	}
+	var failure error
+	err = s.Resolver.Gate.During(ctx, func(p *gate.Pause) error {
+		if failure = checkCovered(p, tx.branches); failure == nil {
+			failure = take()
+		}
+		return failure
+	})
+	if err == nil || ctx.Err() != nil || errors.Is(err, refusal.Err) || failure != nil && !errors.Is(err, gate.ErrSpoiled) {
+		return err
+	}
+	return noSnapshot(err)
+}
+
+// noSnapshot is Retryable. It hides driver.ErrBadConn, which would make database/sql drop the session.
+func noSnapshot(cause error) error {
+	if errors.Is(cause, driver.ErrBadConn) {
+		cause = errors.New(cause.Error())
+	}
+	return fmt.Errorf("sharding: no snapshot was taken: %w", notStored{cause})
+}
+
+// checkCovered closes the links that lead to a former primary, so that the next attempt dials again.
+func checkCovered(p *gate.Pause, branches []*branch) (failure error) {
+	for _, b := range branches {
+		if err := p.Covers(b.link.database, b.link.thread); err != nil {
+			b.link.branch, failure = nil, err
+			b.link.drop(unreachable(b.link.database.Name, err))
+		}
+	}
+	return failure
+}
+
+// checkLateJoin keeps a database out of a snapshot that was taken without it.
+func (tx *transaction) checkLateJoin(l *link) error {
+	if !tx.snapshot || l.index() < 0 {
+		return nil
+	}
+	const late = "sharding: database %s was activated after this snapshot was taken; begin the transaction again"
+	return notStored{fmt.Errorf(late, l.database.Name)}
+}
+
+// passGate runs a statement that holds the expression 1, with gate.Pass in its place.
+// A database that lacks the gate allows no pause either, so there the commit goes on without.
+func (l *link) passGate(ctx context.Context, statement func(one string) string) error {
+	if gate.Exists(l.session.Fleet.Catalog()) {
+		if err := l.control(ctx, statement(gate.Pass)); !dialect.IsMissingTable(err) {
+			return err
+		}
+	}
+	return l.control(ctx, statement("1"))
+}
+
+// prepareAlone prepares a transaction's only writer. It could not tear a snapshot,
+// but passes the gate so that no restore point falls between its two phases.
+func (b *branch) prepareAlone(ctx context.Context) error {
+	if err := b.link.passGate(ctx, func(one string) string { return "DO " + one }); err != nil {
+		return err
+	}
+	return b.prepare(ctx)
+}

@@ -1,0 +1,163 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/txn/deadlock"
+)
+
+// transaction begins on each database when a statement first goes there. The
+// first uses a plain BEGIN, so a transaction on one database pays nothing; later
+// ones use XA, under an XID that names the first.
+type transaction struct {
+	opts       driver.TxOptions
+	savepoints []savepoint  // replayed on a database that joins late
+	guarding   bool         // within Atomically
+	implicit   bool         // made by Atomically, for one statement
+	snapshot   bool         // has begun on every database, at sql.LevelSnapshot
+	shard      int          // of spread rows; -1 until chosen
+	order      *commitOrder // nil unless something has been asked of the commit
+
+	mu       sync.Mutex // guards branches and global, while links join in parallel
+	branches []*branch
+	global   string
+	// first and one are storage, so that a transaction on one database is one allocation.
+	first branch
+	one   [1]*branch
+
+	watch     deadlock.Transaction
+	rollbacks string // home's count of them before a procedure, or empty
+	failed    atomic.Pointer[error]
+}
+
+func errRolledBack(cause error) error {
+	return fmt.Errorf("sharding: the transaction has been rolled back; run it again from the start: %w", cause)
+}
+
+// doom fails the transaction, because a server has undone one of its branches.
+func (tx *transaction) doom(cause error) {
+	err := errRolledBack(cause)
+	tx.failed.CompareAndSwap(nil, &err)
+}
+
+func (tx *transaction) failure() error {
+	if err := tx.failed.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// Begin starts a transaction, without a word to any database.
+func (s *Session) Begin(opts driver.TxOptions) error {
+	level := sql.IsolationLevel(opts.Isolation)
+	switch {
+	case s.tx != nil:
+		return refusal.Transaction.Errorf("", "this connection is in a transaction already; use a savepoint to nest")
+	case s.dialect().HasXA() && !slices.Contains([]sql.IsolationLevel{
+		sql.LevelDefault, sql.LevelReadUncommitted, sql.LevelReadCommitted, sql.LevelRepeatableRead, sql.LevelSerializable,
+	}, level):
+		return refusal.Transaction.Errorf("", "MySQL has no isolation level %v; use one of the four standard levels", level)
+	}
+	s.tx = &transaction{opts: opts, shard: -1}
+	return nil
+}
+
+// InTransaction reports whether locks will outlast the next statement.
+func (s *Session) InTransaction() bool { return s.tx != nil }
+
+// Engaged reports whether a transaction has begun on some database.
+func (s *Session) Engaged() bool { return s.tx != nil && len(s.tx.branches) > 0 }
+
+// Spread returns the shard for rows that nothing steers: one for each statement,
+// or for the whole of a transaction.
+func (s *Session) Spread() int {
+	tx := s.tx
+	if tx == nil {
+		return s.Fleet.Spread()
+	}
+	if s.Mode == OneDatabase {
+		if writers := tx.writers(); len(writers) > 0 {
+			if shards := writers[0].link.shards(); len(shards) > 0 && !slices.Contains(shards, tx.shard) {
+				tx.shard = shards[0]
+			}
+		}
+	}
+	if tx.shard < 0 {
+		tx.shard = s.Fleet.Spread()
+	}
+	return tx.shard
+}
+
+// Inserted notes the shard of a new row, for the transaction's later spread rows to share.
+func (s *Session) Inserted(shard int) {
+	if s.tx != nil && s.tx.shard < 0 {
+		s.tx.shard = shard
+	}
+}
+
+func (tx *transaction) writers() (writers []*branch) {
+	for _, b := range tx.branches {
+		if b.wrote {
+			writers = append(writers, b)
+		}
+	}
+	return writers
+}
+
+// define follows MySQL, where most DDL commits the transaction, often even if it
+// then fails. A savepoint that is gone afterwards shows that it did.
+func (s *Session) define(ctx context.Context, l *link, st *Statement) (driver.Result, error) {
+	if err := l.control(ctx, "SAVEPOINT "+statementSavepoint); err != nil {
+		return nil, err
+	}
+	result, err := l.exec(ctx, st)
+	graced, cancel := withGrace(ctx, stepTimeout)
+	defer cancel()
+	if gone := l.control(graced, "RELEASE SAVEPOINT "+statementSavepoint); dialect.IsFromServer(gone) && s.tx.failure() == nil {
+		err = cmp.Or(err, s.Commit(graced))
+	}
+	return result, err
+}
+
+// Rollback ends the transaction. It cannot fail, and outlasts ctx only briefly.
+func (s *Session) Rollback(ctx context.Context) {
+	if s.tx != nil {
+		s.tx.rollback(ctx)
+		s.tx = nil
+	}
+}
+
+// rollbackIfFailed frees the locks of a doomed transaction at once, rather than when the user rolls back.
+func (s *Session) rollbackIfFailed(ctx context.Context) {
+	if tx := s.tx; tx != nil && tx.failure() != nil {
+		tx.rollback(ctx)
+		tx.branches = nil
+	}
+}
+
+// rowsClosed is rollbackIfFailed for an error that came among the rows, after their request was over.
+func (s *Session) rowsClosed(ctx context.Context) {
+	if tx := s.tx; !s.serving && tx != nil && tx.failure() != nil && !slices.ContainsFunc(s.links, func(l *link) bool { return l.busy }) {
+		s.rollbackIfFailed(ctx)
+	}
+}
+
+// rollback rolls back the open branches side by side, so that one which hangs keeps no other's locks.
+func (tx *transaction) rollback(ctx context.Context) {
+	tx.watch.End()
+	if slices.ContainsFunc(tx.branches, (*branch).open) {
+		parallel(tx.branches, func(b *branch) error {
+			b.rollback(ctx)
+			return nil
+		})
+	}
+}
