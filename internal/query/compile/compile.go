@@ -39,6 +39,8 @@ type Input struct {
 	// WantsRows is set for a Query, and Prepared for a sql.Stmt.
 	WantsRows, Prepared     bool
 	Replica, RequirePruning bool
+	// General is set if the fast strategies must be passed over.
+	General bool
 	// Once is set if no statement may be one that is kept prepared.
 	Once bool
 	// FoundRows is set if RowsAffected counts the rows that a write matches.

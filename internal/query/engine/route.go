@@ -16,6 +16,7 @@ import (
 	"github.com/snowshard/snowshard/internal/query/route"
 	"github.com/snowshard/snowshard/internal/query/splice"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/txn/control"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
@@ -35,7 +36,7 @@ func (e *Engine) route(ctx context.Context, req *Request, opts Options, planner 
 	in := &compile.Input{
 		Planner: planner, Plan: p, Args: args, Now: e.Fleet.Now(), Facts: e.facts(req), Member: e.Fleet.Member, Limits: e.Limits,
 		WantsRows: req.Rows, Prepared: req.Prepared != nil, Replica: opts.Replica, FoundRows: e.Fleet.FoundRows,
-		RequirePruning: e.RequirePruning && !opts.Unpruned, Once: !e.keeps(p, args),
+		RequirePruning: e.RequirePruning && !opts.Unpruned, Once: !e.keeps(p, args), General: control.General(ctx),
 	}
 	held := *req // so that a request for one table can stay on the stack
 	if p.Unique != nil {
