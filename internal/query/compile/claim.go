@@ -33,9 +33,9 @@ func (m *stream) claimed(offset, count int64) (operator.Operator, error) {
 	if source == nil || count == 0 || need > maxBuffered {
 		return m.limited(offset, count), nil
 	}
-	waiting, routing := m.waiting(source), m.fanout(need).route(m.f.c.router(m.f.inputs))
+	waiting, routing := m.lock(source).Waiting, m.fanout(need).route(m.f.c.router(m.f.inputs))
 	// A walk for one row in one database, such as a user's latest, locks little as it is, and covers the gaps too.
-	if latest := waiting == operator.Waits && need == 1 && m.byID && len(routing.Databases) == 1; latest || routing.Tables <= 1 {
+	if latest := waiting == parse.Waits && need == 1 && m.byID && len(routing.Databases) == 1; latest || routing.Tables <= 1 {
 		return m.limited(offset, count), nil
 	}
 	fields, err := m.f.c.fields(source)
@@ -83,25 +83,13 @@ func (m *stream) claimable() *plan.Source {
 		source = scope.From[0]
 	}
 	// MATCH needs its own index, so it cannot go by the primary key.
-	if source.Logical == nil || calls("MATCH", scope.Exprs...) || m.lock(source) == "" {
+	if source.Logical == nil || calls("MATCH", scope.Exprs...) || m.lock(source).Mode == "" {
 		return nil
 	}
 	return source
 }
 
-func (m *stream) lock(source *plan.Source) string { return m.f.splicer().TableLock(source) }
-
-func (m *stream) waiting(source *plan.Source) operator.Waiting {
-	for _, t := range sqltext.Tokens(m.f.c.dialect.Syntax, m.lock(source)) {
-		switch {
-		case t.Is("NOWAIT"):
-			return operator.NoWait
-		case t.Is("LOCKED"):
-			return operator.SkipLocked
-		}
-	}
-	return operator.Waits
-}
+func (m *stream) lock(source *plan.Source) parse.Lock { return m.f.splicer().TableLock(source) }
 
 // newClaim reports false if the table has neither an ID nor a primary key by which to name its rows.
 func newClaim(m *stream, source *plan.Source, fields []dialect.Field) (k claim, named bool) {

@@ -8,17 +8,8 @@ import (
 
 	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/parse"
 	"github.com/snowshard/snowshard/internal/txn/session"
-)
-
-// Waiting is what a locking read does at a row that another transaction has locked.
-type Waiting uint8
-
-// The ways of waiting.
-const (
-	Waits Waiting = iota
-	NoWait
-	SkipLocked
 )
 
 // Candidate is the values that name a row: its ID or, if it has none, its database and primary key.
@@ -42,7 +33,7 @@ type Claim struct {
 	InOrder func(a, b Candidate) bool
 
 	Need    int64
-	Waiting Waiting
+	Waiting parse.Waiting
 	Ordered bool
 }
 
@@ -73,13 +64,13 @@ type claiming struct {
 // Run implements Operator.
 func (c Claim) Run(ctx context.Context, env *Env) (Result, error) {
 	// Locks by ID cover no gap, which SERIALIZABLE needs.
-	if c.Waiting != SkipLocked && env.Session.Serializable() {
+	if c.Waiting != parse.SkipLocked && env.Session.Serializable() {
 		return c.Everywhere.Run(ctx, env)
 	}
 	env.Session.ShareClock()
 	run := &claiming{Claim: c, env: env, tables: env.Tables, tried: map[string]bool{}}
 	claim := run.waiting
-	if c.Waiting == SkipLocked {
+	if c.Waiting == parse.SkipLocked {
 		claim = run.skipping
 	}
 	if done, err := claim(ctx); done || err != nil {
@@ -174,7 +165,7 @@ func (c *claiming) lock(ctx context.Context, fresh []Candidate) error {
 // lockInTurn takes locks in the query's order, as one table would. In the order of the
 // databases, two workers whose candidates overlap could deadlock in a later round.
 func (c *claiming) lockInTurn(ctx context.Context, ids []Candidate) error {
-	if c.Waiting != Waits || len(ids) > maxInTurn {
+	if c.Waiting == parse.NoWait || len(ids) > maxInTurn {
 		return nil
 	}
 	// The last run is left to the read that follows.

@@ -12,6 +12,7 @@ import (
 	"github.com/snowshard/snowshard/internal/query/merge"
 	"github.com/snowshard/snowshard/internal/query/operator"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/parse"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
@@ -125,7 +126,7 @@ func TestProjectDropsHiddenColumnsAndRestoresTypes(t *testing.T) {
 
 func TestClaimLocksFurtherCandidatesOnlyWhileRowsAreLacking(t *testing.T) {
 	// The jobs are 1 to 9, of which others have taken 1 and 3.
-	claim := func(need int64, waiting operator.Waiting) operator.Claim {
+	claim := func(need int64, waiting parse.Waiting) operator.Claim {
 		return operator.Claim{
 			Need: need, Waiting: waiting, Everywhere: send("everywhere"), Width: 1,
 			InOrder: func(_, _ operator.Candidate) bool { return true },
@@ -145,18 +146,18 @@ func TestClaimLocksFurtherCandidatesOnlyWhileRowsAreLacking(t *testing.T) {
 	}
 	f := newFake(t)
 	f.env.MaxHeldBytes = 1 << 20
-	for _, waiting := range []operator.Waiting{operator.SkipLocked, operator.Waits} {
+	for _, waiting := range []parse.Waiting{parse.SkipLocked, parse.Waits} {
 		f.gives(claim(3, waiting), "2 4 5")
 		f.sent("2", "2 4 5")
 	}
-	f.gives(claim(8, operator.SkipLocked), "2 4 5 6 7 8 9")
+	f.gives(claim(8, parse.SkipLocked), "2 4 5 6 7 8 9")
 	f.sent("2 4 5 6 7 8", "2 4 5 6 7 8 9")
 
 	// Only a read of every table locks the gaps.
-	f.gives(claim(8, operator.Waits), "")
+	f.gives(claim(8, parse.Waits), "")
 	f.sent("2 4 5 6 7 8", "2 4 5 6 7 8 9", "everywhere")
 	f.serializable = true
-	f.gives(claim(3, operator.Waits), "")
+	f.gives(claim(3, parse.Waits), "")
 	f.sent("everywhere")
-	f.draws(claim(3, operator.Waits), "Claim 3 rows: lock these candidates by ID, and the next ones while too few match", "  db: candidates")
+	f.draws(claim(3, parse.Waits), "Claim 3 rows: lock these candidates by ID, and the next ones while too few match", "  db: candidates")
 }

@@ -109,10 +109,10 @@ func (p *Plan) lookupLock() (lock directory.Lock, ok bool) {
 		return directory.NoLock, true
 	}
 	lock = directory.Shared
-	for _, t := range sqltext.Tokens(p.syntax, p.Statement.Text) {
-		if t.IsAny("NOWAIT", "WAIT", "SKIP") {
+	for _, clause := range p.Statement.Locks {
+		if clause.Waiting != parse.Waits {
 			return lock, false
-		} else if t.Is("UPDATE") {
+		} else if clause.Exclusive() {
 			lock = directory.Exclusive
 		}
 	}

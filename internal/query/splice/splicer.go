@@ -140,7 +140,7 @@ func (s *Splicer) LockOf(scope *plan.Scope) string {
 func (w *Writer) Lock(scope *plan.Scope, table *plan.Source) {
 	var lock string
 	if table != nil {
-		lock = w.splicer.TableLock(table)
+		lock = w.splicer.TableLock(table).String()
 	} else {
 		lock = w.splicer.scopeLock(scope, w.site)
 	}

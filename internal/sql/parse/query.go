@@ -84,7 +84,7 @@ func (p *parser) queryAfter(start int, block Block) *Query {
 	q.Span = p.since(start)
 	if last := arms[len(arms)-1]; q.Arms != nil && last.Lock.Empty() {
 		// A lock after a set operation is its last SELECT's.
-		last.Lock = q.Lock
+		last.Lock, last.Locks = q.Lock, q.Locks
 	}
 	return q
 }
@@ -217,15 +217,7 @@ func (p *parser) ending(q *Query) {
 	}
 	p.into(q)
 	start := p.start()
-	for !p.syntax.SQLite && (p.accept("LOCK", "IN", "SHARE", "MODE") || p.accept("FOR", "UPDATE") || p.accept("FOR", "SHARE")) {
-		if p.accept("OF") {
-			p.list(func() { p.name() })
-		}
-		if p.accept("WAIT") {
-			p.next()
-		}
-		p.skipAll("NOWAIT", "SKIP", "LOCKED")
-	}
+	q.Locks = p.locks()
 	q.Lock = p.since(start)
 	p.into(q)
 }

@@ -24,6 +24,7 @@ type Statement struct {
 	Change *Change
 
 	Params []Span // every placeholder, in order
+	Locks  []Lock // every locking clause, of any query
 	Tokens int
 	// Executable is set if a comment holds SQL that the server runs, as /*!80000 … */ does.
 	Executable bool
@@ -66,7 +67,8 @@ type Query struct {
 	Having   *Expr
 	Grouping Span // the GROUP BY and HAVING clauses
 	Body     Span // everything before LIMIT and the locking clause
-	Lock     Span
+	Locks    []Lock
+	Lock     Span // the text of Locks
 	// Whole names a feature that needs all rows in one statement, such as ROLLUP.
 	Whole string
 }
