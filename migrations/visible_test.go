@@ -127,7 +127,7 @@ func TestExplainGivesTheTreeAndRunsNothing(t *testing.T) {
 			s.want(plan.Tree, "EXPLAIN "+query, 1)
 			s.want(plan.Tree, "explain format=tree "+query, 1)
 		}
-		s.refused(failure(s.db.Exec("EXPLAIN ANALYZE DELETE FROM orders")), "WithDatabase")
+		s.refused(failure(s.db.Exec("EXPLAIN ANALYZE DELETE FROM orders")), "plain EXPLAIN")
 		s.want(1, "SELECT COUNT(*) FROM orders")
 	})
 }

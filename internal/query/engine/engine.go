@@ -16,9 +16,9 @@ import (
 	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/query/operator"
 	"github.com/snowshard/snowshard/internal/query/plan"
+	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
-	"github.com/snowshard/snowshard/internal/sql/scan"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
@@ -198,15 +198,15 @@ func (e *Engine) reloadAfter(ctx context.Context, req *Request, p *plan.Plan, fa
 
 func (e *Engine) dispatch(ctx context.Context, req *Request, opts Options, planner *plan.Planner, p *plan.Plan) (operator.Result, error) {
 	switch {
-	case p.Verb == scan.Transact:
+	case p.Verb == classify.Transact:
 		return operator.Result{}, refusal.Transaction.Errorf("", "a transaction must begin and end on every database that it uses; "+
 			"call BeginTx, Commit and Rollback instead of sending them as SQL")
 	case p.Several:
 		return operator.Result{}, refusal.Session.Errorf("",
 			"a statement that changes the session cannot share a text with others; send it alone")
-	case p.Verb == scan.Savepoint && req.Explain == nil:
+	case p.Verb == classify.Savepoint && req.Explain == nil:
 		return req.done(), req.Session.Savepoint(ctx, req.SQL)
-	case opts.Direct && p.Verb != scan.Connection:
+	case opts.Direct && p.Verb != classify.Connection:
 		d := e.Fleet.Named(opts.Database)
 		if d == nil {
 			return operator.Result{}, refusal.Fleet.Errorf("",
@@ -217,13 +217,13 @@ func (e *Engine) dispatch(ctx context.Context, req *Request, opts Options, plann
 		return operator.Result{}, p.Err
 	case p.Statement != nil:
 		return e.route(ctx, req, opts, planner, p)
-	case p.Verb == scan.Connection:
+	case p.Verb == classify.Connection:
 		return operator.Result{}, refusal.Session.Errorf("", "USE, LOCK TABLES and ATTACH would hold on one database only; "+
 			"qualify the table's name, or lock rows with SELECT … FOR UPDATE")
-	case p.Verb == scan.Set && req.Explain == nil:
+	case p.Verb == classify.Set && req.Explain == nil:
 		return e.set(ctx, req, p)
-	case p.Verb != scan.Read:
-		if err := ddl.Protect(e.Fleet.Dialect, planner.Catalog, req.SQL, p.Verb == scan.Define); err != nil {
+	case p.Verb != classify.Read:
+		if err := ddl.Protect(e.Fleet.Dialect, planner.Catalog, req.SQL, p.Verb == classify.Define); err != nil {
 			return operator.Result{}, err
 		}
 	}
@@ -233,7 +233,7 @@ func (e *Engine) dispatch(ctx context.Context, req *Request, opts Options, plann
 // Prepare checks a statement, and returns its number of placeholders or -1.
 func (e *Engine) Prepare(ctx context.Context, req *Request) (int, error) {
 	p, _ := e.Planner().Plan(req.SQL)
-	if p.Routed() || p.Verb >= scan.Set || OptionsOf(ctx).Direct {
+	if p.Routed() || p.Verb >= classify.Set || OptionsOf(ctx).Direct {
 		// Which tables it will use depends on its arguments.
 		return -1, nil
 	}
@@ -250,7 +250,7 @@ func (e *Engine) Prepare(ctx context.Context, req *Request) (int, error) {
 }
 
 func (e *Engine) set(ctx context.Context, req *Request, p *plan.Plan) (operator.Result, error) {
-	everywhere, err := scan.Setting(e.Fleet.Dialect, req.SQL, req.Args)
+	everywhere, err := classify.Setting(e.Fleet.Dialect, req.SQL, req.Args)
 	if err == nil && everywhere {
 		err = req.Session.Set(ctx, session.Statement{SQL: req.SQL, Args: req.Args})
 	}
@@ -262,10 +262,10 @@ func (e *Engine) set(ctx context.Context, req *Request, p *plan.Plan) (operator.
 }
 
 func (req *Request) verbatim(ctx context.Context, d *fleet.Database, opts Options, p *plan.Plan) (operator.Result, error) {
-	reads := p.Verb == scan.Read
+	reads := p.Verb == classify.Read
 	return req.send(ctx, &session.Statement{
 		Database: d, SQL: req.SQL, Args: req.Args, Prepared: req.Prepared, Verbatim: true,
-		Writes: !reads && p.Verb != scan.Set, Locks: p.Locks, Defines: p.Verb == scan.Define,
+		Writes: !reads && p.Verb != classify.Set, Locks: p.Locks, Defines: p.Verb == classify.Define,
 		Replica: opts.Replica && reads && !p.Locks,
 	})
 }

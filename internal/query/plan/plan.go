@@ -14,16 +14,16 @@ import (
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/index/directory"
+	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/parse"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
-	"github.com/snowshard/snowshard/internal/sql/scan"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
 // Plan is shared among goroutines and never changes, but for Newest.
 type Plan struct {
-	scan.Result
+	classify.Result
 	// Err refuses the statement whatever its arguments.
 	Err error
 	// Statement is nil if no sharded table is named.
@@ -81,14 +81,14 @@ type Planner struct {
 	Catalog *catalog.Catalog
 
 	declared    map[string]string // in the config, but not created; by lower-case name
-	names       scan.Names
+	names       classify.Names
 	directories map[*catalog.Table]*directory.Table
 	cache       cache
 }
 
 // NewPlanner starts with an empty cache.
 func NewPlanner(d dialect.Dialect, c *catalog.Catalog, rules []catalog.Rule) *Planner {
-	p := &Planner{Dialect: d, Catalog: c, declared: map[string]string{}, names: scan.Names{}}
+	p := &Planner{Dialect: d, Catalog: c, declared: map[string]string{}, names: classify.Names{}}
 	p.cache.limit = CacheBytes
 	p.directories = map[*catalog.Table]*directory.Table{}
 	for _, t := range c.Tables {
@@ -109,7 +109,7 @@ func (pl *Planner) Plan(text string) (*Plan, bool) {
 	if p := pl.cache.get(text); p != nil {
 		return p, true
 	}
-	p := &Plan{Result: scan.Scan(pl.Dialect.Syntax, text, pl.names)}
+	p := &Plan{Result: classify.Scan(pl.Dialect.Syntax, text, pl.names)}
 	if p.Mention != "" {
 		p.Err = pl.build(p, text)
 	}
@@ -122,12 +122,15 @@ func (pl *Planner) Plan(text string) (*Plan, bool) {
 
 func (pl *Planner) build(p *Plan, text string) error {
 	switch {
-	case p.Verb == scan.Define:
+	case p.Verb == classify.Define:
 		return p.Refusef(refusal.Statement, "no foreign key, view or trigger can name a sharded table, and DDL must reach every physical table; "+
 			"do that work in the program, and run DDL on migrations.DB")
+	case !p.Routable && classify.Keyword(pl.Dialect.Syntax, text) == "LOAD":
+		return p.Refusef(refusal.Statement, "LOAD cannot route the rows of a file; "+
+			"load it into an unsharded table at home, as with the mysql client, and copy the rows with INSERT … SELECT")
 	case !p.Routable:
 		return p.Refusef(refusal.Statement, "only SELECT, INSERT, REPLACE, UPDATE and DELETE can name a sharded table; "+
-			"use Cluster.Explain, or name a physical table under WithDatabase")
+			"write it as one of those, or use a plain EXPLAIN for its plan")
 	}
 	stmt, err := parse.Parse(pl.Dialect.Syntax, text)
 	if errors.As(err, new(parse.LimitError)) {
@@ -143,7 +146,7 @@ func (pl *Planner) Read(write *Plan, text string) (*Plan, error) {
 	if p, _ := pl.Plan(text); p.Routed() {
 		return p, p.Err
 	}
-	p := &Plan{Result: scan.Scan(pl.Dialect.Syntax, text, nil)}
+	p := &Plan{Result: classify.Scan(pl.Dialect.Syntax, text, nil)}
 	p.Mention = write.Mention
 	return p, pl.build(p, text)
 }

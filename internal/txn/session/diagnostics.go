@@ -5,14 +5,14 @@ import (
 	"database/sql/driver"
 	"fmt"
 
+	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
-	"github.com/snowshard/snowshard/internal/sql/scan"
 	"github.com/snowshard/snowshard/internal/txn/control"
 )
 
 // Request is a user's statement, which may become many Statements.
 type Request struct {
-	scan.Result
+	classify.Result
 	// Routed is set if it names a sharded table, and Direct if it runs under WithDatabase.
 	Routed, Direct bool
 }
@@ -31,9 +31,9 @@ type Outcome struct {
 // session notes where home is out of date, and then supplies the value or refuses.
 type diagnostics struct {
 	// outdated are the facts for which home's own answer would be wrong.
-	outdated scan.Facts
+	outdated classify.Facts
 	// unknown are those for which the session has no value either.
-	unknown            scan.Facts
+	unknown            classify.Facts
 	insertID, rowCount int64
 	// zeroed is set while home's LAST_INSERT_ID() is 0 in place of an unknown ID.
 	zeroed bool
@@ -45,7 +45,7 @@ type diagnostics struct {
 func (s *Session) Before(ctx context.Context, req Request) error {
 	if req.Direct {
 		req.Asks = 0 // that database answers for itself
-	} else if req.Routed && req.Asks&^(scan.InsertID|scan.SetsInsertID) != 0 {
+	} else if req.Routed && req.Asks&^(classify.InsertID|classify.SetsInsertID) != 0 {
 		return refusal.Session.Errorf(req.Mention,
 			"each database would answer for its own last statement; read the value first, and pass it as an argument")
 	}
@@ -79,43 +79,43 @@ func (s *Session) After(out Outcome) {
 
 func (d *diagnostics) ranAtHome(req *Request, out Outcome, sqlite bool) {
 	d.last = d.serial
-	d.outdated &^= scan.Warnings
-	if !sqlite || req.Verb == scan.Write {
-		d.outdated &^= scan.RowCount
+	d.outdated &^= classify.Warnings
+	if !sqlite || req.Verb == classify.Write {
+		d.outdated &^= classify.RowCount
 	}
-	if req.Verb == scan.Read && req.Asks&scan.Warnings == 0 && out.Err == nil {
-		d.outdated &^= scan.FoundRows
+	if req.Verb == classify.Read && req.Asks&classify.Warnings == 0 && out.Err == nil {
+		d.outdated &^= classify.FoundRows
 	}
 	if sqlite && req.Inserts && out.Err == nil {
 		if n, known := affected(out); n > 0 || !known {
-			d.outdated &^= scan.InsertID
+			d.outdated &^= classify.InsertID
 		}
 	}
 }
 
 func (d *diagnostics) ranElsewhere(req *Request, out Outcome) {
 	d.last = d.serial
-	d.outdated |= scan.Warnings
-	if req.Verb == scan.Read && req.CountsRows && out.Err == nil {
-		d.outdated &^= scan.FoundRows // SQL_CALC_FOUND_ROWS runs at home or not at all
-	} else if req.Verb != scan.Savepoint {
-		d.outdated |= scan.FoundRows
+	d.outdated |= classify.Warnings
+	if req.Verb == classify.Read && req.CountsRows && out.Err == nil {
+		d.outdated &^= classify.FoundRows // SQL_CALC_FOUND_ROWS runs at home or not at all
+	} else if req.Verb != classify.Savepoint {
+		d.outdated |= classify.FoundRows
 	}
 	n, known := affected(out)
-	if req.Verb == scan.Read || out.Err != nil {
+	if req.Verb == classify.Read || out.Err != nil {
 		n, known = -1, true
 	}
 	d.rowCount = n
-	d.set(scan.RowCount, known)
+	d.set(classify.RowCount, known)
 }
 
 // ranOnSQLite follows changes(), which only writes move.
 func (d *diagnostics) ranOnSQLite(req *Request, out Outcome) {
-	if req.Verb == scan.Write {
+	if req.Verb == classify.Write {
 		n, known := affected(out)
 		d.rowCount = n
-		d.set(scan.RowCount, known)
-		d.outdated |= scan.TotalChanges
+		d.set(classify.RowCount, known)
+		d.outdated |= classify.TotalChanges
 	}
 }
 
@@ -134,21 +134,21 @@ func (d *diagnostics) inserted(out Outcome, byPlugin *control.Generated, sqlite 
 	case known && n == 0:
 	case byPlugin != nil:
 		d.insertID = byPlugin.ID
-		d.set(scan.InsertID, byPlugin.ID != 0)
+		d.set(classify.InsertID, byPlugin.ID != 0)
 	case !known:
-		d.set(scan.InsertID, false)
+		d.set(classify.InsertID, false)
 	case out.Generated:
 		if id, err := out.Result.LastInsertId(); id != 0 || err != nil || sqlite {
 			d.insertID = id
-			d.set(scan.InsertID, id != 0)
+			d.set(classify.InsertID, id != 0)
 		}
 	case sqlite:
-		d.set(scan.InsertID, false)
+		d.set(classify.InsertID, false)
 	}
 }
 
 // set notes that home's answer is out of date, and whether the session has the right one.
-func (d *diagnostics) set(fact scan.Facts, known bool) {
+func (d *diagnostics) set(fact classify.Facts, known bool) {
 	d.outdated |= fact
 	if d.unknown |= fact; known {
 		d.unknown &^= fact
@@ -173,32 +173,32 @@ func (s *Session) recall(ctx context.Context, st *Statement) error {
 	}
 	stale := req.Asks & d.outdated
 	switch {
-	case stale&scan.FoundRows != 0:
+	case stale&classify.FoundRows != 0:
 		return refusal.Session.Errorf("", "FOUND_ROWS() cannot tell of a statement on a sharded table; count its rows with COUNT(*)")
-	case stale&scan.TotalChanges != 0:
+	case stale&classify.TotalChanges != 0:
 		return refusal.Session.Errorf("", "total_changes() cannot count changes to sharded tables; add up sql.Result.RowsAffected")
-	case stale&scan.Warnings != 0:
+	case stale&classify.Warnings != 0:
 		return s.forward(st)
 	}
-	if stale&scan.RowCount != 0 {
+	if stale&classify.RowCount != 0 {
 		const advice = "the last statement's row count is not known here; use sql.Result.RowsAffected, or select it in a column of its own"
-		if err := s.substitute(st, scan.RowCount, d.rowCount, advice); err != nil {
+		if err := s.substitute(st, classify.RowCount, d.rowCount, advice); err != nil {
 			return err
 		}
 	}
 	if !s.dialect().SQLite {
 		return s.sendInsertID(ctx, stale)
 	}
-	if stale&scan.InsertID != 0 {
-		return s.substitute(st, scan.InsertID, d.insertID, unknownID)
+	if stale&classify.InsertID != 0 {
+		return s.substitute(st, classify.InsertID, d.insertID, unknownID)
 	}
 	return nil
 }
 
 const unknownID = "the ID of the last insert is not known here; insert one row with Exec and its ID left out, or use Cluster.NewID"
 
-func (s *Session) substitute(st *Statement, fact scan.Facts, value int64, advice string) error {
-	sql, ok := scan.Substitute(s.dialect().Syntax, st.SQL, fact, value)
+func (s *Session) substitute(st *Statement, fact classify.Facts, value int64, advice string) error {
+	sql, ok := classify.Substitute(s.dialect().Syntax, st.SQL, fact, value)
 	if !ok || s.diagnostics.unknown&fact != 0 {
 		return refusal.Session.Errorf("", "%s", advice)
 	}
@@ -215,7 +215,7 @@ func (s *Session) forward(st *Statement) error {
 		}
 	}
 	if req := s.request; len(ran) != 1 || ran[0].conn == nil || ran[0].replica || ran[0].warningsLost ||
-		req.Asks != scan.Warnings || req.Verb != scan.Read || req.NeedsHome {
+		req.Asks != classify.Warnings || req.Verb != classify.Read || req.NeedsHome {
 		return refusal.Session.Errorf("", "warnings can be read only after a statement for one physical table, by SHOW WARNINGS or "+
 			"SELECT @@warning_count alone; use a strict sql_mode, which makes them errors")
 	}
@@ -226,27 +226,27 @@ func (s *Session) forward(st *Statement) error {
 
 // sendInsertID tells home the last ID, before a statement that may read or replace it.
 // A write may do either, in a trigger or through AUTO_INCREMENT. Home then keeps the value itself.
-func (s *Session) sendInsertID(ctx context.Context, stale scan.Facts) error {
+func (s *Session) sendInsertID(ctx context.Context, stale classify.Facts) error {
 	d, req, home := &s.diagnostics, &s.request, s.links[0]
-	reads := req.Asks&(scan.InsertID|scan.InsertIDVariable) != 0
-	send := d.outdated&scan.InsertID != 0 && (reads || req.Asks&scan.SetsInsertID != 0 || req.Verb == scan.Write || req.Verb == scan.Other)
+	reads := req.Asks&(classify.InsertID|classify.InsertIDVariable) != 0
+	send := d.outdated&classify.InsertID != 0 && (reads || req.Asks&classify.SetsInsertID != 0 || req.Verb == classify.Write || req.Verb == classify.Other)
 	if !send && (!reads || !d.zeroed) {
 		return nil
 	}
-	if req.Asks&^stale&(scan.RowCount|scan.FoundRows|scan.Warnings) != 0 {
+	if req.Asks&^stale&(classify.RowCount|classify.FoundRows|classify.Warnings) != 0 {
 		return refusal.Session.Errorf("", "after an insert into a sharded table, read LAST_INSERT_ID() in a statement of its own")
 	}
 	if err := home.open(ctx); err != nil {
 		return err
 	}
 	if send {
-		if d.zeroed = d.unknown&scan.InsertID != 0; d.zeroed {
+		if d.zeroed = d.unknown&classify.InsertID != 0; d.zeroed {
 			d.insertID = 0
 		}
 		if err := home.control(ctx, fmt.Sprint("SET last_insert_id = ", d.insertID)); err != nil {
 			return err
 		}
-		d.outdated &^= scan.InsertID
+		d.outdated &^= classify.InsertID
 	}
 	if !reads || !d.zeroed {
 		return nil

@@ -6,14 +6,14 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/snowshard/snowshard/internal/sql/scan"
+	"github.com/snowshard/snowshard/internal/sql/classify"
 )
 
 // A stored procedure can roll back home's part of a transaction and then return as if
 // all were well, or with an everyday error. The other databases must not commit alone.
 
 // mayCall reports a request that goes home and may run a procedure, such as CALL and EXECUTE.
-func (r *Request) mayCall() bool { return r.Verb == scan.Other && !r.Routed }
+func (r *Request) mayCall() bool { return r.Verb == classify.Other && !r.Routed }
 
 var errProcedureRolledBack = errors.New("a stored procedure ran ROLLBACK")
 

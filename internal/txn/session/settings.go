@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
-	"github.com/snowshard/snowshard/internal/sql/scan"
 )
 
 const maxSettings = 256
@@ -31,8 +31,8 @@ func (s *Session) Set(ctx context.Context, st Statement) error {
 		return err
 	}
 	home.serve(&st, false)
-	if s.request.Asks&(scan.SetsInsertID|scan.InsertIDVariable) != 0 {
-		s.diagnostics.outdated &^= scan.InsertID
+	if s.request.Asks&(classify.SetsInsertID|classify.InsertIDVariable) != 0 {
+		s.diagnostics.outdated &^= classify.InsertID
 		s.diagnostics.zeroed = false
 	}
 	st.Args = slices.Clone(st.Args)

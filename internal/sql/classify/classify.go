@@ -1,6 +1,9 @@
-// Package scan is the first look at a statement: one pass over its tokens, to
-// tell whether it may name a sharded table or change the state of the session.
-package scan
+// Package classify says what a statement is, from its tokens and without parsing it.
+//
+// Its verb is what it does: SELECT is a Read, and TRUNCATE a Define. It mentions a sharded table if that
+// name stands where a table could, as in "DELETE FROM orders" but not "SELECT 'orders'"; only then is
+// it parsed. Its facts are what it asks of earlier statements, as "SELECT LAST_INSERT_ID()" does.
+package classify
 
 import (
 	"strings"
@@ -115,6 +118,19 @@ func Scan(syntax sqltext.Syntax, text string, sharded Names) Result {
 	return r
 }
 
+// Keyword returns the first word of a statement in capitals, or nothing if it starts otherwise.
+func Keyword(syntax sqltext.Syntax, text string) string {
+	lexer := sqltext.NewLexer(syntax, text)
+	t := lexer.Next()
+	for t.Is("(") {
+		t = lexer.Next()
+	}
+	if t.Kind != sqltext.Word {
+		return ""
+	}
+	return strings.ToUpper(t.Text)
+}
+
 // routine reports whether semicolons may lie within the body of what is being created.
 func routine(first sqltext.Token, table bool) bool { return first.IsAny("CREATE", "ALTER") && !table }
 
@@ -153,7 +169,8 @@ func verb(t sqltext.Token, ahead sqltext.Lexer) Verb {
 	case t.Is("SET"):
 		return Set
 	case t.Is("PRAGMA"):
-		if ahead.Next(); ahead.Next().Is("=") {
+		ahead.Next() // its name
+		if ahead.Next().Is("=") {
 			return Set
 		}
 		return Read

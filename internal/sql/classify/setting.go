@@ -1,4 +1,4 @@
-package scan
+package classify
 
 import (
 	"database/sql/driver"

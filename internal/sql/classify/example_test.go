@@ -1,17 +1,17 @@
-package scan_test
+package classify_test
 
 import (
 	"fmt"
 
-	"github.com/snowshard/snowshard/internal/sql/scan"
+	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
 func ExampleScan() {
-	sharded := scan.Names{}
+	sharded := classify.Names{}
 	sharded.Add("orders")
 	for _, text := range []string{"SELECT * FROM Orders FOR UPDATE", "SELECT 'orders' FROM users -- no orders"} {
-		r := scan.Scan(sqltext.Syntax{}, text, sharded)
+		r := classify.Scan(sqltext.Syntax{}, text, sharded)
 		fmt.Printf("mentions %q, locks: %v\n", r.Mention, r.Locks)
 	}
 	// Output:
