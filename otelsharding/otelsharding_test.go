@@ -23,28 +23,22 @@ import (
 func TestMain(m *testing.M) { testserver.Main(m) }
 
 func TestSpansAndMetricsFollowTheStatements(t *testing.T) {
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	k, spans, reader := testserver.SQLite, tracetest.NewSpanRecorder(), sdkmetric.NewManualReader()
 	provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
 	cluster, err := sharding.Open(t.Context(), sharding.Config{
 		Driver: k.Driver(), Tracer: otelsharding.Tracer(provider), Tables: []sharding.Table{{Name: "notes"}},
 		Databases: []sharding.Database{{Name: "db0", DSN: k.NewDatabase(t)}},
 	})
-	must(err)
+	must(t, err)
 	defer cluster.Close()
 	_, err = otelsharding.Observe(cluster, sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)))
-	must(err)
+	must(t, err)
 	_, err = migrations.DB(cluster).Exec("CREATE TABLE notes (id BIGINT PRIMARY KEY, body TEXT)")
-	must(err)
+	must(t, err)
 	id, err := cluster.NewID(t.Context(), "notes", nil)
-	must(err)
+	must(t, err)
 	at, err := cluster.Locate("notes", id)
-	must(err)
+	must(t, err)
 
 	ctx, request := provider.Tracer("").Start(t.Context(), "request")
 	for _, query := range []string{"INSERT INTO notes VALUES (?, 'private')", "INSERT INTO notes VALUES (?, 'private')", "DROP TABLE notes"} {
@@ -53,8 +47,8 @@ func TestSpansAndMetricsFollowTheStatements(t *testing.T) {
 	var statuses []codes.Code
 	for _, span := range spans.Ended() {
 		if text := fmt.Sprint(span.Attributes(), span.Status(), span.Events()); span.Name() == "INSERT db0" {
-			if statuses = append(statuses, span.Status().Code); !span.Parent().Equal(request.SpanContext()) ||
-				!strings.Contains(text, at.Table) || strings.Contains(text, "private") {
+			statuses = append(statuses, span.Status().Code)
+			if !span.Parent().Equal(request.SpanContext()) || !strings.Contains(text, at.Table) || strings.Contains(text, "private") {
 				t.Errorf("got the span %s", text)
 			}
 		}
@@ -64,7 +58,7 @@ func TestSpansAndMetricsFollowTheStatements(t *testing.T) {
 	}
 
 	var collected metricdata.ResourceMetrics
-	must(reader.Collect(t.Context(), &collected))
+	must(t, reader.Collect(t.Context(), &collected))
 	values := map[string]float64{}
 	for _, m := range collected.ScopeMetrics[0].Metrics {
 		switch data := m.Data.(type) {

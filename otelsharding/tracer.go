@@ -4,10 +4,10 @@
 package otelsharding
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/go-sql-driver/mysql"
 	"go.opentelemetry.io/otel"
@@ -15,6 +15,7 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 	"github.com/snowshard/snowshard/sharding"
 )
@@ -23,7 +24,8 @@ const scope = "github.com/snowshard/snowshard/otelsharding"
 
 // Tracer returns a value for Config.Tracer. A nil provider is the global one.
 //
-// A span is named for its verb and database, and lists the physical tables. It
+// A span follows the conventions for database clients. It is named for its verb and for the
+// database's name in the config, which is also its db.namespace, and lists the physical tables. It
 // holds neither the SQL nor an error's text, since both can quote users' values.
 func Tracer(provider trace.TracerProvider) sharding.Tracer {
 	if provider == nil {
@@ -35,8 +37,9 @@ func Tracer(provider trace.TracerProvider) sharding.Tracer {
 type tracer struct{ spans trace.Tracer }
 
 func (t tracer) Start(ctx context.Context, step sharding.Step) context.Context {
-	operation := verb(step.SQL)
+	operation := cmp.Or(classify.Keyword(sqltext.Syntax{}, step.SQL), "SQL")
 	ctx, _ = t.spans.Start(ctx, operation+" "+step.Database, trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(
+		attribute.String("db.system.name", step.System),
 		attribute.String("db.namespace", step.Database),
 		attribute.String("db.operation.name", operation),
 		attribute.StringSlice("snowshard.tables", step.Tables),
@@ -51,21 +54,10 @@ func (tracer) End(ctx context.Context, _ sharding.Step, err error) {
 		var server *mysql.MySQLError
 		if errors.As(err, &server) {
 			kind = fmt.Sprint(server.Number)
+			span.SetAttributes(attribute.String("db.response.status_code", kind))
 		}
 		span.SetAttributes(attribute.String("error.type", kind))
 		span.SetStatus(codes.Error, kind)
 	}
 	span.End()
-}
-
-func verb(sql string) string {
-	lexer := sqltext.NewLexer(sqltext.Syntax{}, sql)
-	t := lexer.Next()
-	for t.Is("(") {
-		t = lexer.Next()
-	}
-	if t.Kind != sqltext.Word {
-		return "SQL"
-	}
-	return strings.ToUpper(t.Text)
 }

@@ -82,8 +82,9 @@ func open(ctx context.Context, cfg Config) (*Cluster, error) {
 		engine: &engine.Engine{Fleet: f, IDs: cfg.IDs, RequirePruning: cfg.RequirePruning, Spills: make(chan struct{}, maxSpills),
 			Described: describe.NewCache(dialect.MayGiveBooleans(cfg.Databases[0].DSN)),
 			Limits:    operator.Limits{MaxTables: cfg.MaxTables, MaxHeldBytes: cfg.MaxHeldBytes, MaxSpillBytes: cfg.MaxSpillBytes}},
-		shared: &session.Shared{Fleet: f, Mode: session.Mode(cfg.Commit), Resolver: resolve.New(f), Trace: traceWith(cfg.Tracer)},
+		shared: &session.Shared{Fleet: f, Mode: session.Mode(cfg.Commit), Resolver: resolve.New(f)},
 	}
+	c.shared.Trace = traceWith(cfg.Tracer, f.Dialect)
 	if cfg.IDs == nil {
 		c.leased = newLeasedIDs(f, cfg.LeaseLength)
 		c.engine.IDs = c.leased

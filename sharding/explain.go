@@ -9,6 +9,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/query/engine"
 	"github.com/snowshard/snowshard/internal/query/operator"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
@@ -29,11 +30,14 @@ type Step struct {
 	SQL    string
 	// RowsMoved counts the rows and join values from other statements that this one takes to its database.
 	RowsMoved int
+	// System is the kind of server: "mysql", "mariadb" or "sqlite".
+	System string
 }
 
 // Explain returns the plan of a statement, or its refusal, without running it.
-// It may ask a server about columns, but reads no rows. So what would be
-// read first prunes nothing here, and of a walk or a lookup the first attempt is shown.
+// It changes nothing, and reads no row of your tables, so what would be read from them first prunes
+// nothing here. It may ask a server about columns and values, and read the library's list of the
+// rows whose mutable key has changed. Of a walk or a lookup it shows the first attempt.
 func (c *Cluster) Explain(ctx context.Context, query string, args ...any) (Plan, error) {
 	pinned, err := c.db.Conn(ctx)
 	if err != nil {
@@ -59,7 +63,7 @@ func (c *Cluster) Explain(ctx context.Context, query string, args ...any) (Plan,
 	plan := Plan{Tree: explanation.String()}
 	explanation.Walk(func(d operator.Description) {
 		for _, st := range d.Statements {
-			plan.Steps = append(plan.Steps, stepOf(st))
+			plan.Steps = append(plan.Steps, stepOf(c.fleet.Dialect, st))
 		}
 		if d.Text != "" {
 			plan.Merge = append(plan.Merge, d.Text)
@@ -68,8 +72,8 @@ func (c *Cluster) Explain(ctx context.Context, query string, args ...any) (Plan,
 	return plan, nil
 }
 
-func stepOf(st *session.Statement) Step {
-	return Step{Database: st.Database.Name, Tables: slices.Clone(st.Tables), SQL: st.SQL, RowsMoved: st.Carried}
+func stepOf(d dialect.Dialect, st *session.Statement) Step {
+	return Step{Database: st.Database.Name, Tables: slices.Clone(st.Tables), SQL: st.SQL, RowsMoved: st.Carried, System: dialect.System(d)}
 }
 
 // convert does with arguments what database/sql does.

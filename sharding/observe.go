@@ -8,6 +8,7 @@ import (
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
@@ -21,12 +22,12 @@ type Tracer interface {
 	End(ctx context.Context, step Step, err error)
 }
 
-func traceWith(t Tracer) func(context.Context, *session.Statement) (context.Context, func(error)) {
+func traceWith(t Tracer, d dialect.Dialect) func(context.Context, *session.Statement) (context.Context, func(error)) {
 	if t == nil {
 		return nil
 	}
 	return func(ctx context.Context, st *session.Statement) (context.Context, func(error)) {
-		step := stepOf(st)
+		step := stepOf(d, st)
 		ctx = t.Start(ctx, step)
 		return ctx, func(err error) { t.End(ctx, step, err) }
 	}

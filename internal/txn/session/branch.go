@@ -91,7 +91,7 @@ func (b *branch) finishPlain(ctx context.Context, timeout time.Duration, sql str
 		return b.finish(ctx, sql)
 	}
 	b.link.branch = nil
-	err := b.link.step(context.Background(), sql, do)
+	err := b.link.step(ctx, sql, do)
 	if err != nil {
 		b.link.drop(nil)
 	}

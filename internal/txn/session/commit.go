@@ -25,8 +25,11 @@ func (s *Session) Commit(ctx context.Context) error {
 		return err
 	}
 	s.tx = nil
-	if ctx.Done() == nil || len(tx.branches) == 0 || s.dialect().InProcess() {
-		return s.cleanUp(ctx, tx, tx.commit(context.Background()))
+	switch {
+	case ctx.Done() == nil, len(tx.branches) == 0:
+		return s.cleanUp(ctx, tx, tx.commit(ctx))
+	case s.dialect().InProcess():
+		return s.cleanUp(ctx, tx, tx.commit(context.WithoutCancel(ctx)))
 	}
 	return s.cleanUp(ctx, tx, s.commitWithin(ctx, tx))
 }
@@ -36,7 +39,7 @@ const commitGrace = 100 * time.Millisecond
 
 func (s *Session) commitWithin(ctx context.Context, tx *transaction) error {
 	wrote := slices.ContainsFunc(tx.branches, func(b *branch) bool { return b.wrote })
-	background, stop := context.WithCancel(context.Background())
+	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	done := make(chan error, 1)
 	go func() {
 		defer stop()
