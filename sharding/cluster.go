@@ -10,6 +10,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/singleflight"
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
@@ -32,6 +35,9 @@ type Cluster struct {
 	engine *engine.Engine
 	shared *session.Shared
 	leased *leasedIDs // nil with Config.IDs
+
+	idChecks  singleflight.Group
+	idRefusal atomic.Pointer[error] // what the last of them found
 
 	stop    context.CancelFunc
 	upkeep  sync.WaitGroup
@@ -99,8 +105,8 @@ func open(ctx context.Context, cfg Config) (*Cluster, error) {
 	if !cfg.NoRollover {
 		c.engine.CatchUp = func(ctx context.Context) error { return ddl.CatchUp(ctx, f) }
 	}
-	c.db = sql.OpenDB(connector{c.engine, c.shared})
 	c.closing = sync.OnceValue(c.close)
+	c.db = sql.OpenDB(connector{c.engine, c.shared, c.closing})
 	c.startUpkeep(ctx, !cfg.NoRecovery)
 	return c, nil
 }
@@ -127,13 +133,14 @@ func (c *Cluster) DB() *sql.DB { return c.db }
 // Layout returns the layout of the fleet's IDs.
 func (c *Cluster) Layout() idgen.Layout { return c.fleet.Layout }
 
-// Close closes DB, gives back the worker number, and stops all background work.
-func (c *Cluster) Close() error { return c.closing() }
+// Close closes DB, gives back the worker number, and stops all background work. Closing DB does the same.
+func (c *Cluster) Close() error { return cmp.Or(c.db.Close(), c.closing()) }
 
 func (c *Cluster) close() error {
 	c.stop()
 	c.upkeep.Wait()
-	return errors.Join(c.db.Close(), c.closeFleet())
+	c.shared.Drain()
+	return c.closeFleet()
 }
 
 func (c *Cluster) closeFleet() (err error) {

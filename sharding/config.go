@@ -37,7 +37,7 @@ type Config struct {
 	IDs idgen.Source
 	// LeaseLength is the length of that lease. New rows get IDs for at least two
 	// thirds of it while home is down, and a killed process keeps its worker
-	// number for all of it. Zero is 30 seconds.
+	// number for all of it. Zero is 30 seconds, and over 50 minutes is 50 minutes.
 	LeaseLength time.Duration
 	// Since lies in the first period of a newly declared table. Zero is the present.
 	Since time.Time

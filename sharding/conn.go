@@ -15,8 +15,9 @@ import (
 
 // connector is the driver behind Cluster.DB.
 type connector struct {
-	engine *engine.Engine
-	shared *session.Shared
+	engine       *engine.Engine
+	shared       *session.Shared
+	closeCluster func() error
 }
 
 func (c connector) Connect(context.Context) (driver.Conn, error) {
@@ -30,10 +31,7 @@ func (c connector) Open(string) (driver.Conn, error) {
 }
 
 // Close is called by sql.DB's, once the idle connections are closed.
-func (c connector) Close() error {
-	c.shared.Drain()
-	return nil
-}
+func (c connector) Close() error { return c.closeCluster() }
 
 // Fleet is how the module's other packages reach the cluster; see fleet.Of.
 func (c connector) Fleet() *fleet.Fleet { return c.engine.Fleet }

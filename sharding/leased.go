@@ -2,19 +2,26 @@ package sharding
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/idgen/sqlstore"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/query/route"
 )
+
+// maxLeaseLength keeps IDs writable after a failover, when they start a lease and a minute ahead of the clock.
+const maxLeaseLength = route.WriteAhead - 10*time.Minute
 
 // leasedIDs leases a worker number at the first ID, so that a process which only reads uses none.
 type leasedIDs struct {
 	fleet     *fleet.Fleet
 	length    time.Duration
 	generator atomic.Pointer[idgen.Generator]
+	wanted    atomic.Bool // an ID has been asked for
 	waits     atomic.Int64
 	waited    atomic.Int64 // nanoseconds
 
@@ -23,7 +30,7 @@ type leasedIDs struct {
 }
 
 func newLeasedIDs(f *fleet.Fleet, length time.Duration) *leasedIDs {
-	return &leasedIDs{fleet: f, length: length, starting: make(chan struct{}, 1)}
+	return &leasedIDs{fleet: f, length: min(length, maxLeaseLength), starting: make(chan struct{}, 1)}
 }
 
 func (l *leasedIDs) Fill(ctx context.Context, shard int, ids []idgen.ID) error {
@@ -38,6 +45,7 @@ func (l *leasedIDs) Fill(ctx context.Context, shard int, ids []idgen.ID) error {
 }
 
 func (l *leasedIDs) start(ctx context.Context) (*idgen.Generator, error) {
+	l.wanted.Store(true)
 	select {
 	case l.starting <- struct{}{}:
 		defer func() { <-l.starting }()
@@ -60,6 +68,19 @@ func (l *leasedIDs) start(ctx context.Context) (*idgen.Generator, error) {
 		l.generator.Store(g)
 	}
 	return g, err
+}
+
+// checkFree fails if a first ID would find no lease. It takes none.
+func (l *leasedIDs) checkFree(ctx context.Context) error {
+	f := l.fleet
+	if lead := f.Time().Lead(); lead > sqlstore.DefaultMaxAhead {
+		return fmt.Errorf("this process's clock is %w, by %v; correct whichever is wrong", idgen.ErrClockAhead, lead.Round(time.Second))
+	}
+	holders, err := sqlstore.Holders(ctx, f.Store.DB, f.Driver)
+	if held := slices.DeleteFunc(holders, func(h sqlstore.Holder) bool { return !h.Held }); len(held) >= f.Layout.Workers() {
+		return fmt.Errorf("%w, all %d of them; stop a process, or move to the idgen.Wide layout", idgen.ErrNoWorker, len(held))
+	}
+	return err
 }
 
 func (l *leasedIDs) close() error {

@@ -73,7 +73,7 @@ func (c *Cluster) Stats() Stats {
 
 // Health returns nil if every database takes a new connection and has not turned
 // read-only, the catalog can be read, each sharded table has its present period,
-// and a lease that was taken has not run out. Otherwise it says all that is wrong.
+// the clocks agree, and an ID can be made. Otherwise it says all that is wrong.
 // Give it a context with a deadline. It is for alerts; for readiness probes, use [Cluster.Ready].
 func (c *Cluster) Health(ctx context.Context) error {
 	cat, err := c.fleet.Reload(ctx)
@@ -82,28 +82,16 @@ func (c *Cluster) Health(ctx context.Context) error {
 	}
 	members, err := c.fleet.Members()
 	errs := []error{err, fleet.Each(members, func(_ int, d *fleet.Database) error { return c.checkDatabase(ctx, d) })}
-	errs = append(errs, c.fleet.Unfinished(ctx, cat))
+	errs = append(errs, c.fleet.Unfinished(ctx, cat), c.fleet.Time().Check(), c.checkIDs(ctx))
 	for _, t := range cat.Tables {
-		if now := t.Period.Of(c.fleet.Now()); now > t.Last {
+		if now := t.Period.Of(c.fleet.Time().Present().Latest); now > t.Last {
 			errs = append(errs, fmt.Errorf("%s does not exist; make it with migrations.Maintain", t.Physical(now)))
 		}
-	}
-	if c.leaseRanOut() {
-		errs = append(errs, errors.New("the lease on the worker number has run out"))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return fmt.Errorf("sharding: %w", err)
 	}
 	return nil
-}
-
-// leaseRanOut also asks a generator that was given as Config.IDs.
-func (c *Cluster) leaseRanOut() bool {
-	g := c.generator()
-	if given, ok := c.engine.IDs.(*idgen.Generator); ok {
-		g = given
-	}
-	return g != nil && g.Headroom() <= 0
 }
 
 // generator is the cluster's own, or nil if it has none yet.

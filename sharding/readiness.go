@@ -3,24 +3,39 @@ package sharding
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/fleet"
 )
 
 // probeTimeout bounds the wait for one database in Ready and DatabaseHealth.
 const probeTimeout = 10 * time.Second
 
-// Ready is for readiness probes. It fails only if another process might serve better than
-// this one: the cluster is closed, its config lacks an active database, or it reaches no
-// database at all. So one database that is down, even home, takes no process out of service.
-// It returns at the first answer. For alerts, use [Cluster.Health].
+// Ready is for readiness probes. It fails only if another process might serve better than this one: the cluster is
+// closed, its config lacks an active database, it reaches no database at all, or it is refused IDs, as when others hold
+// every worker number. So one database that is down, even home, takes no process out of service, nor is it waited for.
+// For alerts, use [Cluster.Health].
 func (c *Cluster) Ready(ctx context.Context) error {
-	members, err := c.fleet.Members()
+	err := c.reachAny(ctx)
+	if err == nil {
+		err = c.refusedIDs(ctx)
+	}
 	if err != nil {
 		return fmt.Errorf("sharding: not ready: %w", err)
+	}
+	return nil
+}
+
+// reachAny returns at the first database that answers.
+func (c *Cluster) reachAny(ctx context.Context) error {
+	members, err := c.fleet.Members()
+	if err != nil {
+		return err
 	}
 	answered, failed := make(chan struct{}, len(members)), make(chan error, 1)
 	go func() {
@@ -46,7 +61,49 @@ func (c *Cluster) Ready(ctx context.Context) error {
 		err = ctx.Err()
 	}
 	if err != nil && len(answered) == 0 {
-		return fmt.Errorf("sharding: not ready: no database answers: %w", err)
+		return fmt.Errorf("no database answers: %w", err)
+	}
+	return nil
+}
+
+// idPatience is how long Ready waits for the store of the IDs. It is well within a probe's usual timeout of a second.
+const idPatience = 500 * time.Millisecond
+
+// idRefusals are the failures that do not come from a store being down.
+var idRefusals = []error{idgen.ErrNoWorker, idgen.ErrClockAhead, idgen.ErrMismatch, idgen.ErrTimeRange, idgen.ErrClosed}
+
+// refusedIDs returns why this process is refused IDs. If the store is slow to say, its last answer stands.
+func (c *Cluster) refusedIDs(ctx context.Context) error {
+	checked := c.idChecks.DoChan("", func() (any, error) {
+		ctx, cancel := context.WithTimeout(c.fleet.Life, probeTimeout)
+		defer cancel()
+		err := c.checkIDs(ctx)
+		if !slices.ContainsFunc(idRefusals, func(kind error) bool { return errors.Is(err, kind) }) {
+			err = nil
+		}
+		c.idRefusal.Store(&err)
+		return nil, nil
+	})
+	select {
+	case <-checked:
+	case <-time.After(idPatience):
+	case <-ctx.Done():
+	}
+	if last := c.idRefusal.Load(); last != nil {
+		return *last
+	}
+	return nil
+}
+
+// checkIDs makes an ID, unless that would lease a worker number to a process that has only read.
+func (c *Cluster) checkIDs(ctx context.Context) (err error) {
+	if c.leased != nil && !c.leased.wanted.Load() {
+		err = c.leased.checkFree(ctx)
+	} else {
+		err = c.Fill(ctx, c.fleet.Catalog().HomeShard(), make([]idgen.ID, 1))
+	}
+	if err != nil {
+		return fmt.Errorf("no ID can be made: %w", err)
 	}
 	return nil
 }

@@ -31,6 +31,9 @@ type Config struct {
 	Label string
 }
 
+// DefaultMaxAhead is what a Config.MaxAhead of zero stands for.
+const DefaultMaxAhead = ledger.DefaultMaxAhead
+
 const (
 	minLength = 10 * time.Millisecond
 	maxLabel  = 255

@@ -15,6 +15,10 @@ const (
 	None Period = "none"
 )
 
+// Present bounds the true time, on which clocks may disagree. Reads cover every period that
+// may have begun, by Latest. Writes, rollover and retention go by Earliest.
+type Present struct{ Earliest, Latest time.Time }
+
 // MaxPeriods bounds the periods of one logical table.
 const MaxPeriods = 20_000
 

@@ -103,6 +103,9 @@ func (c *Coordinator) Model(ctx context.Context, rule catalog.Rule, table string
 
 // CreatePeriods makes the periods of a table that is not in the catalog yet.
 func (c *Coordinator) CreatePeriods(ctx context.Context, def Definition, state catalog.TableState, legacyBelow int64) error {
+	if err := c.fleet.Time().Check(); err != nil && state.Period != catalog.None {
+		return refusal.Schema.Errorf(state.Name, "its first period is in doubt: %w", err)
+	}
 	future := c.fleet.Catalog().State
 	if err := future.AllowsRule(state.Rule); err != nil {
 		return err

@@ -316,7 +316,7 @@ func Upkeep(f *fleet.Fleet, cat *catalog.Catalog, name string, work func(*direct
 			pools[i] = d.Admin
 		}
 	}
-	u := directory.NewUpkeep(t, pools, f.Now().Add(24*time.Hour), f.FoundRows)
+	u := directory.NewUpkeep(t, pools, f.Time().Present().Latest.Add(24*time.Hour), f.FoundRows)
 	defer u.Close()
 	return work(t, u)
 }

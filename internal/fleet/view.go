@@ -12,11 +12,11 @@ import (
 // view is what one reading of the catalog showed.
 type view struct {
 	catalog *catalog.Catalog
-	members []*Database   // by the catalog's index; nil where the config lacks one
-	asked   time.Time     // taken before the reading, so that its age errs on the long side
-	offset  time.Duration // home's clock less ours
-	paused  bool          // an adoption is renaming tables
-	fenced  bool          // a split is, and has not run out of time
+	members []*Database // by the catalog's index; nil where the config lacks one
+	asked   time.Time   // taken before the reading, so that its age errs on the long side
+	clock   *Clock
+	paused  bool // an adoption is renaming tables
+	fenced  bool // a split is, and has not run out of time
 }
 
 // Catalog returns the newest catalog that this process has read.
@@ -94,7 +94,7 @@ func (f *Fleet) read(ctx context.Context, since time.Time) (*view, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	var next view
+	next := view{clock: &Clock{given: f.Clock}}
 	if old := f.view.Load(); old != nil {
 		if old.asked.After(since) {
 			return old, nil
@@ -107,16 +107,15 @@ func (f *Fleet) read(ctx context.Context, since time.Time) (*view, error) {
 		if err != nil {
 			return err
 		}
-		// The server tells whole seconds, so a smaller difference is not one.
-		next.offset = time.Until(now).Truncate(2 * time.Second)
 		if next.catalog == nil || version != next.catalog.Version {
 			if next.catalog, err = store.Load(ctx); err != nil {
 				return err
 			}
 			next.members = f.match(next.catalog)
 		}
-		next.paused = now.Unix() < next.catalog.PausedUntil
-		next.fenced = next.catalog.Split.Copying() && now.Unix() < next.catalog.Split.FencedUntil
+		next.clock.observe(next.catalog, now)
+		next.paused = pending(next.catalog.PausedUntil, now)
+		next.fenced = next.catalog.Split.Copying() && pending(next.catalog.Split.FencedUntil, now)
 		return nil
 	})
 	if err != nil {
@@ -124,6 +123,11 @@ func (f *Fleet) read(ctx context.Context, since time.Time) (*view, error) {
 	}
 	f.view.Store(&next)
 	return &next, nil
+}
+
+// pending reports whether a deadline of a few seconds is still to come. One that is much further off was set before home's clock fell back.
+func pending(deadline int64, now time.Time) bool {
+	return now.Unix() < deadline && deadline < now.Add(time.Minute/2).Unix()
 }
 
 // onStore reaches the catalog through OnCurrent or OnPrimary.
@@ -157,10 +161,8 @@ func (f *Fleet) Update(ctx context.Context, change func(*catalog.State) error) (
 	return f.Reload(ctx)
 }
 
-// Now is the time by home's clock, so that all processes agree which periods have begun.
-func (f *Fleet) Now() time.Time {
-	if f.Clock != nil {
-		return f.Clock()
-	}
-	return time.Now().Add(f.view.Load().offset)
-}
+// Time returns the fleet's clock.
+func (f *Fleet) Time() *Clock { return f.view.Load().clock }
+
+// Now is a time that has surely come.
+func (f *Fleet) Now() time.Time { return f.Time().Now() }

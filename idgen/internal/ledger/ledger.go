@@ -31,6 +31,9 @@ const (
 // format is the version of the tables and of the rules for changing them.
 const format = 1
 
+// DefaultMaxAhead is how far a caller's clock may lead the server's, unless it says otherwise.
+const DefaultMaxAhead = time.Minute
+
 // tables are made in this order, so the last one vouches for the others.
 var tables = []struct{ name, columns string }{
 	{"snowshard_id_workers", `worker BIGINT NOT NULL PRIMARY KEY, first_tick BIGINT NOT NULL, high_tick BIGINT NOT NULL,
@@ -63,7 +66,7 @@ func New(db *sql.DB, driver string, source Source, maxAhead time.Duration) (*Led
 	if err != nil {
 		return nil, err
 	}
-	return &Ledger{pool: db, dialect: d, source: source, maxAhead: cmp.Or(maxAhead, time.Minute)}, nil
+	return &Ledger{pool: db, dialect: d, source: source, maxAhead: cmp.Or(maxAhead, DefaultMaxAhead)}, nil
 }
 
 // prepare makes what is missing, on first use only: tables that vanish later took

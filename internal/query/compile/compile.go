@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"time"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
@@ -28,7 +27,7 @@ type Input struct {
 	Planner *plan.Planner
 	Plan    *plan.Plan
 	Args    []driver.NamedValue
-	Now     time.Time
+	Now     catalog.Present
 	Facts   *describe.Facts
 	// Member returns the database at an index of the catalog.
 	Member func(int) (*fleet.Database, error)

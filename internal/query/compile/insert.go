@@ -143,7 +143,7 @@ func (in *insertion) operator() operator.Insert {
 	c := in.f.c
 	op := operator.Insert{
 		Catalog: c.in.Planner.Catalog, Table: in.target.Logical, Returning: !in.stmt.Returning.Empty(),
-		Preview: mint.Preview{Layout: c.in.Planner.Catalog.IDLayout(), Time: c.in.Now}, Place: in.place, MaySkip: in.stmt.MaySkip,
+		Preview: mint.Preview{Layout: c.in.Planner.Catalog.IDLayout(), Time: c.in.Now.Earliest}, Place: in.place, MaySkip: in.stmt.MaySkip,
 	}
 	// Through a unique index of its own, an upsert may change another row instead.
 	op.MayUpdate = func(affected int64) bool {

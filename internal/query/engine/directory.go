@@ -22,7 +22,8 @@ type directoryConn struct {
 
 func (e *Engine) keeper(s *session.Session, t *directory.Table, replica bool) directory.Keeper {
 	conn := &directoryConn{engine: e, session: s, table: t, replica: replica}
-	k := directory.Keeper{Table: t, Conn: conn, Horizon: e.Fleet.Now().Add(route.ReadAhead), FoundRows: e.Fleet.FoundRows}
+	horizon := e.Fleet.Time().Present().Latest.Add(route.ReadAhead)
+	k := directory.Keeper{Table: t, Conn: conn, Horizon: horizon, FoundRows: e.Fleet.FoundRows}
 	if s.CommitsInTurn() {
 		k.Order = conn
 	}

@@ -5,7 +5,6 @@ import (
 	"database/sql/driver"
 	"errors"
 	"io"
-	"time"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/index/directory"
@@ -34,8 +33,8 @@ func (e *Engine) route(ctx context.Context, req *Request, opts Options, planner 
 		return e.sendRenamed(ctx, req, opts, p, at)
 	}
 	in := &compile.Input{
-		Planner: planner, Plan: p, Args: args, Now: e.Fleet.Now(), Facts: e.facts(req), Member: e.Fleet.Member, Limits: e.Limits,
-		WantsRows: req.Rows, Prepared: req.Prepared != nil, Replica: opts.Replica, FoundRows: e.Fleet.FoundRows,
+		Planner: planner, Plan: p, Args: args, Now: e.Fleet.Time().Present(), Facts: e.facts(req), Member: e.Fleet.Member,
+		Limits: e.Limits, WantsRows: req.Rows, Prepared: req.Prepared != nil, Replica: opts.Replica, FoundRows: e.Fleet.FoundRows,
 		RequirePruning: e.RequirePruning && !opts.Unpruned, Once: !e.keeps(p, args), General: control.General(ctx),
 	}
 	held := *req // so that a request for one table can stay on the stack
@@ -95,7 +94,7 @@ func (e *Engine) onePlace(req *Request, router *route.Router) (catalog.Place, bo
 		// Only an address leads to the same table under every later catalog.
 		return at, ok && (p.Point.Column == plan.ID || p.Sharded[0].Logical.NoID || e.Fleet.Trusts(router.Catalog))
 	}
-	router.Now = e.Fleet.Now()
+	router.Now = e.Fleet.Time().Present()
 	row, ok := router.OnePlace()
 	if ok {
 		req.Session.Inserted(row.Shard)
@@ -152,14 +151,14 @@ func (e *Engine) server(s *session.Session) describe.Server {
 }
 
 // checkCurrent makes sure that the catalog is recent enough to list every place in which these tables have rows.
-func (e *Engine) checkCurrent(ctx context.Context, p *plan.Plan, c *catalog.Catalog, tables []*catalog.Table, now time.Time) error {
+func (e *Engine) checkCurrent(ctx context.Context, p *plan.Plan, c *catalog.Catalog, tables []*catalog.Table, now catalog.Present) error {
 	if len(tables) == 0 {
 		return nil
 	}
 	current, reload := e.Fleet.Trusts(c), e.Fleet.Refresh
 	for _, t := range tables {
 		// Another process may make the missing period, and write to it, at any moment.
-		if t.Period.Of(now.Add(route.WriteAhead)) > t.Last {
+		if t.Period.Of(now.Latest.Add(route.WriteAhead)) > t.Last {
 			current, reload = false, e.Fleet.ReloadForStatement
 		}
 	}

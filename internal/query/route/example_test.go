@@ -26,7 +26,8 @@ func ExampleRouter_Slots() {
 
 	now := time.Date(2027, time.June, 1, 0, 0, 0, 0, time.UTC)
 	yearAgo, _ := idgen.Classic().Bounds(now.AddDate(-1, 0, 0), now)
-	router := route.Router{Plan: p, Catalog: c, Args: []driver.NamedValue{{Value: int64(yearAgo)}}, Now: now}
+	present := catalog.Present{Earliest: now, Latest: now}
+	router := route.Router{Plan: p, Catalog: c, Args: []driver.NamedValue{{Value: int64(yearAgo)}}, Now: present}
 	for _, slot := range router.Slots(p.Sharded[0], catalog.Home) {
 		fmt.Println(c.Table("events").At(slot))
 	}

@@ -29,7 +29,7 @@ type Router struct {
 	Plan    *plan.Plan
 	Catalog *catalog.Catalog
 	Args    []driver.NamedValue
-	Now     time.Time
+	Now     catalog.Present
 
 	// Inputs prune once their rows are loaded. A Router remembers its answers, so route with a new one then.
 	Inputs Inputs
@@ -114,7 +114,7 @@ func (r *Router) Point() (catalog.Place, bool) {
 
 // Present is the slot of the present period, or the nearest that exists. It
 // stands in where any physical table will do.
-func (r *Router) Present(t *catalog.Table) int { return slotAt(t, r.Now) }
+func (r *Router) Present(t *catalog.Table) int { return slotAt(t, r.Now.Earliest) }
 
 func slotAt(t *catalog.Table, at time.Time) int {
 	return min(max(t.Period.Of(at), t.First), t.Last) - t.First + 1

@@ -99,8 +99,8 @@ func (r *Router) extremes() (ends [2]parse.Row, ok bool) {
 
 // Place finds the table of each row, and refuses a row that lookups would miss there.
 func (r *Router) Place(rows []Row) error {
-	target, future := r.Plan.Write.Targets[0], r.future()
-	t := target.Logical
+	target := r.Plan.Write.Targets[0]
+	t, future := target.Logical, r.future(target.Logical)
 	for i := range rows {
 		row := &rows[i]
 		var err error
@@ -111,7 +111,8 @@ func (r *Router) Place(rows []Row) error {
 			continue
 		}
 		if row.Shard = r.Catalog.Shard(row.ID); row.ID >= future {
-			return r.Plan.Refusef(refusal.Placement, "ID %d lies in the future, at %v; check the clock and the layout of whatever made it",
+			return r.Plan.Refusef(refusal.Placement, "ID %d lies in the future, at %v; "+
+				"check the clocks of home and this process, and the clock and the layout of whatever made it",
 				row.ID, r.Catalog.IDLayout().Decode(row.ID).Time)
 		}
 		if row.Place, err = r.Catalog.Admit(t, row.ID); err != nil {
@@ -163,9 +164,13 @@ func same(a, b driver.Value) bool {
 	return false
 }
 
-// future is the lowest ID that may not be written yet.
-func (r *Router) future() idgen.ID {
-	_, id := r.Catalog.IDLayout().Bounds(r.Now, r.Now.Add(WriteAhead))
+// future is the lowest ID that may not be written yet. Where the clocks disagree, a period opens only by the slower.
+func (r *Router) future(t *catalog.Table) idgen.ID {
+	end := r.Now.Latest.Add(WriteAhead)
+	if next := t.Period.Of(r.Now.Earliest.Add(WriteAhead)) + 1; t.Period.Of(end) >= next {
+		end = t.Period.Start(next)
+	}
+	_, id := r.Catalog.IDLayout().Bounds(r.Now.Earliest, end)
 	return id
 }
 
@@ -230,7 +235,7 @@ func (r *Router) fits(target *plan.Source, column plan.Column, v driver.Value, a
 		return false, r.notAnID(target)
 	}
 	place, ok := r.Catalog.Locate(t, idgen.ID(n))
-	return ok && place == at && n > 0 && idgen.ID(n) < r.future(), nil
+	return ok && place == at && n > 0 && idgen.ID(n) < r.future(t), nil
 }
 
 // OnePlace returns a row of an INSERT whose rows all bring their IDs and belong in one table,

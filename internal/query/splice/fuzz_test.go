@@ -71,7 +71,7 @@ func FuzzSplice(f *testing.F) {
 }
 
 func checkSplices(t *testing.T, planner *plan.Planner, p *plan.Plan) {
-	router := &route.Router{Plan: p, Catalog: planner.Catalog, Now: now}
+	router := &route.Router{Plan: p, Catalog: planner.Catalog, Now: catalog.Present{Earliest: now, Latest: now}}
 	for i := range p.Statement.Params {
 		id, _ := idgen.Classic().Compose(idgen.Parts{Time: now.AddDate(-i%2, 0, 0), Shard: i / 2 % 2, Sequence: i % 4096})
 		router.Args = append(router.Args, driver.NamedValue{Ordinal: i + 1, Value: int64(id)})
