@@ -36,7 +36,8 @@ func Example() {
 	if _, err := db.ExecContext(ctx, "CREATE TABLE orders (id BIGINT PRIMARY KEY, user_id BIGINT)"); err != nil {
 		log.Fatal(err)
 	}
-	pruned, err := migrations.Prune(ctx, cluster, migrations.Retention{Before: time.Date(2025, time.March, 1, 0, 0, 0, 0, time.UTC)})
+	march := time.Date(2025, time.March, 1, 0, 0, 0, 0, time.UTC)
+	pruned, err := migrations.Prune(ctx, cluster, migrations.Retention{Before: march, Tables: []string{"orders"}})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -166,7 +166,7 @@ func TestAdoptionMovesNoRow(t *testing.T) {
 			s.run(s.ddl, "ALTER TABLE items MODIFY order_id BIGINT")
 			s.run(s.db, fmt.Sprintf("UPDATE items SET order_id = %s WHERE id = 1", s.rows(s.direct[0], "SELECT id FROM orders_202504")[0]))
 		}
-		_, err := migrations.Prune(ctx, s.cluster, migrations.Retention{Before: april, Apply: true})
+		_, err := migrations.Prune(ctx, s.cluster, beforeApril("orders", "items"))
 		s.ok(err)
 		live.want(12, "SELECT COUNT(*) FROM orders")
 		s.wantProblems()

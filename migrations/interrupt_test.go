@@ -171,7 +171,7 @@ func TestAKilledPruneLeavesNoSilentHole(t *testing.T) {
 		s.insert("INSERT INTO orders (id) VALUES (?)", s.oldID(time.March, s.order(1)))
 		return s
 	}, func(s *site) error {
-		_, err := migrations.Prune(ctx, s.cluster, migrations.Retention{Before: april, Apply: true})
+		_, err := migrations.Prune(ctx, s.cluster, beforeApril("orders"))
 		return err
 	}, func(s *site) {
 		s.want(1, "SELECT COUNT(*) FROM orders")

@@ -169,7 +169,7 @@ func TestYearsOfOperationsUnderLiveTraffic(t *testing.T) {
 			return nil
 		}},
 		{"retention", func() error {
-			_, err := migrations.Prune(ctx, s.cluster, migrations.Retention{Before: april, Apply: true})
+			_, err := migrations.Prune(ctx, s.cluster, beforeApril("orders", "items"))
 			return err
 		}},
 		{"adoption", func() error { return migrations.Adopt(ctx, s.cluster, sharding.Table{Name: "tickets", Key: "user_id"}) }},

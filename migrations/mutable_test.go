@@ -60,7 +60,7 @@ func TestTheEntriesOfDisplacedRowsFollowEveryOperation(t *testing.T) {
 		s.wantProblems()
 
 		before := s.entries()
-		_, err = migrations.Prune(ctx, s.cluster, migrations.Retention{Before: april, Apply: true})
+		_, err = migrations.Prune(ctx, s.cluster, beforeApril("orders"))
 		if s.ok(err); s.entries() != before-1 {
 			t.Errorf("retention left %d of %d entries", s.entries(), before)
 		}

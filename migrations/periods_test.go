@@ -104,7 +104,7 @@ func TestPruneIsADryRunUntilApplied(t *testing.T) {
 			old+2, old, kept+2, old, recent+2, kept, recent+3, old+1)
 		other := s.reopen()
 
-		retention := migrations.Retention{Before: time.Date(2025, time.March, 31, 0, 0, 0, 0, time.UTC)}
+		retention := migrations.Retention{Before: time.Date(2025, time.March, 31, 0, 0, 0, 0, time.UTC), Tables: []string{"orders", "items"}}
 		pruned, err := migrations.Prune(ctx, s.cluster, retention)
 		s.ok(err)
 		if want := []string{"orders_202501", "orders_202502", "items_202501", "items_202502"}; !slices.Equal(pruned.Tables, want) ||
@@ -113,6 +113,7 @@ func TestPruneIsADryRunUntilApplied(t *testing.T) {
 		}
 		s.want(3, "SELECT COUNT(*) FROM orders")
 
+		s.run(s.db, fmt.Sprint("DELETE FROM items WHERE order_id = ", old))
 		retention.Tables, retention.Apply = []string{"orders"}, true
 		stopped, stop := context.WithCancel(ctx)
 		defer stop()
@@ -129,7 +130,8 @@ func TestPruneIsADryRunUntilApplied(t *testing.T) {
 		s.refused(failure(other.db.Exec("INSERT INTO orders (id, user_id) VALUES (?, 1)", old)), "older than the first period")
 
 		for _, bad := range []migrations.Retention{
-			{Apply: true}, {Before: april.AddDate(1, 0, 0), Apply: true}, {Before: april, Tables: []string{"sales"}, Apply: true},
+			{Tables: retention.Tables, Apply: true}, {Before: april.AddDate(1, 0, 0), Tables: retention.Tables, Apply: true},
+			beforeApril("sales"), beforeApril(),
 		} {
 			if _, err := migrations.Prune(ctx, s.cluster, bad); err == nil {
 				t.Errorf("%+v was accepted", bad)

@@ -2,19 +2,15 @@ package migrations
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
-	"slices"
-	"sync/atomic"
+	"strings"
 	"time"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/index/directory"
-	"github.com/snowshard/snowshard/internal/sql/dialect"
-	"github.com/snowshard/snowshard/internal/sql/sqltext"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -22,7 +18,7 @@ import (
 type Retention struct {
 	// Before drops the periods that end at or before this time, which must have passed.
 	Before time.Time
-	// Tables are the logical tables. None is all of them.
+	// Tables are the logical tables. At least one must be named.
 	Tables []string
 	// Apply drops them. Without it, Prune only reports.
 	Apply bool
@@ -32,13 +28,16 @@ type Retention struct {
 type Pruned struct {
 	// Tables are the physical tables, each of which is in every database.
 	Tables []string
-	// Warnings tell of children that outlive their parents, and of named tables that have no periods.
+	// Warnings tell of children that would outlive their parents, and of old rows
+	// that stay: adopted ones, and those of a table without periods.
 	Warnings []string
+	// Blocked is set if there are such children. Apply is refused until they are gone.
+	Blocked bool
 }
 
-// Prune drops old periods with their rows. An adopted table is never dropped.
-// Other processes stop reading the periods before they go, so with Apply it takes
-// a little longer than Config.CatalogTrust.
+// Prune drops old periods with their rows. It refuses while a row that stays has one of
+// them as its parent or key. Adopted rows are never dropped. Other processes stop reading
+// the periods before they go, so with Apply it takes a little longer than Config.CatalogTrust.
 func Prune(ctx context.Context, cluster *sharding.Cluster, r Retention) (pruned Pruned, err error) {
 	f := fleetOf(cluster)
 	switch {
@@ -46,40 +45,35 @@ func Prune(ctx context.Context, cluster *sharding.Cluster, r Retention) (pruned 
 		return pruned, errors.New("migrations: Retention.Before is not set")
 	case r.Before.After(f.Now()):
 		return pruned, fmt.Errorf("migrations: %s has not come yet; give a time in the past", r.Before.Format(time.RFC3339))
+	case len(r.Tables) == 0:
+		return pruned, errors.New("migrations: name the tables to prune in Retention.Tables")
 	}
 	err = ddl.Locked(ctx, f, func(ctx context.Context, c *ddl.Coordinator) error {
-		firsts, err := r.firsts(f.Catalog())
+		cat := f.Catalog()
+		firsts, err := r.firsts(cat)
 		if err != nil {
 			return err
 		}
-		for _, t := range f.Catalog().Tables {
-			if first, ok := firsts[t.Name]; ok {
-				pruned.Tables = append(pruned.Tables, t.Periods(t.First-t.Retired, first-1)...)
-			}
-		}
-		pruned.Warnings, err = orphans(ctx, f, c, firsts)
-		for _, name := range r.Tables {
-			if t := f.Catalog().Table(name); t.Period == catalog.None {
-				pruned.Warnings = append(pruned.Warnings, t.Name+": it has no periods, so it keeps all its rows; remove old ones with DELETE")
-			}
-		}
-		if err != nil || !r.Apply || len(pruned.Tables) == 0 {
+		orphans, err := orphanSearch{c, cluster.DB(), cat, firsts}.run(ctx)
+		if err != nil {
 			return err
+		}
+		if len(orphans) > 0 && r.Apply {
+			return errors.Join(orphans...)
+		}
+		pruned = report(cat, firsts, orphans)
+		if !r.Apply || len(pruned.Tables) == 0 {
+			return nil
 		}
 		return retire(ctx, f, c, firsts)
 	})
 	return pruned, err
 }
 
-// firsts is the first period that each chosen table keeps.
+// firsts is the first period that each named table keeps.
 func (r Retention) firsts(cat *catalog.Catalog) (map[string]int, error) {
-	names, firsts := r.Tables, map[string]int{}
-	if len(names) == 0 {
-		for _, t := range cat.Tables {
-			names = append(names, t.Name)
-		}
-	}
-	for _, name := range names {
+	firsts := map[string]int{}
+	for _, name := range r.Tables {
 		t := cat.Table(name)
 		if t == nil {
 			return nil, fleet.NotCreated(name)
@@ -88,6 +82,27 @@ func (r Retention) firsts(cat *catalog.Catalog) (map[string]int, error) {
 		firsts[t.Name] = min(max(t.Period.Of(r.Before), t.First), t.Last)
 	}
 	return firsts, nil
+}
+
+func report(cat *catalog.Catalog, firsts map[string]int, orphans []error) Pruned {
+	pruned := Pruned{Blocked: len(orphans) > 0}
+	for _, orphan := range orphans {
+		pruned.Warnings = append(pruned.Warnings, strings.TrimPrefix(orphan.Error(), "sharding: "))
+	}
+	for _, t := range cat.Tables {
+		first, named := firsts[t.Name]
+		if !named {
+			continue
+		}
+		pruned.Tables = append(pruned.Tables, t.Periods(t.First-t.Retired, first-1)...)
+		if t.Period == catalog.None {
+			pruned.Warnings = append(pruned.Warnings, t.Name+": it has no periods, so it keeps all its rows; remove old ones with DELETE")
+		} else if t.Legacy != "" {
+			pruned.Warnings = append(pruned.Warnings, fmt.Sprintf("%s: its adopted rows stay, though they are its oldest; "+
+				"remove them with DELETE FROM %[1]s WHERE %s < %d", t.Name, t.ID, cat.LegacyBelow))
+		}
+	}
+	return pruned
 }
 
 func retire(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, firsts map[string]int) error {
@@ -125,55 +140,4 @@ func retire(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, firsts map[
 		}
 	}
 	return nil
-}
-
-// orphans looks at the rows, since the catalog does not say to which table a parent column points.
-func orphans(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, firsts map[string]int) (warnings []string, err error) {
-	cat := f.Catalog()
-	for _, child := range cat.Tables {
-		kept := ddl.Places(cat, cat.Table(child.Name))
-		going := child.Periods(child.First, firsts[child.Name]-1)
-		for database := range kept {
-			kept[database] = slices.DeleteFunc(kept[database], func(table string) bool { return slices.Contains(going, table) })
-		}
-		for _, parent := range cat.Tables {
-			if child.Parent == "" || firsts[parent.Name] <= parent.First {
-				continue
-			}
-			var total atomic.Int64
-			err := c.EachMember(ctx, func(database int, conn *sql.Conn) error {
-				for _, table := range kept[database] {
-					n, err := countOrphans(ctx, conn, table, child.Parent, cat.Table(parent.Name), firsts[parent.Name]-parent.First)
-					if total.Add(n); err != nil {
-						return err
-					}
-				}
-				return nil
-			})
-			if err != nil {
-				return nil, fmt.Errorf("migrations: look for children in %s: %w", child.Name, err)
-			}
-			if n := total.Load(); n > 0 {
-				warnings = append(warnings, fmt.Sprintf("%s: %d rows would outlive their parents in %s; delete them by %s, "+
-					"or keep those periods", child.Name, n, parent.Name, child.Parent))
-			}
-		}
-	}
-	return warnings, nil
-}
-
-// countOrphans counts a physical table's rows whose parents lie in the first periods of another table.
-func countOrphans(ctx context.Context, conn *sql.Conn, table, column string, parent *catalog.Table, periods int) (total int64, err error) {
-	table, column = sqltext.Quote(table), sqltext.Quote(column)
-	lo, _ := parent.Range(1)
-	_, hi := parent.Range(periods)
-	some, err := dialect.Texts(ctx, conn, fmt.Sprintf("SELECT 1 FROM %s WHERE %s BETWEEN ? AND ? LIMIT 1", table, column), int64(lo),
-		int64(hi-1))
-	for slot := 1; slot <= periods && len(some) > 0 && err == nil; slot++ {
-		var n int64
-		err = conn.QueryRowContext(ctx, fmt.Sprintf("SELECT COUNT(*) FROM %s AS c JOIN %s AS p ON p.%s = c.%s",
-			table, sqltext.Quote(parent.At(slot)), sqltext.Quote(parent.ID), column)).Scan(&n)
-		total += n
-	}
-	return total, err
 }

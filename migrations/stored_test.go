@@ -158,7 +158,7 @@ func writeStoredFleet(t *testing.T, k testserver.Kind, folder string) {
 	}
 	s.run(s.db, "UPDATE carts SET user_id = 77 WHERE user_id < 5")
 	s.run(s.ddl, "CREATE UNIQUE INDEX by_badge ON users (badge)")
-	_, err := migrations.Prune(ctx, s.cluster, migrations.Retention{Before: april, Apply: true})
+	_, err := migrations.Prune(ctx, s.cluster, beforeApril("orders", "items"))
 	s.ok(err)
 	if k != testserver.SQLite {
 		grow("db4", "db5", "db6")

@@ -189,7 +189,7 @@ func TestCheckFindsADamagedDirectoryAndReindexMendsIt(t *testing.T) {
 		old, err := idgen.Classic().Compose(idgen.Parts{Time: april.AddDate(0, -1, 0), Shard: 1})
 		s.ok(err)
 		s.run(s.db, fmt.Sprintf("INSERT INTO orders VALUES (%d, NULL, 50)", int64(old)))
-		_, err = migrations.Prune(ctx, s.cluster, migrations.Retention{Before: april, Apply: true})
+		_, err = migrations.Prune(ctx, s.cluster, beforeApril("orders"))
 		if s.ok(err); len(s.onDirectory("SELECT * FROM %s")) != 4 {
 			t.Error("the entry of a pruned row is left")
 		}

@@ -118,8 +118,9 @@ func TestAFleetsLife(t *testing.T) {
 		s.run(exitUsage, "invalid argument", "claim|mine")
 		s.run(0, "Claimed: db0, db1", "claim|moved")
 
-		before := "prune|--before|" + month(-1).Format(time.DateOnly)
-		s.run(exitUsage, "required", "prune")
+		before := "prune|orders|--before|" + month(-1).Format(time.DateOnly)
+		s.run(exitUsage, "required", "prune|orders")
+		s.run(exitUsage, "at least 1 arg", "prune|--before|2025-01-01|--apply")
 		s.run(0, "would drop.*"+table(-2)+"\n$", before)
 		s.run(0, `"applied": true.*`+table(-2), before+"|--apply|--json")
 		s.run(0, "Nothing to drop", before)

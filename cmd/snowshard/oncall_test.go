@@ -48,7 +48,7 @@ func TestCommandsThatLookFoundNoFleet(t *testing.T) {
 		s, c, direct := newFleet(t, k, "")
 		s.run(exitUsage, "--dir", c+"migrate|--dir|typo")
 		for _, command := range []string{
-			"status", "check", "locate|orders|1", "explain|SELECT 1", s.migrate(1) + "|status", "prune|--before|2025-01-01",
+			"status", "check", "locate|orders|1", "explain|SELECT 1", s.migrate(1) + "|status", "prune|orders|--before|2025-01-01",
 			"adopt|orders|--dry-run", "recover", "restore-point",
 		} {
 			s.run(exitFailed, "db0: there is no fleet here", c+command)
@@ -123,7 +123,7 @@ func TestMistakesAreMendedOrCaughtEarly(t *testing.T) {
 			"CREATE INDEX who ON orders (user_id)",
 			"CREATE TABLE items (id BIGINT PRIMARY KEY, order_id BIGINT)", "CREATE TABLE wallets (user_id BIGINT PRIMARY KEY)"))
 		s.run(exitFailed, "items: .*order_id is 1, .*auto-increment", c+s.migrate(2, "INSERT INTO items (order_id) VALUES (1)"))
-		s.run(0, `every database:\n  \w+_\d{6}\n  \w+_\d{6}\n$`, c+"prune|--before|"+month(0).Format(time.DateOnly))
+		s.run(0, `every database:\n  \w+_\d{6}\n  \w+_\d{6}\n$`, c+"prune|orders|items|--before|"+month(0).Format(time.DateOnly))
 
 		present, coming := month(0).Format("orders_200601"), month(1).Format("orders_200601")
 		s.exec(direct[0], "DROP TABLE "+coming) // the model of new periods

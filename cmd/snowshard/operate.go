@@ -32,10 +32,12 @@ func (a *app) prune() *cobra.Command {
 		before string
 	)
 	cmd := &cobra.Command{
-		Use:     "prune --before DATE [TABLE...]",
-		Short:   "Drop the periods before a date",
-		Long:    "Drop the periods that end by a date, of the named tables or of all.\nWithout --apply it only shows what it would drop.",
-		Example: "  snowshard prune --before 2025-07-01\n  snowshard prune --before 2025-07-01 --apply events",
+		Use:   "prune --before DATE TABLE...",
+		Short: "Drop the periods before a date",
+		Long: "Drop the named tables' periods that end by a date. Name a parent and its children together.\n" +
+			"Without --apply it only shows what it would drop.",
+		Example: "  snowshard prune --before 2025-07-01 orders order_items\n  snowshard prune --before 2025-07-01 --apply events",
+		Args:    cobra.MinimumNArgs(1),
 		RunE: a.onCluster(func(ctx context.Context, cluster *sharding.Cluster, args []string) (err error) {
 			if r.Before, err = parseTime(before); err != nil {
 				return usage("--before %q is not a date such as 2025-07-01, or an RFC 3339 time", before)
@@ -45,7 +47,10 @@ func (a *app) prune() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.print(struct {
+			if pruned.Blocked {
+				err = exitError{errors.New("--apply would be refused, since children would outlive their parents"), exitProblems}
+			}
+			return errors.Join(err, a.print(struct {
 				Applied  bool     `json:"applied"`
 				Tables   []string `json:"tables"`
 				Warnings []string `json:"warnings"`
@@ -61,7 +66,7 @@ func (a *app) prune() *cobra.Command {
 				for _, warning := range pruned.Warnings {
 					fmt.Fprintln(w, "Warning:", warning)
 				}
-			})
+			}))
 		}),
 	}
 	cmd.Flags().StringVar(&before, "before", "", "a date in UTC, or an RFC 3339 time")

@@ -103,7 +103,7 @@ func useFleet(t *testing.T, dsn string) {
 	want("SELECT note FROM orders ORDER BY note DESC LIMIT 1 OFFSET 1", "n7")
 	want("SELECT COUNT(*) FROM orders WHERE note IN (SELECT MIN(note) FROM orders)", "1")
 	want("SELECT u.name FROM orders o JOIN users u ON u.id = o.user_id WHERE o.note = 'new'", "ann")
-	_, err = migrations.Prune(t.Context(), fleet.Cluster, migrations.Retention{Before: boundary, Apply: true})
+	_, err = migrations.Prune(t.Context(), fleet.Cluster, migrations.Retention{Before: boundary, Tables: []string{"orders"}, Apply: true})
 	check(t, err)
 	want("SELECT COUNT(*) FROM orders", "2")
 	if problems, err := migrations.Check(t.Context(), fleet.Cluster); len(problems) > 0 || err != nil {
