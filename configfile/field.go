@@ -28,6 +28,9 @@ func syntaxError(err error) error {
 	if strings.Contains(err.Error(), "unknown anchor") {
 		return errors.New("a value starts with * but names no anchor; put it in quotes")
 	}
+	if strings.Contains(err.Error(), "UTF-") || strings.Contains(err.Error(), "control characters") {
+		return fmt.Errorf("%w; save the file as plain text in UTF-8", err)
+	}
 	return fmt.Errorf("%w; look for tabs, a colon without a plain space after it, text that is not YAML, or a value that needs quotes", err)
 }
 
@@ -69,7 +72,7 @@ func mapping(fields map[string]field, required ...string) field {
 		}
 		for _, key := range required {
 			if !set[key] {
-				return errorAt(node, "the key %s is missing", key)
+				return errorAt(node, "the key %s is missing, or has no value", key)
 			}
 		}
 		return nil
@@ -117,7 +120,8 @@ func scalar[T any](into *T, expected string, parse func(string) (T, error)) fiel
 		if err != nil {
 			return err
 		}
-		if *into, err = parse(value); err != nil || node.Kind != yaml.ScalarNode {
+		*into, err = parse(value)
+		if err != nil || node.Kind != yaml.ScalarNode {
 			return errorAt(node, "expected %s", expected)
 		}
 		return nil

@@ -4,9 +4,12 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"slices"
 
 	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/sql/classify"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/txn/control"
 	"github.com/snowshard/snowshard/sharding"
 )
@@ -78,7 +81,7 @@ func (c *conn) exec(ctx context.Context, statement string, args []driver.NamedVa
 		return nil, err
 	}
 	// MySQL's own commit, on other DDL, would be at home only.
-	if d := c.fleet.Dialect; change != nil || d.DDLCommits() && ddl.HasDDL(d, statement) {
+	if d := c.fleet.Dialect; change != nil || d.DDLCommits() && hasDDL(d, statement) {
 		if err := c.Control().Commit(ctx); err != nil {
 			return nil, err
 		}
@@ -91,10 +94,14 @@ func (c *conn) exec(ctx context.Context, statement string, args []driver.NamedVa
 
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
 	inner, err := c.routed.PrepareContext(ctx, query)
-	if err != nil || !ddl.HasDDL(c.fleet.Dialect, query) {
+	if err != nil || !hasDDL(c.fleet.Dialect, query) {
 		return inner, err
 	}
 	return definition{inner, c, query}, nil
+}
+
+func hasDDL(d dialect.Dialect, text string) bool {
+	return slices.ContainsFunc(classify.Split(d.Syntax, text), classify.Statement.IsDDL)
 }
 
 // definition is prepared DDL.

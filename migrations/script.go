@@ -5,45 +5,21 @@ import (
 	"database/sql/driver"
 	"errors"
 	"slices"
-	"strings"
 
-	"github.com/snowshard/snowshard/internal/ddl"
+	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
-	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
-
-// boundary is what a statement does to the transaction.
-type boundary uint8
-
-const (
-	none boundary = iota
-	begin
-	commit
-	rollback
-)
-
-// boundaries has the plain forms. The driver refuses the rest, such as COMMIT AND CHAIN.
-var boundaries = map[string]boundary{
-	"BEGIN": begin, "BEGIN WORK": begin, "BEGIN TRANSACTION": begin, "START TRANSACTION": begin,
-	"COMMIT": commit, "COMMIT WORK": commit, "COMMIT TRANSACTION": commit, "END TRANSACTION": commit,
-	"ROLLBACK": rollback, "ROLLBACK WORK": rollback, "ROLLBACK TRANSACTION": rollback,
-}
-
-func (c *conn) boundaryOf(statement string) boundary {
-	var words []string
-	lexer := sqltext.NewLexer(c.fleet.Dialect.Syntax, statement)
-	for t := lexer.Next(); t.Kind != sqltext.End && len(words) < 3; t = lexer.Next() {
-		words = append(words, strings.ToUpper(t.Text))
-	}
-	return boundaries[strings.Join(words, " ")]
-}
 
 // ExecContext runs a migration file, one statement after another, up to the first that fails.
 func (c *conn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (result driver.Result, err error) {
-	statements := ddl.Split(c.fleet.Dialect, query)
-	steps := make([]boundary, len(statements))
+	statements := classify.Split(c.fleet.Dialect.Syntax, query)
+	steps := make([]classify.Boundary, len(statements))
 	for i, statement := range statements {
-		steps[i] = c.boundaryOf(statement)
+		steps[i] = statement.Boundary()
+		if statement.Verb() == classify.Connection {
+			// The driver refuses it, before those that lead up to it can run: a dump's DROP DATABASE precedes its USE.
+			return c.routed.ExecContext(ctx, statement.Text, nil)
+		}
 	}
 	if len(args) > 0 || len(statements) == 0 {
 		return c.exec(ctx, query, args)
@@ -51,7 +27,7 @@ func (c *conn) ExecContext(ctx context.Context, query string, args []driver.Name
 	// Outside a sql.Tx, the next text may get another connection of the pool.
 	if !c.inTx && c.abandon == nil && !selfContained(steps) {
 		abandon, locked := ctx.Value(abandonKey{}).(context.CancelCauseFunc)
-		if !locked || !slices.Equal(steps, []boundary{begin}) {
+		if !locked || !slices.Equal(steps, []classify.Boundary{classify.Begin}) {
 			return nil, refusal.Transaction.Errorf("", "a BEGIN and its COMMIT or ROLLBACK must be in one text; "+
 				"send the file whole, use BeginTx, or run the migrator with the context of migrations.Lock")
 		}
@@ -59,11 +35,11 @@ func (c *conn) ExecContext(ctx context.Context, query string, args []driver.Name
 	}
 	open, crossed := false, false
 	for i := 0; i < len(statements) && err == nil; i++ {
-		if steps[i] == none {
-			result, err = c.exec(ctx, statements[i], nil)
+		if steps[i] == classify.NoBoundary {
+			result, err = c.exec(ctx, statements[i].Text, nil)
 			continue
 		}
-		result, err, open = driver.RowsAffected(0), c.cross(ctx, steps[i]), steps[i] == begin
+		result, err, open = driver.RowsAffected(0), c.cross(ctx, steps[i]), steps[i] == classify.Begin
 		crossed = true
 	}
 	if crossed && (!open || err != nil) {
@@ -102,19 +78,19 @@ func (c *conn) IsValid() bool {
 }
 
 // selfContained reports whether a text ends the transactions that it begins, and is more than the end of another's.
-func selfContained(steps []boundary) bool {
-	marks := slices.DeleteFunc(slices.Clone(steps), func(b boundary) bool { return b == none })
-	return len(marks) == 0 || slices.Contains(marks, begin) && marks[len(marks)-1] != begin
+func selfContained(steps []classify.Boundary) bool {
+	marks := slices.DeleteFunc(slices.Clone(steps), func(b classify.Boundary) bool { return b == classify.NoBoundary })
+	return len(marks) == 0 || slices.Contains(marks, classify.Begin) && marks[len(marks)-1] != classify.Begin
 }
 
 // cross follows MySQL, where a BEGIN commits the transaction before it.
-func (c *conn) cross(ctx context.Context, b boundary) error {
+func (c *conn) cross(ctx context.Context, b classify.Boundary) error {
 	session := c.Control()
-	if b == rollback {
+	if b == classify.Rollback {
 		session.Rollback(ctx)
 		return nil
 	}
-	if err := session.Commit(ctx); err != nil || b == commit {
+	if err := session.Commit(ctx); err != nil || b == classify.Commit {
 		return err
 	}
 	return session.Begin()

@@ -124,13 +124,14 @@ func (a *app) ids(args []string) (ids []idgen.ID, err error) {
 	if len(args) > 1 || len(args) == 1 && args[0] != "-" {
 		in = strings.NewReader(strings.Join(args, " "))
 	}
-	words := bufio.NewScanner(in)
+	words := bufio.NewScanner(asUTF8(in))
 	words.Buffer(nil, 16<<20)
-	for words.Split(bufio.ScanWords); words.Scan(); {
+	words.Split(bufio.ScanWords)
+	for words.Scan() {
 		if grouped.MatchString(words.Text()) {
 			return nil, usage("%.40q could be one number or several; write IDs without separators between their digits", words.Text())
 		}
-		for word := range strings.FieldsFuncSeq(words.Text(), func(r rune) bool { return strings.ContainsRune(",;\"'[]\ufeff", r) }) {
+		for word := range strings.FieldsFuncSeq(words.Text(), func(r rune) bool { return strings.ContainsRune(",;\"'[]", r) }) {
 			id, err := idgen.Parse(word)
 			if err != nil || id < 0 {
 				return nil, usage("%.40q is not an ID; give its decimal digits", word)

@@ -48,24 +48,35 @@ func checkFiles(ctx context.Context, cfg sharding.Config) error {
 func sqlitePath(dsn string) string {
 	path, _, _ := strings.Cut(dsn, "?")
 	if uri, err := url.Parse(path); err == nil && uri.Scheme == "file" {
-		if path, _ = url.PathUnescape(uri.Opaque); path == "" {
+		path, _ = url.PathUnescape(uri.Opaque)
+		if path == "" {
 			return uri.Path
 		}
 	}
 	return path
 }
 
-// keepServersText turns off the driver's conversions, which would print the year 1 as a zero date,
-// move a time that the DSN's zone skips, and show every TINYINT(1) as 0 or 1.
-func keepServersText(cfg *sharding.Config) {
-	plain := func(dsn string) string {
-		if cfg.Driver != dialect.MySQLDriver || !strings.Contains(dsn[strings.LastIndexByte(dsn, '/')+1:], "?") {
-			return dsn
+// dsnOptions are the driver's options that a command needs, whatever the config has.
+var dsnOptions = map[string]string{
+	// The driver's conversions would print the year 1 as a zero date, move a time
+	// that the DSN's zone skips, and show every TINYINT(1) as 0 or 1.
+	"sql": "parseTime=false&tinyInt1IsBool=false",
+	// Goose reads when each migration was applied.
+	"migrate": "parseTime=true",
+}
+
+func overrideOptions(cfg *sharding.Config, options string) {
+	if cfg.Driver != dialect.MySQLDriver || options == "" {
+		return
+	}
+	override := func(dsn string) string {
+		if strings.Contains(dsn[strings.LastIndexByte(dsn, '/')+1:], "?") {
+			return dsn + "&" + options // the last of an option counts
 		}
-		return dsn + "&parseTime=false&tinyInt1IsBool=false" // the last of an option counts
+		return dsn + "?" + options
 	}
 	for i := range cfg.Databases {
 		d := &cfg.Databases[i]
-		d.DSN, d.Replicas = plain(d.DSN), each(d.Replicas, plain)
+		d.DSN, d.Replicas = override(d.DSN), each(d.Replicas, override)
 	}
 }

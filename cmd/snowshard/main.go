@@ -104,7 +104,8 @@ func run(ctx context.Context, args []string, in io.Reader, out, errOut io.Writer
 	if errors.As(err, &coded) {
 		code = coded.code
 	}
-	if fmt.Fprintln(errOut, "snowshard:", err); code == exitUsage {
+	fmt.Fprintln(errOut, "snowshard:", err)
+	if code == exitUsage {
 		fmt.Fprintf(errOut, "Run '%s --help' for usage.\n", cmd.CommandPath())
 	}
 	return code
@@ -153,9 +154,7 @@ func (a *app) onClusterFounding(founds func(args []string) bool, do work) func(*
 		cfg := &file.Config
 		a.counted = file.RedisCounter != nil
 		cfg.NoRollover, cfg.NoRecovery = true, true
-		if cmd.Name() == "sql" {
-			keepServersText(cfg)
-		}
+		overrideOptions(cfg, dsnOptions[cmd.Name()])
 		cfg.Logger = slog.New(slog.NewTextHandler(a.errOut, &slog.HandlerOptions{Level: slog.LevelWarn}))
 		opening := cmd.Context()
 		if !founds(args) {

@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path"
 	"slices"
 
 	"github.com/pressly/goose/v3"
@@ -24,26 +22,6 @@ type migration struct {
 	State   string `json:"state"`
 }
 
-const nameTheFolder = "name the folder of files such as 001_orders.sql with --dir"
-
-// withoutBOM drops the byte order mark that some editors write, and that hides a file's first annotation from goose.
-type withoutBOM struct{ fs.FS }
-
-func (d withoutBOM) Open(name string) (fs.File, error) {
-	file, err := d.FS.Open(name)
-	if err != nil || path.Ext(name) != ".sql" {
-		return file, err
-	}
-	return decodedFile{file, asUTF8(file)}, nil
-}
-
-type decodedFile struct {
-	fs.File
-	text io.Reader
-}
-
-func (f decodedFile) Read(p []byte) (int, error) { return f.text.Read(p) }
-
 func (a *app) migrate() *cobra.Command {
 	var dir string
 	up := func(args []string) bool { return len(args) == 0 || args[0] == "up" }
@@ -56,21 +34,18 @@ func (a *app) migrate() *cobra.Command {
 		Args:      cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs),
 		ValidArgs: []string{"up", "down", "status"},
 		// A mistyped folder must not found a fleet.
-		PreRunE: func(*cobra.Command, []string) error {
-			if files, _ := fs.Glob(os.DirFS(dir), "*.sql"); len(files) == 0 {
-				return usage("%s: no migrations found; %s", dir, nameTheFolder)
-			}
-			return nil
-		},
+		PreRunE: func(*cobra.Command, []string) error { return checkFolder(dir) },
 		RunE: a.onClusterFounding(up, func(ctx context.Context, cluster *sharding.Cluster, args []string) error {
-			provider, err := goose.NewProvider(goose.Dialect(fleet.Of(cluster.DB()).Driver), migrations.DB(cluster), withoutBOM{os.DirFS(dir)})
+			f := fleet.Of(cluster.DB())
+			files := migrationFiles{os.DirFS(dir), f.Dialect.Syntax}
+			provider, err := goose.NewProvider(goose.Dialect(f.Driver), migrations.DB(cluster), files)
 			if err != nil {
 				return usage("%s: %w; %s", dir, err, nameTheFolder)
 			}
 			var done []migration
 			err = migrations.Lock(ctx, cluster, func(ctx context.Context) (err error) {
 				done, err = runGoose(ctx, provider, append(args, "up")[0])
-				return err
+				return files.explain(err)
 			})
 			if err != nil && up(args) {
 				// A file that left its transaction open has been rolled back since.
@@ -111,7 +86,7 @@ func runGoose(ctx context.Context, provider *goose.Provider, action string) ([]m
 	results, err := provider.Up(ctx)
 	var partial *goose.PartialError
 	if errors.As(err, &partial) {
-		results, err = partial.Applied, fmt.Errorf("%s: %w", partial.Failed.Source.Path, partial.Err)
+		results = partial.Applied
 	}
 	return each(results, func(r *goose.MigrationResult) migration { return migration{r.Source.Version, r.Source.Path, "applied"} }), err
 }

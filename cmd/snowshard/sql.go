@@ -1,13 +1,11 @@
 package main
 
 import (
+	"bufio"
 	"cmp"
 	"context"
-	"fmt"
-	"io"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/mattn/go-isatty"
 	"github.com/spf13/cobra"
@@ -18,7 +16,7 @@ import (
 func (a *app) sql() *cobra.Command {
 	var (
 		text, format string
-		write        bool
+		write, raw   bool
 	)
 	cmd := &cobra.Command{
 		Use:   "sql [FILE]",
@@ -33,10 +31,13 @@ func (a *app) sql() *cobra.Command {
 		if a.json {
 			format = cmp.Or(format, "json")
 		}
-		newPrinter, input := printers[cmp.Or(strings.ToLower(format), "table")], a.in
+		format = cmp.Or(strings.ToLower(format), "table")
+		input := a.in
 		switch given := cmd.Flags().Changed("execute"); {
-		case newPrinter == nil || a.json && !strings.EqualFold(format, "json"):
+		case printers[format] == nil || a.json && format != "json":
 			return usage("--format is one of table, csv and json, and --json means the last")
+		case raw && format != "csv":
+			return usage("--raw is for --format csv")
 		case given && len(args) > 0:
 			return usage("give either -e or a file")
 		case given:
@@ -49,8 +50,9 @@ func (a *app) sql() *cobra.Command {
 			defer file.Close()
 			input = file
 		}
+		output := sqlOutput{out: bufio.NewWriter(a.out), format: format, raw: raw}
 		return a.onClusterFounding(func([]string) bool { return write }, func(ctx context.Context, c *sharding.Cluster, _ []string) error {
-			s, err := openSQLSession(ctx, c, write, a.out, a.errOut, newPrinter)
+			s, err := openSQLSession(ctx, c, write, output, a.errOut)
 			if err != nil {
 				return err
 			}
@@ -64,38 +66,7 @@ func (a *app) sql() *cobra.Command {
 	}
 	cmd.Flags().StringVarP(&text, "execute", "e", "", "the statements to run")
 	cmd.Flags().StringVar(&format, "format", "", "table (the default), csv or json")
+	cmd.Flags().BoolVar(&raw, "raw", false, "in CSV, put no ' before text that a spreadsheet would run as a formula")
 	cmd.Flags().BoolVar(&write, "write", false, "allow statements that change rows or tables")
 	return cmd
-}
-
-// script runs statements up to the first error. It is silent about short work that only reads.
-func (s *sqlSession) script(ctx context.Context, input io.Reader) error {
-	// Through a pipe, Ctrl-C also ends a wait for input.
-	piped, feed := io.Pipe()
-	defer piped.Close()
-	defer context.AfterFunc(ctx, func() { feed.CloseWithError(ctx.Err()) })()
-	go func() {
-		_, err := io.Copy(feed, input)
-		feed.CloseWithError(err)
-	}()
-	done, reported := 0, time.Now()
-	for st, err := range statements(s.dialect.Syntax, piped) {
-		if err == nil {
-			err = s.run(ctx, st.text)
-		}
-		if err != nil {
-			if s.changed > 0 {
-				fmt.Fprintf(s.errOut, "Stopped after %d statements and %d changed rows.\n", done, s.changed)
-			}
-			return fmt.Errorf("line %d: %w", st.line, err)
-		}
-		if done++; s.changed > 0 && time.Since(reported) >= 2*time.Second {
-			reported = time.Now()
-			fmt.Fprintf(s.errOut, "line %d: %d statements, %d rows changed\n", st.line, done, s.changed)
-		}
-	}
-	if s.write {
-		fmt.Fprintf(s.errOut, "%d statements, %d rows changed\n", done, s.changed)
-	}
-	return nil
 }

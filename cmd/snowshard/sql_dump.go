@@ -4,25 +4,45 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"strings"
 
+	"github.com/snowshard/snowshard/internal/sql/classify"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
+	"github.com/snowshard/snowshard/sharding"
 )
 
 // mysqldump surrounds its rows with statements for one server, which a cluster refuses as they stand.
 
-// onlySpeedsUpADump reports LOCK TABLES t WRITE, UNLOCK TABLES, and ALTER TABLE t DISABLE or ENABLE KEYS.
-func (t tokens) onlySpeedsUpADump() bool {
-	return t.are("UNLOCK", "TABLES") || len(t) == 4 && t[:2].are("LOCK", "TABLES") && t[3].Is("WRITE") ||
-		len(t) == 5 && t[:2].are("ALTER", "TABLE") && t[3].IsAny("DISABLE", "ENABLE") && t[4].Is("KEYS")
+// passOver reports LOCK TABLES t WRITE, UNLOCK TABLES, and ALTER TABLE t DISABLE or ENABLE KEYS, which only speed a dump up.
+// It refuses a statement that could rely on the lock.
+func (s *sqlSession) passOver(st classify.Statement) (bool, error) {
+	switch n := len(st.Tokens); {
+	case n == 4 && st.StartsWith("LOCK", "TABLES") && st.At(3).Is("WRITE"):
+		s.loading = true
+		return true, s.end((*sql.Tx).Commit)
+	case n == 2 && st.StartsWith("UNLOCK", "TABLES"):
+		if !s.loading {
+			return true, nil
+		}
+		s.loading = false
+		return true, s.end((*sql.Tx).Commit)
+	case n == 5 && st.StartsWith("ALTER", "TABLE") && st.At(3).IsAny("DISABLE", "ENABLE") && st.At(4).Is("KEYS"):
+		return true, nil
+	case s.loading && (!st.At(0).IsAny("INSERT", "REPLACE") || st.Has("SELECT")):
+		return false, errors.New("LOCK TABLES takes no lock here, so only a dump's INSERTs may come before UNLOCK TABLES; " +
+			"lock rows with SELECT … FOR UPDATE in a transaction")
+	}
+	return false, nil
 }
 
 // set runs a SET one assignment at a time, since user variables live at home and settings on every database.
-func (s *sqlSession) set(ctx context.Context, text string, t tokens) error {
-	if t.has("(", "TRANSACTION", "ROLE", "GLOBAL", "PERSIST", "PERSIST_ONLY") {
-		return s.exec(ctx, text) // its commas may not part assignments
+func (s *sqlSession) set(ctx context.Context, st classify.Statement) error {
+	if st.Has("(", "TRANSACTION", "ROLE", "GLOBAL", "PERSIST", "PERSIST_ONLY") {
+		return s.exec(ctx, st.Text) // its commas may not part assignments
 	}
-	for rest := t[1:]; len(rest) > 0; {
+	for rest := st.Tokens[1:]; len(rest) > 0; {
 		n := 1
 		for n < len(rest) && !rest[n].Is(",") {
 			n++
@@ -35,7 +55,7 @@ func (s *sqlSession) set(ctx context.Context, text string, t tokens) error {
 	return nil
 }
 
-func (s *sqlSession) assign(ctx context.Context, t tokens) error {
+func (s *sqlSession) assign(ctx context.Context, t classify.Tokens) error {
 	if len(t) > 1 && t[0].IsAny("SESSION", "LOCAL") {
 		t = t[1:]
 	}
@@ -45,7 +65,7 @@ func (s *sqlSession) assign(ctx context.Context, t tokens) error {
 	case name == "unique_checks", s.dumped && (name == "sql_log_bin" || name == "global.gtid_purged"):
 		return nil // the rows are new to this fleet, and to its replicas
 	case len(t) != 3 || !t[1].IsAny("=", ":=") || name[0] == '@':
-		return s.exec(ctx, "SET "+t.String())
+		return s.exec(ctx, "SET "+t.Joined())
 	}
 	value := t[2].Text
 	if t[2].Kind == sqltext.Variable {
@@ -89,14 +109,21 @@ func (s *sqlSession) exec(ctx context.Context, text string) error {
 	})
 }
 
-// String leaves out comments, and the markers of executable ones.
-func (t tokens) String() string {
-	var text strings.Builder
-	for i, token := range t {
-		if i > 0 && t[i-1].End() < token.Start {
-			text.WriteByte(' ')
-		}
-		text.WriteString(token.Text)
+// adviseAdoption adds the way in for a dump whose IDs are refused, or already their column, as INT is.
+func adviseAdoption(st classify.Statement, err error) error {
+	var refused *sharding.UnsupportedError
+	if !errors.As(err, &refused) {
+		return err
 	}
-	return text.String()
+	first := ""
+	switch reason := refusal.Reason(refused.Reason); {
+	case st.StartsWith("CREATE", "TABLE") && st.Has("AUTO_INCREMENT") && reason == refusal.Schema:
+	case st.At(0).IsAny("INSERT", "REPLACE") && (reason == refusal.NoTable || reason == refusal.Placement):
+		first = "drop the sharded table that the dump made, "
+	default:
+		return err
+	}
+	return fmt.Errorf("%w\nIf this is a dump of a table with auto-increment IDs, its rows cannot be placed, but it can be adopted:\n"+
+		"%sload the dump into the home database with the mysql client,\n"+
+		"mend there what adopt --dry-run lists, then run snowshard adopt %s", err, first, refused.Table)
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,9 +33,19 @@ type printer interface {
 	end()
 }
 
-var printers = map[string]func(*bufio.Writer, []string) printer{"table": newTablePrinter, "csv": newCSVPrinter, "json": newJSONPrinter}
+var printers = map[string]func(sqlOutput, []string) printer{
+	"table": newTablePrinter, "csv": newCSVPrinter, "json": newJSONPrinter,
+}
 
-func printRows(rows *sql.Rows, out *bufio.Writer, newPrinter func(*bufio.Writer, []string) printer, describes bool) error {
+// sqlOutput is where results go, and in which form.
+type sqlOutput struct {
+	out      *bufio.Writer
+	format   string
+	raw      bool // CSV has text as it is stored
+	vertical bool // a table has a line for each value
+}
+
+func (o sqlOutput) print(rows *sql.Rows, describes bool) error {
 	columns, err := rows.ColumnTypes()
 	if err != nil {
 		return err
@@ -43,19 +54,18 @@ func printRows(rows *sql.Rows, out *bufio.Writer, newPrinter func(*bufio.Writer,
 	if !more && rows.Err() != nil || len(columns) == 0 {
 		return rows.Err()
 	}
-	p := newPrinter(out, each(columns, (*sql.ColumnType).Name))
-	_, forEyes := p.(*tablePrinter)
+	p := printers[o.format](o, each(columns, (*sql.ColumnType).Name))
 	values, cells := each(columns, func(*sql.ColumnType) any { return new(any) }), make([]cell, len(columns))
 	for ; more; more = rows.Next() {
 		if err := rows.Scan(values...); err != nil {
 			return err
 		}
 		for i, value := range values {
-			cells[i] = cellOf(*value.(*any), columns[i].DatabaseTypeName(), forEyes)
+			cells[i] = cellOf(*value.(*any), columns[i].DatabaseTypeName(), o.format == "table")
 		}
 		cells[len(cells)-1].lines = describes
 		p.row(cells)
-		if _, err := out.Write(nil); err != nil {
+		if _, err := o.out.Write(nil); err != nil {
 			return err
 		}
 	}
@@ -77,7 +87,7 @@ func cellOf(value any, columnType string, forEyes bool) cell {
 	case float32:
 		return cell{text: floatText(v), number: true, exact: true}
 	case float64:
-		return cell{text: floatText(v), number: true, exact: !math.IsInf(v, 0)}
+		return cell{text: floatText(v), number: !math.IsInf(v, 0), exact: !math.IsInf(v, 0)}
 	case bool:
 		return cell{text: map[bool]string{false: "0", true: "1"}[v], number: true, exact: true}
 	case time.Time:
@@ -90,10 +100,13 @@ func cellOf(value any, columnType string, forEyes bool) cell {
 		if binary || slices.Contains([]string{"BIT", "GEOMETRY", "VECTOR"}, columnType) || !utf8.Valid(v) {
 			return cell{text: fmt.Sprintf("0x%X", v)}
 		}
-		return cell{text: string(v), number: columnType == "DECIMAL" || columnType == "UNSIGNED BIGINT"}
+		return cell{text: string(v), number: (columnType == "DECIMAL" || columnType == "UNSIGNED BIGINT") && digits.Match(v)}
 	}
 	return cell{text: fmt.Sprint(value)}
 }
+
+// digits tells a number from the text that SQLite takes in a column of any type.
+var digits = regexp.MustCompile(`^-?\d+(\.\d+)?$`)
 
 // floatText writes a million as 1000000, where fmt has 1e+06.
 func floatText(v any) string {
@@ -128,26 +141,32 @@ type tablePrinter struct {
 	bytes int
 }
 
-func newTablePrinter(out *bufio.Writer, names []string) printer {
-	p := &tablePrinter{out: tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)}
+func newTablePrinter(o sqlOutput, names []string) printer {
+	if o.vertical {
+		return &verticalPrinter{out: o.out, names: each(textCells(names), cell.shown)}
+	}
+	p := &tablePrinter{out: tabwriter.NewWriter(o.out, 0, 0, 2, ' ', 0)}
 	p.row(textCells(names))
 	return p
 }
 
 func (p *tablePrinter) row(cells []cell) {
-	n, _ := fmt.Fprintln(p.out, strings.Join(each(cells, func(c cell) string {
-		if c.null {
-			return "NULL"
-		}
-		// Stored text must not break the columns, steer the terminal, or pass for NULL.
-		if c.text == "NULL" || strings.ContainsFunc(c.text, func(r rune) bool { return unicode.IsControl(r) && (r != '\n' || !c.lines) }) {
-			return strconv.Quote(c.text)
-		}
-		return c.text
-	}), "\t"))
-	if p.rows, p.bytes = p.rows+1, p.bytes+n; p.rows > tablePage || p.bytes > 1<<20 {
+	n, _ := fmt.Fprintln(p.out, strings.Join(each(cells, cell.shown), "\t"))
+	p.rows, p.bytes = p.rows+1, p.bytes+n
+	if p.rows > tablePage || p.bytes > 1<<20 {
 		p.end()
 	}
+}
+
+// shown keeps stored text from breaking the columns, steering the terminal, or passing for NULL.
+func (c cell) shown() string {
+	if c.null {
+		return "NULL"
+	}
+	if c.text == "NULL" || strings.ContainsFunc(c.text, func(r rune) bool { return unicode.IsControl(r) && (r != '\n' || !c.lines) }) {
+		return strconv.Quote(c.text)
+	}
+	return c.text
 }
 
 func (p *tablePrinter) end() {
@@ -155,11 +174,32 @@ func (p *tablePrinter) end() {
 	_ = p.out.Flush() // the writer beneath keeps the error
 }
 
-// csvPrinter quotes all text, which encoding/csv cannot: so "007" is no number, and "" is not NULL.
-type csvPrinter struct{ out *bufio.Writer }
+// verticalPrinter answers a statement that ends in \G.
+type verticalPrinter struct {
+	out   *bufio.Writer
+	names []string
+	rows  int
+}
 
-func newCSVPrinter(out *bufio.Writer, names []string) printer {
-	p := csvPrinter{out}
+func (p *verticalPrinter) row(cells []cell) {
+	p.rows++
+	stars, width := strings.Repeat("*", 27), slices.Max(each(p.names, utf8.RuneCountInString))
+	fmt.Fprintf(p.out, "%s %d. row %s\n", stars, p.rows, stars)
+	for i, c := range cells {
+		fmt.Fprintf(p.out, "%*s: %s\n", width, p.names[i], c.shown())
+	}
+}
+
+func (*verticalPrinter) end() {}
+
+// csvPrinter quotes all text, which encoding/csv cannot: so "007" is no number, and "" is not NULL.
+type csvPrinter struct{ sqlOutput }
+
+// formula matches text that a spreadsheet would run, quoted or not. Some trim it first, and some read full-width signs.
+var formula = regexp.MustCompile(`^([\t\r\n]|[\s\pZ]*[-=+@－＝＋＠])`)
+
+func newCSVPrinter(o sqlOutput, names []string) printer {
+	p := csvPrinter{o}
 	p.row(textCells(names))
 	return p
 }
@@ -168,6 +208,9 @@ func (p csvPrinter) row(cells []cell) {
 	line := strings.Join(each(cells, func(c cell) string {
 		if c.null || c.number {
 			return c.text
+		}
+		if !p.raw && formula.MatchString(c.text) {
+			c.text = "'" + c.text
 		}
 		return `"` + strings.ReplaceAll(c.text, `"`, `""`) + `"`
 	}), ",")
@@ -185,7 +228,7 @@ type jsonPrinter struct {
 	rows int
 }
 
-func newJSONPrinter(out *bufio.Writer, names []string) printer {
+func newJSONPrinter(o sqlOutput, names []string) printer {
 	unique := slices.Clone(names)
 	for i, name := range names {
 		// An object keeps one value for each key, and a join has two columns named id.
@@ -193,8 +236,8 @@ func newJSONPrinter(out *bufio.Writer, names []string) printer {
 			unique[i] = fmt.Sprint(name, "_", n)
 		}
 	}
-	fmt.Fprint(out, "[")
-	return &jsonPrinter{out: out, keys: each(unique, jsonText)}
+	fmt.Fprint(o.out, "[")
+	return &jsonPrinter{out: o.out, keys: each(unique, jsonText)}
 }
 
 func jsonText(text string) string {
@@ -213,7 +256,8 @@ func (p *jsonPrinter) row(cells []cell) {
 		}
 		fields[i] = p.keys[i] + ": " + c.text
 	}
-	if p.rows++; p.rows > 1 {
+	p.rows++
+	if p.rows > 1 {
 		fmt.Fprint(p.out, ",")
 	}
 	fmt.Fprint(p.out, "\n  {", strings.Join(fields, ", "), "}")

@@ -16,7 +16,7 @@ import (
 
 	"github.com/peterh/liner"
 
-	"github.com/snowshard/snowshard/internal/sql/sqltext"
+	"github.com/snowshard/snowshard/internal/sql/classify"
 )
 
 type lineEditor interface {
@@ -56,12 +56,11 @@ func (s *sqlSession) prompt(ctx context.Context, editor lineEditor, untilInterru
 			label = "        -> "
 		}
 		line, err := readLine(ctx, editor, label)
-		word := strings.ToLower(strings.Trim(line, " ;"))
 		switch {
 		case errors.Is(err, liner.ErrPromptAborted):
 			split.drop()
 			continue
-		case errors.Is(err, io.EOF), !split.begun() && (word == "exit" || word == "quit" || word == `\q`):
+		case errors.Is(err, io.EOF), !split.begun() && isExit(line):
 			return nil
 		case err != nil:
 			return err
@@ -94,11 +93,15 @@ func (s *sqlSession) runTyped(ctx context.Context, editor lineEditor, typed []st
 	for _, st := range typed {
 		recalled := strings.TrimSpace(st.text)
 		if strings.Contains(recalled, "\n") { // the editor holds one line
-			recalled = tokens(sqltext.Tokens(s.dialect.Syntax, recalled)).String()
+			recalled = classify.One(s.dialect.Syntax, recalled).Joined()
 		}
-		editor.AppendHistory(recalled + delimiter)
+		if st.vertical {
+			editor.AppendHistory(recalled + `\G`)
+		} else {
+			editor.AppendHistory(recalled + delimiter)
+		}
 		before := s.changed
-		if err := s.run(ctx, st.text); err != nil {
+		if err := s.run(ctx, st); err != nil {
 			fmt.Fprintln(s.errOut, "Error:", err)
 			return
 		} else if s.changed > before {

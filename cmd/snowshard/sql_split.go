@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"iter"
@@ -26,9 +27,11 @@ var (
 type statement struct {
 	text string
 	line int // of its first token
+	// vertical is set if it ended in \G.
+	vertical bool
 }
 
-// splitter cuts lines into statements at semicolons, or as DELIMITER says, reading each line once.
+// splitter cuts lines into statements at semicolons, \g and \G, or as DELIMITER says, reading each line once.
 type splitter struct {
 	syntax  sqltext.Syntax
 	pending strings.Builder
@@ -45,11 +48,20 @@ func (s *splitter) begun() bool { return s.first > 0 || s.open != "" }
 
 // add takes a line with its line break, and returns the statements that end in it.
 func (s *splitter) add(line string) (ended []statement) {
-	if s.lines++; !s.begun() && s.readDelimiter(line) {
+	s.lines++
+	switch {
+	case s.begun():
+	case s.readDelimiter(line):
 		return nil
+	case sourceCommand.MatchString(line):
+		// A path is no SQL, and needs no delimiter.
+		command, rest, _ := strings.Cut(line, cmp.Or(s.custom, ";"))
+		return append([]statement{{text: command, line: s.lines}}, s.scan(rest)...)
 	}
 	return s.scan(line)
 }
+
+var sourceCommand = regexp.MustCompile(`(?is)^\s*(?:source\s|\\\.)(.*)`)
 
 var delimiterLine = regexp.MustCompile(`(?i)^\s*DELIMITER\s+['"]?([^\s'"]+)`)
 
@@ -77,9 +89,10 @@ func (s *splitter) customAt(text string, t sqltext.Token) int {
 }
 
 // finish ends the pending statement with the rest of its text.
-func (s *splitter) finish(rest string) (ended []statement) {
-	if s.pending.WriteString(rest); s.first > 0 {
-		ended = []statement{{s.pending.String(), s.first}}
+func (s *splitter) finish(rest string, vertical bool) (ended []statement) {
+	s.pending.WriteString(rest)
+	if s.first > 0 {
+		ended = []statement{{s.pending.String(), s.first, vertical}}
 	}
 	s.pending.Reset()
 	s.first = 0
@@ -96,13 +109,18 @@ func (s *splitter) scan(line string) (ended []statement) {
 		case t.Start == end:
 			s.open = ""
 		case at >= 0:
-			if s.open = ""; s.first == 0 && at > t.Start {
+			s.open = ""
+			if s.first == 0 && at > t.Start {
 				s.first = s.lines
 			}
-			ended = s.finish(text[from:at])
+			ended = s.finish(text[from:at], false)
 			return append(ended, s.scan(text[at+len(s.custom):end])...)
+		case t.Is(`\`) && text[t.End()]|0x20 == 'g':
+			s.open = ""
+			ended = append(ended, s.finish(text[from:t.Start], text[t.End()] == 'G')...)
+			return append(ended, s.scan(text[t.End()+1:end])...)
 		case s.custom == "" && t.Is(";"):
-			ended, from = append(ended, s.finish(text[from:t.Start])...), t.End()
+			ended, from = append(ended, s.finish(text[from:t.Start], false)...), t.End()
 		case t.Kind == sqltext.Unclosed && t.Text[0] == '/':
 		default:
 			if t.Kind == sqltext.Unclosed {
@@ -133,7 +151,7 @@ func statements(syntax sqltext.Syntax, input io.Reader) iter.Seq2[statement, err
 		lines.Buffer(nil, maxStatement)
 		lines.Split(wholeLines())
 		for split.pending.Len() <= maxStatement && lines.Scan() && lines.Err() == nil {
-			line := lines.Text()
+			line := strings.TrimSuffix(lines.Text(), "\r") // also within a string, as in the mysql client
 			if split.open == "" && hidesLines(syntax, line) {
 				yield(statement{line: split.lines + 1}, errLoneCR)
 				return
@@ -144,7 +162,7 @@ func statements(syntax sqltext.Syntax, input io.Reader) iter.Seq2[statement, err
 				}
 			}
 		}
-		last, err := statement{split.pending.String(), split.first}, lines.Err()
+		last, err := statement{text: split.pending.String(), line: split.first}, lines.Err()
 		if errors.Is(err, bufio.ErrTooLong) || len(last.text) > maxStatement {
 			err = errTooLong
 		} else if err == nil && split.open != "" {
@@ -161,13 +179,14 @@ func statements(syntax sqltext.Syntax, input io.Reader) iter.Seq2[statement, err
 
 // hidesLines reports a -- comment that would swallow the rest of a file whose lines end in CR alone.
 func hidesLines(syntax sqltext.Syntax, line string) bool {
-	if line = strings.TrimRight(line, "\r"); !strings.Contains(line, "\r") {
+	line = strings.TrimRight(line, "\r")
+	if !strings.Contains(line, "\r") {
 		return false
 	}
 	return len(sqltext.Tokens(syntax, line)) < len(sqltext.Tokens(syntax, strings.ReplaceAll(line, "\r", "\n")))
 }
 
-// wholeLines keeps a carriage return, which may be part of a string, and searches no byte twice.
+// wholeLines searches no byte twice, as bufio.ScanLines would in a long line.
 func wholeLines() bufio.SplitFunc {
 	searched := 0
 	return func(data []byte, atEOF bool) (int, []byte, error) {
@@ -176,7 +195,8 @@ func wholeLines() bufio.SplitFunc {
 			searched = 0
 			return len(line) + 1, line, nil
 		}
-		if searched = len(data); !atEOF || len(data) == 0 {
+		searched = len(data)
+		if !atEOF || len(data) == 0 {
 			return 0, nil, nil
 		}
 		searched = 0

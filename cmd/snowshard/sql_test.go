@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"io"
@@ -23,7 +24,7 @@ func TestScriptsAreSplitWhereTheServerWould(t *testing.T) {
 	for script, want := range map[string][]string{
 		"\ufeffSELECT 1;\r\n\r\nSELECT 2":                        {"1 SELECT 1", "3 SELECT 2"},
 		"\xff\xfeA\x00;\x00":                                     {"1 A"},
-		"-- a; b\nSELECT 'x;\r\n\\';''\n;', `;`;; # c;\n":        {"2 SELECT 'x;\r\n\\';''\n;', `;`"},
+		"-- a; b\nSELECT 'x;\r\n\\';''\n;', `;`;; # c;\n":        {"2 SELECT 'x;\n\\';''\n;', `;`"},
 		"/* ;\n ' */ A; /*!40101 B */;/*!99999 C */;\n":          {"2 /* ;\n ' */ A", "2 /*!40101 B */"},
 		"A (\n) /*!50100 PARTITION\n BY x */;\nB x'\n';\n":       {"1 A (\n) /*!50100 PARTITION\n BY x */", "4 B x'\n'"},
 		"A;\nDELETE FROM t WHERE a = 'cut":                       {"1 A", "2 error"},
@@ -180,7 +181,7 @@ func TestThePromptGoesOnAfterAnError(t *testing.T) {
 	}
 	defer cluster.Close()
 	var out strings.Builder
-	session, err := openSQLSession(t.Context(), cluster, false, &out, &out, newTablePrinter)
+	session, err := openSQLSession(t.Context(), cluster, false, sqlOutput{out: bufio.NewWriter(&out), format: "table"}, &out)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -202,7 +203,8 @@ func TestHistoryOutlivesTheShellWithoutPasswords(t *testing.T) {
 	first, second := withHistory(&typist{}), &typist{}
 	first.AppendHistory("SELECT 1;")
 	first.AppendHistory("CREATE USER a IDENTIFIED BY 'hunter2';")
-	if withHistory(second); !slices.Equal(second.history, []string{"SELECT 1;"}) {
+	withHistory(second)
+	if !slices.Equal(second.history, []string{"SELECT 1;"}) {
 		t.Errorf("it recalls %q", second.history)
 	}
 }

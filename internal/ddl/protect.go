@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
@@ -17,8 +18,8 @@ func Protect(d dialect.Dialect, cat *catalog.Catalog, text string, defines bool)
 	if !defines && !mentionsReserved(text) {
 		return nil
 	}
-	for _, one := range Split(d, text) {
-		s := read(d, one)
+	for _, one := range classify.Split(d.Syntax, text) {
+		s := read(d, one.Text)
 		if own := s.harmedOwnTable(); own != "" {
 			return refusal.Fleet.Errorf("", "%s is one of the library's own tables, and the fleet depends on it; leave it out. "+
 				"To reset a schema, drop the tables that migrations.DB lists; for a repair, use sharding.WithDatabase", own)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
 
@@ -97,7 +98,7 @@ func Read(ctx context.Context, f *fleet.Fleet, text string) (*Change, error) {
 		case !sharded:
 		case s.verb == renameTable:
 			return nil, refusal.Schema.Errorf(rule.Name, "%s", cannotRename)
-		case len(s.tables) > 1, len(Split(f.Dialect, text)) > 1:
+		case len(s.tables) > 1, len(classify.Split(f.Dialect.Syntax, text)) > 1:
 			return nil, refusal.Schema.Errorf(rule.Name, "DDL on a sharded table must be one statement about that table alone; split it")
 		case s.unsupportedClause() != "":
 			return nil, refusal.Schema.Errorf(rule.Name, "%s", s.unsupportedClause())

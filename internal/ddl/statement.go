@@ -171,34 +171,3 @@ func (s statement) onlyModifies() bool {
 
 const cannotRename = "a sharded table cannot be renamed, nor another take its name; " +
 	"create a new table and copy the rows, or use migrations.Adopt"
-
-// Split cuts a text into its statements. One that makes a routine, whose body
-// may hold semicolons, takes the rest of the text.
-func Split(d dialect.Dialect, text string) (statements []string) {
-	start, begun, head := 0, false, false
-	lexer := sqltext.NewLexer(d.Syntax, text)
-	for t := lexer.Next(); t.Kind != sqltext.End; t = lexer.Next() {
-		switch {
-		case t.Is(";"):
-			if begun {
-				statements = append(statements, text[start:t.Start])
-			}
-			start, begun = t.End(), false
-		case !begun:
-			begun, head = true, t.IsAny("CREATE", "ALTER")
-		case head && t.IsAny("TRIGGER", "PROCEDURE", "FUNCTION", "EVENT"):
-			return append(statements, text[start:])
-		case t.IsAny("TABLE", "INDEX", "VIEW"):
-			head = false
-		}
-	}
-	if begun {
-		statements = append(statements, text[start:])
-	}
-	return statements
-}
-
-// HasDDL reports whether one of a text's statements is DDL, of the kind that commits a MySQL transaction.
-func HasDDL(d dialect.Dialect, text string) bool {
-	return slices.ContainsFunc(Split(d, text), func(s string) bool { return read(d, s).verb != other })
-}

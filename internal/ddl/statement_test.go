@@ -1,11 +1,11 @@
 package ddl
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
@@ -22,8 +22,8 @@ func FuzzStatement(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string, sqlite bool) {
 		d := dialect.Dialect{Syntax: sqltext.Syntax{SQLite: sqlite, ANSIQuotes: sqlite, NoBackslashEscapes: sqlite}, Schema: "shop"}
-		for _, part := range Split(d, text) {
-			s := read(d, part)
+		for _, part := range classify.Split(d.Syntax, text) {
+			s := read(d, part.Text)
 			if len(s.tables) != 1 {
 				continue
 			}
@@ -31,13 +31,8 @@ func FuzzStatement(f *testing.F) {
 			Definition{dialect: d, statements: []statement{read(d, s.splice(forPeriods(d, s, catalog.Rule{ID: "id"})))}}.normalize()
 			moved := s.moved(d, naming{"orders", "orders"}, naming{"orders", "orders_2026"}, nil)
 			if !slices.ContainsFunc(sqltext.Tokens(d.Syntax, moved), func(t sqltext.Token) bool { return t.Text == "`orders_2026`" }) {
-				t.Errorf("%q became %q", part, moved)
+				t.Errorf("%q became %q", part.Text, moved)
 			}
 		}
 	})
-}
-
-func ExampleSplit() {
-	fmt.Printf("%q", Split(dialect.Dialect{}, "DROP TABLE a;INSERT INTO b VALUES (';');"))
-	// Output: ["DROP TABLE a" "INSERT INTO b VALUES (';')"]
 }

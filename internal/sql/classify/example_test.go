@@ -18,3 +18,12 @@ func ExampleScan() {
 	// mentions "orders", locks: true
 	// mentions "", locks: false
 }
+
+func ExampleSplit() {
+	for _, st := range classify.Split(sqltext.Syntax{}, "DROP TABLE a;INSERT INTO b VALUES (';');") {
+		fmt.Println(st.Text, st.IsDDL())
+	}
+	// Output:
+	// DROP TABLE a true
+	// INSERT INTO b VALUES (';') false
+}
