@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
@@ -27,15 +28,26 @@ func check(tb testing.TB, err error) {
 func find(product, name string) (string, error) {
 	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), "/usr/sbin") {
 		path, err := exec.LookPath(filepath.Join(dir, name))
-		if err == nil && (name != "mysqld" || isMySQL(path)) {
+		if err == nil && (!strings.HasPrefix(name, "mysql") || isMySQL(path)) {
 			return path, nil
 		}
 	}
 	return "", fmt.Errorf("%s %w: put its %s on PATH to run this test", product, errMissing, name)
 }
 
-// isMySQL tells MySQL's mysqld from the link to mariadbd that Debian installs under that name.
+// isMySQL tells MySQL's programs from the links to MariaDB's that Debian installs under their names.
 func isMySQL(path string) bool {
 	version, err := exec.Command(path, "--version").Output()
 	return err == nil && !bytes.Contains(version, []byte("MariaDB"))
+}
+
+// Client returns the path of the kind's own mysql, mysqldump or mysqlbinlog.
+func (k Kind) Client(tb testing.TB, name string) string {
+	tb.Helper()
+	if k == MariaDB {
+		name = map[string]string{"mysql": "mariadb", "mysqldump": "mariadb-dump", "mysqlbinlog": "mariadb-binlog"}[name]
+	}
+	path, err := find(recipes[k].product, name)
+	check(tb, err)
+	return path
 }
