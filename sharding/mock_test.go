@@ -1,6 +1,7 @@
 package sharding_test
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -29,10 +30,42 @@ type mockConnector struct {
 }
 
 func (c mockConnector) Connect(ctx context.Context) (driver.Conn, error) {
-	if ctx.Value(mockedKey{}) != nil {
-		return c.mock.Connect(ctx)
+	server, err := c.Connector.Connect(ctx)
+	if err != nil || ctx.Value(mockedKey{}) == nil {
+		return server, err
 	}
-	return c.Connector.Connect(ctx)
+	mock, err := c.mock.Connect(ctx)
+	if err != nil {
+		return nil, errors.Join(err, server.Close())
+	}
+	return &mockConn{mock.(fullConn), server.(fullConn)}, nil
+}
+
+type fullConn interface {
+	driver.Conn
+	driver.ConnBeginTx
+	driver.ConnPrepareContext
+	driver.ExecerContext
+	driver.QueryerContext
+}
+
+// mockConn is a real connection until the check of its settings has ended, with a SET.
+type mockConn struct {
+	fullConn
+	server fullConn
+}
+
+func (c *mockConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	return cmp.Or(c.server, c.fullConn).QueryContext(ctx, query, args)
+}
+
+func (c *mockConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+	server := c.server
+	if server == nil {
+		return c.fullConn.ExecContext(ctx, query, args)
+	}
+	c.server = nil
+	return driver.ResultNoRows, server.Close()
 }
 
 // exactSQL matches byte for byte, except that <xid> stands for a global name with db0 deciding.

@@ -19,8 +19,10 @@ import (
 // probe nor any other call is answered for a second, and closes at the first answer.
 type Endpoint struct {
 	name      string
-	connector driver.Connector
-	alignment atomic.Pointer[string] // the SET that its connections begin with, if any
+	database  *Database
+	connector driver.Connector // whose connections are not checked; see dial
+	admission
+	servers servers
 
 	dialFailed atomic.Pointer[time.Time]
 	outage     atomic.Pointer[outage]

@@ -88,7 +88,7 @@ func (f *Fleet) followMove(ctx context.Context) {
 		return
 	}
 	for _, d := range members {
-		if !d.verified.Load() {
+		if !d.Primary.verified.Load() {
 			return
 		}
 	}

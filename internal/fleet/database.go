@@ -25,54 +25,41 @@ type Database struct {
 	// Admin gives direct connections, for DDL and upkeep. To a server, each is newly dialled.
 	Admin    *sql.DB
 	Primary  Endpoint
-	Replicas []*Replica
+	Replicas []*Endpoint
 
+	fleet       *Fleet
 	driver      string // the dialect
 	registered  string // the driver's own name
 	wasWritable atomic.Bool
-	limited     atomic.Bool // by sql_select_limit
-
-	connector driver.Connector
-	verified  atomic.Bool
-}
-
-// Replica is a read replica of a database.
-type Replica struct {
-	Endpoint
-	verified atomic.Bool
 }
 
 // NewDatabase connects to nothing yet.
 func NewDatabase(driverName, name string, shards []int, primary driver.Connector, replicas []driver.Connector) *Database {
 	d := &Database{Database: catalog.Database{Name: name, Shards: shards}}
-	primary = adjusted{primary, &d.limited, &d.Primary.alignment}
-	d.connector = primary
 	d.registered, d.driver = driverName, dialect.OfDriver(driverName)
-	d.Admin = pool(d.driver, primary)
-	d.Primary.name, d.Primary.connector = name, primary
+	d.Primary.name, d.Primary.database, d.Primary.connector = name, d, primary
+	d.Admin = pool(d.driver, checked{&d.Primary})
 	for _, connector := range replicas {
-		r := &Replica{Endpoint: Endpoint{name: name + " (replica)"}}
-		r.connector = adjusted{connector, &d.limited, &r.alignment}
-		d.Replicas = append(d.Replicas, r)
+		d.Replicas = append(d.Replicas, &Endpoint{name: name + " (replica)", database: d, connector: connector})
 	}
 	return d
 }
 
 // Connect opens a connection for users' statements. A database that was down
 // at Open shows first that it is the right one.
-func (f *Fleet) Connect(ctx context.Context, d *Database) (driver.Conn, error) {
-	var conn driver.Conn
-	err := f.Verified(ctx, d)
+func (f *Fleet) Connect(ctx context.Context, d *Database) (conn driver.Conn, err error) {
+	err = f.Verified(ctx, d)
 	if err == nil {
-		conn, err = d.connector.Connect(ctx)
+		conn, _, err = d.Primary.dial(ctx)
 	}
+	d.Primary.servers.used.Store(true)
 	f.dialled(ctx, &d.Primary, err)
 	return conn, err
 }
 
 // Verified is Verify, unless that has succeeded before.
 func (f *Fleet) Verified(ctx context.Context, d *Database) error {
-	if d.verified.Load() {
+	if d.Primary.verified.Load() {
 		return nil
 	}
 	return f.Verify(ctx, d)
@@ -89,39 +76,16 @@ func (f *Fleet) ConnectReplica(ctx context.Context, d *Database) (driver.Conn, *
 		if r.Down() {
 			continue
 		}
-		conn, err := f.connectReplica(ctx, d, r)
-		f.dialled(ctx, &r.Endpoint, err)
+		patient, cancel := context.WithTimeout(ctx, replicaPatience)
+		conn, _, err := r.dial(patient)
+		cancel()
+		f.dialled(ctx, r, err)
 		if err == nil {
-			return conn, &r.Endpoint
+			return conn, r
 		}
 		f.Log.WarnContext(ctx, "snowshard: replica passed over", "database", d.Name, "error", err)
 	}
 	return nil, nil
-}
-
-func (f *Fleet) connectReplica(ctx context.Context, d *Database, r *Replica) (driver.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, replicaPatience)
-	defer cancel()
-	if !r.verified.Load() {
-		db := pool(f.Driver, r.connector)
-		defer db.Close()
-		server, err := f.align(ctx, &r.Endpoint, db)
-		if err == nil {
-			err = f.Dialect.CheckReplica(server)
-		}
-		if err != nil {
-			return nil, err
-		}
-		found, err := readIdentity(ctx, db)
-		if err == nil {
-			err = found.check(f.Catalog().Fleet, d.Name, true)
-		}
-		if err != nil {
-			return nil, err
-		}
-		r.verified.Store(true)
-	}
-	return r.connector.Connect(ctx)
 }
 
 // Connector returns a connector for a DSN of a registered driver.

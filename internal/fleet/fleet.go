@@ -57,6 +57,7 @@ type Fleet struct {
 	// Life ends at Close.
 	Life context.Context
 
+	home      dialect.Server // as Open found it
 	end       context.CancelFunc
 	view      atomic.Pointer[view]
 	reloading chan struct{} // holds a token during a reload

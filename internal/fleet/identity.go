@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
 
@@ -14,7 +15,7 @@ import (
 // database that no fleet has enrolled.
 type identity struct{ fleet, name string }
 
-func readIdentity(ctx context.Context, db *sql.DB) (found identity, err error) {
+func readIdentity(ctx context.Context, db catalog.Querier) (found identity, err error) {
 	err = db.QueryRowContext(ctx, "SELECT fleet, name FROM snowshard_identity WHERE id = 1").Scan(&found.fleet, &found.name)
 	if errors.Is(err, sql.ErrNoRows) || dialect.IsMissingTable(err) {
 		err = nil
@@ -37,25 +38,30 @@ func (found identity) check(fleet, name string, enrolled bool) error {
 	return nil
 }
 
+func (found identity) checkIn(c *catalog.Catalog, name string, enrolled bool) error {
+	if c.CopiedFrom != "" && found.fleet == c.CopiedFrom {
+		found.fleet = c.Fleet // Claim has yet to reach it
+	}
+	return found.check(c.Fleet, name, enrolled)
+}
+
 // inspect reads a database's identity and checks that the server is fit for use.
 func (f *Fleet) inspect(ctx context.Context, d *Database) (identity, error) {
-	server, err := f.align(ctx, &d.Primary, d.Admin)
+	conn, err := d.Admin.Conn(ctx)
 	if err != nil {
 		return identity{}, err
 	}
-	if err := f.Dialect.CheckPrimary(server); err != nil {
-		return identity{}, err
-	}
+	defer conn.Close()
 	if f.NeedXA && f.Dialect.HasXA() {
 		// Any answer but success counts: MySQL does not always report this as a denial.
-		if _, err := d.Admin.ExecContext(ctx, "XA RECOVER"); dialect.IsFromServer(err) && !dialect.IsUnavailable(err) {
+		if _, err := conn.ExecContext(ctx, "XA RECOVER"); dialect.IsFromServer(err) && !dialect.IsUnavailable(err) {
 			return identity{}, fmt.Errorf("atomic commit needs XA RECOVER to finish the transactions of dead processes; "+
 				"GRANT XA_RECOVER_ADMIN ON *.* to the user, or choose another Config.Commit: %w", err)
 		} else if err != nil {
 			return identity{}, err
 		}
 	}
-	return readIdentity(ctx, d.Admin)
+	return readIdentity(ctx, conn)
 }
 
 // Verify checks that d's DSN leads to the database that the catalog knows by its name.
@@ -66,10 +72,7 @@ func (f *Fleet) Verify(ctx context.Context, d *Database) error {
 	}
 	c := f.Catalog()
 	enrolled := c.Enrolled && c.Index(d.Name) >= 0
-	if c.CopiedFrom != "" && found.fleet == c.CopiedFrom {
-		found.fleet = c.Fleet // Claim has yet to reach it
-	}
-	if err := found.check(c.Fleet, d.Name, enrolled); err != nil {
+	if err := found.checkIn(c, d.Name, enrolled); err != nil {
 		return err
 	}
 	if f.hasMemberRows(c) {
@@ -81,7 +84,7 @@ func (f *Fleet) Verify(ctx context.Context, d *Database) error {
 			return err
 		}
 	}
-	d.verified.Store(enrolled)
+	d.Primary.verified.Store(enrolled)
 	return nil
 }
 

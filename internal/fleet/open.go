@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"os"
@@ -20,11 +21,17 @@ const openPatience = 10 * time.Second
 func Open(ctx context.Context, cfg Config) (*Fleet, error) {
 	f := &Fleet{Config: cfg, reloading: make(chan struct{}, 1)}
 	f.Life, f.end = context.WithCancel(context.Background())
+	for _, d := range f.Databases {
+		d.fleet = f
+	}
 	if err := f.open(ctx); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
 	f.followMove(ctx)
 	go f.keepConfirmed()
+	for _, d := range f.Databases {
+		go d.Primary.keepFollowing(f.Life)
+	}
 	return f, nil
 }
 
@@ -72,7 +79,7 @@ func (f *Fleet) openStore(ctx context.Context) (err error) {
 	if err = f.detect(ctx); err != nil {
 		return err
 	}
-	connector := home.connector
+	var connector driver.Connector = checked{&home.Primary}
 	if f.Dialect.SQLite {
 		// A user's open transaction locks the whole of home's file, so the catalog has its own.
 		path, err := sqliteFile(ctx, home)

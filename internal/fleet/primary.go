@@ -78,10 +78,6 @@ func (d *Database) role(ctx context.Context, server replication.Querier) (replic
 	return replication.RoleOf(ctx, server)
 }
 
-// primaryDials is how many dials must all miss a server before it counts as
-// superseded. A cluster product may have several primaries behind one name.
-const primaryDials = 32
-
 // StillPrimary checks a connection that has been held for long, such as one with
 // a lock: its server must be writable, and one that d's DSN still reaches.
 func (d *Database) StillPrimary(ctx context.Context, held *sql.Conn) error {
@@ -89,10 +85,5 @@ func (d *Database) StillPrimary(ctx context.Context, held *sql.Conn) error {
 	if err != nil {
 		return err
 	}
-	for range primaryDials {
-		if role, err := d.role(ctx, d.Admin); err != nil || role.Server == server {
-			return err
-		}
-	}
-	return replication.ErrSuperseded
+	return d.Primary.seek(ctx, server)
 }

@@ -31,9 +31,11 @@ type Querier interface {
 // Writable is the SQL condition behind Role.Writable. A switch can read as a number or as a word.
 const Writable = "CONCAT(@@global.read_only) IN ('0', 'OFF') AND CONCAT(@@innodb_read_only) IN ('0', 'OFF')"
 
+// RoleColumns is the select list of a Role. MariaDB has no server_uuid.
+const RoleColumns = "CAST(CONCAT_WS(':', @@server_id, @@hostname, @@port) AS BINARY), CAST(" + Writable + " AS BINARY)"
+
 // RoleOf asks a server for its role.
 func RoleOf(ctx context.Context, server Querier) (role Role, err error) {
-	const query = "SELECT CONCAT_WS(':', @@server_id, @@hostname, @@port), " + Writable // MariaDB has no server_uuid
-	err = server.QueryRowContext(ctx, query).Scan(&role.Server, &role.Writable)
+	err = server.QueryRowContext(ctx, "SELECT "+RoleColumns).Scan(&role.Server, &role.Writable)
 	return role, err
 }

@@ -14,6 +14,9 @@ type Command struct {
 	Rows int // that it carries
 }
 
+// Rows are spilled as soon as they pass a limit that fits in a packet. The one that passes it goes by itself if it is larger than this.
+const largeRow = 64 << 10
+
 // Spilled reports whether the rows lie in a temporary table.
 func (t *Table) Spilled() bool { return t.storage != nil }
 
@@ -25,8 +28,14 @@ func (t *Table) Spill() (commands []Command) {
 	case !slices.Equal(storage, t.storage):
 		commands, t.storage = append(commands, Command{SQL: t.Dialect.AlterTemporary(t.Name, t.Columns)}), storage
 	}
-	from, args := t.Dialect.Stored(t.Columns, t.rows)
-	commands = append(commands, Command{"INSERT INTO " + t.Name + " SELECT *, NULL FROM " + from, args, len(t.rows)})
+	batches := [][][]driver.Value{t.rows}
+	if last := len(t.rows) - 1; last > 0 && t.lastSize > largeRow {
+		batches = [][][]driver.Value{t.rows[:last], t.rows[last:]}
+	}
+	for _, rows := range batches {
+		from, args := t.Dialect.Stored(t.Columns, rows)
+		commands = append(commands, Command{"INSERT INTO " + t.Name + " SELECT *, NULL FROM " + from, args, len(rows)})
+	}
 	t.rows = nil
 	return commands
 }

@@ -31,6 +31,7 @@ type Table struct {
 
 	rows        [][]driver.Value
 	count       int
+	lastSize    int // of the newest row
 	loaded      bool
 	distinct    map[int][]driver.Value
 	projections map[int]*Table
@@ -56,7 +57,7 @@ func (t *Table) Add(row []driver.Value) (size int, err error) {
 		}
 		size += ValueBytes + encoded
 	}
-	t.rows, t.count = append(t.rows, kept), t.count+1
+	t.rows, t.count, t.lastSize = append(t.rows, kept), t.count+1, size
 	return size, nil
 }
 

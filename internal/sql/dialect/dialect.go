@@ -2,11 +2,7 @@
 package dialect
 
 import (
-	"context"
-	"database/sql"
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
@@ -36,78 +32,11 @@ type Dialect struct {
 	// MaxPrepared is the server's max_prepared_stmt_count.
 	MaxPrepared int
 
-	variables   variables
-	selectLimit int64
-	limited     bool
+	sqlMode       string
+	namesHaveCase bool // by lower_case_table_names
+	selectLimit   int64
+	limited       bool
 }
-
-// The oldest servers that have all the SQL that is sent, and whose prepared branches outlive their connections.
-const (
-	oldestMySQL   = 80017
-	oldestMariaDB = 100600
-)
-
-// Detect asks a server what it is, and refuses one whose version or settings cannot give right answers.
-func Detect(ctx context.Context, driverName string, db *sql.DB) (Dialect, error) {
-	if driverName == SQLiteDriver {
-		syntax := sqltext.Syntax{SQLite: true, ANSIQuotes: true, NoBackslashEscapes: true, PipesAsConcat: true}
-		return Dialect{Syntax: syntax, Schema: "main"}, db.PingContext(ctx)
-	}
-	var (
-		d                Dialect
-		version, results string
-	)
-	// This works on any version, in any character set, and under any sql_select_limit.
-	const first = "SELECT CAST(VERSION() AS BINARY), CAST(COALESCE(@@character_set_results, 'binary') AS BINARY) LIMIT 1"
-	err := db.QueryRowContext(ctx, first).Scan(&version, &results)
-	if err == nil {
-		d.Version, d.MariaDB, err = readVersion(version)
-	}
-	if err != nil {
-		return d, err
-	}
-	if UnroutableCharset(results) {
-		return d, errCharset("character_set_results", results)
-	}
-	var (
-		schema sql.NullString
-		limit  string
-	)
-	const second = "SELECT DATABASE(), @@max_prepared_stmt_count, " +
-		"CONCAT(COALESCE(@snowshard_select_limit, @@sql_select_limit)) LIMIT 1"
-	if err := db.QueryRowContext(ctx, second).Scan(&schema, &d.MaxPrepared, &limit); err != nil {
-		return d, err
-	}
-	if d.Schema = schema.String; d.Schema == "" {
-		return d, Unfit("the DSN selects no database; add its name after the slash")
-	}
-	d.selectLimit, err = strconv.ParseInt(limit, 10, 64)
-	d.limited = err == nil // the default is beyond an int64
-	if d.variables, err = readVariables(ctx, db); err != nil {
-		return d, err
-	}
-	d.variables["sql_select_limit"] = limit // it may have cut the list of variables short
-	d.Syntax = d.WithMode(d.variables["sql_mode"])
-	return d, d.variables.check()
-}
-
-func readVersion(text string) (version int, mariaDB bool, err error) {
-	var major, minor, patch int
-	// Proxies pass on the prefix with which MariaDB's handshake soothes old replicas.
-	if _, err := fmt.Sscanf(strings.TrimPrefix(text, "5.5.5-"), "%d.%d.%d", &major, &minor, &patch); err != nil {
-		return 0, false, Unfit("the server's version " + text + " is not one of MySQL or MariaDB")
-	}
-	version, mariaDB = major*10000+minor*100+patch, strings.Contains(text, "MariaDB")
-	if version < oldestMySQL || mariaDB && version < oldestMariaDB {
-		return 0, false, Unfit("the server's version " + text + " is too old; use MySQL 8.0.17, MariaDB 10.6 or later")
-	}
-	return version, mariaDB, nil
-}
-
-// Unfit says why a server that answers cannot be used.
-type Unfit string
-
-func (u Unfit) Error() string { return string(u) }
 
 // WithMode is the server's syntax under a value of sql_mode.
 func (d Dialect) WithMode(sqlMode string) sqltext.Syntax {

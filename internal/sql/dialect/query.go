@@ -46,11 +46,11 @@ func (d Dialect) AliasInWhere() bool { return d.SQLite }
 
 // SameTable reports whether two names of a table, a schema or an alias are one.
 func (d Dialect) SameTable(a, b string) bool {
-	return a == b || d.variables["lower_case_table_names"] != "0" && strings.EqualFold(a, b)
+	return a == b || !d.namesHaveCase && strings.EqualFold(a, b)
 }
 
 // SQLMode is that of a new connection.
-func (d Dialect) SQLMode() string { return d.variables["sql_mode"] }
+func (d Dialect) SQLMode() string { return d.sqlMode }
 
 // SameCTE is SameTable for the name of a CTE.
 func (d Dialect) SameCTE(a, b string) bool {

@@ -1,8 +1,6 @@
 package dialect
 
 import (
-	"context"
-	"database/sql"
 	"fmt"
 	"slices"
 	"strconv"
@@ -12,8 +10,8 @@ import (
 // variables are a new connection's session variables, by name. One that the server lacks is absent.
 type variables map[string]string
 
-// required are the variables that can have one value only.
-var required = []struct{ name, value, inDSN, otherwise string }{
+// required are the variables that can have one value only. MySQL gives it as a number, and MariaDB as a word.
+var required = []struct{ name, word, number, otherwise string }{
 	{"autocommit", "ON", "1", "a statement would not commit"},
 	{"sql_auto_is_null", "OFF", "0", "IS NULL would not find the last row of a sharded table"},
 }
@@ -26,50 +24,86 @@ var (
 		"default_week_format", "block_encryption_mode", "windowing_use_high_precision", "default_regex_flags", "max_recursive_iterations",
 		"transaction_isolation", "tx_isolation", "sql_safe_updates", "unique_checks", "check_constraint_checks",
 	}
-	// shapeReads change what a query gives, and shapeWrites matter on primaries only.
-	shapeReads = append([]string{
-		"sql_select_limit", "time_zone", "character_set_client", "character_set_connection", "character_set_results",
+	// shapeReads are the others that change what a query gives. ShapeWrites adds what matters on primaries only.
+	shapeReads = []string{
+		"sql_select_limit", "time_zone", "character_set_client", "character_set_results",
 		"default_collation_for_utf8mb4", "lower_case_table_names", "innodb_ft_min_token_size", "innodb_ft_max_token_size", "ngram_token_size",
-	}, aligned...)
-	shapeWrites = []string{"explicit_defaults_for_timestamp"}
+	}
+	shapeWrites = append([]string{"explicit_defaults_for_timestamp"}, shapeReads...)
 )
 
 // zoneOffsets tells time zones apart by what they do, since SYSTEM, UTC and +00:00 can be one zone.
 // The instants lie in winter, in summer, and where the United States has changed its clocks and Europe has not.
-const zoneOffsets = "zone offsets"
+const zoneOffsets = "CONCAT_WS(',', FROM_UNIXTIME(1736899200), FROM_UNIXTIME(1742428800), FROM_UNIXTIME(1752537600))"
 
-const zoneQuery = "SELECT CONCAT_WS(',', FROM_UNIXTIME(1736899200), FROM_UNIXTIME(1742428800), FROM_UNIXTIME(1752537600)) LIMIT 1"
+// inspected lists the keys of a server's variables, and the expressions for their values.
+func (d Dialect) inspected() (names, expressions []string) {
+	names, expressions = []string{"version", zoneOffsets}, []string{"VERSION()", zoneOffsets}
+	others := []string{"autocommit", "sql_auto_is_null", "completion_type", "system_time_zone", "max_prepared_stmt_count", "max_allowed_packet"}
+	for _, name := range slices.Concat(others, aligned, shapeWrites) {
+		if d.hasVariable(name) {
+			names, expressions = append(names, name), append(expressions, "COALESCE(CONCAT(@@"+name+"), 'NULL')")
+		}
+	}
+	return names, expressions
+}
 
-func readVariables(ctx context.Context, db *sql.DB) (variables, error) {
-	names := slices.Concat(shapeReads, shapeWrites, []string{"system_time_zone", "completion_type"})
-	for _, r := range required {
-		names = append(names, r.name)
+func (d Dialect) hasVariable(name string) bool {
+	switch name {
+	case "windowing_use_high_precision", "default_collation_for_utf8mb4", "ngram_token_size":
+		return !d.MariaDB
+	case "default_regex_flags", "max_recursive_iterations", "check_constraint_checks":
+		return d.MariaDB
+	case "tx_isolation":
+		return !d.hasVariable("transaction_isolation")
+	case "transaction_isolation", "block_encryption_mode":
+		return !d.MariaDB || d.Version >= 110400
 	}
-	rows, err := Texts(ctx, db, "SHOW SESSION VARIABLES WHERE Variable_name IN ('"+strings.Join(names, "', '")+"')")
-	if err != nil {
-		return nil, err
+	return true
+}
+
+// differing picks the variables that both servers have, with other values.
+func (v variables) differing(other variables, names []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		if name == "time_zone" {
+			name = zoneOffsets
+		}
+		here, known := v[name]
+		there, alsoKnown := other[name]
+		return !known || !alsoKnown || here == there
+	})
+}
+
+// assignments are the items of a SET that gives variables these values.
+func (v variables) assignments(names []string) (items []string) {
+	for _, name := range names {
+		value := v[name]
+		if _, err := strconv.ParseUint(value, 10, 64); err != nil && value != "NULL" {
+			value = "'" + value + "'" // words from the server's own lists
+		}
+		items = append(items, "SESSION "+name+" = "+value)
 	}
-	var offsets string
-	err = db.QueryRowContext(ctx, zoneQuery).Scan(&offsets)
-	v := variables{zoneOffsets: offsets}
-	for _, row := range rows {
-		v[row[0]] = row[1]
+	return items
+}
+
+func (v variables) show(name string) string {
+	if name == "time_zone" && v[name] == "SYSTEM" {
+		return "SYSTEM (" + v["system_time_zone"] + ")"
 	}
-	if v["time_zone"] == "SYSTEM" {
-		v["time_zone"] = "SYSTEM (" + v["system_time_zone"] + ")"
-	}
-	return v, err
+	return v[name]
 }
 
 // check refuses the values under which no routed statement could be trusted.
 func (v variables) check() error {
-	for _, r := range required {
-		if value, ok := v[r.name]; ok && value != r.value {
-			return Unfit(fmt.Sprintf("%s is %s, so %s; add %[1]s=%[4]s to the DSN", r.name, value, r.otherwise, r.inDSN))
+	for _, name := range []string{"character_set_results", "character_set_client"} {
+		if UnroutableCharset(v[name]) {
+			return errCharset(name, v[name])
 		}
 	}
-	if charset := v["character_set_client"]; UnroutableCharset(charset) {
-		return errCharset("character_set_client", charset)
+	for _, r := range required {
+		if value := v[r.name]; value != r.word && value != r.number {
+			return Unfit(fmt.Sprintf("%s is %s, so %s; add %[1]s=%[4]s to the DSN", r.name, value, r.otherwise, r.number))
+		}
 	}
 	if mode := UnroutableMode(v["sql_mode"]); mode != "" {
 		return Unfit("sql_mode has " + mode + ", under which SQL cannot be routed; set a sql_mode without it in the DSN")
@@ -94,13 +128,10 @@ func IsRequired(name string) bool {
 
 const noSelectLimit = "18446744073709551615"
 
-// LiftSelectLimit notes a connection's sql_select_limit, and unsets it.
-const LiftSelectLimit = "SET @snowshard_select_limit = @@sql_select_limit, sql_select_limit = " + noSelectLimit
-
-// SetSelectLimit puts it back, or unsets it again.
-func SetSelectLimit(on bool) string {
+// SetSelectLimit puts back the sql_select_limit that Setup has lifted, or lifts it again.
+func (d Dialect) SetSelectLimit(on bool) string {
 	if on {
-		return "SET sql_select_limit = @snowshard_select_limit"
+		return fmt.Sprint("SET sql_select_limit = ", d.selectLimit)
 	}
 	return "SET sql_select_limit = " + noSelectLimit
 }
@@ -126,53 +157,51 @@ func UnroutableMode(sqlMode string) string {
 	return ""
 }
 
-// Alignment returns the SET that makes another server's connections answer as those of d, which is home,
-// and the variables that call for it. It also has COMMIT neither begin a transaction nor disconnect.
-func (d Dialect) Alignment(other Dialect) (statement string, differing []string) {
-	statement = "SET SESSION completion_type = 'NO_CHAIN'"
-	if value, known := other.variables["completion_type"]; known && value != "NO_CHAIN" {
-		differing = append(differing, "completion_type")
+// Check refuses a connection that cannot give right answers, or that even after Setup
+// would read or answer a statement otherwise than s, which is home.
+func (s Server) Check(other Server, replica bool) error {
+	if err := other.variables.check(); err != nil {
+		return err
 	}
-	for _, name := range aligned {
-		home, known := d.variables[name]
-		here, alsoKnown := other.variables[name]
-		if !known || !alsoKnown || d.MariaDB != other.MariaDB {
-			continue
-		}
-		if home != here {
-			differing = append(differing, name)
-		}
-		if _, err := strconv.ParseUint(home, 10, 64); err != nil {
-			home = "'" + home + "'" // words from the server's own lists
-		}
-		statement += ", SESSION " + name + " = " + home
-	}
-	return statement, differing
-}
-
-// CheckPrimary refuses another database that would read or answer a statement otherwise than d, which is home.
-func (d Dialect) CheckPrimary(other Dialect) error {
-	return d.checkAlike(other, slices.Concat(shapeReads, shapeWrites))
-}
-
-// CheckReplica is CheckPrimary for a server that only reads, outside transactions.
-func (d Dialect) CheckReplica(other Dialect) error { return d.checkAlike(other, shapeReads) }
-
-func (d Dialect) checkAlike(other Dialect, names []string) error {
-	if d.MariaDB != other.MariaDB {
+	switch differing := s.variables.differing(other.variables, compared(replica)); {
+	case other.Schema == "":
+		return Unfit("the DSN selects no database; add its name after the slash")
+	case s.MariaDB != other.MariaDB:
 		return Unfit("it reads SQL otherwise than home; use one kind of server throughout")
-	}
-	for _, name := range names {
-		home, known := d.variables[name]
-		here, alsoKnown := other.variables[name]
-		differs := home != here
-		if name == "time_zone" {
-			differs = d.variables[zoneOffsets] != other.variables[zoneOffsets]
-		}
-		if known && alsoKnown && differs {
-			return Unfit(fmt.Sprintf("its %s is %q but home's is %q, so results would depend on where rows lie; "+
-				"give it one value on all servers, or in all DSNs", name, here, home))
-		}
+	case len(differing) > 0:
+		name := differing[0]
+		return Unfit(fmt.Sprintf("its %s is %q but home's was %q at Open, so results would depend on where rows lie; "+
+			"give it one value on all servers, or in all DSNs", name, other.variables.show(name), s.variables.show(name)))
 	}
 	return nil
+}
+
+func compared(replica bool) []string {
+	if replica {
+		return shapeReads
+	}
+	return shapeWrites
+}
+
+// Restore returns the SET that gives a connection home's values of the variables for which Check refuses it, and their names.
+func (s Server) Restore(other Server, replica bool) (statement string, differing []string) {
+	differing = s.variables.differing(other.variables, append([]string{"autocommit", "sql_auto_is_null", "sql_mode"}, compared(replica)...))
+	return "SET " + strings.Join(s.variables.assignments(differing), ", "), differing
+}
+
+// Setup returns the SET that a connection begins with, and the variables in which that overrides the server or the DSN.
+// Afterwards it answers as s does, which is home, and its COMMIT neither begins a transaction nor disconnects.
+func (s Server) Setup(other Server) (statement string, differing []string) {
+	differing = s.variables.differing(other.variables, aligned)
+	// A server gives up on a result that nobody reads for a minute, and a merge reads none while it waits
+	// for a slow database, or for the turn of that one's rows. This is the most that every platform accepts.
+	items := append(s.variables.assignments(differing), "SESSION net_write_timeout = 2147483")
+	if other.variables["completion_type"] != "NO_CHAIN" {
+		items, differing = append(items, "SESSION completion_type = 'NO_CHAIN'"), append(differing, "completion_type")
+	}
+	if s.limited {
+		// It would cut short the library's own queries, and each physical table's part of a result. A session applies it to users' results.
+		items = append(items, "SESSION sql_select_limit = "+noSelectLimit)
+	}
+	return "SET " + strings.Join(items, ", "), differing
 }

@@ -1,6 +1,7 @@
 package dialect_test
 
 import (
+	"database/sql"
 	"errors"
 	"strings"
 	"testing"
@@ -23,14 +24,14 @@ func wantUnfit(t *testing.T, what string, err error, words string) {
 func TestDetectNamesAVersionThatIsTooOld(t *testing.T) {
 	errWentOn := errors.New("the version was accepted")
 	for version, want := range map[string]string{
-		"5.7.44-log": "5.7.44-log is too old", "8.0.16": "8.0.16 is too old", "10.5.27-MariaDB": "10.5.27-MariaDB is too old",
-		"other": "not one of MySQL", "8.0.17": "", "9.1.0": "", "10.6.0-MariaDB": "", "5.5.5-10.11.6-MariaDB-log": "",
+		"5.7.44-log": "5.7.44-log is too old", "8.0.29": "8.0.29 is too old", "10.5.27-MariaDB": "10.5.27-MariaDB is too old",
+		"other": "not one of MySQL", "8.0.30": "", "9.1.0": "", "10.6.0-MariaDB": "", "5.5.5-10.11.6-MariaDB-log": "",
 	} {
 		db, mock, err := sqlmock.New()
 		if err != nil {
 			t.Fatal(err)
 		}
-		mock.ExpectQuery("VERSION").WillReturnRows(sqlmock.NewRows([]string{"version", "results"}).AddRow(version, "utf8mb4"))
+		mock.ExpectQuery("VERSION").WillReturnRows(sqlmock.NewRows([]string{"version"}).AddRow(version))
 		mock.ExpectQuery("DATABASE").WillReturnError(errWentOn)
 		if _, err = dialect.Detect(t.Context(), dialect.MySQLDriver, db); errors.Is(err, errWentOn) {
 			err = nil
@@ -62,24 +63,27 @@ func TestABadOptionIsNamedWithoutItsValue(t *testing.T) {
 	}
 }
 
+func inspect(t *testing.T, db *sql.DB) dialect.Server {
+	t.Helper()
+	server, err := dialect.Detect(t.Context(), dialect.MySQLDriver, db)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return server
+}
+
 func TestServersAreComparedByWhatTheirSettingsDo(t *testing.T) {
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		dsn := k.NewDatabase(t)
-		detect := func(options string) dialect.Dialect {
-			d, err := dialect.Detect(t.Context(), k.Driver(), k.Open(t, dsn+"&"+options))
-			if err != nil {
-				t.Fatal(err)
-			}
-			return d
-		}
+		detect := func(options string) dialect.Server { return inspect(t, k.Open(t, dsn+"&"+options)) }
 		home := detect("time_zone='%2B00:00'")
 		if zone, _ := time.Now().Zone(); zone == "UTC" {
-			wantUnfit(t, "the system's zone", home.CheckPrimary(detect("time_zone=SYSTEM")), "")
+			wantUnfit(t, "the system's zone", home.Check(detect("time_zone=SYSTEM"), false), "")
 		}
-		wantUnfit(t, "another zone", home.CheckReplica(detect("time_zone='%2B01:00'")), "time_zone")
+		wantUnfit(t, "another zone", home.Check(detect("time_zone='%2B01:00'"), true), "time_zone")
 		lenient := detect("time_zone='%2B00:00'&explicit_defaults_for_timestamp=0")
-		wantUnfit(t, "a primary that writes otherwise", home.CheckPrimary(lenient), "explicit_defaults_for_timestamp")
-		wantUnfit(t, "a replica that would write otherwise", home.CheckReplica(lenient), "")
+		wantUnfit(t, "a primary that writes otherwise", home.Check(lenient, false), "explicit_defaults_for_timestamp")
+		wantUnfit(t, "a replica that would write otherwise", home.Check(lenient, true), "")
 	}, testserver.MySQL, testserver.MariaDB)
 }
 
@@ -95,11 +99,8 @@ func TestADefinitionIsWholeAndLeavesTheSessionAsItWas(t *testing.T) {
 			return strings.Join(rows[0], " ")
 		}
 		before := session()
-		d, err := dialect.Detect(t.Context(), k.Driver(), db)
-		if err == nil {
-			err = d.ExecPrinted(t.Context(), db, []string{`CREATE TABLE t (n INT) COMMENT "注文"`})
-		}
-		if err != nil {
+		d := inspect(t, db)
+		if err := d.ExecPrinted(t.Context(), db, []string{`CREATE TABLE t (n INT) COMMENT "注文"`}); err != nil {
 			t.Fatal(err)
 		}
 		if texts, err := d.Definition(t.Context(), db, "t"); err != nil || !strings.Contains(texts[0], "COMMENT='注文'") {

@@ -1,8 +1,8 @@
 // Package testserver starts the real servers that the tests run against: MySQL,
 // MariaDB and Redis, each in a temporary folder on a loopback port.
 //
-// The programs come from PATH or /usr/sbin. A test that needs a missing one is
-// skipped, or fails when SNOWSHARD_REQUIRE_SERVERS is 1.
+// The programs come from the flags -mysqld and -mariadbd, PATH or /usr/sbin. A test that
+// needs a missing one is skipped, or fails when SNOWSHARD_REQUIRE_SERVERS is 1.
 package testserver
 
 import (
@@ -45,6 +45,9 @@ func Main(m *testing.M) {
 	if err := flag.Set("test.parallel", fmt.Sprint(max(6, runtime.GOMAXPROCS(0)))); err != nil {
 		panic(err)
 	}
+	for _, name := range []string{"mysqld", "mariadbd"} {
+		flag.Func(name, "the path of another "+name+" to test on", func(path string) error { return prefer(name, path) })
+	}
 	code := m.Run()
 	for _, s := range shared {
 		if s.server != nil {
@@ -52,6 +55,17 @@ func Main(m *testing.M) {
 		}
 	}
 	os.Exit(code)
+}
+
+// prefer puts a server's folder first on PATH, where its tools and the tests' child processes find it too.
+func prefer(name, path string) error {
+	if err := os.Setenv("PATH", filepath.Dir(path)+string(filepath.ListSeparator)+os.Getenv("PATH")); err != nil {
+		return err
+	}
+	if found, _ := find(name, name); found != filepath.Clean(path) {
+		return fmt.Errorf("it is not the absolute path of a %s", name)
+	}
+	return nil
 }
 
 // Each runs f in a subtest for each kind, or for all three when none is given.

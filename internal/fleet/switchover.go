@@ -1,0 +1,140 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/snowshard/snowshard/internal/fleet/replication"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+)
+
+// After a switchover the old primary may stay writable, and whatever is written there is lost. Nothing on
+// that server shows it: only a dial does, by reaching another. But a cluster product can have several
+// primaries behind one name. So such a dial only begins a new epoch, in which each other
+// server must be reached again before its connections are used.
+
+const (
+	// primaryDials is how many dials must all miss a server before it counts as superseded.
+	primaryDials = 32
+	// followInterval is the longest that an endpoint in use goes without a dial, and the least between epochs while it has several primaries.
+	followInterval = 5 * time.Second
+)
+
+// Server is one of the servers that an endpoint has led to.
+type Server struct {
+	endpoint   *Endpoint
+	name       string
+	epoch      atomic.Uint64 // the latest in which a dial reached it
+	superseded atomic.Bool
+	seeking    chan struct{} // holds a token while dials look for it
+}
+
+// servers is an endpoint's record of them.
+type servers struct {
+	epoch atomic.Uint64
+	used  atomic.Bool // by users' connections, which stay open
+
+	mu      sync.Mutex // guards the fields below
+	known   map[string]*Server
+	dialled time.Time
+	several time.Time // when a server was last found again
+}
+
+func (all *servers) knows(name string) bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return all.known[name] != nil
+}
+
+// reached notes the server of a dial that began in some epoch. One that was overtaken by a later epoch proves nothing in that.
+func (e *Endpoint) reached(role replication.Role, began uint64) *Server {
+	all := &e.servers
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	s, known := all.known[role.Server]
+	if !known {
+		s = &Server{endpoint: e, name: role.Server, seeking: make(chan struct{}, 1)}
+		if all.known == nil {
+			all.known = map[string]*Server{}
+		}
+		all.known[s.name] = s
+	}
+	all.dialled = time.Now()
+	if role.Writable && began == all.epoch.Load() && (!known || time.Since(all.several) > followInterval) {
+		for _, other := range all.known {
+			if other != s && other.epoch.Load() == began {
+				s.epoch.Store(began + 1)
+				all.epoch.Store(began + 1)
+				return s
+			}
+		}
+	}
+	s.epoch.Store(max(s.epoch.Load(), began))
+	return s
+}
+
+// Current returns nil if connections to s may be used, and replication.ErrSuperseded if its endpoint
+// no longer leads there. It does no I/O unless a dial has found another server. A nil Server is current.
+func (s *Server) Current(ctx context.Context) error {
+	if s == nil || s.inEpoch() {
+		return nil
+	}
+	select {
+	case s.seeking <- struct{}{}:
+		defer func() { <-s.seeking }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	switch {
+	case s.superseded.Load():
+		return replication.ErrSuperseded
+	case s.inEpoch():
+		return nil
+	}
+	err := s.endpoint.seek(ctx, s.name)
+	all := &s.endpoint.servers
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	switch {
+	case err == nil:
+		all.several = time.Now()
+	case errors.Is(err, replication.ErrSuperseded):
+		s.superseded.Store(true)
+		delete(all.known, s.name)
+	}
+	return err
+}
+
+func (s *Server) inEpoch() bool { return s.epoch.Load() >= s.endpoint.servers.epoch.Load() }
+
+// seek dials until it reaches a server.
+func (e *Endpoint) seek(ctx context.Context, name string) error {
+	for range primaryDials {
+		conn, found, err := e.dial(ctx)
+		if err != nil {
+			return err
+		}
+		_ = conn.Close() // it has served its purpose
+		if found == nil || found.name == name {
+			return nil
+		}
+	}
+	return replication.ErrSuperseded
+}
+
+// keepFollowing dials a primary that has users' connections, unless the library's own work has lately done so.
+func (e *Endpoint) keepFollowing(ctx context.Context) {
+	for e.database.driver != dialect.SQLiteDriver && Sleep(ctx, followInterval/4) == nil {
+		e.servers.mu.Lock()
+		overdue := time.Since(e.servers.dialled) > followInterval+followInterval/4
+		e.servers.mu.Unlock()
+		if overdue && e.servers.used.Load() && !e.Down() {
+			patient, cancel := context.WithTimeout(ctx, followInterval)
+			_ = e.database.Admin.PingContext(patient) // a failure is for users' statements to report
+			cancel()
+		}
+	}
+}
