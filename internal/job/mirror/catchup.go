@@ -126,7 +126,8 @@ func (r *refresher) replace(ctx context.Context, addresses []address, lock strin
 		}
 		return nil
 	}
-	return fmt.Errorf("the row with %s %v differs in its target from what was written there, as a JSON number of many digits "+
-		"or a generated column that depends on the time zone would; store the value in another form, and run this again",
+	return fmt.Errorf("the row with %s %v cannot be copied exactly, as JSON with a date, bytes or a long number in it cannot, "+
+		"nor a generated column that depends on the time zone; store the value in another form, "+
+		"such as CAST(CAST(j AS CHAR) AS JSON), and run this again",
 		s.Address, addresses[0])
 }

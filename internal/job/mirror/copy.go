@@ -86,11 +86,12 @@ const (
 type writer struct {
 	*table
 	conn   *sql.Conn
+	tuples []byte // the batch's rows in SQL, each after a comma
 	values []any
 	bytes  int
 
-	stmt     *sql.Stmt
-	stmtRows int
+	stmt       *sql.Stmt
+	stmtTuples string
 }
 
 func (w *writer) add(ctx context.Context, row []any) error {
@@ -105,26 +106,30 @@ func (w *writer) add(ctx context.Context, row []any) error {
 			return err
 		}
 	}
-	w.values, w.bytes = append(w.values, row...), w.bytes+bytes
+	separator := ",("
+	for i, v := range row {
+		var expression string
+		expression, w.values = w.copies[i].Write(v, w.values)
+		w.tuples, separator = append(append(w.tuples, separator...), expression...), ","
+	}
+	w.tuples, w.bytes = append(w.tuples, ')'), w.bytes+bytes
 	return nil
 }
 
 func (w *writer) flush(ctx context.Context) (err error) {
-	rows := len(w.values) / len(w.written)
-	if rows == 0 {
+	if len(w.tuples) == 0 {
 		return nil
 	}
-	if rows != w.stmtRows {
+	if string(w.tuples) != w.stmtTuples {
 		w.close()
-		row := "(" + strings.Join(w.placeholders, ", ") + ")"
-		text := "REPLACE INTO " + sqltext.Quote(w.Copy) + " (" + strings.Join(w.written, ", ") + ") VALUES " + row
-		if w.stmt, err = w.conn.PrepareContext(ctx, text+strings.Repeat(", "+row, rows-1)); err != nil {
+		w.stmtTuples = string(w.tuples)
+		text := "REPLACE INTO " + sqltext.Quote(w.Copy) + " (" + strings.Join(w.written, ", ") + ") VALUES " + w.stmtTuples[1:]
+		if w.stmt, err = w.conn.PrepareContext(ctx, text); err != nil {
 			return err
 		}
-		w.stmtRows = rows
 	}
 	_, err = w.stmt.ExecContext(ctx, w.values...)
-	w.values, w.bytes = w.values[:0], 0
+	w.tuples, w.values, w.bytes = w.tuples[:0], w.values[:0], 0
 	return err
 }
 

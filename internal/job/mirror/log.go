@@ -1,21 +1,16 @@
 package mirror
 
 import (
+	"bytes"
 	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
-	"log/slog"
-	"math/rand/v2"
-	"net"
 	"slices"
 	"strings"
-	"time"
 
 	protocol "github.com/go-mysql-org/go-mysql/mysql"
 	binlog "github.com/go-mysql-org/go-mysql/replication"
-	"github.com/go-sql-driver/mysql"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
@@ -27,47 +22,43 @@ import (
 type Log struct {
 	syntax sqltext.Syntax
 	schema string
-	syncer *binlog.BinlogSyncer
-	events *binlog.BinlogStreamer
+	stream *stream
+	parser *binlog.BinlogParser
 	at     protocol.Position
 	tables map[string]*table // by lower-case name
 }
 
 // OpenLog starts at the log's present end.
-func OpenLog(ctx context.Context, d dialect.Dialect, source *fleet.Database) (*Log, error) {
-	dsn, err := mysql.ParseDSN(source.DSN)
-	if err != nil || source.DSN == "" {
-		return nil, errors.New("its binary log is read on a connection of its own; give it a DSN in place of the Connector")
-	}
-	var end dialect.LogStatus
-	err = source.OnPrimary(ctx, func(conn *sql.Conn) (err error) {
-		end, err = d.LogEnd(ctx, conn)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	cfg := binlog.BinlogSyncerConfig{
-		ServerID: 1<<31 + rand.Uint32N(1<<31), Flavor: protocol.MySQLFlavor,
-		Host: dsn.Addr, User: dsn.User, Password: dsn.Passwd, TLSConfig: dsn.TLS,
-		Dialer: func(dialing context.Context, _, _ string) (net.Conn, error) {
-			return (&net.Dialer{Timeout: 10 * time.Second}).DialContext(dialing, dsn.Net, dsn.Addr)
-		},
-		HeartbeatPeriod: time.Second, ReadTimeout: 30 * time.Second, DisableRetrySync: true, EventCacheCount: 256,
-		Logger: slog.New(slog.DiscardHandler), RowsEventDecodeFunc: decodeRowsIn(dsn.DBName),
-	}
-	if d.MariaDB {
-		cfg.Flavor = protocol.MariaDBFlavor
-	}
-	l := &Log{syntax: d.Syntax, schema: dsn.DBName, syncer: binlog.NewBinlogSyncer(cfg), at: position(end), tables: map[string]*table{}}
-	if l.events, err = l.syncer.StartSync(l.at); err == nil {
-		_, err = l.events.GetEvent(ctx) // the name of the file, or a refusal
+func OpenLog(ctx context.Context, d dialect.Dialect, source *fleet.Database) (_ *Log, err error) {
+	l := &Log{syntax: d.Syntax, parser: binlog.NewBinlogParser(), tables: map[string]*table{}}
+	if l.stream, err = dial(ctx, source); err == nil {
+		err = l.start(ctx, d)
 	}
 	if err != nil {
 		l.Close()
 		return nil, err
 	}
 	return l, nil
+}
+
+func (l *Log) start(ctx context.Context, d dialect.Dialect) error {
+	if err := l.stream.QueryRowContext(ctx, "SELECT DATABASE()").Scan(&l.schema); err != nil {
+		return err
+	}
+	end, err := d.LogEnd(ctx, l.stream)
+	if err != nil {
+		return err
+	}
+	l.at = position(end)
+	l.parser.SetRowsEventDecodeFunc(decodeRowsIn(l.schema))
+	if d.MariaDB {
+		l.parser.SetFlavor(protocol.MariaDBFlavor)
+	}
+	if err := l.stream.start(l.at); err != nil {
+		return err
+	}
+	_, err = l.stream.next(ctx) // the name of the file, or a refusal
+	return err
 }
 
 // decodeRowsIn leaves an event with no rows if it is for another schema, or has a type that the library
@@ -87,7 +78,7 @@ func position(s dialect.LogStatus) protocol.Position {
 }
 
 // Close ends the connection.
-func (l *Log) Close() { l.syncer.Close() }
+func (l *Log) Close() { l.stream.close() }
 
 func (l *Log) watch(t *table) { l.tables[strings.ToLower(t.Name)] = t }
 
@@ -97,12 +88,13 @@ func (l *Log) readUntil(ctx context.Context, end dialect.LogStatus, most int) (r
 		if rows >= most {
 			return false, nil
 		}
-		e, err := l.events.GetEvent(ctx)
-		if unread := new(binlog.EventError); errors.As(err, &unread) {
-			// Its own text quotes the rows.
-			return false, fmt.Errorf("the binary log has a %v in %s that cannot be decoded", unread.Header.EventType, l.at.Name)
-		} else if err != nil {
+		data, err := l.stream.next(ctx)
+		if err != nil {
 			return false, fmt.Errorf("read the binary log: %w", err)
+		}
+		e, err := l.parser.Parse(data)
+		if err != nil { // Its own text quotes the rows.
+			return false, fmt.Errorf("the binary log has an event after %v that cannot be decoded", l.at)
 		}
 		if rotate, ok := e.Event.(*binlog.RotateEvent); ok {
 			l.at = protocol.Position{Name: string(rotate.NextLogName), Pos: uint32(rotate.Position)}
@@ -126,6 +118,10 @@ func (l *Log) mark(event *binlog.BinlogEvent) (rows int, err error) {
 		}
 	case *binlog.QueryEvent:
 		err = l.checkStatement(string(e.Schema), string(e.Query))
+	case *binlog.ExecuteLoadQueryEvent: // LOAD DATA, whose schema and text the library does not decode
+		if bytes.Contains(bytes.ToLower(event.RawData), bytes.ToLower([]byte(l.schema))) {
+			err = errLoggedAsText
+		}
 	case *binlog.RowsEvent:
 		t := l.tables[strings.ToLower(string(e.Table.Table))]
 		if t == nil || !strings.EqualFold(string(e.Table.Schema), l.schema) {
@@ -153,18 +149,25 @@ func (l *Log) checkStatement(schema, text string) error {
 		tokens[0].Is("CREATE") && !tokens[1].Is("OR") || tokens[0].Is("RENAME") && strings.Contains(text, catalog.ReservedPrefix) {
 		return nil
 	}
+	// These can reach any table through a view, a trigger or a function.
+	writes := tokens[0].IsAny("INSERT", "REPLACE", "UPDATE", "DELETE", "SELECT", "WITH", "SET")
 	for i, token := range tokens {
 		in := schema
 		if i > 1 && tokens[i-1].Is(".") {
 			in = tokens[i-2].Unquoted()
 		}
-		if token.IsName() && strings.EqualFold(in, l.schema) && l.tables[strings.ToLower(token.Unquoted())] != nil {
-			return fmt.Errorf("%s was changed by DDL, or by a session that does not log rows; once that has stopped, run this again",
-				token.Unquoted())
+		switch {
+		case !token.IsName() || !strings.EqualFold(in, l.schema):
+		case writes:
+			return errLoggedAsText
+		case l.tables[strings.ToLower(token.Unquoted())] != nil:
+			return fmt.Errorf("%s was changed by DDL; once that has stopped, run this again", token.Unquoted())
 		}
 	}
 	return nil
 }
+
+var errLoggedAsText = errors.New("the source was written by a session that does not log rows; set binlog_format = ROW there")
 
 // logged takes an address as the log has it: an integer without regard to its sign, and BINARY without its padding.
 func (t *table) logged(v any) address {

@@ -108,7 +108,14 @@ func (m *Mirror) Add(ctx context.Context, tables []Table) error {
 			if err != nil {
 				return err
 			}
-			if m.tables = append(m.tables, t); m.log != nil {
+			// This counts a generated primary key even where the server hides it from the list of columns.
+			err = conn.QueryRowContext(ctx, "SELECT ordinal_position - 1 FROM information_schema.columns "+
+				"WHERE table_schema = DATABASE() AND table_name = ? AND column_name = ?", t.Name, t.by.Name).Scan(&t.ordinal)
+			if err != nil {
+				return err
+			}
+			m.tables = append(m.tables, t)
+			if m.log != nil {
 				m.log.watch(t)
 			}
 		}

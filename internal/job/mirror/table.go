@@ -32,11 +32,12 @@ type address any
 type table struct {
 	Table
 	readFrom string
-	// by is the column Address, at position ordinal.
+	// by is the column Address, and ordinal its position in the log's rows.
 	by      dialect.Column
 	ordinal int
-	// reads, written and placeholders are for the columns that can be written.
-	reads, written, placeholders []string
+	// copies, reads and written are for the columns that can be written.
+	copies         []dialect.Copy
+	reads, written []string
 	// hash is a row's part of a checksum.
 	hash string
 
@@ -47,15 +48,17 @@ type table struct {
 
 func newTable(spec Table, columns []dialect.Column) (*table, error) {
 	t := &table{Table: spec, readFrom: spec.Name, stale: map[address]bool{}}
-	if t.ordinal = slices.IndexFunc(columns, func(c dialect.Column) bool { return strings.EqualFold(c.Name, spec.Address) }); t.ordinal < 0 {
+	i := slices.IndexFunc(columns, func(c dialect.Column) bool { return strings.EqualFold(c.Name, spec.Address) })
+	if i < 0 {
 		return nil, fmt.Errorf("%s, or its column %s, does not exist; see snowshard check", spec.Name, spec.Address)
 	}
-	t.by = columns[t.ordinal]
+	t.by = columns[i]
 	var hashed []string
 	for _, c := range columns {
 		copied := dialect.CopyOf(c)
-		if hashed = append(hashed, copied.Hashed); !c.Computed {
-			t.reads, t.placeholders = append(t.reads, copied.Read), append(t.placeholders, copied.Placeholder)
+		hashed = append(hashed, copied.Hashed)
+		if !c.Computed {
+			t.copies, t.reads = append(t.copies, copied), append(t.reads, copied.Read)
 			t.written = append(t.written, sqltext.Quote(c.Name))
 		}
 	}
