@@ -16,11 +16,7 @@ const killPatience = 400 * time.Millisecond
 
 // identify notes a connection's thread. A server that will not name it is still of use.
 func (c *Coordinator) identify(ctx context.Context, d *fleet.Database, conn *sql.Conn) error {
-	var thread fleet.Thread
-	err := conn.Raw(func(raw any) (err error) {
-		thread, err = c.fleet.Identify(ctx, raw.(driver.Conn))
-		return err
-	})
+	thread, err := c.fleet.IdentifyAdmin(ctx, conn)
 	if dialect.IsFromServer(err) {
 		return nil
 	}

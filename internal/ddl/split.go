@@ -153,7 +153,7 @@ func (c *Coordinator) Park(ctx context.Context) error {
 		}
 		var watching sync.WaitGroup
 		renamed := make(chan struct{})
-		watching.Go(func() { interruptWait(ctx, source, c.threads[source].ID, renamed) })
+		watching.Go(func() { interruptWait(ctx, source, c.threads[source], renamed) })
 		err = d.Rename(ctx, conn, from, to)
 		close(renamed)
 		if watching.Wait(); dialect.IsTransient(err) || dialect.IsInterrupted(err) {
@@ -165,16 +165,16 @@ func (c *Coordinator) Park(ctx context.Context) error {
 
 // interruptWait ends a RENAME that still waits for a lock after fencePatience, which is less than a server can be told to wait.
 // One that has its locks goes on, however many tables it has. If this fails, the server's own limit holds.
-func interruptWait(ctx context.Context, d *fleet.Database, thread int64, done <-chan struct{}) {
-	const waiting = "SELECT 1 FROM information_schema.processlist WHERE id = ? AND state LIKE 'Waiting for%lock'"
+func interruptWait(ctx context.Context, d *fleet.Database, thread fleet.Thread, done <-chan struct{}) {
+	waiting := "SELECT 1 FROM information_schema.processlist WHERE state LIKE 'Waiting for%lock' AND id = " + thread.Holder()
 	for pause := fencePatience; ; pause = 20 * time.Millisecond {
 		select {
 		case <-done:
 			return
 		case <-time.After(pause):
 		}
-		if rows, _ := dialect.Texts(ctx, d.Admin, waiting, thread); len(rows) > 0 {
-			_, _ = d.Admin.ExecContext(ctx, fmt.Sprint("KILL QUERY ", thread))
+		if rows, _ := dialect.Texts(ctx, d.Admin, waiting); len(rows) > 0 {
+			_ = d.Primary.Interrupt(ctx, thread)
 		}
 	}
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
-	"github.com/snowshard/snowshard/internal/txn/gate"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -164,11 +163,11 @@ func (s *splitter) identify(ctx context.Context, target *fleet.Database) (place 
 		return "", false, err
 	}
 	err = target.OnPrimary(ctx, func(conn *sql.Conn) error {
-		thread, err := gate.Identify(ctx, s.fleet, conn)
+		thread, err := s.fleet.IdentifyAdmin(ctx, conn)
 		if err != nil {
 			return err
 		}
-		return conn.QueryRowContext(ctx, "SELECT CONCAT_WS('/', ?, DATABASE())", thread.Run).Scan(&place)
+		return conn.QueryRowContext(ctx, "SELECT CONCAT_WS('/', ?, DATABASE())", thread.Server).Scan(&place)
 	})
 	if err == nil {
 		enrolled, err = s.fleet.IsEnrolled(ctx, target)

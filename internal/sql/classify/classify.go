@@ -28,6 +28,7 @@ const (
 
 // Result is what a scan found.
 type Result struct {
+	Text string
 	Verb Verb
 	// Routable is set for the statements that package parse reads.
 	Routable bool
@@ -48,6 +49,8 @@ type Result struct {
 	NeedsHome bool
 	// Clock is set if it reads the time, as NOW() does.
 	Clock bool
+	// ReleasesLocks is set if it calls RELEASE_ALL_LOCKS().
+	ReleasesLocks bool
 }
 
 // Names is a set of table names, in any case.
@@ -68,7 +71,7 @@ func (n Names) find(name string) string {
 // Scan reads text once. It allocates nothing.
 func Scan(syntax sqltext.Syntax, text string, sharded Names) Result {
 	var (
-		r          Result
+		r          = Result{Text: text}
 		first      sqltext.Token
 		last, past sqltext.Token // the two tokens before t
 		columns    bool          // in DDL, where a bare name is most likely a column

@@ -58,6 +58,7 @@ func (r *Result) note(syntax sqltext.Syntax, past, last, t sqltext.Token, later 
 	case last.Is("(") && t.Is(")"):
 		asks = function(syntax, past)
 		r.Clock = r.Clock || past.Is("UNIX_TIMESTAMP")
+		r.ReleasesLocks = r.ReleasesLocks || past.Is("RELEASE_ALL_LOCKS")
 	case last.Is("(") && past.Is("LAST_INSERT_ID"), last.Is("last_insert_id") && t.IsAny("=", ":=") && r.Verb == Set:
 		asks = SetsInsertID
 	case t.Kind != sqltext.Word:

@@ -59,7 +59,7 @@ func IsStatementError(err error) bool {
 		1062, 1451, 1452, 3819, 4025, // a constraint
 		1048, 1264, 1265, 1292, 1364, 1365, 1366, 1406, 1690, 3140, // a value
 		1052, 1054, 1055, 1064, 1136, 1142, 1146, 1242, 1267, 1305, // the text
-		1461, 1792, // too many prepared statements; a write in a read-only transaction
+		1461, 1615, 1792, // a prepared statement; a write in a read-only transaction
 	)
 }
 
@@ -93,6 +93,9 @@ func IsLockTimeout(err error) bool { return is(err, "", 1205) }
 
 // IsTooManyPrepared reports that the server is at max_prepared_stmt_count.
 func IsTooManyPrepared(err error) bool { return is(err, "", 1461) }
+
+// IsDefinitionEvicted reports a prepared statement whose tables do not stay in table_definition_cache until it runs.
+func IsDefinitionEvicted(err error) bool { return is(err, "", 1615) }
 
 // IsUnknownBranch reports that an XA branch is over, or still belongs to a live connection.
 func IsUnknownBranch(err error) bool { return is(err, "", 1397, 1402) }

@@ -30,7 +30,7 @@ func announcement(waiters []waiter, run string) string {
 	for _, w := range waiters {
 		var threads []string
 		for _, thread := range w.threads {
-			if thread.Run == run {
+			if thread.Server == run {
 				threads = append(threads, strconv.FormatInt(thread.ID, 36))
 			}
 		}
@@ -63,7 +63,7 @@ func parseAnnouncement(statement, run string) (members []member) {
 			if err != nil || id <= 0 {
 				return nil
 			}
-			m.threads = append(m.threads, fleet.Thread{ID: id, Run: run})
+			m.threads = append(m.threads, fleet.Thread{ID: id, Server: run})
 		}
 		members = append(members, m)
 	}

@@ -32,7 +32,7 @@ const (
 	maxPause = 200 * time.Millisecond
 	// linger is how long the detector's connections outlast the last waiter.
 	linger = 2 * time.Second
-	// serverTimeout bounds a dial with a reading, or with a kill.
+	// serverTimeout bounds a dial with a reading.
 	serverTimeout = 5 * time.Second
 )
 
@@ -151,25 +151,10 @@ func (d *Detector) abort(ctx context.Context, w waiter) {
 		d.tasks.Go(func() {
 			if again { // the first kill failed, or arrived between a prepare and its execution
 				d.fleet.Kill(ctx, &c.database.Primary, c.thread)
-			} else if err := d.killQuery(ctx, c); err != nil && ctx.Err() == nil {
+			} else if err := c.database.Primary.Interrupt(ctx, c.thread); err != nil && ctx.Err() == nil {
 				d.fleet.Log.WarnContext(ctx, "snowshard: cannot interrupt the victim of a deadlock; will try again",
 					"database", c.database.Name, "error", err)
 			}
 		})
 	}
-}
-
-// killQuery dials the victim's own DSN, since a user may kill only its own statements.
-func (d *Detector) killQuery(ctx context.Context, c connection) error {
-	ctx, cancel := context.WithTimeout(ctx, serverTimeout)
-	defer cancel()
-	conn, run, err := dial(ctx, d.fleet, c.database)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	if run == c.thread.Run {
-		_, err = conn.ExecContext(ctx, "KILL QUERY "+strconv.FormatInt(c.thread.ID, 10))
-	}
-	return err
 }

@@ -108,7 +108,7 @@ func newGraph(members []member, waits []wait) *graph {
 		e := &edge{waiter: from.owner}
 		for _, id := range w.holders {
 			// Branches of one transaction lock different databases, so among several suspects they are not the one.
-			if to := g.node(fleet.Thread{ID: id, Run: w.waiter.Run}); to.owner != from.owner || len(w.holders) == 1 {
+			if to := g.node(fleet.Thread{ID: id, Server: w.waiter.Server}); to.owner != from.owner || len(w.holders) == 1 {
 				e.holders, to.owner.blocks = append(e.holders, to), append(to.owner.blocks, e)
 			}
 		}

@@ -12,7 +12,7 @@ import (
 // In these tests a thread is one character. A member is its threads, and a wait is a waiter followed by its suspects.
 func threadsOf(text string) (threads []fleet.Thread) {
 	for _, id := range text {
-		threads = append(threads, fleet.Thread{ID: int64(id), Run: "run"})
+		threads = append(threads, fleet.Thread{ID: int64(id), Server: "run"})
 	}
 	return threads
 }
@@ -51,7 +51,7 @@ func TestVictims(t *testing.T) {
 
 func TestAnnouncementKeepsItsForm(t *testing.T) {
 	here := member{began: 36, name: "P1", threads: threadsOf("ab")}
-	whole := member{here.began, here.name, append(threadsOf("ab"), fleet.Thread{ID: 5, Run: "other"})}
+	whole := member{here.began, here.name, append(threadsOf("ab"), fleet.Thread{ID: 5, Server: "other"})}
 	const want = "DO SLEEP(0.02), 'snowshard waiters: 10,P1,2p,2q'"
 	if got := announcement([]waiter{{member: whole}}, "run"); got != want {
 		t.Errorf("got %s", got)

@@ -171,7 +171,7 @@ func (s *informationSchema) waits(l listing, run string) (waits []wait) {
 		}
 		request := fmt.Sprint(t.id, " ", t.lock, " ", t.since)
 		for _, holder := range holders {
-			waits = append(waits, wait{waitID{t.thread, request, holder}, fleet.Thread{ID: t.thread, Run: run}, threads[holder]})
+			waits = append(waits, wait{waitID{t.thread, request, holder}, fleet.Thread{ID: t.thread, Server: run}, threads[holder]})
 		}
 	}
 	return waits

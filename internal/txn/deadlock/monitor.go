@@ -3,7 +3,6 @@ package deadlock
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"slices"
 	"sync"
@@ -101,7 +100,7 @@ func (all monitors) follow(waiters []waiter) {
 	runs := map[*fleet.Database]string{}
 	for _, w := range waiters {
 		for _, c := range w.connections {
-			runs[c.database] = c.thread.Run
+			runs[c.database] = c.thread.Server
 		}
 	}
 	for _, m := range all {
@@ -235,14 +234,11 @@ func dial(ctx context.Context, f *fleet.Fleet, database *fleet.Database) (*sql.C
 	if err != nil {
 		return nil, "", err
 	}
-	var thread fleet.Thread
-	if err := conn.Raw(func(raw any) (err error) {
-		thread, err = f.Identify(ctx, raw.(driver.Conn))
-		return err
-	}); err != nil {
+	thread, err := f.IdentifyAdmin(ctx, conn)
+	if err != nil {
 		return nil, "", errors.Join(err, conn.Close())
 	}
-	return conn, thread.Run, nil
+	return conn, thread.Server, nil
 }
 
 // eachRow scans each row of a query into dest, and calls do. Its limit overrides sql_select_limit.

@@ -127,7 +127,7 @@ func (p *performanceSchema) read(ctx context.Context, conn *sql.Conn, run string
 		waiter, holder := threads[r.waiter], threads[r.holder]
 		// A prepared XA branch keeps the ID of a thread that may have gone on to another transaction.
 		if current, waiting := waitingIn[holder]; waiter != 0 && holder != 0 && (!waiting || current == r.holder) {
-			waits = append(waits, wait{waitID{waiter, r.request, r.holder}, fleet.Thread{ID: waiter, Run: run}, []int64{holder}})
+			waits = append(waits, wait{waitID{waiter, r.request, r.holder}, fleet.Thread{ID: waiter, Server: run}, []int64{holder}})
 		}
 	}
 	return waits, nil

@@ -3,7 +3,6 @@ package gate
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"slices"
@@ -34,25 +33,16 @@ type Pause struct {
 	fleet   *fleet.Fleet
 	catalog *catalog.Catalog // the newest that is known to have these databases
 	conns   []*sql.Conn
-	runs    []string // each connection's fleet.Thread.Run
+	servers []string // each connection's fleet.Thread.Server
 }
 
 // Covers fails with ErrSpoiled unless the pause holds for a connection to d.
 // It does not for one to another server, such as a former primary.
 func (p *Pause) Covers(d *fleet.Database, t fleet.Thread) error {
-	if i := slices.Index(p.Databases, d); i < 0 || p.runs[i] != t.Run {
+	if i := slices.Index(p.Databases, d); i < 0 || p.servers[i] != t.Server {
 		return fmt.Errorf("%w: database %s: %w", ErrSpoiled, d.Name, replication.ErrSuperseded)
 	}
 	return nil
-}
-
-// Identify is Fleet.Identify for a connection of Database.Admin.
-func Identify(ctx context.Context, f *fleet.Fleet, conn *sql.Conn) (t fleet.Thread, err error) {
-	err = conn.Raw(func(raw any) (err error) {
-		t, err = f.Identify(ctx, raw.(driver.Conn))
-		return err
-	})
-	return t, err
 }
 
 // connect returns a Pause to be closed, even with an error.
@@ -61,7 +51,7 @@ func connect(ctx context.Context, f *fleet.Fleet) (*Pause, error) {
 	defer cancel()
 	c := f.Catalog()
 	members, err := f.Deciders(c)
-	p := &Pause{Databases: members, fleet: f, catalog: c, conns: make([]*sql.Conn, len(members)), runs: make([]string, len(members))}
+	p := &Pause{Databases: members, fleet: f, catalog: c, conns: make([]*sql.Conn, len(members)), servers: make([]string, len(members))}
 	if err != nil {
 		return p, err
 	}
@@ -72,10 +62,11 @@ func connect(ctx context.Context, f *fleet.Fleet) (*Pause, error) {
 		if p.conns[i], err = d.Admin.Conn(ctx); err != nil {
 			return err
 		}
-		thread, err := Identify(ctx, f, p.conns[i])
-		if p.runs[i] = thread.Run; err != nil {
+		thread, err := f.IdentifyAdmin(ctx, p.conns[i])
+		if err != nil {
 			return err
 		}
+		p.servers[i] = thread.Server
 		return checkWritable(ctx, p.conns[i])
 	})
 	if err != nil {

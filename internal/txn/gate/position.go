@@ -36,9 +36,9 @@ func (p *Pause) positions(ctx context.Context, d dialect.Dialect) ([]Position, e
 	ctx, cancel := context.WithTimeout(ctx, maxPause)
 	defer cancel()
 	// Databases that share a server share a log, whose position is kept under the first of them.
-	positions := make([]Position, len(p.runs))
-	for i, run := range p.runs {
-		first := &positions[slices.Index(p.runs, run)]
+	positions := make([]Position, len(p.servers))
+	for i, server := range p.servers {
+		first := &positions[slices.Index(p.servers, server)]
 		first.Databases = append(first.Databases, p.Databases[i].Name)
 	}
 	var unfit error

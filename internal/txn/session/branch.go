@@ -19,6 +19,7 @@ type branch struct {
 	watch deadlock.Branch
 
 	wrote, locked bool
+	called        bool // may have run a stored function, and so commits as a writer
 	guarded       bool // can go back to where the present statement began
 	young         bool // began within the present statement, and so needs no savepoint for that
 	ended         bool // XA END has been sent

@@ -1,11 +1,15 @@
 package session
 
 import (
+	"context"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/snowshard/snowshard/internal/fleet"
 )
 
 // The bounds on statements that are kept prepared.
@@ -17,10 +21,10 @@ const (
 	keptMemory = 128 << 20
 	// A statement over largeMemory leaves a quarter of keptMemory to the small ones, and one over maxMemory is not kept.
 	largeMemory, maxMemory = 256 << 10, 8 << 20
-	// After a server has run out of statements, the limit doubles at each regrowth until it is whole.
-	regrowth = 5 * time.Second
 	// keptLife bounds how long MySQL takes an argument for a time after its column has ceased to be one. See also plan.Plan.Reusable.
 	keptLife = time.Minute
+	// idleLife is how long a statement is kept without being used.
+	idleLife = 10 * time.Second
 )
 
 // memoryOf estimates, on the high side, what a server holds for a prepared statement:
@@ -36,35 +40,13 @@ const columnMemory = 512
 type Budget struct {
 	Limit, Count atomic.Int64
 
-	memory   atomic.Int64
-	shortage atomic.Pointer[shortage]
-	sessions sync.Map // of *Session
+	memory atomic.Int64
+	quotas sync.Map // from a server's name to its *quota
 }
 
-// shortage is the last time that a server ran out of statements, and the limit set then.
-type shortage struct {
-	at    time.Time
-	limit int64
-}
-
-// limit is Limit, or less for a while after a shortage.
-func (b *Budget) limit() int64 {
-	full, s := b.Limit.Load(), b.shortage.Load()
-	if s == nil {
-		return full
-	}
-	limit := s.limit
-	for range time.Since(s.at) / regrowth {
-		if limit = max(2*limit, keptPerLink); limit >= full {
-			b.shortage.CompareAndSwap(s, nil)
-			break
-		}
-	}
-	return min(limit, full)
-}
-
-func (b *Budget) halve() {
-	b.shortage.Store(&shortage{time.Now(), min(b.limit(), b.Count.Load()/2)})
+func (b *Budget) quotaOn(server string) *quota {
+	q, _ := b.quotas.LoadOrStore(server, &quota{})
+	return q.(*quota)
 }
 
 // room is the memory that the cluster may hold with a statement of this size among it.
@@ -75,87 +57,164 @@ func room(memory int64) int64 {
 	return keptMemory
 }
 
-func (b *Budget) reserve(memory int64) bool {
-	if count, held := b.Count.Add(1), b.memory.Add(memory); count <= b.limit() && held <= room(memory) {
+func (b *Budget) reserve(q *quota, memory int64) bool {
+	count, there, held := b.Count.Add(1), q.kept.Add(1), b.memory.Add(memory)
+	if count <= b.Limit.Load() && there <= q.limit.Load() && held <= room(memory) {
 		return true
 	}
-	b.release(memory)
+	b.release(q, memory)
 	return false
 }
 
-func (b *Budget) release(memory int64) {
+func (b *Budget) release(q *quota, memory int64) {
 	b.Count.Add(-1)
+	q.kept.Add(-1)
 	b.memory.Add(-memory)
+}
+
+// quota is how many statements a cluster may keep on one server. All clients share max_prepared_stmt_count,
+// so a process keeps more only while under half of it is in use, and looks again after each small step.
+type quota struct {
+	kept, limit atomic.Int64
+	// full is set if the last look found no room.
+	full   atomic.Bool
+	looked atomic.Int64 // in Unix nanoseconds
+}
+
+const (
+	quotaLife = time.Second
+	// quotaSteps is how many processes could each take a step at the same moment, and together fill no more than that half.
+	quotaSteps = 256
+)
+
+func (q *quota) outdated() bool {
+	return time.Since(time.Unix(0, q.looked.Load())) > quotaLife || !q.full.Load() && q.kept.Load() >= q.limit.Load()
+}
+
+func (q *quota) set(limit int64, full bool) {
+	q.limit.Store(limit)
+	q.full.Store(full)
+	q.looked.Store(time.Now().UnixNano())
+}
+
+// renewQuota asks the server how many statements it holds, before the link prepares one that it would keep.
+func (l *link) renewQuota(ctx context.Context) error {
+	q := l.kept.quota
+	if l.session.Kept.Limit.Load() == 0 || !q.outdated() {
+		return nil
+	}
+	var used, allowed int64
+	err := fleet.Ask(ctx, l.conn, l.session.dialect().PreparedCount(), &used, &allowed)
+	switch half, kept := allowed/2, q.kept.Load(); {
+	case err != nil && !l.valid():
+		return err
+	case err != nil: // a proxy may not say
+		q.set(math.MaxInt64, false)
+	case used < half:
+		q.set(kept+max(1, (half-used)/quotaSteps), false)
+	default:
+		q.set(kept*half/max(1, used), true)
+	}
+	return nil
 }
 
 // statementCache is the statements that one connection keeps prepared.
 type statementCache struct {
-	*simplelru.LRU[signature, kept]
+	budget *Budget
+	quota  *quota
+	lru    *simplelru.LRU[signature, *kept] // nil until one is kept
 	memory int64
 }
 
 type kept struct {
-	stmt   contextStmt
-	memory int64
-	since  time.Time
+	stmt           contextStmt
+	memory         int64
+	prepared, used time.Time
 }
 
-// keep reports whether the link has taken the statement over. It makes room among its own.
-func (l *link) keep(key signature, k kept) bool {
-	budget, cache := &l.session.Kept, &l.kept
-	if k.memory > maxMemory || budget.memory.Load()-cache.memory+k.memory > room(k.memory) {
+// get returns nil if no such statement is kept.
+func (c *statementCache) get(key signature) contextStmt {
+	if c.lru == nil {
+		return nil
+	}
+	k, ok := c.lru.Get(key)
+	if !ok {
+		return nil
+	}
+	k.used = time.Now()
+	if k.used.Sub(k.prepared) > keptLife {
+		return nil
+	}
+	return k.stmt
+}
+
+// keep reports whether the cache has taken the statement over. It makes room among its own.
+func (c *statementCache) keep(key signature, stmt contextStmt, memory int64) bool {
+	if memory > maxMemory || c.budget.memory.Load()-c.memory+memory > room(memory) {
 		return false
 	}
-	if cache.LRU == nil {
-		cache.LRU, _ = simplelru.NewLRU(keptPerLink, func(_ signature, old kept) {
-			budget.release(old.memory)
-			cache.memory -= old.memory
+	if c.lru == nil {
+		c.lru, _ = simplelru.NewLRU(keptPerLink, func(_ signature, old *kept) {
+			c.budget.release(c.quota, old.memory)
+			c.memory -= old.memory
 			_ = old.stmt.Close() // a broken connection shows at its next use
 		})
 	}
-	cache.Remove(key) // it has grown old, or SQLite has run one text twice at once
-	for !budget.reserve(k.memory) {
-		if _, _, removed := cache.RemoveOldest(); !removed {
+	c.lru.Remove(key) // it has grown old
+	for !c.budget.reserve(c.quota, memory) {
+		if _, _, removed := c.lru.RemoveOldest(); !removed {
 			return false
 		}
 	}
-	cache.Add(key, k)
-	cache.memory += k.memory
+	now := time.Now()
+	c.lru.Add(key, &kept{stmt, memory, now, now})
+	c.memory += memory
 	return true
 }
 
-// shed closes the link's statements if the budget has shrunk below what is kept.
-func (l *link) shed() {
-	if budget := &l.session.Kept; !l.busy && budget.shortage.Load() != nil && budget.Count.Load() > budget.limit() {
-		l.forget()
+// trim closes the statements that have been idle for long, or that are beyond the quota.
+func (c *statementCache) trim() {
+	for c.lru != nil {
+		_, oldest, ok := c.lru.GetOldest()
+		if !ok || time.Since(oldest.used) < idleLife && c.quota.kept.Load() <= c.quota.limit.Load() {
+			return
+		}
+		c.lru.RemoveOldest()
 	}
 }
 
-// forget closes the statements that the link has kept.
-func (l *link) forget() {
-	if l.kept.LRU != nil {
-		l.kept.Purge()
+func (c *statementCache) clear() {
+	if c.lru != nil {
+		c.lru.Purge()
 	}
 }
 
-// giveWay answers a server that has run out of prepared statements: it closes
-// all that are not in use, and for a while keeps half as many as it had.
+// giveWay answers a server that has run out of prepared statements: it closes all there that are not in use.
 func (l *link) giveWay() {
-	budget := &l.session.Kept
-	budget.halve()
-	l.forget()
-	budget.sessions.Range(func(key, _ any) bool {
-		s := key.(*Session)
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		for _, other := range s.links {
-			if (s.idle || s == l.session) && other != l && other.starting.TryLock() {
-				if !other.busy {
-					other.forget()
+	l.kept.quota.set(0, true)
+	l.kept.clear()
+	l.session.trimStatements(l.session)
+}
+
+// CloseIdle closes the kept statements and the side connections that have not been used for a while. Call it every few seconds.
+func (s *Shared) CloseIdle() {
+	s.side.closeIdle(idleLife)
+	s.trimStatements(nil)
+}
+
+// trimStatements trims the caches of the sessions that lie in the pool, and of the caller's own if it has one.
+func (s *Shared) trimStatements(own *Session) {
+	for key := range s.sessions.Range {
+		session := key.(*Session)
+		session.mu.Lock()
+		for _, l := range session.links {
+			if (session.idle || session == own) && l.starting.TryLock() {
+				if !l.busy {
+					l.kept.trim()
 				}
-				other.starting.Unlock()
+				l.starting.Unlock()
 			}
 		}
-		return true
-	})
+		session.mu.Unlock()
+	}
 }

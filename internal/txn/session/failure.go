@@ -32,6 +32,8 @@ func (l *link) failed(ctx context.Context, kind statementKind, err error) error 
 		case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		case kind == autocommitWrite, kind == definition:
 			err = cause
+		case kind == ordinary && l.branch == nil && l.session.routines.mayHaveWritten(l.session.Fleet, l.database, &l.session.request):
+			err = cause
 		default:
 			err = unreachable(l.database.Name, notStored{err})
 		}
@@ -127,4 +129,22 @@ func (l *link) kill(cause error) {
 		defer s.kills.start(func() { s.Fleet.Kill(s.Fleet.Life, endpoint, thread) })
 	}
 	l.drop(cause)
+}
+
+// keepKillable looks after the named lock by which a kill finds the connection. It gives the lock up before a user's
+// RELEASE_ALL_LOCKS(), which would count it. After that or a procedure, it takes it again for a statement that may be killed.
+func (l *link) keepKillable(ctx context.Context) (err error) {
+	req := &l.session.request
+	switch {
+	case l.thread.ID == 0:
+		return nil
+	case req.ReleasesLocks:
+		l.unlocked = true
+		return l.control(ctx, l.thread.Unlock())
+	case l.unlocked && req.Asks == 0 && (ctx.Done() != nil || l.branch != nil):
+		err = l.control(ctx, l.thread.Lock())
+		l.unlocked = err != nil
+	}
+	l.unlocked = l.unlocked || l.session.serving && req.mayCall()
+	return err
 }

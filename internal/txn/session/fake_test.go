@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -39,6 +40,7 @@ type fault struct {
 // server is a fake MySQL. Until it has a run, it is a SQLite file, in which the fleet is founded.
 type server struct {
 	driver.Connector
+	prepared atomic.Int64 // of the 100 statements that it allows
 
 	mu       sync.Mutex // guards the fields below
 	run      string
@@ -130,11 +132,18 @@ func (c *conn) QueryContext(ctx context.Context, sql string, _ []driver.NamedVal
 	if strings.Contains(sql, "CONNECTION_ID") {
 		return &row{fmt.Sprint(c.id, " ", c.run)}, c.send(ctx, sql)
 	}
+	if strings.Contains(sql, "Prepared_stmt_count") {
+		return &row{fmt.Sprint(c.server.prepared.Load(), " 100")}, c.send(ctx, sql)
+	}
 	return &row{c.run}, c.send(ctx, sql)
 }
 
 func (c *conn) PrepareContext(ctx context.Context, sql string) (driver.Stmt, error) {
-	return stmt{conn: c, sql: sql}, c.send(ctx, "PREPARE "+sql)
+	err := c.send(ctx, "PREPARE "+sql)
+	if err == nil {
+		c.server.prepared.Add(1)
+	}
+	return stmt{conn: c, sql: sql}, err
 }
 
 func (c *conn) BeginTx(ctx context.Context, _ driver.TxOptions) (driver.Tx, error) {
@@ -166,7 +175,10 @@ func (s stmt) QueryContext(ctx context.Context, _ []driver.NamedValue) (driver.R
 	return s.conn.QueryContext(ctx, s.sql, nil)
 }
 
-func (stmt) Close() error { return nil }
+func (s stmt) Close() error {
+	s.server.prepared.Add(-1)
+	return nil
+}
 
 // row is a result of one value.
 type row struct{ value string }
@@ -207,8 +219,8 @@ func withRig(t *testing.T, name string, test func(*rig)) {
 			f, err := fleet.Open(t.Context(), cfg)
 			r.ok(err)
 			f.Dialect = dialect.Dialect{}
-			for _, s := range r.servers {
-				s.restart("first")
+			for i, s := range r.servers {
+				s.restart(fmt.Sprint("server", i))
 			}
 			r.session = session.New(&session.Shared{Fleet: f, Resolver: resolve.New(f)})
 			test(r)

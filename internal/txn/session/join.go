@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
@@ -112,6 +113,9 @@ func (s *Session) join(ctx context.Context, l *link, st *Statement) error {
 		}
 	}
 	b.wrote = b.wrote || st.Writes
+	if !b.wrote && !b.called && !tx.opts.ReadOnly && s.dialect().HasXA() && s.Fleet.Databases[catalog.Home].WasWritable() {
+		b.called = s.routines.mayWrite(ctx, s.Fleet, l.database, &s.request)
+	}
 	b.locked = b.locked || st.Locks || sql.IsolationLevel(tx.opts.Isolation) == sql.LevelSerializable
 	return nil
 }
@@ -123,7 +127,7 @@ func (s *Session) allows(l *link, st *Statement) error {
 	}
 	for i, b := range s.tx.branches {
 		switch {
-		case commits && b.link != l && (b.wrote || i == 0):
+		case commits && b.link != l && (b.wrote || b.called || i == 0):
 			return refusal.Transaction.Errorf("",
 				"DDL would commit this transaction on %s but not on %s; run it outside the transaction",
 				l.database.Name, b.link.database.Name)

@@ -30,7 +30,7 @@ type link struct {
 	request      uint64
 	warningsLost bool
 
-	// starting is held while a read starts, perhaps beside those of other links.
+	// starting is held while a statement starts, perhaps beside those of other links.
 	starting sync.Mutex
 
 	pinnedAt string             // its session variable timestamp, or empty while its clock runs
@@ -38,6 +38,7 @@ type link struct {
 
 	unchecked  bool // has lain in the pool since its last use
 	demoted    bool // its server has refused a write as read-only, so its next use from the pool dials again
+	unlocked   bool // may have lost the lock by which a kill finds it
 	limited    bool // sql_select_limit is in force
 	busy       bool // a result is being read
 	committing bool
@@ -52,7 +53,7 @@ type link struct {
 var errNoReplica = errors.New("no replica answers")
 
 func (s *Session) newLink(d *fleet.Database, replica bool) *link {
-	l := &link{session: s, database: d, replica: replica}
+	l := &link{session: s, database: d, replica: replica, kept: statementCache{budget: &s.Kept}}
 	if !replica {
 		l.endpoint = &d.Primary
 	}
@@ -99,6 +100,7 @@ func (l *link) connect(ctx context.Context) (err error) {
 	l.conn, l.demoted, l.limited = conn, false, false
 	l.pinnedAt, l.peeking = "", sql.LevelDefault
 	l.thread, err = f.Identify(ctx, conn)
+	l.unlocked, l.kept.quota = false, l.session.Kept.quotaOn(l.thread.Server)
 	// A server that will not say is still of use, though its statements cannot be killed.
 	if err = l.answered(ctx, controlStatement, err); err != nil && (l.conn == nil || ctx.Err() != nil) {
 		l.drop(nil)
@@ -115,7 +117,7 @@ func (l *link) drop(cause error) {
 	if l.stateful {
 		l.lost = cause
 	}
-	l.forget()
+	l.kept.clear()
 	_ = l.conn.Close() // nothing more can be done with it
 	l.conn, l.busy = nil, false
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/unprepared"
 )
 
 type contextStmt interface {
@@ -34,7 +35,7 @@ func (l *link) release(s statement, rows driver.Rows) {
 	if s.memory > 0 && rows != nil {
 		s.memory += columnMemory * s.tables * int64(len(rows.Columns()))
 	}
-	if s.memory == 0 || l.conn == nil || !l.keep(s.key, kept{s.contextStmt, s.memory, time.Now()}) {
+	if s.memory == 0 || l.conn == nil || !l.kept.keep(s.key, s.contextStmt, s.memory) {
 		_ = s.Close() // a broken connection shows at its next use
 	}
 }
@@ -46,10 +47,17 @@ func (l *link) statement(ctx context.Context, st *Statement) (statement, error) 
 		err := p.prepare(ctx, l, st.SQL)
 		return statement{contextStmt: p.stmt}, err
 	}
+	if conn, ok := l.conn.(unprepared.Conn); ok && st.evicted != nil {
+		return statement{contextStmt: unprepared.Stmt{Conn: conn, Syntax: l.session.dialect().Syntax, SQL: st.SQL, Cause: st.evicted}}, nil
+	}
 	key := signatureOf(st)
-	if l.shed(); l.kept.LRU != nil && st.Keep {
-		if k, ok := l.kept.Get(key); ok && time.Since(k.since) < keptLife {
-			return statement{contextStmt: k.stmt}, nil
+	l.kept.trim()
+	if st.Keep {
+		if stmt := l.kept.get(key); stmt != nil {
+			return statement{contextStmt: stmt}, nil
+		}
+		if err := l.renewQuota(ctx); err != nil {
+			return statement{}, err
 		}
 	}
 	stmt, err := l.prepare(ctx, st.SQL)

@@ -39,6 +39,9 @@ type Shared struct {
 	answered       atomic.Int64 // the database that openAny last reached
 	clockDenied    atomic.Bool  // a server does not let a session set its time
 	commits, kills tasks
+	sessions       sync.Map // its keys are the open sessions
+	side           sideSlot
+	routines       routines
 }
 
 // Statement is SQL for one database.
@@ -66,7 +69,8 @@ type Statement struct {
 	// Prepared, if set, holds the statement for the user's sql.Stmt.
 	Prepared *Prepared
 
-	control bool // is the session's own
+	control bool  // is the session's own
+	evicted error // is why it goes as text, if it does
 }
 
 // Session serves one goroutine at a time, except that reads of different
@@ -84,9 +88,9 @@ type Session struct {
 	diagnostics diagnostics
 	clock       clock
 
-	// parent is set in a fork. One fork, side, is kept for Peek, which sets its peeking.
-	parent, side *Session
-	peeking      sql.IsolationLevel
+	// parent is set in a fork, and peeking in the one that serves Peek.
+	parent  *Session
+	peeking sql.IsolationLevel
 
 	mu   sync.Mutex // guards idle, and the links while it is set
 	idle bool       // in database/sql's pool
@@ -100,7 +104,7 @@ func New(shared *Shared) *Session {
 			s.links = append(s.links, s.newLink(d, replica))
 		}
 	}
-	shared.Kept.sessions.Store(s, nil)
+	shared.sessions.Store(s, nil)
 	return s
 }
 
@@ -119,11 +123,16 @@ func (s *Session) Exec(ctx context.Context, st *Statement) (driver.Result, error
 		return nil, err
 	}
 	l := s.link(st.Database, false)
+	defines := st.Defines && s.tx != nil && s.dialect().DDLCommits()
+	if !defines { // which runs alone, and may commit
+		l.starting.Lock()
+		defer l.starting.Unlock()
+	}
 	if err := s.enter(ctx, l, st); err != nil {
 		return nil, err
 	}
 	l.serve(st, false)
-	if st.Defines && s.tx != nil && s.dialect().DDLCommits() {
+	if defines {
 		return s.define(ctx, l, st)
 	}
 	return l.exec(ctx, st)
@@ -141,7 +150,13 @@ func (s *Session) Query(ctx context.Context, st *Statement, next func() (*Statem
 			return rows, err
 		}
 	}
-	return s.queryOn(ctx, s.link(st.Database, false), st, next)
+	l := s.link(st.Database, false)
+	rows, err := s.queryOn(ctx, l, st, next)
+	// A server starts a read again that deadlocks with DDL over tables, but not on a connection that holds a named lock.
+	for try := 0; try < 3 && err != nil && s.tx == nil && !st.Writes && !st.Locks && dialect.IsDeadlock(err); try++ {
+		rows, err = s.queryOn(ctx, l, st, next)
+	}
+	return rows, err
 }
 
 func (s *Session) queryOn(ctx context.Context, l *link, st *Statement, next func() (*Statement, error)) (Rows, error) {
@@ -166,6 +181,9 @@ func (s *Session) enter(ctx context.Context, l *link, st *Statement) (err error)
 		err = s.join(ctx, l, st)
 	} else {
 		err = l.open(ctx)
+	}
+	if err == nil {
+		err = l.keepKillable(ctx)
 	}
 	if err == nil {
 		err = l.applyPeeking(ctx)
@@ -196,7 +214,9 @@ func (s *Session) Park() bool {
 		if l.conn != nil && !l.valid() {
 			l.drop(nil)
 		}
-		l.shed()
+		if !l.busy {
+			l.kept.trim()
+		}
 		// database/sql may park a session that it has never used, and then not resume it.
 		s.idle = s.idle || l.conn != nil
 	}
@@ -217,8 +237,7 @@ func (s *Session) Resume() {
 func (s *Session) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.closeSide()
-	s.Kept.sessions.Delete(s)
+	s.sessions.Delete(s)
 	if s.tx != nil {
 		s.tx.watch.End()
 	}

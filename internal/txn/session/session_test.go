@@ -108,20 +108,6 @@ func TestTheBreakerOpensOnSilenceAlone(t *testing.T) {
 	})
 }
 
-func TestAKillGoesOnlyToTheSameRunOfTheServer(t *testing.T) {
-	for run, want := range map[string]int{"first": 1, "second": 0} {
-		withRig(t, run, func(r *rig) {
-			r.ok(r.timedWrite(1))
-			r.servers[1].restart(run)
-			r.servers[1].set(&fault{text: "UPDATE", wait: forever})
-			err := r.timedWrite(1)
-			if r.session.Drain(); err == nil || r.servers[1].count("KILL 1") != want || r.servers[1].count("KILL") != want {
-				r.Errorf("%d kills after %v", r.servers[1].count("KILL"), err)
-			}
-		})
-	}
-}
-
 func TestWhatAnErrorDoesToATransaction(t *testing.T) {
 	for _, c := range []struct {
 		err             error
@@ -165,26 +151,37 @@ func TestWhatMayBeStoredIsNotRetryable(t *testing.T) {
 	})
 }
 
-func TestAHalvedLimitOfKeptStatementsRecovers(t *testing.T) {
-	withRig(t, "after a shortage", func(r *rig) {
-		budget := &r.session.Kept
+func TestKeptStatementsFollowTheRoomOnTheServer(t *testing.T) {
+	withRig(t, "as other clients come and go", func(r *rig) {
+		budget, server := &r.session.Kept, r.servers[0]
 		budget.Limit.Store(100)
-		fill := func(texts int) int64 {
-			for i := range texts {
-				st := &session.Statement{Database: r.session.Fleet.Databases[i%2], SQL: fmt.Sprint("DO ?, ", i), Keep: true}
+		fill := func() int64 {
+			time.Sleep(2 * time.Second)
+			for i := range 60 {
+				st := &session.Statement{Database: r.session.Fleet.Databases[0], SQL: fmt.Sprint("DO ?, ", i), Keep: true}
 				st.Args = []driver.NamedValue{{Value: int64(1)}}
 				_, err := r.session.Exec(r.Context(), st)
 				r.ok(err)
 			}
 			return budget.Count.Load()
 		}
-		before := fill(20)
-		r.servers[0].set(&fault{text: "PREPARE", err: answer(1461)})
-		time.AfterFunc(time.Millisecond/2, func() { r.servers[0].set(nil) })
-		short := fill(200)
+		alone := fill()
+		server.prepared.Add(50)
+		halved := fill()
+		server.set(&fault{text: "PREPARE", err: answer(1461)})
+		time.AfterFunc(2*time.Second+time.Millisecond/2, func() { server.set(nil) })
+		full := fill()
+		server.prepared.Add(-50)
+		if again := fill(); alone != 50 || halved != 25 || full != 0 || again != 50 {
+			r.Errorf("kept %d, then %d, %d and %d", alone, halved, full, again)
+		}
+		r.session.Park()
+		r.session.CloseIdle()
+		recent := server.prepared.Load()
 		time.Sleep(time.Minute)
-		if after := fill(200); before != 20 || short != 10 || after != 100 {
-			r.Errorf("kept %d, then %d, then %d", before, short, after)
+		r.session.CloseIdle()
+		if left := server.prepared.Load(); recent != 50 || left != 0 {
+			r.Errorf("in the pool it kept %d statements at first, and %d after a minute", recent, left)
 		}
 	})
 }

@@ -65,7 +65,7 @@ func (s *Session) Set(ctx context.Context, st Statement) error {
 func (s *Session) Settings() []Statement { return s.settings }
 
 func (l *link) set(ctx context.Context, st Statement) error {
-	l.forget() // a kept statement holds on to the settings it was prepared under
+	l.kept.clear() // a kept statement holds on to the settings it was prepared under
 	st.Database = l.database
 	_, err := l.exec(ctx, &st)
 	return err

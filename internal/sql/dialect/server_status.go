@@ -1,0 +1,29 @@
+package dialect
+
+// ServerName is an expression for a word that tells a server from every other.
+func (d Dialect) ServerName() string {
+	own := "@@server_uuid"
+	if d.MariaDB {
+		own = "@@server_id, @@datadir"
+	}
+	return "HEX(CONCAT_WS('/', " + own + ", @@hostname, @@port))"
+}
+
+// PreparedCount is a query for one text: how many statements all clients have prepared on a server, and how many it allows.
+func (d Dialect) PreparedCount() string {
+	schema := "performance_schema" // whose status tables work even when it is off, and need no privilege
+	if d.MariaDB {
+		schema = "information_schema"
+	}
+	return "SELECT CONCAT(VARIABLE_VALUE, ' ', @@max_prepared_stmt_count) FROM " + schema +
+		".global_status WHERE VARIABLE_NAME = 'Prepared_stmt_count' LIMIT 1"
+}
+
+// FindFunction and FindView are queries for whether a stored function or a view exists.
+// Their arguments are its schema, which is empty for the connection's own, and its name.
+const (
+	FindFunction = "SELECT COUNT(*) > 0 FROM information_schema.ROUTINES " +
+		"WHERE ROUTINE_SCHEMA = COALESCE(NULLIF(?, ''), DATABASE()) AND ROUTINE_NAME = ?"
+	FindView = "SELECT COUNT(*) > 0 FROM information_schema.VIEWS " +
+		"WHERE TABLE_SCHEMA = COALESCE(NULLIF(?, ''), DATABASE()) AND TABLE_NAME = ?"
+)
