@@ -26,6 +26,7 @@ type (
 		Tables    []tableStatus    `json:"tables"`
 		Leases    []lease          `json:"leases"`
 		Prepared  []branch         `json:"prepared"`
+		Warnings  []problem        `json:"warnings"`
 	}
 	databaseStatus struct {
 		Name     string `json:"name"`
@@ -56,6 +57,12 @@ type (
 		GrantedUntil time.Time `json:"granted_until"`
 		Label        string    `json:"holder"`
 	}
+	problem struct {
+		Kind     migrations.ProblemKind `json:"kind"`
+		Database string                 `json:"database,omitempty"`
+		Table    string                 `json:"table,omitempty"`
+		Detail   string                 `json:"detail"`
+	}
 	branch struct {
 		Database string `json:"database"`
 		XID      string `json:"xid"`
@@ -74,8 +81,11 @@ func (a *app) status() *cobra.Command {
 			if r.Databases == nil {
 				return err
 			}
+			warnings, unread := migrations.Warnings(ctx, cluster)
+			err = cmp.Or(err, unread) // which has the same cause, if there are both
 			s := status{
-				Format: r.Format, Layout: r.Layout.String(), IDsEnd: r.Layout.End(),
+				Warnings: each(warnings, func(p migrations.Problem) problem { return problem(p) }),
+				Format:   r.Format, Layout: r.Layout.String(), IDsEnd: r.Layout.End(),
 				Databases: each(r.Databases, func(d migrations.DatabaseReport) databaseStatus { return databaseStatus(d) }),
 				Tables: each(r.Tables, func(t migrations.TableReport) tableStatus {
 					return tableStatus{
@@ -118,6 +128,13 @@ func (s status) write(w io.Writer) {
 	for _, b := range s.Prepared {
 		fmt.Fprintf(w, "  %s\t%s\n", b.Database, b.XID)
 	}
+	writeWarnings(w, s.Warnings)
+}
+
+func writeWarnings(w io.Writer, warnings []problem) {
+	for _, p := range warnings {
+		fmt.Fprintf(w, "Warning: %s: %s\n", p.Database, p.Detail)
+	}
 }
 
 const barWidth = 30
@@ -146,17 +163,12 @@ func (t tableStatus) write(w io.Writer) {
 }
 
 func (a *app) check() *cobra.Command {
-	type problem struct {
-		Kind     migrations.ProblemKind `json:"kind"`
-		Database string                 `json:"database,omitempty"`
-		Table    string                 `json:"table,omitempty"`
-		Detail   string                 `json:"detail"`
-	}
 	return &cobra.Command{
 		Use:   "check",
 		Short: "Look for missing tables, schema drift and misplaced rows",
 		Long: "Look for missing tables, schema drift and misplaced rows. It reads the ID, key and\n" +
-			"parent of every row, changes nothing, and exits with 3 if it finds a problem.",
+			"parent of every row, changes nothing, and exits with 3 if it finds a problem.\n" +
+			"It also warns of servers whose crash could split a commit, which changes no exit code.",
 		Example: "  snowshard check",
 		Args:    cobra.NoArgs,
 		RunE: a.onCluster(func(ctx context.Context, cluster *sharding.Cluster, _ []string) error {
@@ -164,13 +176,21 @@ func (a *app) check() *cobra.Command {
 			if err != nil && len(problems) == 0 {
 				return err
 			}
-			err = errors.Join(err, a.print(each(problems, func(p migrations.Problem) problem { return problem(p) }), func(w io.Writer) {
+			warnings, unread := migrations.Warnings(ctx, cluster)
+			warn := func(w io.Writer) {
+				writeWarnings(w, each(warnings, func(p migrations.Problem) problem { return problem(p) }))
+			}
+			if a.json {
+				warn(a.errOut) // the list is of problems alone
+			}
+			err = errors.Join(cmp.Or(err, unread), a.print(each(problems, func(p migrations.Problem) problem { return problem(p) }), func(w io.Writer) {
 				for _, p := range problems {
 					fmt.Fprintf(w, "%s\t%s\t%s\n", p.Kind, strings.Trim(p.Database+"."+p.Table, "."), p.Detail)
 				}
 				if len(problems) == 0 {
 					fmt.Fprintln(w, "No problems.")
 				}
+				warn(w)
 			}))
 			if err == nil && len(problems) > 0 {
 				return exitError{fmt.Errorf("problems found: %d", len(problems)), exitProblems}
