@@ -52,6 +52,9 @@ func (p *plugin) beforeHooks(db *gorm.DB) {
 
 func (p *plugin) begin(stmt *gorm.Statement) error {
 	m, err := p.model(stmt)
+	if err == nil {
+		err = p.checkReferences(stmt.Schema)
+	}
 	if m == nil || err != nil {
 		return err
 	}

@@ -36,6 +36,13 @@ func (m fleetMigrator) AutoMigrate(values ...any) error {
 		if err != nil {
 			return err
 		}
+		for _, t := range targets {
+			if t.sharded && !m.db.DryRun {
+				if err := ddl.ShardEmpty(ctx, m.fleet, t.rule); err != nil {
+					return err
+				}
+			}
+		}
 		marked := m.db.WithContext(context.WithValue(ctx, autoMigrating{}, true))
 		if err := m.on(marked).Migrator.AutoMigrate(values...); err != nil || m.db.DryRun {
 			return err
@@ -51,6 +58,19 @@ func (m fleetMigrator) AutoMigrate(values ...any) error {
 		}
 		return ddl.Maintain(ctx, m.fleet)
 	})
+}
+
+// MigrateColumnUnique keeps a sharded table's unique indexes that GORM did not name, which it would drop as redundant.
+func (m fleetMigrator) MigrateColumnUnique(value any, field *gormschema.Field, column gorm.ColumnType) error {
+	t, err := m.target(value)
+	if err != nil {
+		return err
+	}
+	unique, _ := column.Unique()
+	if t.sharded && unique && !field.Unique && !m.HasConstraint(value, m.db.NamingStrategy.UniqueName(t.stmt.Table, field.DBName)) {
+		return nil
+	}
+	return m.Migrator.MigrateColumnUnique(value, field, column)
 }
 
 func (m fleetMigrator) CreateTable(values ...any) error {

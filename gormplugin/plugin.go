@@ -17,6 +17,7 @@ type plugin struct {
 	ids    idgen.Source // source, as mint is to call it
 	fleet  *fleet.Fleet // nil: IDs only
 	models sync.Map     // *schema.Schema or untagged, to *model
+	narrow sync.Map     // *schema.Schema, to its narrowReferences
 }
 
 // New returns the plugin, for db.Use.
@@ -54,6 +55,7 @@ func (p *plugin) Initialize(db *gorm.DB) error {
 		create.Before("gorm:before_create").Register("snowshard:fill_ids", p.beforeHooks),
 		create.Before("gorm:create").Register("snowshard:before_insert", beforeInsert),
 		create.Before("gorm:save_after_associations").Register("snowshard:after_insert", afterInsert),
+		db.Callback().Update().Before("gorm:save_before_associations").Register("snowshard:check_references", p.beforeUpdate),
 	)
 	if err != nil || p.fleet == nil {
 		return err

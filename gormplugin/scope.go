@@ -9,12 +9,17 @@ import (
 	"gorm.io/gorm/clause"
 
 	"github.com/snowshard/snowshard/idgen"
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
 
 // CreatedBetween is a scope for the rows whose IDs were made from one time up
 // to, but not including, another, widened to whole ticks. It is a range of the
 // primary key, so it needs no index, and on a cluster it reads only the periods
 // that overlap it. A condition on a created_at column reads them all.
+//
+// The IDs of adopted rows hold no time, so a range that starts before a table's adoption is refused.
 func CreatedBetween(from, to time.Time) func(*gorm.DB) *gorm.DB {
 	return func(db *gorm.DB) *gorm.DB { return db.Where(createdBetween{from, to}) }
 }
@@ -46,6 +51,9 @@ func (b createdBetween) condition(stmt *gorm.Statement) (clause.Expression, erro
 	var layout idgen.Layout
 	if p.fleet != nil {
 		layout = p.fleet.Layout
+		if err := b.checkAdoption(stmt, p.fleet, m); err != nil {
+			return nil, err
+		}
 	} else if source, ok := p.source.(interface{ Layout() idgen.Layout }); ok {
 		layout = source.Layout()
 	} else {
@@ -54,4 +62,28 @@ func (b createdBetween) condition(stmt *gorm.Statement) (clause.Expression, erro
 	lo, hi := layout.Bounds(b.from, b.to)
 	id := clause.Column{Table: clause.CurrentTable, Name: m.id.name}
 	return clause.And(clause.Gte{Column: id, Value: int64(lo)}, clause.Lt{Column: id, Value: int64(hi)}), nil
+}
+
+func (b createdBetween) checkAdoption(stmt *gorm.Statement, f *fleet.Fleet, m *model) error {
+	if m.unsharded {
+		return nil
+	}
+	name := stmt.Table
+	if _, known := f.Rule(name); !known && stmt.TableExpr != nil {
+		name = m.rule.Name // Table has given it an alias.
+	}
+	_, t, err := f.Table(stmt.Context, name)
+	switch {
+	case errors.Is(err, catalog.ErrNoPlace):
+		return nil // The statement itself says so, unless it is a dry run.
+	case err != nil || t.Legacy == "":
+		return err
+	case t.AdoptedAt.IsZero():
+		return refusal.Statement.Errorf(t.Name, "the IDs of its adopted rows hold no time, and the catalog does not say when they were adopted; "+
+			"run snowshard maintain, or select by a column such as created_at")
+	case b.from.Before(t.AdoptedAt):
+		return refusal.Statement.Errorf(t.Name, "the IDs of its adopted rows hold no time; select by a column such as created_at, "+
+			"or start the range at %s or later", t.AdoptedAt.Format(time.RFC3339Nano))
+	}
+	return nil
 }

@@ -36,6 +36,9 @@ func (c stockCall) change() error {
 	if err != nil {
 		return err
 	}
+	if t.rule.NoID && c.within("CreateTable") {
+		text = strings.NewReplacer(" AUTO_INCREMENT", "", " AUTOINCREMENT", "").Replace(text)
+	}
 	if c.within("AutoMigrate") && (c.within("CreateTable") || c.fleet.Dialect.SQLite) && !c.within("recreateTable") {
 		// No lock is held between its steps, so another process may have made the table since it looked.
 		for _, verb := range []string{"CREATE TABLE ", "CREATE INDEX ", "CREATE UNIQUE INDEX "} {

@@ -22,7 +22,8 @@ import (
 
 // Adopt shards plain tables at home, with no row moved. Each is renamed to
 // <name>_legacy and becomes the oldest physical table of its name: its rows are
-// found as before, and new rows get Snowflake IDs and go to the shards.
+// found as before, and new rows get Snowflake IDs and go to the shards. The old
+// name stays taken, so that a program without the cluster fails, and makes no empty table.
 //
 // Adopt a parent and its children in one call. Their IDs must be positive and
 // lower than any that a period can hold, as auto-increment IDs are. Processes
@@ -46,6 +47,9 @@ func Adopt(ctx context.Context, cluster *sharding.Cluster, tables ...sharding.Ta
 		}
 		// A process that is cut off from home must not go on reading adopted IDs by their bits.
 		if err := f.Publish(ctx); err != nil {
+			return err
+		}
+		if err := ddl.GuardAdopted(ctx, f, true); err != nil {
 			return err
 		}
 		for _, t := range tables {
@@ -100,7 +104,11 @@ func (a *adoption) add(ctx context.Context, rule catalog.Rule) error {
 	if err != nil {
 		return err
 	}
-	plain, legacy := existing.Find(rule.Name), existing.Find(rule.LegacyName())
+	plain, err := ddl.PlainTable(ctx, a.fleet.Dialect, a.Home(), existing, rule.Name)
+	if err != nil {
+		return err
+	}
+	legacy := existing.Find(rule.LegacyName())
 	switch {
 	case plain == "" && legacy == "":
 		return refusal.NoTable.Errorf(rule.Name,
@@ -122,7 +130,8 @@ func (a *adoption) run(ctx context.Context) error {
 	if err := a.bound(ctx); err != nil {
 		return err
 	}
-	if err := cmp.Or(a.checkRows(ctx), a.checkChildren(ctx), a.checkLowIDs(ctx)); err != nil {
+	narrow, err := a.narrowReferences(ctx)
+	if err := cmp.Or(err, a.checkRows(ctx), a.checkChildren(ctx), a.checkLowIDs(ctx), a.checkPrivilege(ctx), cmp.Or(narrow...)); err != nil {
 		return err
 	}
 	var (
@@ -133,7 +142,8 @@ func (a *adoption) run(ctx context.Context) error {
 		if err := a.CreatePeriods(ctx, t.def, t.TableState, a.below); err != nil {
 			return err
 		}
-		if rules = append(rules, t.Rule); t.name != t.Legacy {
+		rules = append(rules, t.Rule)
+		if t.name != t.Legacy {
 			from, to, t.name = append(from, t.name), append(to, t.Legacy), t.Legacy
 		}
 	}
@@ -146,18 +156,37 @@ func (a *adoption) run(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
 	if err := a.checkRows(ctx); err != nil {
-		if len(from) > 0 {
-			err = errors.Join(err, a.fleet.Dialect.Rename(ctx, a.Home(), to, from))
-		}
-		return err
+		return errors.Join(err, a.renameBack(ctx, from, to))
 	}
 	release()
 	return a.Update(ctx, func(s *catalog.State) {
 		s.LegacyBelow = a.below
 		for _, t := range a.tables {
+			t.AdoptedAt = a.fleet.Now().UTC().Truncate(time.Millisecond)
 			s.Add(t.TableState)
 		}
 	})
+}
+
+func (a *adoption) checkPrivilege(ctx context.Context) error {
+	err := a.Placeholders().Try(ctx)
+	if dialect.IsDenied(err) {
+		return refusal.Fleet.Errorf("", "an adopted table's name is kept taken by a view, which this user cannot make; "+
+			"grant it CREATE VIEW at home: %w", err)
+	}
+	return err
+}
+
+func (a *adoption) renameBack(ctx context.Context, from, to []string) error {
+	if len(from) == 0 {
+		return nil
+	}
+	for _, name := range from {
+		if err := a.Placeholders().Drop(ctx, name); err != nil {
+			return err
+		}
+	}
+	return a.fleet.Dialect.Rename(ctx, a.Home(), to, from)
 }
 
 // rename returns with the tables renamed and the catalog's readers paused. It waits for open
@@ -174,7 +203,7 @@ func (a *adoption) rename(ctx context.Context, rules []catalog.Rule, from, to []
 			return release, err
 		}
 		if err = d.SetTableLockWait(ctx, a.Home(), min(turn, left)); err == nil {
-			err = d.Rename(ctx, a.Home(), from, to)
+			err = dialect.RenameLeavingPlaceholders(ctx, d, a.Home(), from, to)
 		}
 		if err == nil {
 			// If this fails the connection is lost, which the next step reports.
@@ -182,7 +211,8 @@ func (a *adoption) rename(ctx context.Context, rules []catalog.Rule, from, to []
 			return release, nil
 		}
 		// After a lost answer the server may still rename them, so they stay listed as being adopted.
-		if release(); !dialect.IsLockTimeout(err) {
+		release()
+		if !dialect.IsLockTimeout(err) {
 			return nil, err
 		}
 		if failed := a.Update(ctx, func(*catalog.State) {}); failed != nil || turn >= left {

@@ -60,7 +60,8 @@ func (r *rehearsal) definition(ctx context.Context, rule catalog.Rule) {
 	first := r.add(ctx, rule)
 	r.note(cat.AllowsRule(rule))
 	existing, err := r.fleet.Dialect.Tables(ctx, r.Home())
-	name := existing.Find(rule.Name)
+	r.note(err)
+	name, err := ddl.PlainTable(ctx, r.fleet.Dialect, r.Home(), existing, rule.Name)
 	if first == nil || name == "" || rule.NoID || rule.Validate() != nil || cat.Table(rule.Name) != nil {
 		r.note(first, err)
 		return
@@ -81,16 +82,19 @@ func (r *rehearsal) rows(ctx context.Context) {
 		alone := r.adoption
 		alone.tables = []*adoptee{t}
 		err := alone.bound(ctx)
-		if r.note(err); err == nil {
+		r.note(err)
+		if err == nil {
 			r.below, bounded = alone.below, append(bounded, t)
 		}
 	}
 	for _, t := range bounded {
 		alone := r.adoption
 		alone.tables = []*adoptee{t}
-		if r.note(alone.checkRows(ctx)); t.Parent != "" {
+		r.note(alone.checkRows(ctx))
+		if t.Parent != "" {
 			r.note(alone.checkParents(ctx, t))
 		}
 	}
-	r.note(r.checkChildren(ctx), r.checkLowIDs(ctx))
+	narrow, err := r.narrowReferences(ctx)
+	r.note(append(narrow, err, r.checkChildren(ctx), r.checkLowIDs(ctx), r.checkPrivilege(ctx))...)
 }

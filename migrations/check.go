@@ -80,7 +80,8 @@ func Check(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 		found = [][]Problem{slices.Concat(found...), unlisted}
 	}
 	halfAdopted, adopting := f.HalfAdopted(ctx, cat)
-	return append(c.fleetWide(halfAdopted), slices.Concat(found...)...), errors.Join(err, adopting)
+	unguarded, guarding := ddl.Unguarded(ctx, f, cat)
+	return append(c.fleetWide(halfAdopted, unguarded), slices.Concat(found...)...), errors.Join(err, adopting, guarding)
 }
 
 func physicalTables(cat *catalog.Catalog) (n int) {
@@ -98,7 +99,11 @@ type checker struct {
 	snapshot snapshot
 }
 
-func (c checker) fleetWide(halfAdopted []catalog.Rule) (problems []Problem) {
+func (c checker) fleetWide(halfAdopted []catalog.Rule, unguarded []string) (problems []Problem) {
+	for _, name := range unguarded {
+		problems = append(problems, Problem{Unfinished, "", name,
+			"its name is free at home, where a program without the cluster could make an empty table; run snowshard maintain"})
+	}
 	for _, rule := range halfAdopted {
 		problems = append(problems, Problem{Unfinished, "", rule.Name, fleet.ExplainHalfAdopted(halfAdopted).Error()})
 	}
@@ -147,7 +152,9 @@ func (c checker) database(ctx context.Context, index int, d *fleet.Database) (pr
 	}
 	for _, state := range c.catalog.Tables {
 		t := c.catalog.Table(state.Name)
-		if name := existing.Find(t.Name); name != "" {
+		if name, err := ddl.PlainTable(ctx, c.fleet.Dialect, d.Admin, existing, t.Name); err != nil {
+			return nil, err
+		} else if name != "" {
 			problems = append(problems, Problem{Hidden, d.Name, name, "no routed statement reaches this plain table; rename or drop it"})
 		}
 		for slot := range t.Slots() {

@@ -176,6 +176,7 @@ func TestAdoptionMovesNoRow(t *testing.T) {
 func TestAdoptionChecksFirst(t *testing.T) {
 	each(t, func(t *testing.T, k testserver.Kind) {
 		s := plainShop(t, k)
+		s.run(s.db, "ALTER TABLE items DROP COLUMN order_id")
 		orders := rules[0]
 		for _, c := range []struct{ spoil, mend, words string }{
 			{"INSERT INTO orders VALUES (-5, 1, 1)", "DELETE FROM orders WHERE id = -5", "positive"},

@@ -127,7 +127,7 @@ func (s *site) worksOrSaysWhatToRun() {
 		return
 	}
 	const command = "snowshard adopt orders:id=id,period=month,key=user_id"
-	if !dialect.IsMissingTable(err) || !strings.Contains(fmt.Sprint(health), command) || !strings.Contains(problems, command) {
+	if !dialect.MayBePlaceholder(err) || !strings.Contains(fmt.Sprint(health), command) || !strings.Contains(problems, command) {
 		s.Errorf("the app gets %v, Health gives %v, and Check %q", err, health, problems)
 	}
 	s.refused(failure(s.ddl.Exec(createOrders)), command)
@@ -209,6 +209,7 @@ func TestASlowRenameGivesTheAppNoError(t *testing.T) {
 func TestAnAdoptionWaitsForATransactionThatNeedsTheCatalog(t *testing.T) {
 	each(t, func(t *testing.T, k testserver.Kind) {
 		app := plainShop(t, k)
+		app.run(app.db, "DROP TABLE items")
 		tx, err := app.db.Begin()
 		app.ok(err)
 		defer tx.Rollback()

@@ -12,13 +12,17 @@ import (
 // present, with the present schema. A cluster does so by itself unless
 // Config.NoRollover is set; then call this at least once in every period.
 //
-// It also turns on the mutable columns that Config.Tables declares for existing tables.
+// It also turns on the mutable columns that Config.Tables declares for existing tables,
+// and keeps the names of adopted tables taken at home.
 func Maintain(ctx context.Context, cluster *sharding.Cluster) error {
 	f := fleetOf(cluster)
 	if _, err := f.Reload(ctx); err != nil {
 		return err
 	}
 	if err := ddl.Maintain(ctx, f); err != nil {
+		return err
+	}
+	if err := ddl.GuardAdopted(ctx, f, true); err != nil {
 		return err
 	}
 	rules := slices.Clone(f.Rules)

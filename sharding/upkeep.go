@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/fleet/replication"
 	"github.com/snowshard/snowshard/internal/txn/deadlock"
@@ -42,6 +43,9 @@ func (c *Cluster) startUpkeep(opening context.Context, recovers bool) {
 		// A failure need not stop Open: reads still work, and writes say what is missing.
 		bounded, cancel := context.WithTimeout(opening, catchUpTimeout)
 		c.report(opening, what, catchUp(bounded))
+		if err := ddl.GuardAdopted(bounded, c.fleet, false); err != nil {
+			c.fleet.Log.WarnContext(opening, "snowshard: cannot guard the adopted tables; run snowshard maintain", "error", err)
+		}
 		cancel()
 		c.repeat(ctx, what, refresh, nil, catchUp)
 	}

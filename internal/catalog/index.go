@@ -81,8 +81,10 @@ func (s *State) SetIndexes(t *TableState, indexes []Index) {
 
 // NextGeneration gives a table's physical tables new names, which the databases have yet to follow.
 func (s *State) NextGeneration(t *TableState) {
-	if t.Generation, t.Renaming = t.Generation+1, true; t.Legacy != "" {
-		t.Legacy = InGeneration(t.Legacy, t.Generation)
+	t.Generation, t.Renaming = t.Generation+1, true
+	if t.Legacy != "" {
+		// It counts on its own, since periods that follow a dropped table's do not start at 0.
+		t.Legacy = InGeneration(t.Legacy, generationOf(t.Legacy)+1)
 	}
 	s.Use(generationFeature)
 }
@@ -140,8 +142,12 @@ func (t TableState) Periods(first, last int) (names []string) {
 
 // FormerName is what a physical table of a later generation was called in the one before.
 func FormerName(physical string) string {
-	n, _ := strconv.Atoi(strings.TrimPrefix(physical, InGeneration(physical, 0)+"g")) // 0 if it has no generation
-	return InGeneration(physical, max(n-1, 0))
+	return InGeneration(physical, max(generationOf(physical)-1, 0))
+}
+
+func generationOf(physical string) int {
+	n, _ := strconv.Atoi(strings.TrimPrefix(physical, InGeneration(physical, 0)+"g")) // 0 if it has none
+	return n
 }
 
 // UnderFormerNames rewrites SQL for a database in which the tables that are being renamed have not been yet.

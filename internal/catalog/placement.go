@@ -95,6 +95,9 @@ func (c *Catalog) ParentFits(t *Table, p Place, parent driver.Value) (bool, erro
 func (c *Catalog) Admit(t *Table, id idgen.ID) (Place, error) {
 	p, ok := c.Locate(t, id)
 	if ok && p.Database < c.Writable {
+		if t.NoSmallIDs && c.isSmall(id) {
+			return p, &FirstSmallID{t.Name}
+		}
 		return p, nil
 	}
 	switch t.Slot(id) {
@@ -130,8 +133,8 @@ func (c *Catalog) parentID(t *Table, parent driver.Value) (idgen.ID, error) {
 	}
 	id := idgen.ID(n)
 	if c.isSerial(id) {
-		return 0, refusal.Placement.Errorf(t.Name, "the parent %s is %d, which looks like an auto-increment ID and names no shard; "+
-			"declare the column as the key instead, or adopt the table that it points to", t.Parent, id)
+		return 0, refusal.Placement.Errorf(t.Name, "the parent %s is %d, which looks like an auto-increment ID, and %w with such IDs; "+
+			"declare the column as the key instead, or adopt the table that it points to", t.Parent, id, ErrNoPlace)
 	}
 	if database, ok := c.Owner(c.Shard(id)); !ok || database >= c.Writable {
 		return 0, refusal.Placement.Errorf(t.Name,

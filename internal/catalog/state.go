@@ -96,6 +96,10 @@ type TableState struct {
 	Retired int `json:"retired,omitempty"`
 	// Legacy names the adopted table at home, if there is one.
 	Legacy string `json:"legacy,omitempty"`
+	// AdoptedAt is a time by which all of its rows had been made. It is zero if that is not known yet.
+	AdoptedAt time.Time `json:"adopted_at,omitzero"`
+	// NoSmallIDs is set on a table that could hold IDs as low as a counter's, until it is given one; see isSerial.
+	NoSmallIDs bool `json:"no_small_ids,omitempty"`
 	// Indexes is empty unless some unique index has a directory.
 	Indexes []Index `json:"indexes,omitempty"`
 	// Generation ends the names of the physical tables, unless it is 0. Renaming is set while some may have the one before.

@@ -64,7 +64,7 @@ func (c *Coordinator) alter(ctx context.Context, rule catalog.Rule, t *catalog.T
 		return err
 	}
 	home, name := Sample(c.fleet, t)
-	sample := of[catalog.Home][name]
+	sample := of[catalog.Home][catalog.InGeneration(name, 0)]
 	for _, v := range variants {
 		v.change = change(v.Definition)
 		v.after, v.err = c.try(ctx, rule, marks+v.statements[0].questionMarks(),
@@ -103,9 +103,8 @@ func (c *Coordinator) alter(ctx context.Context, rule catalog.Rule, t *catalog.T
 		return err
 	}
 	// A new directory may have given the physical tables new names.
-	was := t.Generation
 	t = c.fleet.Catalog().Table(t.Name)
-	variantOf := func(database int, table string) *variant { return of[database][catalog.InGeneration(table, was)] }
+	variantOf := func(database int, table string) *variant { return of[database][catalog.InGeneration(table, 0)] }
 	places = Places(c.fleet.Catalog(), t)
 	for database := range places {
 		places[database] = slices.DeleteFunc(places[database], func(table string) bool { return finished(variantOf(database, table)) })
@@ -145,7 +144,7 @@ func (c *Coordinator) resume(ctx context.Context, rule catalog.Rule, t *catalog.
 	return c.build(ctx, rule, false)
 }
 
-// readVariants reads every definition, and returns the different ones and each table's.
+// readVariants reads every definition, and returns the different ones and each table's, by its name in generation 0.
 func (c *Coordinator) readVariants(ctx context.Context, rule catalog.Rule, places [][]string) (
 	variants []*variant, of []map[string]*variant, err error,
 ) {
@@ -173,7 +172,7 @@ func (c *Coordinator) readVariants(ctx context.Context, rule catalog.Rule, place
 				byKey[key] = &variant{Definition: def, example: c.fleet.Catalog().Databases[database].Name + "." + table}
 				variants = append(variants, byKey[key])
 			}
-			of[database][table] = byKey[key]
+			of[database][catalog.InGeneration(table, 0)] = byKey[key]
 		}
 	}
 	return variants, of, nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/snowshard/snowshard/internal/catalog"
@@ -15,9 +16,17 @@ import (
 )
 
 // create makes the physical tables, and only then enters the table in the catalog.
+// An empty plain table of its name gives way, if nothing of its definition is lost.
 func (c *Coordinator) create(ctx context.Context, rule catalog.Rule, statements ...statement) error {
 	if err := rule.Validate(); err != nil {
 		return refusal.Schema.Errorf(rule.Name, "%w", err)
+	}
+	plain, err := c.emptyPlain(ctx, rule)
+	if err != nil {
+		return err
+	}
+	if plain != nil && statements[0].conditional {
+		return c.shardPlain(ctx, *plain)
 	}
 	var steps []func() error
 	for _, s := range statements {
@@ -27,12 +36,17 @@ func (c *Coordinator) create(ctx context.Context, rule catalog.Rule, statements 
 	if err != nil {
 		return err
 	}
+	if plain != nil && len(plain.beyond(o.Definition)) > 0 {
+		return refusal.Schema.Errorf(rule.Name, "an empty plain table of this name has %s, which this definition lacks; "+
+			"shard it as it is with CREATE TABLE IF NOT EXISTS, or drop it first", strings.Join(plain.beyond(o.Definition), ", "))
+	}
+	return c.enterTable(ctx, rule, o)
+}
+
+// enterTable makes a table that has passed its trial.
+func (c *Coordinator) enterTable(ctx context.Context, rule catalog.Rule, o outcome) error {
 	state := c.newState(rule, o)
 	if err := c.addIndexes(ctx, &state, o.indexes); err != nil {
-		return err
-	}
-	noPlainRows := func(_ int, conn *sql.Conn) error { return CheckNoPlainRows(ctx, c.fleet.Dialect, conn, rule) }
-	if err := c.EachMember(ctx, noPlainRows); err != nil {
 		return err
 	}
 	if err := c.CreatePeriods(ctx, o.Definition, state, c.fleet.Catalog().LegacyBelow); err != nil {
@@ -57,6 +71,7 @@ func (c *Coordinator) newState(rule catalog.Rule, o outcome) catalog.TableState 
 	if since := c.fleet.Since; !since.IsZero() {
 		state.First = min(now, rule.Period.Of(slices.MaxFunc([]time.Time{since, c.fleet.Layout.Epoch}, time.Time.Compare)))
 	}
+	state.NoSmallIDs = !rule.NoID && !rule.Period.Start(state.First).After(c.fleet.Layout.Epoch)
 	return state
 }
 
@@ -85,14 +100,11 @@ func (c *Coordinator) Model(ctx context.Context, rule catalog.Rule, table string
 	if err != nil {
 		return def, catalog.TableState{}, err
 	}
-	if clause := def.statements[0].unsupportedClause(); clause != "" {
-		return def, catalog.TableState{}, refusal.Schema.Errorf(rule.Name, "%s", clause)
-	}
-	if err := c.independent(ctx, table); err != nil {
+	o, err := c.tryCopy(ctx, def)
+	if err != nil {
 		return def, catalog.TableState{}, err
 	}
-	o, err := c.try(ctx, rule, 0, func() error { return def.create(ctx, c.Home(), trialTable) })
-	if err != nil {
+	if err := c.independent(ctx, table); err != nil {
 		return def, catalog.TableState{}, err
 	}
 	state := c.newState(rule, o)
@@ -161,63 +173,6 @@ func (def Definition) remake(ctx context.Context, conn *sql.Conn, table string) 
 		return err
 	}
 	return def.create(ctx, conn, table)
-}
-
-// CheckNoPlainRows refuses if a database has rows in a plain table of a logical name,
-// or in what an interrupted adoption made of it.
-func CheckNoPlainRows(ctx context.Context, d dialect.Dialect, conn *sql.Conn, rule catalog.Rule) error {
-	existing, err := d.Tables(ctx, conn)
-	if err != nil {
-		return err
-	}
-	for _, name := range []string{rule.Name, rule.LegacyName()} {
-		if name = existing.Find(name); name == "" {
-			continue
-		}
-		if full, err := populated(ctx, conn, name); err != nil || full {
-			return cmp.Or(err, errHidden(name))
-		}
-	}
-	return nil
-}
-
-func errHidden(table string) error {
-	return refusal.Schema.Errorf(table,
-		"a plain table of this name holds rows, which sharding would hide; take it over with migrations.Adopt, or rename it")
-}
-
-// dropPlain removes an empty plain table of the logical name, which processes
-// that have not seen the new catalog would go on using. It takes the table out
-// of their reach before it looks for the last time.
-func (c *Coordinator) dropPlain(ctx context.Context, rule catalog.Rule) error {
-	d, home := c.fleet.Dialect, c.Home()
-	existing, err := d.Tables(ctx, home)
-	name, aside := []string{existing.Find(rule.Name)}, []string{rule.LegacyName()}
-	if err != nil || name[0] == "" {
-		return err
-	}
-	if err := c.independent(ctx, name[0]); err != nil {
-		return err
-	}
-	if err := d.Rename(ctx, home, name, aside); err != nil {
-		return err
-	}
-	if full, err := populated(ctx, home, aside[0]); err != nil || full {
-		return cmp.Or(d.Rename(ctx, home, aside, name), err, errHidden(name[0]))
-	}
-	return drop(ctx, home, aside[0])
-}
-
-func (c *Coordinator) independent(ctx context.Context, table string) error {
-	dependents, err := c.fleet.Dialect.Dependents(ctx, c.Home(), table)
-	if err != nil || len(dependents) == 0 {
-		return err
-	}
-	return errDependent(table, dependents[0])
-}
-
-func errDependent(table, dependent string) error {
-	return refusal.Schema.Errorf(table, "%s depends on the plain table, and would not see sharded rows; drop it first", dependent)
 }
 
 func populated(ctx context.Context, conn *sql.Conn, table string) (bool, error) {

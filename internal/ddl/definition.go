@@ -24,6 +24,8 @@ type Definition struct {
 	columns []string
 	// narrow is set if the table itself has an ID or parent of fewer than 64 bits.
 	narrow bool
+	// numbered is set if the table itself has AUTO_INCREMENT on its ID, or on what places its rows instead.
+	numbered bool
 }
 
 // Define reads the definition of a physical table.
@@ -40,6 +42,7 @@ func Define(ctx context.Context, d dialect.Dialect, q dialect.Querier, rule cata
 			replaced := forPeriods(d, s, rule)
 			for i, with := range replaced {
 				def.narrow = def.narrow || with != "" && !s.at(i).Is(with)
+				def.numbered = def.numbered || s.at(i).IsAny("AUTO_INCREMENT", "AUTOINCREMENT") && !s.at(i+1).Is("=")
 			}
 			s = read(d, s.splice(replaced))
 		}
@@ -207,18 +210,19 @@ func (def Definition) Statements() iter.Seq2[string, string] {
 // key is equal for equal definitions.
 func (def Definition) key() string { return strings.Join(def.parts, "\n") }
 
+// beyond lists the parts that def has and other lacks.
+func (def Definition) beyond(other Definition) []string {
+	return slices.DeleteFunc(slices.Clone(def.parts), func(part string) bool { return slices.Contains(other.parts, part) })
+}
+
 // Differences says how def departs from want, or nothing.
 func (def Definition) Differences(want Definition) string {
 	var found []string
-	for _, side := range []struct {
-		verb     string
-		has, not []string
-	}{{"lacks", want.parts, def.parts}, {"has", def.parts, want.parts}} {
-		for _, part := range side.has {
-			if !slices.Contains(side.not, part) {
-				found = append(found, side.verb+" "+part)
-			}
-		}
+	for _, part := range want.beyond(def) {
+		found = append(found, "lacks "+part)
+	}
+	for _, part := range def.beyond(want) {
+		found = append(found, "has "+part)
 	}
 	if found == nil && def.key() != want.key() {
 		return "has its columns in another order"

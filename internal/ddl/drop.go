@@ -24,7 +24,10 @@ func (c *Coordinator) drop(ctx context.Context, name string, ifExists bool) erro
 	} else if dropped := cat.FindDropped(name); dropped == nil || dropped.Gone {
 		// A table that is declared but not made may still be a plain one.
 		existing, err := c.fleet.Dialect.Tables(ctx, c.Home())
-		if plain := existing.Find(name); plain != "" {
+		if err != nil {
+			return err
+		}
+		if plain, err := PlainTable(ctx, c.fleet.Dialect, c.Home(), existing, name); plain != "" {
 			return drop(ctx, c.Home(), plain)
 		} else if err != nil || ifExists {
 			return err
@@ -41,6 +44,9 @@ func (c *Coordinator) drop(ctx context.Context, name string, ifExists bool) erro
 		tables = append([]string{t.Legacy}, tables...)
 	}
 	if err := c.DropTables(ctx, name, tables); err != nil {
+		return err
+	}
+	if err := c.Placeholders().Drop(ctx, t.Name); err != nil {
 		return err
 	}
 	if err := c.SweepDisplaced(ctx, t.Rule); err != nil {

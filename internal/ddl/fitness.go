@@ -38,6 +38,9 @@ func (c *Coordinator) try(ctx context.Context, rule catalog.Rule, marks int, ste
 	if slices.ContainsFunc(o.statements, func(s statement) bool { return s.unsupportedClause() != "" }) {
 		return o, refusal.Schema.Errorf(rule.Name, "%s", o.statements[0].unsupportedClause())
 	}
+	if err := o.checkUnnumbered(); err != nil {
+		return o, err
+	}
 	if ok, err := d.Transactional(ctx, home, trialTable); err != nil || !ok {
 		return o, cmp.Or(err, errEngine(rule))
 	}
@@ -59,6 +62,23 @@ func (c *Coordinator) try(ctx context.Context, rule catalog.Rule, marks int, ste
 	key.Nullable = key.Nullable && !key.Serial // SQLite would store a number for NULL
 	o.keyType, err = keyType(d, rule, key)
 	return o, err
+}
+
+// tryCopy is try for the definition of a plain table.
+func (c *Coordinator) tryCopy(ctx context.Context, def Definition) (outcome, error) {
+	if clause := def.statements[0].unsupportedClause(); clause != "" {
+		return outcome{}, refusal.Schema.Errorf(def.rule.Name, "%s", clause)
+	}
+	return c.try(ctx, def.rule, 0, func() error { return def.create(ctx, c.Home(), trialTable) })
+}
+
+// checkUnnumbered refuses AUTO_INCREMENT on the key or parent of a table with no ID, to which nothing would give a number.
+func (def Definition) checkUnnumbered() error {
+	if !def.rule.NoID || !def.numbered {
+		return nil
+	}
+	return refusal.Schema.Errorf(def.rule.Name, "the table has no ID, so nothing would number %s; "+
+		"leave out AUTO_INCREMENT and give each row its value, or declare the column as the ID", def.rule.Address())
 }
 
 func named(name string) func(dialect.Column) bool {

@@ -26,7 +26,7 @@ func (c *Coordinator) Obstacles(ctx context.Context, rule catalog.Rule, table st
 				"drop it, and check the reference in the application", create.at(i+1).Unquoted()))
 		}
 	}
-	dependents, err := d.Dependents(ctx, home, table)
+	dependents, err := dialect.Dependents(ctx, d, home, table)
 	if err != nil {
 		return state, nil, err
 	}

@@ -27,7 +27,7 @@ var (
 	views      = []view{
 		tables, statistics, {name: "PARTITIONS", summed: sizes, within: []string{"PARTITION_NAME", "SUBPARTITION_NAME"}},
 		{name: "TABLE_CONSTRAINTS", checks: true}, {name: "CHECK_CONSTRAINTS", checks: true},
-		{name: "COLUMNS"}, {name: "KEY_COLUMN_USAGE"}, {name: "ST_GEOMETRY_COLUMNS"},
+		{name: "COLUMNS"}, {name: "VIEWS"}, {name: "KEY_COLUMN_USAGE"}, {name: "ST_GEOMETRY_COLUMNS"},
 		{name: "TABLES_EXTENSIONS"}, {name: "COLUMNS_EXTENSIONS"}, {name: "TABLE_CONSTRAINTS_EXTENSIONS"},
 	}
 )

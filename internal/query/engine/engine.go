@@ -145,11 +145,15 @@ func (e *Engine) count(cached bool, err error) {
 func (e *Engine) newer(
 	ctx context.Context, req *Request, opts Options, old *plan.Planner, p *plan.Plan, err error,
 ) (*plan.Planner, error) {
+	var small *catalog.FirstSmallID
 	switch {
 	case errors.Is(err, errOutdated):
 		return e.Planner(), nil
 	case opts.Direct:
 		return nil, err
+	case errors.As(err, &small):
+		return e.admitSmallIDs(ctx, req, small)
+	case dialect.MayBePlaceholder(err) && e.adoptedSince(ctx, old.Catalog):
 	case dialect.IsMissingTable(err), p.Unique != nil && dialect.IsUnknownColumn(err):
 	case dialect.IsDeadlock(err) && session.Retryable(err) && p.Routed() && !req.Session.InTransaction():
 		// The RENAME of a split wins any deadlock over table locks.
@@ -239,7 +243,7 @@ func (e *Engine) Prepare(ctx context.Context, req *Request) (int, error) {
 	}
 	home := e.Fleet.Databases[catalog.Home]
 	inputs, err := req.Session.Prepare(ctx, &session.Statement{Database: home, SQL: req.SQL, Prepared: req.Prepared})
-	if dialect.IsMissingTable(err) {
+	if dialect.IsMissingTable(err) || dialect.MayBePlaceholder(err) {
 		if _, failed := e.Fleet.ReloadForStatement(ctx); failed == nil {
 			if p, _ = e.Planner().Plan(req.SQL); p.Routed() {
 				return -1, nil

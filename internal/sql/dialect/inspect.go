@@ -3,7 +3,6 @@ package dialect
 import (
 	"context"
 	"database/sql"
-	"slices"
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
@@ -86,34 +85,6 @@ func (d Dialect) Transactional(ctx context.Context, q Querier, table string) (bo
 	rows, err := Texts(ctx, q, `SELECT 1 FROM information_schema.tables t JOIN information_schema.engines e ON e.engine = t.engine
 		WHERE t.table_schema = DATABASE() AND t.table_name = ? AND e.xa = 'YES'`, table)
 	return len(rows) > 0, err
-}
-
-// Dependents describes the foreign keys, triggers and views that would stay
-// with a table if it were renamed, and so see only part of a sharded table's rows.
-func (d Dialect) Dependents(ctx context.Context, q Querier, table string) (found []string, err error) {
-	if !d.SQLite {
-		rows, err := Texts(ctx, q, `SELECT 'the foreign key', constraint_name FROM information_schema.referential_constraints
-				WHERE unique_constraint_schema = DATABASE() AND referenced_table_name = ?
-			UNION ALL SELECT 'the trigger', trigger_name FROM information_schema.triggers
-				WHERE event_object_schema = DATABASE() AND event_object_table = ?
-			UNION ALL SELECT 'the view', table_name FROM information_schema.views
-				WHERE table_schema = DATABASE() AND LOCATE(?, view_definition)`,
-			table, table, sqltext.Quote(d.Schema)+"."+sqltext.Quote(table))
-		for _, row := range rows {
-			found = append(found, row[0]+" "+row[1])
-		}
-		return found, err
-	}
-	rows, err := Texts(ctx, q, `SELECT 'the ' || type, name, sql FROM sqlite_master WHERE type IN ('trigger', 'view')
-		UNION SELECT 'a foreign key of', m.name, '"' || f."table" || '"'
-		FROM sqlite_master m, pragma_foreign_key_list(m.name) f WHERE m.type = 'table'`)
-	names := func(t sqltext.Token) bool { return t.IsName() && strings.EqualFold(t.Unquoted(), table) }
-	for _, row := range rows {
-		if slices.ContainsFunc(sqltext.Tokens(d.Syntax, row[2]), names) {
-			found = append(found, row[0]+" "+row[1])
-		}
-	}
-	return found, err
 }
 
 // Size returns a table's number of rows, or the server's guess where counting them would be slow.

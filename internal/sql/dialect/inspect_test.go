@@ -53,9 +53,9 @@ func TestEveryServerDescribesATableAlike(t *testing.T) {
 			t.Errorf("the unique indexes are %s", got)
 		}
 		for table, want := range map[string]int{"t": 2, "child": 0} {
-			dependents, err := d.Dependents(ctx, db, table)
+			dependents, err := dialect.Dependents(ctx, d, db, table)
 			if ok(err); len(dependents) != want {
-				t.Errorf("%s has the dependents %q, want %d", table, dependents, want)
+				t.Errorf("%s has the dependents %v, want %d", table, dependents, want)
 			}
 		}
 		if transactional, err := d.Transactional(ctx, db, "t"); err != nil || !transactional {
