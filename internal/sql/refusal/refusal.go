@@ -43,12 +43,34 @@ type Error struct {
 	cause error
 }
 
-// Errorf refuses a statement on a table, which may be empty. The message gives
-// the cause and then, after the first semicolon, the way out.
+// Errorf refuses a statement on a table, which may be empty. The format gives the cause and then, after
+// its first semicolon, the advice. A semicolon in an argument, which may be a user's value, divides nothing.
 func (r Reason) Errorf(table, format string, args ...any) error {
 	e := &Error{Reason: string(r), Table: table, cause: fmt.Errorf(format, args...)}
-	_, e.Advice, _ = strings.Cut(e.cause.Error(), "; ")
+	cause, advice, advises := strings.Cut(format, "; ")
+	switch {
+	case advises:
+		verbs := strings.Count(cause, "%") - 2*strings.Count(cause, "%%")
+		e.Advice = fmt.Errorf(advice, args[min(verbs, len(args)):]...).Error()
+	case format == "%s":
+		e.Advice = adviceOf(e.cause)
+	case errors.Unwrap(e.cause) != nil:
+		e.Advice = adviceOf(errors.Unwrap(e.cause))
+	}
 	return e
+}
+
+// adviceOf passes on the advice of a message that was written elsewhere, and that ends with it.
+func adviceOf(err error) string {
+	var refused *Error
+	if errors.As(err, &refused) {
+		return refused.Advice
+	}
+	parts := strings.Split(err.Error(), "; ")
+	if len(parts) == 1 {
+		return ""
+	}
+	return parts[len(parts)-1]
 }
 
 func (e *Error) Error() string {
