@@ -148,7 +148,9 @@ func TestADumpOfAnotherDatabaseIsRefusedBeforeItsDrop(t *testing.T) {
 		if err := other.QueryRow("SELECT DATABASE()").Scan(&name); err != nil {
 			t.Fatal(err)
 		}
-		for _, head := range []string{"DROP DATABASE x; CREATE DATABASE x;", "/*!40000 DROP DATABASE IF EXISTS `x`*/;", "CREATE OR REPLACE SCHEMA x;"} {
+		for _, head := range []string{
+			"DROP DATABASE x; CREATE DATABASE x;", "/*!40000 DROP DATABASE IF EXISTS `x`*/;", "CREATE OR REPLACE SCHEMA x;",
+		} {
 			shell{t, strings.ReplaceAll(head+"\nUSE x;", "x", name)}.run(exitFailed, "line 1: .*without --databases", c+"sql|--write")
 		}
 		s.exec(other, "SELECT * FROM kept")

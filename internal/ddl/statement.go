@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
@@ -25,7 +26,7 @@ const (
 // rest, on a trial table.
 type statement struct {
 	text   string
-	tokens []sqltext.Token
+	tokens classify.Tokens
 	verb   verb
 	// conditional is set by IF EXISTS and IF NOT EXISTS.
 	conditional bool
@@ -38,8 +39,12 @@ type statement struct {
 type reference struct{ first, last int }
 
 func read(d dialect.Dialect, text string) statement {
-	s := statement{text: text, tokens: sqltext.Tokens(d.Syntax, text)}
-	at := 0
+	whole := classify.One(d.Syntax, text)
+	s := statement{text: text, tokens: whole.Tokens}
+	if !whole.IsDDL() {
+		return s
+	}
+	first, at := s.at(0), 1
 	take := func(words ...string) bool {
 		ok := s.at(at).IsAny(words...)
 		if ok {
@@ -58,10 +63,6 @@ func read(d dialect.Dialect, text string) statement {
 		}
 		at = r.last + 1
 		return r
-	}
-	first := s.at(0)
-	if !take("CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE", "ANALYZE", "OPTIMIZE") || take("TEMPORARY") {
-		return s
 	}
 	s.verb = otherDDL
 	for take("OR", "REPLACE", "ONLINE", "IGNORE", "UNIQUE", "FULLTEXT", "SPATIAL", "LOCAL", "NO_WRITE_TO_BINLOG") {
@@ -87,12 +88,7 @@ func read(d dialect.Dialect, text string) statement {
 	return s
 }
 
-func (s statement) at(i int) sqltext.Token {
-	if i < 0 || i >= len(s.tokens) {
-		return sqltext.Token{}
-	}
-	return s.tokens[i]
-}
+func (s statement) at(i int) sqltext.Token { return s.tokens.At(i) }
 
 // names reports whether a token can be a name; SQLite takes a string for one.
 func (s statement) names(i int) bool { return s.at(i).IsName() || s.at(i).Kind == sqltext.String }
@@ -112,7 +108,8 @@ func (s statement) splice(replaced map[int]string) string {
 	for i, t := range s.tokens {
 		if with, ok := replaced[i]; ok {
 			out.WriteString(s.text[at:t.Start] + with)
-			if at = t.End(); strings.HasPrefix(s.text[at:], "`") {
+			at = t.End()
+			if strings.HasPrefix(s.text[at:], "`") {
 				out.WriteByte(' ') // or the two quotes would read as one
 			}
 		}
@@ -166,7 +163,7 @@ func (s statement) removedRoutingColumn(rule catalog.Rule) string {
 // GORM sends one at every AutoMigrate for some types, such as decimals.
 func (s statement) onlyModifies() bool {
 	return s.index == 0 && s.at(s.tables[0].last+1).Is("MODIFY") &&
-		!slices.ContainsFunc(s.tokens, func(t sqltext.Token) bool { return t.IsAny("FORCE", "ENGINE", "ORDER", "RENAME", "CHANGE", "DROP") })
+		!s.tokens.Has("FORCE", "ENGINE", "ORDER", "RENAME", "CHANGE", "DROP")
 }
 
 const cannotRename = "a sharded table cannot be renamed, nor another take its name; " +

@@ -13,6 +13,7 @@ import (
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
@@ -30,9 +31,10 @@ type Statement struct {
 
 // Translate returns the statement as it is unless it asks about home's tables.
 func Translate(ctx context.Context, f *fleet.Fleet, ask Ask, st Statement) (Statement, error) {
-	t := &translation{Statement: st, fleet: f, ask: ask, tokens: sqltext.Tokens(f.Dialect.Syntax, st.SQL)}
+	asked := classify.One(f.Dialect.Syntax, st.SQL)
+	t := &translation{Statement: st, fleet: f, ask: ask, tokens: asked.Tokens}
 	var err error
-	switch listing, lists := f.Dialect.ReadListing(st.SQL); {
+	switch listing, lists := asked.Listing(f.Dialect); {
 	case lists:
 		err = t.listTables(ctx, listing)
 	case f.Dialect.SQLite:

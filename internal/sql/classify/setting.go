@@ -108,11 +108,7 @@ func onlyUserVariables(tokens []sqltext.Token) bool {
 		if starts && (t.Kind != sqltext.Variable || strings.HasPrefix(t.Text, "@@")) {
 			return false
 		}
-		if t.Is("(") {
-			depth++
-		} else if t.Is(")") {
-			depth--
-		}
+		depth += nesting(t)
 	}
 	return true
 }

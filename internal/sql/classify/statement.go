@@ -104,6 +104,12 @@ func (s Statement) ChangesRows() bool {
 	return false
 }
 
+// OnlyReads reports a statement that changes no table, though it may lock rows or set variables.
+func (s Statement) OnlyReads() bool {
+	verb := s.Verb()
+	return (verb == Read || verb == Set) && !s.ChangesRows() || s.IsPlainQuery() || s.At(0).IsAny("CHECK", "CHECKSUM")
+}
+
 // IsPlainQuery reports a query that changes nothing, locks no row for update, and has no INTO.
 func (s Statement) IsPlainQuery() bool {
 	if s.At(0).Is("EXPLAIN") && !s.Has("ANALYZE") {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
-	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
 // The library's own savepoints.
@@ -95,7 +95,7 @@ func (s *Session) Savepoint(ctx context.Context, text string) error {
 	if err := tx.failure(); err != nil {
 		return err
 	}
-	tokens := slices.DeleteFunc(sqltext.Tokens(s.dialect().Syntax, text), func(t sqltext.Token) bool { return t.Is(";") })
+	tokens := classify.Split(s.dialect().Syntax, text)[0].Tokens
 	verb, last := tokens[0], tokens[len(tokens)-1]
 	name := last.Unquoted()
 	if strings.EqualFold(name, statementSavepoint) || strings.EqualFold(name, probeSavepoint) {
