@@ -100,7 +100,7 @@ func open(ctx context.Context, cfg Config) (*Counter, error) {
 		c.now = time.Now
 	}
 	var err error
-	if c.ledger, err = ledger.New(cfg.DB, cfg.Driver, ledger.Counter, cfg.MaxAhead); err != nil {
+	if c.ledger, err = ledger.New(cfg.DB, cfg.Driver, ledger.Counter, cfg.MaxAhead, reservationLength); err != nil {
 		return nil, err
 	}
 	tick, err := c.tickAt(c.now())

@@ -97,7 +97,7 @@ func (k *key) take(ctx context.Context, shard int, tick int64, n int) (block, er
 			return block{worker: k.worker, next: first, end: first + int64(n)}, nil
 		}
 		req.token = r.token
-		req.first, req.last, err = k.ledger.Reserve(ctx, k.layout, k.worker, r.token, tick, r.tick, reservationLength)
+		req.first, req.last, err = k.ledger.Reserve(ctx, k.layout, k.worker, r.token, tick, r.tick)
 		if errors.Is(err, idgen.ErrClockAhead) {
 			break // the key is ahead, from being lost again and again; the clock is not
 		} else if err != nil {

@@ -19,7 +19,7 @@ type Holder struct {
 // Holders lists the worker numbers that have been used, in order. It changes
 // nothing, and the list is empty if the tables do not exist.
 func Holders(ctx context.Context, db *sql.DB, driver string) ([]Holder, error) {
-	l, err := ledger.New(db, driver, ledger.Leases, 0)
+	l, err := ledger.New(db, driver, ledger.Leases, 0, 0)
 	if err != nil {
 		return nil, named(err)
 	}

@@ -2,7 +2,7 @@
 // It imports no driver.
 //
 // A lease is a range of ticks that is granted once and never again. So a crash,
-// a pause or a wrong clock can cost a process its number, but cannot repeat an ID.
+// a pause, a wrong clock or a failover can cost a process its number, but cannot repeat an ID.
 package sqlstore
 
 import (
@@ -48,12 +48,10 @@ const (
 // and so follows a switchover. On SQLite give it a file of its own as well.
 func Leases(db *sql.DB, cfg Config) idgen.Workers {
 	host, _ := os.Hostname() // the label does without it
-	s := &leases{
-		length: cmp.Or(cfg.Length, 30*time.Second),
-		label:  fmt.Sprintf("%.*s", maxLabel, cmp.Or(cfg.Label, fmt.Sprintf("%s:%d", host, os.Getpid()))),
-	}
-	s.ledger, s.err = ledger.New(db, cfg.Driver, ledger.Leases, cfg.MaxAhead)
-	if s.length < minLength {
+	length := cmp.Or(cfg.Length, 30*time.Second)
+	s := &leases{label: fmt.Sprintf("%.*s", maxLabel, cmp.Or(cfg.Label, fmt.Sprintf("%s:%d", host, os.Getpid())))}
+	s.ledger, s.err = ledger.New(db, cfg.Driver, ledger.Leases, cfg.MaxAhead, length)
+	if length < minLength {
 		s.err = fmt.Errorf("Config.Length is %v: make it at least %v, or zero for the default", cfg.Length, minLength)
 	}
 	return s
@@ -61,7 +59,6 @@ func Leases(db *sql.DB, cfg Config) idgen.Workers {
 
 type leases struct {
 	ledger *ledger.Ledger
-	length time.Duration
 	label  string
 	err    error // what is wrong with the Config
 }
@@ -70,7 +67,7 @@ func (s *leases) Grant(ctx context.Context, layout idgen.Layout, held idgen.Gran
 	if err := cmp.Or(s.err, layout.Validate()); err != nil {
 		return idgen.Grant{}, named(err)
 	}
-	grant, err := s.ledger.Lease(ctx, layout, held, tick, s.length, s.label)
+	grant, err := s.ledger.Lease(ctx, layout, held, tick, s.label)
 	return grant, named(err)
 }
 

@@ -8,6 +8,8 @@ type dialect struct {
 	now          string // the server's clock, in Unix milliseconds
 	autocommit   string // whether a statement is durable by itself
 	hasTable     string // counts the tables with the bound name
+	run          string // changes when the server starts, and when a dump replaces the tables
+	inherited    string // whether the database may have been in use under another run
 	tableOptions string
 	insertIgnore string
 	greatest     string
@@ -18,6 +20,21 @@ type dialect struct {
 	advance, returning string
 }
 
+const (
+	// startedAt is the server's start in Unix seconds, which UUID_SHORT keeps in its middle bits. Reading it takes no privilege.
+	startedAt = "(UUID_SHORT() >> 24 & 0xFFFFFFFF)"
+	// Each product runs only its own comment.
+	wasReplica = "/*!80000 GTID_SUBTRACT(@@global.gtid_executed, CONCAT(@@server_uuid, ':1-9223372036854775806')) <> '' OR */ " +
+		"/*M! @@global.gtid_slave_pos <> '' OR */ FALSE"
+	restartedLately = "UNIX_TIMESTAMP() < " + startedAt + " + 3600 AND (SELECT UNIX_TIMESTAMP(MIN(create_time)) " +
+		"FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name NOT LIKE 'snowshard_id_%') <= " + startedAt
+)
+
+func createdAt(table string) string {
+	return "(SELECT UNIX_TIMESTAMP(create_time) FROM information_schema.tables " +
+		"WHERE table_schema = DATABASE() AND table_name = '" + table + "')"
+}
+
 func dialectOf(driver string) (dialect, error) {
 	switch driver {
 	case "mysql":
@@ -26,6 +43,8 @@ func dialectOf(driver string) (dialect, error) {
 			now:          "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000",
 			autocommit:   "@@autocommit",
 			hasTable:     "SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = ?",
+			run:          "CONCAT_WS(' ', " + startedAt + ", " + createdAt("snowshard_id_workers") + ", " + createdAt("snowshard_id_counters") + ")",
+			inherited:    wasReplica + " OR " + restartedLately,
 			tableOptions: " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin",
 			insertIgnore: "INSERT IGNORE", greatest: "GREATEST", least: "LEAST",
 			advance: "next_position = LAST_INSERT_ID(GREATEST(next_position, ?) + ?)",
@@ -34,6 +53,8 @@ func dialectOf(driver string) (dialect, error) {
 		return dialect{
 			now:          "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)",
 			autocommit:   "1",
+			run:          "'the only run'",
+			inherited:    "0",
 			hasTable:     "SELECT COUNT(*) FROM sqlite_master WHERE type = 'table' AND name = ?",
 			insertIgnore: "INSERT OR IGNORE", greatest: "MAX", least: "MIN",
 			advance: "next_position = MAX(next_position, ?) + ?", returning: " RETURNING next_position",

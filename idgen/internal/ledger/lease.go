@@ -9,43 +9,58 @@ import (
 	"github.com/snowshard/snowshard/idgen"
 )
 
-// tokenPrefix tells migrations.Upgrade that the holder reads the catalog's format 2. It is a stored format.
-const tokenPrefix = "2:"
-
-// Lease extends the held grant by length past tick, or, if it no longer holds,
-// takes a free worker number.
-func (l *Ledger) Lease(
-	ctx context.Context, layout idgen.Layout, held idgen.Grant, tick int64, length time.Duration, holder string,
-) (idgen.Grant, error) {
-	r, err := l.grant(ctx, layout, tick, func(v *visit) (row, error) { return v.lease(ctx, held, tick, length, holder) })
+// Lease extends the held grant past tick, or, if it no longer holds, makes a new one.
+func (l *Ledger) Lease(ctx context.Context, layout idgen.Layout, held idgen.Grant, tick int64, holder string) (idgen.Grant, error) {
+	r, err := l.grant(ctx, request{layout: layout, tick: tick, held: held.Last}, func(v *visit) (row, error) {
+		if v.tick >= v.ceiling && v.tick < v.lastTick() {
+			return row{}, v.beyondCeiling(v.tick + 1)
+		}
+		if held.Token != "" {
+			if renewed, ok, err := v.renew(ctx, held, l.length); ok || err != nil {
+				return renewed, err
+			}
+		}
+		return v.lease(ctx, held, l.length, holder)
+	})
 	if err != nil {
 		return idgen.Grant{}, err
 	}
-	return idgen.Grant{Worker: r.worker, First: r.first, Last: r.high, Token: r.token, Length: length}, nil
+	return idgen.Grant{Worker: r.worker, First: r.first, Last: r.high, Token: r.token, Length: l.length}, nil
 }
 
-func (v *visit) lease(ctx context.Context, held idgen.Grant, tick int64, length time.Duration, holder string) (row, error) {
-	span, expires := v.ticksIn(length), v.now.Add(length).UnixMilli()
-	if held.Token != "" {
-		// A new primary may have missed the last renewal, so this one covers it too.
-		last := max(held.Last, min(tick+span, v.lastTick()))
-		renewed := row{worker: held.Worker, first: held.First, high: last, token: held.Token, expires: expires}
-		if ok, err := v.extend(ctx, renewed); err != nil {
-			return row{}, fmt.Errorf("renewing worker %d: %w", held.Worker, err)
-		} else if ok {
-			return renewed, nil
-		}
+// renew extends a grant that the table shows exactly as its holder knows it. So of two copies of a process only one goes on.
+func (v *visit) renew(ctx context.Context, held idgen.Grant, length time.Duration) (_ row, ok bool, err error) {
+	r := row{worker: held.Worker, first: held.First, high: max(held.Last, min(v.tick+v.span, v.ceiling)), token: held.Token}
+	// Below the floor the next ticks may be in a lost grant, unless the lease is too fresh for anyone to have taken it over.
+	var freshUntil int64
+	if held.Last < v.floor {
+		freshUntil = v.now.Add(length / 3).UnixMilli()
 	}
+	ok, err = v.changed(ctx, "UPDATE snowshard_id_workers SET high_tick = ?, expires_ms = ?, version = version + 1"+
+		" WHERE worker = ? AND token = ? AND high_tick = ? AND expires_ms >= ?",
+		r.high, v.now.Add(length).UnixMilli(), held.Worker, held.Token, held.Last, freshUntil)
+	if err != nil {
+		return r, false, fmt.Errorf("renewing worker %d: %w", held.Worker, err)
+	}
+	return r, ok, nil
+}
+
+// lease makes a new grant: of the caller's old number if that still has its token, and otherwise of a free one.
+func (v *visit) lease(ctx context.Context, held idgen.Grant, length time.Duration, holder string) (row, error) {
 	for { // each lost race is another process's gain, so this ends
-		old, err := v.pick(ctx, tick, length)
+		old, err := v.former(ctx, held)
+		if err == nil && (held.Token == "" || old.token != held.Token) {
+			old, err = v.pick(ctx, length)
+		}
 		if err != nil {
 			return row{}, err
 		}
-		if old.high >= v.horizon {
-			return row{}, v.refuse(old.high + 1)
+		next := row{worker: old.worker, token: rand.Text(), holder: holder, expires: v.now.Add(length).UnixMilli()}
+		next.first = max(old.high, v.floor) + 1
+		if next.first > v.ceiling {
+			return row{}, v.beyondCeiling(next.first)
 		}
-		next := row{worker: old.worker, first: old.high + 1, token: tokenPrefix + rand.Text(), holder: holder, expires: expires}
-		next.high = min(max(tick, next.first)+span, v.lastTick())
+		next.high = min(max(v.tick, next.first)+v.span, v.ceiling)
 		if ok, err := v.take(ctx, old, next); err != nil {
 			return row{}, fmt.Errorf("taking worker %d: %w", old.worker, err)
 		} else if ok {
@@ -54,9 +69,21 @@ func (v *visit) lease(ctx context.Context, held idgen.Grant, tick int64, length 
 	}
 }
 
+// former reads the row of a held grant. A mark below that grant shows that the tables went back, even within one run.
+func (v *visit) former(ctx context.Context, held idgen.Grant) (row, error) {
+	if held.Token == "" {
+		return row{}, nil
+	}
+	r, err := v.row(ctx, held.Worker)
+	if err == nil && max(r.high, v.floor) < held.Last {
+		err = v.settle(ctx, true)
+	}
+	return r, err
+}
+
 // pick chooses the free worker number with the lowest high-water mark. It adds a
-// number to the table only if that mark would put the caller's IDs ahead of its clock.
-func (v *visit) pick(ctx context.Context, tick int64, length time.Duration) (row, error) {
+// number to the table only if that mark would put the caller's IDs further ahead of its clock.
+func (v *visit) pick(ctx context.Context, length time.Duration) (row, error) {
 	workers := v.layout.Workers()
 	rows, err := v.rows(ctx, 0, workers-1)
 	if err != nil {
@@ -68,12 +95,12 @@ func (v *visit) pick(ctx context.Context, tick int64, length time.Duration) (row
 		if r.worker == fresh {
 			fresh++
 		}
-		if r.expires <= v.now.UnixMilli() && (best == nil || r.high < best.high) {
+		if !r.heldAt(v.now, time.Duration(v.reach)*v.layout.Tick) && (best == nil || r.high < best.high) {
 			best = &rows[i]
 		}
 	}
 	switch {
-	case best != nil && (best.high < tick || fresh == workers):
+	case best != nil && (best.high < max(v.tick, v.floor+1) || fresh == workers):
 		return *best, nil
 	case fresh < workers:
 		return unused(fresh), nil

@@ -50,12 +50,13 @@ type Ledger struct {
 	dialect  dialect
 	source   Source
 	maxAhead time.Duration
+	length   time.Duration // of a grant
 	prepared atomic.Bool
 	seen     atomic.Pointer[sighting]
 }
 
 // New checks its arguments and does no I/O. A zero maxAhead is one minute.
-func New(db *sql.DB, driver string, source Source, maxAhead time.Duration) (*Ledger, error) {
+func New(db *sql.DB, driver string, source Source, maxAhead, length time.Duration) (*Ledger, error) {
 	if db == nil {
 		return nil, errors.New("the *sql.DB is nil: pass a pool for the database that keeps the ID tables")
 	}
@@ -66,7 +67,7 @@ func New(db *sql.DB, driver string, source Source, maxAhead time.Duration) (*Led
 	if err != nil {
 		return nil, err
 	}
-	return &Ledger{pool: db, dialect: d, source: source, maxAhead: cmp.Or(maxAhead, DefaultMaxAhead)}, nil
+	return &Ledger{pool: db, dialect: d, source: source, maxAhead: cmp.Or(maxAhead, DefaultMaxAhead), length: length}, nil
 }
 
 // prepare makes what is missing, on first use only: tables that vanish later took
@@ -86,6 +87,9 @@ func (l *Ledger) prepare(ctx context.Context, p primary, layout idgen.Layout) er
 		if _, err := p.db.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+t.name+" ("+t.columns+")"+l.dialect.tableOptions); err != nil {
 			return fmt.Errorf("cannot make table %s; start once as a user who may create tables: %w", t.name, err)
 		}
+	}
+	if err := p.recordFirstRun(ctx); err != nil {
+		return fmt.Errorf("recording the server's run: %w", err)
 	}
 	_, err := p.db.ExecContext(ctx, l.dialect.insertIgnore+
 		" INTO snowshard_id_settings (id, format, name, source, layout, epoch, tick_ns) VALUES (1, ?, ?, ?, ?, ?, ?)",
@@ -131,69 +135,113 @@ func (p primary) settings(ctx context.Context) (s settings, err error) {
 	return s, err
 }
 
-// visit is one request to a ledger whose settings have just been checked.
+// request is what a caller tells of itself.
+type request struct {
+	layout idgen.Layout
+	tick   int64         // where its clock or its IDs stand
+	held   int64         // the last tick that it was granted, if any
+	redial time.Duration // how old a dial it relies on
+}
+
+// visit is one try of a request, on a ledger whose settings have just been checked.
 type visit struct {
 	primary
-	name     string
-	layout   idgen.Layout
-	maxAhead time.Duration
-	now      time.Time // the server's
-	horizon  int64     // the last tick that is not too far ahead of it
+	request
+	name, run string
+	maxAhead  time.Duration
+	now       time.Time // the server's
+
+	present        int64 // the tick of now
+	span, reach    int64 // of this ledger's grants, and of the ceiling
+	floor, ceiling int64 // new grants lie above the one, and do not pass the other
 }
 
 // Name checks the ledger as any request does, and returns the random text that tells it from every other.
-func (l *Ledger) Name(ctx context.Context, layout idgen.Layout, tick int64) (string, error) {
-	p, err := l.connect(ctx, 0)
-	if err != nil {
-		return "", err
-	}
-	defer p.close()
-	v, err := l.visit(ctx, p, layout, tick)
-	if err != nil {
-		return "", err
-	}
-	return v.name, nil
+func (l *Ledger) Name(ctx context.Context, layout idgen.Layout, tick int64) (name string, err error) {
+	err = l.serve(ctx, request{layout: layout, tick: tick}, func(v *visit) error { name = v.name; return nil })
+	return name, err
 }
 
-// grant runs a request that returns the row which it wrote, and confirms that row.
-func (l *Ledger) grant(ctx context.Context, layout idgen.Layout, tick int64, request func(*visit) (row, error)) (granted row, err error) {
-	p, err := l.connect(ctx, 0)
+// grant serves a request that returns the row which it wrote, and confirms that row.
+func (l *Ledger) grant(ctx context.Context, r request, write func(*visit) (row, error)) (granted row, err error) {
+	var server string
+	err = l.serve(ctx, r, func(v *visit) (err error) {
+		server = v.server
+		granted, err = write(v)
+		return err
+	})
 	if err != nil {
 		return row{}, err
 	}
-	v, err := l.visit(ctx, p, layout, tick)
-	if err == nil {
-		granted, err = request(v)
+	return granted, l.confirm(ctx, server, granted)
+}
+
+// serve tries a request, and again for a short while if it must wait for the ceiling.
+func (l *Ledger) serve(ctx context.Context, r request, do func(*visit) error) error {
+	for began := time.Now(); ; {
+		var early tooEarly
+		if err := l.try(ctx, r, do); !errors.As(err, &early) {
+			return err
+		}
+		if time.Since(began) > 3*max(maxWait, r.layout.Tick) {
+			return early.error
+		}
+		if err := ticks.Sleep(ctx, early.wait); err != nil {
+			return err
+		}
 	}
-	p.close() // the pool may allow only one connection
+}
+
+func (l *Ledger) try(ctx context.Context, r request, do func(*visit) error) error {
+	p, err := l.connect(ctx, r.redial)
 	if err != nil {
-		return row{}, err
+		return err
 	}
-	return granted, l.confirm(ctx, p.server, granted)
+	defer p.close()
+	v, err := l.visit(ctx, p, r)
+	if err != nil {
+		return err
+	}
+	if err := do(v); err != nil {
+		return err
+	}
+	// Loading a dump closes no connection.
+	if run, err := p.run(ctx); err != nil || run != v.run {
+		return cmp.Or(err, errRunChanged)
+	}
+	return nil
 }
 
 // visit checks that the ledger serves this layout and source, and that the
-// caller's tick is not too far ahead of the server's clock.
-func (l *Ledger) visit(ctx context.Context, p primary, layout idgen.Layout, tick int64) (*visit, error) {
-	if err := l.prepare(ctx, p, layout); err != nil {
+// caller's clock is not too far ahead of the server's.
+func (l *Ledger) visit(ctx context.Context, p primary, r request) (*visit, error) {
+	if err := l.prepare(ctx, p, r.layout); err != nil {
+		return nil, err
+	}
+	run, err := p.run(ctx) // before the clock is read, so that the time lies in this run or a later one
+	if err != nil {
 		return nil, err
 	}
 	s, err := p.settings(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if s.layout != layout.String() || s.source != string(l.source) {
+	if s.layout != r.layout.String() || s.source != string(l.source) {
 		return nil, fmt.Errorf("%w: it serves %s with layout %s, not %s with layout %v, and the two could collide; "+
 			"configure every process alike, or see \"Changing the layout or the source\" in docs/ids.md",
-			idgen.ErrMismatch, s.source, s.layout, l.source, layout)
+			idgen.ErrMismatch, s.source, s.layout, l.source, r.layout)
 	}
-	v := &visit{primary: p, name: s.name, layout: layout, maxAhead: l.maxAhead, now: s.now}
-	v.horizon, _ = ticks.At(layout.Epoch, layout.Tick, s.now.Add(l.maxAhead))
-	v.horizon = min(v.horizon, v.lastTick())
-	if tick > v.horizon {
-		return nil, v.refuse(tick)
+	v := &visit{primary: p, request: r, name: s.name, run: run, maxAhead: l.maxAhead, now: s.now}
+	v.present, v.span = v.tickAt(s.now), v.ticksIn(l.length)
+	if r.tick > max(v.tickAt(s.now.Add(l.maxAhead)), r.held) {
+		return nil, v.refuse(r.tick)
 	}
-	return v, nil
+	return v, v.settle(ctx, false)
+}
+
+func (v *visit) tickAt(t time.Time) int64 {
+	tick, _ := ticks.At(v.layout.Epoch, v.layout.Tick, t)
+	return min(tick, v.lastTick())
 }
 
 func (v *visit) lastTick() int64 { return 1<<v.layout.TimeBits - 1 }
@@ -202,7 +250,7 @@ func (v *visit) ticksIn(d time.Duration) int64 {
 	return min(ticks.In(d, v.layout.Tick), v.lastTick())
 }
 
-// refuse explains why a tick past the horizon is not granted.
+// refuse explains why a tick so far ahead is not granted.
 func (v *visit) refuse(tick int64) error {
 	if tick > v.lastTick() {
 		return fmt.Errorf("%w: layout %v has no ticks left; move to a layout that ends later", idgen.ErrTimeRange, v.layout)

@@ -120,6 +120,6 @@ func (l *Ledger) knows(ctx context.Context, server string, granted row) (bool, e
 	if p.server == server {
 		return true, nil
 	}
-	rows, err := p.rows(ctx, granted.worker, granted.worker)
-	return len(rows) == 1 && rows[0].token == granted.token && rows[0].high >= granted.high, err
+	found, err := p.row(ctx, granted.worker)
+	return found.token == granted.token && found.high >= granted.high, err
 }

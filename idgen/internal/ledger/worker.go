@@ -41,28 +41,34 @@ func (p primary) rows(ctx context.Context, lo, hi int) ([]row, error) {
 
 func unused(worker int) row { return row{worker: worker, high: -1} }
 
-// take gives a worker number, with the ticks after its old high-water mark, to a
-// new holder. It reports false if the row is no longer as old has it.
+func (p primary) row(ctx context.Context, worker int) (row, error) {
+	rows, err := p.rows(ctx, worker, worker)
+	return append(rows, unused(worker))[0], err
+}
+
+// heldAt reports whether a lease is live. One that ends too far ahead was granted before the server's clock was set back.
+func (r row) heldAt(now time.Time, longest time.Duration) bool {
+	return now.UnixMilli() < r.expires && r.expires <= now.Add(longest).UnixMilli()
+}
+
+// add makes an unused row, unless there is one.
+func (p primary) add(ctx context.Context, worker int, token string) error {
+	_, err := p.db.ExecContext(ctx, p.dialect.insertIgnore+" INTO snowshard_id_workers"+
+		" (worker, first_tick, high_tick, token, holder, expires_ms, version) VALUES (?, 0, -1, ?, '', 0, 0)", worker, token)
+	return err
+}
+
+// take gives a row to a new holder. It reports false if the row is no longer as old has it.
 func (v *visit) take(ctx context.Context, old, next row) (bool, error) {
 	if old == unused(old.worker) {
-		_, err := v.db.ExecContext(ctx, v.dialect.insertIgnore+" INTO snowshard_id_workers"+
-			" (worker, first_tick, high_tick, token, holder, expires_ms, version) VALUES (?, 0, -1, '', '', 0, 0)", old.worker)
-		if err != nil {
+		if err := v.add(ctx, old.worker, ""); err != nil {
 			return false, err
 		}
 	}
 	return v.changed(ctx, "UPDATE snowshard_id_workers"+
 		" SET first_tick = ?, high_tick = ?, token = ?, holder = ?, expires_ms = ?, version = version + 1"+
-		" WHERE worker = ? AND high_tick = ? AND expires_ms = ?",
-		old.high+1, next.high, next.token, next.holder, next.expires, old.worker, old.high, old.expires)
-}
-
-// extend raises the high-water mark, never lowering it, if the token has held the
-// number ever since first. Then every tick from first through high is its own.
-func (v *visit) extend(ctx context.Context, r row) (bool, error) {
-	return v.changed(ctx, "UPDATE snowshard_id_workers SET high_tick = "+v.dialect.greatest+"(high_tick, ?), expires_ms = "+
-		v.dialect.greatest+"(expires_ms, ?), version = version + 1 WHERE worker = ? AND token = ? AND first_tick = ?",
-		r.high, r.expires, r.worker, r.token, r.first)
+		" WHERE worker = ? AND first_tick = ? AND high_tick = ? AND expires_ms = ?",
+		next.first, next.high, next.token, next.holder, next.expires, old.worker, old.first, old.high, old.expires)
 }
 
 // Holder describes a worker number that has been used.
@@ -85,11 +91,15 @@ func (l *Ledger) Holders(ctx context.Context) ([]Holder, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	rows, err := p.rows(ctx, 0, math.MaxInt)
+	rows, err := p.rows(ctx, runRow, math.MaxInt)
+	longest := time.Duration(math.MaxInt64)
+	if len(rows) > 0 && rows[0].worker == runRow {
+		longest, rows = time.Duration(rows[0].first)*s.tick, rows[1:]
+	}
 	var holders []Holder
 	for _, r := range rows {
 		holders = append(holders, Holder{
-			Worker: r.worker, Held: r.expires > s.now.UnixMilli(), Label: r.holder,
+			Worker: r.worker, Held: r.heldAt(s.now, longest), Label: r.holder,
 			GrantedUntil: ticks.Start(s.epoch, s.tick, uint64(r.high+1)),
 		})
 	}

@@ -18,7 +18,7 @@ var sharedNumbers = flaw{name: "SQL and Redis share a worker number"}
 func TestSimulatedCounter(t *testing.T) {
 	server := newOutsideRedis(t)
 	simulate(t, []flaw{
-		sharedNumbers,
+		sharedNumbers, unnoticedFailover,
 		{"the sequence wraps", "tick + math.floor(after / per_tick)", "tick"},
 		{"Redis passes its reservation", "through > last", "false"},
 		{"a key outlives its server", "state[1] ~= server", "not state[1]"},

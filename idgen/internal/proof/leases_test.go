@@ -13,28 +13,18 @@ import (
 var (
 	trustOnSend      = flaw{name: "a grant is used without its reply"}
 	mintAfterRelease = flaw{name: "minting goes on after release"}
-	storeRollsBack   = flaw{name: "the store is restored from a backup"}
 )
 
 func TestSimulatedLeases(t *testing.T) {
 	simulate(t, []flaw{
-		trustOnSend, mintAfterRelease, storeRollsBack,
-		{"a renewal overwrites the mark", "MAX(high_tick, ?)", "?"},
+		trustOnSend, mintAfterRelease, unnoticedFailover,
+		{"a stale lease is renewed below the floor", "AND expires_ms >= ?", "AND ? IS NOT NULL"},
 		{"a release forgets the mark", "MIN(high_tick, ?)", "MIN(-1, ?)"},
-		{"a renewal ignores who holds the number", "AND token = ? AND first_tick = ?", "AND ? || ? IS NOT NULL"},
+		{"a renewal ignores who holds the number", "AND token = ? AND high_tick = ?", "AND ? || ? IS NOT NULL"},
 		{"a release ignores who holds the number", "expires_ms = 0, version = version + 1 WHERE worker = ? AND token = ?",
 			"expires_ms = 0 WHERE worker = ? AND ? IS NOT NULL"},
-		{"a number is taken without comparing", "AND high_tick = ? AND expires_ms = ?", "AND ? || ? IS NOT NULL"},
-	}, func(w *world) {
-		w.populate(3, leaseHolder, func() {
-			if w.flaw == storeRollsBack {
-				// These fail only before the table is made, when there is nothing to restore.
-				_, _ = w.sql.Exec("CREATE TABLE IF NOT EXISTS backup AS SELECT * FROM snowshard_id_workers")
-				time.Sleep(w.upTo(3 * time.Second))
-				_, _ = w.sql.Exec("REPLACE INTO snowshard_id_workers SELECT * FROM backup; DROP TABLE backup")
-			}
-		})
-	})
+		{"a number is taken without comparing", "AND first_tick = ? AND high_tick = ? AND expires_ms = ?", "AND ? || ? || ? IS NOT NULL"},
+	}, func(w *world) { w.populate(3, leaseHolder) })
 }
 
 // grantSpy notes the latest grant.

@@ -205,6 +205,16 @@ func (f *fleet) switchOverUnfenced() {
 	}
 }
 
+// failOver goes back to the old primary, which lacks every grant since the switchover. Half of the processes keep their lost grants.
+func (f *fleet) failOver() {
+	f.mysql.Standby.Restart(f.t)
+	f.mysql.FailOver(f.t)
+	for i := range len(f.children) / 2 {
+		f.replace(i, syscall.SIGKILL, -5*time.Second)
+	}
+	f.awaitProgress()
+}
+
 func (f *fleet) endure(faults []func()) {
 	all, struck := filepath.Join(f.dir, "*"), 0
 	f.awaitProgress()
@@ -216,7 +226,8 @@ func (f *fleet) endure(faults []func()) {
 		}
 	}
 	f.switchOverUnfenced()
-	struck++
+	f.failOver()
+	struck += 2
 	for i := range f.children {
 		f.stop(i, syscall.SIGKILL)
 	}

@@ -31,10 +31,10 @@ func (sqlLink) Prepare(string) (driver.Stmt, error)            { return nil, err
 func (sqlLink) Begin() (driver.Tx, error)                      { return nil, errors.ErrUnsupported }
 func (sqlLink) Close() error                                   { return nil }
 
-// onArrival gives a statement the world's flaw, and the bubble's time for the server's.
+// onArrival gives a statement the world's flaw, the server's run, and the bubble's time for the server's.
 func (l sqlLink) onArrival(statement string) string {
 	now := fmt.Sprintf("%.10f", 2440587.5+float64(time.Now().UnixMilli())/86400000)
-	return strings.ReplaceAll(l.p.edit(statement), "julianday('now')", now)
+	return strings.NewReplacer("julianday('now')", now, "the only run", fmt.Sprint("run ", l.p.run.Load())).Replace(l.p.edit(statement))
 }
 
 func values(named []driver.NamedValue) (args []any) {

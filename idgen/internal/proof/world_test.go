@@ -39,6 +39,7 @@ type world struct {
 	flaw flaw
 	sql  *sql.DB
 	end  time.Time
+	run  atomic.Int64 // of the SQL server
 
 	mu      sync.Mutex // guards the fields below
 	rand    *rand.Rand
@@ -116,8 +117,36 @@ func (w *world) edit(text string) string {
 	return strings.ReplaceAll(text, w.flaw.old, w.flaw.new)
 }
 
-// populate keeps n processes alive until the run ends, while chaos strikes now and then.
-func (w *world) populate(n int, life func(*process), chaos func()) {
+var unnoticedFailover = flaw{name: "a failover goes unnoticed"}
+
+// failOver puts the ID tables back as they were up to three seconds ago, in a new run of the server. Now and then
+// the next server lacks the same grants, and all that the one in between has recorded.
+func (w *world) failOver() {
+	// The promise needs one surviving grant whose clock was not far behind. The query fails before the tables are made.
+	var mark int64
+	err := w.sql.QueryRow("SELECT MAX(high_tick) FROM snowshard_id_workers").Scan(&mark)
+	if err != nil || time.Since(tiny.Epoch.Add(time.Duration(mark)*tiny.Tick)) > time.Minute {
+		return
+	}
+	exec := func(statements string) {
+		if _, err := w.sql.Exec(statements); err != nil {
+			w.t.Error(err)
+		}
+	}
+	exec("CREATE TABLE workers AS SELECT * FROM snowshard_id_workers; CREATE TABLE counters AS SELECT * FROM snowshard_id_counters")
+	for again := true; again; again = w.oneIn(3) {
+		time.Sleep(w.upTo(3 * time.Second))
+		if w.flaw != unnoticedFailover {
+			w.run.Add(1)
+		}
+		exec("DELETE FROM snowshard_id_workers; INSERT INTO snowshard_id_workers SELECT * FROM workers; " +
+			"DELETE FROM snowshard_id_counters; INSERT INTO snowshard_id_counters SELECT * FROM counters")
+	}
+	exec("DROP TABLE workers; DROP TABLE counters")
+}
+
+// populate keeps n processes alive until the run ends, while failovers and other chaos strike now and then.
+func (w *world) populate(n int, life func(*process), chaos ...func()) {
 	var wg sync.WaitGroup
 	repeat := func(pause time.Duration, f func()) {
 		wg.Go(func() {
@@ -126,7 +155,10 @@ func (w *world) populate(n int, life func(*process), chaos func()) {
 			}
 		})
 	}
-	repeat(2*time.Second, chaos)
+	repeat(20*time.Second, w.failOver)
+	for _, strike := range chaos {
+		repeat(2*time.Second, strike)
+	}
 	for range n {
 		repeat(time.Second, func() {
 			p := &process{world: w}
