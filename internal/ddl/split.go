@@ -37,7 +37,8 @@ func (c *Coordinator) Settle(ctx context.Context) error {
 
 // PrepareTarget gives a target of a split the tables that it will hold, as the source defines them. It keeps
 // the rows that an earlier run has copied, unless their table has since been altered, renamed or dropped.
-func (c *Coordinator) PrepareTarget(ctx context.Context, after *catalog.Catalog, target *fleet.Database) error {
+// It leaves alone the tables that this run is filling, even if the target's server prints them otherwise.
+func (c *Coordinator) PrepareTarget(ctx context.Context, after *catalog.Catalog, target *fleet.Database, filling []string) error {
 	cat, d := c.fleet.Catalog(), c.fleet.Dialect
 	source, err := c.conn(ctx, c.fleet.Named(cat.Split.From))
 	if err != nil {
@@ -56,6 +57,9 @@ func (c *Coordinator) PrepareTarget(ctx context.Context, after *catalog.Catalog,
 			return err
 		}
 		for _, h := range holdings {
+			if slices.Contains(filling, h.Name) {
+				continue
+			}
 			if err := copyDefinition(ctx, d, source, conn, SourceName(cat, h), h); err != nil {
 				return fmt.Errorf("%s: %w", h.Name, err)
 			}

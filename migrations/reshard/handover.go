@@ -30,6 +30,8 @@ type handover struct {
 	mirror *mirror.Mirror
 	// holdings is how many tables the source had when the targets were last prepared. Only a new period adds one.
 	holdings int
+	// filling has the names, in the targets, of the tables that the mirror has.
+	filling []string
 	// announced is when every process that polls the catalog will know of the split, and so read in a way that fits a fence.
 	announced time.Time
 }
@@ -78,15 +80,19 @@ func (h *handover) prepare(ctx context.Context) error {
 	}
 	// One at a time, so that of two names with one DSN the later is refused.
 	for _, target := range h.mirror.Targets {
-		if err := h.PrepareTarget(ctx, after, target); err != nil {
+		if err := h.PrepareTarget(ctx, after, target, h.filling); err != nil {
 			return err
 		}
 	}
 	if err := h.StageStandIns(ctx); err != nil {
 		return err
 	}
-	h.holdings = holdings
-	return h.mirror.Add(ctx, layout{h.fleet.Dialect, before, after}.tables())
+	tables := layout{h.fleet.Dialect, before, after}.tables()
+	h.holdings, h.filling = holdings, nil
+	for _, t := range tables {
+		h.filling = append(h.filling, t.Copy)
+	}
+	return h.mirror.Add(ctx, tables)
 }
 
 func (h *handover) countHoldings(cat *catalog.Catalog) int {

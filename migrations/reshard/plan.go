@@ -206,8 +206,10 @@ func (s *splitter) checkSource(ctx context.Context, p *Plan, source *fleet.Datab
 	if end, err := s.fleet.Dialect.LogEnd(ctx, source.Admin); err == nil && (end.Only != "" && !lists(end.Only) || lists(end.Except)) {
 		p.refuse("", "the server of %s leaves it out of the binary log; remove binlog-do-db and binlog-ignore-db", source.Name)
 	}
-	if log, err := mirror.OpenLog(ctx, s.fleet.Dialect, source); err != nil {
+	if log, err := mirror.OpenLog(ctx, s.fleet.Dialect, source); dialect.IsDenied(err) {
 		p.refuse("", "the binary log of %s cannot be read; GRANT REPLICATION CLIENT, REPLICATION SLAVE ON *.* to the user: %w", source.Name, err)
+	} else if err != nil {
+		p.refuse("", "the binary log of %s cannot be read: %w", source.Name, err)
 	} else {
 		log.Close()
 	}
@@ -217,14 +219,13 @@ func (s *splitter) checkSource(ctx context.Context, p *Plan, source *fleet.Datab
 func (s *splitter) checkRows(ctx context.Context, p *Plan, source *fleet.Database, l layout, judge bool) error {
 	tables := l.tables()
 	err := source.OnPrimary(ctx, func(conn *sql.Conn) error {
-		compressed, err := dialect.Texts(ctx, conn, "SELECT table_name, column_name FROM information_schema.columns "+
-			"WHERE table_schema = DATABASE() AND column_type LIKE '%COMPRESSED*/'")
+		uncopyable, err := dialect.Texts(ctx, conn, dialect.Uncopyable)
 		if err != nil {
 			return err
 		}
-		for _, column := range compressed {
-			if l.before.Logical(column[0]) != nil {
-				p.refuse(column[0], "its COMPRESSED column %s cannot be read from the binary log; MODIFY it without that word", column[1])
+		for _, found := range uncopyable {
+			if slices.ContainsFunc(tables, func(t mirror.Table) bool { return strings.EqualFold(t.Name, found[0]) }) {
+				p.refuse(found[0], "%s", found[1])
 			}
 		}
 		for _, t := range tables {
@@ -234,9 +235,11 @@ func (s *splitter) checkRows(ctx context.Context, p *Plan, source *fleet.Databas
 			}
 			indexed, err := dialect.Texts(ctx, conn, "SHOW INDEX FROM "+sqltext.Quote(t.Name))
 			leads := func(part []string) bool { return part[3] == "1" && strings.EqualFold(part[4], t.Address) }
-			if p.Rows += rows; err != nil {
+			if err != nil {
 				return fmt.Errorf("%w; see snowshard check", err)
-			} else if rows > chunkRows && !slices.ContainsFunc(indexed, leads) {
+			}
+			p.Rows += rows
+			if rows > chunkRows && !slices.ContainsFunc(indexed, leads) {
 				p.refuse(t.Name, "its rows are copied in the order of %s; add an index that starts with that column", t.Address)
 			}
 		}

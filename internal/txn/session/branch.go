@@ -23,6 +23,7 @@ type branch struct {
 	guarded       bool // can go back to where the present statement began
 	young         bool // began within the present statement, and so needs no savepoint for that
 	ended         bool // XA END has been sent
+	early         bool // began before its database was in the catalog
 }
 
 func (b *branch) open() bool { return b.link.branch == b }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -107,6 +108,11 @@ func (s *Session) join(ctx context.Context, l *link, st *Statement) error {
 		}
 	}
 	b := l.branch
+	// Its snapshot may be older than the rows that a split has copied there, and would show none of them.
+	if b.early && s.Fleet.Catalog().Index(l.database.Name) >= 0 {
+		tx.doom(notStored{fmt.Errorf("database %s has been given shards since the transaction first used it", l.database.Name)})
+		return tx.failure()
+	}
 	if st.Writes {
 		if err := b.guard(ctx); err != nil {
 			return err
@@ -147,14 +153,15 @@ func (s *Session) addBranch(tx *transaction, l *link) (*branch, error) {
 	if err := tx.checkLateJoin(l); err != nil {
 		return nil, err
 	}
+	early := s.Fleet.Catalog().Index(l.database.Name) < 0
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	if len(tx.branches) == 0 {
-		tx.first, tx.global = branch{tx: tx, link: l}, ""
+		tx.first, tx.global = branch{tx: tx, link: l, early: early}, ""
 		tx.branches = append(tx.one[:0], &tx.first)
 		return &tx.first, nil
 	}
-	b := &branch{tx: tx, link: l}
+	b := &branch{tx: tx, link: l, early: early}
 	if s.Mode == Atomic && !tx.opts.ReadOnly && s.dialect().HasXA() {
 		c := s.Fleet.Catalog()
 		b.xid = resolve.XID{Decider: c.Index(tx.first.link.database.Name), Database: c.Index(l.database.Name)}
