@@ -45,6 +45,8 @@ func TestSwitchover(t *testing.T) {
 		{"DDL follows, and its lock does not", ddlFollows},
 		{"a transaction that spans the fence is stored nowhere", fenceSplitsNothing},
 		{"a pooled connection that meets the fence dials again", poolHeals},
+		{"once a dial finds the new primary, no transaction commits on the old", openTransactionsFail},
+		{"old connections follow", oldConnectionsFollow},
 		{"a read-only home proves nothing", readOnlyHomeProvesNothing},
 		{"a read-only database keeps decisions alive", readOnlyDatabaseKeepsDecisions},
 	}
@@ -220,11 +222,46 @@ func poolHeals(sw switchover) func(*testing.T) {
 	s.exec(s.db, insert, s.id(1, 0), 1)
 	return func(t *testing.T) {
 		s := s.in(t)
-		if _, err := s.db.Exec(insert, s.id(1, 0), 2); !dialect.IsReadOnly(err) {
+		if _, err := s.db.Exec(insert, s.id(1, 0), 2); err != nil && !dialect.IsReadOnly(err) {
 			t.Errorf("on the old primary, an insert returned %v", err)
 		}
 		if s.exec(s.db, insert, s.id(1, 0), 3); s.holders(3) == nil {
 			t.Error("the next insert is not on the new primary")
+		}
+	}
+}
+
+func oldConnectionsFollow(sw switchover) func(*testing.T) {
+	s := sw.shop(1, nil)
+	first, second := s.pinned(), s.pinned()
+	const insert = "INSERT INTO events VALUES (?, ?)"
+	s.exec(first, insert, s.id(1, 0), 0)
+	s.exec(second, insert, s.id(1, 0), 0)
+	return func(t *testing.T) {
+		s := s.in(t)
+		eventually(t, "the process finds the new primary, with no recovery to dial for it", func() bool {
+			_, err := first.ExecContext(t.Context(), insert, s.id(1, 0), 1)
+			return err == nil && s.holders(1) != nil
+		})
+		if s.exec(second, insert+", (?, 2)", s.id(0, 0), 2, s.id(1, 0)); !slices.Equal(s.holders(2), []int{0, 1}) {
+			t.Errorf("the row is in %v", s.holders(2))
+		}
+	}
+}
+
+func openTransactionsFail(sw switchover) func(*testing.T) {
+	s := sw.shop(1, nil)
+	branchOnOld, deciderOnOld, alone, goingOn := s.writeEach(1, 0, 1), s.writeEach(2, 1, 0), s.writeEach(3, 1), s.writeEach(4, 0, 1)
+	return func(t *testing.T) {
+		s := s.in(t)
+		s.ok(s.cluster.Health(t.Context())) // which dials
+		if _, err := goingOn.Exec("INSERT INTO events VALUES (?, 4)", s.id(1, 0)); !errors.Is(err, replication.ErrSuperseded) {
+			t.Errorf("on the old primary, an insert returned %v", err)
+		}
+		for i, err := range []error{branchOnOld.Commit(), deciderOnOld.Commit(), alone.Commit(), goingOn.Commit()} {
+			if s.recoverAll(); !sharding.Retryable(err) || s.holders(i+1) != nil {
+				t.Errorf("commit %d returned %v, and the row is in %v", i+1, err, s.holders(i+1))
+			}
 		}
 	}
 }

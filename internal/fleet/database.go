@@ -47,14 +47,14 @@ func NewDatabase(driverName, name string, shards []int, primary driver.Connector
 
 // Connect opens a connection for users' statements. A database that was down
 // at Open shows first that it is the right one.
-func (f *Fleet) Connect(ctx context.Context, d *Database) (conn driver.Conn, err error) {
+func (f *Fleet) Connect(ctx context.Context, d *Database) (conn driver.Conn, server *Server, err error) {
 	err = f.Verified(ctx, d)
 	if err == nil {
-		conn, _, err = d.Primary.dial(ctx)
+		conn, server, err = d.Primary.dial(ctx)
 	}
 	d.Primary.servers.used.Store(true)
 	f.dialled(ctx, &d.Primary, err)
-	return conn, err
+	return conn, server, err
 }
 
 // Verified is Verify, unless that has succeeded before.

@@ -30,6 +30,9 @@ func (f *Fleet) detect(ctx context.Context) (err error) {
 	defer db.Close()
 	f.home, err = dialect.Detect(ctx, f.Driver, db)
 	f.Dialect = f.home.Dialect
+	if err == nil && f.hasConnectors() {
+		f.options, err = dialect.ObserveOptions(ctx, db)
+	}
 	return err
 }
 
@@ -96,7 +99,12 @@ func (e *Endpoint) admit(ctx context.Context, db *sql.DB) (role replication.Role
 	if _, err := db.ExecContext(ctx, setup); err != nil {
 		return role, err
 	}
-	e.admitted.Store(true)
+	if !e.admitted.Load() {
+		if err := e.database.fleet.checkOptions(ctx, db); err != nil {
+			return role, err
+		}
+		e.admitted.Store(true)
+	}
 	e.maxPacket.Store(int64(found.MaxPacket))
 	e.warnOnce(ctx, append(restored, aligned...))
 	return role, nil

@@ -57,7 +57,10 @@ type Fleet struct {
 	// Life ends at Close.
 	Life context.Context
 
-	home      dialect.Server // as Open found it
+	home           dialect.Server  // as Open found it
+	options        dialect.Options // home's, if the fleet hasConnectors
+	knowsFoundRows bool
+
 	end       context.CancelFunc
 	view      atomic.Pointer[view]
 	reloading chan struct{} // holds a token during a reload

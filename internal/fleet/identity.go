@@ -75,6 +75,9 @@ func (f *Fleet) Verify(ctx context.Context, d *Database) error {
 	if err := found.checkIn(c, d.Name, enrolled); err != nil {
 		return err
 	}
+	if err := f.checkFoundRows(ctx, d); err != nil {
+		return err
+	}
 	if f.hasMemberRows(c) {
 		row, err := readMemberRow(ctx, d.Admin)
 		if err == nil {

@@ -56,6 +56,9 @@ func (f *Fleet) open(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := f.learnFoundRows(ctx); err != nil {
+		return fmt.Errorf("database %s: %w", f.Databases[0].Name, err)
+	}
 	return Each(f.Databases, func(i int, d *Database) error {
 		if c.Retired(c.Index(d.Name)) {
 			return nil

@@ -19,7 +19,8 @@ import (
 const (
 	// primaryDials is how many dials must all miss a server before it counts as superseded.
 	primaryDials = 32
-	// followInterval is the longest that an endpoint in use goes without a dial, and the least between epochs while it has several primaries.
+	// followInterval is about the longest that an endpoint in use goes without a dial.
+	// It is also the least time between epochs while the endpoint has several primaries.
 	followInterval = 5 * time.Second
 )
 
@@ -127,14 +128,19 @@ func (e *Endpoint) seek(ctx context.Context, name string) error {
 
 // keepFollowing dials a primary that has users' connections, unless the library's own work has lately done so.
 func (e *Endpoint) keepFollowing(ctx context.Context) {
-	for e.database.driver != dialect.SQLiteDriver && Sleep(ctx, followInterval/4) == nil {
+	const interval = followInterval + followInterval/10 // so that recovery's dials, where there are any, suffice
+	for wait := interval; e.database.driver != dialect.SQLiteDriver && Sleep(ctx, wait) == nil; {
 		e.servers.mu.Lock()
-		overdue := time.Since(e.servers.dialled) > followInterval+followInterval/4
+		wait = interval - time.Since(e.servers.dialled)
 		e.servers.mu.Unlock()
-		if overdue && e.servers.used.Load() && !e.Down() {
-			patient, cancel := context.WithTimeout(ctx, followInterval)
+		if wait > 0 {
+			continue
+		}
+		if e.servers.used.Load() && !e.Down() {
+			patient, cancel := context.WithTimeout(ctx, interval)
 			_ = e.database.Admin.PingContext(patient) // a failure is for users' statements to report
 			cancel()
 		}
+		wait = interval
 	}
 }

@@ -29,7 +29,7 @@ func (c *connections) begin(ctx context.Context, st Statement) (tx *sql.Tx, args
 		}
 		// No server sees a deadlock that spans two, so a wait must end by itself.
 		if !c.dialect.SQLite {
-			_, err = c.conns[i].ExecContext(ctx, "SET SESSION innodb_lock_wait_timeout = 1, sql_select_limit = DEFAULT")
+			_, err = c.conns[i].ExecContext(ctx, "SET SESSION innodb_lock_wait_timeout = 1")
 		}
 	}
 	if err == nil && c.txs[i] == nil {

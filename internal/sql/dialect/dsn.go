@@ -2,9 +2,13 @@ package dialect
 
 import (
 	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-sql-driver/mysql"
 )
@@ -92,8 +96,51 @@ func CheckDSNsAlike(driverName, first, dsn string) error {
 			return cfg.FormatDSN()
 		}
 		if spelled(first) != spelled(dsn) {
-			return Unfit("its DSN differs from the first in " + name + ", so results would depend on where rows lie; " +
-				"give all DSNs the same value")
+			return OptionDiffers(name)
+		}
+	}
+	return nil
+}
+
+// OptionDiffers is the error for a driver's option that is not alike throughout.
+func OptionDiffers(name string) error {
+	return Unfit("it differs from the first database in " + name + ", so results would depend on where rows lie; " +
+		"give all DSNs and connectors the same value")
+}
+
+// Options is what the resultOptions other than clientFoundRows make of some values, by their names.
+type Options map[string]string
+
+// ObserveOptions sends those values through the driver.
+func ObserveOptions(ctx context.Context, db *sql.DB) (Options, error) {
+	const query = "SELECT CONCAT(?, ' ', ?), CONCAT(?), CAST('2025-01-15' AS DATETIME), o.flag " +
+		"FROM JSON_TABLE('[1]', '$[*]' COLUMNS (flag TINYINT(1) PATH '$')) AS o LIMIT 1"
+	winter := time.Date(2025, time.January, 15, 0, 0, 0, 0, time.UTC)
+	rows, err := db.QueryContext(ctx, query, winter, winter.AddDate(0, 6, 0), winter.Add(-time.Microsecond))
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	names, err := rows.Columns()
+	if err != nil || !rows.Next() {
+		return nil, cmp.Or(err, rows.Err(), sql.ErrNoRows)
+	}
+	var (
+		zoned, truncated string
+		date, flag       any
+	)
+	err = rows.Scan(&zoned, &truncated, &date, &flag)
+	return Options{
+		"loc": zoned, "timeTruncate": truncated, "parseTime": fmt.Sprintf("%T", date),
+		"tinyInt1IsBool": fmt.Sprintf("%T", flag), "columnsWithAlias": names[len(names)-1],
+	}, err
+}
+
+// Check refuses other options than these.
+func (o Options) Check(other Options) error {
+	for _, option := range resultOptions {
+		if name := option[0]; o[name] != other[name] {
+			return OptionDiffers(name)
 		}
 	}
 	return nil

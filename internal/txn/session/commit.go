@@ -20,7 +20,8 @@ func (s *Session) Commit(ctx context.Context) error {
 	if tx == nil {
 		return nil // DDL has committed it
 	}
-	if err := cmp.Or(tx.failure(), ctx.Err(), tx.checkBreakers(), tx.checkRetired(s.Fleet), s.checkRollbacks(ctx)); err != nil {
+	err := cmp.Or(tx.failure(), ctx.Err(), tx.checkBreakers(), tx.checkServers(ctx), tx.checkRetired(s.Fleet), s.checkRollbacks(ctx))
+	if err != nil {
 		s.Rollback(ctx)
 		return err
 	}
@@ -224,6 +225,9 @@ func (tx *transaction) prepare(ctx context.Context, others []*branch) error {
 		}
 		return b.link.checkWritable(ctx)
 	})...)
+	if err == nil {
+		err = tx.checkServers(ctx) // the last moment before the decision
+	}
 	if err != nil {
 		tx.resolver().Trigger()
 	}

@@ -20,6 +20,7 @@ type link struct {
 
 	conn     driver.Conn     // nil while closed
 	endpoint *fleet.Endpoint // nil until a replica is chosen
+	server   *fleet.Server   // nil for a replica
 	thread   fleet.Thread
 	kept     statementCache
 	branch   *branch
@@ -71,6 +72,9 @@ func (l *link) open(ctx context.Context) error {
 	if err := l.checkBreaker(); err != nil {
 		return err
 	}
+	if err := l.checkServer(ctx); err != nil {
+		return err
+	}
 	if resetter, ok := l.conn.(driver.SessionResetter); l.unchecked && (l.demoted || ok && resetter.ResetSession(ctx) != nil) {
 		l.drop(nil)
 	}
@@ -90,7 +94,7 @@ func (l *link) connect(ctx context.Context) (err error) {
 		if conn, l.endpoint = f.ConnectReplica(ctx, l.database); conn == nil {
 			return errNoReplica
 		}
-	} else if conn, err = f.Connect(ctx, l.database); err != nil {
+	} else if conn, l.server, err = f.Connect(ctx, l.database); err != nil {
 		var unfit dialect.Unfit
 		if ctx.Err() == nil && !errors.As(err, &unfit) && !dialect.IsFromServer(err) {
 			err = notStored{err}
