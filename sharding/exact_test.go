@@ -35,9 +35,9 @@ func newDepot(tb testing.TB, k testserver.Kind) *shop {
 	return s
 }
 
-// pin checks each line against the oracle: a read's rows, or what a write leaves, or else the server's
+// pin checks each line against the oracle, on the fast and the general path: a read's rows, or what a write leaves, or else the server's
 // error. A line that starts with a reason and "!" must be refused for it, and one that starts with
-// "fails!" must fail on one table too.
+// "fails!" must fail on one table too. With "indexed!" the answer depends on an index, which carried rows lack.
 func (s *shop) pin(lines string) {
 	s.Helper()
 	s.eachRead(lines, func(line string, _ ...any) {
@@ -50,24 +50,29 @@ func (s *shop) pin(lines string) {
 		if changed, text, ok := strings.Cut(query, " <- "); ok {
 			st = statement{text: text, writes: changed}
 		}
-		got, gotErr := st.run(s.db)
 		want, wantErr := st.run(s.plain)
-		switch {
-		case verdict == "fails":
-			if serverCode(wantErr) == 0 || serverCode(gotErr) != serverCode(wantErr) {
-				s.Errorf("%s: got %v, and on one table %v", query, gotErr, wantErr)
-			}
-		case wantErr != nil || len(want.rows) == 0:
+		if verdict != "fails" && (wantErr != nil || len(want.rows) == 0) {
 			s.Errorf("%s proves nothing: one table gives no rows, and %v", query, wantErr)
-		case marked:
-			if refusalOf(gotErr).Reason != verdict {
-				s.Errorf("%s: got %v, want a refusal for its %s", query, gotErr, verdict)
-			}
-		case gotErr != nil:
-			s.Errorf("%s: %v", query, gotErr)
-		default:
-			if diff := differ(got, want, st.ordered); diff != "" {
-				s.Errorf("%s: %s", query, diff)
+			return
+		}
+		for _, st.general = range []bool{false, true} {
+			got, gotErr := st.run(s.db)
+			switch {
+			case verdict == "fails":
+				if serverCode(wantErr) == 0 || serverCode(gotErr) != serverCode(wantErr) {
+					s.Errorf("%v: got %v, and on one table %v", st, gotErr, wantErr)
+				}
+			case verdict == "indexed" && st.general:
+			case marked && verdict != "indexed":
+				if !st.general && refusalOf(gotErr).Reason != verdict {
+					s.Errorf("%v: got %v, want a refusal for its %s", st, gotErr, verdict)
+				}
+			case gotErr != nil:
+				s.Errorf("%v: %v", st, gotErr)
+			default:
+				if diff := differ(got, want, st.ordered); diff != "" {
+					s.Errorf("%v: %s", st, diff)
+				}
 			}
 		}
 	})
@@ -113,7 +118,7 @@ var hiddenMeanings = map[string]string{
 	"bytes that are also numbers": `
 		SELECT no FROM orders WHERE user_id IN (SELECT 0x05 FROM items)
 		SELECT bay, 0x21 AS mark FROM orders GROUP BY bay, mark HAVING mark > 32
-		SELECT gates, COUNT(*) FROM (SELECT gates FROM orders WHERE user_id = 3) own GROUP BY gates
+		indexed! SELECT gates, COUNT(*) FROM (SELECT gates FROM orders WHERE user_id = 3) own GROUP BY gates
 		SELECT shut + 1 FROM (SELECT IF(bay > 0, gates, NULL) AS shut FROM orders) picked
 		SELECT IFNULL(gates, gates) FROM orders
 		mysql: SELECT HEX(BIT_OR(UNHEX(SHA1(qty)))) FROM items WHERE qty = 2`,

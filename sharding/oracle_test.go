@@ -15,6 +15,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/testkit/testserver"
+	"github.com/snowshard/snowshard/internal/txn/control"
 	"github.com/snowshard/snowshard/migrations"
 	"github.com/snowshard/snowshard/sharding"
 )
@@ -238,12 +239,24 @@ type statement struct {
 	folded bool
 	// writes names the table whose rows are compared after a write, which is then rolled back.
 	writes string
+	// general has it pass over the fast strategies.
+	general bool
+}
+
+func (st statement) String() string {
+	if st.general {
+		return fmt.Sprint("on the general path, ", st.text, " ", st.args)
+	}
+	return fmt.Sprint(st.text, " ", st.args)
 }
 
 var computed = regexp.MustCompile(`\W|^g\d|^extra|^v$`)
 
 func (st statement) run(db *sql.DB) (table, error) {
 	ctx := context.Background()
+	if st.general {
+		ctx = control.WithGeneralPath(ctx)
+	}
 	if st.writes == "" {
 		t, err := st.read(ctx, db)
 		for i, name := range t.names {

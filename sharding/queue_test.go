@@ -72,7 +72,7 @@ func TestWorkersClaimTheirShareOfJobs(t *testing.T) {
 			"UPDATE events SET state = 1 WHERE id IN " +
 				"(SELECT id FROM (SELECT id FROM events ORDER BY name LIMIT 7 FOR UPDATE SKIP LOCKED) AS j)",
 		} {
-			tx := q.begin()
+			tx := q.begin(sql.TxOptions{Isolation: sql.LevelReadCommitted})
 			// A server may scan a table this small for the change itself, though it is given the IDs.
 			if q.exec(tx, query); q.locked() != 7 && (strings.HasPrefix(query, "SELECT") || q.locked() > 14) {
 				t.Errorf("%s locks %d rows", query, q.locked())
@@ -131,7 +131,8 @@ func TestWorkersClaimRowsWithNoID(t *testing.T) {
 		}
 		const query = "SELECT * FROM tasks WHERE n >= 0 ORDER BY n LIMIT ?, 3"
 		for i, lock := range []string{"", " SKIP LOCKED", " SKIP LOCKED", " SKIP LOCKED"} {
-			if got, want := s.query(s.begin(), query+" FOR UPDATE"+lock, 0), s.query(s.plain, query, 3*i); !slices.Equal(got, want) {
+			tx := s.begin(sql.TxOptions{Isolation: sql.LevelReadCommitted})
+			if got, want := s.query(tx, query+" FOR UPDATE"+lock, 0), s.query(s.plain, query, 3*i); !slices.Equal(got, want) {
 				t.Errorf("worker %d got %q, want %q", i, got, want)
 			}
 		}
@@ -159,7 +160,7 @@ func TestNowaitFailsOnlyForRowsWithinTheLimit(t *testing.T) {
 		q := newQueue(t, k, 12)
 		q.exec(q.begin(), "DELETE FROM events WHERE id = ?", q.ids[4])
 		const query = "SELECT id FROM events ORDER BY id LIMIT ? FOR UPDATE NOWAIT"
-		tx := q.begin()
+		tx := q.begin(sql.TxOptions{Isolation: sql.LevelReadCommitted})
 		if got := q.query(tx, query, 4); len(got) != 4 {
 			t.Errorf("got %q", got)
 		}
@@ -169,6 +170,41 @@ func TestNowaitFailsOnlyForRowsWithinTheLimit(t *testing.T) {
 	}, servers...)
 }
 
+func TestALockingReadKeepsOutRowsThatWouldComeFirst(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		q := newQueue(t, k, 12)
+		q.create("CREATE INDEX by_priority ON events (priority)")
+		q.create("CREATE TABLE users (id BIGINT NOT NULL PRIMARY KEY)")
+		q.both("INSERT INTO users VALUES (0)")
+		impatient := q.withOptions(t, "innodb_lock_wait_timeout=1")
+		for i, query := range []string{
+			"SELECT priority FROM events ORDER BY priority DESC LIMIT 1 FOR UPDATE",
+			"SELECT priority FROM events ORDER BY priority DESC LIMIT 2 FOR UPDATE NOWAIT",
+			"SELECT priority FROM events JOIN users ON users.id = state ORDER BY priority DESC LIMIT 1 LOCK IN SHARE MODE",
+		} {
+			tx := q.begin()
+			q.sameOn(tx, q.plain, query)
+			if _, err := impatient.db.Exec("INSERT INTO events VALUES (?, 0, 99, 'higher')", q.id(i, 3)); serverCode(err) != 1205 {
+				t.Fatalf("after %s, the insert of a higher row gave %v", query, err)
+			}
+			q.ok(tx.Rollback())
+		}
+	}, servers...)
+}
+
+func TestATablesNameIsNoLockingOption(t *testing.T) {
+	t.Parallel()
+	q := newQueue(t, testserver.MySQL, 6)
+	q.exec(q.begin(), "DELETE FROM events WHERE id = ?", q.ids[0])
+	for _, alias := range []string{"skipped_jobs", "locked", "nowait"} {
+		query := fmt.Sprintf("SELECT id FROM events AS %s ORDER BY id LIMIT 2 FOR UPDATE OF %[1]s", alias)
+		if _, err := read(q.withOptions(t, "innodb_lock_wait_timeout=1").db.Query(query)); serverCode(err) != 1205 {
+			t.Errorf("%s gave %v, and did not wait for the locked row", query, err)
+		}
+	}
+}
+
 func TestLockingReadSeesNewestAndOwnRows(t *testing.T) {
 	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
@@ -176,7 +212,7 @@ func TestLockingReadSeesNewestAndOwnRows(t *testing.T) {
 			q := newQueue(t, k, 12)
 			const first = "SELECT id FROM events WHERE state = 0 ORDER BY priority, id LIMIT 4 "
 			early := q.begin()
-			q.query(early, first+lock)
+			q.query(early, "SELECT id FROM events LIMIT 4 "+lock)
 			q.both("INSERT INTO events VALUES (?, 0, 99, 'late')", q.id(2, 1))
 			if n := q.number(early, "SELECT COUNT(*) FROM events"); n != 13 {
 				t.Errorf("%s has fixed the snapshot: a later read counts %d rows", lock, n)

@@ -120,7 +120,7 @@ func TestLockingReadsLock(t *testing.T) {
 			"SELECT * FROM orders FOR UPDATE":                        all,
 			"SELECT * FROM orders ORDER BY id FOR UPDATE":            all,
 			"SELECT * FROM orders ORDER BY total LOCK IN SHARE MODE": all,
-			"SELECT * FROM orders ORDER BY id LIMIT 1 FOR UPDATE":    {0},
+			"SELECT * FROM orders ORDER BY id LIMIT 1 FOR UPDATE":    {0, 1, 2}, // each database's first, for the gap before it
 			"SELECT SUM(total) FROM orders FOR UPDATE":               all,
 
 			"SELECT * FROM orders o JOIN items i ON i.order_id = o.id FOR UPDATE":                            all,

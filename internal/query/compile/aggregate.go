@@ -43,6 +43,8 @@ type partial struct {
 	function, combine string
 	// nested is set if the finishing query computes with the value, rather than only showing it.
 	nested bool
+	// paired is set if it is one of several arguments of COUNT(DISTINCT …).
+	paired bool
 	widen  dialect.Wrap
 	column dialect.Carried
 }

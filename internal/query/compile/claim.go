@@ -65,11 +65,6 @@ func (m *stream) claimable() *plan.Source {
 	if q := scope.Query; q == nil || q.Lock.Empty() || q.Limit == nil {
 		return nil
 	}
-	calls := func(function string, within ...*parse.Expr) bool {
-		return slices.ContainsFunc(within, func(e *parse.Expr) bool {
-			return e != nil && e.Contains(func(e *parse.Expr) bool { return e.Kind == parse.Call && e.Name == function })
-		})
-	}
 	if source == nil {
 		// On the side connection, a subquery's own locks could wait for this very transaction.
 		locksToo := func(inner *plan.Scope) bool {
@@ -77,13 +72,14 @@ func (m *stream) claimable() *plan.Source {
 		}
 		// Asked twice, RAND() < 0.1 would keep one row in a hundred.
 		if len(scope.From) != 1 || scope.With != nil || scope.Aggregated || scope.Query.Having != nil ||
-			slices.ContainsFunc(c.plan.Scopes, locksToo) || calls("RAND", scope.Where) {
+			slices.ContainsFunc(c.plan.Scopes, locksToo) || scope.Where.Contains(plan.IsRandom) {
 			return nil
 		}
 		source = scope.From[0]
 	}
 	// MATCH needs its own index, so it cannot go by the primary key.
-	if source.Logical == nil || calls("MATCH", scope.Exprs...) || m.lock(source).Mode == "" {
+	matches := func(e *parse.Expr) bool { return e.Kind == parse.Call && e.Name == "MATCH" }
+	if source.Logical == nil || scope.Has(matches) || m.lock(source).Mode == "" {
 		return nil
 	}
 	return source
@@ -171,9 +167,13 @@ func (k claim) inOrder(a, b operator.Candidate) bool {
 // among is the locking read of some rows. It goes by the primary key, since any other index would lock their neighbours.
 func (k claim) among(rows []operator.Candidate, need int64) operator.Operator {
 	ids, keys := map[catalog.Place][]driver.Value{}, map[catalog.Place]*carry.Table{}
+	named := map[int64]bool{} // rows may share an ID
 	for _, row := range rows {
 		at, id := k.place(row)
-		if ids[at] = append(ids[at], id); k.keys == nil {
+		if !named[id] || k.keys != nil {
+			ids[at], named[id] = append(ids[at], id), true
+		}
+		if k.keys == nil {
 			continue
 		}
 		if keys[at] == nil {

@@ -19,6 +19,10 @@ type traits struct {
 	quotients int
 	// twoFaced is set if it looks like text or bytes, but acts as a number, a date or JSON where it can.
 	twoFaced bool
+	// typeless is set if it may be a bare NULL, which shows as bytes but takes the type of what it stands beside.
+	typeless bool
+	// timestamp is set if it may be a TIMESTAMP column's value.
+	timestamp bool
 }
 
 func (c *compiler) traitsOf(e *parse.Expr) traits {
@@ -31,16 +35,20 @@ func (c *compiler) traitsOf(e *parse.Expr) traits {
 	if c.traits == nil {
 		c.traits = map[*parse.Expr]traits{}
 	}
-	t := traits{quotients: e.Divisions, twoFaced: c.twoFaced(e)}
+	t := traits{quotients: e.Divisions, twoFaced: c.twoFaced(e), typeless: e.Kind == parse.Null || e.Kind == parse.Param}
+	if field := c.plan.Ref(e).Field(); field != nil {
+		t.timestamp = field.Type.Is("TIMESTAMP")
+	}
 	if e.Kind == parse.Call && e.Name == "AVG" || e.Kind == parse.Column && c.mayBeQuotient(c.plan.Ref(e)) {
 		t.quotients++
 	}
 	c.traits[e] = t // a recursive CTE meets itself
-	passes := e.Kind == parse.Paren || e.Kind == parse.Column || e.Kind == parse.Subquery ||
-		slices.Contains([]string{"CASE", "IF", "IFNULL", "COALESCE", "NULLIF", "GREATEST", "LEAST", "MIN", "MAX", "ANY_VALUE"}, e.Name)
 	for _, operand := range c.operands(e) {
 		inner := c.traitsOf(operand)
-		t.quotients, t.twoFaced = min(t.quotients+inner.quotients, 2), t.twoFaced || passes && inner.twoFaced
+		t.quotients = min(t.quotients+inner.quotients, 2)
+		if passesOn(e) {
+			t.twoFaced, t.typeless, t.timestamp = t.twoFaced || inner.twoFaced, t.typeless || inner.typeless, t.timestamp || inner.timestamp
+		}
 	}
 	if isCondition(e) ||
 		e.Kind == parse.Call && slices.Contains([]string{"CAST", "CONVERT", "COUNT", "ROUND", "TRUNCATE", "FLOOR", "CEIL"}, e.Name) {
@@ -48,6 +56,12 @@ func (c *compiler) traitsOf(e *parse.Expr) traits {
 	}
 	c.traits[e] = t
 	return t
+}
+
+// passesOn reports whether e's value is that of one of its operands.
+func passesOn(e *parse.Expr) bool {
+	return e.Kind == parse.Paren || e.Kind == parse.Column || e.Kind == parse.Subquery ||
+		slices.Contains([]string{"CASE", "IF", "IFNULL", "COALESCE", "NULLIF", "GREATEST", "LEAST", "MIN", "MAX", "ANY_VALUE"}, e.Name)
 }
 
 // mayBeQuotient reports whether a column may be a division in a view, which shows no primary key.
@@ -109,7 +123,9 @@ func (c *compiler) survives(e *parse.Expr, t dialect.Type) bool {
 		marked := e != nil && (e.Bare().Name == "CAST" || e.Bare().Name == "COLLATE" || e.Bare().Kind == parse.Column)
 		return !marked && t.Name == "" && !c.traitsOf(e).twoFaced
 	}
-	return t.Number() || t.Temporal() || c.dialect.Carries(t) && !t.Is("JSON", "GEOMETRY", "NULL") && !c.traitsOf(e).twoFaced
+	traits := c.traitsOf(e)
+	return t.Number() || t.Temporal() ||
+		c.dialect.Carries(t) && !t.Is("JSON", "GEOMETRY", "NULL") && !traits.twoFaced && (t.Collation != "" || !traits.typeless)
 }
 
 // hidesDigits reports whether a computed value may have more digits than its type shows.

@@ -46,7 +46,7 @@ func (c *compiler) resolve() error {
 	if err != nil {
 		return err
 	}
-	c.plan = resolved
+	c.plan, c.traits = resolved, nil
 	for source := range resolved.Tables() {
 		if err := c.checkDerivable(source); err != nil {
 			return err
@@ -66,7 +66,7 @@ func (c *compiler) checkZeroFill() error {
 		return (e.Name == "LIKE" || e.Kind == parse.Call && !slices.Contains(numeric, e.Name)) && slices.ContainsFunc(e.Args, filled)
 	}
 	for _, s := range c.plan.Scopes {
-		if slices.ContainsFunc(s.Exprs, func(e *parse.Expr) bool { return e.Contains(asText) }) {
+		if s.Has(asText) {
 			return c.plan.Refusef(refusal.Value, "a ZEROFILL column loses its zeros when its rows are combined; write LPAD(column + 0, width, '0')")
 		}
 	}
@@ -190,7 +190,7 @@ func (c *compiler) stored(e *parse.Expr) plan.Ref {
 
 // storedColumn describes a table's column for carrying. It is not portable if it borrows its type from a table at home.
 func (c *compiler) storedColumn(r plan.Ref, t dialect.Type) (column dialect.Carried, portable bool) {
-	column = dialect.Carried{Name: r.Name, Type: t}
+	column = dialect.Carried{Name: r.Name, Type: c.withInstant(t)}
 	if slices.ContainsFunc(c.plan.Scopes, func(s *plan.Scope) bool { return s.Recursive }) {
 		column.Width = dialect.AnyWidth // a recursive CTE keeps the widths of its first rows
 	}

@@ -12,7 +12,7 @@ import (
 // suitsLookup reports whether a query has a limit, and joins tables that would otherwise be read whole.
 func (f *fragment) suitsLookup(routing route.Routing) bool {
 	s := f.scope
-	if s.Limit == nil || s.Query.Arms != nil || s.Aggregated || s.Query.Distinct || s.Whole != "" || f.c.plan.Stateful != "" {
+	if s.Limit == nil || s.Query.Arms != nil || s.Aggregated || s.Query.Distinct || s.Whole != "" || s.UnknownCalls != nil || f.c.plan.Stateful != "" {
 		return false
 	}
 	// Pushed down, a locking join would lock the first rows of every database, or all rows of a union of periods.
@@ -51,7 +51,7 @@ func (c *compiler) lookup(s *plan.Scope, w want) (operator.Operator, error) {
 }
 
 // driver returns the table that every row of the query comes from, and that all terms of the
-// order are on, or those up to its ID. Its rows then come in the order of the result's.
+// order are on, or those up to its primary key. Its rows then come in the order of the result's.
 func (s *selection) driver() (*plan.Source, []sortTerm) {
 	for _, source := range s.f.scope.From {
 		if !source.IsTable() || source.Nullable {
@@ -73,7 +73,7 @@ func (s *selection) termsOn(source *plan.Source) (terms []sortTerm, ok bool) {
 			return nil, false
 		}
 		terms = append(terms, sortTerm{meant, text(meant), -1})
-		if r := c.plan.Ref(meant); r.Routing() == plan.ID || r.Field() != nil && identifies(source, r.Field().Name) {
+		if r := c.plan.Ref(meant); identifies(r) {
 			break
 		}
 	}
@@ -81,8 +81,10 @@ func (s *selection) termsOn(source *plan.Source) (terms []sortTerm, ok bool) {
 }
 
 // identifies reports whether no two rows of a logical table are equal in a column.
-func identifies(source *plan.Source, column string) bool {
-	return slices.Equal(primaryKey(source), []string{column}) && (source.Logical == nil || source.Column(column) != plan.NoColumn)
+func identifies(r plan.Ref) bool {
+	other := func(f *plan.Field) bool { return f.Primary && f != r.Field() }
+	return r.Field() != nil && r.Field().Primary && !slices.ContainsFunc(r.Source.Fields, other) &&
+		(r.Source.Logical == nil || r.Routing() == plan.ID || r.Routing() != plan.NoColumn && r.Source.Logical.NoID)
 }
 
 // primaryKey returns the columns that tell a physical table's rows apart, if it has such.

@@ -56,41 +56,6 @@ func (f *fragment) materialize(s *plan.Scope, how reach) error {
 	return missing.err
 }
 
-func (f *fragment) runsFirst(s *plan.Scope, how reach) bool {
-	switch {
-	case s.Correlated || f.c.plan.Stateful != "" && f.c.usesSession(s):
-		return false
-	case drawsOnce(s):
-		return true
-	case !s.Sharded && !s.Unsharded:
-		return false
-	case slices.ContainsFunc(f.group, func(member *plan.Source) bool { return s.Encloses(member.Scope) }):
-		return false
-	case s.Role == plan.Subquery:
-		return true
-	case how == subqueries || how == shardedTables && !s.Sharded:
-		return false
-	case s.Role == plan.Arm:
-		// The first arm of a recursive CTE gives its columns their exact types.
-		return !s.Parent.Correlated && len(s.Parent.Query.Arms) > 1
-	}
-	// One that a server would merge is computed only for the rows that its parent keeps.
-	return !s.Mergeable()
-}
-
-// drawsOnce reports whether a query is a derived table of random values that a server computes once, for all rows that it joins.
-func drawsOnce(s *plan.Scope) bool {
-	random := func(e *parse.Expr) bool { return e.Kind == parse.Call && e.Name == "RAND" }
-	return s.Role == plan.Derived && (len(s.From) == 0 || !s.Mergeable()) &&
-		slices.ContainsFunc(s.Exprs, func(e *parse.Expr) bool { return e.Contains(random) })
-}
-
-// usesSession reports whether a query reads or sets something of the connection at home.
-func (c *compiler) usesSession(s *plan.Scope) bool {
-	return slices.ContainsFunc(s.Exprs, func(e *parse.Expr) bool { return e.Contains(plan.IsStateful) }) ||
-		slices.ContainsFunc(s.Children, c.usesSession)
-}
-
 // result compiles a nested query once. It returns nil if its values cannot be carried exactly.
 func (c *compiler) result(s *plan.Scope) (*result, error) {
 	if r, ok := c.results[s]; ok {
@@ -186,7 +151,7 @@ func (c *compiler) describeList(list *selectList, outputs []plan.Output) error {
 	}
 	types, err := c.types(s, body(s.Query), len(outputs), list.computed)
 	for n, t := range types {
-		list.columns[list.computed[n]].Type = computed(t)
+		list.columns[list.computed[n]].Type = c.withInstant(computed(t))
 	}
 	return err
 }

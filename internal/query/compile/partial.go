@@ -94,8 +94,12 @@ func (a *aggregation) perRow(e *parse.Expr) bool {
 // largest parts that read rows without one, become values; the rest stays as written.
 func (a *aggregation) final(e *parse.Expr, in clause, nested bool) splice.Part {
 	s := a.s
-	late := func(e *parse.Expr) bool { return e.Aggregates() || in != inSelect && s.f.scope.Aliased(e) != nil }
+	late := func(e *parse.Expr) bool { return e.Aggregates() || in != inSelect && s.indirect(e) }
 	_, known := a.byText[s.identity(e)]
+	// FIND_IN_SET counts in a SET's declaration or in its text, by the clause that it stands in.
+	countsMembers := func(e *parse.Expr) bool { return e.Name == "FIND_IN_SET" && len(e.Args) == 2 && isConstant(e.Args[0]) }
+	s.unclear = s.unclear || in == inHaving && !e.Aggregates() && !e.Contains(late) && e.Contains(countsMembers) ||
+		countsMembers(e) && len(a.groups) == 0 && !e.Contains(late)
 	switch meant := s.meaning(e, in); {
 	case meant != nil:
 		return wrapped(parentheses, a.final(meant, inSelect, nested))
@@ -107,7 +111,7 @@ func (a *aggregation) final(e *parse.Expr, in clause, nested bool) splice.Part {
 	case e.Contains(late), e.Kind == parse.Interval, e.Kind == parse.Tuple, e.Kind == parse.Paren,
 		// With no groups there may be no row to have evaluated it.
 		len(a.groups) == 0:
-		s.unclear = s.unclear || a.perRow(e) || e.Kind == parse.Call && (e.Name == "DEFAULT" || e.Name == "MATCH" || e.Name == "ANY_VALUE")
+		s.unclear = s.unclear || a.perRow(e) || plan.IsNative(e) || e.Name == "ANY_VALUE"
 		edits := make([]splice.Edit, len(e.Args))
 		for i, arg := range e.Args {
 			edits[i] = splice.Edit{Span: arg.Span, With: a.final(arg, in, nested || e.Kind != parse.Paren)}
@@ -143,7 +147,8 @@ func (a *aggregation) aggregate(e *parse.Expr, in clause, nested bool) splice.Pa
 		// The distinct values themselves are carried.
 		names := make([]string, len(e.Args))
 		for i, arg := range e.Args {
-			names[i] = columnName(a.grouping(arg, in, e.Name != "COUNT"))
+			column := a.grouping(arg, in, e.Name != "COUNT")
+			names[i], a.partials[column].paired = columnName(column), a.partials[column].paired || len(e.Args) > 1
 		}
 		return literal(a.value(e.Name + "(DISTINCT " + strings.Join(names, ", ") + ")"))
 	}
@@ -229,6 +234,9 @@ func (a *aggregation) describedValue(w *splice.Writer, i int) {
 func (a *aggregation) setType(p *partial, t dialect.Type) (portable bool, err error) {
 	c, name := a.s.f.c, p.column.Name
 	stored := c.stored(p.expr)
+	// Whether an instant is needed shows only in a resolved plan. For the BIT, see splice's guards.
+	a.s.unclear = a.s.unclear || t.Is("TIMESTAMP") && !c.plan.Resolved && c.in.Facts.RepeatsHours() ||
+		p.paired && (t.Is("BIT") || stored.Field() != nil && stored.Field().Type.Is("BIT"))
 	if stored.Source != nil && p.function == "" {
 		// The driver's name for a type may leave out what matters, and grouping may change it.
 		if stored.Field() != nil || t.NeedsDeclaration() || t.Is("BOOLEAN") {
@@ -240,14 +248,14 @@ func (a *aggregation) setType(p *partial, t dialect.Type) (portable bool, err er
 		p.column.Name, a.s.unclear = name, a.s.unclear || !c.dialect.Carries(t)
 		return portable, nil
 	}
-	t = computed(t)
+	t = c.withInstant(computed(t))
 	extreme := p.function == "MIN" || p.function == "MAX"
 	switch hides := stored.Source == nil && c.hidesDigits(p.expr, t); {
 	case c.dialect.SQLite && extreme:
 		t.Name = ""
 	case strings.HasPrefix(p.function, "BIT_"):
 		a.s.unclear = a.s.unclear || !t.Integer()
-	case p.function == "" && t.Is("NULL"):
+	case p.function == "" && t.Is("NULL") && !p.nested:
 	case (extreme || p.function == "") && !c.survives(p.expr, t), hides && t.FixedPoint():
 		a.s.unclear = true
 	case hides && p.function != "":

@@ -44,14 +44,14 @@ func (c *compiler) root() (operator.Operator, error) {
 		w.most = rows
 	}
 	routing := f.route()
-	if routing.Simple() && c.runsAt(routing.Databases) {
+	if c.routes(routing) {
 		return f.whole(routing, w)
 	}
 	if err := c.checkRearrangeable(); err != nil {
 		return nil, err
 	}
 	var err error
-	if c.plan.NeedsColumns {
+	if c.plan.NeedsColumns || c.in.General {
 		err = c.resolve()
 	} else {
 		err = c.admit(f.inputs, routing, c.plan.Root.Limit != nil)
@@ -78,7 +78,7 @@ func (c *compiler) root() (operator.Operator, error) {
 //   - Gather: every table's rows are carried to one database, which runs it whole.
 func (c *compiler) query(s *plan.Scope, w want) (operator.Operator, error) {
 	f := c.fragment(s)
-	if routing := f.route(); routing.Simple() && c.runsAt(routing.Databases) {
+	if routing := f.route(); c.routes(routing) {
 		return f.whole(routing, w)
 	}
 	if !c.plan.Resolved {
@@ -90,6 +90,9 @@ func (c *compiler) query(s *plan.Scope, w want) (operator.Operator, error) {
 			return nil, err
 		}
 		return c.query(c.plan.Root, w)
+	}
+	if c.in.General {
+		return c.gather(s, w)
 	}
 	if err := f.materialize(s, subqueries); err != nil {
 		return nil, err
@@ -116,10 +119,18 @@ func (c *compiler) query(s *plan.Scope, w want) (operator.Operator, error) {
 	return body, nil
 }
 
+// routes reports whether a query needs nothing but its physical tables' names.
+func (c *compiler) routes(routing route.Routing) bool {
+	return routing.Simple() && c.runsAt(routing.Databases) && (!c.in.General || routing.Sources == nil)
+}
+
 // pushDown returns the operator that runs the fragment where its rows lie, or nil if that
 // cannot be. It adds the tables that must be carried there to the fragment's inputs.
 func (f *fragment) pushDown(routing route.Routing, w want) (operator.Operator, error) {
 	c := f.c
+	if routing.Spans && c.needsInstants() && (len(routing.Sources) > 1 || len(routing.Databases) == 1 || f.scope.With != nil) {
+		return nil, nil // MySQL's union of periods keeps only the local time
+	}
 	if len(routing.Databases) == 1 {
 		return f.inOneDatabase(routing, w)
 	}
@@ -192,10 +203,13 @@ func (f *fragment) broadcast(
 // scatter merges each physical table's or database's answer. It returns nil if the query cannot be merged.
 func (f *fragment) scatter(w want) (operator.Operator, error) {
 	s := f.scope
-	if s.Whole != "" || s.Query.Arms != nil || f.c.plan.Stateful != "" {
+	if s.Whole != "" || s.Query.Arms != nil || f.c.plan.Stateful != "" || f.drawsInPlace(s) {
 		return nil, nil
 	}
 	sel := f.selection(w)
+	if err := sel.checkUnknownCalls(); err != nil {
+		return nil, err
+	}
 	switch local := sel.groupsLocally(); {
 	case sel.unclear:
 		return nil, nil

@@ -136,7 +136,11 @@ func (s *selection) meaning(e *parse.Expr, in clause) *parse.Expr {
 	item := s.f.scope.Aliased(e)
 	grouped := func(g *parse.Expr) bool { return isColumn(g, e.Name) }
 	switch {
-	case item == nil || in == inSelect:
+	case in == inSelect:
+		return nil
+	case item == nil && s.ambiguous(e):
+		return s.shownAs(e)
+	case item == nil:
 		return nil
 	case isColumn(item.Expr, e.Name) || !s.namesColumn(e):
 		return item.Expr
@@ -146,6 +150,79 @@ func (s *selection) meaning(e *parse.Expr, in clause) *parse.Expr {
 		return item.Expr
 	}
 	return nil
+}
+
+// ambiguous reports whether e is a name that several tables may have. Outside the select list, a server looks for it there.
+func (s *selection) ambiguous(e *parse.Expr) bool {
+	return s.f.c.plan.Resolved && e.Kind == parse.Column && e.Qualifier == "" && s.f.c.plan.Ref(e).Source == nil && s.namesColumn(e)
+}
+
+// indirect reports whether a name outside the select list may mean one of its items.
+func (s *selection) indirect(e *parse.Expr) bool {
+	return s.f.scope.Aliased(e) != nil || s.ambiguous(e)
+}
+
+// shownAs returns the column that an ambiguous name means: the only one of that name that is selected or grouped by.
+func (s *selection) shownAs(e *parse.Expr) *parse.Expr {
+	index := s.output(e)
+	if index < 0 || s.f.scope.MergesColumns() {
+		s.unclear = true
+		return nil
+	}
+	meant := s.outputs[index].Expr
+	other := func(g *parse.Expr) bool {
+		return isColumn(g, e.Name) && g.Bare().Qualifier != "" && s.identity(g) != s.identity(meant)
+	}
+	s.unclear = s.unclear || slices.ContainsFunc(s.q.GroupBy, other)
+	return meant
+}
+
+// output returns the index of the result's column with a name, or -1. Between two that differ, each server has its own rule.
+func (s *selection) output(name *parse.Expr) int {
+	found := -1
+	for i, o := range s.outputs {
+		switch {
+		case name.Kind != parse.Column || name.Qualifier != "" || !strings.EqualFold(o.Name, name.Name):
+		case found < 0:
+			found = i
+		default:
+			s.unclear = s.unclear || s.identity(o.Expr) != s.identity(s.outputs[found].Expr)
+		}
+	}
+	return found
+}
+
+// checkUnknownCalls finds a user-defined aggregate, which alone gives a row where there is none.
+func (s *selection) checkUnknownCalls() error {
+	var missing undescribed
+	for _, call := range s.f.scope.UnknownCalls {
+		in := inGroup
+		if call.Start < s.q.From.Start {
+			in = inSelect
+		}
+		item := s.withoutAliases(call, in)
+		if s.unclear {
+			return nil
+		}
+		probe, err := s.f.c.probe(s.f.scope, func(w *splice.Writer) {
+			w.Copy(parse.Span{Start: s.q.Start, End: s.q.Head.End})
+			item(w)
+			w.Space()
+			if where := s.q.Where; where != nil {
+				w.Copy(s.q.From, splice.Edit{Span: where.Span, With: literal(" FALSE")})
+			} else {
+				w.Copy(s.q.From)
+				w.Text(" WHERE FALSE")
+			}
+		})
+		if err != nil {
+			return err
+		}
+		aggregates, err := known(s.f.c.in.Facts.HasRows(probe))
+		s.unclear = s.unclear || aggregates
+		missing.fatal(err)
+	}
+	return missing.err
 }
 
 // withoutAliases writes an expression with its aliases spelled out, so that it can stand in a select list.
@@ -184,20 +261,18 @@ func (s *selection) mayBePosition(e *parse.Expr) bool {
 // term returns the index of the output that an ORDER BY or GROUP BY term names, or -1, and the expression that it means.
 func (s *selection) term(e *parse.Expr, ordering bool) (index int, meant *parse.Expr) {
 	bare := e.Bare()
-	matches := func(o plan.Output) bool {
-		if bare.Kind == parse.Column && bare.Qualifier == "" && o.Item.Alias == "" {
-			return isColumn(o.Expr, bare.Name)
-		}
-		return s.identity(o.Expr) == s.identity(bare)
-	}
 	if n, ok := plan.Position(bare); ok && n < len(s.outputs) {
 		return n, s.outputs[n].Expr
 	}
-	if item := s.f.scope.Aliased(bare); item != nil && (ordering || !s.namesColumn(bare)) {
-		matches = func(o plan.Output) bool { return o.Item == item }
-	}
 	s.unclear = s.unclear || s.mayBePosition(bare)
-	if index = slices.IndexFunc(s.outputs, matches); index >= 0 {
+	// In an ORDER BY the name of a result's column wins, and in a GROUP BY that of a table's.
+	if index = s.output(bare); index >= 0 && (ordering || s.f.scope.Aliased(bare) != nil && !s.namesColumn(bare)) {
+		return index, s.outputs[index].Expr
+	}
+	if s.ambiguous(bare) && s.shownAs(bare) != nil {
+		return index, s.outputs[index].Expr
+	}
+	if index = slices.IndexFunc(s.outputs, func(o plan.Output) bool { return s.identity(o.Expr) == s.identity(bare) }); index >= 0 {
 		return index, s.outputs[index].Expr
 	}
 	return -1, e

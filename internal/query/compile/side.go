@@ -78,6 +78,9 @@ func (f *fragment) picked(source *plan.Source) bool {
 
 // semijoins are the equalities of a table with rows that have been read, and are worth narrowing it by.
 func (f *fragment) semijoins(source *plan.Source, read []*side, driver *plan.Source) (semijoins []route.Semijoin) {
+	if f.c.in.General {
+		return nil
+	}
 	for _, equality := range source.Equalities {
 		from, index, other := f.carriedColumn(equality.Other, read)
 		own := source.Field(equality.Column)
@@ -123,6 +126,7 @@ func (f *fragment) side(source *plan.Source) (*side, error) {
 			return nil, refusal.Value.Errorf(source.Name, "the %s column %s cannot be carried between databases; leave it out of this statement",
 				p.Type.Name, p.Name)
 		}
+		p.Type = c.withInstant(p.Type)
 		stored, item := plan.Ref{Source: source, Name: p.Name}, literal(c.dialect.Export(p.Type, sqltext.Quote(p.Name)))
 		if p.Native != nil {
 			if stored.Name, item = p.Native.Args[0].Name, copied(p.Native.Span); p.Native.Name == "DEFAULT" {

@@ -111,7 +111,8 @@ func (m *stream) sortBy(terms []sortTerm, columns []describe.Column) (bool, erro
 		if kind := terms[i].expr.Bare().Kind; c.stored(terms[i].expr).Routing() != plan.ID {
 			key, ok = c.dialect.SortKey(types[i], kind == parse.Column || kind == parse.Subquery)
 		}
-		if !ok {
+		// A key is computed beside the value, so both must come out the same.
+		if !ok || key.Wrap != (dialect.Wrap{}) && terms[i].index >= 0 && terms[i].expr.Contains(plan.IsRandom) {
 			return false, nil
 		}
 		column := m.byTable[i]

@@ -28,8 +28,11 @@ type Facts struct {
 	fields  map[string][]dialect.Field
 	columns map[string][]Column
 	types   map[string][]dialect.Type
+	rows    map[string]bool
 	sqlMode *string
-	missing []question
+	// fixedZone is known once sqlMode is.
+	fixedZone bool
+	missing   []question
 	caching
 }
 
@@ -39,8 +42,10 @@ type question struct {
 	ask func(context.Context, Server) error
 }
 
-// New returns Facts that know only the sql_mode, if it is not nil.
-func New(d dialect.Dialect, sqlMode *string) *Facts { return &Facts{Dialect: d, sqlMode: sqlMode} }
+// New returns Facts that know only the sql_mode. It is nil if the session's settings may differ from a new connection's.
+func New(d dialect.Dialect, sqlMode *string) *Facts {
+	return &Facts{Dialect: d, sqlMode: sqlMode, fixedZone: d.FixedZone}
+}
 
 func (f *Facts) note(key string, ask func(context.Context, Server) error) {
 	for _, q := range f.missing {
@@ -55,6 +60,7 @@ func (f *Facts) note(key string, ask func(context.Context, Server) error) {
 func (f *Facts) Learn(ctx context.Context, server Server) error {
 	if f.fields == nil {
 		f.fields, f.columns, f.types = map[string][]dialect.Field{}, map[string][]Column{}, map[string][]dialect.Type{}
+		f.rows = map[string]bool{}
 	}
 	missing := f.missing
 	f.missing = nil
@@ -90,6 +96,19 @@ func (f *Facts) Types(probe *session.Statement) ([]dialect.Type, bool) {
 		})
 	}
 	return types, ok
+}
+
+// HasRows reports whether a query that reads no row gives one, as an aggregate does.
+func (f *Facts) HasRows(probe *session.Statement) (has, ok bool) {
+	key := keyOf(probe)
+	if has, ok = f.rows[key]; !ok {
+		f.note(key, func(ctx context.Context, server Server) error {
+			_, rows, err := fetch(ctx, server, probe)
+			f.rows[key] = len(rows) > 0
+			return err
+		})
+	}
+	return has, ok
 }
 
 // keyOf tells apart probes whose texts are equal but whose arguments, and so types, are not.
@@ -169,14 +188,18 @@ func (f *Facts) SQLMode(database *fleet.Database) (string, bool) {
 		return *f.sqlMode, true
 	}
 	f.note("sql_mode", func(ctx context.Context, server Server) error {
-		_, rows, err := fetch(ctx, server, &session.Statement{Database: database, SQL: "SELECT @@sql_mode"})
-		if f.sqlMode = new(string); len(rows) > 0 {
-			*f.sqlMode = texts(rows)[0][0]
+		_, rows, err := fetch(ctx, server, &session.Statement{Database: database, SQL: "SELECT @@sql_mode, @@time_zone, @@system_time_zone"})
+		f.sqlMode = new(string)
+		for _, row := range texts(rows) {
+			*f.sqlMode, f.fixedZone = row[0], dialect.FixedZone(row[1], row[2])
 		}
 		return err
 	})
 	return "", false
 }
+
+// RepeatsHours reports whether the session's time_zone may. It is known once SQLMode is.
+func (f *Facts) RepeatsHours() bool { return !f.Dialect.SQLite && !f.fixedZone }
 
 func fetch(ctx context.Context, server Server, st *session.Statement) ([]Column, [][]driver.Value, error) {
 	result, err := server(ctx, st)

@@ -78,7 +78,10 @@ func TestTypesComeWithTheirCollations(t *testing.T) {
 func TestTheSQLModeIsAskedForUnlessGiven(t *testing.T) {
 	facts := describe.New(dialect.Dialect{}, nil)
 	facts.SQLMode(nil)
-	learn(t, facts, make([]describe.Column, 1), []driver.Value{[]byte("ANSI")})
+	learn(t, facts, make([]describe.Column, 3), []driver.Value{[]byte("ANSI"), []byte("SYSTEM"), []byte("UTC")})
+	if facts.RepeatsHours() {
+		t.Error("UTC is taken to repeat an hour")
+	}
 	mode, _ := facts.SQLMode(nil)
 	if again, known := describe.New(dialect.Dialect{}, &mode).SQLMode(nil); mode != "ANSI" || again != mode || !known {
 		t.Errorf("got %q, then %q, %v", mode, again, known)

@@ -54,7 +54,7 @@ type claiming struct {
 	tables int // charged to the statement before it
 
 	ids     []Candidate
-	tried   map[string]bool
+	tried   map[string]int
 	columns []describe.Column
 	rows    [][]driver.Value // the first matches among ids, all locked
 	// abandoned is set if the candidates could not be read, or the rows not held.
@@ -63,12 +63,12 @@ type claiming struct {
 
 // Run implements Operator.
 func (c Claim) Run(ctx context.Context, env *Env) (Result, error) {
-	// Locks by ID cover no gap, which SERIALIZABLE needs.
-	if c.Waiting != parse.SkipLocked && env.Session.Serializable() {
+	// Locks by ID cover no gap, so another transaction could insert a row that sorts before these.
+	if c.Waiting != parse.SkipLocked && c.Ordered && env.Session.KeepsGapsLocked() {
 		return c.Everywhere.Run(ctx, env)
 	}
 	env.Session.ShareClock()
-	run := &claiming{Claim: c, env: env, tables: env.Tables, tried: map[string]bool{}}
+	run := &claiming{Claim: c, env: env, tables: env.Tables, tried: map[string]int{}}
 	claim := run.waiting
 	if c.Waiting == parse.SkipLocked {
 		claim = run.skipping
@@ -140,8 +140,11 @@ func (c *claiming) next(ctx context.Context, level sql.IsolationLevel, limit, wa
 		}
 		_, rows, fits, err := env.collect(r.Rows)
 		c.abandoned = !fits
+		seen := map[string]int{} // rows may share an ID
 		for _, row := range rows {
-			if id := Candidate(row[:c.Width]); !c.tried[id.key()] && int64(len(fresh)) < want {
+			id := Candidate(row[:c.Width])
+			seen[id.key()]++
+			if seen[id.key()] > c.tried[id.key()] && int64(len(fresh)) < want {
 				fresh = append(fresh, id)
 			}
 		}
@@ -155,7 +158,8 @@ func (c *claiming) next(ctx context.Context, level sql.IsolationLevel, limit, wa
 // lock adds candidates, and reads the first matches among all so far.
 func (c *claiming) lock(ctx context.Context, fresh []Candidate) error {
 	for _, id := range fresh {
-		c.ids, c.tried[id.key()] = append(c.ids, id), true
+		c.ids = append(c.ids, id)
+		c.tried[id.key()]++
 	}
 	columns, rows, fits, err := c.among(ctx, c.ids)
 	c.columns, c.rows, c.abandoned = columns, rows, !fits

@@ -35,7 +35,7 @@ type Session interface {
 	AfterPartialCommit(repair func(context.Context, *session.PartialCommitError) error)
 	ShareClock()
 	Peek(sql.IsolationLevel, func(*session.Session) error) error
-	Serializable() bool
+	KeepsGapsLocked() bool
 }
 
 // Limits bound one statement.

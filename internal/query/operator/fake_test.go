@@ -35,7 +35,7 @@ type fake struct {
 	t   *testing.T
 	env *operator.Env
 
-	engaged, serializable bool
+	engaged, gaps bool
 	// scanned answers the read of a temporary table.
 	scanned string
 
@@ -126,11 +126,11 @@ func (f *fake) Atomically(do func() error) error {
 
 func (f *fake) Peek(_ sql.IsolationLevel, read func(*session.Session) error) error { return read(nil) }
 
-func (f *fake) Engaged() bool      { return f.engaged }
-func (f *fake) Serializable() bool { return f.serializable }
-func (f *fake) Spread() int        { return 0 }
-func (f *fake) Inserted(int)       {}
-func (f *fake) ShareClock()        {}
+func (f *fake) Engaged() bool         { return f.engaged }
+func (f *fake) KeepsGapsLocked() bool { return f.gaps }
+func (f *fake) Spread() int           { return 0 }
+func (f *fake) Inserted(int)          {}
+func (f *fake) ShareClock()           {}
 
 // fork notes the first word of what it is sent.
 type fork struct{ f *fake }

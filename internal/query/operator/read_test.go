@@ -156,8 +156,10 @@ func TestClaimLocksFurtherCandidatesOnlyWhileRowsAreLacking(t *testing.T) {
 	// Only a read of every table locks the gaps.
 	f.gives(claim(8, parse.Waits), "")
 	f.sent("2 4 5 6 7 8", "2 4 5 6 7 8 9", "everywhere")
-	f.serializable = true
-	f.gives(claim(3, parse.Waits), "")
+	f.gaps = true
+	ordered := claim(3, parse.Waits)
+	ordered.Ordered = true
+	f.gives(ordered, "")
 	f.sent("everywhere")
 	f.draws(claim(3, parse.Waits), "Claim 3 rows: lock these candidates by ID, and the next ones while too few match", "  db: candidates")
 }

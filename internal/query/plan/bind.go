@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -58,7 +59,11 @@ func (b *binder) block(s *Scope, block *parse.Block) {
 	for _, parsed := range block.Sources {
 		s.From = append(s.From, b.source(s, parsed))
 	}
-	for _, source := range s.From {
+	for i, source := range s.From {
+		source.StandIn = source.Label()
+		if source.IsTable() && len(b.labelled(s.From, source.Label())) > 1 {
+			source.StandIn = fmt.Sprint("_table", i)
+		}
 		if source.Query != nil {
 			source.Derived = &Scope{Parent: s, Role: Derived, noParent: !source.Lateral, Correlated: source.Lateral, References: []*Source{source}}
 			b.child(source.Derived, source.Query)
@@ -131,19 +136,22 @@ func (s *Scope) correlateWith(ancestor *Scope) {
 }
 
 func (b *binder) expr(s *Scope, e *parse.Expr, inAggregate bool) {
-	switch {
+	switch effect := effectOf(e); {
 	case e.Query != nil:
-		b.child(&Scope{Parent: s, Role: Subquery, Use: e}, e.Query)
+		b.child(&Scope{Parent: s, Role: Subquery, Use: e, inAggregate: inAggregate}, e.Query)
 	case e.Window:
 		s.Whole = "a window function"
 	case e.Aggregates():
-		s.Aggregated, inAggregate = true, true
+		s.aggregate(e)
+		inAggregate = true
 	case e.Kind == parse.Variable && len(e.Args) > 0:
 		s.Whole = "an assignment to a variable"
 	case e.Kind == parse.Call && (e.Name == "RAND" && len(e.Args) > 0 || e.Name == "ROWNUM"):
 		s.Whole = "a function that counts rows"
-	case IsStateful(e) && b.plan.Stateful == "":
+	case effect == stateful && b.plan.Stateful == "":
 		b.plan.Stateful = e.Name + "()"
+	case effect == unknown && !inAggregate && s.takesAggregate(e) && !e.Contains((*parse.Expr).Aggregates):
+		s.UnknownCalls = append(s.UnknownCalls, e)
 	case e.Kind == parse.Column, e.Kind == parse.Star && e.Qualifier != "":
 		b.column(s, e, inAggregate)
 	}
@@ -151,9 +159,9 @@ func (b *binder) expr(s *Scope, e *parse.Expr, inAggregate bool) {
 		b.expr(s, arg, inAggregate)
 	}
 	for _, name := range e.Mentions {
-		b.column(s, name, inAggregate)
+		b.find(s, name, inAggregate)
 	}
-	if e.Kind == parse.Call && (e.Name == "DEFAULT" || e.Name == "MATCH") && len(e.Args) > 0 {
+	if IsNative(e) && len(e.Args) > 0 {
 		b.plan.NeedsColumns = b.plan.NeedsColumns || e.Name == "DEFAULT" || !b.plan.OnlyFilters(s, e)
 		if owner := b.plan.owners[e.Args[0]]; owner != nil && owner.IsTable() {
 			owner.Native = append(owner.Native, e)
@@ -161,7 +169,22 @@ func (b *binder) expr(s *Scope, e *parse.Expr, inAggregate bool) {
 	}
 }
 
-// IsStateful reports whether e itself reads or sets something of the connection at home.
-func IsStateful(e *parse.Expr) bool {
-	return e.Kind == parse.Call && e.Name == "LAST_INSERT_ID" || e.Kind == parse.Variable && e.Name == parse.UserVariable
+// aggregate notes a call of one. In a subquery's WHERE, ON or GROUP BY it can only be over the rows of an outer query.
+func (s *Scope) aggregate(call *parse.Expr) {
+	if s.Parent == nil || s.takesAggregate(call) {
+		s.Aggregated, s.CallsAggregate = true, true
+		return
+	}
+	s.correlateWith(nil)
+	for outer := s.Parent; outer != nil; outer = outer.Parent {
+		outer.Whole = outerAggregate
+	}
+}
+
+const outerAggregate = "an aggregate that stands in a subquery"
+
+// takesAggregate reports whether e stands in the select list, the HAVING or the ORDER BY.
+func (s *Scope) takesAggregate(e *parse.Expr) bool {
+	holds := func(term *parse.Expr) bool { return term.Encloses(e.Span) }
+	return s.Query != nil && !s.Query.From.Encloses(e.Span) && !slices.ContainsFunc(s.Query.GroupBy, holds)
 }

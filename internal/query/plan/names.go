@@ -104,26 +104,133 @@ func (b *binder) fields(source *Source) (fields []*Field) {
 
 // column finds the source of a column, or of a qualified star.
 func (b *binder) column(s *Scope, e *parse.Expr, inAggregate bool) {
-	var at *Scope
-	switch {
-	case e.Qualifier != "":
-		owner := b.labelled(s, e.Qualifier)
-		if owner == nil {
-			s.correlateWith(nil)
-			return
-		}
-		at, b.plan.owners[e], owner.qualifiers = owner.Scope, owner, append(owner.qualifiers, e.Inner)
-		Ref{owner, e.Name}.use()
-	case b.tables == nil:
+	if !b.find(s, e, inAggregate) {
+		s.correlateWith(nil) // the server may find it anywhere
+	}
+}
+
+// find looks a name up from the inside out, and reports whether a scope may have it. Each column
+// that the name could mean is used, but it has an owner only if no server could take it for another.
+func (b *binder) find(s *Scope, e *parse.Expr, inAggregate bool) (found bool) {
+	if b.tables == nil && e.Qualifier == "" {
 		b.routingColumn(s, e)
-	default:
-		at = b.unqualified(s, e)
+		return true
 	}
-	if at != nil && at != s {
-		if s.correlateWith(at); inAggregate {
-			at.Whole = "an aggregate of an outer query's column"
+	var owner *Source
+	for at, hidden := s, false; at != nil; at, hidden = at.Parent, at.noParent {
+		m := meaning{}
+		if !hidden {
+			m = b.meaning(at, e, at != s, inAggregate)
+		}
+		if m.possible && at != s {
+			s.correlateWith(at)
+			if inAggregate || s.aggregatedBelow(at) {
+				at.Whole = outerAggregate
+			} else if m.item {
+				at.Whole = "a subquery that names an item of the outer query"
+			}
+		}
+		if m.possible {
+			// Of two scopes that may have the name, it is not known which does.
+			if owner = m.owner; found {
+				owner = nil
+			}
+			found = true
+		}
+		if m.certain {
+			break
 		}
 	}
+	if owner != nil {
+		b.plan.owners[e] = owner
+	}
+	return found
+}
+
+// aggregatedBelow reports whether s lies within an aggregate of a scope between it and outer.
+func (s *Scope) aggregatedBelow(outer *Scope) bool {
+	for ; s.Parent != outer; s = s.Parent {
+		if s.inAggregate {
+			return true
+		}
+	}
+	return false
+}
+
+// meaning is what one scope makes of a name.
+type meaning struct {
+	// possible is set if the name may be the scope's own, and certain if a server looks no further.
+	possible, certain bool
+	// item is set if it may mean an item of the select list, by its alias or as one of several columns of that name.
+	item  bool
+	owner *Source
+}
+
+func (b *binder) meaning(s *Scope, e *parse.Expr, nested, inAggregate bool) (m meaning) {
+	if q := s.Query; q != nil && q.Arms != nil {
+		// The ORDER BY of a set operation sees its result.
+		if e.Qualifier == "" && e.Start >= q.Arms[len(q.Arms)-1].End {
+			m.certain = s.shows(e.Name)
+			m.possible = m.certain || s.Outputs == nil
+		}
+		return m
+	}
+	sources := b.visible(s, e)
+	if e.Qualifier != "" {
+		sources = b.labelled(s.From, e.Qualifier)
+	}
+	having := slices.DeleteFunc(slices.Clone(sources), func(f *Source) bool { return f.Field(e.Name) == nil })
+	unlisted := slices.ContainsFunc(sources, func(f *Source) bool { return f.Fields == nil })
+	if e.Qualifier != "" && len(having) == 0 && (unlisted || e.Kind == parse.Star) {
+		having = sources
+	}
+	for _, source := range having {
+		Ref{source, e.Name}.use()
+	}
+	alias := b.seesAlias(s, e, nested)
+	if len(having) > 0 && (!alias || !nested) && (len(having) == 1 || e.Qualifier != "" || s.mergesInto(having, e.Name)) {
+		if m.owner = having[0]; e.Qualifier != "" {
+			m.owner.Qualifiers = append(m.owner.Qualifiers, e.Inner)
+		}
+	}
+	m.item = alias || len(having) > 1 && m.owner == nil && s.Query != nil && e.Start >= s.Query.From.End
+	m.certain = alias || len(having) > 0 && (inAggregate || b.tables == nil || !b.hiddenFromHaving(s, e))
+	m.possible = alias || len(having) > 0 || unlisted
+	return m
+}
+
+// shows reports whether a column of the scope's result has a name.
+func (s *Scope) shows(name string) bool {
+	return slices.ContainsFunc(s.Outputs, func(o Output) bool { return strings.EqualFold(o.Name, name) })
+}
+
+// hiddenFromHaving reports whether e stands in a HAVING, and is neither selected nor grouped by.
+// MySQL and MariaDB then pass over the scope's tables, and look in the outer query.
+func (b *binder) hiddenFromHaving(s *Scope, e *parse.Expr) bool {
+	if s.Query == nil || s.Query.Having == nil || !s.Query.Having.Encloses(e.Span) {
+		return false
+	}
+	same := func(other *parse.Expr) bool {
+		other = other.Bare()
+		return other.Kind == parse.Column && strings.EqualFold(other.Name, e.Name) && (e.Qualifier == "" || other.Qualifier == e.Qualifier)
+	}
+	return !slices.ContainsFunc(s.Query.GroupBy, same) && !slices.ContainsFunc(s.Outputs, func(o Output) bool { return same(o.Expr) })
+}
+
+// mergesInto reports whether joins make one column of those of several sources, with the first one's value.
+func (s *Scope) mergesInto(sources []*Source, name string) bool {
+	if s.Irregular || slices.ContainsFunc(s.Joins, func(j *parse.Join) bool { return j.Kind > parse.LeftJoin }) {
+		return false
+	}
+	merged := 0
+	for _, terms := range s.merged {
+		for _, t := range terms {
+			if strings.EqualFold(t.right.Name, name) && slices.Contains(sources[1:], t.right.Source) {
+				merged++
+			}
+		}
+	}
+	return merged == len(sources)-1
 }
 
 func (r Ref) use() {
@@ -132,15 +239,14 @@ func (r Ref) use() {
 	}
 }
 
-// labelled returns the nearest source with a label.
-func (b *binder) labelled(s *Scope, label string) *Source {
-	named := func(f *Source) bool { return b.planner.Dialect.SameTable(f.Label(), label) }
-	for at, hidden := s, false; at != nil; at, hidden = at.Parent, at.noParent {
-		if i := slices.IndexFunc(at.From, named); i >= 0 && !hidden {
-			return at.From[i]
+// labelled returns the sources with a label.
+func (b *binder) labelled(sources []*Source, label string) (named []*Source) {
+	for _, source := range sources {
+		if b.planner.Dialect.SameTable(source.Label(), label) {
+			named = append(named, source)
 		}
 	}
-	return nil
+	return named
 }
 
 // routingColumn resolves what the text alone shows: a sharded table has its ID, key
@@ -166,35 +272,6 @@ func (s *Scope) inItems(e *parse.Expr) bool { return e.Start < s.Query.From.Star
 // ordersBy reports whether e is a whole term of the ORDER BY, where an alias always wins.
 func (s *Scope) ordersBy(e *parse.Expr) bool {
 	return slices.ContainsFunc(s.OrderBy, func(o parse.Order) bool { return o.Expr.Bare() == e })
-}
-
-// unqualified resolves a name from the inside out, and returns the scope that has it.
-func (b *binder) unqualified(s *Scope, e *parse.Expr) *Scope {
-	certain := true
-	for at, hidden := s, false; at != nil; at, hidden = at.Parent, at.noParent {
-		if hidden {
-			continue
-		}
-		sources := b.visible(at, e)
-		having := slices.DeleteFunc(slices.Clone(sources), func(f *Source) bool { return f.Field(e.Name) == nil })
-		alias := b.seesAlias(at, e, at != s)
-		if alias && at != s {
-			at.Whole = "a subquery that uses an alias of the outer query"
-		}
-		for _, source := range having {
-			Ref{source, e.Name}.use()
-		}
-		// Of the columns that a join merges, the left one has the value, unless the join keeps right rows.
-		keepsRight := at.Irregular || slices.ContainsFunc(at.Joins, func(j *parse.Join) bool { return j.Kind > parse.LeftJoin })
-		if certain && (!alias || at == s) && (len(having) == 1 || len(having) > 1 && !keepsRight) {
-			b.plan.owners[e] = having[0]
-		}
-		if len(having) > 0 || alias || at.Query != nil && at.Query.Arms != nil && at == s {
-			return at
-		}
-		certain = certain && !slices.ContainsFunc(sources, func(f *Source) bool { return f.Fields == nil })
-	}
-	return nil
 }
 
 // seesAlias reports whether a name may mean an item of the scope's select list other than the column of that name.

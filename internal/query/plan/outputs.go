@@ -20,8 +20,9 @@ func (b *binder) outputs(s *Scope) {
 			continue
 		}
 		columns, sources := all, s.From
-		if owner := b.labelled(s, item.Expr.Qualifier); item.Expr.Qualifier != "" && owner != nil {
-			columns, sources = visibleColumns(owner), []*Source{owner}
+		if item.Expr.Qualifier != "" {
+			sources = b.labelled(s.From, item.Expr.Qualifier)
+			columns, known = visibleColumns(sources...), known && sources != nil
 		}
 		known = known && !slices.ContainsFunc(sources, func(f *Source) bool { return f.Fields == nil })
 		for _, r := range columns {
@@ -51,10 +52,12 @@ func StarOutput(item *parse.Item, r Ref) Output {
 	return Output{r.Name, &parse.Expr{Kind: parse.Column, Qualifier: r.Source.Label(), Name: r.Name}, item}
 }
 
-func visibleColumns(source *Source) (columns []Ref) {
-	for _, f := range source.Fields {
-		if !f.Invisible {
-			columns = append(columns, Ref{source, f.Name})
+func visibleColumns(sources ...*Source) (columns []Ref) {
+	for _, source := range sources {
+		for _, f := range source.Fields {
+			if !f.Invisible {
+				columns = append(columns, Ref{source, f.Name})
+			}
 		}
 	}
 	return columns
@@ -76,11 +79,9 @@ func (b *binder) joinedColumns(s *Scope) []Ref {
 	}
 	// Where it is not certain which columns a join merges, any may be needed.
 	uncertain := s.Irregular || slices.ContainsFunc(s.From, func(f *Source) bool { return f.Fields == nil })
-	for _, source := range s.From {
-		for _, r := range visibleColumns(source) {
-			if uncertain && s.MergesColumns() {
-				r.use()
-			}
+	if uncertain && s.MergesColumns() {
+		for _, r := range visibleColumns(s.From...) {
+			r.use()
 		}
 	}
 	return slices.Concat(operands...)

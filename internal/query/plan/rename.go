@@ -34,7 +34,7 @@ func (p *Plan) renames(s *Source, d dialect.Dialect) (renames, requalify []Renam
 		table.Text += " " // two backticks would join the names
 	}
 	renames = []Rename{table}
-	for _, q := range s.qualifiers {
+	for _, q := range s.Qualifiers {
 		if !aliased {
 			renames = append(renames, Rename{Span: q, Physical: true})
 		}

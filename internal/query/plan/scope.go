@@ -39,15 +39,19 @@ type Scope struct {
 	Correlated bool
 	// Sharded and Unsharded are set if such a table is named in or below the scope.
 	Sharded, Unsharded bool
-	// Aggregated is set if the scope groups its rows.
-	Aggregated bool
+	// Aggregated is set if the scope groups its rows, and CallsAggregate if it does so for more than a GROUP BY.
+	Aggregated, CallsAggregate bool
+	// UnknownCalls are the calls of stored or loadable functions that stand where an aggregate could.
+	UnknownCalls []*parse.Expr
 	// Whole names a feature that needs all rows in one statement.
 	Whole string
 
 	ctes     []cte // those that its sources can name
 	noParent bool  // it cannot see its parent's sources
-	confines []term
-	merged   map[*parse.Join][]term // the equalities of USING and NATURAL
+	// inAggregate is set if it lies within the arguments of one of its parent's aggregates.
+	inAggregate bool
+	confines    []term
+	merged      map[*parse.Join][]term // the equalities of USING and NATURAL
 }
 
 type cte struct {
@@ -75,7 +79,42 @@ func (s *Scope) Exists() bool { return s.Use != nil && s.Use.Name == "EXISTS" }
 // merges such a derived table into its parent, and it distributes over a union of its input.
 func (s *Scope) Mergeable() bool {
 	q := s.Query
-	return q != nil && q.Arms == nil && !s.Aggregated && !q.Distinct && s.Whole == "" && q.Limit == nil && q.OrderBy == nil
+	return q != nil && q.Arms == nil && !s.Aggregated && !q.Distinct && s.Whole == "" && s.UnknownCalls == nil &&
+		q.Limit == nil && q.OrderBy == nil
+}
+
+// Quantified reports whether the scope is an EXISTS, IN, ANY or ALL subquery, or an arm of one.
+func (s *Scope) Quantified() bool {
+	for s.Role == Arm {
+		s = s.Parent
+	}
+	return s.Role == Subquery && !s.Scalar()
+}
+
+// IgnoresGroupBy reports whether MySQL and MariaDB run the query without its GROUP BY, which they take to be needless.
+func (s *Scope) IgnoresGroupBy() bool {
+	return s.Quantified() && s.Query.GroupBy != nil && !s.CallsAggregate && s.Query.Having == nil && s.Whole == ""
+}
+
+// Has reports whether a part of one of the scope's own expressions matches.
+func (s *Scope) Has(match func(*parse.Expr) bool) bool {
+	return slices.ContainsFunc(s.Exprs, func(e *parse.Expr) bool { return e.Contains(match) })
+}
+
+// HasWithin is Has for the scope and all below it.
+func (s *Scope) HasWithin(match func(*parse.Expr) bool) bool {
+	return s.Has(match) || slices.ContainsFunc(s.Children, func(child *Scope) bool { return child.HasWithin(match) })
+}
+
+// InNestedCTE reports whether the scope lies in a CTE that is defined within another.
+func (s *Scope) InNestedCTE() bool {
+	depth := 0
+	for ; s.Parent != nil; s = s.Parent {
+		if s.Parent.WithClause.Encloses(s.Query.Span) {
+			depth++
+		}
+	}
+	return depth > 1
 }
 
 // Encloses reports whether inner is s or lies below it.
@@ -119,11 +158,15 @@ type Source struct {
 	Implied  []Implied
 	// Equalities are what each of its rows must meet in some other source to affect the result.
 	Equalities []Equality
+	// StandIn is the label of a derived table that takes its place. Two tables of one scope
+	// may share a label, as a.orders and b.orders do, but two derived tables may not.
+	StandIn string
+	// Qualifiers are the places where a column names it.
+	Qualifiers []parse.Span
 	// Renames turn the source into one physical table, and Requalify drops the schema from its columns.
 	Renames, Requalify []Rename
 
-	terms      []term
-	qualifiers []parse.Span
+	terms []term
 }
 
 // IsTable reports whether the source is a stored table.

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/snowshard/snowshard/internal/sql/parse"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
@@ -97,7 +96,7 @@ func (p *Plan) filtered(r Ref) Ref {
 func (p *Plan) partitionedBy(s *Scope, column Ref) bool {
 	q := s.Query
 	switch {
-	case q.Limit != nil || s.Whole != "":
+	case q.Limit != nil || s.Whole != "" || s.UnknownCalls != nil:
 		return false
 	case !s.Aggregated && !q.Distinct:
 		return true
@@ -143,7 +142,8 @@ func (p *Plan) reachesBeyond(e *parse.Expr, source *Source) bool {
 	case parse.Column:
 		return p.owners[e] != source
 	case parse.Call:
-		return !slices.Contains(source.Native, e) && (len(e.Mentions) > 0 || !deterministic[e.Name])
+		effect := effects[e.Name]
+		return !slices.Contains(source.Native, e) && (len(e.Mentions) > 0 || e.Aggregates() || e.Window || effect != pure && effect != fallible)
 	}
 	return e.Kind == parse.Variable
 }
@@ -163,18 +163,6 @@ func (p *Plan) rejectsNulls(e *parse.Expr) bool {
 	compares := e.Kind == parse.Compare && e.Name != "<=>" || e.Kind == parse.Between || e.Kind == parse.In && !e.Negated
 	return compares && e.Args[0].Bare().Kind == parse.Column && !e.Contains(func(e *parse.Expr) bool { return e.Query != nil })
 }
-
-// deterministic lists the usual built-in functions of a condition. Any other may be a stored one that has effects.
-var deterministic = func() map[string]bool {
-	set := map[string]bool{}
-	for name := range strings.FieldsSeq(`ABS CAST CEIL CEILING CHAR_LENGTH COALESCE CONCAT CONCAT_WS CONVERT CURDATE DATE DATEDIFF
-		DATE_ADD DATE_FORMAT DATE_SUB DAY DAYOFWEEK EXTRACT FIELD FIND_IN_SET FLOOR FROM_UNIXTIME GREATEST HEX HOUR IF IFNULL INSTR ISNULL
-		JSON_CONTAINS JSON_EXTRACT JSON_LENGTH JSON_UNQUOTE LEAST LEFT LENGTH LOCATE LOWER MOD MONTH NOW NULLIF REPLACE RIGHT ROUND SIGN
-		SUBSTR SUBSTRING TIME TIMESTAMP TIMESTAMPDIFF TRIM UNHEX UPPER UUID_TO_BIN YEAR`) {
-		set[name] = true
-	}
-	return set
-}()
 
 // OnlyFilters reports whether a MATCH picks the same rows of its table whatever other rows there are.
 func (p *Plan) OnlyFilters(s *Scope, match *parse.Expr) bool {

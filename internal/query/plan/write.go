@@ -95,7 +95,11 @@ func (b *binder) targets(c *parse.Change) (targets []*Source) {
 		return root.From[:1]
 	}
 	for _, label := range c.Targets {
-		targets = append(targets, b.labelled(root, label))
+		named := b.labelled(root.From, label)
+		if named == nil {
+			return root.From
+		}
+		targets = append(targets, named[0])
 	}
 	for _, a := range c.Set {
 		targets = append(targets, b.plan.owners[a.Column])

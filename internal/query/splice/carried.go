@@ -43,6 +43,11 @@ func (w *Writer) narrowed(t *carry.Table) {
 }
 
 func (w *Writer) carriedQuery(t *carry.Table) {
+	if d := w.splicer.Dialect; w.splicer.losesArguments && !t.Spilled() {
+		w.Text(d.Importing(t.Columns, d.StoredLiteral(t.Columns, t.Rows())))
+		w.sql.Carried, w.sql.Once = w.sql.Carried+len(t.Rows()), true
+		return
+	}
 	query, args := t.Query()
 	w.Text(query)
 	for _, v := range args {
@@ -101,7 +106,15 @@ func (w *Writer) result(scope *plan.Scope, result route.Result) {
 	})
 	w.Text(" FROM ")
 	w.Carried(result.Table)
-	w.Text(" AS _result", w.splicer.lookupGuard(scope))
+	w.Text(" AS _result")
+	ranked := func(c dialect.Carried) bool { return c.Type.Ranked() }
+	switch columns := result.Table.Columns; {
+	case scope.Role == plan.Derived && slices.ContainsFunc(columns, ranked):
+		// Merged into its parent, a SET would no longer be a column to FIND_IN_SET, which then counts in its text.
+		w.Text(w.splicer.Dialect.NoLimit())
+	case scope.Role == plan.Subquery && !scope.Scalar() && (len(columns) > 1 || !w.splicer.looksUpExactly(scope, columns[0].Type)):
+		w.Text(w.splicer.Dialect.NoIndexLookup())
+	}
 }
 
 // Column writes the expression for a column of a result.

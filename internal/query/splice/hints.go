@@ -22,10 +22,6 @@ func (s *Splicer) addHints(scope *plan.Scope) {
 		return
 	}
 	s.dropOptions(scope.Query.Head)
-	if guard := s.lookupGuard(scope); guard != "" && s.Router.Plan.Resolved && !scope.Aggregated &&
-		scope.Query.Having == nil && len(scope.From) > 0 {
-		s.add(parse.At(scope.Query.From.End), always(func(w *Writer) { w.Text(guard) }))
-	}
 	hints := s.semijoinHint(scope)
 	if scope.Aggregated || scope.Whole != "" {
 		hints = strings.TrimSpace(hints + " " + s.GroupHint)
@@ -45,23 +41,6 @@ func (s *Splicer) addHints(scope *plan.Scope) {
 		}
 		return func(w *Writer) { w.Text(text) }
 	})
-}
-
-// lookupGuard is dialect.NoIndexLookup for the subqueries that need it.
-func (s *Splicer) lookupGuard(scope *plan.Scope) string {
-	if scope.Role != plan.Subquery || scope.Scalar() || scope.Exists() || len(scope.Outputs) == 0 {
-		return ""
-	}
-	p := s.Router.Plan
-	if field := p.Origin(p.Ref(scope.Outputs[0].Expr)).Field(); len(scope.Outputs) > 1 || field != nil && field.Type.Is("BIT") {
-		return s.Dialect.NoIndexLookup()
-	}
-	// MySQL indexes a derived table by the WHERE's columns too, and then takes a NULL in any row for a match.
-	// It may also drop the WHERE. A semijoin has neither fault, but hints and settings decide whether it makes one.
-	if len(scope.From) == 1 && scope.Where != nil && (scope.Correlated || scope.From[0].Derived != nil) {
-		return s.Dialect.NoIndexLookup()
-	}
-	return ""
 }
 
 // dropOptions leaves out those of a SELECT that change no result, and that only an outermost one may have.

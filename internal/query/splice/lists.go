@@ -88,7 +88,7 @@ func (w *Writer) Integers(list []driver.Value) {
 	w.sql.Carried += len(list)
 	w.List(len(list), func(i int) {
 		// Where a statement is repeated for many periods, even short lists would use up the placeholders.
-		if n, ok := list[i].(int64); ok && (len(list) > bindUpTo || len(w.sql.Args) > repeatUpTo) {
+		if n, ok := list[i].(int64); ok && (len(list) > bindUpTo || len(w.sql.Args) > repeatUpTo || w.splicer.losesArguments) {
 			w.Int(n)
 			w.sql.Once = true
 		} else {

@@ -26,9 +26,7 @@ func (w *Writer) names(edits []Edit, s *plan.Scope) []Edit {
 			edits = w.names(edits, child)
 		}
 	}
-	changes := func(e *parse.Expr) bool {
-		return e.Query != nil || e.Kind == parse.Call && (e.Name == "DEFAULT" || e.Name == "MATCH")
-	}
+	changes := func(e *parse.Expr) bool { return e.Query != nil || plan.IsNative(e) || w.splicer.guard(e) != nil }
 	for _, item := range s.Query.Items {
 		if item.Alias == "" && item.Expr.Contains(changes) {
 			name := sqltext.Quote(w.splicer.columnName(item.Name))
@@ -46,9 +44,10 @@ func (s *Splicer) columnName(name string) string {
 	return strings.ToValidUTF8(name[:min(len(name), 255)], "")
 }
 
-// addStars lists the columns of a star, if a derived table shows columns that its table hides from one.
+// addStars lists the columns of a star, if a derived table shows columns that its table hides from one, or has another label.
 func (s *Splicer) addStars(scope *plan.Scope) {
-	if scope.Query == nil || scope.Outputs == nil || !slices.ContainsFunc(scope.From, (*plan.Source).Hides) {
+	differs := func(source *plan.Source) bool { return source.Hides() || source.StandIn != source.Label() }
+	if scope.Query == nil || scope.Outputs == nil || !slices.ContainsFunc(scope.From, differs) {
 		return
 	}
 	for i := range scope.Query.Items {

@@ -23,6 +23,9 @@ type Splicer struct {
 	KeepsPlaceholder bool
 
 	rules []rule // by Start, the longer first
+	// losesArguments is set if carried values must be literals. MySQL reads the text of a CTE again
+	// for each reference, and then gives no value to a placeholder in a CTE within it.
+	losesArguments bool
 }
 
 // rule replaces a span wherever choose returns a part.
@@ -45,6 +48,7 @@ func (s *Splicer) add(span parse.Span, choose func(Site) Part) {
 func always(part Part) func(Site) Part { return func(Site) Part { return part } }
 
 func (s *Splicer) addScope(scope *plan.Scope) {
+	s.losesArguments = s.losesArguments || !s.Dialect.SQLite && scope.InNestedCTE()
 	if result := s.Router.Inputs.Queries[scope]; result.Table != nil {
 		s.addResult(scope, result)
 		return
@@ -57,6 +61,7 @@ func (s *Splicer) addScope(scope *plan.Scope) {
 		}
 	}
 	s.addHints(scope)
+	s.addGuards(scope)
 	s.addStars(scope)
 	if len(scope.From) > 0 && scope.Query != nil && !scope.Query.Lock.Empty() && !s.ReadsInPlace(scope) {
 		s.add(scope.Query.Lock, always(func(*Writer) {})) // carried rows were locked where they lie
@@ -85,8 +90,18 @@ func (s *Splicer) addTable(source *plan.Source) {
 			if !s.derived(source, site) {
 				return nil
 			}
-			return func(w *Writer) { w.Text(sqltext.Quote(source.Label()), ".", nativeName(i)) }
+			return func(w *Writer) { w.Text(sqltext.Quote(source.StandIn), ".", nativeName(i)) }
 		})
+	}
+	if source.StandIn != source.Label() {
+		for _, qualifier := range source.Qualifiers {
+			s.add(qualifier, func(site Site) Part {
+				if !s.derived(source, site) {
+					return nil
+				}
+				return func(w *Writer) { w.Text(sqltext.Quote(source.StandIn)) }
+			})
+		}
 	}
 	renames := source.Renames
 	if source.Unsharded {
@@ -107,7 +122,7 @@ func (s *Splicer) addTable(source *plan.Source) {
 // derived reports whether a table stands as a derived one at a site: as carried rows, or as the union of its periods.
 func (s *Splicer) derived(source *plan.Source, site Site) bool {
 	switch {
-	case site.Sample, site.Source == source:
+	case site.Sample, site.Logical, site.Source == source:
 		return false
 	case s.Router.Inputs.Sources[source] != nil:
 		return true

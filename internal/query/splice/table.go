@@ -56,7 +56,7 @@ func (w *Writer) derivedTable(source *plan.Source) {
 		w.periods(source)
 		w.Text(")")
 	}
-	w.Text(" AS ", sqltext.Quote(source.Label()))
+	w.Text(" AS ", sqltext.Quote(source.StandIn))
 }
 
 // periods writes the union of a source's tables in one database. Servers push neither

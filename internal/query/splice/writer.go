@@ -123,13 +123,17 @@ func (w *Writer) Wrap(around dialect.Wrap, part Part) {
 
 // Expr writes an expression, which may be a column of a star.
 func (w *Writer) Expr(e *parse.Expr, edits ...Edit) {
-	if e.Empty() {
-		sqltext.WriteQuoted(&w.text, e.Qualifier)
-		w.text.WriteByte('.')
-		sqltext.WriteQuoted(&w.text, e.Name)
-	} else {
+	if !e.Empty() {
 		w.Copy(e.Span, edits...)
+		return
 	}
+	label := e.Qualifier
+	if source := w.splicer.Router.Plan.Ref(e).Source; source != nil && source.StandIn != label && w.splicer.derived(source, w.site) {
+		label = source.StandIn
+	}
+	sqltext.WriteQuoted(&w.text, label)
+	w.text.WriteByte('.')
+	sqltext.WriteQuoted(&w.text, e.Name)
 }
 
 // Append writes SQL that was built apart.

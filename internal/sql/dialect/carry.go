@@ -35,6 +35,28 @@ func (d Dialect) ComparesAlike(a, b Type) bool {
 	return plain(a) && plain(b) && a.Collation == b.Collation
 }
 
+// Holds reports whether a carried column of type t could store any value of another column unchanged.
+// Integers count as such, since a server finds no match for one that is out of range.
+func (t Type) Holds(other Type) bool {
+	if t.Number() || t.Temporal() {
+		return t.Integer() && other.Integer() || t.Declared != "" && t.Declared == other.Declared
+	}
+	return t.Collation == other.Collation && other.characters() > 0 && other.characters() <= t.characters()
+}
+
+// characters is the declared length of a CHAR or VARCHAR column that keeps it when carried, or 0.
+func (t Type) characters() (n int) {
+	if sized := typeName.FindStringSubmatch(t.Declared); t.Is("CHAR", "VARCHAR") && sized != nil && len(sized[2]) <= 3 {
+		n, _ = strconv.Atoi(sized[2])
+	}
+	return n
+}
+
+// FixedZone reports whether a value of time_zone never repeats an hour. System is that of system_time_zone.
+func FixedZone(zone, system string) bool {
+	return strings.HasPrefix(zone, "+") || strings.HasPrefix(zone, "-") || zone == "UTC" || zone == "SYSTEM" && system == "UTC"
+}
+
 // Carries reports whether values of type t can be carried at all.
 func (d Dialect) Carries(t Type) bool {
 	return d.SQLite || !t.Is("VECTOR", "") && (t.Declared != "" || !t.NeedsDeclaration())
@@ -58,6 +80,9 @@ func (d Dialect) Export(t Type, column string) string {
 		return column + " + 0"
 	case t.Is("FLOAT"), t.FixedPoint():
 		return column + " + 0e0"
+	case t.Instant:
+		// One whose text leads back to another instant comes empty.
+		return fmt.Sprintf("IF(UNIX_TIMESTAMP(%[1]s) <> UNIX_TIMESTAMP(CAST(%[1]s AS DATETIME(6))), '', CAST(%[1]s AS CHAR))", column)
 	case t.dated():
 		return "CAST(" + column + " AS CHAR)"
 	case t.Is("JSON"):
@@ -123,8 +148,8 @@ func overflowsRow(columns []Carried) bool {
 // storedAs rounds widths up, so that the text of a statement seldom changes and it stays prepared.
 func (d Dialect) storedAs(t Type, width int) string {
 	text := "LONGTEXT"
-	if sized := typeName.FindStringSubmatch(t.Declared); t.Is("CHAR", "VARCHAR") && sized != nil && len(sized[2]) <= 3 {
-		text = "VARCHAR(" + sized[2] + ")"
+	if n := t.characters(); n > 0 {
+		text = fmt.Sprintf("VARCHAR(%d)", n)
 	} else if width < AnyWidth {
 		text = fmt.Sprintf("VARCHAR(%d)", 1<<bits.Len(uint(width|63)))
 	}

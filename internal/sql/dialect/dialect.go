@@ -31,6 +31,8 @@ type Dialect struct {
 	Schema string
 	// MaxPrepared is the server's max_prepared_stmt_count.
 	MaxPrepared int
+	// FixedZone is set if a new connection's time_zone repeats no hour, and LocksGaps if its level is REPEATABLE READ or above.
+	FixedZone, LocksGaps bool
 
 	sqlMode       string
 	namesHaveCase bool // by lower_case_table_names

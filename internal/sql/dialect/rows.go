@@ -34,6 +34,9 @@ func (d Dialect) Encoded(t Type, v driver.Value, sqlMode string) (size int, err 
 	case t.Is("JSON") && len(text) == 0:
 		return 0, errors.New("holds a document with a decimal, a date or bytes in it, whose type its text does not show; " +
 			"store such values as text, or " + castFirst("CHAR"))
+	case t.Instant && len(text) == 0:
+		return 0, errors.New("holds a TIMESTAMP in the hour that the time_zone repeats, and this statement tells the two hours apart; " +
+			"set a time_zone such as '+00:00' in the DSN")
 	case t.dated() && !d.MariaDB && rejectsDate(text, sqlMode):
 		return 0, errors.New("holds a date with a zero in it, which this sql_mode lets no statement pass on; " +
 			"correct the row, or " + castFirst("CHAR"))
@@ -65,21 +68,29 @@ func (d Dialect) Stored(columns []Carried, rows [][]driver.Value) (from string, 
 	if d.SQLite {
 		return d.values(columns, rows)
 	}
-	document := []byte{'['}
-	for _, row := range rows {
-		document = append(document, '[')
-		for i, c := range columns {
-			document = append(appendJSON(document, c.Type, row[i]), ',')
-		}
-		document = append(document[:len(document)-1], "],"...)
-	}
-	document = append(bytes.TrimSuffix(document, []byte(",")), ']')
 	argument := "?"
 	if d.MariaDB {
 		// It reads an escaped character into the document's own charset, and drops a text that does not fit.
 		argument = "CONVERT(? USING utf8mb4)"
 	}
-	return d.jsonTable(columns, argument), []driver.Value{string(document)}
+	return d.jsonTable(columns, argument), []driver.Value{string(document(columns, rows))}
+}
+
+// StoredLiteral is Stored with no placeholder, for MySQL and MariaDB.
+func (d Dialect) StoredLiteral(columns []Carried, rows [][]driver.Value) string {
+	return d.jsonTable(columns, "_utf8mb4 x'"+hex.EncodeToString(document(columns, rows))+"'")
+}
+
+func document(columns []Carried, rows [][]driver.Value) []byte {
+	out := []byte{'['}
+	for _, row := range rows {
+		out = append(out, '[')
+		for i, c := range columns {
+			out = append(appendJSON(out, c.Type, row[i]), ',')
+		}
+		out = append(out[:len(out)-1], "],"...)
+	}
+	return append(bytes.TrimSuffix(out, []byte(",")), ']')
 }
 
 // appendJSON writes ASCII alone, which every character set of a connection reads alike.

@@ -23,6 +23,8 @@ type Type struct {
 	Wide bool
 	// Truth is set for the values of a condition, which a JSON function tells from numbers.
 	Truth bool
+	// Instant is set for a TIMESTAMP whose local time is not enough, since that repeats an hour when the clocks go back.
+	Instant bool
 	// explicit is set if the collation is a COLLATE clause's.
 	explicit bool
 	// opaque is set for a type that travels as text but has its own order, such as MariaDB's UUID.

@@ -211,7 +211,7 @@ func (p *parser) endsClause() bool {
 	case t.Is("WINDOW"):
 		return p.at(p.pos + 2).Is("AS")
 	case t.Is("FULL"):
-		return after.IsAny("JOIN", "OUTER")
+		return p.syntax.SQLite && after.IsAny("JOIN", "OUTER")
 	case t.Is("RETURNING"):
 		return p.syntax.SQLite || p.syntax.MariaDB
 	case p.syntax.SQLite:

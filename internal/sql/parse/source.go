@@ -42,7 +42,7 @@ func (p *parser) joinOperator() *Join {
 		j.Kind = LeftJoin
 	case p.accept("RIGHT"):
 		j.Kind = RightJoin
-	case p.accept("FULL"):
+	case p.syntax.SQLite && p.accept("FULL"):
 		j.Kind = FullJoin
 	}
 	p.acceptAny("INNER", "CROSS", "OUTER")

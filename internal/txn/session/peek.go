@@ -87,9 +87,15 @@ func (s *sideSlot) closeIdle(longerThan time.Duration) {
 	}
 }
 
-// Serializable reports whether the transaction was begun at that level.
-func (s *Session) Serializable() bool {
-	return s.tx != nil && sql.IsolationLevel(s.tx.opts.Isolation) == sql.LevelSerializable
+// KeepsGapsLocked reports whether the user's transaction may be at a level where a locking read keeps others from inserting.
+func (s *Session) KeepsGapsLocked() bool {
+	if s.tx == nil || s.tx.implicit {
+		return false
+	}
+	if level := sql.IsolationLevel(s.tx.opts.Isolation); level != sql.LevelDefault {
+		return level > sql.LevelReadCommitted
+	}
+	return len(s.settings) > 0 || s.dialect().LocksGaps // a setting may be the level
 }
 
 // applyPeeking gives a link of a side session its isolation level.
