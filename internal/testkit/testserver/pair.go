@@ -117,7 +117,8 @@ func (p *Pair) CatchUp(tb testing.TB) {
 	var position string
 	check(tb, primary.QueryRow(p.sql.position).Scan(&position))
 	var reached bool
-	if check(tb, standby.QueryRow(p.sql.hasPosition, position).Scan(&reached)); !reached {
+	check(tb, standby.QueryRow(p.sql.hasPosition, position).Scan(&reached))
+	if !reached {
 		tb.Fatalf("testserver: the replica does not reach %s:\n%s", position, p.Standby.log())
 	}
 }

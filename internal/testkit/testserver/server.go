@@ -61,7 +61,8 @@ var recipes = map[Kind]recipe{
 		product: "MySQL", server: "mysqld", installer: "mysqld",
 		storage: []string{"--innodb-redo-log-capacity=64M", "--collation-server=utf8mb4_0900_ai_ci"},
 		install: []string{"--initialize-insecure"},
-		serve:   []string{"--mysqlx=OFF", "--tls-version=", "--auto-generate-certs=OFF", "--sha256-password-auto-generate-rsa-keys=OFF"},
+		// A certificate that does not exist turns TLS off in every version.
+		serve: []string{"--mysqlx=OFF", "--ssl-cert=none", "--auto-generate-certs=OFF", "--sha256-password-auto-generate-rsa-keys=OFF"},
 	},
 	MariaDB: {
 		product: "MariaDB", server: "mariadbd", installer: "mariadb-install-db",
