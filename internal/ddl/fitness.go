@@ -29,7 +29,8 @@ func (c *Coordinator) try(ctx context.Context, rule catalog.Rule, marks int, ste
 	defer func() { err = cmp.Or(err, drop(ctx, home, trialTable)) }()
 	for _, step := range steps {
 		if err := step(); err != nil {
-			return o, err
+			trial := naming{rule.Name, trialTable}
+			return o, dialect.WithLogicalNames(d, err, dialect.Renaming{Logical: rule.Name, Physical: trialTable, Suffix: trial.suffix()})
 		}
 	}
 	if o.Definition, err = Define(ctx, d, home, rule, trialTable); err != nil {

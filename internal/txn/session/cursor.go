@@ -20,6 +20,8 @@ type cursor struct {
 	end  func(error) // nil once closed
 	kind statementKind
 	eof  bool // of the present result set
+
+	tables []string // the physical ones, which an error may name
 }
 
 func (c *cursor) Columns() []string { return c.rows.Columns() }
@@ -54,7 +56,7 @@ func (c *cursor) finish(err error) error {
 	}
 	c.link.release(c.stmt, c.rows)
 	c.link.busy = false
-	err = c.link.failed(c.ctx, c.kind, err)
+	err = c.link.failed(c.ctx, c.kind, withLogicalNames(c.link.session.Fleet, err, c.tables))
 	if end(err); c.kind != controlStatement {
 		c.link.session.rowsClosed(c.ctx)
 	}

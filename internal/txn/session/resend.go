@@ -10,17 +10,21 @@ import (
 func (l *link) exec(ctx context.Context, st *Statement) (driver.Result, error) {
 	result, err := l.execOnce(ctx, st)
 	if err != nil {
-		return resend(ctx, l, *st, err, (*link).execOnce)
+		result, err = resend(ctx, l, *st, err, (*link).execOnce)
 	}
-	return result, err
+	return result, withLogicalNames(l.session.Fleet, err, st.Tables)
 }
 
 func (l *link) query(ctx context.Context, st *Statement) (*cursor, error) {
 	rows, err := l.queryOnce(ctx, st)
 	if err != nil {
-		return resend(ctx, l, *st, err, (*link).queryOnce)
+		rows, err = resend(ctx, l, *st, err, (*link).queryOnce)
 	}
-	return rows, err
+	if err != nil {
+		return nil, withLogicalNames(l.session.Fleet, err, st.Tables)
+	}
+	rows.tables = st.Tables
+	return rows, nil
 }
 
 // resend sends a statement in another form, if the server has refused to start it and that form may help.
