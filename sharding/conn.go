@@ -2,11 +2,13 @@ package sharding
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
 
 	"github.com/snowshard/snowshard/idgen"
+	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/query/engine"
 	"github.com/snowshard/snowshard/internal/txn/control"
@@ -35,6 +37,9 @@ func (c connector) Close() error { return c.closeCluster() }
 
 // Fleet is how the module's other packages reach the cluster; see fleet.Of.
 func (c connector) Fleet() *fleet.Fleet { return c.engine.Fleet }
+
+// Home is the pool that a store of IDs uses if it is given Cluster.DB, which refuses writes to the store's tables.
+func (c connector) Home() *sql.DB { return c.engine.Fleet.Databases[catalog.Home].Admin }
 
 // conn never returns driver.ErrBadConn, so database/sql never runs a statement twice.
 type conn struct {

@@ -71,7 +71,8 @@ func (s *splitter) readDelimiter(line string) bool {
 	if match == nil {
 		return false
 	}
-	if s.custom = match[1]; s.custom == ";" {
+	s.custom = match[1]
+	if s.custom == ";" {
 		s.custom = ""
 	}
 	return true

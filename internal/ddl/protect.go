@@ -1,110 +1,161 @@
 package ddl
 
 import (
+	"context"
+	"database/sql"
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
-// Protect refuses SQL for home that would change one of the library's own tables, or drop
-// or rename a physical table. Tools that reset a database do so to every table that they
-// find. Defines is set if the text holds DDL. Other text costs one search and no allocation.
-func Protect(d dialect.Dialect, cat *catalog.Catalog, text string, defines bool) error {
-	if !defines && !mentionsReserved(text) {
+// Evaluate returns the value that an expression has in the user's session at home.
+type Evaluate func(expression classify.Tokens) (string, error)
+
+// Protect refuses any statement but a read that names a physical table or one of the library's own, and the drop of one
+// of the fleet's databases. Such a statement would bypass routing and the unique indexes, or take away what the fleet
+// depends on. A read costs nothing, and an everyday write one search of its text.
+func Protect(ctx context.Context, f *fleet.Fleet, text string, verb classify.Verb, evaluate Evaluate) error {
+	if verb == classify.Read || verb == classify.Write && !mayNameProtected(f.Catalog(), text) {
 		return nil
 	}
-	for _, one := range classify.Split(d.Syntax, text) {
-		s := read(d, one.Text)
-		if own := s.harmedOwnTable(); own != "" {
-			return refusal.Fleet.Errorf("", "%s is one of the library's own tables, and the fleet depends on it; leave it out. "+
-				"To reset a schema, drop the tables that migrations.DB lists; for a repair, use sharding.WithDatabase", own)
+	for i, s := range classify.Split(f.Dialect.Syntax, text) {
+		if err := protect(ctx, f, s); err != nil {
+			return err
 		}
-		if s.dropsSchema(d.Schema) {
-			return refusal.Fleet.Errorf("", "%s is home, and holds the library's own tables; drop the tables that migrations.DB lists, "+
-				"or every database of the fleet on a direct connection", d.Schema)
-		}
-		if s.verb != dropTable && s.verb != renameTable {
+		// The body of a routine runs later, when its variables have other values.
+		expression := s.Dynamic()
+		if len(expression) == 0 || len(expression) == 1 && expression[0].Kind == sqltext.String || s.IsDDL() {
 			continue
 		}
-		for _, r := range s.tables {
-			if name := s.table(d, r); cat.Logical(name) != nil {
-				return refusal.Fleet.Errorf("", "%s is a physical table of %s; drop that through migrations.DB, "+
-					"or its old periods with migrations.Prune",
-					name, cat.Logical(name).Name)
-			}
+		if i > 0 {
+			return refusal.Session.Errorf("", "the statements before it could change the SQL that this text prepares; send it alone")
+		}
+		dynamic, err := evaluate(expression)
+		if err == nil {
+			err = protectText(ctx, f, dynamic)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (s statement) dropsSchema(name string) bool {
-	return s.at(0).Is("DROP") && s.at(1).IsAny("DATABASE", "SCHEMA") && strings.EqualFold(s.at(len(s.tokens)-1).Unquoted(), name)
+func protectText(ctx context.Context, f *fleet.Fleet, text string) error {
+	for _, s := range classify.Split(f.Dialect.Syntax, text) {
+		if err := protect(ctx, f, s); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func mentionsReserved(text string) bool {
-	const before = len(catalog.ReservedPrefix) - 1 // the prefix ends in its only underscore
-	for at := before; at < len(text); at++ {
+const forARepair = "for a repair, use sharding.WithDatabase"
+
+func protect(ctx context.Context, f *fleet.Fleet, s classify.Statement) error {
+	if s.OnlyReads() {
+		return nil
+	}
+	for schema, name := range s.Tables() {
+		if catalog.Reserved(name) {
+			return refusal.Fleet.Errorf("", "%s is one of the library's own tables, which only a read may name; leave it out. "+
+				"To reset a schema, drop the tables that migrations.DB lists, and "+forARepair, name)
+		}
+		if t := ownerOf(f.Catalog(), name); t != nil {
+			if err := unlessForeign(ctx, f, schema, refusal.Fleet.Errorf(t.Name, "%s is a physical table of %s, which only a read may name; "+
+				"name %s instead. Drop old periods with migrations.Prune, and "+forARepair, name, t.Name, t.Name)); err != nil {
+				return err
+			}
+		}
+	}
+	for schema, drops := range s.Databases() {
+		if !drops {
+			continue
+		}
+		if err := unlessForeign(ctx, f, schema, refusal.Fleet.Errorf("", "%s is home or another database of the fleet; "+
+			"drop the tables that migrations.DB lists, or every database of the fleet on a direct connection", schema)); err != nil {
+			return err
+		}
+	}
+	return protectLiterals(ctx, f, s)
+}
+
+// protectLiterals takes each string of a statement with dynamic SQL for SQL, since a routine may keep it in a variable first.
+func protectLiterals(ctx context.Context, f *fleet.Fleet, s classify.Statement) error {
+	literals := s.Dynamic()
+	if literals != nil && s.IsDDL() {
+		literals = s.Tokens
+	}
+	for _, t := range literals {
+		if t.Kind != sqltext.String {
+			continue
+		}
+		if err := protectText(ctx, f, f.Dialect.Value(t)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// unlessForeign returns a refusal if a schema on home's server is one of the fleet's databases.
+// The schema itself says so, since two DSNs can name one server in different ways.
+func unlessForeign(ctx context.Context, f *fleet.Fleet, schema string, refused error) error {
+	if schema == "" || strings.EqualFold(schema, f.Dialect.Schema) {
+		return refused
+	}
+	cat, name := f.Catalog(), ""
+	query := "SELECT name FROM " + sqltext.Quote(schema) + ".snowshard_identity WHERE fleet = ?"
+	switch err := f.Databases[catalog.Home].Admin.QueryRowContext(ctx, query, cat.Fleet).Scan(&name); {
+	case errors.Is(err, sql.ErrNoRows), dialect.IsUnknownSchema(err), dialect.IsMissingTable(err), dialect.IsDenied(err):
+		return nil
+	case err != nil:
+		return err
+	}
+	if i := cat.Index(name); i < 0 || cat.Retired(i) {
+		return nil
+	}
+	return refused
+}
+
+// ownerOf returns the logical table of which name is a physical table, in any generation, or will be in a coming period.
+func ownerOf(cat *catalog.Catalog, name string) *catalog.Table {
+	cut := strings.LastIndexByte(name, '_')
+	t := cat.Table(name[:max(cut, 0)])
+	if t == nil {
+		return nil
+	}
+	suffix, first := catalog.InGeneration(strings.ToLower(name[cut+1:]), 0), t.Period.Suffix(t.First)
+	later := len(suffix) == len(first) && suffix > first && strings.Trim(suffix, "0123456789") == ""
+	if suffix == first || later || suffix == "legacy" && t.Legacy != "" {
+		return t
+	}
+	return nil
+}
+
+// mayNameProtected looks at each underscore of a text, and allocates nothing.
+func mayNameProtected(cat *catalog.Catalog, text string) bool {
+	for at := 0; ; {
 		i := strings.IndexByte(text[at:], '_')
 		if i < 0 {
-			break
+			return false
 		}
-		if at += i; catalog.Reserved(text[at-before:]) {
+		at += i + 1
+		if catalog.Reserved(text[max(at-len(catalog.ReservedPrefix), 0):]) {
+			return true
+		}
+		before, after := text[:at-1], text[at:min(at+3, len(text))]
+		suffix := after != "" && '0' <= after[0] && after[0] <= '9' || strings.EqualFold(after, "all") || strings.EqualFold(after, "leg")
+		if suffix && slices.ContainsFunc(cat.Tables, func(t catalog.TableState) bool {
+			return strings.EqualFold(before[max(len(before)-len(t.Name), 0):], t.Name)
+		}) {
 			return true
 		}
 	}
-	return false
-}
-
-// harmedOwnTable names a table of the library's that the statement would change, or nothing.
-func (s statement) harmedOwnTable() string {
-	verb, targets := s.writeTargets()
-	switch {
-	case s.verb == createTable && !s.at(2).Is("REPLACE"), s.at(0).IsAny("ANALYZE", "OPTIMIZE"):
-		return ""
-	case s.verb != other:
-		for _, r := range s.tables {
-			targets = append(targets, s.at(r.last).Unquoted())
-		}
-	case verb.IsAny("INSERT", "UPDATE"):
-		// A store of IDs may have been given Cluster.DB.
-		targets = slices.DeleteFunc(targets, func(name string) bool { return strings.HasPrefix(name, catalog.ReservedPrefix+"id_") })
-	}
-	if i := slices.IndexFunc(targets, catalog.Reserved); i >= 0 {
-		return targets[i]
-	}
-	return ""
-}
-
-// writeTargets returns the verb of a statement that writes rows, and the names that follow
-// it up to its values or conditions, without subqueries and the names of schemas.
-func (s statement) writeTargets() (verb sqltext.Token, names []string) {
-	verbs := []string{"INSERT", "REPLACE", "UPDATE", "DELETE"}
-	if !s.at(0).Is("WITH") && !s.at(0).IsAny(verbs...) {
-		return verb, nil
-	}
-	depth, joining := 0, false // joining is set within a join's condition
-	for i, t := range s.tokens {
-		switch {
-		case t.Is("("):
-			depth++
-		case t.Is(")"):
-			depth--
-		case depth > 0:
-		case t.IsAny("SELECT", "VALUES", "VALUE", "SET", "WHERE", "TABLE", "ORDER", "RETURNING"):
-			return verb, names
-		case t.IsAny("ON", "JOIN", "STRAIGHT_JOIN", ","):
-			joining = t.Is("ON")
-		case joining:
-		case verb.Text == "" && t.IsAny(verbs...):
-			verb = t
-		case verb.Text != "" && s.names(i) && !s.at(i+1).Is("."):
-			names = append(names, t.Unquoted())
-		}
-	}
-	return verb, names
 }

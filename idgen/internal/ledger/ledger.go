@@ -63,6 +63,9 @@ func New(db *sql.DB, driver string, source Source, maxAhead, length time.Duratio
 	if maxAhead < 0 {
 		return nil, fmt.Errorf("MaxAhead is %v: make it positive, or zero for the default", maxAhead)
 	}
+	if cluster, ok := db.Driver().(interface{ Home() *sql.DB }); ok {
+		db = cluster.Home() // a cluster's own handle lets only reads name the ledger's tables
+	}
 	d, err := dialectOf(driver)
 	if err != nil {
 		return nil, err

@@ -11,7 +11,6 @@ import (
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/query/operator"
@@ -217,6 +216,11 @@ func (e *Engine) dispatch(ctx context.Context, req *Request, opts Options, plann
 				"WithDatabase names %q, which is not in the config; name one of its databases", opts.Database)
 		}
 		return req.verbatim(ctx, d, opts, p)
+	}
+	if err := protect(ctx, e.Fleet, req, p.Verb); err != nil {
+		return operator.Result{}, err
+	}
+	switch {
 	case p.Err != nil:
 		return operator.Result{}, p.Err
 	case p.Statement != nil:
@@ -226,10 +230,6 @@ func (e *Engine) dispatch(ctx context.Context, req *Request, opts Options, plann
 			"qualify the table's name, or lock rows with SELECT … FOR UPDATE")
 	case p.Verb == classify.Set && req.Explain == nil:
 		return e.set(ctx, req, p)
-	case p.Verb != classify.Read:
-		if err := ddl.Protect(e.Fleet.Dialect, planner.Catalog, req.SQL, p.Verb == classify.Define); err != nil {
-			return operator.Result{}, err
-		}
 	}
 	return req.verbatim(ctx, e.Fleet.Databases[catalog.Home], opts, p)
 }

@@ -90,10 +90,10 @@ func Scan(syntax sqltext.Syntax, text string, sharded Names) Result {
 			r.Verb, r.Routable = verb(t, lexer), t.IsAny("SELECT", "WITH", "(", "INSERT", "REPLACE", "UPDATE", "DELETE")
 			session = r.Verb >= Set
 		case last.Is(";") && !routine(first, columns):
-			statements++
-			columns = false
+			statements, first, columns = statements+1, t, false
 			v := verb(t, lexer)
-			if session = session || v >= Set; v == Define || r.Verb == Read && v != Read {
+			session = session || v >= Set
+			if v == Define || r.Verb == Read && v != Read || r.Verb == Write && t.IsAny("PREPARE", "EXECUTE") {
 				r.Verb = v
 			}
 		case t.IsAny("TABLE", "INDEX") && (last == first || past == first) && first.IsAny("CREATE", "ALTER"):
@@ -102,7 +102,7 @@ func Scan(syntax sqltext.Syntax, text string, sharded Names) Result {
 			columns = false
 		case last.Is("FOR") && t.IsAny("UPDATE", "SHARE"), last.Is("SHARE") && t.Is("MODE"):
 			r.Locks = true
-		case first.Is("WITH") && (t.IsAny("UPDATE", "DELETE") || t.Is("INTO")):
+		case r.Verb == Read && first.Is("WITH") && t.IsAny("UPDATE", "DELETE", "INTO"):
 			r.Verb = Write
 		case r.Mention != "":
 		case t.Is("FROM"):

@@ -129,11 +129,7 @@ func hasAlias(rest []sqltext.Token) bool {
 
 func depth(tokens []sqltext.Token) (n int) {
 	for _, t := range tokens {
-		if t.Is("(") {
-			n++
-		} else if t.Is(")") {
-			n--
-		}
+		n += nesting(t)
 	}
 	return n
 }
