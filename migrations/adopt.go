@@ -147,7 +147,11 @@ func (a *adoption) run(ctx context.Context) error {
 			from, to, t.name = append(from, t.name), append(to, t.Legacy), t.Legacy
 		}
 	}
-	release, err := a.rename(ctx, rules, from, to)
+	fence, err := a.Fence(ctx, a.fleet.Databases[catalog.Home])
+	if err != nil {
+		return err
+	}
+	release, err := a.rename(ctx, fence, rules, from, to)
 	if err != nil {
 		return err
 	}
@@ -156,7 +160,7 @@ func (a *adoption) run(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
 	if err := a.checkRows(ctx); err != nil {
-		return errors.Join(err, a.renameBack(ctx, from, to))
+		return errors.Join(err, a.renameBack(ctx, fence, from, to))
 	}
 	release()
 	return a.Update(ctx, func(s *catalog.State) {
@@ -177,50 +181,31 @@ func (a *adoption) checkPrivilege(ctx context.Context) error {
 	return err
 }
 
-func (a *adoption) renameBack(ctx context.Context, from, to []string) error {
-	if len(from) == 0 {
-		return nil
-	}
+func (a *adoption) renameBack(ctx context.Context, fence fleet.Fence, from, to []string) error {
 	for _, name := range from {
 		if err := a.Placeholders().Drop(ctx, name); err != nil {
 			return err
 		}
 	}
-	return a.fleet.Dialect.Rename(ctx, a.Home(), to, from)
+	return fence.Lift(ctx, from, to)
 }
 
-// rename returns with the tables renamed and the catalog's readers paused. It waits for open
-// transactions in ever longer turns, up to the DSN's lock_wait_timeout in all. Between turns
-// nobody is held up, since the transaction that it waits for may itself need the catalog.
-func (a *adoption) rename(ctx context.Context, rules []catalog.Rule, from, to []string) (release func(), err error) {
-	d := a.fleet.Dialect
-	limit, err := d.TableLockWait(ctx, a.Home())
-	if err != nil {
-		return nil, err
-	}
-	for left, turn := limit, 2; ; left, turn = left-turn, 2*turn {
+// rename returns with the tables renamed and the catalog's readers paused.
+func (a *adoption) rename(ctx context.Context, fence fleet.Fence, rules []catalog.Rule, from, to []string) (release func(), err error) {
+	err = fence.InTurns(ctx, func(turn fleet.Turn) (err error) {
 		if release, err = a.fleet.Pause(ctx, rules); err != nil || len(from) == 0 {
-			return release, err
+			return err
 		}
-		if err = d.SetTableLockWait(ctx, a.Home(), min(turn, left)); err == nil {
-			err = dialect.RenameLeavingPlaceholders(ctx, d, a.Home(), from, to)
+		if err = turn(func() error { return dialect.RenameLeavingPlaceholders(ctx, a.fleet.Dialect, fence.Conn, from, to) }); err == nil {
+			return nil
 		}
-		if err == nil {
-			// If this fails the connection is lost, which the next step reports.
-			_ = d.SetTableLockWait(context.WithoutCancel(ctx), a.Home(), limit)
-			return release, nil
-		}
-		// After a lost answer the server may still rename them, so they stay listed as being adopted.
 		release()
-		if !dialect.IsLockTimeout(err) {
-			return nil, err
+		if !errors.Is(err, fleet.ErrBusy) {
+			return err // After a lost answer the server may still rename them, so they stay listed as being adopted.
 		}
-		if failed := a.Update(ctx, func(*catalog.State) {}); failed != nil || turn >= left {
-			return nil, errors.Join(err, failed)
-		}
-		a.fleet.Log.InfoContext(ctx, "snowshard: the adoption waits for an open transaction", "tables", from)
-		time.Sleep(250 * time.Millisecond)
-	}
+		return cmp.Or(a.Update(ctx, func(*catalog.State) {}), err)
+	})
+	return release, err
 }
 
 // bound chooses the ID below which rows mean home, with room for those that are still being added.

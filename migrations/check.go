@@ -11,6 +11,7 @@ import (
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/job"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 	"github.com/snowshard/snowshard/sharding"
@@ -53,7 +54,7 @@ func Check(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := checker{fleet: f, catalog: cat, models: map[string]ddl.Definition{}, progress: ddl.NewProgress(ctx, physicalTables(cat))}
+	c := checker{fleet: f, catalog: cat, models: map[string]ddl.Definition{}, progress: job.NewMeter(ctx, job.Tables, physicalTables(cat))}
 	for _, t := range cat.Tables {
 		home, sample := ddl.Sample(f, cat.Table(t.Name))
 		if def, err := ddl.Define(ctx, f.Dialect, home.Admin, t.Rule, sample); err == nil {
@@ -95,7 +96,7 @@ type checker struct {
 	fleet    *fleet.Fleet
 	catalog  *catalog.Catalog
 	models   map[string]ddl.Definition
-	progress *ddl.Progress
+	progress *job.Meter
 	snapshot snapshot
 }
 
@@ -170,7 +171,7 @@ func (c checker) database(ctx context.Context, index int, d *fleet.Database) (pr
 					return problems, fmt.Errorf("%s: %w", t.At(slot), err)
 				}
 			}
-			c.progress.Done(d.Name, t.At(slot))
+			c.progress.Count(1)
 		}
 	}
 	return problems, nil

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/snowshard/snowshard/internal/ddl"
+	"github.com/snowshard/snowshard/internal/job"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -41,7 +42,10 @@ func Lock(ctx context.Context, cluster *sharding.Cluster, work func(context.Cont
 // WithProgress has the context's work call report after each physical table, one
 // call at a time. The count starts again for each statement or logical table.
 func WithProgress(ctx context.Context, report func(done, total int)) context.Context {
-	return ddl.WithProgress(ctx, report)
+	if report == nil {
+		return job.WithProgress(ctx, job.Tables, nil)
+	}
+	return job.WithProgress(ctx, job.Tables, func(p job.Progress) { report(int(p.Done), int(p.Total)) })
 }
 
 // PartialError means that a change did not reach all physical tables. Its fields

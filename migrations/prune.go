@@ -122,7 +122,7 @@ func retire(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, firsts map[
 		if _, chosen := firsts[t.Name]; !chosen || t.Retired == 0 {
 			continue
 		}
-		if err := c.DropTables(ctx, t.Name, t.Periods(t.First-t.Retired, t.First-1)); err != nil {
+		if err := ddl.DropTables(ctx, c.Lock, t.Name, t.Periods(t.First-t.Retired, t.First-1)); err != nil {
 			return err
 		}
 		lo, hi := f.Layout.Bounds(t.Period.Start(t.First-t.Retired), t.Period.Start(t.First))
@@ -132,7 +132,7 @@ func retire(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, firsts map[
 		if err != nil {
 			return err
 		}
-		if err := c.SweepDisplaced(ctx, t.Rule); err != nil {
+		if err := c.Indexes.SweepDisplaced(ctx, t.Rule); err != nil {
 			return err
 		}
 		if err := c.Update(ctx, func(s *catalog.State) { s.Find(t.Name).Retired = 0 }); err != nil {

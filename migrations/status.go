@@ -12,8 +12,8 @@ import (
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/idgen/sqlstore"
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/job"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 	"github.com/snowshard/snowshard/sharding"
 )
@@ -70,7 +70,7 @@ func Status(ctx context.Context, cluster *sharding.Cluster) (Report, error) {
 		return Report{}, err
 	}
 	c := rowCounter{Report: Report{Format: cat.Format, Layout: f.Layout}, fleet: f, catalog: cat,
-		progress: ddl.NewProgress(ctx, physicalTables(cat))}
+		progress: job.NewMeter(ctx, job.Tables, physicalTables(cat))}
 	for _, t := range cat.Tables {
 		table := TableReport{Table: sharding.Table(catalog.Declare[sharding.Period](t.Rule))}
 		table.Periods = []PeriodReport{{Table: t.Legacy}}
@@ -114,7 +114,7 @@ func shardsOf(cat *catalog.Catalog, d *fleet.Database) []int {
 type rowCounter struct {
 	fleet    *fleet.Fleet
 	catalog  *catalog.Catalog
-	progress *ddl.Progress
+	progress *job.Meter
 
 	mu sync.Mutex // guards Tables, whose Periods are by slot meanwhile
 	Report
@@ -142,7 +142,7 @@ func (c *rowCounter) database(ctx context.Context, index int, d *fleet.Database)
 			c.mu.Lock()
 			p.Rows, p.Estimated, total = p.Rows+rows, p.Estimated || estimated, total+rows
 			c.mu.Unlock()
-			c.progress.Done(d.Name, p.Table)
+			c.progress.Count(1)
 		}
 	}
 	return total, nil

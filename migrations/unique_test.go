@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/idgen"
-	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/testkit/testserver"
 	"github.com/snowshard/snowshard/migrations"
@@ -78,7 +77,7 @@ func TestAnIndexIsAddedToATableWithRows(t *testing.T) {
 			}
 		})
 		var reports atomic.Int64
-		_, err := s.ddl.ExecContext(ddl.WithProgress(ctx, func(int, int) { reports.Add(1) }), uniqueTotal)
+		_, err := s.ddl.ExecContext(migrations.WithProgress(ctx, func(int, int) { reports.Add(1) }), uniqueTotal)
 		close(stop)
 		traffic.Wait()
 		if s.ok(err); reports.Load() == 0 {

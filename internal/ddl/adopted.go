@@ -11,6 +11,7 @@ import (
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/job"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
@@ -64,8 +65,8 @@ func GuardAdopted(ctx context.Context, f *fleet.Fleet, wait bool) error {
 	if err != nil || names == nil && !slices.ContainsFunc(f.Catalog().Tables, undated) {
 		return err
 	}
-	ctx, unlock, err := lock(ctx, f, changeLock, wait)
-	if errors.Is(err, errLocked) {
+	ctx, unlock, err := lock(ctx, f, job.Change, wait)
+	if errors.Is(err, job.ErrLocked) {
 		return nil
 	} else if err != nil {
 		return err

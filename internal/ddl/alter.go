@@ -99,7 +99,7 @@ func (c *Coordinator) alter(ctx context.Context, rule catalog.Rule, t *catalog.T
 				v.example, v.Differences(sample.Definition))
 		}
 	}
-	if err := c.prepare(ctx, t, sample.Definition, result.after); err != nil {
+	if err := c.Indexes.prepare(ctx, t, sample.Definition, result.after); err != nil {
 		return err
 	}
 	// A new directory may have given the physical tables new names.
@@ -129,7 +129,7 @@ func (c *Coordinator) record(ctx context.Context, rule catalog.Rule, t *catalog.
 	if err != nil || after.indexes == nil && t.Indexes == nil && rule == stored {
 		return err
 	}
-	return c.build(ctx, rule, false)
+	return c.Indexes.build(ctx, rule, false)
 }
 
 // resume takes a change that fails for having been made already as the wish to finish its directories, if they need it.
@@ -137,11 +137,11 @@ func (c *Coordinator) resume(ctx context.Context, rule catalog.Rule, t *catalog.
 	if !dialect.IsAlreadyDone(failure) {
 		return failure
 	}
-	indexes, err := c.wanted(ctx, rule)
+	indexes, err := c.Indexes.wanted(ctx, rule)
 	if _, unused := keepDirectories(indexes, t.Indexes, false); err != nil || len(unused) == 0 && Unbuilt(t, indexes) == nil {
 		return failure
 	}
-	return c.build(ctx, rule, false)
+	return c.Indexes.build(ctx, rule, false)
 }
 
 // readVariants reads every definition, and returns the different ones and each table's, by its name in generation 0.
@@ -191,7 +191,7 @@ func (c *Coordinator) guardKey(ctx context.Context, t *catalog.Table, next catal
 
 // apply goes on in each database until a step fails there. The sample comes last, if none did.
 func (c *Coordinator) apply(ctx context.Context, t *catalog.Table, places [][]string, change step) error {
-	progress := NewProgress(ctx, len(slices.Concat(places...)))
+	progress := newTally(ctx, len(slices.Concat(places...)))
 	_, sample := Sample(c.fleet, t)
 	for _, last := range []bool{false, true} {
 		err := c.EachMember(ctx, func(database int, conn *sql.Conn) error {

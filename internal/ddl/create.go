@@ -77,7 +77,7 @@ func (c *Coordinator) newState(rule catalog.Rule, o outcome) catalog.TableState 
 
 // addIndexes gives a new table its indexes. Those of an adopted one are not ready until BuildIndexes has entered its rows.
 func (c *Coordinator) addIndexes(ctx context.Context, state *catalog.TableState, indexes []catalog.Index) (err error) {
-	if state.Indexes, err = c.place(ctx, *state, indexes); err != nil || indexes == nil {
+	if state.Indexes, err = c.Indexes.place(ctx, *state, indexes); err != nil || indexes == nil {
 		return err
 	}
 	for i := range state.Indexes {
@@ -122,7 +122,7 @@ func (c *Coordinator) CreatePeriods(ctx context.Context, def Definition, state c
 	if err := future.AllowsRule(state.Rule); err != nil {
 		return err
 	}
-	if err := c.prepareMutable(ctx, state.Rule); err != nil {
+	if err := c.Indexes.prepareMutable(ctx, state.Rule); err != nil {
 		return err
 	}
 	future.Tables, future.LegacyBelow = []catalog.TableState{state}, legacyBelow
@@ -136,7 +136,7 @@ func (c *Coordinator) CreatePeriods(ctx context.Context, def Definition, state c
 	if err != nil {
 		return err
 	}
-	if err := c.createDirectories(ctx, state, nil); err != nil {
+	if err := c.Indexes.createDirectories(ctx, state, nil); err != nil {
 		return err
 	}
 	return c.CreateTables(ctx, members, def, state.Periods(state.First, state.Last))
@@ -145,7 +145,7 @@ func (c *Coordinator) CreatePeriods(ctx context.Context, def Definition, state c
 // CreateTables creates tables that the catalog does not list yet, and so nobody uses.
 // Those that an interrupted attempt left are kept if they are still right.
 func (c *Coordinator) CreateTables(ctx context.Context, databases []*fleet.Database, def Definition, tables []string) error {
-	progress := NewProgress(ctx, len(databases)*len(tables))
+	progress := newTally(ctx, len(databases)*len(tables))
 	return progress.partial(def.rule.Name, c.Each(ctx, databases, func(i int, conn *sql.Conn) error {
 		existing, err := c.fleet.Dialect.Tables(ctx, conn)
 		if err != nil {

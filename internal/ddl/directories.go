@@ -12,8 +12,12 @@ import (
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/index/directory"
+	"github.com/snowshard/snowshard/internal/job"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
+
+// Indexer builds and drops the global indexes of tables: directories, and the list of displaced rows.
+type Indexer struct{ *job.Lock }
 
 // A directory comes into being in steps, each of which can be run again: its tables are made; the catalog lists it, behind a fence,
 // so that every writer keeps it; the rows that were there are entered; and it is marked ready, for reads to use.
@@ -28,7 +32,7 @@ func BuildIndexes(ctx context.Context, f *fleet.Fleet, name string) error {
 		if f.Catalog().Table(name) == nil {
 			return nil
 		}
-		return c.build(ctx, rule, false)
+		return c.Indexes.build(ctx, rule, false)
 	})
 }
 
@@ -39,29 +43,29 @@ func Reindex(ctx context.Context, f *fleet.Fleet, name string) error {
 		if f.Catalog().Table(name) == nil {
 			return fleet.NotCreated(name)
 		}
-		if err := c.build(ctx, rule, true); err != nil {
+		if err := c.Indexes.build(ctx, rule, true); err != nil {
 			return err
 		}
-		if err := c.sweep(ctx, name); err != nil {
+		if err := c.Indexes.sweep(ctx, name); err != nil {
 			return err
 		}
-		return c.listDisplaced(ctx, name)
+		return c.Indexes.listDisplaced(ctx, name)
 	})
 }
 
 // wanted returns the indexes that a table should have by its sample, placed.
-func (c *Coordinator) wanted(ctx context.Context, rule catalog.Rule) ([]catalog.Index, error) {
-	t := c.fleet.Catalog().Table(rule.Name)
-	_, sample := Sample(c.fleet, t)
-	def, err := Define(ctx, c.fleet.Dialect, c.Home(), rule, sample)
+func (x Indexer) wanted(ctx context.Context, rule catalog.Rule) ([]catalog.Index, error) {
+	t := x.Fleet.Catalog().Table(rule.Name)
+	_, sample := Sample(x.Fleet, t)
+	def, err := Define(ctx, x.Fleet.Dialect, x.Home(), rule, sample)
 	if err != nil {
 		return nil, err
 	}
-	indexes, err := ReadIndexes(ctx, c.fleet.Dialect, c.Home(), def, sample)
+	indexes, err := ReadIndexes(ctx, x.Fleet.Dialect, x.Home(), def, sample)
 	if err != nil {
 		return nil, err
 	}
-	return c.place(ctx, t.TableState, indexes)
+	return x.place(ctx, t.TableState, indexes)
 }
 
 // Unbuilt names the unique indexes, as ReadIndexes gives them, that have no directory that is ready.
@@ -100,38 +104,38 @@ func keepDirectories(indexes, stored []catalog.Index, anew bool) (merged, unused
 }
 
 // build makes the directories agree with the indexes of the sample.
-func (c *Coordinator) build(ctx context.Context, rule catalog.Rule, anew bool) error {
-	indexes, err := c.wanted(ctx, rule)
+func (x Indexer) build(ctx context.Context, rule catalog.Rule, anew bool) error {
+	indexes, err := x.wanted(ctx, rule)
 	if err != nil {
 		return err
 	}
-	indexes, unused := keepDirectories(indexes, c.fleet.Catalog().Table(rule.Name).Indexes, anew)
+	indexes, unused := keepDirectories(indexes, x.Fleet.Catalog().Table(rule.Name).Indexes, anew)
 	for i := range indexes {
 		indexes[i].Searchable = indexes[i].Directory != "" && !indexes[i].Ready
 	}
 	if anew {
 		// The servers may no longer weigh as it needs. Writers search every table until its successor is ready.
-		if err := c.retire(ctx, rule.Name, unused, indexes); err != nil {
+		if err := x.replace(ctx, rule.Name, unused, indexes); err != nil {
 			return err
 		}
 		unused = nil
 	}
-	if err := c.fill(ctx, rule.Name, append(slices.Clone(indexes), unused...)); err != nil {
+	if err := x.fill(ctx, rule.Name, append(slices.Clone(indexes), unused...)); err != nil {
 		return err
 	}
 	for i := range indexes {
 		indexes[i].Ready, indexes[i].Searchable = indexes[i].Directory != "", false
 	}
-	if err := c.retire(ctx, rule.Name, unused, indexes); err != nil || c.fleet.Catalog().Table(rule.Name).LocalUnique == rule.LocalUnique {
+	if err := x.replace(ctx, rule.Name, unused, indexes); err != nil || x.Fleet.Catalog().Table(rule.Name).LocalUnique == rule.LocalUnique {
 		return err
 	}
-	return c.Update(ctx, func(s *catalog.State) { s.Find(rule.Name).LocalUnique = rule.LocalUnique })
+	return x.Update(ctx, func(s *catalog.State) { s.Find(rule.Name).LocalUnique = rule.LocalUnique })
 }
 
 // prepare comes before a change that takes a table from the columns of one definition to the indexes of another. Where the
 // columns are there already it fills the new directories now, so that duplicates stop the change before it has begun.
-func (c *Coordinator) prepare(ctx context.Context, t *catalog.Table, from Definition, to outcome) error {
-	indexes, err := c.place(ctx, t.TableState, to.indexes)
+func (x Indexer) prepare(ctx context.Context, t *catalog.Table, from Definition, to outcome) error {
+	indexes, err := x.place(ctx, t.TableState, to.indexes)
 	if err != nil {
 		return err
 	}
@@ -143,17 +147,18 @@ func (c *Coordinator) prepare(ctx context.Context, t *catalog.Table, from Defini
 	loses := func(index catalog.Index) bool {
 		return slices.ContainsFunc(index.Columns, func(c catalog.Column) bool { return to.columnPart(c.Name) == "" })
 	}
-	if err := c.stopReads(ctx, t.Name, those(unused, changes)); err != nil {
+	if err := x.stopReads(ctx, t.Name, those(unused, changes)); err != nil {
 		return err
 	}
-	kept := slices.DeleteFunc(slices.Clone(c.fleet.Catalog().Table(t.Name).Indexes), loses)
-	if err := c.retire(ctx, t.Name, those(c.fleet.Catalog().Table(t.Name).Indexes, loses), kept); err != nil || t.LocalUnique {
+	kept := slices.DeleteFunc(slices.Clone(x.Fleet.Catalog().Table(t.Name).Indexes), loses)
+	if err := x.replace(ctx, t.Name, those(x.Fleet.Catalog().Table(t.Name).Indexes, loses), kept); err != nil || t.LocalUnique {
 		return err
 	}
 	early := false
 	for _, index := range indexes {
 		if index.Directory != "" && !index.Ready && !changes(index) {
-			if early = true; !slices.ContainsFunc(kept, sameDirectory(index)) {
+			early = true
+			if !slices.ContainsFunc(kept, sameDirectory(index)) {
 				kept = append(kept, index)
 			}
 		}
@@ -161,7 +166,7 @@ func (c *Coordinator) prepare(ctx context.Context, t *catalog.Table, from Defini
 	if !early {
 		return nil
 	}
-	return c.fill(ctx, t.Name, kept)
+	return x.fill(ctx, t.Name, kept)
 }
 
 func those(indexes []catalog.Index, match func(catalog.Index) bool) []catalog.Index {
@@ -181,36 +186,37 @@ func (def Definition) columnPart(name string) string {
 }
 
 // store lists a table's indexes in the catalog, unless it has just these.
-func (c *Coordinator) store(ctx context.Context, name string, indexes []catalog.Index) error {
+func (x Indexer) store(ctx context.Context, name string, indexes []catalog.Index) error {
 	var next catalog.TableState
-	if new(catalog.State).SetIndexes(&next, indexes); reflect.DeepEqual(next.Indexes, c.fleet.Catalog().Table(name).Indexes) {
+	new(catalog.State).SetIndexes(&next, indexes)
+	if reflect.DeepEqual(next.Indexes, x.Fleet.Catalog().Table(name).Indexes) {
 		return nil
 	}
-	return c.Update(ctx, func(s *catalog.State) { s.SetIndexes(s.Find(name), indexes) })
+	return x.Update(ctx, func(s *catalog.State) { s.SetIndexes(s.Find(name), indexes) })
 }
 
 // enter makes and lists the directories of a table's indexes.
-func (c *Coordinator) enter(ctx context.Context, name string, indexes []catalog.Index) error {
-	t := c.fleet.Catalog().Table(name)
+func (x Indexer) enter(ctx context.Context, name string, indexes []catalog.Index) error {
+	t := x.Fleet.Catalog().Table(name)
 	next := t.TableState
 	next.Indexes = indexes
-	if err := c.createDirectories(ctx, next, t.Directories()); err != nil {
+	if err := x.createDirectories(ctx, next, t.Directories()); err != nil {
 		return err
 	}
 	if !slices.ContainsFunc(next.Directories(), func(name string) bool { return !slices.Contains(t.Directories(), name) }) {
-		return c.store(ctx, name, indexes)
+		return x.store(ctx, name, indexes)
 	}
-	return c.fence(ctx, t, func(_ *catalog.State, t *catalog.TableState) { t.Indexes = indexes })
+	return x.fence(ctx, t, func(_ *catalog.State, t *catalog.TableState) { t.Indexes = indexes })
 }
 
 // createDirectories makes a table's directories. Any that is not in use is emptied of what an earlier attempt left.
-func (c *Coordinator) createDirectories(ctx context.Context, state catalog.TableState, inUse []string) error {
-	cat := c.fleet.Catalog()
-	t := directory.For(c.fleet.Dialect, cat, &catalog.Table{TableState: state})
+func (x Indexer) createDirectories(ctx context.Context, state catalog.TableState, inUse []string) error {
+	cat := x.Fleet.Catalog()
+	t := directory.For(x.Fleet.Dialect, cat, &catalog.Table{TableState: state})
 	if t == nil {
 		return nil
 	}
-	return c.EachMember(ctx, func(database int, conn *sql.Conn) error {
+	return x.EachMember(ctx, func(database int, conn *sql.Conn) error {
 		for _, index := range t.Directories {
 			var err error
 			if !slices.Contains(inUse, index.Directory) {
@@ -230,24 +236,25 @@ func (c *Coordinator) createDirectories(ctx context.Context, state catalog.Table
 }
 
 // fill lists a table's indexes, and enters every row in the directories that are not ready.
-func (c *Coordinator) fill(ctx context.Context, name string, indexes []catalog.Index) error {
+func (x Indexer) fill(ctx context.Context, name string, indexes []catalog.Index) error {
 	unready := func(index catalog.Index) bool { return index.Directory != "" && !index.Ready }
 	if !slices.ContainsFunc(indexes, unready) {
 		return nil
 	}
-	if err := c.enter(ctx, name, indexes); err != nil {
+	if err := x.enter(ctx, name, indexes); err != nil {
 		return err
 	}
 	var duplicates []*directory.Duplicate
-	err := Upkeep(c.fleet, c.fleet.Catalog(), name, func(t *directory.Table, u *directory.Upkeep) error {
+	err := Upkeep(x.Fleet, x.Fleet.Catalog(), name, func(t *directory.Table, u *directory.Upkeep) error {
 		places := u.Places()
-		progress := NewProgress(ctx, len(places))
+		progress := newTally(ctx, len(places))
 		for i := 0; i < len(places) && len(duplicates) < 10; i++ {
 			found, err := u.Fill(ctx, places[i])
-			if duplicates = append(duplicates, found...); err != nil {
+			duplicates = append(duplicates, found...)
+			if err != nil {
 				return progress.partial(name, err)
 			}
-			progress.Done(t.Catalog.Databases[places[i].Database].Name, t.Logical.At(places[i].Slot))
+			progress.add(t.Catalog.Databases[places[i].Database].Name, t.Logical.At(places[i].Slot))
 		}
 		return nil
 	})
@@ -256,10 +263,10 @@ func (c *Coordinator) fill(ctx context.Context, name string, indexes []catalog.I
 	}
 	// An index that the physical tables have, and that nobody has called local, stays in force for new rows.
 	abandoned := func(index catalog.Index) bool {
-		return unready(index) && (!index.Searchable || c.fleet.Catalog().Table(name).LocalUnique)
+		return unready(index) && (!index.Searchable || x.Fleet.Catalog().Table(name).LocalUnique)
 	}
 	gone := those(indexes, abandoned)
-	return errors.Join(errDuplicates(name, duplicates), c.retire(ctx, name, gone, slices.DeleteFunc(slices.Clone(indexes), abandoned)))
+	return errors.Join(errDuplicates(name, duplicates), x.replace(ctx, name, gone, slices.DeleteFunc(slices.Clone(indexes), abandoned)))
 }
 
 func errDuplicates(table string, duplicates []*directory.Duplicate) error {
@@ -272,35 +279,35 @@ func errDuplicates(table string, duplicates []*directory.Duplicate) error {
 }
 
 // stopReads returns once no process reads by these directories, which writers go on keeping.
-func (c *Coordinator) stopReads(ctx context.Context, name string, old []catalog.Index) error {
+func (x Indexer) stopReads(ctx context.Context, name string, old []catalog.Index) error {
 	if !slices.ContainsFunc(old, func(index catalog.Index) bool { return index.Ready }) {
 		return nil
 	}
-	all := slices.Clone(c.fleet.Catalog().Table(name).Indexes)
+	all := slices.Clone(x.Fleet.Catalog().Table(name).Indexes)
 	for i := range all {
 		all[i].Ready = all[i].Ready && !slices.ContainsFunc(old, sameDirectory(all[i]))
 	}
-	if err := c.store(ctx, name, all); err != nil {
+	if err := x.store(ctx, name, all); err != nil {
 		return err
 	}
-	return c.fleet.Propagate(ctx)
+	return x.Fleet.Propagate(ctx)
 }
 
-// retire leaves a table with other indexes, and drops the directories of the old ones.
-func (c *Coordinator) retire(ctx context.Context, name string, old, others []catalog.Index) error {
-	if err := c.stopReads(ctx, name, old); err != nil {
+// replace leaves a table with other indexes, and drops the directories of the old ones.
+func (x Indexer) replace(ctx context.Context, name string, old, others []catalog.Index) error {
+	if err := x.stopReads(ctx, name, old); err != nil {
 		return err
 	}
 	next := catalog.TableState{Indexes: others}
-	list := c.store
-	isNew := func(d string) bool { return !slices.Contains(c.fleet.Catalog().Table(name).Directories(), d) }
+	list := x.store
+	isNew := func(d string) bool { return !slices.Contains(x.Fleet.Catalog().Table(name).Directories(), d) }
 	if slices.ContainsFunc(next.Directories(), isNew) {
-		list = c.enter
+		list = x.enter
 	}
 	if err := list(ctx, name, others); err != nil || len(old) == 0 {
 		return err
 	}
-	return c.DropTables(ctx, name, catalog.TableState{Indexes: old}.Directories())
+	return DropTables(ctx, x.Lock, name, catalog.TableState{Indexes: old}.Directories())
 }
 
 // Upkeep passes work the means to build, clean and check a table's directories, if it has any.
@@ -336,8 +343,8 @@ func EachDirectory(f *fleet.Fleet, cat *catalog.Catalog, name string, work func(
 }
 
 // sweep removes the entries that no row needs. Emptying the directories would lose those of rows that arrive meanwhile.
-func (c *Coordinator) sweep(ctx context.Context, name string) error {
-	return EachDirectory(c.fleet, c.fleet.Catalog(), name, func(u *directory.Upkeep, index *directory.Index, database int) error {
+func (x Indexer) sweep(ctx context.Context, name string) error {
+	return EachDirectory(x.Fleet, x.Fleet.Catalog(), name, func(u *directory.Upkeep, index *directory.Index, database int) error {
 		return u.Sweep(ctx, index, database, nil)
 	})
 }

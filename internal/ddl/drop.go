@@ -7,6 +7,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/job"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
@@ -43,13 +44,13 @@ func (c *Coordinator) drop(ctx context.Context, name string, ifExists bool) erro
 	if t.Legacy != "" {
 		tables = append([]string{t.Legacy}, tables...)
 	}
-	if err := c.DropTables(ctx, name, tables); err != nil {
+	if err := DropTables(ctx, c.Lock, name, tables); err != nil {
 		return err
 	}
 	if err := c.Placeholders().Drop(ctx, t.Name); err != nil {
 		return err
 	}
-	if err := c.SweepDisplaced(ctx, t.Rule); err != nil {
+	if err := c.Indexes.SweepDisplaced(ctx, t.Rule); err != nil {
 		return err
 	}
 	return c.Update(ctx, func(s *catalog.State) { s.FindDropped(name).Gone = true })
@@ -74,13 +75,13 @@ func (c *Coordinator) awaitDrop(ctx context.Context, next catalog.TableState) er
 }
 
 // DropTables drops from every database tables that the catalog no longer lists.
-func (c *Coordinator) DropTables(ctx context.Context, logical string, tables []string) error {
-	members, err := c.fleet.Members()
+func DropTables(ctx context.Context, l *job.Lock, logical string, tables []string) error {
+	members, err := l.Fleet.Members()
 	if err != nil {
 		return err
 	}
-	progress := NewProgress(ctx, len(members)*len(tables))
-	return progress.partial(logical, c.Each(ctx, members, func(i int, conn *sql.Conn) error {
+	progress := newTally(ctx, len(members)*len(tables))
+	return progress.partial(logical, l.Each(ctx, members, func(i int, conn *sql.Conn) error {
 		return progress.each(ctx, members[i].Name, tables, func(table string) error { return drop(ctx, conn, table) })
 	}))
 }

@@ -177,7 +177,7 @@ func errSecondDatabase(rule catalog.Rule, subject string) error {
 }
 
 // place names the directories of ReadIndexes' result, and says where their entries lie.
-func (c *Coordinator) place(ctx context.Context, t catalog.TableState, indexes []catalog.Index) ([]catalog.Index, error) {
+func (x Indexer) place(ctx context.Context, t catalog.TableState, indexes []catalog.Index) ([]catalog.Index, error) {
 	indexes = slices.Clone(indexes)
 	for i := range indexes {
 		index := &indexes[i]
@@ -185,7 +185,7 @@ func (c *Coordinator) place(ctx context.Context, t catalog.TableState, indexes [
 			continue
 		}
 		index.Parts = slices.Clone(index.Parts)
-		if err := c.chooseRing(ctx, t, index); err != nil {
+		if err := x.chooseRing(ctx, t, index); err != nil {
 			return nil, err
 		}
 		const longest = 64 - len(directory.Prefix) - len("_01234567_owner")
@@ -202,8 +202,8 @@ func (c *Coordinator) place(ctx context.Context, t catalog.TableState, indexes [
 
 // chooseRing spreads the entries by the key if that keeps them beside their rows, or else by their values. Without XA they stay at
 // home, which can then commit first: with entries in each other's databases, two databases would each have to.
-func (c *Coordinator) chooseRing(ctx context.Context, t catalog.TableState, index *catalog.Index) (err error) {
-	f, cat := c.fleet, c.fleet.Catalog()
+func (x Indexer) chooseRing(ctx context.Context, t catalog.TableState, index *catalog.Index) (err error) {
+	f, cat := x.Fleet, x.Fleet.Catalog()
 	var names []string
 	for _, p := range index.Parts {
 		names = append(names, p.Column)
@@ -224,7 +224,7 @@ func (c *Coordinator) chooseRing(ctx context.Context, t catalog.TableState, inde
 	case atomic:
 		index.Ring = len(cat.WritableShards())
 		for i := 0; i < len(index.Parts) && err == nil; i++ {
-			index.Parts[i].Weights, err = directory.Weigh(ctx, f.Dialect, c.Home(), index.Parts[i])
+			index.Parts[i].Weights, err = directory.Weigh(ctx, f.Dialect, x.Home(), index.Parts[i])
 		}
 	}
 	return err

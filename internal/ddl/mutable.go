@@ -28,7 +28,7 @@ func MakeMutable(ctx context.Context, f *fleet.Fleet, declared ...catalog.Rule) 
 		var errs []error
 		for _, rule := range declared {
 			if due(rule) {
-				errs = append(errs, c.makeMutable(ctx, f.Catalog().Table(rule.Name).WithMutable(rule)))
+				errs = append(errs, c.Indexes.makeMutable(ctx, f.Catalog().Table(rule.Name).WithMutable(rule)))
 			}
 		}
 		return errors.Join(errs...)
@@ -36,38 +36,38 @@ func MakeMutable(ctx context.Context, f *fleet.Fleet, declared ...catalog.Rule) 
 }
 
 // makeMutable allows the first change only once every reader would look for the row.
-func (c *Coordinator) makeMutable(ctx context.Context, rule catalog.Rule) error {
-	if err := c.prepareMutable(ctx, rule); err != nil {
+func (x Indexer) makeMutable(ctx context.Context, rule catalog.Rule) error {
+	if err := x.prepareMutable(ctx, rule); err != nil {
 		return err
 	}
-	if err := c.Update(ctx, func(s *catalog.State) { s.MakeMutable(rule) }); err != nil {
+	if err := x.Update(ctx, func(s *catalog.State) { s.MakeMutable(rule) }); err != nil {
 		return err
 	}
-	if err := c.fleet.Propagate(ctx); err != nil {
+	if err := x.Fleet.Propagate(ctx); err != nil {
 		return err
 	}
 	// In a database of one shard, no row lies outside its value's shard yet.
-	if slices.ContainsFunc(c.fleet.Catalog().Databases, func(d catalog.Database) bool { return len(d.Shards) > 1 }) {
-		if err := c.listDisplaced(ctx, rule.Name); err != nil {
+	if slices.ContainsFunc(x.Fleet.Catalog().Databases, func(d catalog.Database) bool { return len(d.Shards) > 1 }) {
+		if err := x.listDisplaced(ctx, rule.Name); err != nil {
 			return err
 		}
 	}
-	return c.Update(ctx, func(s *catalog.State) { s.Find(rule.Name).Pending = catalog.Pending{} })
+	return x.Update(ctx, func(s *catalog.State) { s.Find(rule.Name).Pending = catalog.Pending{} })
 }
 
 // prepareMutable makes what a rule's mutable columns need, if it has any.
-func (c *Coordinator) prepareMutable(ctx context.Context, rule catalog.Rule) error {
+func (x Indexer) prepareMutable(ctx context.Context, rule catalog.Rule) error {
 	if !rule.Mutable() {
 		return nil
 	}
-	if err := c.fleet.Catalog().AllowsRule(rule); err != nil {
+	if err := x.Fleet.Catalog().AllowsRule(rule); err != nil {
 		return err
 	}
-	if c.fleet.OneDatabase {
+	if x.Fleet.OneDatabase {
 		return refusal.Schema.Errorf(rule.Name, "changing a mutable key or parent writes to a second database, which OneDatabase refuses; "+
 			"use another commit mode")
 	}
-	return c.EachMember(ctx, func(_ int, conn *sql.Conn) error { return displaced.Create(ctx, c.fleet.Dialect, conn) })
+	return x.EachMember(ctx, func(_ int, conn *sql.Conn) error { return displaced.Create(ctx, x.Fleet.Dialect, conn) })
 }
 
 // Displaced returns the upkeep of a table's displaced rows.
@@ -77,34 +77,34 @@ func Displaced(f *fleet.Fleet, cat *catalog.Catalog, t *catalog.Table) (displace
 }
 
 // listDisplaced makes the entries of a table with mutable columns agree with its rows.
-func (c *Coordinator) listDisplaced(ctx context.Context, name string) error {
-	cat := c.fleet.Catalog()
+func (x Indexer) listDisplaced(ctx context.Context, name string) error {
+	cat := x.Fleet.Catalog()
 	t := cat.Table(name)
-	upkeep, err := Displaced(c.fleet, cat, t)
+	upkeep, err := Displaced(x.Fleet, cat, t)
 	if err != nil || !t.Mutable() {
 		return err
 	}
-	if err := c.EachMember(ctx, func(_ int, conn *sql.Conn) error { return displaced.Create(ctx, c.fleet.Dialect, conn) }); err != nil {
+	if err := x.EachMember(ctx, func(_ int, conn *sql.Conn) error { return displaced.Create(ctx, x.Fleet.Dialect, conn) }); err != nil {
 		return err
 	}
 	places := upkeep.Places()
-	progress := NewProgress(ctx, len(places))
+	progress := newTally(ctx, len(places))
 	for _, at := range places {
 		if err := upkeep.Fill(ctx, at); err != nil {
 			return fmt.Errorf("sharding: %s: list the displaced rows of %s: %w", t.Name, t.At(at.Slot), err)
 		}
-		progress.Done(cat.Databases[at.Database].Name, t.At(at.Slot))
+		progress.add(cat.Databases[at.Database].Name, t.At(at.Slot))
 	}
 	return upkeep.Sweep(ctx)
 }
 
 // SweepDisplaced removes the entries of rows that went with their physical tables, or with the logical one.
-func (c *Coordinator) SweepDisplaced(ctx context.Context, rule catalog.Rule) error {
+func (x Indexer) SweepDisplaced(ctx context.Context, rule catalog.Rule) error {
 	if !rule.Mutable() {
 		return nil
 	}
-	cat := c.fleet.Catalog()
-	upkeep, err := Displaced(c.fleet, cat, cat.Table(rule.Name))
+	cat := x.Fleet.Catalog()
+	upkeep, err := Displaced(x.Fleet, cat, cat.Table(rule.Name))
 	switch {
 	case err != nil:
 		return err

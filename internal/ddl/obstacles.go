@@ -41,7 +41,7 @@ func (c *Coordinator) Obstacles(ctx context.Context, rule catalog.Rule, table st
 	}
 	indexes, err := ReadIndexes(ctx, d, home, def, table)
 	if err == nil {
-		_, err = c.place(ctx, state, indexes)
+		_, err = c.Indexes.place(ctx, state, indexes)
 	}
 	if errors.Is(err, refusal.Err) {
 		found = append(found, err)

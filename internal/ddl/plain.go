@@ -102,11 +102,15 @@ func (c *Coordinator) dropPlain(ctx context.Context, rule catalog.Rule) error {
 	if err != nil || name[0] == "" {
 		return err
 	}
-	if err := d.Rename(ctx, home, name, aside); err != nil {
+	fence, err := c.Fence(ctx, c.fleet.Databases[catalog.Home])
+	if err != nil {
+		return err
+	}
+	if err := fence.Raise(ctx, name, aside); err != nil {
 		return err
 	}
 	if full, err := populated(ctx, home, aside[0]); err != nil || full {
-		return cmp.Or(d.Rename(ctx, home, aside, name), err, errHidden(name[0]))
+		return cmp.Or(fence.Lift(ctx, name, aside), err, errHidden(name[0]))
 	}
 	return drop(ctx, home, aside[0])
 }

@@ -5,41 +5,32 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+
+	"github.com/snowshard/snowshard/internal/job"
 )
 
-type progressKey struct{}
+// tally follows work on many physical tables, to say how far it came if it fails. It is safe for concurrent use.
+type tally struct {
+	meter *job.Meter
+	total int
 
-// WithProgress has long work report the physical tables that it has dealt with.
-func WithProgress(ctx context.Context, report func(done, total int)) context.Context {
-	return context.WithValue(ctx, progressKey{}, report)
-}
-
-// Progress follows work on many physical tables. It is safe for concurrent use.
-type Progress struct {
-	report func(done, total int)
-	total  int
-
-	mu   sync.Mutex // guards done, and calls of report
+	mu   sync.Mutex // guards done
 	done []string
 }
 
-// NewProgress starts at none of total.
-func NewProgress(ctx context.Context, total int) *Progress {
-	report, _ := ctx.Value(progressKey{}).(func(done, total int))
-	return &Progress{report: report, total: total}
+func newTally(ctx context.Context, total int) *tally {
+	return &tally{meter: job.NewMeter(ctx, job.Tables, total), total: total}
 }
 
-// Done counts one table.
-func (t *Progress) Done(database, table string) {
+func (t *tally) add(database, table string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.done = append(t.done, database+"."+table); t.report != nil {
-		t.report(len(t.done), t.total)
-	}
+	t.done = append(t.done, database+"."+table)
+	t.meter.Count(1)
 }
 
 // each does work on the tables of a database until it fails or the context ends.
-func (t *Progress) each(ctx context.Context, database string, tables []string, work func(table string) error) error {
+func (t *tally) each(ctx context.Context, database string, tables []string, work func(table string) error) error {
 	for _, table := range tables {
 		err := ctx.Err()
 		if err == nil {
@@ -48,13 +39,13 @@ func (t *Progress) each(ctx context.Context, database string, tables []string, w
 		if err != nil {
 			return fmt.Errorf("%s: %w", table, err)
 		}
-		t.Done(database, table)
+		t.add(database, table)
 	}
 	return nil
 }
 
 // partial says how far the work on a logical table came before err, which may be nil.
-func (t *Progress) partial(table string, err error) error {
+func (t *tally) partial(table string, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/job"
 )
 
 // lacks reports whether some table ends before the period that lies ahead periods from now.
@@ -34,8 +35,8 @@ func CatchUp(ctx context.Context, f *fleet.Fleet) error {
 	if !lacks(f, 1) {
 		return nil
 	}
-	ctx, unlock, err := lock(ctx, f, changeLock, lacks(f, 0))
-	if errors.Is(err, errLocked) {
+	ctx, unlock, err := lock(ctx, f, job.Change, lacks(f, 0))
+	if errors.Is(err, job.ErrLocked) {
 		return nil
 	} else if err != nil {
 		return err

@@ -163,7 +163,7 @@ func (ch *Change) Apply(ctx context.Context) error {
 		case ch.verb == createTable && t == nil:
 			return c.create(ctx, rule, append([]statement{ch.statement}, ch.more...)...)
 		case ch.verb == createTable && ch.conditional:
-			return errors.Join(c.extend(ctx, t), c.build(ctx, rule, false))
+			return errors.Join(c.extend(ctx, t), c.Indexes.build(ctx, rule, false))
 		case ch.verb == createTable:
 			return refusal.Schema.Errorf(t.Name, "the table already exists; use IF NOT EXISTS, or ALTER TABLE")
 		case ch.verb == dropTable:
@@ -175,11 +175,11 @@ func (ch *Change) Apply(ctx context.Context) error {
 			if err != nil || !ch.at(0).Is("TRUNCATE") {
 				return err
 			}
-			return errors.Join(c.sweep(ctx, t.Name), c.SweepDisplaced(ctx, t.Rule))
+			return errors.Join(c.Indexes.sweep(ctx, t.Name), c.Indexes.SweepDisplaced(ctx, t.Rule))
 		}
 		if declared, _ := declaredRule(ctx, ch.fleet, ch.table); declared != rule {
 			// With no local index left, the next one is as declared.
-			if indexes, err := c.wanted(ctx, declared); err == nil && indexes == nil {
+			if indexes, err := c.Indexes.wanted(ctx, declared); err == nil && indexes == nil {
 				rule = declared
 			}
 		}

@@ -3,49 +3,45 @@ package ddl
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/index/displaced"
+	"github.com/snowshard/snowshard/internal/job"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
-// Settle finishes what a change of table names has left half done. Whoever takes the lock does so first.
-func (c *Coordinator) Settle(ctx context.Context) error {
-	cat := c.fleet.Catalog()
-	var err error
+// Splitter makes and drops the tables that a split needs: the copies in its targets, and home's stand-ins.
+type Splitter struct{ *job.Lock }
+
+// settle ends the latest attempt to switch, whichever way that has gone.
+func (sp Splitter) settle(ctx context.Context) error {
+	cat := sp.Fleet.Catalog()
 	switch split := cat.Split; {
 	case split == nil || split.Attempt == 0:
+		return nil
 	case split.Switched:
-		err = c.completeStandIns(ctx, cat)
-	default:
-		// The source's lock waits out the RENAME of a splitter that has died.
-		err = c.On(ctx, c.fleet.Named(split.From), func(*sql.Conn) error { return c.fleet.LiftFence(ctx, cat) })
+		return sp.completeStandIns(ctx, cat)
 	}
-	if err != nil {
-		return err
-	}
-	return c.finishRenaming(ctx)
+	// The source's lock waits out the RENAME of a splitter that has died.
+	return sp.On(ctx, sp.Fleet.Named(cat.Split.From), func(*sql.Conn) error { return sp.Fleet.LiftFence(ctx, cat) })
 }
 
 // PrepareTarget gives a target of a split the tables that it will hold, as the source defines them. It keeps
 // the rows that an earlier run has copied, unless their table has since been altered, renamed or dropped.
 // It leaves alone the tables that this run is filling, even if the target's server prints them otherwise.
-func (c *Coordinator) PrepareTarget(ctx context.Context, after *catalog.Catalog, target *fleet.Database, filling []string) error {
-	cat, d := c.fleet.Catalog(), c.fleet.Dialect
-	source, err := c.conn(ctx, c.fleet.Named(cat.Split.From))
+func (sp Splitter) PrepareTarget(ctx context.Context, after *catalog.Catalog, target *fleet.Database, filling []string) error {
+	cat, d := sp.Fleet.Catalog(), sp.Fleet.Dialect
+	source, err := sp.Conn(ctx, sp.Fleet.Named(cat.Split.From))
 	if err != nil {
 		return err
 	}
-	return c.On(ctx, target, func(conn *sql.Conn) error {
-		if err := c.fleet.Enroll(ctx, target); err != nil {
+	return sp.On(ctx, target, func(conn *sql.Conn) error {
+		if err := sp.Fleet.Enroll(ctx, target); err != nil {
 			return err
 		}
 		holdings := after.Holdings(after.Index(target.Name))
@@ -101,18 +97,18 @@ func copyDefinition(ctx context.Context, d dialect.Dialect, source, target *sql.
 }
 
 // ClearTarget drops all that a split has made in a database. It leaves alone one that the split has never written to.
-func (c *Coordinator) ClearTarget(ctx context.Context, target *fleet.Database) error {
-	if enrolled, err := c.fleet.IsEnrolled(ctx, target); err != nil {
+func (sp Splitter) ClearTarget(ctx context.Context, target *fleet.Database) error {
+	if enrolled, err := sp.Fleet.IsEnrolled(ctx, target); err != nil {
 		return fmt.Errorf("database %s: %w", target.Name, err)
 	} else if !enrolled {
 		return nil
 	}
-	return c.On(ctx, target, func(conn *sql.Conn) error {
-		copied := func(name string) bool { return isCopy(c.fleet.Catalog(), name) && !fleet.IsMemberTable(name) }
-		if err := dropEach(ctx, c.fleet.Dialect, conn, copied); err != nil {
+	return sp.On(ctx, target, func(conn *sql.Conn) error {
+		copied := func(name string) bool { return isCopy(sp.Fleet.Catalog(), name) && !fleet.IsMemberTable(name) }
+		if err := dropEach(ctx, sp.Fleet.Dialect, conn, copied); err != nil {
 			return err
 		}
-		return dropEach(ctx, c.fleet.Dialect, conn, fleet.IsMemberTable) // last, so that a rerun still knows the database
+		return dropEach(ctx, sp.Fleet.Dialect, conn, fleet.IsMemberTable) // last, so that a rerun still knows the database
 	})
 }
 
@@ -132,61 +128,10 @@ func dropEach(ctx context.Context, d dialect.Dialect, conn *sql.Conn, unwanted f
 	return err
 }
 
-// ErrBusy means that open transactions kept a fence from its tables.
-var ErrBusy = errors.New("open transactions hold its tables")
-
-// fencePatience bounds the wait for open transactions, behind which all new statements queue.
-const fencePatience = 400 * time.Millisecond
-
-// Park renames the source's tables away, under the fence that the catalog shows.
-func (c *Coordinator) Park(ctx context.Context) error {
-	cat, d := c.fleet.Catalog(), c.fleet.Dialect
-	source := c.fleet.Named(cat.Split.From)
-	from, to := cat.Fence()
-	if len(from) == 0 {
-		return nil
-	}
-	return c.On(ctx, source, func(conn *sql.Conn) error {
-		limit, err := d.TableLockWait(ctx, conn)
-		if err != nil {
-			return err
-		}
-		// These hold if this process freezes. MariaDB waits within InnoDB for a prepared branch whose owner has died.
-		if _, err := conn.ExecContext(ctx, "SET SESSION lock_wait_timeout = 1, innodb_lock_wait_timeout = 1"); err != nil {
-			return err
-		}
-		var watching sync.WaitGroup
-		renamed := make(chan struct{})
-		watching.Go(func() { interruptWait(ctx, source, c.threads[source], renamed) })
-		err = d.Rename(ctx, conn, from, to)
-		close(renamed)
-		if watching.Wait(); dialect.IsTransient(err) || dialect.IsInterrupted(err) {
-			err = ErrBusy
-		}
-		return errors.Join(err, d.SetTableLockWait(ctx, conn, limit))
-	})
-}
-
-// interruptWait ends a RENAME that still waits for a lock after fencePatience, which is less than a server can be told to wait.
-// One that has its locks goes on, however many tables it has. If this fails, the server's own limit holds.
-func interruptWait(ctx context.Context, d *fleet.Database, thread fleet.Thread, done <-chan struct{}) {
-	waiting := "SELECT 1 FROM information_schema.processlist WHERE state LIKE 'Waiting for%lock' AND id = " + thread.Holder()
-	for pause := fencePatience; ; pause = 20 * time.Millisecond {
-		select {
-		case <-done:
-			return
-		case <-time.After(pause):
-		}
-		if rows, _ := dialect.Texts(ctx, d.Admin, waiting); len(rows) > 0 {
-			_ = d.Primary.Interrupt(ctx, thread)
-		}
-	}
-}
-
 // TryPrivileges does to a table of its own what a split does to those of its source and targets.
-func (c *Coordinator) TryPrivileges(ctx context.Context, d *fleet.Database) error {
+func (sp Splitter) TryPrivileges(ctx context.Context, d *fleet.Database) error {
 	table, renamed := sqltext.Quote(trialTable), sqltext.Quote(trialTable+"2")
-	return c.On(ctx, d, func(conn *sql.Conn) (err error) {
+	return sp.On(ctx, d, func(conn *sql.Conn) (err error) {
 		clean := "DROP TABLE IF EXISTS " + table + ", " + renamed
 		for _, statement := range []string{
 			clean, "CREATE TABLE " + table + " (id INT PRIMARY KEY)", "REPLACE INTO " + table + " VALUES (1)",

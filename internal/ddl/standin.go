@@ -16,8 +16,8 @@ import (
 // name, so a stand-in gets its checks after the switch, when the table that it replaces can give them up.
 
 // StageStandIns makes home's stand-ins anew, if it is the source of a split, and otherwise drops them.
-func (c *Coordinator) StageStandIns(ctx context.Context) error {
-	cat, d, home := c.fleet.Catalog(), c.fleet.Dialect, c.Home()
+func (sp Splitter) StageStandIns(ctx context.Context) error {
+	cat, d, home := sp.Fleet.Catalog(), sp.Fleet.Dialect, sp.Home()
 	err := dropEach(ctx, d, home, func(name string) bool { return strings.HasPrefix(name, catalog.StagedPrefix) })
 	if err != nil || !cat.Split.Copying() || cat.Index(cat.Split.From) != catalog.Home {
 		return err
@@ -59,9 +59,9 @@ func (def Definition) withoutSharedChecks() Definition {
 }
 
 // completeStandIns gives the stand-ins their checks, after which the fence's names are needed no more.
-func (c *Coordinator) completeStandIns(ctx context.Context, cat *catalog.Catalog) error {
-	if cat.Index(cat.Split.From) == catalog.Home && c.fleet.Dialect.SharesCheckNames() {
-		model, err := c.fleet.Member(cat.HomeShardOwner())
+func (sp Splitter) completeStandIns(ctx context.Context, cat *catalog.Catalog) error {
+	if cat.Index(cat.Split.From) == catalog.Home && sp.Fleet.Dialect.SharesCheckNames() {
+		model, err := sp.Fleet.Member(cat.HomeShardOwner())
 		if err != nil {
 			return err
 		}
@@ -69,19 +69,19 @@ func (c *Coordinator) completeStandIns(ctx context.Context, cat *catalog.Catalog
 			if !h.IsPeriod() {
 				continue
 			}
-			err := c.On(ctx, model, func(conn *sql.Conn) error {
-				return c.moveChecks(ctx, conn, h, cat.Split.Parked(catalog.FormerName(h.Name)))
+			err := sp.On(ctx, model, func(conn *sql.Conn) error {
+				return sp.moveChecks(ctx, conn, h, cat.Split.Parked(catalog.FormerName(h.Name)))
 			})
 			if err != nil {
 				return err
 			}
 		}
 	}
-	return c.Update(ctx, func(s *catalog.State) { s.Split.Attempt = 0 })
+	return sp.Update(ctx, func(s *catalog.State) { s.Split.Attempt = 0 })
 }
 
-func (c *Coordinator) moveChecks(ctx context.Context, model *sql.Conn, h catalog.Holding, parked string) error {
-	d, home, rule := c.fleet.Dialect, c.Home(), h.Table.Rule
+func (sp Splitter) moveChecks(ctx context.Context, model *sql.Conn, h catalog.Holding, parked string) error {
+	d, home, rule := sp.Fleet.Dialect, sp.Home(), h.Table.Rule
 	want, err := Define(ctx, d, model, rule, h.Name)
 	if err != nil || len(want.checks()) == 0 {
 		return err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/job"
 )
 
 // A split holds the fleet's lock for hours. An app that migrates at each start must still start, if it has nothing to change.
@@ -19,11 +20,10 @@ var errNeedsLock = errors.New("this changes the schema")
 // Migrate runs work, which inspects the schema and changes what differs, under the fleet's lock. During a split
 // it first runs it without, and waits for the lock only if it comes to a change. So work must be repeatable.
 func Migrate(ctx context.Context, f *fleet.Fleet, work func(context.Context) error) error {
-	_, holds := ctx.Value(lockKey{f, changeLock}).(*Coordinator)
 	if unlocked(ctx) != nil {
 		return work(ctx)
 	}
-	if !holds {
+	if held(ctx, f, job.Change) == nil {
 		cat, err := f.Reload(ctx)
 		if err != nil {
 			return err

@@ -5,20 +5,18 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
 
-// A split ends with a fence: it renames the source's tables away, so that not even a frozen process
-// can write there. Statements that miss their tables wait while the catalog says so. The fence
-// lapses unless it is renewed, and then any process lifts it: the app never needs the splitter.
+// A split ends behind a Fence. Statements that miss their tables wait while the catalog says so. That
+// lapses unless it is renewed, and then any process lifts the fence: the app never needs the splitter.
 
 var errFenceChanged = errors.New("another process has changed the fence")
 
-// Fence starts a new attempt to switch, and renews it until release is called.
-func (f *Fleet) Fence(ctx context.Context) (release func(), err error) {
+// BeginSwitch starts a new attempt to switch, and renews it until release is called.
+func (f *Fleet) BeginSwitch(ctx context.Context) (release func(), err error) {
 	attempt := f.Catalog().Version + 1
 	return f.hold(ctx, "the split", func(s *catalog.State, until int64) error {
 		if !s.Split.Copying() || s.Split.Attempt > attempt || s.Split.Attempt == attempt && s.Split.FencedUntil == 0 {
@@ -54,28 +52,11 @@ func (f *Fleet) LiftFence(ctx context.Context, c *catalog.Catalog) error {
 	if err != nil {
 		return err
 	}
-	if err := source.OnPrimary(ctx, func(conn *sql.Conn) error { return f.renameBack(ctx, c, conn) }); err != nil {
+	from, to := c.Fence()
+	if err := source.OnPrimary(ctx, func(conn *sql.Conn) error { return Fence{Fleet: f, Conn: conn}.Lift(ctx, from, to) }); err != nil {
 		return fmt.Errorf("database %s: a split has left its tables renamed; run snowshard split --abort: %w", source.Name, err)
 	}
 	return nil
-}
-
-func (f *Fleet) renameBack(ctx context.Context, c *catalog.Catalog, conn *sql.Conn) error {
-	from, to := c.Fence()
-	fenced := func() (bool, error) {
-		existing, err := f.Dialect.Tables(ctx, conn)
-		return slices.ContainsFunc(to, func(name string) bool { return catalog.Reserved(name) && existing.Find(name) != "" }), err
-	}
-	if is, err := fenced(); err != nil || !is {
-		return err
-	}
-	err := f.Dialect.Rename(ctx, conn, to, from)
-	if dialect.IsFromServer(err) {
-		if still, failed := fenced(); failed == nil && !still {
-			return nil // another process was quicker
-		}
-	}
-	return err
 }
 
 // Owners returns the databases by their index in c, with nil for those that own no shard.

@@ -10,6 +10,7 @@ import (
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/job"
 	"github.com/snowshard/snowshard/internal/job/mirror"
 )
 
@@ -18,8 +19,8 @@ const chunkRows = 5000
 
 func (s *splitter) newMirror(source *fleet.Database, targets []*fleet.Database) *mirror.Mirror {
 	m := &mirror.Mirror{Dialect: s.fleet.Dialect, Source: source, Targets: targets, ChunkRows: chunkRows}
-	if s.meter.rate > 0 {
-		m.ChunkRows = min(chunkRows, max(1, s.meter.rate/4/mirror.Workers)) // four waves a second
+	if s.meter.Rate > 0 {
+		m.ChunkRows = min(chunkRows, max(1, s.meter.Rate/4/mirror.Workers)) // four waves a second
 	}
 	return m
 }
@@ -50,7 +51,7 @@ func (s *splitter) handOver(ctx context.Context, from string, to []string) error
 	h.announced = time.Now().Add(s.fleet.Catalog().Trust / 2)
 	// The app leaves the coming periods to whoever has the schema lock.
 	h.mirror.Step = func(ctx context.Context, rows int64) error {
-		return errors.Join(s.meter.count(ctx, rows), ddl.Maintain(ctx, s.fleet))
+		return errors.Join(s.meter.Pace(ctx, rows), ddl.Maintain(ctx, s.fleet))
 	}
 	defer h.mirror.Close()
 	for _, step := range []func(context.Context) error{h.mirror.Open, h.prepare, h.copy, h.mirror.Follow, h.switchOver} {
@@ -103,15 +104,16 @@ func (h *handover) copy(ctx context.Context) error {
 	var done int64
 	for _, target := range h.mirror.Targets {
 		rows, err := h.size(ctx, target)
-		if done += rows; err != nil {
+		if err != nil {
 			return err
 		}
+		done += rows
 	}
 	total, err := h.size(ctx, h.mirror.Source)
 	if err != nil {
 		return err
 	}
-	h.meter.begin(Copying, done, total)
+	h.meter.Begin(string(Copying), done, total)
 	return h.mirror.Copy(ctx)
 }
 
@@ -126,9 +128,10 @@ func (h *handover) size(ctx context.Context, d *fleet.Database) (total int64, er
 	err = h.On(ctx, d, func(conn *sql.Conn) error {
 		for _, holding := range cat.Holdings(cat.Index(d.Name)) {
 			rows, _, err := h.fleet.Dialect.Size(ctx, conn, holding.Name)
-			if total += rows; err != nil {
+			if err != nil {
 				return err
 			}
+			total += rows
 		}
 		return nil
 	})
@@ -141,11 +144,25 @@ const (
 	shortLag = 200 * time.Millisecond
 )
 
-// switchOver verifies the copy, and tries fences until one succeeds.
+// switchOver verifies the copy, and switches in the first turn that the fence gets.
 func (h *handover) switchOver(ctx context.Context) error {
-	h.meter.begin(Verifying, 0, h.meter.done)
+	h.meter.Begin(string(Verifying), 0, h.meter.Done())
 	replicas := newReplicaWait(h.fleet, h.mirror.Targets)
-	for pause, next := 100*time.Millisecond, h.announced; ; {
+	fence, err := h.Fence(ctx, h.mirror.Source)
+	if err != nil {
+		return err
+	}
+	return fence.InTurns(ctx, func(turn fleet.Turn) error {
+		if err := h.level(ctx, replicas); err != nil {
+			return err
+		}
+		return h.trySwitch(ctx, fence.Conn, turn)
+	})
+}
+
+// level returns once so little is left to copy that a fence would be short.
+func (h *handover) level(ctx context.Context, replicas *replicaWait) error {
+	for next := h.announced; ; {
 		if err := h.prepare(ctx); err != nil {
 			return err
 		}
@@ -157,7 +174,7 @@ func (h *handover) switchOver(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		h.meter.begin(CatchingUp, 0, int64(lag.Copied))
+		h.meter.Begin(string(CatchingUp), 0, int64(lag.Copied))
 		switch rolledOver := h.countHoldings(h.fleet.Catalog()) != h.holdings; {
 		case rolledOver, lag.Locked == 0 && lag.Copied > smallLag && time.Since(began) > shortLag:
 			continue
@@ -167,20 +184,10 @@ func (h *handover) switchOver(ctx context.Context) error {
 			}
 			continue
 		}
-		if over, err := replicas.over(ctx); err != nil {
-			return err
-		} else if !over {
-			next = time.Now().Add(replicaPoll)
-			continue
-		}
-		if err := h.trySwitch(ctx); !errors.Is(err, ddl.ErrBusy) {
+		if over, err := replicas.over(ctx); err != nil || over {
 			return err
 		}
-		h.fleet.Log.WarnContext(ctx, "snowshard: open transactions kept the split from switching; will try again",
-			"database", h.mirror.Source.Name)
-		// Each attempt holds up the app, so they become rarer.
-		pause = min(2*pause, 10*time.Second)
-		next = time.Now().Add(pause)
+		next = time.Now().Add(replicaPoll)
 	}
 }
 
@@ -188,13 +195,14 @@ func (h *handover) switchOver(ctx context.Context) error {
 const fenceLimit = 3 * time.Second
 
 // trySwitch renames the source's tables away, copies the last changes from them, and decides in the catalog.
-func (h *handover) trySwitch(ctx context.Context) (err error) {
-	release, err := h.fleet.Fence(ctx)
+func (h *handover) trySwitch(ctx context.Context, source *sql.Conn, turn fleet.Turn) (err error) {
+	release, err := h.fleet.BeginSwitch(ctx)
 	if err != nil {
 		return err
 	}
 	defer func() {
-		if release(); err != nil {
+		release()
+		if err != nil {
 			err = h.lift(ctx, err)
 		}
 	}()
@@ -203,8 +211,10 @@ func (h *handover) trySwitch(ctx context.Context) (err error) {
 		return err
 	}
 	began := time.Now()
-	if err := h.Park(ctx); err != nil {
-		return err
+	if from, to := cat.Fence(); len(from) > 0 {
+		if err := turn(func() error { return h.fleet.Dialect.Rename(ctx, source, from, to) }); err != nil {
+			return err
+		}
 	}
 	fenced, cancel := context.WithTimeout(ctx, fenceLimit)
 	defer cancel()
@@ -212,7 +222,7 @@ func (h *handover) trySwitch(ctx context.Context) (err error) {
 	if lag, err := h.mirror.CatchUp(fenced); err != nil {
 		return err
 	} else if lag.Locked > 0 {
-		return ddl.ErrBusy // a prepared branch
+		return fleet.ErrBusy // a prepared branch
 	}
 	release()
 	err = h.Update(fenced, func(s *catalog.State) {
@@ -221,9 +231,9 @@ func (h *handover) trySwitch(ctx context.Context) (err error) {
 		}
 	})
 	if err == nil && h.fleet.Catalog().Split.Copying() {
-		return ddl.ErrBusy // the fence had lapsed
+		return fleet.ErrBusy // the fence had lapsed
 	} else if err == nil {
-		h.meter.switched(time.Since(began))
+		h.meter.Report(job.Progress{Step: string(Switched), Elapsed: time.Since(began)})
 	}
 	return err
 }

@@ -280,9 +280,9 @@ func (s *splitter) findStranded(ctx context.Context, p *Plan, source *fleet.Data
 		tables = append(tables, t)
 	}
 	m := s.newMirror(source, nil)
-	m.Step = s.meter.count
+	m.Step = s.meter.Pace
 	defer m.Close()
-	s.meter.begin(Checking, 0, p.Rows)
+	s.meter.Begin(string(Checking), 0, p.Rows)
 	if err := m.Open(ctx); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
@@ -15,8 +16,8 @@ func (s *splitter) retire(ctx context.Context, from string) error {
 	if split := s.fleet.Catalog().Split; split == nil || split.From != from {
 		return nil
 	}
-	s.meter.begin(Retiring, 0, 0)
-	if err := s.Settle(ctx); err != nil {
+	s.meter.Begin(string(Retiring), 0, 0)
+	if err := ddl.Settle(ctx, s.Lock); err != nil {
 		return err
 	}
 	if err := s.fleet.Propagate(ctx); err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/job"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/sharding"
 )
@@ -75,10 +76,10 @@ func Abort(ctx context.Context, cluster *sharding.Cluster) error {
 
 // splitter holds the schema lock.
 type splitter struct {
-	*ddl.Coordinator
+	ddl.Splitter
 	cluster *sharding.Cluster
 	fleet   *fleet.Fleet
-	meter   *meter
+	meter   *job.Meter
 }
 
 func locked(ctx context.Context, cluster *sharding.Cluster, work func(context.Context, *splitter) error) error {
@@ -87,7 +88,7 @@ func locked(ctx context.Context, cluster *sharding.Cluster, work func(context.Co
 		return refusal.Fleet.Errorf("", "a split follows the binary log, and SQLite has none; found a new fleet and copy the rows")
 	}
 	return ddl.Locked(ctx, f, func(ctx context.Context, c *ddl.Coordinator) error {
-		return work(ctx, &splitter{c, cluster, f, newMeter(ctx)})
+		return work(ctx, &splitter{ddl.Splitter{Lock: c.Lock}, cluster, f, job.NewMeter(ctx, job.Rows, 0)})
 	})
 }
 

@@ -331,13 +331,14 @@ func deadBehindTheFence(t *testing.T, on servers) {
 	f := fleet.Of(splitter.db)
 	fence := func(between func()) {
 		s.ok(ddl.Locked(ctx, f, func(ctx context.Context, c *ddl.Coordinator) error {
-			release, err := f.Fence(ctx)
+			release, err := f.BeginSwitch(ctx)
 			s.ok(err)
 			release()
 			_, err = f.Reload(ctx)
 			s.ok(err)
 			between()
-			return c.Park(ctx)
+			from, to := f.Catalog().Fence()
+			return f.Dialect.Rename(ctx, c.Home(), from, to)
 		}))
 	}
 	fence(func() {})

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
@@ -41,16 +42,19 @@ func (d Dialect) Rename(ctx context.Context, conn *sql.Conn, from, to []string) 
 	return tx.Commit()
 }
 
-// TableLockWait is how many seconds the connection's DDL waits for transactions. SQLite has no such setting.
-func (d Dialect) TableLockWait(ctx context.Context, conn *sql.Conn) (seconds int, err error) {
-	err = conn.QueryRowContext(ctx, d.pick("SELECT @@lock_wait_timeout", "SELECT 0")).Scan(&seconds)
-	return seconds, err
+// TableLockWait is how long the connection's DDL waits for transactions. SQLite has no such setting, and gets 20 seconds.
+func (d Dialect) TableLockWait(ctx context.Context, conn *sql.Conn) (time.Duration, error) {
+	var seconds time.Duration
+	err := conn.QueryRowContext(ctx, d.pick("SELECT @@lock_wait_timeout", "SELECT 20")).Scan(&seconds)
+	return seconds * time.Second, err
 }
 
-// SetTableLockWait sets TableLockWait.
-func (d Dialect) SetTableLockWait(ctx context.Context, conn *sql.Conn, seconds int) error {
-	_, err := conn.ExecContext(ctx, d.pick(fmt.Sprint("SET SESSION lock_wait_timeout = ", seconds), "SELECT 1"))
-	return err
+// ShortLockWaits returns a statement that has a connection wait a second for a table, and one that undoes it.
+// MariaDB waits within InnoDB for a prepared branch whose owner has died.
+func (d Dialect) ShortLockWaits() (shorten, restore string) {
+	return d.pick("SET @table_wait = @@lock_wait_timeout, @row_wait = @@innodb_lock_wait_timeout, "+
+			"lock_wait_timeout = 1, innodb_lock_wait_timeout = 1", "SELECT 1"),
+		d.pick("SET lock_wait_timeout = @table_wait, innodb_lock_wait_timeout = @row_wait", "SELECT 1")
 }
 
 // TryLock takes a lock that lasts until the connection closes, waiting some

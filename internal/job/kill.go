@@ -1,4 +1,4 @@
-package ddl
+package job
 
 import (
 	"context"
@@ -15,31 +15,31 @@ import (
 const killPatience = 400 * time.Millisecond
 
 // identify notes a connection's thread. A server that will not name it is still of use.
-func (c *Coordinator) identify(ctx context.Context, d *fleet.Database, conn *sql.Conn) error {
-	thread, err := c.fleet.IdentifyAdmin(ctx, conn)
+func (l *Lock) identify(ctx context.Context, d *fleet.Database, conn *sql.Conn) error {
+	thread, err := l.Fleet.IdentifyAdmin(ctx, conn)
 	if dialect.IsFromServer(err) {
 		return nil
 	}
 	if thread.ID != 0 {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.threads[d] = thread
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.threads[d] = thread
 	}
 	return err
 }
 
-// killAbandoned ends the statements whose connections have broken, as a cancellation
+// KillAbandoned ends the statements whose connections have broken, as a cancellation
 // breaks them. DDL that waits for a table would hold up every statement behind it.
-func (c *Coordinator) killAbandoned() {
+func (l *Lock) KillAbandoned() {
 	var kills sync.WaitGroup
-	c.mu.Lock()
-	for d, thread := range c.threads {
-		if conn := c.conns[d]; conn != nil && broken(conn) {
-			delete(c.threads, d)
-			kills.Go(func() { c.fleet.Kill(c.fleet.Life, &d.Primary, thread) })
+	l.mu.Lock()
+	for d, thread := range l.threads {
+		if conn := l.conns[d]; conn != nil && broken(conn) {
+			delete(l.threads, d)
+			kills.Go(func() { l.Fleet.Kill(l.Fleet.Life, &d.Primary, thread) })
 		}
 	}
-	c.mu.Unlock()
+	l.mu.Unlock()
 	waiting, done := context.WithTimeout(context.Background(), killPatience)
 	go func() {
 		kills.Wait()
