@@ -33,7 +33,8 @@ type UnsupportedError = refusal.Error
 
 // DatabaseError means that a database could not be reached, or that the
 // connection to it broke. Its fields are Database, the name in the config, and
-// Err. An error that a server answers with is returned bare instead.
+// Err. An error that a server answers with is not wrapped in one: errors.As finds the
+// driver's own type, and the message has the logical names of tables, keys and checks.
 type DatabaseError = session.DatabaseError
 
 // PartialCommitError means that a commit under [BestEffort], or on SQLite,
