@@ -100,7 +100,8 @@ func (a *app) layout(name, epoch string, tick time.Duration) (idgen.Layout, erro
 	if ms, err := strconv.ParseInt(epoch, 10, 64); err == nil && (len(epoch) > 10 || ms == 0) {
 		l.Epoch = time.UnixMilli(ms)
 	} else if epoch != "" {
-		if l.Epoch, err = parseTime(epoch); err != nil {
+		l.Epoch, err = parseTime(epoch)
+		if err != nil {
 			return l, usage("--epoch %q is not a date such as 2025-01-01, an RFC 3339 time, or Unix milliseconds", epoch)
 		}
 	}

@@ -22,7 +22,8 @@ func (a *app) restoreLog() *cobra.Command {
 		RunE: func(_ *cobra.Command, args []string) (err error) {
 			var until replay.Position
 			if point != "end" {
-				if until, err = replay.ParsePosition(point); err != nil {
+				until, err = replay.ParsePosition(point)
+				if err != nil {
 					return usage("--until: %w", err)
 				}
 			}

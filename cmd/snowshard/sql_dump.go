@@ -70,7 +70,8 @@ func (s *sqlSession) assign(ctx context.Context, t classify.Tokens) error {
 	value := t[2].Text
 	if t[2].Kind == sqltext.Variable {
 		var err error
-		if value, err = s.literal(ctx, value); err != nil {
+		value, err = s.literal(ctx, value)
+		if err != nil {
 			return err
 		}
 	}

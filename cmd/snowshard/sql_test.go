@@ -159,7 +159,8 @@ type typist struct {
 func (p *typist) AppendHistory(line string) { p.history = append(p.history, line) }
 
 func (p *typist) Prompt(string) (line string, err error) {
-	if line, p.lines = p.lines[0], p.lines[1:]; line == "^C" {
+	line, p.lines = p.lines[0], p.lines[1:]
+	if line == "^C" {
 		return "", liner.ErrPromptAborted
 	} else if line == "SIGINT" {
 		p.interrupt()

@@ -78,7 +78,8 @@ func FuzzLexer(f *testing.F) {
 				if token.Text == "" || token.Start < end || text[token.Start:token.End()] != token.Text {
 					t.Fatalf("token %+v is not the next piece of the text", token)
 				}
-				if end = token.End(); token.Kind == sqltext.Unclosed && end != len(text) {
+				end = token.End()
+				if token.Kind == sqltext.Unclosed && end != len(text) {
 					t.Fatalf("unclosed token %+v stops short", token)
 				}
 				token.Unquoted()
