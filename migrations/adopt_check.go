@@ -58,7 +58,6 @@ func (r *rehearsal) note(errs ...error) {
 func (r *rehearsal) definition(ctx context.Context, rule catalog.Rule) {
 	cat := r.fleet.Catalog()
 	first := r.add(ctx, rule)
-	r.note(cat.AllowsRule(rule))
 	existing, err := r.fleet.Dialect.Tables(ctx, r.Home())
 	r.note(err)
 	name, err := ddl.PlainTable(ctx, r.fleet.Dialect, r.Home(), existing, rule.Name)

@@ -30,11 +30,7 @@ func RestorePoint(ctx context.Context, cluster *sharding.Cluster) ([]LogPosition
 	if !f.Dialect.HasXA() {
 		return nil, refusal.Fleet.Errorf("", "SQLite has no binary log; stop the app and copy the files")
 	}
-	cat, err := f.Reload(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := cat.Allows("", "a restore point"); err != nil {
+	if _, err := f.Reload(ctx); err != nil {
 		return nil, err
 	}
 	positions, err := gate.Positions(ctx, f)

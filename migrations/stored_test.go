@@ -60,6 +60,24 @@ func (s *site) files() map[string]string {
 	return files
 }
 
+// loadStored returns an unopened site with the databases of a stored fleet.
+func loadStored(t *testing.T, k testserver.Kind, folder string) *site {
+	s := unopened(t, k, 0)
+	dumps, err := filepath.Glob(filepath.Join(folder, "db*.sql"))
+	s.ok(err)
+	for _, dump := range dumps {
+		name := strings.TrimSuffix(filepath.Base(dump), ".sql")
+		s.cfg.Databases = append(s.cfg.Databases, sharding.Database{Name: name, DSN: k.NewDatabase(t)})
+	}
+	for name, dsn := range s.files() {
+		dump, err := os.ReadFile(filepath.Join(folder, name))
+		s.ok(err)
+		s.run(k.Open(t, dsn), strings.Split(strings.TrimSuffix(string(dump), ";\n"), ";\n")...)
+	}
+	s.setClock(april.Add(time.Hour))
+	return s
+}
+
 func TestStoredFleetsOpenWhole(t *testing.T) {
 	each(t, func(t *testing.T, k testserver.Kind) {
 		if *store {
@@ -70,20 +88,7 @@ func TestStoredFleetsOpenWhole(t *testing.T) {
 			t.Fatalf("found %v, want a fleet for each format: %v", folders, err)
 		}
 		for _, folder := range folders {
-			s := unopened(t, k, 0)
-			dumps, err := filepath.Glob(filepath.Join(folder, "db*.sql"))
-			s.ok(err)
-			for _, dump := range dumps {
-				name := strings.TrimSuffix(filepath.Base(dump), ".sql")
-				s.cfg.Databases = append(s.cfg.Databases, sharding.Database{Name: name, DSN: k.NewDatabase(t)})
-			}
-			for name, dsn := range s.files() {
-				dump, err := os.ReadFile(filepath.Join(folder, name))
-				s.ok(err)
-				s.run(k.Open(t, dsn), strings.Split(strings.TrimSuffix(string(dump), ";\n"), ";\n")...)
-			}
-			s.setClock(april.Add(time.Hour))
-			s = s.reopen(noRules)
+			s := loadStored(t, k, folder).reopen(noRules)
 			s.ok(migrations.Claim(ctx, s.cluster, migrations.Moved)) // other tests' schemas may have the dump's names
 			want, err := os.ReadFile(filepath.Join(folder, "answers.txt"))
 			queries := regexp.MustCompile(`(?m)^SELECT.*`).FindAllString(string(want), -1)

@@ -219,8 +219,8 @@ func TestSnapshotSaysWhatItNeeds(t *testing.T) {
 
 		s.exec(s.direct[0], "DROP TABLE snowshard_gate")
 		s.wantRefusal(begin(s.cluster), "snowshard upgrade")
-		s.ok(s.writeEach(1, 0, 1).Commit())
-		if got := fmt.Sprint(s.holders(1)); got != "[0 1]" {
+		s.wantRefusal(s.writeEach(1, 0, 1).Commit(), "snowshard upgrade")
+		if got := fmt.Sprint(s.holders(1)); got != "[]" {
 			t.Errorf("with no gate, a transaction is stored in %s", got)
 		}
 	}, servers...)

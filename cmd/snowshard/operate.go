@@ -174,8 +174,8 @@ func (a *app) upgrade() *cobra.Command {
 	return &cobra.Command{
 		Use:   "upgrade",
 		Short: "Move the fleet to the newest stored format",
-		Long: "Move the fleet to the newest stored format. No row moves, and there is no way back.\n" +
-			"First replace every program that was built with a release which knows only format 1.",
+		Long: "Move the fleet to the newest stored format, and make the library's tables that a database lacks.\n" +
+			"An app does the first as it starts, if it may create tables. No row moves, and there is no way back.",
 		Example: "  snowshard upgrade",
 		Args:    cobra.NoArgs,
 		RunE: a.onCluster(func(ctx context.Context, cluster *sharding.Cluster, _ []string) error {

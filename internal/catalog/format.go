@@ -6,11 +6,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-
-	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
 
-// Format is the format in which a new fleet is founded. Every earlier one is read and written too.
+// Format is the format in which a new fleet is founded. Open migrates an earlier one.
 const Format = 2
 
 // Feature names something stored that a program must understand to use the fleet.
@@ -20,17 +18,8 @@ type Feature string
 // features are those that this program understands.
 var features = []Feature{noPeriodFeature, noIDFeature, mutableFeature, directoryFeature, generationFeature, splitFeature}
 
-// Allows refuses what format 1 cannot hold. The subject names it, as in "period=none".
-func (s *State) Allows(table, subject string) error {
-	if s.Format < 2 {
-		return refusal.Fleet.Errorf(table, "%s needs format 2, and this fleet has format 1; "+
-			"once every process runs this release, run snowshard upgrade (migrations.Upgrade)", subject)
-	}
-	return nil
-}
-
 // Use lists a feature, so that a program which does not know it refuses the
-// catalog. Ask Allows before any work, and call Use in the update that first needs it.
+// catalog. Call it in the update that first needs it.
 func (s *State) Use(feature Feature) {
 	if !slices.Contains(s.Features, feature) {
 		s.Features = append(s.Features, feature)
@@ -41,9 +30,6 @@ func (s *State) checkFeatures() error {
 	for _, feature := range s.Features {
 		if !slices.Contains(features, feature) {
 			return fmt.Errorf("the fleet uses the feature %q, which this program does not know; upgrade Snowshard", feature)
-		}
-		if err := s.Allows("", string(feature)); err != nil {
-			return err
 		}
 	}
 	return nil
@@ -68,23 +54,6 @@ func decode(format int, body []byte) (State, error) {
 	return s, nil
 }
 
-// deriveRing gives format 1's ring: the databases' shards, in their order.
-func (s *State) deriveRing() {
-	s.Ring, s.RingSizes = nil, nil
-	for i, d := range s.Databases {
-		if s.Ring = append(s.Ring, d.Shards...); slices.Contains(s.Sizes, i+1) {
-			s.RingSizes = append(s.RingSizes, len(s.Ring))
-		}
-	}
-}
-
-func encode(s State) ([]byte, error) {
-	if s.Format == 1 {
-		s.Ring, s.RingSizes = nil, nil
-	}
-	return json.Marshal(s)
-}
-
 // reencode encodes a changed state, with the keys of the stored body that this program does not know.
 func reencode(format int, stored []byte, changed State) ([]byte, error) {
 	unchanged, err := decode(format, stored)
@@ -92,8 +61,8 @@ func reencode(format int, stored []byte, changed State) ([]byte, error) {
 		return nil, err
 	}
 	old, errOld := parse(stored, nil)
-	known, errKnown := parse(encode(unchanged))
-	next, errNext := parse(encode(changed))
+	known, errKnown := parse(json.Marshal(unchanged))
+	next, errNext := parse(json.Marshal(changed))
 	if err := cmp.Or(errOld, errKnown, errNext); err != nil {
 		return nil, err
 	}
@@ -107,7 +76,7 @@ func reencode(format int, stored []byte, changed State) ([]byte, error) {
 
 type object = map[string]any
 
-// parse takes the results of encode.
+// parse takes the results of json.Marshal.
 func parse(body []byte, err error) (tree object, _ error) {
 	if err != nil {
 		return nil, err

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
-	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/testkit/testserver"
 )
 
@@ -77,15 +77,12 @@ func TestUnknownKeysSurviveAWriteAtEveryDepth(t *testing.T) {
 	}
 }
 
-func TestAFeatureNeedsFormat2AndAProgramThatKnowsIt(t *testing.T) {
+func TestAFeatureNeedsAProgramThatKnowsIt(t *testing.T) {
 	defer func(known []Feature) { features = known }(features)
 	features = []Feature{"colour"}
-	s := newStored(t, 1)
+	s := newStored(t, Format)
 	use := func(state *State) { state.Use("colour") }
-	if err := s.update(use); !errors.Is(err, refusal.Err) || !strings.Contains(err.Error(), "snowshard upgrade") {
-		t.Errorf("format 1 took a feature with %v", err)
-	}
-	if err := errors.Join(s.update(func(state *State) { state.Format = 2 }), s.update(use), s.update(use)); err != nil {
+	if err := errors.Join(s.update(use), s.update(use)); err != nil {
 		t.Fatal(err)
 	}
 	if got := s.value("body -> '$.features'"); got != `["colour"]` {
@@ -101,14 +98,16 @@ func TestAFeatureNeedsFormat2AndAProgramThatKnowsIt(t *testing.T) {
 	}
 }
 
-func TestOnlyFormat2StoresTheRing(t *testing.T) {
+func TestTheRingIsDerivedFromFormat1AndThenStored(t *testing.T) {
 	s := newStored(t, 1)
 	const ring = "format || ' ' || (body -> '$.ring') || (body -> '$.ring_sizes')"
-	grow := func(state *State) { state.Grow(Database{Name: "db3", Shards: []int{9, 4}}) }
-	if err := s.update(grow); err != nil || s.value(ring) != "absent" {
-		t.Errorf("format 1 stores %s: %v", s.value(ring), err)
+	s.set("$.ring", "null")
+	s.set("$.ring_sizes", "null")
+	grow := func(state *State) {
+		state.LeaveFormat1(time.Now())
+		state.Grow(Database{Name: "db3", Shards: []int{9, 4}})
 	}
-	if err := s.update(func(state *State) { state.Format = 2 }); err != nil || s.value(ring) != "2 [0,1,2,9,4][2,3,5]" {
+	if err := s.update(grow); err != nil || s.value(ring) != "2 [0,1,2,9,4][2,3,5]" {
 		t.Errorf("format 2 stores %s: %v", s.value(ring), err)
 	}
 	for _, spoil := range []func(*State){
@@ -140,16 +139,13 @@ func TestAKeyKeepsItsShardWhenShardsChangeOwners(t *testing.T) {
 	}
 }
 
-func TestNewKindsOfTableNeedFormat2AndAreListedAsFeatures(t *testing.T) {
+func TestNewKindsOfTableAreListedAsFeatures(t *testing.T) {
 	for feature, rule := range map[Feature]Rule{
 		noPeriodFeature: {Name: "users", Period: None},
 		noIDFeature:     {Name: "wallets", Key: "owner", NoID: true},
 		mutableFeature:  {Name: "carts", Key: "owner", MutableKey: true},
 	} {
-		s := State{Format: 1}
-		if err := s.AllowsRule(rule.WithDefaults()); err == nil || !strings.Contains(err.Error(), "snowshard upgrade") {
-			t.Errorf("%s in format 1: %v", rule.Name, err)
-		}
+		var s State
 		if s.Add(TableState{Rule: rule.WithDefaults()}); !slices.Contains(s.Features, feature) {
 			t.Errorf("%s lists the features %v", rule.Name, s.Features)
 		}

@@ -12,9 +12,8 @@ func (c *Catalog) isSmall(id idgen.ID) bool {
 
 // isSerial reports a parent that can only be a counter's number: it is small, and no sharded table has such IDs. Read as
 // an ID, such a number stays in shard 0 for the first 131,072 rows, and leaves the fleet's shards some time later.
-// Format 1 may hold such parents already, and goes on taking them.
 func (c *Catalog) isSerial(id idgen.ID) bool {
-	if !c.isSmall(id) || c.Format < 2 {
+	if !c.isSmall(id) || c.SmallParents {
 		return false
 	}
 	for _, t := range c.tables {

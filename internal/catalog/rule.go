@@ -93,19 +93,6 @@ const (
 	mutableFeature  Feature = "mutable"
 )
 
-// AllowsRule refuses a rule that format 1 cannot hold.
-func (s *State) AllowsRule(r Rule) error {
-	switch {
-	case r.NoID:
-		return s.Allows(r.Name, "a table with no ID")
-	case r.Period == None:
-		return s.Allows(r.Name, "period=none")
-	case r.Mutable():
-		return s.Allows(r.Name, "a mutable key or parent")
-	}
-	return nil
-}
-
 func (s *State) useRule(r Rule) {
 	if r.Period == None {
 		s.Use(noPeriodFeature)

@@ -40,13 +40,16 @@ type State struct {
 	// Writable is the size under which new rows are placed. It lags the last of
 	// Sizes until every process reads the new databases.
 	Writable int `json:"writable"`
-	// Ring lists the shards that keys hash to, and RingSizes its length at each of
-	// Sizes. Format 1 stores neither, and takes the shards in the order of Databases.
+	// Ring lists the shards that keys hash to, and RingSizes its length at each of Sizes.
 	Ring      []int `json:"ring,omitempty"`
 	RingSizes []int `json:"ring_sizes,omitempty"`
 	// LegacyBelow bounds the IDs of adopted tables. Such an ID means home,
 	// whatever its bits say. No period may hold IDs below it.
 	LegacyBelow int64 `json:"legacy_below,omitempty"`
+	// SmallParents has numbers that look like auto-increment IDs accepted as parents, since rows may hold such already.
+	SmallParents bool `json:"small_parents,omitempty"`
+	// UpgradeEnds is when every process has seen the last change of format, or stopped trusting its older catalog.
+	UpgradeEnds time.Time `json:"upgrade_ends,omitzero"`
 	// PausedUntil, in Unix seconds by home's clock, has readers wait for the next
 	// version. It covers the moment in an adoption when a table has no name.
 	PausedUntil int64 `json:"paused_until,omitempty"`

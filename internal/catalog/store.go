@@ -3,6 +3,7 @@ package catalog
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"time"
 
@@ -41,7 +42,7 @@ func (s Store) querier() Querier {
 
 // Create stores the first version, unless another process has just done so.
 func (s Store) Create(ctx context.Context, state State) error {
-	body, err := encode(state)
+	body, err := json.Marshal(state)
 	if err != nil {
 		return err
 	}

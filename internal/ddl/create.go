@@ -119,9 +119,6 @@ func (c *Coordinator) CreatePeriods(ctx context.Context, def Definition, state c
 		return refusal.Schema.Errorf(state.Name, "its first period is in doubt: %w", err)
 	}
 	future := c.fleet.Catalog().State
-	if err := future.AllowsRule(state.Rule); err != nil {
-		return err
-	}
 	if err := c.Indexes.prepareMutable(ctx, state.Rule); err != nil {
 		return err
 	}

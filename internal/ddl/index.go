@@ -161,9 +161,6 @@ func (s statement) valueEnd(first, last int) int {
 // CheckIndex refuses a unique index on these columns if the fleet cannot give it the directory that it needs.
 func CheckIndex(f *fleet.Fleet, rule catalog.Rule, columns []string) error {
 	subject := "a unique index on (" + strings.Join(columns, ", ") + ")"
-	if err := f.Catalog().Allows(rule.Name, subject); err != nil {
-		return fmt.Errorf("%w, "+orLocalUnique, err)
-	}
 	byKey := rule.Parent == "" && slices.ContainsFunc(columns, func(name string) bool { return strings.EqualFold(name, rule.Key) })
 	if f.OneDatabase && !byKey {
 		return errSecondDatabase(rule, subject)

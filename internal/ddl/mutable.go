@@ -60,9 +60,6 @@ func (x Indexer) prepareMutable(ctx context.Context, rule catalog.Rule) error {
 	if !rule.Mutable() {
 		return nil
 	}
-	if err := x.Fleet.Catalog().AllowsRule(rule); err != nil {
-		return err
-	}
 	if x.Fleet.OneDatabase {
 		return refusal.Schema.Errorf(rule.Name, "changing a mutable key or parent writes to a second database, which OneDatabase refuses; "+
 			"use another commit mode")

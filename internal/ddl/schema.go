@@ -53,7 +53,7 @@ func declaredRule(ctx context.Context, f *fleet.Fleet, name string) (rule catalo
 	if t := cat.Table(name); t != nil {
 		stored := t.Rule
 		local := slices.ContainsFunc(declared, func(r catalog.Rule) bool { return strings.EqualFold(r.Name, name) && r.LocalUnique })
-		stays := !sharded || cat.Format < 2 || f.OneDatabase
+		stays := !sharded || f.OneDatabase
 		stored.LocalUnique = local && (t.Indexes == nil || stored.LocalUnique) || stored.LocalUnique && stays
 		return stored, true
 	}

@@ -103,9 +103,9 @@ func (f *Fleet) followMove(ctx context.Context) {
 	}
 }
 
-// InPlace reports whether d lies in the schema that it records. Format 1 records none.
+// InPlace reports whether d lies in the schema that it recorded before this process opened it.
 func (f *Fleet) InPlace(ctx context.Context, d *Database) (bool, error) {
-	if !f.hasMemberRows(f.Catalog()) {
+	if !f.hasMemberRows() || f.newlyRecorded {
 		return false, nil
 	}
 	row, err := readMemberRow(ctx, d.Admin)
@@ -120,7 +120,7 @@ func (f *Fleet) Claim(ctx context.Context, d *Database) error {
 	c := f.Catalog()
 	err := d.OnPrimary(ctx, func(conn *sql.Conn) error {
 		_, err := conn.ExecContext(ctx, "UPDATE snowshard_identity SET fleet = ? WHERE id = 1", c.Fleet)
-		if err == nil && f.hasMemberRows(c) {
+		if err == nil && f.hasMemberRows() {
 			_, err = conn.ExecContext(ctx, "UPDATE snowshard_member SET schema_name = DATABASE(), version = ? WHERE id = 1", c.Version)
 		}
 		return explainNoMemberRow(err)

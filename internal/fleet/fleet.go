@@ -76,6 +76,8 @@ type Fleet struct {
 
 	unclaimed sync.Map    // of *Database to the schema that it records
 	relocated atomic.Bool // some database records a schema that is gone
+
+	newlyRecorded bool // Open has made the records of the schemas
 }
 
 // Of returns the fleet behind Cluster.DB.

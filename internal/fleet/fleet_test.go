@@ -211,7 +211,7 @@ func TestAnyDatabaseConfirmsTheCatalogUntilOneShowsANewer(t *testing.T) {
 	}
 }
 
-func TestOnlyAWritableMemberOfFormat2ConfirmsTheCatalog(t *testing.T) {
+func TestOnlyAWritableMemberConfirmsTheCatalog(t *testing.T) {
 	t.Parallel()
 	server := testserver.Start(t, testserver.MariaDB)
 	dsns := []string{server.NewDatabase(t), server.NewDatabase(t)}
@@ -228,13 +228,6 @@ func TestOnlyAWritableMemberOfFormat2ConfirmsTheCatalog(t *testing.T) {
 		}
 		operator.exec(1, c[1])
 		p.eventually("it is current after "+c[1], p.current)
-	}
-
-	// The first release publishes no version.
-	operator.exec(0, "UPDATE snowshard_catalog SET format = 1")
-	p := start(t, dsns)
-	if p.lines[0].fail(errCut); p.current() {
-		t.Error("it is current in format 1 with home down")
 	}
 }
 

@@ -78,7 +78,7 @@ func (f *Fleet) Verify(ctx context.Context, d *Database) error {
 	if err := f.checkFoundRows(ctx, d); err != nil {
 		return err
 	}
-	if f.hasMemberRows(c) {
+	if f.hasMemberRows() {
 		row, err := readMemberRow(ctx, d.Admin)
 		if err == nil {
 			err = f.checkSchema(ctx, d, row)
@@ -100,7 +100,10 @@ func IsMemberTable(name string) bool {
 func (f *Fleet) Enroll(ctx context.Context, d *Database) error {
 	tables := []string{"snowshard_identity (id INT NOT NULL PRIMARY KEY, fleet VARCHAR(64) NOT NULL, name VARCHAR(255) NOT NULL)"}
 	if f.Dialect.HasXA() {
-		tables = append(tables, "snowshard_decisions (xid VARBINARY(64) NOT NULL PRIMARY KEY, committed TINYINT NOT NULL)")
+		tables = append(tables, "snowshard_decisions (xid VARBINARY(64) NOT NULL PRIMARY KEY, committed TINYINT NOT NULL)",
+			"snowshard_gate (id INT NOT NULL PRIMARY KEY)",
+			"snowshard_member (id INT NOT NULL PRIMARY KEY, version BIGINT NOT NULL, "+
+				"retired TINYINT NOT NULL, schema_name VARCHAR(64) NOT NULL)")
 	}
 	err := d.OnPrimary(ctx, func(conn *sql.Conn) error {
 		if err := f.createTables(ctx, conn, tables...); err != nil {
@@ -112,10 +115,14 @@ func (f *Fleet) Enroll(ctx context.Context, d *Database) error {
 	if dialect.IsDuplicate(err) {
 		err = f.Verify(ctx, d)
 	}
-	if err != nil || f.Catalog().Format < 2 {
+	if err != nil || !f.hasMemberRows() {
 		return err
 	}
-	return f.Upgrade(ctx, d)
+	return d.OnPrimary(ctx, func(conn *sql.Conn) error {
+		_, err := conn.ExecContext(ctx, "INSERT INTO snowshard_member (id, version, retired, schema_name) VALUES (1, ?, 0, DATABASE()) "+
+			"ON DUPLICATE KEY UPDATE id = id", f.Catalog().Version)
+		return err
+	})
 }
 
 func (f *Fleet) createTables(ctx context.Context, conn *sql.Conn, definitions ...string) error {

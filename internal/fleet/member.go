@@ -10,7 +10,7 @@ import (
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
 
-// memberRow is the row of snowshard_member, which format 2 keeps in each database on a server.
+// memberRow is the row of snowshard_member, which each database on a server has.
 type memberRow struct {
 	exists bool
 	// version is the catalog's, as last published.
@@ -23,8 +23,8 @@ type memberRow struct {
 	renamed bool
 }
 
-// hasMemberRows is false on SQLite too, where home cannot be down alone and no branch is prepared.
-func (f *Fleet) hasMemberRows(c *catalog.Catalog) bool { return c.Format >= 2 && f.Dialect.HasXA() }
+// hasMemberRows is false on SQLite, where home cannot be down alone and no branch is prepared.
+func (f *Fleet) hasMemberRows() bool { return f.Dialect.HasXA() }
 
 func readMemberRow(ctx context.Context, q catalog.Querier) (row memberRow, err error) {
 	const here = "CONVERT(DATABASE() USING utf8mb4) COLLATE utf8mb4_bin"
@@ -38,7 +38,7 @@ func readMemberRow(ctx context.Context, q catalog.Querier) (row memberRow, err e
 	return row, err
 }
 
-var errNoMemberRow = errors.New("it lacks the tables of format 2, as a backup from before the upgrade would; run snowshard upgrade")
+var errNoMemberRow = errors.New("it lacks some of the library's tables, as an old backup may; run snowshard upgrade")
 
 func explainNoMemberRow(err error) error {
 	if dialect.IsMissingTable(err) {
@@ -47,27 +47,9 @@ func explainNoMemberRow(err error) error {
 	return err
 }
 
-// Upgrade makes what format 2 adds to an enrolled database. It can be repeated.
-func (f *Fleet) Upgrade(ctx context.Context, d *Database) error {
-	if !f.Dialect.HasXA() {
-		return nil
-	}
-	return d.OnPrimary(ctx, func(conn *sql.Conn) error {
-		err := f.createTables(ctx, conn, "snowshard_gate (id INT NOT NULL PRIMARY KEY)",
-			"snowshard_member (id INT NOT NULL PRIMARY KEY, version BIGINT NOT NULL, "+
-				"retired TINYINT NOT NULL, schema_name VARCHAR(64) NOT NULL)")
-		if err != nil {
-			return err
-		}
-		_, err = conn.ExecContext(ctx, "INSERT INTO snowshard_member (id, version, retired, schema_name) VALUES (1, ?, 0, DATABASE()) "+
-			"ON DUPLICATE KEY UPDATE id = id", f.Catalog().Version)
-		return err
-	})
-}
-
 // Restored describes the signs that d comes from a backup which does not fit the fleet, each with what to run.
 func (f *Fleet) Restored(ctx context.Context, d *Database) (signs []string, err error) {
-	if !f.hasMemberRows(f.Catalog()) {
+	if !f.hasMemberRows() {
 		return nil, nil
 	}
 	row, err := readMemberRow(ctx, d.Admin)

@@ -24,7 +24,11 @@ func Open(ctx context.Context, cfg Config) (*Fleet, error) {
 	for _, d := range f.Databases {
 		d.fleet = f
 	}
-	if err := f.open(ctx); err != nil {
+	err := f.open(ctx)
+	if err == nil {
+		err = f.migrate(ctx)
+	}
+	if err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
 	f.followMove(ctx)

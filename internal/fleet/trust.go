@@ -11,7 +11,7 @@ import (
 
 // A process routes by a catalog only while it has lately seen that it is current. A
 // change that would make older catalogs miss rows waits that time out; see Propagate.
-// In format 2 the wait starts once every database stores the new version. So with
+// The wait starts once every database stores the new version. So with
 // home down, any database that shows no higher version confirms the catalog.
 
 // confirmation is a database's word that a catalog was current.
@@ -93,7 +93,7 @@ func (f *Fleet) keepConfirmed() {
 // Its results are those that singleflight demands.
 func (f *Fleet) confirm() (any, error) {
 	v := f.view.Load()
-	if !f.hasMemberRows(v.catalog) || f.outdated.Load() == v.catalog {
+	if !f.hasMemberRows() || f.outdated.Load() == v.catalog {
 		return nil, nil
 	}
 	others := v.members[catalog.Home+1:]
@@ -139,7 +139,7 @@ func (f *Fleet) confirmWith(d *Database, c *catalog.Catalog) bool {
 // Publish stores the catalog's version in every database, so that none confirms an older one.
 func (f *Fleet) Publish(ctx context.Context) error {
 	c := f.Catalog()
-	if !f.hasMemberRows(c) {
+	if !f.hasMemberRows() {
 		return nil
 	}
 	members, err := f.Enrolled(c)

@@ -108,11 +108,8 @@ func (l *Lock) take(ctx context.Context, conn *sql.Conn, d *fleet.Database, wait
 
 // lockSuffix tells a database's lock from those of others on its server, whichever shards it owns by now.
 func lockSuffix(cat *catalog.Catalog, d *fleet.Database) string {
-	switch home := cat.Databases[catalog.Home]; {
-	case d.Name == home.Name:
+	if home := cat.Databases[catalog.Home]; d.Name == home.Name {
 		return fmt.Sprint(slices.Min(slices.Concat(home.Shards, home.Gave)))
-	case cat.Format < 2:
-		return fmt.Sprint(slices.Min(d.Shards))
 	}
 	return fmt.Sprintf("d%08x", crc32.ChecksumIEEE([]byte(d.Name)))
 }

@@ -104,10 +104,6 @@ func (p *Plan) checkDone(cat *catalog.Catalog, from string, to []string) {
 }
 
 func (p *Plan) checkFleet(cat *catalog.Catalog, from string, to []string) {
-	var old *sharding.UnsupportedError
-	if errors.As(cat.Allows("", "a split"), &old) {
-		p.Obstacles = append(p.Obstacles, old)
-	}
 	if split := cat.Split; split != nil && (split.From != from || !slices.Equal(split.Targets(), to)) {
 		p.refuse("", "another split has not finished; run %s again, or snowshard split --abort", split.Command())
 	}

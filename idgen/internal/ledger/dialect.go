@@ -32,7 +32,7 @@ const (
 
 func createdAt(table string) string {
 	return "(SELECT UNIX_TIMESTAMP(create_time) FROM information_schema.tables " +
-		"WHERE table_schema = DATABASE() AND table_name = '" + table + "')"
+		"WHERE table_schema = DATABASE() AND table_name = 'snowshard_id_" + table + "')"
 }
 
 func dialectOf(driver string) (dialect, error) {
@@ -43,7 +43,7 @@ func dialectOf(driver string) (dialect, error) {
 			now:          "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000",
 			autocommit:   "@@autocommit",
 			hasTable:     "SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = ?",
-			run:          "CONCAT_WS(' ', " + startedAt + ", " + createdAt("snowshard_id_workers") + ", " + createdAt("snowshard_id_counters") + ")",
+			run:          "CONCAT_WS(' ', " + startedAt + ", " + createdAt("workers") + ", " + createdAt("counters") + ")",
 			inherited:    wasReplica + " OR " + restartedLately,
 			tableOptions: " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin",
 			insertIgnore: "INSERT IGNORE", greatest: "GREATEST", least: "LEAST",

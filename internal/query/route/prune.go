@@ -122,7 +122,7 @@ func (p pruner) eval(c *plan.Cond) (places *big.Int, exact bool) {
 		}
 	}
 	// A table that only a key or parent rules out could hold the row once that column is mutable.
-	exact = exact && (c.Op != plan.AllOf || p.Catalog.Format < 2 || places.Cmp(byID) == 0)
+	exact = exact && (c.Op != plan.AllOf || places.Cmp(byID) == 0)
 	return places, exact
 }
 

@@ -15,8 +15,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
 
 // Pass is an expression that is always 1. A transaction that evaluates it waits
@@ -27,8 +27,10 @@ const Pass = "((SELECT 1 FROM snowshard_gate WHERE FALSE) IS NULL)"
 // Unlike WITH CONSISTENT SNAPSHOT, it lets the transaction begin before the pause.
 const TakeSnapshot = "SELECT 1 FROM snowshard_decisions WHERE xid = ''"
 
-// Exists reports whether the databases of a fleet on MySQL or MariaDB have the table.
-func Exists(c *catalog.Catalog) bool { return c.Format >= 2 }
+// Missing explains the failure of a statement that found no gate.
+func Missing(err error) error {
+	return refusal.Fleet.Errorf("", "a database lacks the library's tables, as one from an old backup may; run snowshard upgrade: %v", err)
+}
 
 // patience outlasts the recovery of a branch whose process has just died.
 const patience = 15 * time.Second

@@ -220,7 +220,7 @@ func explain(err error) error {
 	case err == nil, errors.Is(err, replication.ErrReadOnly), dialect.IsReadOnly(err):
 		return err
 	case dialect.IsMissingTable(err):
-		return refusal.Fleet.Errorf("", "a database lacks the tables of format 2; run snowshard upgrade: %v", err)
+		return Missing(err)
 	case dialect.IsDenied(err), dialect.IsRecoverDenied(err):
 		return refusal.Fleet.Errorf("", "to pause commits, the user needs LOCK TABLES on every database, "+
 			"and on MySQL XA_RECOVER_ADMIN; grant them: %v", err)

@@ -21,15 +21,8 @@ func (s *Session) BeginTx(ctx context.Context, opts driver.TxOptions) error {
 	if !opts.ReadOnly {
 		return refusal.Transaction.Errorf("", "sql.LevelSnapshot is only for reading; set ReadOnly too, or choose another level")
 	}
-	c, err := s.Fleet.Refresh(ctx)
-	if err == nil && !gate.Exists(c) {
-		c, err = s.Fleet.Reload(ctx) // the upgrade may have only just run
-	}
-	if err != nil {
+	if _, err := s.Fleet.Refresh(ctx); err != nil {
 		return cmp.Or(ctx.Err(), noSnapshot(err))
-	}
-	if err := c.Allows("", "sql.LevelSnapshot"); err != nil {
-		return err
 	}
 	return gate.Retry(ctx, func() error {
 		s.tx = &transaction{opts: driver.TxOptions{Isolation: driver.IsolationLevel(sql.LevelRepeatableRead), ReadOnly: true}, shard: -1}
@@ -99,14 +92,12 @@ func (tx *transaction) checkLateJoin(l *link) error {
 }
 
 // passGate runs a statement that holds the expression 1, with gate.Pass in its place.
-// A database that lacks the gate allows no pause either, so there the commit goes on without.
 func (l *link) passGate(ctx context.Context, statement func(one string) string) error {
-	if gate.Exists(l.session.Fleet.Catalog()) {
-		if err := l.control(ctx, statement(gate.Pass)); !dialect.IsMissingTable(err) {
-			return err
-		}
+	err := l.control(ctx, statement(gate.Pass))
+	if dialect.IsMissingTable(err) {
+		return gate.Missing(err)
 	}
-	return l.control(ctx, statement("1"))
+	return err
 }
 
 // prepareAlone prepares a transaction's only writer. It could not tear a snapshot,

@@ -1,0 +1,77 @@
+package fleet
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+)
+
+// migrate takes a fleet out of format 1. It returns once no process can still go by that format,
+// in which commits do not pass the gate, and so could tear this process's snapshots.
+func (f *Fleet) migrate(ctx context.Context) error {
+	if f.Catalog().Format == 1 {
+		if err := leaveFormat1(ctx, f); err != nil {
+			return fmt.Errorf("the fleet has format 1, and cannot be upgraded; with every database up, "+
+				"run snowshard upgrade as a user who may create tables: %w", err)
+		}
+	}
+	c := f.Catalog()
+	if left := time.Until(c.UpgradeEnds); left > 0 && left < 2*c.Trust && f.Dialect.HasXA() {
+		return Sleep(ctx, left)
+	}
+	return nil
+}
+
+func leaveFormat1(ctx context.Context, f *Fleet) error {
+	home, err := lockFormat1(ctx, f, f.Databases[catalog.Home])
+	if err != nil {
+		return err
+	}
+	defer home.Close()
+	if c, err := f.Reload(ctx); err != nil || c.Format != 1 {
+		return err
+	}
+	members, err := f.Members()
+	if err != nil {
+		return err
+	}
+	for i, d := range members {
+		if err := f.Verify(ctx, d); err != nil {
+			return fmt.Errorf("database %s: %w", d.Name, err)
+		}
+		if i != catalog.Home {
+			// The lock has another name from now on, so a statement that has outlived its process must end first.
+			conn, err := lockFormat1(ctx, f, d)
+			if err != nil {
+				return err
+			}
+			defer conn.Close()
+		}
+		if err := f.Enroll(ctx, d); err != nil {
+			return fmt.Errorf("database %s: %w", d.Name, err)
+		}
+	}
+	f.newlyRecorded = true
+	_, err = f.Update(ctx, func(s *catalog.State) error { s.LeaveFormat1(time.Now()); return nil })
+	return err
+}
+
+// lockFormat1 waits for a database's schema lock under format 1's name, and holds it until the connection is closed.
+// Home's has the same name in every format. SQLite needs none, since there only the catalog changes.
+func lockFormat1(ctx context.Context, f *Fleet, d *Database) (*sql.Conn, error) {
+	conn, err := d.Admin.Conn(ctx)
+	name := fmt.Sprintf("snowshard-lock-%s-%d", f.Catalog().Fleet, slices.Min(d.Shards))
+	for taken := f.Dialect.InProcess(); err == nil && !taken; {
+		if taken, err = f.Dialect.TryLock(ctx, conn, name, 1); err != nil {
+			_ = conn.Close() // the first error says more
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("database %s: take the schema lock: %w", d.Name, err)
+	}
+	return conn, nil
+}
