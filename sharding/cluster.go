@@ -44,9 +44,6 @@ type Cluster struct {
 	closing func() error
 }
 
-// maxSpills is how many of a cluster's statements may hold temporary tables at once. Others wait their turn.
-const maxSpills = 4
-
 // Open connects to the fleet, and creates its catalog at the first use. It
 // refuses a config that disagrees with the catalog. Once the catalog exists,
 // only the home database must be up.
@@ -85,7 +82,7 @@ func open(ctx context.Context, cfg Config) (*Cluster, error) {
 	}
 	c := &Cluster{
 		fleet: f,
-		engine: &engine.Engine{Fleet: f, IDs: cfg.IDs, RequirePruning: cfg.RequirePruning, Spills: make(chan struct{}, maxSpills),
+		engine: &engine.Engine{Fleet: f, IDs: cfg.IDs, RequirePruning: cfg.RequirePruning,
 			Described: describe.NewCache(dialect.MayGiveBooleans(cfg.Databases[0].DSN)),
 			Limits:    operator.Limits{MaxTables: cfg.MaxTables, MaxHeldBytes: cfg.MaxHeldBytes, MaxSpillBytes: cfg.MaxSpillBytes}},
 		shared: &session.Shared{Fleet: f, Mode: session.Mode(cfg.Commit), Resolver: resolve.New(f)},

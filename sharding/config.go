@@ -64,8 +64,8 @@ type Config struct {
 	// MaxTables bounds the physical tables that one statement touches. Zero is 32,768.
 	MaxTables int
 	// MaxHeldBytes bounds the rows that one statement holds in memory to carry them
-	// between databases. Zero is 12 MiB. They are sent to a server in one
-	// statement, so keep it below max_allowed_packet.
+	// between databases. Zero is 12 MiB. They are sent to a server in one statement, so
+	// three quarters of the servers' smallest max_allowed_packet bounds them too.
 	MaxHeldBytes int
 	// MaxSpillBytes bounds the rows beyond those, which go into temporary tables on a server. Zero is 1 GiB.
 	MaxSpillBytes int

@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/index/directory"
 	"github.com/snowshard/snowshard/internal/query/compile"
 	"github.com/snowshard/snowshard/internal/query/describe"
@@ -181,8 +182,9 @@ func (e *Engine) checkCurrent(ctx context.Context, p *plan.Plan, c *catalog.Cata
 func (e *Engine) run(ctx context.Context, req *Request, p *plan.Plan, root operator.Operator) (operator.Result, error) {
 	s := req.Session
 	env := &operator.Env{
-		Limits: e.Limits, Session: s, Fork: func() operator.Conn { return s.Fork() }, Spills: e.Spills, IDs: e.IDs,
-		Table: p.Mention, WantsRows: req.Rows, ReportsLastID: e.Fleet.Dialect.SQLite,
+		Limits: e.Limits, Session: s, Fork: func() operator.Conn { return s.Fork() }, IDs: e.IDs,
+		MaxPacket: fleet.SmallestPacket(e.Fleet.Databases),
+		Table:     p.Mention, WantsRows: req.Rows, ReportsLastID: e.Fleet.Dialect.SQLite,
 	}
 	if p.Unique != nil {
 		env.Keeper = func(t *directory.Table) directory.Keeper { return e.keeper(s, t, false) }

@@ -35,7 +35,7 @@ func (b Broadcast) run(ctx context.Context, env *Env) (Result, error) {
 		case err != nil:
 			return Result{}, err
 		case !fits && b.Otherwise == nil:
-			return Result{}, env.tooMuchHeld(m.Table.Of)
+			return Result{}, env.tooMuchCarried(m.Table.Of)
 		case !fits:
 			m.release(env)
 			env.Tables = tables

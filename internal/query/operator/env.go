@@ -1,9 +1,11 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"math"
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/fleet"
@@ -47,9 +49,9 @@ type Env struct {
 	Session Session
 	// Fork returns new connections with the session's settings, outside its transaction.
 	Fork func() Conn
-	// Spills has a token for each statement of the cluster that holds temporary tables.
-	Spills chan struct{}
-	IDs    idgen.Source
+	// MaxPacket is the smallest max_allowed_packet of the databases, or 0 for no limit.
+	MaxPacket int
+	IDs       idgen.Source
 	// Keeper reaches a table's directories within the session. It is nil unless the statement changes them.
 	Keeper func(*directory.Table) directory.Keeper
 	// Table is the logical table that refusals name.
@@ -66,7 +68,6 @@ type Env struct {
 	displacing *Mutable
 
 	held, spilled int // bytes
-	spills        int // open
 }
 
 // touch charges the statement for physical tables.
@@ -86,6 +87,17 @@ func TooManyTables(table string, tables, limit int) error {
 func (env *Env) tooMuchHeld(what string) error {
 	return refusal.Size.Errorf(env.Table, "the rows of %s need more than %d bytes; narrow it, or raise Config.MaxHeldBytes",
 		what, env.MaxHeldBytes)
+}
+
+// maxCarried is the most bytes of rows that one statement takes to a server. The rest of a packet is for its text, and for escapes.
+func (env *Env) maxCarried() int { return cmp.Or(env.MaxPacket, math.MaxInt) / 4 * 3 }
+
+func (env *Env) tooMuchCarried(what string) error {
+	if env.MaxHeldBytes <= env.maxCarried() {
+		return env.tooMuchHeld(what)
+	}
+	return refusal.Size.Errorf(env.Table, "the rows of %s need more than %d bytes; narrow it, or raise the servers' max_allowed_packet",
+		what, env.maxCarried())
 }
 
 // send runs a statement as a read or, if it writes and no rows are wanted, as a write.

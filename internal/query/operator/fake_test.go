@@ -49,12 +49,12 @@ func newFake(t *testing.T) *fake {
 	f := &fake{t: t}
 	f.env = &operator.Env{
 		Limits:  operator.Limits{MaxTables: 100, MaxHeldBytes: 10 * carry.ValueBytes, MaxSpillBytes: 100 * carry.ValueBytes},
-		Session: f, Spills: make(chan struct{}, 1), Table: "orders", WantsRows: true,
+		Session: f, Table: "orders", WantsRows: true,
 		Fork: func() operator.Conn { f.opened(1); return fork{f} },
 	}
 	t.Cleanup(func() {
-		if f.open != 0 || len(f.env.Spills) != 0 {
-			t.Errorf("%d results or forks and %d turns to spill are left", f.open, len(f.env.Spills))
+		if f.open != 0 {
+			t.Errorf("%d results or forks are left", f.open)
 		}
 	})
 	return f

@@ -93,7 +93,7 @@ func (f Finish) load(ctx context.Context, env *Env, inputs []*Materialize, to *s
 		if fits, err := m.load(ctx, env, env.MaxHeldBytes, to); err != nil {
 			return err
 		} else if !fits {
-			return env.tooMuchHeld(m.Table.Of)
+			return env.tooMuchCarried(m.Table.Of)
 		}
 	}
 	return nil

@@ -1,8 +1,6 @@
 package operator_test
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"testing"
 
@@ -53,16 +51,13 @@ func TestFinishSpillsToAConnectionOfItsOwn(t *testing.T) {
 	f.gives(finish(materialize("items", upTo(100), 1)), "")
 }
 
-func TestASpillWaitsItsTurnUntilTheContextEnds(t *testing.T) {
-	f := newFake(t)
-	f.env.Spills <- struct{}{}
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	if _, err := finish(materialize("users", upTo(30), 1)).Run(ctx, f.env); !errors.Is(err, context.Canceled) || len(f.env.Spills) != 1 {
-		t.Fatalf("got %v, with %d turns taken", err, len(f.env.Spills))
-	}
-	<-f.env.Spills
-	f.sent(upTo(30))
+func TestCarriedRowsStayWithinAPacket(t *testing.T) {
+	f, gather := newFake(t), finish(materialize("users", upTo(8), 1))
+	f.env.MaxPacket = 8 * carry.ValueBytes
+	f.gives(gather, "")
+	f.sent(upTo(8), "fork CREATE", "fork INSERT", "fork INSERT", "fork over")
+	gather.Pinned = true
+	f.refuses(gather, refusal.Size, "raise the servers' max_allowed_packet")
 }
 
 func TestBroadcastGivesWayWhenASideProvesLarge(t *testing.T) {

@@ -24,6 +24,7 @@ type Materialize struct {
 // the spill; without one, load stops and reports that they do not fit.
 func (m *Materialize) load(ctx context.Context, env *Env, limit int, to *spill) (fits bool, err error) {
 	m.release(env)
+	limit = min(limit, env.maxCarried())
 	env.Session.ShareClock() // the statement that uses these rows follows
 	r, err := m.Input.Run(ctx, env)
 	if err != nil {
@@ -51,7 +52,7 @@ func (m *Materialize) load(ctx context.Context, env *Env, limit int, to *spill) 
 		m.bytes, env.held, env.Moved = m.bytes+size, env.held+size, env.Moved+1
 		if full := env.held > limit; full && to == nil {
 			return false, nil
-		} else if full && !m.Table.Spilled() || m.Table.Spilled() && m.bytes >= batchBytes {
+		} else if full && !m.Table.Spilled() || m.Table.Spilled() && m.bytes >= min(batchBytes, env.maxCarried()) {
 			if err := m.flush(ctx, env, to); err != nil {
 				return false, err
 			}

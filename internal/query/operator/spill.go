@@ -18,7 +18,8 @@ const batchBytes, batchRows = 1 << 20, 10_000
 
 // spill is a connection of the statement's own that holds carried rows in temporary tables.
 // It cannot be the session's: those tables fail in an XA branch and in a read-only transaction.
-// Closing it drops them.
+// Closing it drops them. Nothing bounds their number but the pool: a statement that waited for a turn
+// could be waiting for its own caller, or for a transaction that waits for its locks.
 type spill struct {
 	database *fleet.Database
 	conn     Conn // nil until the first rows
@@ -26,20 +27,13 @@ type spill struct {
 }
 
 func (s *spill) write(ctx context.Context, env *Env, t *carry.Table, bytes int) error {
-	if s.bytes, env.spilled = s.bytes+bytes, env.spilled+bytes; env.spilled > env.MaxSpillBytes {
+	s.bytes, env.spilled = s.bytes+bytes, env.spilled+bytes
+	if env.spilled > env.MaxSpillBytes {
 		return refusal.Size.Errorf(env.Table, "the rows of %s, which must be brought to one database, need more than %d bytes; "+
 			"add a condition on them, or raise Config.MaxSpillBytes", t.Of, env.MaxSpillBytes)
 	}
 	if s.conn == nil {
-		// A statement waits only for its first connection, so two cannot wait for each other.
-		if env.spills == 0 {
-			select {
-			case env.Spills <- struct{}{}:
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		}
-		s.conn, env.spills = env.Fork(), env.spills+1
+		s.conn = env.Fork()
 	}
 	return s.run(ctx, t.Spill())
 }
@@ -60,11 +54,9 @@ func (s *spill) run(ctx context.Context, commands []carry.Command) error {
 func (s *spill) close(env *Env) error {
 	env.spilled, s.bytes = env.spilled-s.bytes, 0
 	conn := s.conn
-	if s.conn = nil; conn == nil {
+	s.conn = nil
+	if conn == nil {
 		return nil
-	}
-	if env.spills--; env.spills == 0 {
-		defer func() { <-env.Spills }()
 	}
 	return conn.Close()
 }
@@ -103,8 +95,9 @@ func (s *spill) batches(ctx context.Context, t *carry.Table, order []int, yield 
 			batch, bytes = t.With(nil), 0
 		}
 		size, err := batch.Add(row)
-		if bytes += size; err != nil {
+		if err != nil {
 			return err
 		}
+		bytes += size
 	}
 }

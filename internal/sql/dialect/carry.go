@@ -210,6 +210,9 @@ func (d Dialect) Import(t Type, column string) string {
 		}
 		return fmt.Sprintf("ST_GeomFromWKB(UNHEX(SUBSTRING(%[1]s, 9)), CONV(HEX(REVERSE(UNHEX(LEFT(%[1]s, 8)))), 16, 10) + 0%[2]s)",
 			column, options)
+	case t.binary() && d.MariaDB:
+		// Its UNHEX overflows at the length of a LONGTEXT, and declares a result of no bytes.
+		return "UNHEX(LEFT(" + column + ", 2147483647))"
 	case t.binary():
 		return "UNHEX(" + column + ")"
 	case t.explicit:

@@ -186,6 +186,9 @@ func (s *Session) enter(ctx context.Context, l *link, st *Statement) (err error)
 		err = l.keepKillable(ctx)
 	}
 	if err == nil {
+		err = l.fitPacket(st)
+	}
+	if err == nil {
 		err = l.applyPeeking(ctx)
 	}
 	if err == nil {
