@@ -45,14 +45,6 @@ func (s *sqlSession) connect(ctx context.Context) error {
 		return err
 	}
 	s.conn = conn
-	if s.dialect.SQLite {
-		return nil
-	}
-	// A server gives up on a result that nobody reads for a minute. A slow reader does that to
-	// every database, and an ordered merge to those whose rows come later. This is the most that every platform accepts.
-	if _, err := conn.ExecContext(ctx, "SET SESSION net_write_timeout = 2147483"); err != nil {
-		return errors.Join(err, conn.Close())
-	}
 	return nil
 }
 
