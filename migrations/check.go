@@ -108,29 +108,14 @@ func (c checker) fleetWide(halfAdopted []catalog.Rule, unguarded []string) (prob
 	for _, rule := range halfAdopted {
 		problems = append(problems, Problem{Unfinished, "", rule.Name, fleet.ExplainHalfAdopted(halfAdopted).Error()})
 	}
-	if c.catalog.CopiedFrom != "" {
-		problems = append(problems, Problem{Unfinished, "", "", fleet.ErrHalfClaimed.Error()})
-	}
-	for _, d := range c.catalog.Databases[c.catalog.Writable:] {
-		problems = append(problems, Problem{Unfinished, d.Name, "", "it takes no new rows yet; activate it again"})
-	}
-	if split := c.catalog.Split; split != nil {
-		problems = append(problems, Problem{Unfinished, split.From, "",
-			"it is being split; if that has stopped, run " + split.Command() + " again"})
+	for _, j := range job.Pending(c.catalog) {
+		if j.Kind != job.Adopt { // which harms nothing before its rename
+			problems = append(problems, Problem{Unfinished, j.Database, j.Table, j.Advice})
+		}
 	}
 	for _, t := range c.catalog.Tables {
 		for _, table := range t.Periods(t.Last+1, t.Period.Ahead(c.fleet.Now(), 1)) {
 			problems = append(problems, Problem{Missing, "", table, "the period has not been made; maintain the fleet"})
-		}
-		if t.Retired > 0 {
-			problems = append(problems, Problem{Unfinished, "", t.Name,
-				fmt.Sprintf("%d old periods are out of use but not dropped; prune again", t.Retired)})
-		}
-	}
-	for _, t := range c.catalog.Dropped {
-		if !t.Gone {
-			problems = append(problems, Problem{Unfinished, "", t.Name,
-				"not all of its physical tables were dropped; run DROP TABLE again"})
 		}
 	}
 	return problems

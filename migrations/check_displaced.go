@@ -13,9 +13,6 @@ import (
 // displaced looks for rows that lookups by a mutable key or parent would miss.
 func (c checker) displaced(ctx context.Context) (problems []Problem, err error) {
 	for _, state := range c.catalog.Tables {
-		if state.Pending != (catalog.Pending{}) {
-			problems = append(problems, Problem{Unfinished, "", state.Name, "a column is not mutable yet; maintain the fleet"})
-		}
 		if !state.Mutable() {
 			continue
 		}

@@ -65,7 +65,7 @@ func Prune(ctx context.Context, cluster *sharding.Cluster, r Retention) (pruned 
 		if !r.Apply || len(pruned.Tables) == 0 {
 			return nil
 		}
-		return retire(ctx, f, c, firsts)
+		return dropPeriods(ctx, f, c, firsts)
 	})
 	return pruned, err
 }
@@ -94,7 +94,7 @@ func report(cat *catalog.Catalog, firsts map[string]int, orphans []error) Pruned
 		if !named {
 			continue
 		}
-		pruned.Tables = append(pruned.Tables, t.Periods(t.First-t.Retired, first-1)...)
+		pruned.Tables = append(pruned.Tables, t.Periods(t.First-t.Pruning, first-1)...)
 		if t.Period == catalog.None {
 			pruned.Warnings = append(pruned.Warnings, t.Name+": it has no periods, so it keeps all its rows; remove old ones with DELETE")
 		} else if t.Legacy != "" {
@@ -105,11 +105,11 @@ func report(cat *catalog.Catalog, firsts map[string]int, orphans []error) Pruned
 	return pruned
 }
 
-func retire(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, firsts map[string]int) error {
+func dropPeriods(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, firsts map[string]int) error {
 	err := c.Update(ctx, func(s *catalog.State) {
 		for name, first := range firsts {
 			t := s.Find(name)
-			t.First, t.Retired = first, t.Retired+first-t.First
+			t.First, t.Pruning = first, t.Pruning+first-t.First
 		}
 	})
 	if err != nil {
@@ -119,13 +119,13 @@ func retire(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, firsts map[
 		return err
 	}
 	for _, t := range f.Catalog().Tables {
-		if _, chosen := firsts[t.Name]; !chosen || t.Retired == 0 {
+		if _, chosen := firsts[t.Name]; !chosen || t.Pruning == 0 {
 			continue
 		}
-		if err := ddl.DropTables(ctx, c.Lock, t.Name, t.Periods(t.First-t.Retired, t.First-1)); err != nil {
+		if err := ddl.DropTables(ctx, c.Lock, t.Name, t.Periods(t.First-t.Pruning, t.First-1)); err != nil {
 			return err
 		}
-		lo, hi := f.Layout.Bounds(t.Period.Start(t.First-t.Retired), t.Period.Start(t.First))
+		lo, hi := f.Layout.Bounds(t.Period.Start(t.First-t.Pruning), t.Period.Start(t.First))
 		err := ddl.EachDirectory(f, f.Catalog(), t.Name, func(u *directory.Upkeep, index *directory.Index, database int) error {
 			return u.DropRange(ctx, index, database, int64(lo), int64(hi))
 		})
@@ -135,7 +135,7 @@ func retire(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, firsts map[
 		if err := c.Indexes.SweepDisplaced(ctx, t.Rule); err != nil {
 			return err
 		}
-		if err := c.Update(ctx, func(s *catalog.State) { s.Find(t.Name).Retired = 0 }); err != nil {
+		if err := c.Update(ctx, func(s *catalog.State) { s.Find(t.Name).Pruning = 0 }); err != nil {
 			return err
 		}
 	}

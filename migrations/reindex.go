@@ -63,9 +63,7 @@ func (c checker) directories(ctx context.Context) (problems []Problem, err error
 
 func (c checker) unbuilt(ctx context.Context, t *catalog.Table) (problems []Problem, err error) {
 	def, ok := c.models[t.Name]
-	if t.Renaming {
-		return []Problem{{Unfinished, "", t.Name, "its physical tables are being renamed for a new index; run that change again"}}, nil
-	} else if !ok {
+	if t.Renaming || !ok {
 		return nil, nil
 	}
 	home, sample := ddl.Sample(c.fleet, t)

@@ -89,7 +89,8 @@ func TestEachJobIsDoneOnce(t *testing.T) {
 		return errors.Join(note(payload), workOne(t.Context(), fleet.DB(), note))
 	}))
 	err := workOne(t.Context(), fleet.DB(), note)
-	if slices.Sort(done); !errors.Is(err, sql.ErrNoRows) || !slices.Equal(done, []string{"a", "b"}) {
+	slices.Sort(done)
+	if !errors.Is(err, sql.ErrNoRows) || !slices.Equal(done, []string{"a", "b"}) {
 		t.Errorf("did %q, then %v", done, err)
 	}
 }
@@ -104,7 +105,8 @@ func TestChangeCaptureFindsThePhysicalTables(t *testing.T) {
 		id, err := fleet.NewID(t.Context(), "orders", nil)
 		check(t, err)
 		at, err := fleet.Locate("orders", id)
-		if check(t, err); !ordersTable.MatchString(at.Table) || ordersTable.MatchString("orders_archive_202612") {
+		check(t, err)
+		if !ordersTable.MatchString(at.Table) || ordersTable.MatchString("orders_archive_202612") {
 			t.Errorf("the pattern misses %s, or takes another table", at.Table)
 		}
 	}
@@ -130,11 +132,13 @@ func TestARestoreThatLacksATableIsNoticed(t *testing.T) {
 	fleet.Migrate("CREATE TABLE orders (id BIGINT PRIMARY KEY)")
 	check(t, verifyRestore(t.Context(), fleet.Cluster))
 	_, err := fleet.DB().ExecContext(sharding.WithDatabase(t.Context(), "db1"), "DROP TABLE orders_all")
-	if check(t, err); verifyRestore(t.Context(), fleet.Cluster) == nil {
+	check(t, err)
+	if verifyRestore(t.Context(), fleet.Cluster) == nil {
 		t.Error("the lost table went unnoticed")
 	}
 	remade, err := migrations.Remake(t.Context(), fleet.Cluster)
-	if check(t, err); !slices.Equal(remade, []sharding.Location{{Database: "db1", Table: "orders_all"}}) {
+	check(t, err)
+	if !slices.Equal(remade, []sharding.Location{{Database: "db1", Table: "orders_all"}}) {
 		t.Error("remade", remade)
 	}
 	check(t, verifyRestore(t.Context(), fleet.Cluster))

@@ -56,7 +56,7 @@ func TestUnknownKeysSurviveAWriteAtEveryDepth(t *testing.T) {
 	}
 	s.set("$.tables[0].retired", "2")
 	err := errors.Join(
-		s.update(func(state *State) { state.Tables[0].Retired = 0; state.Grow(Database{Name: "db3", Shards: []int{3}}) }),
+		s.update(func(state *State) { state.Tables[0].Pruning = 0; state.Grow(Database{Name: "db3", Shards: []int{3}}) }),
 		s.update(func(state *State) { state.Drop("orders") }))
 	if err != nil {
 		t.Fatal(err)

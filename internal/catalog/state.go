@@ -95,8 +95,8 @@ type TableState struct {
 	// RingSize is the length of the ring when a table with no ID was made. Its keys hash to those shards for good.
 	RingSize int     `json:"ring_size,omitempty"`
 	Pending  Pending `json:"pending_mutable,omitzero"`
-	// Retired counts the periods before First that are still to be dropped.
-	Retired int `json:"retired,omitempty"`
+	// Pruning counts the periods before First that are still to be dropped.
+	Pruning int `json:"retired,omitempty"`
 	// Legacy names the adopted table at home, if there is one.
 	Legacy string `json:"legacy,omitempty"`
 	// AdoptedAt is a time by which all of its rows had been made. It is zero if that is not known yet.

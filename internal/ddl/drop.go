@@ -40,7 +40,7 @@ func (c *Coordinator) drop(ctx context.Context, name string, ifExists bool) erro
 		return err
 	}
 	t := c.fleet.Catalog().FindDropped(name)
-	tables := append(t.Periods(t.First-t.Retired, t.Last), t.Directories()...)
+	tables := append(t.Periods(t.First-t.Pruning, t.Last), t.Directories()...)
 	if t.Legacy != "" {
 		tables = append([]string{t.Legacy}, tables...)
 	}

@@ -43,7 +43,7 @@ func (x Indexer) finishRenaming(ctx context.Context) error {
 		if !t.Renaming {
 			continue
 		}
-		names := append(t.Periods(t.First-t.Retired, t.Last), t.Legacy)
+		names := append(t.Periods(t.First-t.Pruning, t.Last), t.Legacy)
 		if err := x.EachMember(ctx, func(database int, _ *sql.Conn) error { return x.renameFromFormer(ctx, database, names) }); err != nil {
 			return err
 		}

@@ -24,7 +24,10 @@ func scan(ctx context.Context, rows int) (seen []int, reads int, err error) {
 		}
 		return chunk, nil
 	}
-	err = job.Scan(ctx, 10, read, func(chunk []int) error { seen = append(seen, chunk...); return nil })
+	err = job.Scan(ctx, job.NewMeter(ctx, job.Rows, 0), 10, read, func(chunk []int) (int64, error) {
+		seen = append(seen, chunk...)
+		return int64(len(chunk)), nil
+	})
 	return seen, reads, err
 }
 

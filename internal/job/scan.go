@@ -2,24 +2,27 @@ package job
 
 import "context"
 
-// Scan reads a table in chunks, at the context's rate, and passes each to visit. No snapshot or lock outlasts a chunk.
+// Scan goes through a table a page at a time, at the meter's rate. No snapshot or lock outlasts a page.
 //
-// Read gives up to size rows in the order of a unique key, from after the last row of the chunk before, which is nil at first:
+// Read gives up to size items in the order of a unique key, from after the last item of the page before, which is nil at first:
 //
 //	SELECT … WHERE id > ? ORDER BY id LIMIT 5000
-func Scan[Row any](ctx context.Context, size int, read func(after *Row) ([]Row, error), visit func([]Row) error) error {
-	meter := NewMeter(ctx, Rows, 0)
-	meter.Report = func(Progress) {} // a scan is a part of some step, whose total it does not know
-	for after := (*Row)(nil); ; {
-		rows, err := read(after)
-		if err != nil || len(rows) == 0 {
+//
+// Visit deals with them, and says how many rows that came to.
+func Scan[Item any](
+	ctx context.Context, meter *Meter, size int, read func(after *Item) ([]Item, error), visit func([]Item) (rows int64, err error),
+) error {
+	for after := (*Item)(nil); ; {
+		page, err := read(after)
+		if err != nil || len(page) == 0 {
 			return err
 		}
-		last := rows[len(rows)-1]
-		if err := visit(rows); err != nil || len(rows) < size {
+		last := page[len(page)-1]
+		rows, err := visit(page)
+		if err != nil {
 			return err
 		}
-		if err := meter.Pace(ctx, int64(len(rows))); err != nil {
+		if err := meter.Pace(ctx, rows); err != nil || len(page) < size {
 			return err
 		}
 		after = &last

@@ -61,7 +61,8 @@ func filled(b *testing.B, on servers) *site {
 		for ; len(values) < 1<<19 && rows < *benchRows; user++ {
 			for range min(10, *benchRows-rows) {
 				id, err := s.cluster.NewID(ctx, "orders", user)
-				if s.ok(err); s.cluster.Layout().Decode(id).Shard%2 == 1 {
+				s.ok(err)
+				if s.cluster.Layout().Decode(id).Shard%2 == 1 {
 					values, rows = fmt.Appendf(values, ",(%[1]d,%[2]d,%[1]d%%9973/7,'paid',MD5(%[1]d),NOW(3))", id, user), rows+1
 				}
 			}

@@ -175,7 +175,8 @@ func (s *site) want(result any, query string, args ...any) {
 func (s *site) wantSound() {
 	s.Helper()
 	problems, err := migrations.Check(ctx, s.cluster)
-	if s.ok(err); len(problems) > 0 {
+	s.ok(err)
+	if len(problems) > 0 {
 		s.Errorf("Check found %+v", problems)
 	}
 	s.ok(s.cluster.Health(ctx))

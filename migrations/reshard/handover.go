@@ -11,16 +11,16 @@ import (
 	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/job"
-	"github.com/snowshard/snowshard/internal/job/mirror"
+	"github.com/snowshard/snowshard/internal/job/mover"
 )
 
 // chunkRows keeps the shared locks of a checksum to some milliseconds.
 const chunkRows = 5000
 
-func (s *splitter) newMirror(source *fleet.Database, targets []*fleet.Database) *mirror.Mirror {
-	m := &mirror.Mirror{Dialect: s.fleet.Dialect, Source: source, Targets: targets, ChunkRows: chunkRows}
+func (s *splitter) newMover(source *fleet.Database, targets []*fleet.Database) *mover.Mover {
+	m := &mover.Mover{Dialect: s.fleet.Dialect, Source: source, Targets: targets, ChunkRows: chunkRows, Meter: s.meter}
 	if s.meter.Rate > 0 {
-		m.ChunkRows = min(chunkRows, max(1, s.meter.Rate/4/mirror.Workers)) // four waves a second
+		m.ChunkRows = min(chunkRows, max(1, s.meter.Rate/4/mover.Workers)) // four waves a second
 	}
 	return m
 }
@@ -28,10 +28,10 @@ func (s *splitter) newMirror(source *fleet.Database, targets []*fleet.Database) 
 // handover is the part of a split in which the source still owns its shards.
 type handover struct {
 	*splitter
-	mirror *mirror.Mirror
+	mover *mover.Mover
 	// holdings is how many tables the source had when the targets were last prepared. Only a new period adds one.
 	holdings int
-	// filling has the names, in the targets, of the tables that the mirror has.
+	// filling has the names, in the targets, of the tables that the mover has.
 	filling []string
 	// announced is when every process that polls the catalog will know of the split, and so read in a way that fits a fence.
 	announced time.Time
@@ -47,14 +47,12 @@ func (s *splitter) handOver(ctx context.Context, from string, to []string) error
 	for i, name := range to {
 		targets[i] = s.fleet.Named(name)
 	}
-	h := &handover{splitter: s, mirror: s.newMirror(s.fleet.Named(from), targets), holdings: -1}
+	h := &handover{splitter: s, mover: s.newMover(s.fleet.Named(from), targets), holdings: -1}
 	h.announced = time.Now().Add(s.fleet.Catalog().Trust / 2)
 	// The app leaves the coming periods to whoever has the schema lock.
-	h.mirror.Step = func(ctx context.Context, rows int64) error {
-		return errors.Join(s.meter.Pace(ctx, rows), ddl.Maintain(ctx, s.fleet))
-	}
-	defer h.mirror.Close()
-	for _, step := range []func(context.Context) error{h.mirror.Open, h.prepare, h.copy, h.mirror.Follow, h.switchOver} {
+	h.mover.Between = func(ctx context.Context) error { return ddl.Maintain(ctx, s.fleet) }
+	defer h.mover.Close()
+	for _, step := range []func(context.Context) error{h.mover.Open, h.prepare, h.copy, h.mover.Follow, h.switchOver} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -62,7 +60,7 @@ func (s *splitter) handOver(ctx context.Context, from string, to []string) error
 	return nil
 }
 
-// prepare makes the tables that the targets lack, and adds them to the mirror.
+// prepare makes the tables that the targets lack, and adds them to the mover.
 func (h *handover) prepare(ctx context.Context) error {
 	if err := ddl.Maintain(ctx, h.fleet); err != nil {
 		return err
@@ -80,7 +78,7 @@ func (h *handover) prepare(ctx context.Context) error {
 		return err
 	}
 	// One at a time, so that of two names with one DSN the later is refused.
-	for _, target := range h.mirror.Targets {
+	for _, target := range h.mover.Targets {
 		if err := h.PrepareTarget(ctx, after, target, h.filling); err != nil {
 			return err
 		}
@@ -93,34 +91,34 @@ func (h *handover) prepare(ctx context.Context) error {
 	for _, t := range tables {
 		h.filling = append(h.filling, t.Copy)
 	}
-	return h.mirror.Add(ctx, tables)
+	return h.mover.Add(ctx, tables)
 }
 
 func (h *handover) countHoldings(cat *catalog.Catalog) int {
-	return len(cat.Holdings(cat.Index(h.mirror.Source.Name)))
+	return len(cat.Holdings(cat.Index(h.mover.Source.Name)))
 }
 
 func (h *handover) copy(ctx context.Context) error {
 	var done int64
-	for _, target := range h.mirror.Targets {
+	for _, target := range h.mover.Targets {
 		rows, err := h.size(ctx, target)
 		if err != nil {
 			return err
 		}
 		done += rows
 	}
-	total, err := h.size(ctx, h.mirror.Source)
+	total, err := h.size(ctx, h.mover.Source)
 	if err != nil {
 		return err
 	}
 	h.meter.Begin(string(Copying), done, total)
-	return h.mirror.Copy(ctx)
+	return h.mover.Copy(ctx)
 }
 
 // size is the estimated number of rows that the source, or a target, has of the source's tables.
 func (h *handover) size(ctx context.Context, d *fleet.Database) (total int64, err error) {
 	cat := h.fleet.Catalog()
-	if d != h.mirror.Source {
+	if d != h.mover.Source {
 		if cat, err = catalog.New(cat.AfterSwitch(), 0); err != nil {
 			return 0, err
 		}
@@ -147,8 +145,8 @@ const (
 // switchOver verifies the copy, and switches in the first turn that the fence gets.
 func (h *handover) switchOver(ctx context.Context) error {
 	h.meter.Begin(string(Verifying), 0, h.meter.Done())
-	replicas := newReplicaWait(h.fleet, h.mirror.Targets)
-	fence, err := h.Fence(ctx, h.mirror.Source)
+	replicas := newReplicaWait(h.fleet, h.mover.Targets)
+	fence, err := h.Fence(ctx, h.mover.Source)
 	if err != nil {
 		return err
 	}
@@ -166,11 +164,11 @@ func (h *handover) level(ctx context.Context, replicas *replicaWait) error {
 		if err := h.prepare(ctx); err != nil {
 			return err
 		}
-		if err := h.mirror.Verify(ctx); err != nil {
+		if err := h.mover.Verify(ctx); err != nil {
 			return err
 		}
 		began := time.Now()
-		lag, err := h.mirror.CatchUp(ctx)
+		lag, err := h.mover.CatchUp(ctx)
 		if err != nil {
 			return err
 		}
@@ -218,8 +216,8 @@ func (h *handover) trySwitch(ctx context.Context, source *sql.Conn, turn fleet.T
 	}
 	fenced, cancel := context.WithTimeout(ctx, fenceLimit)
 	defer cancel()
-	h.mirror.ReadFrom(cat.Split.Parked)
-	if lag, err := h.mirror.CatchUp(fenced); err != nil {
+	h.mover.ReadFrom(cat.Split.Parked)
+	if lag, err := h.mover.CatchUp(fenced); err != nil {
 		return err
 	} else if lag.Locked > 0 {
 		return fleet.ErrBusy // a prepared branch
@@ -242,7 +240,7 @@ func (h *handover) trySwitch(ctx context.Context, source *sql.Conn, turn fleet.T
 func (h *handover) lift(ctx context.Context, cause error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fenceLimit)
 	defer cancel()
-	h.mirror.ReadFrom(func(table string) string { return table })
+	h.mover.ReadFrom(func(table string) string { return table })
 	cat, err := h.fleet.Reload(ctx)
 	if err == nil {
 		err = h.fleet.LiftFence(ctx, cat)

@@ -9,7 +9,7 @@ import (
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/index/directory"
-	"github.com/snowshard/snowshard/internal/job/mirror"
+	"github.com/snowshard/snowshard/internal/job/mover"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
@@ -20,7 +20,7 @@ type layout struct {
 	before, after *catalog.Catalog
 }
 
-func (l layout) tables() (tables []mirror.Table) {
+func (l layout) tables() (tables []mover.Table) {
 	position := map[string]int{}
 	for target := range l.before.Split.To {
 		for _, h := range l.after.Holdings(len(l.before.Databases) + target) {
@@ -34,8 +34,8 @@ func (l layout) tables() (tables []mirror.Table) {
 	return tables
 }
 
-func (l layout) table(h catalog.Holding) mirror.Table {
-	t := mirror.Table{Name: ddl.SourceName(l.before, h), Copy: h.Name}
+func (l layout) table(h catalog.Holding) mover.Table {
+	t := mover.Table{Name: ddl.SourceName(l.before, h), Copy: h.Name}
 	var locate func(values []any) (database int, err error)
 	switch {
 	case h.Table == nil:
@@ -128,7 +128,8 @@ type strandedError struct {
 }
 
 func (e *strandedError) add(other *strandedError) {
-	if e.rows += other.rows; len(e.examples) < 5 {
+	e.rows += other.rows
+	if len(e.examples) < 5 {
 		e.examples = slices.Concat(e.examples, other.examples)
 	}
 }

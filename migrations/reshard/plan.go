@@ -12,7 +12,8 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/job/mirror"
+	"github.com/snowshard/snowshard/internal/job"
+	"github.com/snowshard/snowshard/internal/job/mover"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
@@ -104,14 +105,12 @@ func (p *Plan) checkDone(cat *catalog.Catalog, from string, to []string) {
 }
 
 func (p *Plan) checkFleet(cat *catalog.Catalog, from string, to []string) {
-	if split := cat.Split; split != nil && (split.From != from || !slices.Equal(split.Targets(), to)) {
-		p.refuse("", "another split has not finished; run %s again, or snowshard split --abort", split.Command())
-	}
-	if cat.Writable < len(cat.Databases) {
-		p.refuse("", "an activation has not finished; run snowshard activate %s again", cat.Databases[cat.Writable].Name)
-	}
-	if len(cat.Adopting) > 0 {
-		p.refuse(cat.Adopting[0].Name, "its adoption has not finished; run snowshard adopt again")
+	for _, j := range job.Pending(cat) {
+		if j.Kind == job.Activate || j.Kind == job.Adopt {
+			p.refuse(j.Table, "%s", j.Advice)
+		} else if j.Kind == job.Split && (j.Database != from || !slices.Equal(cat.Split.Targets(), to)) {
+			p.refuse("", "%s, or snowshard split --abort", j.Advice)
+		}
 	}
 	if shards := len(cat.Databases[cat.Index(from)].Shards); shards < len(to) {
 		p.refuse("", "%s has too few shards, %d, for %d targets; name fewer, or add databases with snowshard activate", from, shards, len(to))
@@ -202,7 +201,7 @@ func (s *splitter) checkSource(ctx context.Context, p *Plan, source *fleet.Datab
 	if end, err := s.fleet.Dialect.LogEnd(ctx, source.Admin); err == nil && (end.Only != "" && !lists(end.Only) || lists(end.Except)) {
 		p.refuse("", "the server of %s leaves it out of the binary log; remove binlog-do-db and binlog-ignore-db", source.Name)
 	}
-	if log, err := mirror.OpenLog(ctx, s.fleet.Dialect, source); dialect.IsDenied(err) {
+	if log, err := mover.OpenLog(ctx, s.fleet.Dialect, source); dialect.IsDenied(err) {
 		p.refuse("", "the binary log of %s cannot be read; GRANT REPLICATION CLIENT, REPLICATION SLAVE ON *.* to the user: %w", source.Name, err)
 	} else if err != nil {
 		p.refuse("", "the binary log of %s cannot be read: %w", source.Name, err)
@@ -220,7 +219,7 @@ func (s *splitter) checkRows(ctx context.Context, p *Plan, source *fleet.Databas
 			return err
 		}
 		for _, found := range uncopyable {
-			if slices.ContainsFunc(tables, func(t mirror.Table) bool { return strings.EqualFold(t.Name, found[0]) }) {
+			if slices.ContainsFunc(tables, func(t mover.Table) bool { return strings.EqualFold(t.Name, found[0]) }) {
 				p.refuse(found[0], "%s", found[1])
 			}
 		}
@@ -252,7 +251,7 @@ func (s *splitter) findStranded(ctx context.Context, p *Plan, source *fleet.Data
 	var (
 		mu     sync.Mutex // guards found
 		found  = map[string]*strandedError{}
-		tables []mirror.Table
+		tables []mover.Table
 	)
 	for _, t := range l.tables() {
 		if !l.mayStrand(t.Name) {
@@ -275,8 +274,7 @@ func (s *splitter) findStranded(ctx context.Context, p *Plan, source *fleet.Data
 		}
 		tables = append(tables, t)
 	}
-	m := s.newMirror(source, nil)
-	m.Step = s.meter.Pace
+	m := s.newMover(source, nil)
 	defer m.Close()
 	s.meter.Begin(string(Checking), 0, p.Rows)
 	if err := m.Open(ctx); err != nil {

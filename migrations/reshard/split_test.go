@@ -116,7 +116,8 @@ func everyKindOfTable(t *testing.T, on servers) {
 		s = s.withTargets(split[1:]...)
 		rollOver := func() { write(); s.setClock(april.AddDate(0, i+1, 0)) }
 		steps := map[reshard.Step]func(){reshard.Copying: write, reshard.Verifying: rollOver, reshard.CatchingUp: write, reshard.Switched: write}
-		if s.ok(reshard.Split(at(ctx, steps), s.cluster, split[0], split[1:]...)); len(steps) > 0 {
+		s.ok(reshard.Split(at(ctx, steps), s.cluster, split[0], split[1:]...))
+		if len(steps) > 0 {
 			t.Errorf("the steps %v were not reported", steps)
 		}
 		if split[0] != "db0" {
@@ -131,7 +132,8 @@ func everyKindOfTable(t *testing.T, on servers) {
 		"SELECT * FROM orders o JOIN items i ON i.order_id = o.id WHERE o.id = 2": 1,
 	} {
 		plan, err := s.cluster.Explain(ctx, query)
-		if s.ok(err); len(plan.Steps) != most {
+		s.ok(err)
+		if len(plan.Steps) != most {
 			t.Errorf("%s takes %d statements:\n%v", query, len(plan.Steps), plan)
 		}
 	}
@@ -223,7 +225,8 @@ func everyKindOfValue(t *testing.T, on servers) {
 func everyObstacle(t *testing.T, on servers) {
 	s := orders(t, on).withTargets("db2", "db3")
 	plan, err := reshard.DryRun(ctx, s.cluster, "db1", "db2", "db3")
-	if s.ok(err); len(plan.Obstacles) > 0 || len(plan.Shards["db2"]) != 8 || len(plan.Shards["db3"]) != 8 {
+	s.ok(err)
+	if len(plan.Obstacles) > 0 || len(plan.Shards["db2"]) != 8 || len(plan.Shards["db3"]) != 8 {
 		t.Errorf("the plan is %+v", plan)
 	}
 	if tables := s.text(s.direct("db2"), "SHOW TABLES"); tables != "" {
@@ -237,8 +240,9 @@ func everyObstacle(t *testing.T, on servers) {
 		cfg.Databases[1].DSN = strings.Replace(cfg.Databases[1].DSN, "root", "weak", 1)
 	})
 	err = reshard.Split(ctx, weak.cluster, "db1", "db2", "db0", "db9", "db3", "db3")
-	if s.fails(err, "such as mine", "db0 is, or has been", "db9 is not in the config", "named twice", "cannot be renamed",
-		"REPLICATION SLAVE"); !errors.Is(err, sharding.ErrUnsupported) {
+	s.fails(err, "such as mine", "db0 is, or has been", "db9 is not in the config", "named twice", "cannot be renamed",
+		"REPLICATION SLAVE")
+	if !errors.Is(err, sharding.ErrUnsupported) {
 		t.Errorf("%v is no refusal", err)
 	}
 	const options = "&binlog_row_image=MINIMAL&binlog_format=MIXED&sql_log_bin=0"
@@ -260,7 +264,8 @@ func strandedRows(t *testing.T, on servers) {
 	strand := func() {
 		for ; ; user++ {
 			other, err := s.cluster.NewID(ctx, "orders", user)
-			if s.ok(err); (s.cluster.Layout().Decode(other).Shard-s.cluster.Layout().Decode(id).Shard+32)%4 == 2 {
+			s.ok(err)
+			if (s.cluster.Layout().Decode(other).Shard-s.cluster.Layout().Decode(id).Shard+32)%4 == 2 {
 				break
 			}
 		}
@@ -446,7 +451,8 @@ func replicasAndPauses(t *testing.T, on servers) {
 	s.ok(reshard.Split(reshard.WithProgress(ctx, func(p reshard.Progress) {
 		switch {
 		case p.Step == reshard.CatchingUp && s.text(target, "SELECT 1 FROM snowshard_decisions") != "":
-			if rounds++; rounds == 15 {
+			rounds++
+			if rounds == 15 {
 				s.run(replica, "CREATE TABLE snowshard_decisions AS SELECT * FROM "+s.text(target, "SELECT DATABASE()")+".snowshard_decisions")
 			}
 		case p.Step == reshard.Switched:

@@ -91,7 +91,8 @@ func (b *bank) work(ctx context.Context) {
 		read := b.db.QueryRowContext(patient, "SELECT COUNT(*) FROM accounts").Scan(&count)
 		_, written := b.db.ExecContext(patient, "UPDATE accounts SET email = ? WHERE id = ?", fmt.Sprint("n", serial), b.someAccount())
 		cancel()
-		if calm = calm && b.calm.Load(); read == nil && count != len(b.accounts) || calm && errors.Join(read, written) != nil {
+		calm = calm && b.calm.Load()
+		if read == nil && count != len(b.accounts) || calm && errors.Join(read, written) != nil {
 			b.Errorf("counted %d accounts: %v; changed one: %v", count, read, written)
 		}
 		b.mu.Lock()

@@ -75,7 +75,8 @@ func (g *Gate) During(ctx context.Context, read func(*Pause) error) error {
 		err = ctx.Err()
 		g.withdraw(r)
 	}
-	if close(r.finished); err != nil {
+	close(r.finished)
+	if err != nil {
 		return err
 	}
 	select {
@@ -102,7 +103,8 @@ func Retry(ctx context.Context, attempt func() error) error {
 func (g *Gate) enqueue(r *reader) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.waiting = append(g.waiting, r); !g.serving {
+	g.waiting = append(g.waiting, r)
+	if !g.serving {
 		g.serving = true
 		go g.serve()
 	}
@@ -138,7 +140,8 @@ func (g *Gate) serve() {
 		g.mu.Lock()
 		g.serving = len(g.waiting) > 0
 		serving := g.serving
-		if g.mu.Unlock(); !serving {
+		g.mu.Unlock()
+		if !serving {
 			return
 		}
 	}

@@ -1,4 +1,4 @@
-package mirror
+package mover
 
 import (
 	"context"
@@ -10,7 +10,7 @@ import (
 )
 
 // Follow starts to read the source's binary log, from its present end.
-func (m *Mirror) Follow(ctx context.Context) (err error) {
+func (m *Mover) Follow(ctx context.Context) (err error) {
 	if m.log, err = OpenLog(ctx, m.Dialect, m.Source); err != nil {
 		return err
 	}
@@ -34,10 +34,11 @@ type Lag struct {
 }
 
 // CatchUp copies again all rows that were changed before the call, or found to differ, and compares their checksums.
-func (m *Mirror) CatchUp(ctx context.Context) (lag Lag, err error) {
+func (m *Mover) CatchUp(ctx context.Context) (lag Lag, err error) {
 	w := <-m.idle
 	end, err := m.Dialect.LogEnd(ctx, w.source)
-	if m.idle <- w; err != nil {
+	m.idle <- w
+	if err != nil {
 		return lag, err
 	}
 	for reached := false; !reached; {
@@ -62,7 +63,7 @@ func countStale(tables []*table) (n int) {
 	return n
 }
 
-func (m *Mirror) refresh(ctx context.Context, w *worker, t *table) error {
+func (m *Mover) refresh(ctx context.Context, w *worker, t *table) error {
 	addresses := slices.Collect(maps.Keys(t.stale))
 	t.stale = map[address]bool{}
 	r := refresher{worker: w, table: t, dialect: &m.Dialect, patient: true}

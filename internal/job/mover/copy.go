@@ -1,4 +1,4 @@
-package mirror
+package mover
 
 import (
 	"context"
@@ -11,7 +11,7 @@ import (
 )
 
 // Scan calls Place for every row, and writes nothing.
-func (m *Mirror) Scan(ctx context.Context) error {
+func (m *Mover) Scan(ctx context.Context) error {
 	return m.walk(ctx, m.tables, nil, func(ctx context.Context, w *worker, s selection) (rows int64, err error) {
 		err = eachRow(ctx, w.source, "SELECT "+strings.Join(s.Placing, ", ")+s.inSource(), s.args, func(row []any) error {
 			rows++
@@ -23,7 +23,7 @@ func (m *Mirror) Scan(ctx context.Context) error {
 }
 
 // Copy copies each table, with no lock, from where an earlier run has stopped.
-func (m *Mirror) Copy(ctx context.Context) error {
+func (m *Mover) Copy(ctx context.Context) error {
 	start, err := m.copied(ctx)
 	if err != nil {
 		return err
@@ -38,7 +38,7 @@ func (m *Mirror) Copy(ctx context.Context) error {
 }
 
 // copied finds the last address that some target has of each table.
-func (m *Mirror) copied(ctx context.Context) (last map[*table]address, err error) {
+func (m *Mover) copied(ctx context.Context) (last map[*table]address, err error) {
 	w := <-m.idle
 	defer func() { m.idle <- w }()
 	last = map[*table]address{}

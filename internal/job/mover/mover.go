@@ -1,4 +1,4 @@
-// Package mirror makes tables in some target databases equal, together, to those of a source that is in use.
+// Package mover makes tables in some target databases equal, together, to those of a source that is in use.
 //
 // Copy is only a head start, and may miss changes. Equality comes from the rest: once Follow has started,
 // the binary log names the address of every row that changes, Verify names those that differ, and
@@ -6,7 +6,7 @@
 //
 // A change is logged before its commit is visible, and an XA branch's at its prepare. Shared locks keep a
 // read from missing it. They never wait while others are held, so they cannot put the app in a deadlock.
-package mirror
+package mover
 
 import (
 	"context"
@@ -16,22 +16,24 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/job"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
 
 // Workers is how many chunks are in hand at once, each on connections of its own.
 const Workers = 4
 
-// Mirror serves one goroutine at a time. After an error, only Close is of use: it
+// Mover serves one goroutine at a time. After an error, only Close is of use: it
 // never dials again, since a server that has restarted or been replaced may have lost rows.
-type Mirror struct {
+type Mover struct {
 	Dialect dialect.Dialect
 	Source  *fleet.Database
 	Targets []*fleet.Database
 	// ChunkRows is about how many rows one statement reads.
 	ChunkRows int
-	// Step is called between chunks, with the rows that were dealt with since the last call.
-	Step func(ctx context.Context, rows int64) error
+	// Meter counts and paces the rows. Between, if set, is called between waves of chunks.
+	Meter   *job.Meter
+	Between func(context.Context) error
 
 	tables []*table
 	idle   chan *worker
@@ -49,7 +51,7 @@ const exact = "SET NAMES binary, time_zone = '+00:00', sql_mode = 'NO_AUTO_VALUE
 	"sql_safe_updates = 0, sql_big_selects = 1, innodb_lock_wait_timeout = 1, wait_timeout = 2147483"
 
 // Open connects. Call Close whatever it returns.
-func (m *Mirror) Open(ctx context.Context) error {
+func (m *Mover) Open(ctx context.Context) error {
 	m.idle = make(chan *worker, Workers)
 	for range Workers {
 		source, err := m.connect(ctx, m.Source, exact, "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED") // no gap locks
@@ -65,7 +67,7 @@ func (m *Mirror) Open(ctx context.Context) error {
 	return nil
 }
 
-func (m *Mirror) connect(ctx context.Context, d *fleet.Database, settings ...string) (*sql.Conn, error) {
+func (m *Mover) connect(ctx context.Context, d *fleet.Database, settings ...string) (*sql.Conn, error) {
 	conn, err := d.Admin.Conn(ctx)
 	if err == nil {
 		m.conns = append(m.conns, conn)
@@ -80,7 +82,7 @@ func (m *Mirror) connect(ctx context.Context, d *fleet.Database, settings ...str
 }
 
 // Close closes all connections.
-func (m *Mirror) Close() {
+func (m *Mover) Close() {
 	for _, conn := range m.conns {
 		_ = conn.Close() // no transaction is open
 	}
@@ -90,7 +92,7 @@ func (m *Mirror) Close() {
 }
 
 // Add takes in tables that it does not have yet. They must exist in their targets.
-func (m *Mirror) Add(ctx context.Context, tables []Table) error {
+func (m *Mover) Add(ctx context.Context, tables []Table) error {
 	known := map[string]bool{}
 	for _, t := range m.tables {
 		known[t.Name] = true
@@ -124,21 +126,21 @@ func (m *Mirror) Add(ctx context.Context, tables []Table) error {
 }
 
 // ReadFrom says what the source's tables are called from now on.
-func (m *Mirror) ReadFrom(renamed func(table string) string) {
+func (m *Mover) ReadFrom(renamed func(table string) string) {
 	for _, t := range m.tables {
 		t.readFrom = renamed(t.Name)
 	}
 }
 
-// each calls do for all jobs, as many at once as there are workers.
-func each[Job any](ctx context.Context, m *Mirror, jobs []Job, do func(context.Context, *worker, Job) error) error {
+// each calls do for all tasks, as many at once as there are workers.
+func each[Task any](ctx context.Context, m *Mover, tasks []Task, do func(context.Context, *worker, Task) error) error {
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(Workers)
-	for _, job := range jobs {
+	for _, task := range tasks {
 		g.Go(func() error {
 			w := <-m.idle
 			defer func() { m.idle <- w }()
-			return do(ctx, w, job)
+			return do(ctx, w, task)
 		})
 	}
 	return g.Wait()

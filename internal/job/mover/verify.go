@@ -1,4 +1,4 @@
-package mirror
+package mover
 
 import (
 	"context"
@@ -22,7 +22,7 @@ func (c checksum) plus(v any) checksum {
 func (t *table) sum() string { return "CAST(COALESCE(SUM(" + t.hash + "), 0) % (1 << 60) AS SIGNED)" }
 
 // Verify compares the tables that it has not compared before, and copies again what differs. Follow must come first.
-func (m *Mirror) Verify(ctx context.Context) error {
+func (m *Mover) Verify(ctx context.Context) error {
 	tables := slices.DeleteFunc(slices.Clone(m.tables), func(t *table) bool { return t.verified })
 	err := m.walk(ctx, tables, nil, m.compare)
 	for _, t := range tables {
@@ -32,7 +32,7 @@ func (m *Mirror) Verify(ctx context.Context) error {
 }
 
 // compare marks the addresses in a chunk whose rows differ, or may once an open transaction has committed.
-func (m *Mirror) compare(ctx context.Context, w *worker, s selection) (rows int64, err error) {
+func (m *Mover) compare(ctx context.Context, w *worker, s selection) (rows int64, err error) {
 	var inSource checksum
 	query := "SELECT COUNT(*), " + s.sum() + s.inSource() + " " + m.Dialect.ShareLockOrFail()
 	err = eachRow(ctx, w.source, query, s.args, func(row []any) error {
