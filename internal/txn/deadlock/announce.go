@@ -25,12 +25,12 @@ const (
 )
 
 // announcement returns the statement for a server, or "" if no waiter has a thread there.
-func announcement(waiters []waiter, run string) string {
+func announcement(waiters []waiter, server string) string {
 	var list strings.Builder
 	for _, w := range waiters {
 		var threads []string
 		for _, thread := range w.threads {
-			if thread.Server == run {
+			if thread.Server == server {
 				threads = append(threads, strconv.FormatInt(thread.ID, 36))
 			}
 		}
@@ -45,7 +45,7 @@ func announcement(waiters []waiter, run string) string {
 }
 
 // parseAnnouncement returns nothing of a statement that is cut short or malformed.
-func parseAnnouncement(statement, run string) (members []member) {
+func parseAnnouncement(statement, server string) (members []member) {
 	list, started := strings.CutPrefix(statement, announcementStart)
 	list, ended := strings.CutSuffix(list, "'")
 	if !started || !ended {
@@ -63,7 +63,7 @@ func parseAnnouncement(statement, run string) (members []member) {
 			if err != nil || id <= 0 {
 				return nil
 			}
-			m.threads = append(m.threads, fleet.Thread{ID: id, Server: run})
+			m.threads = append(m.threads, fleet.Thread{ID: id, Server: server})
 		}
 		members = append(members, m)
 	}
@@ -72,23 +72,23 @@ func parseAnnouncement(statement, run string) (members []member) {
 
 // announce repeats this process's announcement on a server until ctx ends.
 // It dials only once there is something to say there.
-func (d *Detector) announce(ctx context.Context, database *fleet.Database, run string) {
+func (d *Detector) announce(ctx context.Context, database *fleet.Database, server string) {
 	for ; ctx.Err() == nil; _ = fleet.Sleep(ctx, tick) {
-		if waiters, _ := d.waiters(); announcement(waiters, run) != "" && d.announceOn(ctx, database) != nil {
+		if waiters, _ := d.waiters(); announcement(waiters, server) != "" && d.announceOn(ctx, database) != nil {
 			_ = fleet.Sleep(ctx, retryAfter) // the monitor of this server reports why it fails
 		}
 	}
 }
 
 func (d *Detector) announceOn(ctx context.Context, database *fleet.Database) error {
-	conn, run, err := dial(ctx, d.fleet, database)
+	conn, thread, err := dial(ctx, d.fleet, database)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
 	for err == nil && ctx.Err() == nil {
 		waiters, _ := d.waiters()
-		if statement := announcement(waiters, run); statement != "" {
+		if statement := announcement(waiters, thread.Server); statement != "" {
 			_, err = conn.ExecContext(ctx, statement)
 		} else {
 			_ = fleet.Sleep(ctx, tick)
@@ -98,11 +98,11 @@ func (d *Detector) announceOn(ctx context.Context, database *fleet.Database) err
 }
 
 // readAnnouncements returns other processes' waiters on a server.
-func (d *Detector) readAnnouncements(ctx context.Context, conn *sql.Conn, run string) (members []member, err error) {
+func (d *Detector) readAnnouncements(ctx context.Context, conn *sql.Conn, server string) (members []member, err error) {
 	query := "SELECT INFO FROM information_schema.PROCESSLIST WHERE INFO LIKE '" + strings.ReplaceAll(announcementStart, "'", "''") + "%'"
 	var statement string
 	err = eachRow(ctx, conn, query, []any{&statement}, func() {
-		for _, m := range parseAnnouncement(statement, run) {
+		for _, m := range parseAnnouncement(statement, server) {
 			if !strings.HasPrefix(m.name, d.name) {
 				members = append(members, m)
 			}

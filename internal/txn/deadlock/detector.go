@@ -24,12 +24,10 @@ const (
 	// tick is the life of an announcement, and the shortest pause between two
 	// readings. So whatever is announced after the second was true after the first.
 	tick = 20 * time.Millisecond
-	// patience is how long a statement runs before it counts as waiting. The usual pause between readings is twice that.
+	// patience is how long a statement runs before it counts as waiting.
 	patience = 50 * time.Millisecond
-	// alertFor is how long after a deadlock patience and the pause are one tick, since more are likely.
+	// alertFor is how long after a deadlock patience is one tick, since more are likely.
 	alertFor = 2 * time.Second
-	// maxPause bounds the pause after a reading that was costly to a server.
-	maxPause = 200 * time.Millisecond
 	// linger is how long the detector's connections outlast the last waiter.
 	linger = 2 * time.Second
 	// serverTimeout bounds a dial with a reading.
@@ -73,17 +71,12 @@ func (d *Detector) forget(t *Transaction) {
 	delete(d.watched, t)
 }
 
-// hastened is a usual time, or one tick soon after a deadlock.
-func (d *Detector) hastened(usual time.Duration) time.Duration {
-	if time.Now().UnixNano() < d.alertUntil.Load() {
-		return tick
-	}
-	return usual
-}
-
 // waiters returns the transactions that seem to wait, oldest first, and whether any is watched at all.
 func (d *Detector) waiters() (waiters []waiter, watching bool) {
-	before := time.Now().Add(-d.hastened(patience))
+	before := time.Now().Add(-patience)
+	if time.Now().UnixNano() < d.alertUntil.Load() {
+		before = time.Now().Add(-tick)
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for t, serial := range d.watched {
@@ -102,26 +95,31 @@ func (d *Detector) Run(ctx context.Context) {
 	monitors := newMonitors(d)
 	defer monitors.close()
 	var lastWaiter time.Time
-	for pause := tick; fleet.Sleep(ctx, pause) == nil; {
+	for suspected := false; fleet.Sleep(ctx, tick) == nil; {
 		waiters, watching := d.waiters()
-		if pause = tick; len(waiters) > 0 {
-			pause = d.detect(ctx, monitors, waiters)
+		if len(waiters) > 0 {
+			suspected = d.detect(ctx, monitors, waiters, suspected) && !suspected
 			lastWaiter = time.Now()
-		} else if time.Since(lastWaiter) > linger {
-			if monitors.close(); !watching {
-				select {
-				case <-d.wake:
-				case <-ctx.Done():
-				}
+			continue
+		}
+		suspected = false
+		if time.Since(lastWaiter) < linger {
+			continue
+		}
+		monitors.close()
+		if !watching {
+			select {
+			case <-d.wake:
+			case <-ctx.Done():
 			}
 		}
 	}
 }
 
-// detect reads every server once, aborts this process's victims, and returns the pause before the next reading.
-func (d *Detector) detect(ctx context.Context, monitors monitors, earlier []waiter) time.Duration {
+// detect reads every server once, and aborts this process's victims. It reports a cycle that another reading must confirm.
+func (d *Detector) detect(ctx context.Context, monitors monitors, earlier []waiter, again bool) (suspected bool) {
 	start := time.Now()
-	r := monitors.read(ctx, earlier)
+	r := monitors.read(ctx, earlier, again)
 	waiters, _ := d.waiters()
 	members := r.announced
 	for _, w := range waiters {
@@ -138,10 +136,7 @@ func (d *Detector) detect(ctx context.Context, monitors monitors, earlier []wait
 	if len(chosen) > 0 {
 		d.alertUntil.Store(time.Now().Add(alertFor).UnixNano())
 	}
-	if r.paced || len(chosen) > 0 || len(victims(members, r.waits)) > 0 {
-		return tick
-	}
-	return max(d.hastened(2*patience), min(3*time.Since(start), maxPause))
+	return len(victims(members, r.waits)) > len(chosen)
 }
 
 // abort interrupts a victim's statements. Its own goroutine then rolls it back.

@@ -20,12 +20,6 @@ const (
 	redialAfter = 30 * time.Second
 )
 
-// source is a way to read a server's lock waits.
-type source interface {
-	// read returns errStale if the server has answered from its cache.
-	read(ctx context.Context, conn *sql.Conn, run string) ([]wait, error)
-}
-
 // reading is what one or all of the servers have shown.
 type reading struct {
 	waits []wait
@@ -33,8 +27,6 @@ type reading struct {
 	// different moments, but these all existed together, between the two readings.
 	confirmed []wait
 	announced []member
-	// paced is set if the reading itself waits for its turn.
-	paced bool
 }
 
 // monitor reads the server of one database, and keeps the announcement there.
@@ -42,11 +34,12 @@ type monitor struct {
 	detector *Detector
 	database *fleet.Database
 
-	run      string // of the server; empty until it is known
+	server   string // its name; empty until it is known
 	dialled  time.Time
 	retryAt  time.Time
 	conn     *sql.Conn
-	source   source
+	thread   fleet.Thread
+	reader   *waitReader
 	silence  context.CancelFunc // ends the announcement
 	previous map[waitID]bool
 }
@@ -63,18 +56,19 @@ func newMonitors(d *Detector) (all monitors) {
 func (all monitors) close() {
 	for _, m := range all {
 		m.close()
-		m.run = ""
+		m.server = ""
 	}
 }
 
 // read reads all servers at once: a cycle can pass through any, by way of other processes.
-func (all monitors) read(ctx context.Context, waiters []waiter) (sum reading) {
+// Again is set for a reading that is only to confirm the last.
+func (all monitors) read(ctx context.Context, waiters []waiter, again bool) (sum reading) {
 	all.follow(waiters)
 	// Databases often share a server, which one of them then reads for all.
 	var claimed sync.Map
 	for _, m := range all {
 		if m.conn != nil {
-			claimed.Store(m.run, m)
+			claimed.Store(m.server, m)
 		}
 	}
 	readings := make([]reading, len(all))
@@ -83,46 +77,48 @@ func (all monitors) read(ctx context.Context, waiters []waiter) (sum reading) {
 		c := m.detector.fleet.Catalog()
 		if time.Now().Before(m.retryAt) || m.database.Primary.Down() || c.Retired(c.Index(m.database.Name)) {
 			m.close()
-		} else if m.run == "" || m.claim(&claimed) {
-			wg.Go(func() { readings[i] = m.read(ctx, &claimed) })
+		} else if m.server == "" || m.claim(&claimed) {
+			wg.Go(func() { readings[i] = m.read(ctx, &claimed, again) })
 		}
 	}
 	wg.Wait()
 	for _, r := range readings {
 		sum.waits, sum.confirmed = append(sum.waits, r.waits...), append(sum.confirmed, r.confirmed...)
-		sum.announced, sum.paced = append(sum.announced, r.announced...), sum.paced || r.paced
+		sum.announced = append(sum.announced, r.announced...)
 	}
 	return sum
 }
 
 // follow learns from the waiters' own connections where each database is, which saves a dial or shows a switchover.
 func (all monitors) follow(waiters []waiter) {
-	runs := map[*fleet.Database]string{}
+	servers := map[*fleet.Database]string{}
 	for _, w := range waiters {
 		for _, c := range w.connections {
-			runs[c.database] = c.thread.Server
+			servers[c.database] = c.thread.Server
 		}
 	}
 	for _, m := range all {
-		run, age := runs[m.database], time.Since(m.dialled)
-		if m.run == "" || age > redialAfter || run != "" && run != m.run && age > retryAfter {
+		server, age := servers[m.database], time.Since(m.dialled)
+		if m.server == "" || age > redialAfter || server != "" && server != m.server && age > retryAfter {
 			m.close()
-			m.run, m.dialled = run, time.Now()
+			m.server, m.dialled = server, time.Now()
 		}
 	}
 }
 
 func (m *monitor) claim(claimed *sync.Map) bool {
-	reader, _ := claimed.LoadOrStore(m.run, m)
+	reader, _ := claimed.LoadOrStore(m.server, m)
 	return reader == m
 }
 
-func (m *monitor) read(life context.Context, claimed *sync.Map) (r reading) {
+func (m *monitor) read(life context.Context, claimed *sync.Map, again bool) (r reading) {
 	ctx, cancel := context.WithTimeout(life, serverTimeout)
 	defer cancel()
 	var err error
 	if m.conn == nil {
-		if m.conn, m.run, err = dial(ctx, m.detector.fleet, m.database); err == nil && !m.claim(claimed) {
+		m.conn, m.thread, err = dial(ctx, m.detector.fleet, m.database)
+		m.server = m.thread.Server
+		if err == nil && !m.claim(claimed) {
 			m.close()
 			return r
 		} else if err == nil {
@@ -130,51 +126,51 @@ func (m *monitor) read(life context.Context, claimed *sync.Map) (r reading) {
 		}
 	}
 	if err == nil {
-		r.waits, err = m.source.read(ctx, m.conn, m.run)
+		r.waits, err = m.reader.read(ctx, m.conn, m.server, again)
 	}
 	if err == nil && len(r.waits) > 0 { // threads on a server with no waits are in no cycle
-		r.announced, err = m.detector.readAnnouncements(ctx, m.conn, m.run)
+		r.announced, err = m.detector.readAnnouncements(ctx, m.conn, m.server)
 	}
 	return m.conclude(life, r, err)
 }
 
-// start chooses the source for a new connection, and starts the announcement.
+// start chooses how a new connection reads lock waits, and starts the announcement.
 func (m *monitor) start(ctx, life context.Context) error {
-	d, run := m.detector, m.run
+	d, server := m.detector, m.server
 	life, m.silence = context.WithCancel(life)
-	d.tasks.Go(func() { d.announce(life, m.database, run) })
+	d.tasks.Go(func() { d.announce(life, m.database, server) })
+	m.reader = &waitReader{blockers: mariaDBBlockers}
 	if d.fleet.Dialect.MariaDB {
-		m.source = &informationSchema{namesHolders: true}
 		return nil
 	}
 	var enabled bool
 	err := m.conn.QueryRowContext(ctx, "SELECT @@performance_schema LIMIT 1").Scan(&enabled)
-	if m.source = (&informationSchema{}); enabled {
-		m.source = &performanceSchema{}
+	m.reader = &waitReader{}
+	if enabled {
+		m.reader = &waitReader{blockers: mysqlBlockers, live: true}
+		_, err = m.conn.ExecContext(ctx, "SET SESSION wait_timeout = 5") // so that a frozen process loses its turn
 	}
 	return err
 }
 
 // conclude confirms a reading's waits, or reports why there is none.
 func (m *monitor) conclude(ctx context.Context, r reading, err error) reading {
-	cached, paced := m.source.(*informationSchema)
 	switch {
-	case ctx.Err() != nil:
+	case ctx.Err() != nil, errors.Is(err, errNoTurn):
 		return reading{}
 	case errors.Is(err, errStale):
-		if cached.starved() {
+		if m.reader.starved() {
 			m.advise(ctx, "deadlocks across databases go unseen while another client reads information_schema.INNODB_TRX "+
 				"more often than every 100 ms; have it read less often")
 		}
-		return reading{paced: true}
+		return reading{}
 	case err != nil:
 		m.fail(ctx, err)
 		return reading{}
-	case paced && !cached.namesHolders:
+	case m.reader.blockers == nil:
 		m.advise(ctx, "with performance_schema off, MySQL does not say who holds a lock, so a deadlock across databases is ended "+
 			"only once every transaction with locks on its servers waits; set performance_schema=ON and "+mysqlGrants)
 	}
-	r.paced = paced
 	r.confirmed = slices.DeleteFunc(slices.Clone(r.waits), func(w wait) bool { return !m.previous[w.id] })
 	m.previous = make(map[waitID]bool, len(r.waits))
 	for _, w := range r.waits {
@@ -190,11 +186,14 @@ const (
 
 func (m *monitor) fail(ctx context.Context, err error) {
 	f := m.detector.fleet
-	_, cached := m.source.(*informationSchema)
+	unnamed, thread := m.reader != nil && m.reader.blockers == nil, m.thread
 	m.close()
 	m.retryAt = time.Now().Add(retryAfter)
 	if !dialect.IsFromServer(err) {
 		f.Suspect(&m.database.Primary) // whose breaker keeps a server that hangs from holding up the others
+		if thread.ID != 0 {
+			m.detector.tasks.Go(func() { f.Kill(ctx, &m.database.Primary, thread) }) // or the reading would go on
+		}
 		return
 	}
 	if !dialect.IsDenied(err) {
@@ -205,7 +204,7 @@ func (m *monitor) fail(ctx context.Context, err error) {
 	advice := mysqlGrants
 	if f.Dialect.MariaDB {
 		advice = mariaDBGrants
-	} else if cached {
+	} else if unnamed {
 		advice += ", and set performance_schema=ON"
 	}
 	m.advise(ctx, "a deadlock across databases will last until innodb_lock_wait_timeout; to have it ended, "+advice, "error", err)
@@ -225,20 +224,20 @@ func (m *monitor) close() {
 	if m.conn != nil {
 		_ = m.conn.Close() // nothing more can be done with it
 	}
-	m.conn, m.source, m.silence, m.previous = nil, nil, nil, nil
+	m.conn, m.reader, m.silence, m.previous = nil, nil, nil, nil
 }
 
-// dial returns a connection of the library's own, and the run of the server that it reached.
-func dial(ctx context.Context, f *fleet.Fleet, database *fleet.Database) (*sql.Conn, string, error) {
+// dial returns a connection of the library's own, and its thread.
+func dial(ctx context.Context, f *fleet.Fleet, database *fleet.Database) (*sql.Conn, fleet.Thread, error) {
 	conn, err := database.Admin.Conn(ctx)
 	if err != nil {
-		return nil, "", err
+		return nil, fleet.Thread{}, err
 	}
 	thread, err := f.IdentifyAdmin(ctx, conn)
 	if err != nil {
-		return nil, "", errors.Join(err, conn.Close())
+		return nil, fleet.Thread{}, errors.Join(err, conn.Close())
 	}
-	return conn, thread.Server, nil
+	return conn, thread, nil
 }
 
 // eachRow scans each row of a query into dest, and calls do. Its limit overrides sql_select_limit.
