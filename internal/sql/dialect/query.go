@@ -21,8 +21,8 @@ func (d Dialect) MaxParams() int {
 // can have several cursors open.
 func (d Dialect) InProcess() bool { return d.SQLite }
 
-// MaxArms is the most queries that one UNION should hold; SQLite allows 500.
-const MaxArms = 400
+// MaxArms is the most queries that one UNION should hold. SQLite allows 500, and MySQL keeps 250 tables open for a connection.
+const MaxArms = 200
 
 // Arm encloses one query of a UNION, so that its ORDER BY, LIMIT and lock are its own.
 func (d Dialect) Arm(limited bool) Wrap {
