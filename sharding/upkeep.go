@@ -15,6 +15,9 @@ import (
 // recoveryInterval is how often prepared branches are looked for.
 const recoveryInterval = 5 * time.Second
 
+// idleInterval is how often idle statements are looked for.
+const idleInterval = 2 * time.Second
+
 // catchUpTimeout bounds what Open spends on missing periods. The rest is done in the background.
 const catchUpTimeout = 20 * time.Second
 
@@ -28,6 +31,10 @@ func (c *Cluster) startUpkeep(opening context.Context, recovers bool) {
 		c.shared.Deadlocks = deadlock.New(c.fleet)
 		c.upkeep.Go(func() { c.shared.Deadlocks.Run(ctx) })
 	}
+	c.repeat(ctx, "close what is idle", idleInterval, nil, func(context.Context) error {
+		c.shared.CloseIdle()
+		return nil
+	})
 	refresh := c.fleet.TrustFor() / 4
 	c.repeat(ctx, "read the catalog", refresh, nil, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, max(2*refresh, 5*time.Second))

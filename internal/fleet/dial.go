@@ -11,6 +11,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/fleet/replication"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/unprepared"
 )
 
 // A server's variables can change at any time, and a DSN can come to name another server. So each new
@@ -43,7 +44,11 @@ func (c checked) Driver() driver.Driver { return c.endpoint.connector.Driver() }
 
 func (c checked) Connect(ctx context.Context) (driver.Conn, error) {
 	conn, _, err := c.endpoint.dial(ctx)
-	return conn, err
+	if err != nil || c.endpoint.database.driver == dialect.SQLiteDriver {
+		return conn, err
+	}
+	// Leases and recovery must go on when other programs have taken all of the server's prepared statements.
+	return unprepared.AtLimit(conn, c.endpoint.database.fleet.Dialect.Syntax), nil
 }
 
 // dial opens a connection that has home's settings and leads to the right database. On SQLite its Server is nil.

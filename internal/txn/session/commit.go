@@ -20,6 +20,9 @@ func (s *Session) Commit(ctx context.Context) error {
 	if tx == nil {
 		return nil // DDL has committed it
 	}
+	for _, b := range tx.branches {
+		b.wrote = b.wrote || b.called
+	}
 	err := cmp.Or(tx.failure(), ctx.Err(), tx.checkBreakers(), tx.checkServers(ctx), tx.checkRetired(s.Fleet), s.checkRollbacks(ctx))
 	if err != nil {
 		s.Rollback(ctx)
