@@ -30,6 +30,8 @@ func (f *Fleet) WritesClock(ctx context.Context, d *Database, tables []string) b
 		if known, ok := f.clockUses.Load(t.Name); ok && time.Since(known.(clockUse).asked) < clockUseLife {
 			return known.(clockUse).uses
 		}
+		// Other callers are in doubt while this one asks, so that a busy pool does not dial for each.
+		f.clockUses.Store(t.Name, clockUse{true, time.Now()})
 		limited, cancel := context.WithTimeout(f.Life, clockUseLife) // the fleet's own work, as a read of the catalog is
 		defer cancel()
 		defer context.AfterFunc(ctx, cancel)()

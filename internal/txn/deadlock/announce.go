@@ -30,8 +30,8 @@ func announcement(waiters []waiter, server string) string {
 	for _, w := range waiters {
 		var threads []string
 		for _, thread := range w.threads {
-			if thread.Server == server {
-				threads = append(threads, strconv.FormatInt(thread.ID, 36))
+			if thread.server == server {
+				threads = append(threads, strconv.FormatInt(thread.id, 36))
 			}
 		}
 		if len(threads) > 0 && list.Len() < maxAnnouncement {
@@ -63,7 +63,7 @@ func parseAnnouncement(statement, server string) (members []member) {
 			if err != nil || id <= 0 {
 				return nil
 			}
-			m.threads = append(m.threads, fleet.Thread{ID: id, Server: server})
+			m.threads = append(m.threads, threadID{id: id, server: server})
 		}
 		members = append(members, m)
 	}

@@ -3,16 +3,20 @@ package deadlock
 import (
 	"cmp"
 	"slices"
-
-	"github.com/snowshard/snowshard/internal/fleet"
 )
+
+// threadID names a connection of any process.
+type threadID struct {
+	id     int64
+	server string
+}
 
 // member is a waiting transaction with several branches, of any process.
 type member struct {
 	// began is in Unix microseconds, by its own process's clock. All that matters is that everyone sees the same order.
 	began   int64
 	name    string
-	threads []fleet.Thread
+	threads []threadID
 }
 
 func (m member) compare(other member) int {
@@ -36,7 +40,7 @@ func merge(parts []member) (members []member) {
 // A thread that is blocked by several has a wait for each.
 type wait struct {
 	id     waitID
-	waiter fleet.Thread
+	waiter threadID
 	// holders has one ID if the server names the transaction. Otherwise it has all that it could be.
 	holders []int64
 }
@@ -71,7 +75,7 @@ type edge struct {
 }
 
 type graph struct {
-	nodes    map[fleet.Thread]*node
+	nodes    map[threadID]*node
 	parties  []*party // the members in order, then the rest
 	searches int
 }
@@ -99,7 +103,7 @@ func victims(members []member, waits []wait) (names []string) {
 }
 
 func newGraph(members []member, waits []wait) *graph {
-	g := &graph{nodes: map[fleet.Thread]*node{}}
+	g := &graph{nodes: map[threadID]*node{}}
 	for _, m := range members {
 		g.add(m.threads...)
 	}
@@ -108,7 +112,7 @@ func newGraph(members []member, waits []wait) *graph {
 		e := &edge{waiter: from.owner}
 		for _, id := range w.holders {
 			// Branches of one transaction lock different databases, so among several suspects they are not the one.
-			if to := g.node(fleet.Thread{ID: id, Server: w.waiter.Server}); to.owner != from.owner || len(w.holders) == 1 {
+			if to := g.node(threadID{id: id, server: w.waiter.server}); to.owner != from.owner || len(w.holders) == 1 {
 				e.holders, to.owner.blocks = append(e.holders, to), append(to.owner.blocks, e)
 			}
 		}
@@ -120,7 +124,7 @@ func newGraph(members []member, waits []wait) *graph {
 	return g
 }
 
-func (g *graph) add(threads ...fleet.Thread) {
+func (g *graph) add(threads ...threadID) {
 	p := &party{}
 	for _, thread := range threads {
 		g.nodes[thread] = &node{owner: p}
@@ -129,7 +133,7 @@ func (g *graph) add(threads ...fleet.Thread) {
 	g.parties = append(g.parties, p)
 }
 
-func (g *graph) node(thread fleet.Thread) *node {
+func (g *graph) node(thread threadID) *node {
 	if g.nodes[thread] == nil {
 		g.add(thread)
 	}

@@ -5,14 +5,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/snowshard/snowshard/internal/fleet"
 )
 
 // In these tests a thread is one character. A member is its threads, and a wait is a waiter followed by its suspects.
-func threadsOf(text string) (threads []fleet.Thread) {
+func threadsOf(text string) (threads []threadID) {
 	for _, id := range text {
-		threads = append(threads, fleet.Thread{ID: int64(id), Server: "run"})
+		threads = append(threads, threadID{id: int64(id), server: "run"})
 	}
 	return threads
 }
@@ -51,7 +49,7 @@ func TestVictims(t *testing.T) {
 
 func TestAnnouncementKeepsItsForm(t *testing.T) {
 	here := member{began: 36, name: "P1", threads: threadsOf("ab")}
-	whole := member{here.began, here.name, append(threadsOf("ab"), fleet.Thread{ID: 5, Server: "other"})}
+	whole := member{here.began, here.name, append(threadsOf("ab"), threadID{id: 5, server: "other"})}
 	const want = "DO SLEEP(0.02), 'snowshard waiters: 10,P1,2p,2q'"
 	if got := announcement([]waiter{{member: whole}}, "run"); got != want {
 		t.Errorf("got %s", got)
@@ -68,7 +66,7 @@ func TestAnnouncementKeepsItsForm(t *testing.T) {
 }
 
 func TestOnlyAWaitSeenTwiceIsConfirmed(t *testing.T) {
-	m := &monitor{}
+	m := &monitor{reader: &waitReader{blockers: mariaDBBlockers}}
 	lasting, first, second := wait{id: waitID{1, "a", 2}}, wait{id: waitID{3, "b", 4}}, wait{id: waitID{3, "c", 4}}
 	if r := m.conclude(t.Context(), reading{waits: []wait{lasting, first}}, nil); len(r.confirmed) > 0 {
 		t.Errorf("one reading confirmed %v", r.confirmed)

@@ -104,7 +104,7 @@ func (t *Transaction) waitingSince(before time.Time) (w waiter, waiting bool) {
 	w = waiter{member: member{began: t.began.UnixMicro()}, transaction: t, since: t.since}
 	for b := t.branches; b != nil; b = b.next {
 		if b.thread.ID != 0 {
-			w.connections, w.threads = append(w.connections, b.connection), append(w.threads, b.thread)
+			w.connections, w.threads = append(w.connections, b.connection), append(w.threads, threadID{b.thread.ID, b.thread.Server})
 		}
 	}
 	return w, true

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/snowshard/snowshard/internal/fleet"
 )
 
 // waitReader reads a server's lock waits: first who waits, in INNODB_TRX, and only if somebody does, for whom.
@@ -195,7 +193,7 @@ func (s *waitReader) waits(waiters []innodbTransaction, blockers map[string][]ui
 		}
 		request := fmt.Sprint(t.id, " ", t.lock, " ", t.since)
 		for _, holder := range holders {
-			waits = append(waits, wait{waitID{t.thread, request, holder}, fleet.Thread{ID: t.thread, Server: server}, threads[holder]})
+			waits = append(waits, wait{waitID{t.thread, request, holder}, threadID{id: t.thread, server: server}, threads[holder]})
 		}
 	}
 	return waits
