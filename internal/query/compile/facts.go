@@ -197,7 +197,7 @@ func (c *compiler) storedColumn(r plan.Ref, t dialect.Type) (column dialect.Carr
 	switch source := r.Source; {
 	case !c.dialect.NeedsSeed(t):
 	case source.Unsharded:
-		column.Seed = dialect.Seed(source.Schema, source.Name, r.Name)
+		column.Seed, column.SeedAtHome = dialect.Seed(source.Schema, source.Name, r.Name), true
 		return column, false
 	default:
 		column.Seed = dialect.Seed("", source.Logical.At(c.router(route.Inputs{}).Present(source.Logical)), r.Name)

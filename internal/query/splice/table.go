@@ -145,5 +145,5 @@ func (w *Writer) unavailable(e *parse.Expr) bool {
 	}
 	router := w.splicer.Router
 	t := router.Inputs.Queries[router.Plan.Scope(e.Query)].Table
-	return t == nil || t.Spilled() || !w.site.Shares && t.Len() > repeatUpTo
+	return t == nil || t.Spilled() || !w.site.Shares && t.Len() > repeatUpTo || dialect.NeedsHome(t.Columns)
 }

@@ -19,8 +19,15 @@ type Carried struct {
 	Type Type
 	// Seed, if the type NeedsSeed, is a query for the table column that lends it its type.
 	Seed string
+	// SeedAtHome is set if no other database has that table.
+	SeedAtHome bool
 	// Width is the length of its longest text so far.
 	Width int
+}
+
+// NeedsHome reports whether only the home database can read rows with these columns.
+func NeedsHome(columns []Carried) bool {
+	return slices.ContainsFunc(columns, func(c Carried) bool { return c.SeedAtHome && c.Seed != "" })
 }
 
 // AnyWidth is a Width that holds text of any length.
