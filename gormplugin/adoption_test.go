@@ -46,11 +46,11 @@ func TestAutoMigrateKeepsTheDefinitionOfAnEmptyPlainTable(t *testing.T) {
 		Percent int
 		Note    string
 	}
-	eachCluster(t, sharding.Config{}, func(t *testing.T, s site) {
+	eachMigrator(t, sharding.Config{}, func(t *testing.T, s site) {
 		check(t, s.Exec("CREATE TABLE coupons (id BIGINT NOT NULL PRIMARY KEY, code VARCHAR(20), percent BIGINT, campaign INT DEFAULT 7, "+
 			"CONSTRAINT one_code UNIQUE (code), CONSTRAINT sane CHECK (percent <= 100))").Error)
 		check(t, s.AutoMigrate(&Coupon{}))
-		check(t, s.AutoMigrate(&Coupon{}))
+		check(t, s.reopen(t).AutoMigrate(&Coupon{}))
 		coupon := Coupon{Code: "A", Percent: 5, Note: "added"}
 		check(t, s.Create(&coupon).Error)
 		if n := s.count(t, &Coupon{}); n != 1 || s.First(&Coupon{}, "campaign = 7 AND note = 'added'").Error != nil {

@@ -69,7 +69,8 @@ func (p *plugin) begin(stmt *gorm.Statement) error {
 		return err
 	}
 	c := &creation{plugin: p, stmt: stmt, model: m, rows: rows, schema: stmt.Schema, selects: stmt.Selects}
-	if c.minted = c.one[:]; rows.len() != 1 {
+	c.minted = c.one[:]
+	if rows.len() != 1 {
 		c.minted = make([]idgen.ID, rows.len())
 	}
 	stmt.Clauses[pluginName] = clause.Clause{Expression: c}
@@ -87,7 +88,8 @@ func beforeInsert(db *gorm.DB) {
 		return
 	}
 	stmt := c.stmt
-	if c.selects = stmt.Selects; c.model.rule.NoID {
+	c.selects = stmt.Selects
+	if c.model.rule.NoID {
 		stmt.Schema = c.model.insert
 		return
 	}
@@ -104,7 +106,8 @@ func beforeInsert(db *gorm.DB) {
 	if (c.hooked() || len(c.schema.Relationships.BelongsTo) > 0) && db.AddError(c.fill(true)) != nil {
 		return
 	}
-	if stmt.Schema = c.model.insert; c.returnsOutOfStep() {
+	stmt.Schema = c.model.insert
+	if c.returnsOutOfStep() {
 		stmt.Schema = c.model.insertBlind
 	}
 }
@@ -131,10 +134,12 @@ func afterInsert(db *gorm.DB) {
 	stmt := c.stmt
 	blind := stmt.Schema != nil && stmt.Schema == c.model.insertBlind
 	stmt.Schema, stmt.Selects = c.schema, c.selects
-	if delete(stmt.Clauses, pluginName); c.model.rule.NoID {
+	delete(stmt.Clauses, pluginName)
+	if c.model.rule.NoID {
 		return
 	}
-	if c.generated.Active = false; stmt.Context == &c.generated {
+	c.generated.Active = false
+	if stmt.Context == &c.generated {
 		stmt.Context = c.generated.Context
 	}
 	if db.Error == nil && !db.DryRun && c.mayHaveMissed() {

@@ -1,33 +1,57 @@
 package gormplugin
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"reflect"
-	"runtime"
-	"strings"
+	"sync"
+	"sync/atomic"
 
 	"gorm.io/gorm"
 	gormmigrator "gorm.io/gorm/migrator"
 	"gorm.io/gorm/schema"
 )
 
-// GORM takes its migrator from db.Dialector, but code such as gorm.io/datatypes
-// asserts the dialector's type and writes other SQL if it is wrapped. So the
-// dialector stays the user's, and a scope on the root DB wraps it for the one
-// call that db.Migrator() makes. A session that has lost the scope is served by stock_migrator.go.
+// GORM takes its migrator from db.Dialector, but code such as gorm.io/datatypes asserts the dialector's type and
+// writes other SQL if it is wrapped. So the dialector stays the user's, and a scope on the root DB wraps it for
+// db.Migrator(), which runs scopes. A session that has no scopes is served by unscoped.go.
 
 // installation is the plugin on one root DB.
 type installation struct {
-	plugin *plugin
-	root   *gorm.Statement
+	*plugin
+	root *gorm.Statement
+	// running counts the statements that are within their callbacks.
+	running atomic.Int64
+	// rebuilding holds the *gorm.Config of each transaction whose copy of a SQLite table has been made for it.
+	rebuilding sync.Map
 }
 
-// addScope makes every statement that starts from db carry the plugin's scope.
-func (p *plugin) addScope(db *gorm.DB) {
-	in := &installation{plugin: p}
+// install makes every statement that starts from db carry the scope.
+func (in *installation) install(db *gorm.DB) error {
 	scoped := db.Scopes(in.scope).Session(&gorm.Session{})
 	scoped.Config = db.Config
 	*db = *scoped
 	db.Statement.DB, in.root = db, db.Statement
+
+	const first, last = "snowshard:first", "snowshard:last"
+	c := db.Callback()
+	err := errors.Join(
+		c.Create().Before("*").Register(first, in.enter), c.Create().After("*").Register(last, in.leave),
+		c.Query().Before("*").Register(first, in.enter), c.Query().After("*").Register(last, in.leave),
+		c.Update().Before("*").Register(first, in.enter), c.Update().After("*").Register(last, in.leave),
+		c.Delete().Before("*").Register(first, in.enter), c.Delete().After("*").Register(last, in.leave),
+		c.Row().Before("*").Register(first, in.enter), c.Row().After("*").Register(last, in.leave),
+		c.Raw().Before("*").Register(first, in.enter), c.Raw().After("*").Register(last, in.leave),
+	)
+	if err != nil || in.fleet == nil {
+		return err
+	}
+	if m, ok := db.Migrator().(migrator); !ok || !m.typesIDs {
+		return fmt.Errorf("gormplugin: the migrator of this GORM, or of its %s dialect, cannot be extended; "+
+			"use the versions in Snowshard's go.mod", db.Name())
+	}
+	return nil
 }
 
 // scope runs before every statement too, where it makes up for what differs
@@ -36,92 +60,102 @@ func (in *installation) scope(db *gorm.DB) *gorm.DB {
 	stmt := db.Statement
 	if stmt.Schema != nil && stmt.Schema == in.root.Schema && stmt != in.root {
 		// The app has called db.Statement.Parse on the root, which must not choose the table of later statements.
-		if stmt.Schema = nil; stmt.TableExpr == in.root.TableExpr {
+		stmt.Schema = nil
+		if stmt.TableExpr == in.root.TableExpr {
 			stmt.Table, stmt.TableExpr = "", nil
 		}
 	}
 	if stmt.Dest != nil && stmt.Vars == nil {
 		stmt.Vars = make([]any, 0, 8)
 	}
-	if stmt.Dest != nil || stmt.SQL.Len() > 0 || !calledByMigrator() || stmt.Context.Value(pastRouter{}) != nil {
+	if stmt.Dest != nil || stmt.SQL.Len() > 0 {
 		return db
 	}
-	tx := db.Session(&gorm.Session{})
-	if _, wrapped := tx.Dialector.(*dialector); !wrapped {
-		tx.Dialector = &dialector{Dialector: db.Dialector, plugin: in.plugin, origin: db, scope: in.scope}
+	if _, reads := stmt.Settings.Load("rows"); reads {
+		return db
 	}
-	return tx
+	// A scope that is added now runs after the user's. GORM adds it to a copy if db is shared, which it is only as a group
+	// of conditions, as in db.Where(db). That has just cost db its scopes. Putting ours back is a write that others must not see.
+	if next := db.Scopes(in.wrap); next != db && in.running.Load() == 0 {
+		(&gorm.DB{Statement: stmt}).Scopes(in.scope)
+	}
+	return db
 }
 
-// calledByMigrator reports whether it is db.Migrator() that runs the scopes. GORM gives no other sign.
-func calledByMigrator() bool {
-	var callers [4]uintptr
-	for _, pc := range callers[:runtime.Callers(3, callers[:])] {
-		if runtime.FuncForPC(pc-1).Name() == "gorm.io/gorm.(*DB).Migrator" {
-			return true
-		}
+// wrap lends a dialector to what may be a call of db.Migrator(). If it is a statement, such as Delete(nil), enter takes it back.
+func (in *installation) wrap(db *gorm.DB) *gorm.DB {
+	if _, wrapped := db.Dialector.(*dialector); wrapped {
+		return db
 	}
-	return false
+	db = db.Scopes() // which is not shared
+	config := *db.Config
+	config.Dialector = &dialector{Dialector: db.Dialector, in: in, borrower: db, config: db.Config}
+	db.Config = &config
+	return db
 }
 
-// dialector is the user's, with the plugin's migrator and column types.
+func (in *installation) enter(db *gorm.DB) {
+	in.running.Add(1)
+	if d, wrapped := db.Dialector.(*dialector); wrapped {
+		db.Config = d.config
+	}
+}
+
+func (in *installation) leave(*gorm.DB) { in.running.Add(-1) }
+
+// dialector is the user's, with the plugin's migrator.
 type dialector struct {
 	gorm.Dialector
-	plugin *plugin
-	// scope made this dialector, and GORM has taken it off origin.
-	scope  func(*gorm.DB) *gorm.DB
-	origin *gorm.DB
+	in *installation
+	// borrower had config before it got this dialector.
+	borrower *gorm.DB
+	config   *gorm.Config
 }
 
-// Migrator is given a session of its own. That gets the user's dialector back, for the models' GormDBDataType,
-// and the scope, for the calls of db.Migrator() with which GORM's migrators take each step.
 func (d *dialector) Migrator(db *gorm.DB) gorm.Migrator {
-	db.Dialector = d.Dialector
-	db = db.Scopes(d.scope).Session(&gorm.Session{})
-	d.origin.Scopes(d.scope)
-	return d.migrator(db)
+	db.Dialector, d.borrower.Config = d.Dialector, d.config
+	m := d.in.migrator(db)
+	d.borrower.Scopes(d.in.scope)
+	return m
 }
 
-func (d *dialector) migrator(db *gorm.DB) gorm.Migrator {
-	m := migrator{Migrator: d.innerMigrator(db), db: db, dialector: d}
-	if d.plugin.fleet == nil {
-		return m
-	}
-	return fleetMigrator{m, d.plugin.fleet}
+// ownStep marks the context of the statements that the plugin's migrator sends.
+type ownStep struct{}
+
+// migrator gives db the scope again, since GORM's migrators take each step through db.Migrator().
+func (in *installation) migrator(db *gorm.DB) migrator {
+	return in.extend(db.WithContext(context.WithValue(db.Statement.Context, ownStep{}, true)).Scopes(in.scope).Session(&gorm.Session{}))
 }
 
-// innerMigrator is the dialect's own migrator, made to ask d for column types.
-// Every dialect's is a struct that embeds GORM's, under no common interface.
-func (d *dialector) innerMigrator(db *gorm.DB) gorm.Migrator {
-	inner := d.Dialector.Migrator(db)
-	v := reflect.New(reflect.TypeOf(inner)).Elem()
-	v.Set(reflect.ValueOf(inner))
-	if s := reflect.Indirect(v); s.Kind() == reflect.Struct {
-		if f := s.FieldByName("Migrator"); f.IsValid() {
-			if base, ok := f.Addr().Interface().(*gormmigrator.Migrator); ok {
-				base.Dialector = d
-			}
+// extend returns the plugin's migrator on a session of its own.
+func (in *installation) extend(db *gorm.DB) migrator {
+	m := migrator{db: db, in: in}
+	// Every dialect's migrator is a struct that embeds GORM's, under no common interface.
+	stock := db.Dialector.Migrator(db)
+	v := reflect.New(reflect.TypeOf(stock)).Elem()
+	v.Set(reflect.ValueOf(stock))
+	if s := reflect.Indirect(v); s.Kind() == reflect.Struct && s.FieldByName("Migrator").IsValid() {
+		var base *gormmigrator.Migrator
+		base, m.typesIDs = s.FieldByName("Migrator").Addr().Interface().(*gormmigrator.Migrator)
+		if m.typesIDs {
+			base.Dialector = idTypes{db.Dialector, in.plugin}
 		}
 	}
-	return v.Interface().(gorm.Migrator)
+	m.Migrator = v.Interface().(gorm.Migrator)
+	return m
 }
 
-// DataTypeOf leaves auto-increment out of an ID's type, or that of a key or parent that stands in for one.
-func (d *dialector) DataTypeOf(f *schema.Field) string {
-	if f.AutoIncrement && d.isID(f) {
+// idTypes is a dialector that leaves auto-increment out of an ID's type, or that of a key or parent that stands in for one.
+type idTypes struct {
+	gorm.Dialector
+	plugin *plugin
+}
+
+func (d idTypes) DataTypeOf(f *schema.Field) string {
+	if address, _ := d.plugin.address(f.Schema); f.AutoIncrement && f == address {
 		plain := *f
 		plain.AutoIncrement = false
 		f = &plain
 	}
 	return d.Dialector.DataTypeOf(f)
-}
-
-func (d *dialector) isID(f *schema.Field) bool {
-	if t, _ := parseTags(f.Schema); d.plugin.fleet == nil {
-		return t.id == f
-	} else if t.address() != nil {
-		return t.address() == f
-	}
-	rule, ok := d.plugin.fleet.Rule(f.Schema.Table)
-	return ok && strings.EqualFold(rule.Address(), f.DBName)
 }

@@ -91,21 +91,30 @@ func TestParsingOnTheRootDoesNotChooseLaterTables(t *testing.T) {
 }
 
 // GORM takes the scopes off a DB that is given as a group of conditions, as an empty filter often is.
-func TestTheRootAsAConditionStillMigratesAndShards(t *testing.T) {
+func TestTheRootAsAConditionKeepsItsMigrator(t *testing.T) {
+	type Rekeyed struct {
+		ID   idgen.ID `snowflake:"pk"`
+		Text string   `snowflake:"key"`
+	}
 	eachCluster(t, sharding.Config{}, func(t *testing.T, s site) {
 		check(t, s.AutoMigrate(&document{}))
-		check(t, s.Where(s.DB).Find(&[]document{}).Error)
+		for range 3 {
+			check(t, s.Where(s.DB).Find(&[]document{}).Error)
+		}
 		check(t, s.AutoMigrate(&document{}, &Note{}))
 		note := Note{Text: "sharded"}
 		check(t, s.Create(&note).Error)
 		s.wantStored(t, "notes", note.ID, "text", "sharded")
+		wantRefusal(t, s.Table("notes").AutoMigrate(&Rekeyed{}), "Rekeyed")
 	})
 }
 
 func TestTheAppsOwnSQLIsNotTakenForTheMigrators(t *testing.T) {
 	s := newClusterSite(t, testserver.SQLite, 2, sharding.Config{})
 	check(t, s.AutoMigrate(&Note{}))
-	wantRefusal(t, s.Exec("DROP TABLE notes").Error, "notes")
+	check(t, s.Statement.Parse(&document{}))
+	check(t, s.Exec("CREATE TABLE `documents` (`id` integer PRIMARY KEY AUTOINCREMENT,`body` varchar(20),`own` text)").Error)
+	check(t, s.Exec("INSERT INTO documents (own) VALUES ('kept')").Error)
 	var n int
 	if check(t, s.Raw("SELECT count(*) FROM sqlite_master WHERE tbl_name = ?", "notes").Scan(&n).Error); n != 0 {
 		t.Errorf("the app's own query of home's tables was rewritten, and found %d", n)

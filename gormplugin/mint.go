@@ -61,7 +61,8 @@ type configured interface {
 type ownShard struct{ configured }
 
 func (o ownShard) Fill(ctx context.Context, _ int, ids []idgen.ID) (err error) {
-	if ids[0], err = o.Next(ctx); err != nil || len(ids) == 1 {
+	ids[0], err = o.Next(ctx)
+	if err != nil || len(ids) == 1 {
 		return err
 	}
 	return o.configured.Fill(ctx, o.Layout().Decode(ids[0]).Shard, ids[1:])

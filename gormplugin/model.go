@@ -99,7 +99,8 @@ func newModel(stmt *gorm.Statement, rule catalog.Rule) *model {
 		return m
 	}
 	m.name = s.Name
-	if m.insert, m.err = insertSchema(stmt, address.name); m.err != nil || rule.NoID {
+	m.insert, m.err = insertSchema(stmt, address.name)
+	if m.err != nil || rule.NoID {
 		return m
 	}
 	for _, f := range m.insert.FieldsWithDefaultDBValue {
@@ -108,7 +109,8 @@ func newModel(stmt *gorm.Statement, rule catalog.Rule) *model {
 		}
 	}
 	if len(m.generated) > 0 {
-		if m.insertBlind, m.err = insertSchema(stmt, m.id.name); m.err != nil {
+		m.insertBlind, m.err = insertSchema(stmt, m.id.name)
+		if m.err != nil {
 			return m
 		}
 		for _, f := range m.insertBlind.FieldsWithDefaultDBValue {

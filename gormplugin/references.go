@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/schema"
@@ -25,7 +24,7 @@ func (p *plugin) checkReferences(s *schema.Schema) error {
 		return nil
 	}
 	for _, ref := range p.narrowReferences(s) {
-		if p.isID(ref.PrimaryKey) {
+		if id, isID := p.address(ref.PrimaryKey.Schema); isID && id == ref.PrimaryKey {
 			return fieldError(ref.ForeignKey, fmt.Errorf("it refers to %s, but %w", ref.PrimaryKey.Schema.Name, errNoRoom(ref.ForeignKey)))
 		}
 	}
@@ -60,11 +59,14 @@ func isNarrow(t reflect.Type) bool {
 	}
 }
 
-// isID reports whether a field gets Snowflake IDs, by its tag or by its table's rule.
-func (p *plugin) isID(f *schema.Field) bool {
-	if t, _ := parseTags(f.Schema); t.id != nil || p.fleet == nil {
-		return t.id == f
+// address returns the field whose value names a row's table, by the tags or the table's rule, and whether it is an ID.
+func (p *plugin) address(s *schema.Schema) (_ *schema.Field, isID bool) {
+	t, _ := parseTags(s)
+	if t.id != nil || p.fleet == nil {
+		return t.id, true
+	} else if t.address() != nil {
+		return t.address(), false
 	}
-	rule, ok := p.fleet.Rule(f.Schema.Table)
-	return ok && strings.EqualFold(rule.ID, f.DBName)
+	rule, _ := p.fleet.Rule(s.Table)
+	return newColumn(s, rule.Address()).field, !rule.NoID
 }

@@ -83,7 +83,8 @@ func (s *steering) steer(r row) (int, error) {
 	}
 	if s.catalog == nil {
 		var err error
-		if s.catalog, s.table, err = s.plugin.table(s.stmt, s.model); err != nil {
+		s.catalog, s.table, err = s.plugin.table(s.stmt, s.model)
+		if err != nil {
 			return mint.NoShard, err
 		}
 	}
@@ -129,7 +130,8 @@ func (s *steering) value(r row, c column) (_ driver.Value, known bool, err error
 				}
 				if owner := rel.Field.ReflectValueOf(ctx, r.value); !owner.IsZero() {
 					var zero bool
-					if v, zero = ref.PrimaryKey.ValueOf(ctx, reflect.Indirect(owner)); zero {
+					v, zero = ref.PrimaryKey.ValueOf(ctx, reflect.Indirect(owner))
+					if zero {
 						return nil, false, nil
 					}
 				}

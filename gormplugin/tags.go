@@ -93,7 +93,8 @@ func (t *tags) add(f *schema.Field) error {
 	case role == "pk" && !f.PrimaryKey:
 		return errors.New(`it is tagged pk but is not GORM's primary key; add gorm:"primaryKey"`)
 	}
-	if *holder = f; role != "pk" && len(options) > 0 {
+	*holder = f
+	if role != "pk" && len(options) > 0 {
 		t.mutable = append(t.mutable, role)
 		return nil
 	}

@@ -1,10 +1,12 @@
 package gormplugin
 
 import (
+	"context"
+
 	"gorm.io/gorm"
-	"gorm.io/gorm/schema"
 
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/ddl"
 )
 
 // target is the table that an argument of the migrator, a model or a name, stands for.
@@ -17,18 +19,18 @@ type target struct {
 
 func (m migrator) target(value any) (t target, err error) {
 	t.value = value
-	if err := m.base().RunWithValue(value, func(stmt *gorm.Statement) error { t.stmt = stmt; return nil }); err != nil {
+	err = m.base().RunWithValue(value, func(stmt *gorm.Statement) error {
+		t.stmt = stmt
+		return nil
+	})
+	if err != nil {
 		return t, err
 	}
-	return m.withRule(t)
-}
-
-// withRule fills in whether and how the table of t's statement is sharded.
-func (m migrator) withRule(t target) (_ target, err error) {
-	p := m.dialector.plugin
+	p := m.in.plugin
 	var tagged *model
 	if t.stmt.Schema != nil {
-		if tagged = p.tagged(t.stmt); tagged != nil && tagged.err != nil {
+		tagged = p.tagged(t.stmt)
+		if tagged != nil && tagged.err != nil {
 			return t, tagged.err
 		}
 	}
@@ -70,34 +72,10 @@ func (m migrator) targets(values []any, related bool) ([]target, error) {
 	return all, nil
 }
 
-// column is the name of a column that may be given by its field's name.
-func (t target) column(name string) string {
-	if t.stmt.Schema != nil {
-		if f := t.stmt.Schema.LookUpField(name); f != nil {
-			return f.DBName
-		}
+// declare gives DDL under the context the table's rule.
+func (t target) declare(ctx context.Context) context.Context {
+	if !t.sharded {
+		return ctx
 	}
-	return name
-}
-
-// index is the name of an index that may be given by the name of a field in it.
-func (t target) index(name string) string {
-	if index := t.stmt.Schema.LookIndex(name); index != nil {
-		return index.Name
-	}
-	return name
-}
-
-// foreignKeys are those that GORM would put in the table's CREATE TABLE.
-func (t target) foreignKeys() []*schema.Constraint {
-	if t.stmt.Schema == nil || t.stmt.DisableForeignKeyConstraintWhenMigrating || t.stmt.IgnoreRelationshipsWhenMigrating {
-		return nil
-	}
-	var all []*schema.Constraint
-	for _, rel := range t.stmt.Schema.Relationships.Relations {
-		if fk := rel.ParseConstraint(); fk != nil && fk.Schema == t.stmt.Schema && !rel.Field.IgnoreMigration {
-			all = append(all, fk)
-		}
-	}
-	return all
+	return ddl.WithRule(ctx, t.rule)
 }

@@ -10,6 +10,7 @@ import (
 	"gorm.io/gorm/clause"
 
 	"github.com/snowshard/snowshard/idgen"
+	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/sharding"
 )
@@ -34,10 +35,28 @@ func (c *creation) uniques(conflict clause.OnConflict) [][]column {
 	for _, col := range conflict.Columns {
 		target = append(target, newColumn(c.schema, col.Name))
 	}
-	if len(target) == 0 || hasColumn(target, c.model.id.name) {
-		return c.model.uniques
+	all := c.model.uniques
+	if len(target) > 0 && !hasColumn(target, c.model.id.name) {
+		all = append([][]column{target}, all...)
 	}
-	return append([][]column{target}, c.model.uniques...)
+	_, t := c.shardedTable()
+	if t == nil {
+		return all
+	}
+	// The catalog knows of those that a SQL migration has made.
+	for _, index := range t.Indexes {
+		var columns []column
+		for _, part := range index.Parts {
+			columns = append(columns, newColumn(c.schema, part.Column))
+		}
+		listed := slices.ContainsFunc(all, func(other []column) bool {
+			return slices.EqualFunc(other, columns, func(a, b column) bool { return a.name == b.name })
+		})
+		if index.Directory != "" && index.Where == "" && !listed {
+			all = append(slices.Clip(all), columns)
+		}
+	}
+	return all
 }
 
 func (c *creation) isAssociation() bool {
@@ -74,20 +93,15 @@ func (c *creation) reconcile() error {
 	}
 	byPlace := map[sharding.Location][]int{}
 	for id, rows := range byID {
-		var place sharding.Location
-		if cluster, ok := c.plugin.source.(*sharding.Cluster); ok && c.hasLocalUniques() {
-			var err error
-			if place, err = cluster.Locate(c.stmt.Table, id); err != nil {
-				return err
-			}
-		}
+		place := c.localTo(id)
 		byPlace[place] = append(byPlace[place], rows...)
 	}
 	conflict, _ := c.conflict()
 	for place, missing := range byPlace {
 		for _, unique := range c.uniques(conflict) {
 			var err error
-			if missing, err = c.adopt(place, unique, missing); err != nil {
+			missing, err = c.adopt(place, unique, missing)
+			if err != nil {
 				return err
 			}
 		}
@@ -100,13 +114,23 @@ func (c *creation) reconcile() error {
 	return nil
 }
 
-// hasLocalUniques reports whether the table is sharded, and its unique indexes hold within one physical table.
-func (c *creation) hasLocalUniques() bool {
+// shardedTable returns the catalog and its entry for the statement's table, which is nil unless that is sharded.
+func (c *creation) shardedTable() (*catalog.Catalog, *catalog.Table) {
 	if c.model.unsharded || c.plugin.fleet == nil {
-		return false
+		return nil, nil
 	}
-	t := c.plugin.fleet.Catalog().Table(c.stmt.Table)
-	return t == nil || t.Indexes == nil
+	cat := c.plugin.fleet.Catalog()
+	return cat, cat.Table(c.stmt.Table)
+}
+
+// localTo returns the physical table of an ID, if the table's unique indexes hold only within that.
+func (c *creation) localTo(id idgen.ID) sharding.Location {
+	if cat, t := c.shardedTable(); t != nil && t.Indexes == nil {
+		if at, ok := cat.Locate(t, id); ok {
+			return sharding.Location{Database: cat.Databases[at.Database].Name, Table: t.At(at.Slot)}
+		}
+	}
+	return sharding.Location{}
 }
 
 // lookupRows bounds one lookup, whose CASE costs the server the square of its rows.

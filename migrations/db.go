@@ -6,7 +6,6 @@ import (
 	"database/sql/driver"
 	"slices"
 
-	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
@@ -14,14 +13,13 @@ import (
 	"github.com/snowshard/snowshard/sharding"
 )
 
-// DB returns a handle on which DDL on a sharded table reaches all of its physical
-// tables. All other SQL is routed as on Cluster.DB. A table is sharded if the
-// catalog or Config.Tables lists it. A text without arguments may hold several
-// statements, and its own BEGIN and COMMIT.
+// DB returns a handle for migration files. It is Cluster.DB, except that a text without
+// arguments may hold several statements, and its own BEGIN and COMMIT. It has a pool of
+// its own, and closes with the cluster.
 //
-// Such DDL first commits the transaction that it is in, as DDL does on
-// MySQL, and on SQLite too. If it stops halfway, the error is a
-// *[PartialError]. The handle has a pool of its own, and closes with the cluster.
+// On either handle, DDL on a table that the catalog or Config.Tables lists reaches all of its
+// physical tables. It first commits the transaction that it is in, as DDL does on
+// MySQL, and on SQLite too. If it stops halfway, the error is a *[PartialError].
 func DB(cluster *sharding.Cluster) *sql.DB {
 	f := fleetOf(cluster)
 	c := &connector{Connector: cluster.DB().Driver().(driver.Connector), fleet: f}
@@ -76,20 +74,13 @@ type conn struct {
 }
 
 func (c *conn) exec(ctx context.Context, statement string, args []driver.NamedValue) (driver.Result, error) {
-	change, err := ddl.Read(ctx, c.fleet, statement)
-	if err != nil {
-		return nil, err
-	}
-	// MySQL's own commit, on other DDL, would be at home only.
-	if d := c.fleet.Dialect; change != nil || d.DDLCommits() && hasDDL(d, statement) {
+	// MySQL's own commit, on an unsharded table's DDL, would be at home only.
+	if d := c.fleet.Dialect; d.DDLCommits() && hasDDL(d, statement) {
 		if err := c.Control().Commit(ctx); err != nil {
 			return nil, err
 		}
 	}
-	if change == nil {
-		return c.routed.ExecContext(ctx, statement, args)
-	}
-	return driver.RowsAffected(0), change.ApplyUnder(ctx, c.Control().Settings())
+	return c.routed.ExecContext(ctx, statement, args)
 }
 
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {

@@ -138,7 +138,6 @@ func TestWhatCannotBeShardedIsRefusedBeforeAnythingIsMade(t *testing.T) {
 		for statement, words := range changes {
 			s.refused(failure(s.ddl.Exec(statement)), words)
 		}
-		s.refused(failure(s.db.Exec("ALTER TABLE orders ADD note TEXT")), "migrations.DB")
 		if after := s.shape(1, "orders_202504"); after != before {
 			t.Errorf("a refused change made the table %s", after)
 		}

@@ -166,7 +166,7 @@ func TestAdviceThatLeadsToAnotherCallWorks(t *testing.T) {
 	s.create("CREATE TABLE events (id BIGINT NOT NULL PRIMARY KEY, n BIGINT)")
 	s.same("SELECT n FROM events")
 
-	refuses("statement", "migrations.DB", try(s.db, "ALTER TABLE events ADD note TEXT"))
+	refuses("statement", "in the program", try(s.db, "CREATE VIEW recent AS SELECT n FROM events"))
 	s.create("ALTER TABLE events ADD note TEXT")
 	s.same("SELECT note FROM events")
 

@@ -22,23 +22,6 @@ func (c *Coordinator) running(rule catalog.Rule, s statement, checks []string) s
 	}
 }
 
-// Rewrite is an ALTER TABLE that change makes, one physical table at a time.
-func Rewrite(ctx context.Context, f *fleet.Fleet, name string,
-	change func(ctx context.Context, d *fleet.Database, table string) error) error {
-	return Locked(ctx, f, func(ctx context.Context, c *Coordinator) error {
-		_, t, err := f.Table(ctx, name)
-		if err != nil {
-			return err
-		}
-		rule, _ := ruleOf(ctx, f, name)
-		return c.alter(ctx, rule, t, nil, func(Definition) step {
-			return func(ctx context.Context, d *fleet.Database, _ *sql.Conn, table string) error {
-				return change(ctx, d, table)
-			}
-		})
-	})
-}
-
 // variant is one of the definitions that a logical table's physical tables have,
 // and what a change makes of it.
 type variant struct {
@@ -52,7 +35,7 @@ type variant struct {
 // alter changes the physical tables that do not have the result yet. The result is
 // what the change makes of the sample. If it fails there but makes other tables
 // equal to the sample, it undoes a change that stopped halfway, or mends drift.
-// The statement, which is nil for a Rewrite, is the one that change runs.
+// The statement, which is nil for a Rebuild, is the one that change runs.
 func (c *Coordinator) alter(ctx context.Context, rule catalog.Rule, t *catalog.Table, s *statement, change func(Definition) step) error {
 	declarative, marks := true, 0
 	if s != nil {

@@ -61,7 +61,8 @@ func items(s statement) (all []reference) {
 	for i, t := range s.tokens {
 		switch {
 		case t.Is("("):
-			if depth++; depth == 1 {
+			depth++
+			if depth == 1 {
 				first = i + 1
 			}
 		case depth == 1 && t.IsAny(",", ")"):
@@ -102,7 +103,8 @@ func forPeriods(d dialect.Dialect, s statement, rule catalog.Rule) map[int]strin
 		}
 		bits := dialect.IntegerBits[s.at(item.first+1).Text]
 		if holdsID := id || name != "" && strings.EqualFold(name, rule.Parent); holdsID && !d.SQLite && bits > 0 {
-			if replaced[item.first+1] = "bigint"; s.at(item.first + 2).Is("(") {
+			replaced[item.first+1] = "bigint"
+			if s.at(item.first + 2).Is("(") {
 				replaced[item.first+2], replaced[item.first+3], replaced[item.first+4] = "", "", ""
 			}
 		}

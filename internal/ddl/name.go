@@ -54,14 +54,6 @@ func IndexName(f *fleet.Fleet, rule catalog.Rule, table, name string) string {
 	return naming{rule.Name, table}.toPhysical(name)
 }
 
-// LogicalIndexName undoes IndexName.
-func LogicalIndexName(f *fleet.Fleet, rule catalog.Rule, table, name string) string {
-	if !f.Dialect.SharesIndexNames() {
-		return name
-	}
-	return naming{rule.Name, table}.toLogical(name)
-}
-
 // CheckName is what a physical table calls a CHECK constraint of its logical table.
 func CheckName(f *fleet.Fleet, rule catalog.Rule, table, name string) string {
 	if !f.Dialect.SharesCheckNames() {

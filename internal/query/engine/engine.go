@@ -101,6 +101,11 @@ func (e *Engine) Run(ctx context.Context, req *Request) (operator.Result, error)
 		if p.Inspects && !opts.Direct && !req.translated {
 			return e.inspect(ctx, *req)
 		}
+		if p.Verb == classify.Define && !opts.Direct && !req.Rows && req.Explain == nil {
+			if result, sharded, err := e.define(ctx, req); sharded {
+				return result, err
+			}
+		}
 		response, err := e.attempt(ctx, req, opts, planner, p)
 		if err != nil {
 			var newer *plan.Planner

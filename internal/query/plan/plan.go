@@ -123,8 +123,8 @@ func (pl *Planner) Plan(text string) (*Plan, bool) {
 func (pl *Planner) build(p *Plan, text string) error {
 	switch {
 	case p.Verb == classify.Define:
-		return p.Refusef(refusal.Statement, "no foreign key, view or trigger can name a sharded table, and DDL must reach every physical table; "+
-			"do that work in the program, and run DDL on migrations.DB")
+		return p.Refusef(refusal.Statement, "no foreign key, view or trigger can name a sharded table, and its own DDL must come alone; "+
+			"do that work in the program, and send DDL with Exec, or a file of it on migrations.DB")
 	case !p.Routable && classify.Keyword(pl.Dialect.Syntax, text) == "LOAD":
 		return p.Refusef(refusal.Statement, "LOAD cannot route the rows of a file; "+
 			"load it into an unsharded table at home, as with the mysql client, and copy the rows with INSERT … SELECT")

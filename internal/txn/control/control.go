@@ -6,6 +6,8 @@ package control
 import (
 	"context"
 	"database/sql"
+
+	"github.com/snowshard/snowshard/internal/fleet"
 )
 
 // Session is a connection of Cluster.DB.
@@ -18,8 +20,8 @@ type Session interface {
 	Rollback(ctx context.Context)
 	// Spread returns the shard for rows that nothing steers. It is the same throughout a transaction.
 	Spread() int
-	// Settings returns the SET statements that are in force, in order.
-	Settings() []Setting
+	// Fleet is the cluster's, for a caller that cannot see past a wrapper of the pool.
+	Fleet() *fleet.Fleet
 }
 
 // Setting is a SET statement, or a PRAGMA, with its arguments.

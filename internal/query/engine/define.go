@@ -1,0 +1,31 @@
+package engine
+
+import (
+	"context"
+	"database/sql/driver"
+
+	"github.com/snowshard/snowshard/internal/ddl"
+	"github.com/snowshard/snowshard/internal/query/operator"
+	"github.com/snowshard/snowshard/internal/txn/control"
+)
+
+// define applies DDL on a sharded table to all its physical tables. It reports whether the request was such DDL.
+// The change runs on connections of its own, so it first commits the session's transaction, as DDL does on MySQL.
+func (e *Engine) define(ctx context.Context, req *Request) (_ operator.Result, sharded bool, err error) {
+	change, err := ddl.Read(ctx, e.Fleet, req.SQL)
+	if change == nil {
+		return operator.Result{}, err != nil, err
+	}
+	if err := req.Session.CommitForDDL(ctx); err != nil {
+		return operator.Result{}, true, err
+	}
+	var settings []control.Setting
+	for _, st := range req.Session.Settings() {
+		setting := control.Setting{SQL: st.SQL}
+		for _, arg := range st.Args {
+			setting.Args = append(setting.Args, arg.Value)
+		}
+		settings = append(settings, setting)
+	}
+	return operator.Result{Write: driver.RowsAffected(0)}, true, change.ApplyUnder(ctx, settings)
+}
