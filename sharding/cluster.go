@@ -123,8 +123,7 @@ func (c *Cluster) followLayout(ctx context.Context) error {
 }
 
 // DB returns the handle through which SQL is routed. Its pool settings count
-// outer connections, each of which holds one connection to each database at most, or
-// two once it has run a locking read with a LIMIT over several physical tables.
+// outer connections, each of which holds one connection to each database at most.
 func (c *Cluster) DB() *sql.DB { return c.db }
 
 // Layout returns the layout of the fleet's IDs.

@@ -1,7 +1,9 @@
 package sharding_test
 
 import (
+	"database/sql"
 	"errors"
+	"fmt"
 	"testing"
 
 	"github.com/snowshard/snowshard/internal/testkit/testserver"
@@ -81,4 +83,37 @@ func TestUnderOneDatabaseALostCallFailsTheCommit(t *testing.T) {
 	if err := tx.Commit(); err == nil || len(s.holders(1)) > 0 {
 		t.Errorf("Commit returned %v, and the row is in %v", err, s.holders(1))
 	}
+}
+
+func TestAStoredFunctionSeesTheLastInsertID(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s := newShop(t, k, nil, "events")
+		s.exec(s.db, "CREATE FUNCTION newest() RETURNS BIGINT NO SQL RETURN LAST_INSERT_ID()")
+		conn := s.pinned()
+		s.exec(conn, "INSERT INTO events (n) VALUES (1)")
+		if got, want := s.number(conn, "SELECT newest()"), s.number(s.db, "SELECT id FROM events"); got != want {
+			t.Errorf("got %d, want %d", got, want)
+		}
+	}, servers...)
+}
+
+func TestAProcedureThatCommitsDoesSoEverywhere(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s := newShop(t, k, nil, "events")
+		for n, body := range []string{"COMMIT", "BEGIN START TRANSACTION; COMMIT; END", "DO 1"} {
+			ids := []int64{s.id(0, 0), s.id(1, 0), s.id(2, 0)}
+			for _, db := range []*sql.DB{s.db, s.plain} {
+				s.exec(db, fmt.Sprintf("CREATE PROCEDURE p%d() %s", n, body))
+				tx, err := db.Begin()
+				s.ok(err)
+				s.exec(tx, "INSERT INTO events VALUES (?, ?), (?, ?)", ids[0], n, ids[1], n)
+				s.exec(tx, fmt.Sprint("CALL p", n))
+				s.exec(tx, "INSERT INTO events VALUES (?, ?)", ids[2], n)
+				s.ok(tx.Rollback())
+			}
+			s.agrees("events")
+		}
+	}, servers...)
 }

@@ -41,6 +41,8 @@ const (
 	// exactRounds add only as many candidates as rows are lacking. After them, SKIP LOCKED
 	// doubles the candidates, and a read that waits takes its locks everywhere.
 	exactRounds = 32
+	// readAhead is for how many more rounds SKIP LOCKED lists candidates, once its first have been taken.
+	readAhead = 16
 	// maxOvertaken is how often new rows may come before the locked ones, as they do all the time in a descending order.
 	maxOvertaken = 3
 	// maxInTurn is the most rows that are worth a statement each to lock them in order.
@@ -55,6 +57,7 @@ type claiming struct {
 
 	ids     []Candidate
 	tried   map[string]int
+	listed  []Candidate // by the last plain read, and not tried yet
 	columns []describe.Column
 	rows    [][]driver.Value // the first matches among ids, all locked
 	// abandoned is set if the candidates could not be read, or the rows not held.
@@ -90,7 +93,12 @@ func (c *claiming) skipping(ctx context.Context) (done bool, err error) {
 		if round >= exactRounds {
 			want = int64(len(c.ids))
 		}
-		fresh := c.next(ctx, sql.LevelReadUncommitted, int64(len(c.ids))+want, want)
+		// A cluster's plain reads take turns, so a worker that has met others lists enough for several rounds.
+		if ahead := want + int64(min(round, 1))*min(readAhead*want, maxInTurn); int64(len(c.listed)) < want {
+			c.listed = c.next(ctx, sql.LevelReadUncommitted, int64(len(c.ids))+ahead, ahead)
+		}
+		fresh := c.listed[:min(want, int64(len(c.listed)))]
+		c.listed = c.listed[len(fresh):]
 		if c.abandoned {
 			return false, nil
 		}

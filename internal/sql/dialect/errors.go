@@ -97,6 +97,9 @@ func IsTooManyPrepared(err error) bool { return is(err, "", 1461) }
 // IsDefinitionEvicted reports a prepared statement whose tables do not stay in table_definition_cache until it runs.
 func IsDefinitionEvicted(err error) bool { return is(err, "", 1615) }
 
+// IsUnknownSavepoint reports a savepoint that does not exist.
+func IsUnknownSavepoint(err error) bool { return is(err, "", 1305) }
+
 // IsUnknownBranch reports that an XA branch is over, or still belongs to a live connection.
 func IsUnknownBranch(err error) bool { return is(err, "", 1397, 1402) }
 

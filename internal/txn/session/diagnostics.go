@@ -230,6 +230,9 @@ func (s *Session) sendInsertID(ctx context.Context, stale classify.Facts) error 
 	d, req, home := &s.diagnostics, &s.request, s.links[0]
 	reads := req.Asks&(classify.InsertID|classify.InsertIDVariable) != 0
 	send := d.outdated&classify.InsertID != 0 && (reads || req.Asks&classify.SetsInsertID != 0 || req.Verb == classify.Write || req.Verb == classify.Other)
+	if !send && d.outdated&classify.InsertID != 0 && req.Asks == 0 {
+		send = s.routines.mayHaveCalled(s.Fleet, home.database, req)
+	}
 	if !send && (!reads || !d.zeroed) {
 		return nil
 	}

@@ -32,7 +32,7 @@ func (l *link) failed(ctx context.Context, kind statementKind, err error) error 
 		case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		case kind == autocommitWrite, kind == definition:
 			err = cause
-		case kind == ordinary && l.branch == nil && l.session.routines.mayHaveWritten(l.session.Fleet, l.database, &l.session.request):
+		case kind == ordinary && l.branch == nil && l.session.routines.mayHaveCalled(l.session.Fleet, l.database, &l.session.request):
 			err = cause
 		default:
 			err = unreachable(l.database.Name, notStored{err})
@@ -63,8 +63,12 @@ func (l *link) rolledBack(ctx context.Context, kind statementKind, err error) bo
 	if kind != call && dialect.IsLockTimeout(err) {
 		return l.rollsBackOnTimeout(ctx)
 	}
-	// Outside a transaction a savepoint is forgotten at once, and a failed XA branch refuses one.
-	return l.control(ctx, "SAVEPOINT "+probeSavepoint, "RELEASE SAVEPOINT "+probeSavepoint) != nil
+	return l.probeTransaction(ctx) != nil
+}
+
+// probeTransaction fails outside a transaction, where a savepoint is forgotten at once, and in a failed XA branch, which refuses one.
+func (l *link) probeTransaction(ctx context.Context) error {
+	return l.control(ctx, "SAVEPOINT "+probeSavepoint, "RELEASE SAVEPOINT "+probeSavepoint)
 }
 
 func (l *link) rollsBackOnTimeout(ctx context.Context) bool {

@@ -51,8 +51,8 @@ func (r *routines) mayWrite(ctx context.Context, f *fleet.Fleet, d *fleet.Databa
 	return may
 }
 
-// mayHaveWritten is mayWrite after a connection has broken, when there may be no server to ask.
-func (r *routines) mayHaveWritten(f *fleet.Fleet, d *fleet.Database, req *Request) (may bool) {
+// mayHaveCalled is mayWrite that asks no server. It doubts a call that it does not know, but not a table.
+func (r *routines) mayHaveCalled(f *fleet.Fleet, d *fleet.Database, req *Request) (may bool) {
 	classify.References(f.Dialect.Syntax, req.Text, func(ref classify.Reference) {
 		stored, known := r.lookUp(routineKey{d, ref})
 		may = may || stored || !known && ref.Call

@@ -36,7 +36,9 @@ type transaction struct {
 
 	watch     deadlock.Transaction
 	rollbacks string // home's count of them before a procedure, or empty
-	failed    atomic.Pointer[error]
+	// ranProcedure is set once a procedure may have run at home.
+	ranProcedure bool
+	failed       atomic.Pointer[error]
 }
 
 func errRolledBack(cause error) error {
@@ -130,6 +132,9 @@ func (s *Session) define(ctx context.Context, l *link, st *Statement) (driver.Re
 
 // Rollback ends the transaction. It cannot fail, and outlasts ctx only briefly.
 func (s *Session) Rollback(ctx context.Context) {
+	if s.tx != nil {
+		s.followProcedure(ctx)
+	}
 	if s.tx != nil {
 		s.tx.rollback(ctx)
 		s.tx = nil
