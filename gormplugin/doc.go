@@ -13,6 +13,6 @@
 //	unsharded     fill the ID, but keep one table in the home database
 //	localunique   let unique indexes hold within one physical table only, not over all of them
 //
-// The plugin takes part in Create and in the Migrator. Reads, updates and
-// deletes are routed by the cluster's driver, and do not pass through it.
+// The plugin takes part in Create and in the Migrator, and orders what Preload
+// reads. The cluster's driver routes every statement.
 package gormplugin
