@@ -142,7 +142,8 @@ func (o fanout) reads() ([]operator.Read, error) {
 			return nil, err
 		}
 		first.Locks = first.Locks && !o.unlocked
-		if reads[i] = (operator.Read{First: first, Tables: len(first.Tables) + len(b.sites)}); len(b.sites) > 0 {
+		reads[i] = operator.Read{First: first, Tables: len(first.Tables) + len(b.sites)}
+		if len(b.sites) > 0 {
 			reads[i].Rest = b.next
 		}
 	}

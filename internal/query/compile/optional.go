@@ -51,7 +51,8 @@ func (a *aggregation) ignoresUnmatched() bool {
 
 // nullWithout reports whether an expression is NULL when a source's columns are: it is one of them, or arithmetic on one.
 func (c *compiler) nullWithout(e *parse.Expr, source *plan.Source) bool {
-	if e = e.Bare(); e.Arithmetic {
+	e = e.Bare()
+	if e.Arithmetic {
 		return slices.ContainsFunc(e.Args, func(arg *parse.Expr) bool { return c.nullWithout(arg, source) })
 	}
 	return c.plan.Ref(e).Source == source

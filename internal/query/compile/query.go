@@ -140,7 +140,8 @@ func (f *fragment) pushDown(routing route.Routing, w want) (operator.Operator, e
 	if f.group == nil || f.scope.Whole != "" || !c.runsAt(routing.Databases) {
 		return nil, nil
 	}
-	if routing = f.route(); len(routing.Foreign) > 0 {
+	routing = f.route()
+	if len(routing.Foreign) > 0 {
 		// Gather does better with few rows of the anchor, and locks only their matches.
 		if c.locks() || slices.ContainsFunc(f.group, f.picked) {
 			return nil, nil

@@ -28,7 +28,8 @@ func (c *compiler) describeResult(w *want) (err error) {
 		return s.Query.Arms == nil && !hasStar(s.Query) && i < len(items) && items[i].Expr.Aggregates() && items[i].Expr.Name == "COUNT"
 	}
 	var ok bool
-	if w.columns, w.check, ok = c.in.Facts.Result(probe, counts); !ok {
+	w.columns, w.check, ok = c.in.Facts.Result(probe, counts)
+	if !ok {
 		return ErrUndescribed
 	}
 	return nil

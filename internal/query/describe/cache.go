@@ -55,7 +55,8 @@ func (c *Cache) get(key string) (entry, bool) {
 }
 
 func (c *Cache) put(key string, e entry) {
-	if e.until = time.Now().Add(lifetime); len(key) <= maxKeyBytes {
+	e.until = time.Now().Add(lifetime)
+	if len(key) <= maxKeyBytes {
 		c.entries.Add(key, e)
 	}
 }
@@ -130,7 +131,8 @@ func (f *Facts) Result(probe *session.Statement, constant func(int) bool) (colum
 			return e.columns, func(r session.Rows) error { return changedUnless(slices.Contains(e.shapes, shapeOf(r))) }, true
 		}
 	}
-	if columns, ok = f.Columns(probe); !ok {
+	columns, ok = f.Columns(probe)
+	if !ok {
 		f.note("definitions", func(ctx context.Context, server Server) error {
 			return f.compareDefinitions(ctx, server, probe.Database)
 		})
@@ -178,7 +180,8 @@ func (f *Facts) Assume(probe *session.Statement) (types []dialect.Type, confirm 
 			}, true
 		}
 	}
-	if types, ok = f.Types(probe); ok && f.cache != nil {
+	types, ok = f.Types(probe)
+	if ok && f.cache != nil {
 		f.cache.put(key, entry{types: types})
 	}
 	return types, nil, ok

@@ -49,7 +49,8 @@ func (f *Facts) compareDefinitions(ctx context.Context, server Server, database 
 	for _, a := range f.asked {
 		if a.Database != database && !f.undefined {
 			own, err := fetchDefinition(ctx, server, &session.Statement{Database: database, SQL: a.SQL})
-			if f.undefined = own != a.definition; err != nil {
+			f.undefined = own != a.definition
+			if err != nil {
 				return err
 			}
 		}

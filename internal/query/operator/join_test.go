@@ -73,7 +73,8 @@ func TestBroadcastGivesWayWhenASideProvesLarge(t *testing.T) {
 
 	f.env.Tables = 0
 	f.gives(broadcast(10), upTo(10))
-	if f.sent(upTo(10), upTo(10), "over "+upTo(10)); f.env.Tables != 2 {
+	f.sent(upTo(10), upTo(10), "over "+upTo(10))
+	if f.env.Tables != 2 {
 		t.Errorf("it was charged %d tables", f.env.Tables)
 	}
 	only := broadcast(4)
@@ -98,7 +99,8 @@ func TestLookupReadsMoreOfTheDriverUntilTheLimitIsMet(t *testing.T) {
 	f := newFake(t)
 	f.env.MaxHeldBytes = 1 << 20
 	f.gives(lookup(2), "1 2")
-	if f.sent(upTo(2), "matches ", upTo(6), "matches 1", upTo(18), "matches 1 2"); f.env.Tables != 2 {
+	f.sent(upTo(2), "matches ", upTo(6), "matches 1", upTo(18), "matches 1 2")
+	if f.env.Tables != 2 {
 		t.Errorf("it was charged %d tables", f.env.Tables)
 	}
 	f.gives(lookup(7), "1 2 3 4")

@@ -34,7 +34,8 @@ func (l Lookup) Run(ctx context.Context, env *Env) (Result, error) {
 		if err != nil || int64(len(rows)) >= l.Count {
 			return Result{Rows: Buffered(columns, rows)}, err
 		}
-		if env.Tables = tables; !fits {
+		env.Tables = tables
+		if !fits {
 			return l.Attempt(All).Run(ctx, env)
 		}
 		if l.Locks && attempt < exactAttempts {

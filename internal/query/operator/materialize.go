@@ -58,7 +58,8 @@ func (m *Materialize) load(ctx context.Context, env *Env, limit int, to *spill) 
 			}
 		}
 	}
-	if m.Table.Finish(); m.Table.Spilled() {
+	m.Table.Finish()
+	if m.Table.Spilled() {
 		return true, m.flush(ctx, env, to)
 	}
 	return true, nil

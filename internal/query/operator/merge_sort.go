@@ -30,7 +30,8 @@ func (m MergeSort) Run(ctx context.Context, env *Env) (Result, error) {
 func (m MergeSort) Describe() (Description, error) {
 	terms := make([]string, len(m.Keys))
 	for i, key := range m.Keys {
-		if terms[i] = fmt.Sprint("column ", key.Column+1); key.Desc {
+		terms[i] = fmt.Sprint("column ", key.Column+1)
+		if key.Desc {
 			terms[i] += " descending"
 		}
 	}

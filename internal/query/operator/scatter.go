@@ -69,7 +69,8 @@ func (s Scatter) Describe() (d Description, err error) {
 	reads, err := s.Reads()
 	for _, read := range reads {
 		for st := read.First; st != nil; {
-			if d.Statements, st = append(d.Statements, st), nil; read.Rest != nil {
+			d.Statements, st = append(d.Statements, st), nil
+			if read.Rest != nil {
 				if st, err = read.Rest(); err != nil {
 					return d, err
 				}

@@ -32,7 +32,8 @@ func (w Walk) Run(ctx context.Context, env *Env) (Result, error) {
 		if err != nil || int64(len(rows)) >= w.Need {
 			return Result{Rows: Buffered(columns, rows)}, err
 		}
-		if env.Tables = tables; !fits {
+		env.Tables = tables
+		if !fits {
 			break
 		}
 	}

@@ -48,7 +48,8 @@ func combine(op Op, conds []*Cond) *Cond {
 	if op == AnyOf && slices.Contains(conds, nil) {
 		return nil
 	}
-	switch conds = slices.DeleteFunc(conds, func(c *Cond) bool { return c == nil }); len(conds) {
+	conds = slices.DeleteFunc(conds, func(c *Cond) bool { return c == nil })
+	switch len(conds) {
 	case 0:
 		return nil
 	case 1:
@@ -68,7 +69,8 @@ type prover struct {
 }
 
 func (v prover) cond(e *parse.Expr) *Cond {
-	switch e = e.Bare(); e.Kind {
+	e = e.Bare()
+	switch e.Kind {
 	case parse.Not:
 		v.negated, v.underNot = !v.negated, true
 		return v.cond(e.Args[0])
@@ -112,7 +114,8 @@ func (v prover) column(e *parse.Expr, against ...*parse.Expr) Column {
 		return column
 	}
 	for _, value := range against {
-		if value = value.Bare(); value.Kind == parse.Param {
+		value = value.Bare()
+		if value.Kind == parse.Param {
 			v.plan.Exact = append(v.plan.Exact, value)
 		}
 	}
@@ -165,7 +168,8 @@ func (v prover) component(tuple *parse.Expr, entries []*parse.Expr) (best Column
 		}
 	}
 	for _, entry := range entries {
-		if entry = entry.Bare(); entry.Kind != parse.Tuple || len(entry.Args) != len(tuple.Args) {
+		entry = entry.Bare()
+		if entry.Kind != parse.Tuple || len(entry.Args) != len(tuple.Args) {
 			return NoColumn, nil
 		}
 		values = append(values, entry.Args[at])
@@ -175,7 +179,8 @@ func (v prover) component(tuple *parse.Expr, entries []*parse.Expr) (best Column
 
 // IsValue reports whether e may be known before the statement runs.
 func IsValue(e *parse.Expr) bool {
-	switch e = e.Bare(); e.Kind {
+	e = e.Bare()
+	switch e.Kind {
 	case parse.Integer, parse.Text, parse.Param, parse.Null:
 		return true
 	}

@@ -149,7 +149,8 @@ func (p *Plan) notZero(r Ref) bool {
 
 // Position reads the 2 of ORDER BY 2 as the index 1.
 func Position(e *parse.Expr) (int, bool) {
-	if e = e.Bare(); e.Kind != parse.Integer {
+	e = e.Bare()
+	if e.Kind != parse.Integer {
 		return 0, false
 	}
 	n, err := strconv.Atoi(e.Name)

@@ -69,7 +69,8 @@ func printsAlike(text string) bool {
 func (p *Plan) paramUses() []paramUse {
 	uses := make([]paramUse, len(p.Statement.Params))
 	note := func(e *parse.Expr, use paramUse) {
-		if e = e.Bare(); e.Kind == parse.Param {
+		e = e.Bare()
+		if e.Kind == parse.Param {
 			uses[e.Index] = use
 		}
 	}
@@ -91,7 +92,8 @@ func (p *Plan) paramUses() []paramUse {
 	if in := p.Statement.Insert; in != nil {
 		for _, row := range in.Rows {
 			for i, e := range row.Values {
-				if note(e, stores); i < len(in.Columns) && p.Write.Targets[0].Column(in.Columns[i]) != NoColumn {
+				note(e, stores)
+				if i < len(in.Columns) && p.Write.Targets[0].Column(in.Columns[i]) != NoColumn {
 					note(e, routes)
 				}
 			}

@@ -21,7 +21,8 @@ func (p *Plan) conjuncts(list []term, e *parse.Expr) []term {
 	if e == nil {
 		return list
 	}
-	switch e = e.Bare(); {
+	e = e.Bare()
+	switch {
 	case e.Kind == parse.And:
 		for _, arg := range e.Args {
 			list = p.conjuncts(list, arg)

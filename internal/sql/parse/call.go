@@ -46,7 +46,8 @@ func (p *parser) callSuffixes(e *Expr) {
 			e.absorb(p.enclosed())
 		case p.accept("RESPECT", "NULLS"):
 		case p.accept("OVER"):
-			if e.Window = true; p.peek().Is("(") {
+			e.Window = true
+			if p.peek().Is("(") {
 				e.absorb(p.enclosed())
 			} else {
 				p.name()

@@ -46,7 +46,8 @@ func (p *parser) chain(kind Kind, operand func(*parser) *Expr, operator func(*pa
 	e := &Expr{Kind: kind, Args: []*Expr{first}, Arithmetic: true}
 	for more := true; more; more = operator(p) {
 		sign := p.at(p.pos - 1)
-		if e.Arithmetic = e.Arithmetic && sign.IsAny("+", "-", "*", "/", "%"); sign.Is("/") {
+		e.Arithmetic = e.Arithmetic && sign.IsAny("+", "-", "*", "/", "%")
+		if sign.Is("/") {
 			e.Divisions++
 		}
 		e.Args = append(e.Args, operand(p))
@@ -124,7 +125,8 @@ func (p *parser) in(left *Expr, negated bool) *Expr {
 		e.Query = p.subquery()
 		return e
 	}
-	if p.expect("("); !p.peek().Is(")") {
+	p.expect("(")
+	if !p.peek().Is(")") {
 		p.list(func() { e.Args = append(e.Args, p.expr()) })
 	}
 	p.expect(")")
@@ -177,7 +179,8 @@ func (p *parser) compound() *Expr {
 	case p.accept("("), p.accept("ROW", "("):
 		e := &Expr{Kind: Paren}
 		p.list(func() { e.Args = append(e.Args, p.expr()) })
-		if p.expect(")"); len(e.Args) > 1 {
+		p.expect(")")
+		if len(e.Args) > 1 {
 			e.Kind = Tuple
 		}
 		return e
@@ -221,7 +224,8 @@ func (p *parser) column() *Expr {
 	e := &Expr{Kind: Column, Name: p.name()}
 	for e.Kind == Column && p.peek().Is(".") {
 		e.Qualifier, e.Inner = e.Name, p.since(start)
-		if p.next(); p.accept("*") {
+		p.next()
+		if p.accept("*") {
 			e.Kind, e.Name = Star, ""
 		} else {
 			e.Name = p.name()

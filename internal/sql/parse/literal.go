@@ -24,7 +24,8 @@ func (p *parser) literal() *Expr {
 			e.Kind = Constant
 		}
 	case t.Kind == sqltext.Variable:
-		if e.Kind = Variable; !strings.HasPrefix(t.Text, "@@") {
+		e.Kind = Variable
+		if !strings.HasPrefix(t.Text, "@@") {
 			e.Name = UserVariable
 		}
 		if after.Is(":=") {

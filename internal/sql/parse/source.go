@@ -74,7 +74,8 @@ func (p *parser) factor(b *Block) {
 	switch {
 	case p.opensQuery(p.pos):
 		s.Query = p.subquery()
-		if s.Alias = p.alias(); p.peek().Is("(") {
+		s.Alias = p.alias()
+		if p.peek().Is("(") {
 			s.Columns = p.names()
 		}
 	case p.accept("("):
@@ -90,14 +91,16 @@ func (p *parser) factor(b *Block) {
 	default:
 		p.tableName(s)
 		before := p.pos
-		if s.Alias = p.alias(); s.Alias == "" && p.pos > before {
+		s.Alias = p.alias()
+		if s.Alias == "" && p.pos > before {
 			p.pos = before
 			p.unexpected()
 		}
 		p.indexHints(s)
 	}
 	s.Span = p.since(start)
-	if b.Sources = append(b.Sources, s); len(b.Sources) > MaxJoined {
+	b.Sources = append(b.Sources, s)
+	if len(b.Sources) > MaxJoined {
 		p.fail(errTooManyJoined)
 	}
 	p.count()
@@ -108,11 +111,13 @@ func (p *parser) tableName(s *Source) {
 	if p.peek().Kind == sqltext.Word && p.endsClause() {
 		p.unexpected()
 	}
-	if s.Name = p.name(); p.accept(".") {
+	s.Name = p.name()
+	if p.accept(".") {
 		s.Schema, s.Name = s.Name, p.name()
 	}
 	s.Table = p.since(start)
-	if start = p.start(); p.at(p.pos+1).Is("(") && p.accept("PARTITION") {
+	start = p.start()
+	if p.at(p.pos+1).Is("(") && p.accept("PARTITION") {
 		p.names()
 		s.Partition = p.since(start)
 	}
