@@ -125,7 +125,7 @@ var hiddenMeanings = map[string]string{
 	"text that is also a date": `
 		SELECT later + 0 FROM (SELECT CAST(due AS CHAR) + INTERVAL 2 WEEK AS later FROM orders) moved`,
 	"rarer syntax": `
-		mysql: SELECT bay, SUM(no) FROM orders GROUP BY ROLLUP (bay)
+		mysql8.4: SELECT bay, SUM(no) FROM orders GROUP BY ROLLUP (bay)
 		users <- INSERT INTO users SELECT no, label FROM orders ON DUPLICATE KEY UPDATE name = orders.town
 		mysql: (SELECT no FROM orders) o <- INSERT INTO orders (user_id, no) VALUES (3, 99) AS r (a, b) ON DUPLICATE KEY UPDATE no = b`,
 	"rows that are never computed": `

@@ -55,8 +55,8 @@ func TestJoinsAndSubqueriesAnswerAsOneTable(t *testing.T) {
 			mysql,mariadb: SELECT id FROM orders WHERE id = ANY (SELECT order_id FROM items)
 
 			SELECT id FROM orders UNION ALL SELECT id FROM items UNION ALL SELECT id FROM users ORDER BY 1 DESC LIMIT 5 OFFSET 170
-			SELECT user_id FROM orders EXCEPT SELECT id FROM users
-			SELECT qty FROM orders INTERSECT SELECT n FROM items
+			mysql8.4,mariadb,sqlite: SELECT user_id FROM orders EXCEPT SELECT id FROM users
+			mysql8.4,mariadb,sqlite: SELECT qty FROM orders INTERSECT SELECT n FROM items
 			WITH orders AS (SELECT 1 AS id) SELECT * FROM orders
 			WITH paid AS (SELECT id, qty FROM orders WHERE status = 'paid') SELECT COUNT(*) FROM paid a JOIN paid b ON a.qty = b.qty
 			WITH RECURSIVE r(k) AS (SELECT COUNT(*) FROM orders UNION ALL SELECT k - 30 FROM r WHERE k > 0) SELECT k FROM r

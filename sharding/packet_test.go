@@ -59,8 +59,7 @@ func TestCarriedBytesOfEveryLengthArriveWhole(t *testing.T) {
 		for i, size := range []int{0, 1, 255, 256, 1000, 70_000} {
 			s.both("INSERT INTO events VALUES (?, ?, ?)", s.id(i%3, 0), size, bytes.Repeat([]byte{0xff}, size))
 			s.both("INSERT INTO orders VALUES (?, ?, 'paid', ?)", s.id(i%2, 0), s.userIn(i%2), size)
-			s.same("SELECT e.n, LENGTH(e.data), HEX(SUBSTR(e.data, -2)) = 'FFFF', RANK() OVER (ORDER BY e.n) " +
-				"FROM events e JOIN orders o ON o.total = e.n ORDER BY e.n")
+			s.sameOn(s.db, s.plain, "SELECT e.n, HEX(e.data), RANK() OVER (ORDER BY e.n) FROM events e JOIN orders o ON o.total = e.n")
 		}
 	})
 }

@@ -12,13 +12,15 @@ import (
 )
 
 // eachRead checks the lines of a text that are for the shop's server. A line may
-// start with the servers that it is for, as in "mysql,mariadb: ".
+// start with the servers that it is for, as in "mysql,mariadb: ". The name mysql8.4 leaves out MySQL 8.0.
 func (s *shop) eachRead(lines string, check func(string, ...any)) {
 	s.Helper()
 	lines = strings.ReplaceAll(lines, "\\\n", "") // a backslash continues a line
 	for line := range strings.Lines(strings.TrimSpace(lines)) {
 		if kinds, query, ok := strings.Cut(strings.TrimSpace(line), ": "); ok && !strings.Contains(kinds, " ") {
-			if line = query; !strings.Contains(kinds, string(s.kind)) {
+			line = query
+			tooOld := s.kind == testserver.MySQL && strings.Contains(kinds, "mysql8.4") && s.number(s.plain, "SELECT VERSION() LIKE '8.0.%'") == 1
+			if tooOld || !strings.Contains(kinds, string(s.kind)) {
 				continue
 			}
 		}
