@@ -100,7 +100,7 @@ func (a *adoption) add(ctx context.Context, rule catalog.Rule) error {
 		return refusal.Fleet.Errorf(rule.Name, "home has given away its shards, so no row of a sharded table can stay there; "+
 			"rename the table, create the sharded one, and copy the rows with INSERT … SELECT")
 	}
-	existing, err := a.fleet.Dialect.Tables(ctx, a.Home())
+	existing, err := a.fleet.Dialect.DDL().Tables(ctx, a.Home())
 	if err != nil {
 		return err
 	}

@@ -58,7 +58,7 @@ func (r *rehearsal) note(errs ...error) {
 func (r *rehearsal) definition(ctx context.Context, rule catalog.Rule) {
 	cat := r.fleet.Catalog()
 	first := r.add(ctx, rule)
-	existing, err := r.fleet.Dialect.Tables(ctx, r.Home())
+	existing, err := r.fleet.Dialect.DDL().Tables(ctx, r.Home())
 	r.note(err)
 	name, err := ddl.PlainTable(ctx, r.fleet.Dialect, r.Home(), existing, rule.Name)
 	if first == nil || name == "" || rule.NoID || rule.Validate() != nil || cat.Table(rule.Name) != nil {

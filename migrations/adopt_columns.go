@@ -19,7 +19,7 @@ func (a *adoption) narrowReferences(ctx context.Context) (refusals []error, err 
 	if err != nil {
 		return nil, err
 	}
-	existing, err := a.fleet.Dialect.Tables(ctx, a.Home())
+	existing, err := a.fleet.Dialect.DDL().Tables(ctx, a.Home())
 	if err != nil {
 		return nil, err
 	}

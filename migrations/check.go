@@ -132,7 +132,7 @@ func (c checker) database(ctx context.Context, index int, d *fleet.Database) (pr
 	for _, sign := range signs {
 		problems = append(problems, Problem{Restored, d.Name, "", sign})
 	}
-	existing, err := c.fleet.Dialect.Tables(ctx, d.Admin)
+	existing, err := c.fleet.Dialect.DDL().Tables(ctx, d.Admin)
 	if err != nil {
 		return nil, err
 	}

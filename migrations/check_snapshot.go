@@ -24,7 +24,7 @@ const snapshotPatience = 3 * time.Second
 
 // takeSnapshot returns an empty snapshot if it can take none.
 func takeSnapshot(ctx context.Context, f *fleet.Fleet, members []*fleet.Database) snapshot {
-	if !f.Dialect.HasXA() {
+	if !f.Dialect.Transactions().HasXA {
 		return snapshot{}
 	}
 	ctx, cancel := context.WithTimeout(ctx, snapshotPatience)

@@ -18,7 +18,7 @@ const Volatile ProblemKind = "volatile"
 func Warnings(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 	f := fleetOf(cluster)
 	members, err := f.Members()
-	if err != nil || !f.NeedXA || !f.Dialect.HasXA() {
+	if err != nil || !f.NeedXA || !f.Dialect.Transactions().HasXA {
 		return nil, err
 	}
 	found := make([][]Problem, len(members))

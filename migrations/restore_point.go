@@ -27,7 +27,7 @@ type LogPosition struct {
 // does, and stores nothing.
 func RestorePoint(ctx context.Context, cluster *sharding.Cluster) ([]LogPosition, error) {
 	f := fleetOf(cluster)
-	if !f.Dialect.HasXA() {
+	if !f.Dialect.Transactions().HasXA {
 		return nil, refusal.Fleet.Errorf("", "SQLite has no binary log; stop the app and copy the files")
 	}
 	if _, err := f.Reload(ctx); err != nil {

@@ -156,6 +156,6 @@ func (c *rowCounter) count(ctx context.Context, conn *sql.Conn, table string) (r
 	if err := conn.QueryRowContext(ctx, query).Scan(&rows); err != nil || rows <= exactRows {
 		return rows, false, err
 	}
-	size, exact, err := c.fleet.Dialect.Size(ctx, conn, table)
+	size, exact, err := c.fleet.Dialect.DDL().Size(ctx, conn, table)
 	return max(rows, size), !exact, err
 }

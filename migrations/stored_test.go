@@ -181,14 +181,14 @@ func writeStoredFleet(t *testing.T, k testserver.Kind, folder string) {
 
 func (s *site) dump(dsn string) string {
 	db, d := s.kind.Open(s, dsn), fleet.Of(s.db).Dialect
-	tables, err := d.Tables(ctx, db)
+	tables, err := d.DDL().Tables(ctx, db)
 	s.ok(err)
 	var statements []string
 	for _, table := range slices.Sorted(maps.Values(tables)) {
 		if table == "sqlite_sequence" || strings.HasPrefix(table, "snowshard_old") { // which the operator drops
 			continue
 		}
-		definition, err := d.Definition(ctx, db, table)
+		definition, err := d.DDL().Definition(ctx, db, table)
 		s.ok(err)
 		rows, err := dialect.Texts(ctx, db, "SELECT * FROM "+table)
 		s.ok(err)

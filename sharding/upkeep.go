@@ -56,7 +56,7 @@ func (c *Cluster) startUpkeep(opening context.Context, recovers bool) {
 		cancel()
 		c.repeat(ctx, what, refresh, nil, catchUp)
 	}
-	if resolver := c.shared.Resolver; recovers && c.fleet.NeedXA && c.fleet.Dialect.HasXA() {
+	if resolver := c.shared.Resolver; recovers && c.fleet.NeedXA && c.fleet.Dialect.Transactions().HasXA {
 		resolver.Trigger()
 		c.repeat(ctx, "finish prepared branches", recoveryInterval, resolver.Triggered, func(ctx context.Context) error {
 			_, err := resolver.Pass(ctx)

@@ -126,7 +126,7 @@ func (s *sqlSession) runOne(ctx context.Context, st classify.Statement) error {
 
 func (s *sqlSession) send(ctx context.Context, st classify.Statement) error {
 	ddl, commits := st.IsDDL(), st.Verb() == classify.Define
-	if commits && (s.dialect.DDLCommits() || s.manual) {
+	if commits && (s.dialect.Transactions().DDLCommits || s.manual) {
 		if err := s.end((*sql.Tx).Commit); err != nil {
 			return err
 		}

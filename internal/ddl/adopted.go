@@ -39,7 +39,7 @@ func Unguarded(ctx context.Context, f *fleet.Fleet, cat *catalog.Catalog) (names
 		return nil, nil
 	}
 	home := f.Databases[catalog.Home].Admin
-	existing, err := f.Dialect.Tables(ctx, home)
+	existing, err := f.Dialect.DDL().Tables(ctx, home)
 	if err != nil {
 		return nil, err
 	}

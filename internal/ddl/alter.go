@@ -167,7 +167,7 @@ func (c *Coordinator) guardKey(ctx context.Context, t *catalog.Table, next catal
 	}
 	// Otherwise NOT NULL would turn a NULL key into 0, which belongs in one database only.
 	return c.EachMember(ctx, func(_ int, conn *sql.Conn) error {
-		_, err := conn.ExecContext(ctx, c.fleet.Dialect.Strictly())
+		_, err := conn.ExecContext(ctx, c.fleet.Dialect.DDL().Strictly())
 		return err
 	})
 }

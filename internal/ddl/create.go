@@ -144,7 +144,7 @@ func (c *Coordinator) CreatePeriods(ctx context.Context, def Definition, state c
 func (c *Coordinator) CreateTables(ctx context.Context, databases []*fleet.Database, def Definition, tables []string) error {
 	progress := newTally(ctx, len(databases)*len(tables))
 	return progress.partial(def.rule.Name, c.Each(ctx, databases, func(i int, conn *sql.Conn) error {
-		existing, err := c.fleet.Dialect.Tables(ctx, conn)
+		existing, err := c.fleet.Dialect.DDL().Tables(ctx, conn)
 		if err != nil {
 			return err
 		}

@@ -30,7 +30,7 @@ type Definition struct {
 
 // Define reads the definition of a physical table.
 func Define(ctx context.Context, d dialect.Dialect, q dialect.Querier, rule catalog.Rule, table string) (Definition, error) {
-	texts, err := d.Definition(ctx, q, table)
+	texts, err := d.DDL().Definition(ctx, q, table)
 	if err != nil {
 		return Definition{}, err
 	}
@@ -238,5 +238,5 @@ func (def Definition) create(ctx context.Context, q dialect.Querier, table strin
 	for _, s := range def.statements {
 		texts = append(texts, s.moved(def.dialect, naming{def.rule.Name, def.rule.Name}, naming{def.rule.Name, table}, nil))
 	}
-	return def.dialect.ExecPrinted(ctx, q, texts)
+	return def.dialect.DDL().ExecPrinted(ctx, q, texts)
 }

@@ -24,7 +24,7 @@ func (c *Coordinator) drop(ctx context.Context, name string, ifExists bool) erro
 		}
 	} else if dropped := cat.FindDropped(name); dropped == nil || dropped.Gone {
 		// A table that is declared but not made may still be a plain one.
-		existing, err := c.fleet.Dialect.Tables(ctx, c.Home())
+		existing, err := c.fleet.Dialect.DDL().Tables(ctx, c.Home())
 		if err != nil {
 			return err
 		}

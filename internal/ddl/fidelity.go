@@ -55,7 +55,7 @@ func errInexact(table, what string) error {
 // how many question marks the user is known to have written.
 func (c *Coordinator) checkCopy(ctx context.Context, def Definition, marks int) error {
 	d, home := c.fleet.Dialect, c.Home()
-	if d.PrintsExactly() {
+	if d.DDL().PrintsExactly() {
 		return nil
 	}
 	if def.statements[0].questionMarks() > marks {

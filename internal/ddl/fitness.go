@@ -42,10 +42,10 @@ func (c *Coordinator) try(ctx context.Context, rule catalog.Rule, marks int, ste
 	if err := o.checkUnnumbered(); err != nil {
 		return o, err
 	}
-	if ok, err := d.Transactional(ctx, home, trialTable); err != nil || !ok {
+	if ok, err := d.DDL().Transactional(ctx, home, trialTable); err != nil || !ok {
 		return o, cmp.Or(err, errEngine(rule))
 	}
-	columns, err := d.Columns(ctx, home, trialTable)
+	columns, err := d.DDL().Columns(ctx, home, trialTable)
 	if err != nil {
 		return o, err
 	}
@@ -127,7 +127,7 @@ func errEngine(rule catalog.Rule) error {
 func keyType(d dialect.Dialect, rule catalog.Rule, c dialect.Column) (catalog.KeyType, error) {
 	k := catalog.KeyType{Nullable: c.Nullable, DefaultNull: c.Nullable && !c.HasDefault, MaxChars: c.MaxChars, MaxBytes: c.MaxBytes,
 		Fixed: c.Padded}
-	switch equality := d.Equality(c.Collation); {
+	switch equality := d.Types().Equality(c.Collation); {
 	case c.Bits > 0 && c.Unsigned:
 		k.Kind, k.Max = catalog.IntegerKey, math.MaxUint64>>(64-c.Bits)
 	case c.Bits > 0:

@@ -59,7 +59,7 @@ func (x Indexer) renameFromFormer(ctx context.Context, database int, names []str
 	if err != nil {
 		return err
 	}
-	existing, err := x.Fleet.Dialect.Tables(ctx, fence.Conn)
+	existing, err := x.Fleet.Dialect.DDL().Tables(ctx, fence.Conn)
 	var from, to []string
 	for _, name := range names {
 		if former := catalog.FormerName(name); existing.Find(former) != "" {

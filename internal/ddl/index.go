@@ -25,11 +25,11 @@ func ReadIndexes(ctx context.Context, d dialect.Dialect, q dialect.Querier, def 
 	if def.rule.LocalUnique {
 		return nil, nil
 	}
-	uniques, err := d.Uniques(ctx, q, table)
+	uniques, err := d.DDL().Uniques(ctx, q, table)
 	if err != nil || !slices.ContainsFunc(uniques, def.needsDirectory) {
 		return nil, err
 	}
-	columns, err := d.Columns(ctx, q, table)
+	columns, err := d.DDL().Columns(ctx, q, table)
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +39,7 @@ func ReadIndexes(ctx context.Context, d dialect.Dialect, q dialect.Querier, def 
 	}
 	var indexes []catalog.Index
 	for _, u := range uniques {
-		if d.SQLite {
+		if d.DDL().SharesIndexNames() {
 			u.Name = naming{def.rule.Name, table}.toLogical(u.Name)
 		}
 		// An index that holds by itself is listed only for the order in which an upsert meets it.
@@ -208,7 +208,7 @@ func (x Indexer) chooseRing(ctx context.Context, t catalog.TableState, index *ca
 	if err := CheckIndex(f, t.Rule, names); err != nil {
 		return err
 	}
-	atomic := f.NeedXA && f.Dialect.HasXA()
+	atomic := f.NeedXA && f.Dialect.Transactions().HasXA
 	key := slices.IndexFunc(index.Parts, func(p catalog.Part) bool {
 		return strings.EqualFold(p.Column, t.Key) && p.Prefix == 0 && !p.Digest
 	})

@@ -48,7 +48,7 @@ func (n naming) toLogical(name string) string {
 
 // IndexName is what a physical table calls an index of its logical table.
 func IndexName(f *fleet.Fleet, rule catalog.Rule, table, name string) string {
-	if !f.Dialect.SharesIndexNames() {
+	if !f.Dialect.DDL().SharesIndexNames() {
 		return name
 	}
 	return naming{rule.Name, table}.toPhysical(name)
@@ -56,7 +56,7 @@ func IndexName(f *fleet.Fleet, rule catalog.Rule, table, name string) string {
 
 // CheckName is what a physical table calls a CHECK constraint of its logical table.
 func CheckName(f *fleet.Fleet, rule catalog.Rule, table, name string) string {
-	if !f.Dialect.SharesCheckNames() {
+	if !f.Dialect.DDL().SharesCheckNames() {
 		return name
 	}
 	return naming{rule.Name, table}.toCheck(name)
@@ -99,9 +99,9 @@ func (s statement) moved(d dialect.Dialect, from, to naming, checks []string) st
 		switch {
 		case after.Is(".") && strings.EqualFold(name, from.table):
 			replaced[i] = sqltext.Quote(to.table)
-		case i == s.index && i > 0 && d.SharesIndexNames():
+		case i == s.index && i > 0 && d.DDL().SharesIndexNames():
 			replaced[i] = sqltext.Quote(to.toPhysical(from.toLogical(name)))
-		case check && d.SharesCheckNames():
+		case check && d.DDL().SharesCheckNames():
 			replaced[i] = sqltext.Quote(to.toCheck(from.toLogical(name)))
 		}
 	}

@@ -33,7 +33,7 @@ func (c *Coordinator) Obstacles(ctx context.Context, rule catalog.Rule, table st
 	for _, dependent := range dependents {
 		found = append(found, errDependent(table, dependent))
 	}
-	transactional, err := d.Transactional(ctx, home, table)
+	transactional, err := d.DDL().Transactional(ctx, home, table)
 	if err != nil {
 		return state, nil, err
 	} else if !transactional {
@@ -48,7 +48,7 @@ func (c *Coordinator) Obstacles(ctx context.Context, rule catalog.Rule, table st
 	} else if err != nil {
 		return state, nil, err
 	}
-	columns, err := d.Columns(ctx, home, table)
+	columns, err := d.DDL().Columns(ctx, home, table)
 	return state, append(found, def.columnObstacles(columns)...), err
 }
 

@@ -51,7 +51,7 @@ func (c *Coordinator) emptyPlain(ctx context.Context, rule catalog.Rule) (*Defin
 	if err := c.EachMember(ctx, func(_ int, conn *sql.Conn) error { return CheckNoPlainRows(ctx, d, conn, rule) }); err != nil {
 		return nil, err
 	}
-	existing, err := d.Tables(ctx, home)
+	existing, err := d.DDL().Tables(ctx, home)
 	name := existing.Find(rule.Name)
 	if name == "" {
 		return nil, err
@@ -69,7 +69,7 @@ func (c *Coordinator) emptyPlain(ctx context.Context, rule catalog.Rule) (*Defin
 // CheckNoPlainRows refuses if a database has rows in a plain table of a logical name,
 // or in what an interrupted adoption made of it.
 func CheckNoPlainRows(ctx context.Context, d dialect.Dialect, conn *sql.Conn, rule catalog.Rule) error {
-	existing, err := d.Tables(ctx, conn)
+	existing, err := d.DDL().Tables(ctx, conn)
 	if err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func errHidden(table string) error {
 // of their reach before it looks for the last time.
 func (c *Coordinator) dropPlain(ctx context.Context, rule catalog.Rule) error {
 	d, home := c.fleet.Dialect, c.Home()
-	existing, err := d.Tables(ctx, home)
+	existing, err := d.DDL().Tables(ctx, home)
 	name, aside := []string{existing.Find(rule.Name)}, []string{rule.LegacyName()}
 	if err != nil || name[0] == "" {
 		return err

@@ -29,7 +29,7 @@ func Rebuild(ctx context.Context, f *fleet.Fleet, name, spare, create string) er
 }
 
 func rebuild(ctx context.Context, d dialect.Dialect, conn *sql.Conn, table, spare, create string) error {
-	old, err := d.Definition(ctx, conn, table)
+	old, err := d.DDL().Definition(ctx, conn, table)
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func rebuild(ctx context.Context, d dialect.Dialect, conn *sql.Conn, table, spar
 	if _, err := tx.ExecContext(ctx, create); err != nil {
 		return err
 	}
-	columns, err := d.Columns(ctx, tx, spare)
+	columns, err := d.DDL().Columns(ctx, tx, spare)
 	if err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ func Remake(ctx context.Context, f *fleet.Fleet, begun bool) (made, left []Lost,
 		r := remaking{begun: begun, conns: make([]*sql.Conn, len(cat.Databases)), existing: make([]dialect.Tables, len(cat.Databases))}
 		err := c.EachMember(ctx, func(database int, conn *sql.Conn) (err error) {
 			r.conns[database] = conn
-			r.existing[database], err = f.Dialect.Tables(ctx, conn)
+			r.existing[database], err = f.Dialect.DDL().Tables(ctx, conn)
 			return err
 		})
 		for i := 0; i < len(cat.Tables) && err == nil; i++ {

@@ -86,7 +86,7 @@ func Read(ctx context.Context, f *fleet.Fleet, text string) (*Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.index > 0 && len(s.tables) == 0 && f.Dialect.SharesIndexNames() {
+	if s.index > 0 && len(s.tables) == 0 && f.Dialect.DDL().SharesIndexNames() {
 		return findIndex(ctx, f, cat, s)
 	}
 	if err := s.refuseHalfAdopted(ctx, f, cat); err != nil {
@@ -102,7 +102,7 @@ func Read(ctx context.Context, f *fleet.Fleet, text string) (*Change, error) {
 			return nil, refusal.Schema.Errorf(rule.Name, "DDL on a sharded table must be one statement about that table alone; split it")
 		case s.unsupportedClause() != "":
 			return nil, refusal.Schema.Errorf(rule.Name, "%s", s.unsupportedClause())
-		case !f.Dialect.PrintsExactly() && s.roundsDefault():
+		case !f.Dialect.DDL().PrintsExactly() && s.roundsDefault():
 			return nil, errInexact(rule.Name, "a FLOAT default of more than six digits")
 		case s.removedRoutingColumn(rule) != "":
 			return nil, refusal.Schema.Errorf(rule.Name, "rows are placed by %s, so it cannot be dropped or renamed; "+

@@ -119,7 +119,7 @@ func isCopy(cat *catalog.Catalog, name string) bool {
 }
 
 func dropEach(ctx context.Context, d dialect.Dialect, conn *sql.Conn, unwanted func(table string) bool) error {
-	existing, err := d.Tables(ctx, conn)
+	existing, err := d.DDL().Tables(ctx, conn)
 	for _, name := range existing {
 		if err == nil && unwanted(name) {
 			err = drop(ctx, conn, name)

@@ -43,7 +43,7 @@ func (sp Splitter) StageStandIns(ctx context.Context) error {
 func (def Definition) sharedChecks() []reference {
 	create := def.statements[0]
 	return slices.DeleteFunc(items(create), func(item reference) bool {
-		return !def.dialect.SharesCheckNames() || !create.at(item.first).Is("CONSTRAINT") || !create.at(item.first+2).Is("CHECK")
+		return !def.dialect.DDL().SharesCheckNames() || !create.at(item.first).Is("CONSTRAINT") || !create.at(item.first+2).Is("CHECK")
 	})
 }
 
@@ -60,7 +60,7 @@ func (def Definition) withoutSharedChecks() Definition {
 
 // completeStandIns gives the stand-ins their checks, after which the fence's names are needed no more.
 func (sp Splitter) completeStandIns(ctx context.Context, cat *catalog.Catalog) error {
-	if cat.Index(cat.Split.From) == catalog.Home && sp.Fleet.Dialect.SharesCheckNames() {
+	if cat.Index(cat.Split.From) == catalog.Home && sp.Fleet.Dialect.DDL().SharesCheckNames() {
 		model, err := sp.Fleet.Member(cat.HomeShardOwner())
 		if err != nil {
 			return err
@@ -103,5 +103,5 @@ func (sp Splitter) moveChecks(ctx context.Context, model *sql.Conn, h catalog.Ho
 	}
 	alter := read(want.dialect, "ALTER TABLE "+sqltext.Quote(rule.Name)+strings.Join(additions, ","))
 	statements = append(statements, alter.moved(want.dialect, naming{rule.Name, rule.Name}, naming{rule.Name, h.Name}, nil))
-	return d.ExecPrinted(ctx, home, statements)
+	return d.DDL().ExecPrinted(ctx, home, statements)
 }

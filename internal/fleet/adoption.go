@@ -29,7 +29,7 @@ func (f *Fleet) HalfAdopted(ctx context.Context, c *catalog.Catalog) ([]catalog.
 	if len(c.Adopting) == 0 {
 		return nil, nil
 	}
-	existing, err := f.Dialect.Tables(ctx, f.Databases[catalog.Home].Admin)
+	existing, err := f.Dialect.DDL().Tables(ctx, f.Databases[catalog.Home].Admin)
 	if err != nil {
 		return nil, err
 	}

@@ -28,7 +28,7 @@ type Database struct {
 	Replicas []*Endpoint
 
 	fleet       *Fleet
-	driver      string // the dialect
+	inProcess   bool   // is a SQLite file
 	registered  string // the driver's own name
 	wasWritable atomic.Bool
 }
@@ -36,9 +36,9 @@ type Database struct {
 // NewDatabase connects to nothing yet.
 func NewDatabase(driverName, name string, shards []int, primary driver.Connector, replicas []driver.Connector) *Database {
 	d := &Database{Database: catalog.Database{Name: name, Shards: shards}}
-	d.registered, d.driver = driverName, dialect.OfDriver(driverName)
+	d.registered, d.inProcess = driverName, dialect.OfDriver(driverName) == dialect.SQLiteDriver
 	d.Primary.name, d.Primary.database, d.Primary.connector = name, d, primary
-	d.Admin = pool(d.driver, checked{&d.Primary})
+	d.Admin = d.pool(checked{&d.Primary})
 	for _, connector := range replicas {
 		d.Replicas = append(d.Replicas, &Endpoint{name: name + " (replica)", database: d, connector: connector})
 	}

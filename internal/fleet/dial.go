@@ -27,7 +27,7 @@ type admission struct {
 
 // detect learns the dialect from home, and the settings that every connection must have.
 func (f *Fleet) detect(ctx context.Context) (err error) {
-	db := pool(f.Driver, f.Databases[0].Primary.connector)
+	db := f.Databases[0].pool(f.Databases[0].Primary.connector)
 	defer db.Close()
 	f.home, err = dialect.Detect(ctx, f.Driver, db)
 	f.Dialect = f.home.Dialect
@@ -44,7 +44,7 @@ func (c checked) Driver() driver.Driver { return c.endpoint.connector.Driver() }
 
 func (c checked) Connect(ctx context.Context) (driver.Conn, error) {
 	conn, _, err := c.endpoint.dial(ctx)
-	if err != nil || c.endpoint.database.driver == dialect.SQLiteDriver {
+	if err != nil || c.endpoint.database.inProcess {
 		return conn, err
 	}
 	// Leases and recovery must go on when other programs have taken all of the server's prepared statements.
@@ -55,7 +55,7 @@ func (c checked) Connect(ctx context.Context) (driver.Conn, error) {
 func (e *Endpoint) dial(ctx context.Context) (driver.Conn, *Server, error) {
 	epoch := e.servers.epoch.Load()
 	conn, err := e.connector.Connect(ctx)
-	if err != nil || e.database.driver == dialect.SQLiteDriver {
+	if err != nil || e.database.inProcess {
 		return conn, nil, err
 	}
 	db := sql.OpenDB(borrowed{conn})
@@ -87,7 +87,8 @@ func (e *Endpoint) admit(ctx context.Context, db *sql.DB) (role replication.Role
 	var restored []string
 	if unfit := home.Check(found, e.isReplica()); unfit != nil {
 		var restore string
-		if restore, restored = home.Restore(found, e.isReplica()); !e.admitted.Load() || len(restored) == 0 {
+		restore, restored = home.Restore(found, e.isReplica())
+		if !e.admitted.Load() || len(restored) == 0 {
 			return role, unfit
 		}
 		if _, err = db.ExecContext(ctx, restore); dialect.IsFromServer(err) {

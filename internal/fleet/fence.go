@@ -43,14 +43,14 @@ type Turn func(rename func() error) error
 // Raise renames tables, in as many turns as it takes.
 func (f Fence) Raise(ctx context.Context, from, to []string) error {
 	return f.InTurns(ctx, func(turn Turn) error {
-		return turn(func() error { return f.Fleet.Dialect.Rename(ctx, f.Conn, from, to) })
+		return turn(func() error { return f.Fleet.Dialect.DDL().Rename(ctx, f.Conn, from, to) })
 	})
 }
 
 // InTurns calls attempt until it ends otherwise than in ErrBusy, or the DSN's lock_wait_timeout has passed. One that fails
 // must hold nobody up afterwards, since the transaction that it waited for may itself need the catalog.
 func (f Fence) InTurns(ctx context.Context, attempt func(Turn) error) error {
-	limit, err := f.Fleet.Dialect.TableLockWait(ctx, f.Conn)
+	limit, err := f.Fleet.Dialect.DDL().TableLockWait(ctx, f.Conn)
 	if err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func (f Fence) InTurns(ctx context.Context, attempt func(Turn) error) error {
 }
 
 func (f Fence) turn(ctx context.Context, patience time.Duration, rename func() error) error {
-	shorten, restore := f.Fleet.Dialect.ShortLockWaits()
+	shorten, restore := f.Fleet.Dialect.DDL().ShortLockWaits()
 	if _, err := f.Conn.ExecContext(ctx, shorten); err != nil {
 		return err
 	}
@@ -109,13 +109,13 @@ func (f Fence) interrupt(ctx, renaming context.Context, patience time.Duration) 
 // has a transaction on the new names, and the app waits for the old ones, so it takes no turns.
 func (f Fence) Lift(ctx context.Context, from, to []string) error {
 	raised := func() (bool, error) {
-		existing, err := f.Fleet.Dialect.Tables(ctx, f.Conn)
+		existing, err := f.Fleet.Dialect.DDL().Tables(ctx, f.Conn)
 		return len(to) > 0 && existing.Find(to[0]) != "", err
 	}
 	if is, err := raised(); err != nil || !is {
 		return err
 	}
-	err := f.Fleet.Dialect.Rename(ctx, f.Conn, to, from)
+	err := f.Fleet.Dialect.DDL().Rename(ctx, f.Conn, to, from)
 	if dialect.IsFromServer(err) {
 		if still, failed := raised(); failed == nil && !still {
 			return nil // another process was quicker

@@ -177,7 +177,8 @@ func TestOpenPassesOverADatabaseThatIsFull(t *testing.T) {
 		if err := p.open(); (err == nil) != c.opens {
 			t.Fatalf("with error %d from db%d, Open gave %v", c.number, c.database, err)
 		}
-		if p.lines[c.database].fail(nil); c.opens {
+		p.lines[c.database].fail(nil)
+		if c.opens {
 			p.ok(p.Verified(t.Context(), p.Databases[1]))
 		}
 	}
@@ -203,10 +204,12 @@ func TestAnyDatabaseConfirmsTheCatalogUntilOneShowsANewer(t *testing.T) {
 		t.Error("it is current after the wait")
 	}
 	operator.exec(1, "UPDATE snowshard_member SET version = 1") // as in an old backup
-	if p.lines[1].fail(nil); p.current() {
+	p.lines[1].fail(nil)
+	if p.current() {
 		t.Error("a lower version outweighed a higher")
 	}
-	if p.lines[0].fail(nil); !p.current() || p.Catalog().Version != operator.Catalog().Version {
+	p.lines[0].fail(nil)
+	if !p.current() || p.Catalog().Version != operator.Catalog().Version {
 		t.Error("it did not follow once home was back")
 	}
 }
@@ -223,7 +226,8 @@ func TestOnlyAWritableMemberConfirmsTheCatalog(t *testing.T) {
 	} {
 		p := start(t, dsns)
 		p.lines[0].fail(errCut)
-		if operator.exec(1, c[0]); p.current() {
+		operator.exec(1, c[0])
+		if p.current() {
 			t.Errorf("it is current after %s", c[0])
 		}
 		operator.exec(1, c[1])

@@ -20,7 +20,7 @@ func (f *Fleet) migrate(ctx context.Context) error {
 		}
 	}
 	c := f.Catalog()
-	if left := time.Until(c.UpgradeEnds); left > 0 && left < 2*c.Trust && f.Dialect.HasXA() {
+	if left := time.Until(c.UpgradeEnds); left > 0 && left < 2*c.Trust && f.Dialect.Transactions().HasXA {
 		return Sleep(ctx, left)
 	}
 	return nil
@@ -66,7 +66,7 @@ func lockFormat1(ctx context.Context, f *Fleet, d *Database) (*sql.Conn, error) 
 	conn, err := d.Admin.Conn(ctx)
 	name := fmt.Sprintf("snowshard-lock-%s-%d", f.Catalog().Fleet, slices.Min(d.Shards))
 	for taken := f.Dialect.InProcess(); err == nil && !taken; {
-		if taken, err = f.Dialect.TryLock(ctx, conn, name, 1); err != nil {
+		if taken, err = f.Dialect.DDL().TryLock(ctx, conn, name, 1); err != nil {
 			_ = conn.Close() // the first error says more
 		}
 	}

@@ -52,7 +52,7 @@ func (f *Fleet) inspect(ctx context.Context, d *Database) (identity, error) {
 		return identity{}, err
 	}
 	defer conn.Close()
-	if f.NeedXA && f.Dialect.HasXA() {
+	if f.NeedXA && f.Dialect.Transactions().HasXA {
 		// Any answer but success counts: MySQL does not always report this as a denial.
 		if _, err := conn.ExecContext(ctx, "XA RECOVER"); dialect.IsFromServer(err) && !dialect.IsUnavailable(err) {
 			return identity{}, fmt.Errorf("atomic commit needs XA RECOVER to finish the transactions of dead processes; "+
@@ -99,7 +99,7 @@ func IsMemberTable(name string) bool {
 // Enroll makes the library's own tables in d and marks it as this fleet's. It can be repeated.
 func (f *Fleet) Enroll(ctx context.Context, d *Database) error {
 	tables := []string{"snowshard_identity (id INT NOT NULL PRIMARY KEY, fleet VARCHAR(64) NOT NULL, name VARCHAR(255) NOT NULL)"}
-	if f.Dialect.HasXA() {
+	if f.Dialect.Transactions().HasXA {
 		tables = append(tables, "snowshard_decisions (xid VARBINARY(64) NOT NULL PRIMARY KEY, committed TINYINT NOT NULL)",
 			"snowshard_gate (id INT NOT NULL PRIMARY KEY)",
 			"snowshard_member (id INT NOT NULL PRIMARY KEY, version BIGINT NOT NULL, "+

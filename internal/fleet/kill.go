@@ -39,7 +39,7 @@ func (f *Fleet) Identify(ctx context.Context, conn driver.Conn) (Thread, error) 
 		return Thread{}, nil
 	}
 	t := Thread{lock: "'snowshard_" + rand.Text() + "'"}
-	query := "SELECT CONCAT_WS(' ', CONNECTION_ID(), " + f.Dialect.ServerName() + ", GET_LOCK(" + t.lock + ", 0)) LIMIT 1"
+	query := "SELECT CONCAT_WS(' ', CONNECTION_ID(), " + f.Dialect.Status().ServerName() + ", GET_LOCK(" + t.lock + ", 0)) LIMIT 1"
 	if err := Ask(ctx, conn, query, &t.ID, &t.Server); err != nil {
 		return Thread{}, err
 	}

@@ -24,7 +24,7 @@ type memberRow struct {
 }
 
 // hasMemberRows is false on SQLite, where home cannot be down alone and no branch is prepared.
-func (f *Fleet) hasMemberRows() bool { return f.Dialect.HasXA() }
+func (f *Fleet) hasMemberRows() bool { return f.Dialect.Transactions().HasXA }
 
 func readMemberRow(ctx context.Context, q catalog.Querier) (row memberRow, err error) {
 	const here = "CONVERT(DATABASE() USING utf8mb4) COLLATE utf8mb4_bin"

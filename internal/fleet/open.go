@@ -72,7 +72,7 @@ func (f *Fleet) open(ctx context.Context) error {
 		err := f.Verify(patient, d)
 		var unfit dialect.Unfit
 		refused := errors.As(err, &unfit) || dialect.IsFromServer(err) && !dialect.IsUnavailable(err)
-		if err == nil || i == 0 || f.Dialect.SQLite || ctx.Err() != nil || refused {
+		if err == nil || i == 0 || f.Dialect.InProcess() || ctx.Err() != nil || refused {
 			return err
 		}
 		f.dialled(ctx, &d.Primary, err)
@@ -87,7 +87,7 @@ func (f *Fleet) openStore(ctx context.Context) (err error) {
 		return err
 	}
 	var connector driver.Connector = checked{&home.Primary}
-	if f.Dialect.SQLite {
+	if home.inProcess {
 		// A user's open transaction locks the whole of home's file, so the catalog has its own.
 		path, err := sqliteFile(ctx, home)
 		if err != nil {
@@ -101,7 +101,7 @@ func (f *Fleet) openStore(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	f.Store = catalog.Store{DB: pool(f.Driver, connector), Dialect: f.Dialect}
+	f.Store = catalog.Store{DB: home.pool(connector), Dialect: f.Dialect}
 	return nil
 }
 

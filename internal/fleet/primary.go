@@ -6,7 +6,6 @@ import (
 	"database/sql/driver"
 
 	"github.com/snowshard/snowshard/internal/fleet/replication"
-	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
 
 // A switchover leaves the old primary's connections open, and the server may even
@@ -14,9 +13,9 @@ import (
 // its own work dials, and reaches whichever server the DSN names at that moment.
 
 // pool leaves the connector, which may be the user's, open when it is closed.
-func pool(driverName string, c driver.Connector) *sql.DB {
+func (d *Database) pool(c driver.Connector) *sql.DB {
 	db := sql.OpenDB(struct{ driver.Connector }{c})
-	if driverName == dialect.SQLiteDriver {
+	if d.inProcess {
 		db.SetMaxIdleConns(1)
 	} else {
 		db.SetMaxIdleConns(0)
@@ -72,7 +71,7 @@ func (d *Database) checkRole(ctx context.Context, conn *sql.Conn, mustWrite bool
 }
 
 func (d *Database) role(ctx context.Context, server replication.Querier) (replication.Role, error) {
-	if d.driver == dialect.SQLiteDriver {
+	if d.inProcess {
 		return replication.Role{Writable: true}, nil
 	}
 	return replication.RoleOf(ctx, server)

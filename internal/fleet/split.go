@@ -86,7 +86,7 @@ func (f *Fleet) IsEnrolled(ctx context.Context, d *Database) (bool, error) {
 // ReplicasBehind counts the replicas of d that answer a query with no row. It passes over those that are down, as readers do.
 func (f *Fleet) ReplicasBehind(ctx context.Context, d *Database, query string) (behind int) {
 	for _, r := range d.Replicas {
-		db := pool(f.Driver, r.connector)
+		db := d.pool(r.connector) // unchecked, since one that lags may lack its identity
 		patient, cancel := context.WithTimeout(ctx, replicaPatience)
 		rows, err := dialect.Texts(patient, db, query)
 		cancel()

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/internal/fleet/replication"
-	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
 
 // After a switchover the old primary may stay writable, and whatever is written there is lost. Nothing on
@@ -129,7 +128,7 @@ func (e *Endpoint) seek(ctx context.Context, name string) error {
 // keepFollowing dials a primary that has users' connections, unless the library's own work has lately done so.
 func (e *Endpoint) keepFollowing(ctx context.Context) {
 	const interval = followInterval + followInterval/10 // so that recovery's dials, where there are any, suffice
-	for wait := interval; e.database.driver != dialect.SQLiteDriver && Sleep(ctx, wait) == nil; {
+	for wait := interval; !e.database.inProcess && Sleep(ctx, wait) == nil; {
 		e.servers.mu.Lock()
 		wait = interval - time.Since(e.servers.dialled)
 		e.servers.mu.Unlock()

@@ -48,7 +48,8 @@ func (f *Fleet) ReloadYielding(ctx context.Context, yield func(source string)) (
 		}
 		waiting := *v
 		// After a decision the catalog is read again, since it may have gone the other way.
-		if waiting.paused = v.paused || v.catalog.Split.FencedUntil != 0; !v.fenced && v.catalog.Split.Attempt != 0 {
+		waiting.paused = v.paused || v.catalog.Split.FencedUntil != 0
+		if !v.fenced && v.catalog.Split.Attempt != 0 {
 			yield(v.catalog.Split.From)
 			_, err, _ = f.lifting.Do(fmt.Sprint(v.catalog.Version), func() (any, error) {
 				ctx, cancel := context.WithTimeout(f.Life, statementPatience)

@@ -92,7 +92,7 @@ func (l *Lock) take(ctx context.Context, conn *sql.Conn, d *fleet.Database, wait
 		}
 	}
 	for seconds := 0; ; seconds = 1 {
-		if taken, err := l.Fleet.Dialect.TryLock(ctx, conn, name, seconds); err != nil {
+		if taken, err := l.Fleet.Dialect.DDL().TryLock(ctx, conn, name, seconds); err != nil {
 			return cmp.Or(ctx.Err(), err)
 		} else if taken {
 			return l.stillHeld(ctx, d, conn)
@@ -225,7 +225,7 @@ func (l *Lock) Close() {
 		return
 	}
 	if l.held != nil {
-		_, _ = l.held.ExecContext(ctx, l.Fleet.Dialect.Unlock()) // closing frees it too
+		_, _ = l.held.ExecContext(ctx, l.Fleet.Dialect.DDL().Unlock()) // closing frees it too
 		discard(l.held)
 	}
 	for _, conn := range l.conns {

@@ -125,7 +125,7 @@ func (h *handover) size(ctx context.Context, d *fleet.Database) (total int64, er
 	}
 	err = h.On(ctx, d, func(conn *sql.Conn) error {
 		for _, holding := range cat.Holdings(cat.Index(d.Name)) {
-			rows, _, err := h.fleet.Dialect.Size(ctx, conn, holding.Name)
+			rows, _, err := h.fleet.Dialect.DDL().Size(ctx, conn, holding.Name)
 			if err != nil {
 				return err
 			}
@@ -210,7 +210,7 @@ func (h *handover) trySwitch(ctx context.Context, source *sql.Conn, turn fleet.T
 	}
 	began := time.Now()
 	if from, to := cat.Fence(); len(from) > 0 {
-		if err := turn(func() error { return h.fleet.Dialect.Rename(ctx, source, from, to) }); err != nil {
+		if err := turn(func() error { return h.fleet.Dialect.DDL().Rename(ctx, source, from, to) }); err != nil {
 			return err
 		}
 	}

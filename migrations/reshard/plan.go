@@ -140,7 +140,7 @@ func (s *splitter) checkTarget(ctx context.Context, p *Plan, name string, schema
 		return
 	}
 	schemas[place] = name
-	existing, err := s.fleet.Dialect.Tables(ctx, target.Admin)
+	existing, err := s.fleet.Dialect.DDL().Tables(ctx, target.Admin)
 	tables := slices.DeleteFunc(slices.Sorted(maps.Values(existing)), fleet.IsMemberTable)
 	if resumed := enrolled && cat.Split != nil && slices.Contains(cat.Split.Targets(), name); len(tables) > 0 && !resumed {
 		p.refuse("", "%s has tables, such as %s; a target must be empty, so correct its DSN or drop them", name, tables[0])
@@ -198,7 +198,8 @@ func (s *splitter) checkSource(ctx context.Context, p *Plan, source *fleet.Datab
 		p.refuse("", "the sessions of %s log none of their changes; take sql_log_bin out of every DSN, and restart the app", source.Name)
 	}
 	lists := func(schemas string) bool { return slices.Contains(strings.Split(schemas, ","), name) }
-	if end, err := s.fleet.Dialect.LogEnd(ctx, source.Admin); err == nil && (end.Only != "" && !lists(end.Only) || lists(end.Except)) {
+	end, err := s.fleet.Dialect.Status().LogEnd(ctx, source.Admin)
+	if err == nil && (end.Only != "" && !lists(end.Only) || lists(end.Except)) {
 		p.refuse("", "the server of %s leaves it out of the binary log; remove binlog-do-db and binlog-ignore-db", source.Name)
 	}
 	if log, err := mover.OpenLog(ctx, s.fleet.Dialect, source); dialect.IsDenied(err) {
@@ -224,7 +225,7 @@ func (s *splitter) checkRows(ctx context.Context, p *Plan, source *fleet.Databas
 			}
 		}
 		for _, t := range tables {
-			rows, _, err := s.fleet.Dialect.Size(ctx, conn, t.Name)
+			rows, _, err := s.fleet.Dialect.DDL().Size(ctx, conn, t.Name)
 			if err != nil {
 				return err
 			}

@@ -343,7 +343,7 @@ func deadBehindTheFence(t *testing.T, on servers) {
 			s.ok(err)
 			between()
 			from, to := f.Catalog().Fence()
-			return f.Dialect.Rename(ctx, c.Home(), from, to)
+			return f.Dialect.DDL().Rename(ctx, c.Home(), from, to)
 		}))
 	}
 	fence(func() {})

@@ -97,7 +97,7 @@ func newIndex(d *dialect.Dialect, stored *catalog.Index) *Index {
 		values, held = append(values, p.exported(indexed)), append(held, p.exported(p.name))
 		placeholders = append(placeholders, p.imported())
 		equal = append(equal, p.name+" = "+p.imported())
-		rowEqual = append(rowEqual, indexed+d.Collate(dialect.Type{Collation: p.Collation})+" = "+p.imported())
+		rowEqual = append(rowEqual, indexed+d.Types().Collate(dialect.Type{Collation: p.Collation})+" = "+p.imported())
 		if stored.Ring > 1 && (p.Key || !byKey && (p.held.class != text || p.Weights != catalog.Weights{})) {
 			index.hashed, weights = append(index.hashed, p), append(weights, p.weighed(indexed))
 		}

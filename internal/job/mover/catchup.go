@@ -36,7 +36,7 @@ type Lag struct {
 // CatchUp copies again all rows that were changed before the call, or found to differ, and compares their checksums.
 func (m *Mover) CatchUp(ctx context.Context) (lag Lag, err error) {
 	w := <-m.idle
-	end, err := m.Dialect.LogEnd(ctx, w.source)
+	end, err := m.Dialect.Status().LogEnd(ctx, w.source)
 	m.idle <- w
 	if err != nil {
 		return lag, err

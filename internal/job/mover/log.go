@@ -45,7 +45,7 @@ func (l *Log) start(ctx context.Context, d dialect.Dialect) error {
 	if err := l.stream.QueryRowContext(ctx, "SELECT DATABASE()").Scan(&l.schema); err != nil {
 		return err
 	}
-	end, err := d.LogEnd(ctx, l.stream)
+	end, err := d.Status().LogEnd(ctx, l.stream)
 	if err != nil {
 		return err
 	}

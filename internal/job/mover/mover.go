@@ -102,7 +102,7 @@ func (m *Mover) Add(ctx context.Context, tables []Table) error {
 			if known[spec.Name] {
 				continue
 			}
-			columns, err := m.Dialect.Columns(ctx, conn, spec.Name)
+			columns, err := m.Dialect.DDL().Columns(ctx, conn, spec.Name)
 			if err != nil {
 				return err
 			}

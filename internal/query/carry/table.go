@@ -48,7 +48,7 @@ func (t *Table) Add(row []driver.Value) (size int, err error) {
 		if c.Type.Is("NULL") {
 			kept[i], v = nil, nil // a constant's column, which is not read
 		}
-		encoded, err := t.Dialect.Encoded(c.Type, v, t.SQLMode)
+		encoded, err := t.Dialect.Carrier().Encoded(c.Type, v, t.SQLMode)
 		if err != nil {
 			return 0, refusal.Value.Errorf(t.Of, "a column that must be carried between databases %w", err)
 		}
@@ -117,14 +117,14 @@ func (t *Table) Query() (sql string, args []driver.Value) {
 	from := t.Name
 	switch {
 	case !t.Spilled():
-		from, args = t.Dialect.Stored(t.Columns, t.rows)
-	case t.reads > 0 && !t.Dialect.ReopensTemporary():
+		from, args = t.Dialect.Carrier().Stored(t.Columns, t.rows)
+	case t.reads > 0 && !t.Dialect.Carrier().ReopensTemporary():
 		from = t.copyName(t.reads)
 	}
 	if t.Spilled() {
 		t.reads++
 	}
-	return t.Dialect.Importing(t.Columns, from), args
+	return t.Dialect.Carrier().Importing(t.Columns, from), args
 }
 
 // Distinct returns a column's values other than NULL, integers first and in order.

@@ -157,7 +157,7 @@ func (a *aggregation) grouped(w *splice.Writer, item func(*splice.Writer, int), 
 		if item(w, i); a.partials[i].combine == "" {
 			positions = append(positions, int64(i+1))
 		} else {
-			w.Text(a.s.f.c.dialect.Collate(a.partials[i].column.Type))
+			w.Text(a.s.f.c.dialect.Types().Collate(a.partials[i].column.Type))
 		}
 		w.Text(" AS ", columnName(i))
 	})

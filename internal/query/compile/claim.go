@@ -100,7 +100,7 @@ func newClaim(m *stream, source *plan.Source, fields []dialect.Field) (k claim, 
 	}
 	var columns []dialect.Carried
 	for i, f := range primary {
-		if !c.dialect.Carries(f.Type) {
+		if !c.dialect.Carrier().Carries(f.Type) {
 			return k, false
 		}
 		column, _ := c.storedColumn(plan.Ref{Source: source, Name: f.Name}, f.Type)
@@ -118,7 +118,7 @@ func (k claim) naming() []splice.Part {
 	}
 	items := []splice.Part{func(w *splice.Writer) { w.Text(fmt.Sprint(w.Place().Database, " AS _database")) }}
 	for i, column := range k.keys.Columns {
-		items = append(items, literal(k.keys.Dialect.Export(column.Type, k.key[i]), " AS ", column.Name))
+		items = append(items, literal(k.keys.Dialect.Carrier().Export(column.Type, k.key[i]), " AS ", column.Name))
 	}
 	return items
 }

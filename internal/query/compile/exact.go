@@ -99,7 +99,7 @@ func (c *compiler) twoFaced(e *parse.Expr) bool {
 		return len(source) > 1 && slices.Contains([]string{"0x", "0b", "x'", "b'"}, source[:2])
 	case parse.Column:
 		field := c.plan.Ref(e).Field()
-		return field != nil && (field.Type.Is("BIT") || !field.Type.Ranked() && c.dialect.MariaDB && c.dialect.NeedsSeed(field.Type))
+		return field != nil && (field.Type.Is("BIT") || !field.Type.Ranked() && c.dialect.MariaDB && c.dialect.Carrier().NeedsSeed(field.Type))
 	case parse.Call:
 		json := strings.HasPrefix(e.Name, "JSON") && !slices.Contains([]string{"JSON_UNQUOTE", "JSON_VALUE", "JSON_TYPE"}, e.Name)
 		return json || slices.Contains([]string{"ADDTIME", "SUBTIME", "ADDDATE", "SUBDATE", "DATE_ADD", "DATE_SUB", "TIMESTAMPADD"}, e.Name)
@@ -125,7 +125,7 @@ func (c *compiler) survives(e *parse.Expr, t dialect.Type) bool {
 	}
 	traits := c.traitsOf(e)
 	return t.Number() || t.Temporal() ||
-		c.dialect.Carries(t) && !t.Is("JSON", "GEOMETRY", "NULL") && !traits.twoFaced && (t.Collation != "" || !traits.typeless)
+		c.dialect.Carrier().Carries(t) && !t.Is("JSON", "GEOMETRY", "NULL") && !traits.twoFaced && (t.Collation != "" || !traits.typeless)
 }
 
 // hidesDigits reports whether a computed value may have more digits than its type shows.

@@ -167,7 +167,9 @@ func (c *compiler) types(s *plan.Scope, query splice.Part, n int, wanted []int) 
 	if len(wanted) == 0 {
 		return nil, nil
 	}
-	st, err := c.probe(s, func(w *splice.Writer) { w.Wrap(c.dialect.Describe(n, wanted), renamable(s, withoutRows(query))) })
+	st, err := c.probe(s, func(w *splice.Writer) {
+		w.Wrap(c.dialect.Types().Describe(n, wanted), renamable(s, withoutRows(query)))
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -195,7 +197,7 @@ func (c *compiler) storedColumn(r plan.Ref, t dialect.Type) (column dialect.Carr
 		column.Width = dialect.AnyWidth // a recursive CTE keeps the widths of its first rows
 	}
 	switch source := r.Source; {
-	case !c.dialect.NeedsSeed(t):
+	case !c.dialect.Carrier().NeedsSeed(t):
 	case source.Unsharded:
 		column.Seed, column.SeedAtHome = dialect.Seed(source.Schema, source.Name, r.Name), true
 		return column, false

@@ -170,7 +170,7 @@ func (c *compiler) carriesExactly(list *selectList) bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(list.columns, func(column dialect.Carried) bool { return !c.dialect.Carries(column.Type) })
+	return !slices.ContainsFunc(list.columns, func(column dialect.Carried) bool { return !c.dialect.Carrier().Carries(column.Type) })
 }
 
 // widen has a column's hidden digits read and carried, if that changes no group.

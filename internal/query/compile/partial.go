@@ -30,7 +30,7 @@ func (a *aggregation) split() {
 	// Partial groups have no aliases for a condition to use.
 	alias := func(e *parse.Expr) bool { return s.f.scope.Aliased(e) != nil && !s.namesColumn(e) }
 	for _, e := range s.q.Exprs {
-		s.unclear = s.f.c.dialect.AliasInWhere() && s.q.From.Encloses(e.Span) && e.Contains(alias) || s.unclear
+		s.unclear = s.f.c.dialect.Grammar().AliasInWhere && s.q.From.Encloses(e.Span) && e.Contains(alias) || s.unclear
 	}
 }
 
@@ -213,7 +213,8 @@ func (a *aggregation) types(databases, wanted []int) (types []dialect.Type, err 
 		return c.types(f.scope, query, len(a.partials), wanted)
 	}
 	site := splice.Site{Database: databases[1], Sample: true}
-	probe, err := c.statement(site.Database, f.splicer().Write(site, wrapped(c.dialect.Describe(len(a.partials), wanted), withoutRows(query))))
+	describing := c.dialect.Types().Describe(len(a.partials), wanted)
+	probe, err := c.statement(site.Database, f.splicer().Write(site, wrapped(describing, withoutRows(query))))
 	if err != nil {
 		return nil, err
 	}
@@ -245,7 +246,7 @@ func (a *aggregation) setType(p *partial, t dialect.Type) (portable bool, err er
 			}
 		}
 		p.column, portable = c.storedColumn(stored, t)
-		p.column.Name, a.s.unclear = name, a.s.unclear || !c.dialect.Carries(t)
+		p.column.Name, a.s.unclear = name, a.s.unclear || !c.dialect.Carrier().Carries(t)
 		return portable, nil
 	}
 	t = c.withInstant(computed(t))

@@ -75,7 +75,7 @@ func (s *selection) limitValue(e *parse.Expr, ifNegative int64) int64 {
 	if _, huge := v.(uint64); huge && !ok {
 		return operator.All
 	}
-	if ok && n < 0 && s.f.c.dialect.NegativeLimit() {
+	if ok && n < 0 && s.f.c.dialect.Grammar().NegativeLimit {
 		return ifNegative
 	}
 	s.unclear = s.unclear || !ok || n < 0
@@ -146,7 +146,7 @@ func (s *selection) meaning(e *parse.Expr, in clause) *parse.Expr {
 		return item.Expr
 	case in == inOrder:
 		s.unclear = true // servers differ on which it means
-	case in == inHaving && s.f.c.dialect.HavingPrefersAlias() && !slices.ContainsFunc(s.q.GroupBy, grouped):
+	case in == inHaving && s.f.c.dialect.Grammar().HavingPrefersAlias && !slices.ContainsFunc(s.q.GroupBy, grouped):
 		return item.Expr
 	}
 	return nil

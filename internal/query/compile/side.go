@@ -91,7 +91,7 @@ func (f *fragment) semijoins(source *plan.Source, read []*side, driver *plan.Sou
 		restricted := other == nil || other == driver || len(other.Pushable)+len(other.Implied)+len(f.inputs.Semijoins[other]) > 0
 		theirs := from.Columns[index].Type
 		integers := own.Type.Integer() && theirs.Integer()
-		if (restricted || source.Unsharded || f.c.locks()) && (integers || f.c.dialect.ComparesAlike(own.Type, theirs)) {
+		if (restricted || source.Unsharded || f.c.locks()) && (integers || f.c.dialect.Types().ComparesAlike(own.Type, theirs)) {
 			semijoins = append(semijoins, route.Semijoin{Column: own.Name, From: from, Index: index, Integers: integers})
 		}
 	}
@@ -122,15 +122,15 @@ func (f *fragment) side(source *plan.Source) (*side, error) {
 	s.stream = &stream{f: own, table: source, head: literal("SELECT"), from: func(w *splice.Writer) { w.From(source) }}
 	var columns []dialect.Carried
 	for _, p := range splice.Projection(source) {
-		if !c.dialect.Carries(p.Type) {
+		if !c.dialect.Carrier().Carries(p.Type) {
 			return nil, refusal.Value.Errorf(source.Name, "the %s column %s cannot be carried between databases; leave it out of this statement",
 				p.Type.Name, p.Name)
 		}
 		p.Type = c.withInstant(p.Type)
-		stored, item := plan.Ref{Source: source, Name: p.Name}, literal(c.dialect.Export(p.Type, sqltext.Quote(p.Name)))
+		stored, item := plan.Ref{Source: source, Name: p.Name}, literal(c.dialect.Carrier().Export(p.Type, sqltext.Quote(p.Name)))
 		if p.Native != nil {
 			if stored.Name, item = p.Native.Args[0].Name, copied(p.Native.Span); p.Native.Name == "DEFAULT" {
-				item = literal(c.dialect.Export(p.Type, "DEFAULT("+sqltext.Quote(stored.Name)+")"))
+				item = literal(c.dialect.Carrier().Export(p.Type, "DEFAULT("+sqltext.Quote(stored.Name)+")"))
 			}
 		}
 		if wrap, wide := p.Type.Widen(); p.Native == nil && c.mayBeQuotient(stored) {

@@ -109,7 +109,7 @@ func (m *stream) sortBy(terms []sortTerm, columns []describe.Column) (bool, erro
 	for i, o := range m.order {
 		key, ok := dialect.SortKey{}, true
 		if kind := terms[i].expr.Bare().Kind; c.stored(terms[i].expr).Routing() != plan.ID {
-			key, ok = c.dialect.SortKey(types[i], kind == parse.Column || kind == parse.Subquery)
+			key, ok = c.dialect.Types().SortKey(types[i], kind == parse.Column || kind == parse.Subquery)
 		}
 		// A key is computed beside the value, so both must come out the same.
 		if !ok || key.Wrap != (dialect.Wrap{}) && terms[i].index >= 0 && terms[i].expr.Contains(plan.IsRandom) {
@@ -150,7 +150,7 @@ func (m *stream) sortTypes(terms []sortTerm, columns []describe.Column) ([]diale
 		} else if term.index < len(columns) {
 			types[i] = columns[term.index].Type()
 		}
-		if stored.Routing() != plan.ID && c.dialect.NeedsDescribing(types[i]) {
+		if stored.Routing() != plan.ID && c.dialect.Types().NeedsDescribing(types[i]) {
 			unknown, wanted = append(unknown, i), append(wanted, term.index)
 		}
 	}

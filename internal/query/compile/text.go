@@ -30,8 +30,8 @@ func called(function string, arg splice.Part) splice.Part {
 // exporting encloses a query of so many columns, if its rows are carried and a driver could change them.
 func (c *compiler) exporting(w want, width int) dialect.Wrap {
 	for _, t := range w.export {
-		if c.dialect.Export(t, "c") != "c" {
-			return c.dialect.Exporting(w.export, width)
+		if c.dialect.Carrier().Export(t, "c") != "c" {
+			return c.dialect.Carrier().Exporting(w.export, width)
 		}
 	}
 	return dialect.Wrap{}

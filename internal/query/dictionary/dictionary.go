@@ -37,7 +37,7 @@ func Translate(ctx context.Context, f *fleet.Fleet, ask Ask, st Statement) (Stat
 	switch listing, lists := asked.Listing(f.Dialect); {
 	case lists:
 		err = t.listTables(ctx, listing)
-	case f.Dialect.SQLite:
+	case !f.Dialect.Grammar().HasInformationSchema:
 	case t.at(0).Is("SHOW"):
 		err = t.show(ctx)
 	case t.at(0).IsAny("DESCRIBE", "DESC", "EXPLAIN"):

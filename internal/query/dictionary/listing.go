@@ -21,10 +21,6 @@ func (t *translation) listTables(ctx context.Context, listing dialect.Listing) e
 	if err != nil {
 		return err
 	}
-	anyCase, err := t.namesIgnoreCase(ctx)
-	if err != nil {
-		return err
-	}
 	hidden := map[string]bool{"sqlite_sequence": true}
 	for _, name := range t.physical() {
 		hidden[strings.ToLower(name)] = true
@@ -35,7 +31,7 @@ func (t *translation) listTables(ctx context.Context, listing dialect.Listing) e
 	}
 	slices.SortFunc(rows, func(a, b []string) int { return cmp.Compare(a[0], b[0]) })
 
-	query, names := listing.Over(rows, anyCase)
+	query, names := listing.Over(rows)
 	args := make([]driver.NamedValue, 0, len(names)+len(t.Args))
 	for _, name := range names {
 		args = append(args, driver.NamedValue{Ordinal: len(args) + 1, Value: name})
@@ -45,13 +41,4 @@ func (t *translation) listTables(ctx context.Context, listing dialect.Listing) e
 	}
 	t.SQL, t.Args = query, args
 	return nil
-}
-
-// namesIgnoreCase reports whether home matches the names of tables in any case.
-func (t *translation) namesIgnoreCase(ctx context.Context) (bool, error) {
-	if t.dialect().SQLite {
-		return true, nil
-	}
-	_, rows, err := t.ask(ctx, t.home(), "SELECT 1 FROM DUAL WHERE @@lower_case_table_names > 0"+allRows)
-	return len(rows) > 0, err
 }

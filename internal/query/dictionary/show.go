@@ -131,11 +131,7 @@ func (t *translation) showStatus(ctx context.Context, i int) error {
 		return nil // for the server to reject
 	}
 	if t.at(i).Is("LIKE") {
-		anyCase, err := t.namesIgnoreCase(ctx)
-		if err != nil {
-			return err
-		}
-		if anyCase {
+		if !t.dialect().NamesHaveCase() {
 			filter = "WHERE Name " + filter
 		} else {
 			filter = "WHERE CONVERT(Name USING utf8mb4) COLLATE utf8mb4_bin " + filter

@@ -192,7 +192,7 @@ func (t *translation) logicalView(ctx context.Context, v view, withTotals bool) 
 	}
 	cases[names.column] = names.cases(atHome)
 	hidden := "(" + among(names.column, names.hidden) + " OR " + t.ownTable() + ")"
-	if v.checks && t.dialect().SharesCheckNames() {
+	if v.checks && t.dialect().DDL().SharesCheckNames() {
 		checks, err := t.checkNames(ctx, names)
 		if err != nil {
 			return "", err

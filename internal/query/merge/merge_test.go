@@ -69,7 +69,8 @@ func TestSortedInputsMergeIntoThePageOfOneSortedList(t *testing.T) {
 		if key.Desc {
 			slices.Reverse(values)
 		}
-		if key.NullsLast = rapid.Bool().Draw(t, "nulls last"); key.NullsLast {
+		key.NullsLast = rapid.Bool().Draw(t, "nulls last")
+		if key.NullsLast {
 			values = append(values, nil, nil)
 		} else {
 			values = append([]driver.Value{nil, nil}, values...)
@@ -86,7 +87,8 @@ func TestSortedInputsMergeIntoThePageOfOneSortedList(t *testing.T) {
 		}
 		read := 0
 		for _, in := range inputs {
-			if read += in.(*input).read; in.(*input).closed != 1 {
+			read += in.(*input).read
+			if in.(*input).closed != 1 {
 				t.Fatal("an input was not closed once")
 			}
 		}

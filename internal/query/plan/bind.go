@@ -83,7 +83,8 @@ func (b *binder) with(s *Scope) {
 	}
 	for i, c := range all {
 		// A CTE sees those before it, itself if recursive, and on SQLite all.
-		if s.ctes = all[:i]; b.planner.Dialect.SQLite {
+		s.ctes = all[:i]
+		if b.planner.Dialect.Grammar().CTEsSeeLaterOnes {
 			s.ctes = all
 		} else if s.Recursive {
 			s.ctes = all[:i+1]

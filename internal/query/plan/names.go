@@ -253,7 +253,7 @@ func (b *binder) labelled(sources []*Source, label string) (named []*Source) {
 // and parent, so the server takes the name for that column or rejects it as ambiguous.
 func (b *binder) routingColumn(s *Scope, e *parse.Expr) {
 	if s.Aliased(e) != nil && !s.Query.From.Encloses(e.Span) && !s.inItems(e) && !s.ordersBy(e) ||
-		b.planner.Dialect.AliasInWhere() && s.Aliased(e) != nil && s.Query.From.Encloses(e.Span) {
+		b.planner.Dialect.Grammar().AliasInWhere && s.Aliased(e) != nil && s.Query.From.Encloses(e.Span) {
 		b.plan.NeedsColumns = true // the alias, or a column of its name?
 	}
 	if s.MergesColumns() || s.Irregular {
@@ -281,7 +281,7 @@ func (b *binder) seesAlias(s *Scope, e *parse.Expr, nested bool) bool {
 	case item == nil, item.Expr.Bare().Kind == parse.Column && strings.EqualFold(item.Expr.Bare().Name, e.Name):
 		return false
 	case s.Query.From.Encloses(e.Span):
-		return b.planner.Dialect.AliasInWhere()
+		return b.planner.Dialect.Grammar().AliasInWhere
 	}
 	return !s.inItems(e) || nested && item.End <= e.Start
 }
@@ -301,7 +301,7 @@ func (s *Scope) Aliased(e *parse.Expr) *parse.Item {
 
 // visible returns the sources of a scope that a name at e's place can refer to.
 func (b *binder) visible(s *Scope, e *parse.Expr) []*Source {
-	if b.planner.Dialect.SQLite || s.Irregular {
+	if b.planner.Dialect.Grammar().OnSeesAllTables || s.Irregular {
 		return s.From
 	}
 	for _, j := range s.Joins {

@@ -101,7 +101,7 @@ func (b *binder) join(s *Scope, j *parse.Join, left, right []Ref) []Ref {
 	if s.merged == nil {
 		s.merged = map[*parse.Join][]term{}
 	}
-	inPlace := b.planner.Dialect.SQLite
+	inPlace := b.planner.Dialect.Grammar().UsingKeepsPlaces
 	if j.Kind == parse.RightJoin && !inPlace {
 		left, right = right, left
 	}

@@ -44,7 +44,7 @@ func (w *Writer) narrowed(t *carry.Table) {
 
 func (w *Writer) carriedQuery(t *carry.Table) {
 	if d := w.splicer.Dialect; w.splicer.losesArguments && !t.Spilled() {
-		w.Text(d.Importing(t.Columns, d.StoredLiteral(t.Columns, t.Rows())))
+		w.Text(d.Carrier().Importing(t.Columns, d.Carrier().StoredLiteral(t.Columns, t.Rows())))
 		w.sql.Carried, w.sql.Once = w.sql.Carried+len(t.Rows()), true
 		return
 	}
@@ -54,7 +54,7 @@ func (w *Writer) carriedQuery(t *carry.Table) {
 		w.bound(v)
 	}
 	w.sql.Carried += len(t.Rows())
-	w.sql.Once = w.sql.Once || w.splicer.Dialect.SQLite || w.splicer.losesOuterColumns()
+	w.sql.Once = w.sql.Once || w.splicer.Dialect.InProcess() || w.splicer.losesOuterColumns()
 }
 
 // Sharing writes a query whose parts were written at sites that share carried rows, with those rows once before it.
@@ -130,7 +130,7 @@ func (w *Writer) Column(result route.Result, i int) {
 func (s *Splicer) addReference(source *plan.Source) {
 	cte := source.Derived
 	recursive := slices.ContainsFunc(cte.References, func(r *plan.Source) bool { return cte.Encloses(r.Scope) })
-	if s.Dialect.ReopensTemporary() || recursive || !s.anySpilled() {
+	if s.Dialect.Carrier().ReopensTemporary() || recursive || !s.anySpilled() {
 		return
 	}
 	s.add(source.Span, always(func(w *Writer) {
@@ -160,8 +160,8 @@ func (s *Splicer) anySpilled() bool {
 	return false
 }
 
-// losesOuterColumns reports whether a statement with carried rows may fail when it is executed again:
-// MariaDB 10.11 then gives 1054 for a column of theirs that a correlated subquery names.
+// losesOuterColumns reports whether a statement with carried rows may fail when it is executed again.
 func (s *Splicer) losesOuterColumns() bool {
-	return s.Dialect.MariaDB && slices.ContainsFunc(s.Router.Plan.Scopes, func(scope *plan.Scope) bool { return scope.Correlated })
+	return s.Dialect.Preparing().LosesOuterColumns &&
+		slices.ContainsFunc(s.Router.Plan.Scopes, func(scope *plan.Scope) bool { return scope.Correlated })
 }

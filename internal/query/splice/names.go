@@ -38,10 +38,10 @@ func (w *Writer) names(edits []Edit, s *plan.Scope) []Edit {
 
 // columnName cuts a name as the server does.
 func (s *Splicer) columnName(name string) string {
-	if s.Dialect.SQLite {
-		return name
+	if most := s.Dialect.Grammar().MaxLabel; len(name) > most {
+		return strings.ToValidUTF8(name[:most], "")
 	}
-	return strings.ToValidUTF8(name[:min(len(name), 255)], "")
+	return name
 }
 
 // addStars lists the columns of a star, if a derived table shows columns that its table hides from one, or has another label.

@@ -85,7 +85,7 @@ func (w *Writer) periods(source *plan.Source) {
 	}
 	sample := sqltext.Quote(source.Logical.At(router.Present(source.Logical))) + " AS " + sqltext.Quote(source.Label())
 	site, slots := w.site, router.Slots(source, w.site.Database)
-	retyping := w.splicer.Dialect.Retyping(columns, "SELECT "+strings.Join(anchors, ", ")+" FROM "+sample)
+	retyping := w.splicer.Dialect.Carrier().Retyping(columns, "SELECT "+strings.Join(anchors, ", ")+" FROM "+sample)
 	site.Shares = site.Shares && !strings.HasPrefix(retyping.Before, "WITH") // which may hide the outer one
 	w.Wrap(retyping, func(w *Writer) {
 		w.Union(len(slots), false, func(i int) {

@@ -16,7 +16,7 @@ type LogStatus struct {
 }
 
 // LogEnd asks a server where its binary log ends.
-func (d Dialect) LogEnd(ctx context.Context, q Querier) (LogStatus, error) {
+func (d Status) LogEnd(ctx context.Context, q Querier) (LogStatus, error) {
 	rows, err := Texts(ctx, q, "SHOW BINARY LOG STATUS")
 	if IsSyntaxError(err) { // MariaDB, and MySQL before 8.2
 		rows, err = Texts(ctx, q, "SHOW MASTER STATUS")
@@ -26,7 +26,8 @@ func (d Dialect) LogEnd(ctx context.Context, q Querier) (LogStatus, error) {
 	}
 	status := rows[0]
 	s := LogStatus{File: status[0], Only: status[2], Except: status[3], GTIDs: strings.ReplaceAll(status[len(status)-1], "\n", "")}
-	if s.Offset, err = strconv.ParseInt(status[1], 10, 64); err != nil || !d.MariaDB {
+	s.Offset, err = strconv.ParseInt(status[1], 10, 64)
+	if err != nil || !d.MariaDB {
 		return s, err
 	}
 	if rows, err = Texts(ctx, q, "SELECT @@gtid_binlog_pos"); err == nil {

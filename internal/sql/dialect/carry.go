@@ -34,7 +34,7 @@ func NeedsHome(columns []Carried) bool {
 const AnyWidth = 512
 
 // ComparesAlike reports whether two columns that are not numbers have the same equal values, whichever is on the left.
-func (d Dialect) ComparesAlike(a, b Type) bool {
+func (d Types) ComparesAlike(a, b Type) bool {
 	if d.SQLite {
 		return a.Name == b.Name && a.Collation == b.Collation
 	}
@@ -65,13 +65,13 @@ func FixedZone(zone, system string) bool {
 }
 
 // Carries reports whether values of type t can be carried at all.
-func (d Dialect) Carries(t Type) bool {
+func (d Carrier) Carries(t Type) bool {
 	return d.SQLite || !t.Is("VECTOR", "") && (t.Declared != "" || !t.NeedsDeclaration())
 }
 
 // NeedsSeed reports whether only a column of a real table can have the type. MariaDB's
 // JSON_TABLE takes few types, and SQLite's driver converts values by a declared one.
-func (d Dialect) NeedsSeed(t Type) bool {
+func (d Carrier) NeedsSeed(t Type) bool {
 	if d.SQLite {
 		return slices.Contains([]string{"date", "datetime", "timestamp", "boolean"}, strings.ToLower(t.Name))
 	}
@@ -79,7 +79,7 @@ func (d Dialect) NeedsSeed(t Type) bool {
 }
 
 // Export is the expression that reads a column for carrying.
-func (d Dialect) Export(t Type, column string) string {
+func (d Carrier) Export(t Type, column string) string {
 	switch {
 	case d.SQLite:
 		return "+" + column // which has no declared type
@@ -105,10 +105,11 @@ func (d Dialect) Export(t Type, column string) string {
 
 // Exporting encloses a query whose leading columns have these types, so that it exports them.
 // The query's columns are _c0 and on within it, and a clause may follow After.
-func (d Dialect) Exporting(types []Type, width int) Wrap {
+func (d Carrier) Exporting(types []Type, width int) Wrap {
 	items := make([]string, width)
 	for i := range items {
-		if items[i] = fmt.Sprint("_c", i); i < len(types) {
+		items[i] = fmt.Sprint("_c", i)
+		if i < len(types) {
 			items[i] = d.Export(types[i], items[i])
 		} else if d.SQLite {
 			items[i] = "+" + items[i]
@@ -123,17 +124,19 @@ func (t Type) binary() bool {
 }
 
 // Storage returns the definitions of the columns _j0 and on, in which a server holds carried values.
-func (d Dialect) Storage(columns []Carried) []string {
+func (d Carrier) Storage(columns []Carried) []string {
 	definitions, wide := make([]string, len(columns)), overflowsRow(columns)
 	for i, c := range columns {
 		if wide {
 			c.Width = AnyWidth
 		}
-		if definitions[i] = fmt.Sprint("_j", i, " "); !d.SQLite {
+		definitions[i] = fmt.Sprint("_j", i, " ")
+		if !d.SQLite {
 			definitions[i] += d.storedAs(c.Type, c.Width)
-		} else if definitions[i] += d.Collate(c.Type); c.Type.Name != "" {
-			definitions[i] = fmt.Sprint("_j", i, " ", sqltext.Quote(c.Type.Name), d.Collate(c.Type))
+		} else if c.Type.Name != "" {
+			definitions[i] += sqltext.Quote(c.Type.Name)
 		}
+		definitions[i] += Types(d).Collate(c.Type)
 	}
 	return definitions
 }
@@ -153,7 +156,7 @@ func overflowsRow(columns []Carried) bool {
 }
 
 // storedAs rounds widths up, so that the text of a statement seldom changes and it stays prepared.
-func (d Dialect) storedAs(t Type, width int) string {
+func (d Carrier) storedAs(t Type, width int) string {
 	text := "LONGTEXT"
 	if n := t.characters(); n > 0 {
 		text = fmt.Sprintf("VARCHAR(%d)", n)
@@ -204,7 +207,7 @@ func (t Type) charset() string {
 }
 
 // Import is the expression that gives a stored column its type again. One that is Wide still needs Narrow.
-func (d Dialect) Import(t Type, column string) string {
+func (d Carrier) Import(t Type, column string) string {
 	switch {
 	case d.SQLite:
 	case t.Is("JSON"):
@@ -229,39 +232,40 @@ func (d Dialect) Import(t Type, column string) string {
 }
 
 // Importing returns a query for carried rows. From is a table with their Storage.
-func (d Dialect) Importing(columns []Carried, from string) string {
+func (d Carrier) Importing(columns []Carried, from string) string {
 	names, items, anchors := make([]string, len(columns)), make([]string, len(columns)), make([]string, len(columns))
 	var seeds string
 	for i, c := range columns {
 		names[i] = sqltext.Quote(c.Name)
 		items[i] = d.Import(c.Type, fmt.Sprint("_j", i)) + " AS " + names[i]
-		if anchors[i] = items[i]; c.Seed != "" && !d.SQLite {
+		anchors[i] = items[i]
+		if c.Seed != "" && !d.SQLite {
 			anchors[i], seeds = fmt.Sprintf("_s%d.*", i), fmt.Sprintf("%s, (%s LIMIT 0) AS _s%d", seeds, c.Seed, i)
 		}
 	}
 	query := "SELECT " + strings.Join(items, ", ") + " FROM " + from
 	if seeds == "" {
 		// Materialized, it is indexed for joins. A bare JSON_TABLE is read again for each outer row.
-		return query + d.NoLimit()
+		return query + d.noLimit()
 	}
 	typed := d.likeAnchor(names, "SELECT "+strings.Join(anchors, ", ")+" FROM "+d.jsonTable(columns, "'[]'")+seeds)
 	return typed.Before + query + typed.After
 }
 
 // likeAnchor gives a query's columns the types of another's. On MariaDB a recursive CTE has those of its anchor.
-func (d Dialect) likeAnchor(names []string, anchor string) Wrap {
+func (d Carrier) likeAnchor(names []string, anchor string) Wrap {
 	list := strings.Join(names, ", ")
 	return Wrap{
 		"WITH RECURSIVE _typed(_step, " + list + ") AS (SELECT 0, _anchor.* FROM (SELECT 1) AS _one LEFT JOIN (" +
 			anchor + " LIMIT 0) AS _anchor ON TRUE " +
 			"UNION ALL SELECT 1, _rows.* FROM _typed, (",
-		") AS _rows WHERE _typed._step = 0) SELECT " + list + " FROM _typed WHERE _step = 1" + d.NoLimit(),
+		") AS _rows WHERE _typed._step = 0) SELECT " + list + " FROM _typed WHERE _step = 1" + d.noLimit(),
 	}
 }
 
 // Retyping encloses a UNION of tables, which makes text of an ENUM, so that its columns have
 // their declared types again. Anchor is the same select list on one of the tables.
-func (d Dialect) Retyping(columns []Carried, anchor string) Wrap {
+func (d Carrier) Retyping(columns []Carried, anchor string) Wrap {
 	lost := func(c Carried) bool { return c.Type.Ranked() }
 	if d.SQLite || !slices.ContainsFunc(columns, lost) {
 		return Wrap{}
@@ -270,7 +274,8 @@ func (d Dialect) Retyping(columns []Carried, anchor string) Wrap {
 	var tables string
 	for i, c := range columns {
 		names[i] = sqltext.Quote(c.Name)
-		if items[i] = "_union." + names[i]; lost(c) {
+		items[i] = "_union." + names[i]
+		if lost(c) {
 			tables += fmt.Sprintf(", JSON_TABLE(JSON_ARRAY(%s), '$' COLUMNS (v %s PATH '$[0]' ERROR ON ERROR)) AS _r%d",
 				items[i], d.storedAs(c.Type, 0), i)
 			items[i] = fmt.Sprintf("_r%d.v AS %s", i, names[i])
@@ -279,10 +284,10 @@ func (d Dialect) Retyping(columns []Carried, anchor string) Wrap {
 	if d.MariaDB {
 		return d.likeAnchor(names, anchor)
 	}
-	return Wrap{"SELECT " + strings.Join(items, ", ") + " FROM (", ") AS _union" + tables + d.NoLimit()}
+	return Wrap{"SELECT " + strings.Join(items, ", ") + " FROM (", ") AS _union" + tables + d.noLimit()}
 }
 
-func (d Dialect) jsonTable(columns []Carried, document string) string {
+func (d Carrier) jsonTable(columns []Carried, document string) string {
 	definitions := d.Storage(columns)
 	for i := range definitions {
 		definitions[i] += fmt.Sprintf(" PATH '$[%d]' ERROR ON ERROR", i)
@@ -291,20 +296,20 @@ func (d Dialect) jsonTable(columns []Carried, document string) string {
 }
 
 // CreateTemporary makes a table for carried rows. Its last column numbers them, since a server may demand a primary key.
-func (d Dialect) CreateTemporary(name string, columns []Carried) string {
+func (d Carrier) CreateTemporary(name string, columns []Carried) string {
 	key := d.pick("_row BIGINT AUTO_INCREMENT PRIMARY KEY", "_row INTEGER PRIMARY KEY")
 	return "CREATE TEMPORARY TABLE " + name + " (" + strings.Join(append(d.Storage(columns), key), ", ") + ")"
 }
 
 // CopyTemporary makes a second such table with the same rows.
-func (d Dialect) CopyTemporary(name, of string) string {
+func (d Carrier) CopyTemporary(name, of string) string {
 	return "CREATE TEMPORARY TABLE " + name + " (PRIMARY KEY (_row)) AS SELECT * FROM " + of
 }
 
 // AlterTemporary widens such a table's columns. SQLite's have no width, so there it is never needed.
-func (d Dialect) AlterTemporary(name string, columns []Carried) string {
+func (d Carrier) AlterTemporary(name string, columns []Carried) string {
 	return "ALTER TABLE " + name + " MODIFY " + strings.Join(d.Storage(columns), ", MODIFY ")
 }
 
 // ReopensTemporary reports whether a statement can read a temporary table more than once.
-func (d Dialect) ReopensTemporary() bool { return d.SQLite || d.MariaDB }
+func (d Carrier) ReopensTemporary() bool { return d.SQLite || d.MariaDB }

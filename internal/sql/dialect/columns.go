@@ -30,7 +30,7 @@ type Column struct {
 }
 
 // Columns describes the columns of a table.
-func (d Dialect) Columns(ctx context.Context, q Querier, table string) (columns []Column, err error) {
+func (d DDL) Columns(ctx context.Context, q Querier, table string) (columns []Column, err error) {
 	rows, err := Texts(ctx, q, d.pick(
 		`SELECT column_name, column_type, is_nullable = 'YES', column_default, column_default IS NOT NULL, generation_expression <> '',
 			extra LIKE '%auto_increment%', data_type, character_maximum_length, character_octet_length, collation_name
@@ -70,7 +70,8 @@ var IntegerBits = map[string]int{"tinyint": 8, "smallint": 16, "mediumint": 24, 
 func (c *Column) readType(name, chars, bytes, collation string) {
 	c.Bits, c.Unsigned = IntegerBits[name], strings.Contains(c.Declared, " unsigned")
 	c.Text = slices.ContainsFunc([]string{"char", "binary", "text", "blob"}, func(end string) bool { return strings.HasSuffix(name, end) })
-	if c.Collation = collation; !c.Text {
+	c.Collation = collation
+	if !c.Text {
 		return
 	}
 	c.Padded = name == "binary"
@@ -97,7 +98,7 @@ var exactInASCII = regexp.MustCompile(`^latin1_swedish_ci$|` +
 	`^(utf8|utf8mb3|utf8mb4|ascii|latin1)_((nopad_)?bin|(general|unicode|unicode_520|0900|uca1400)(_nopad)?(_a[is])?_c[is])$`)
 
 // Equality classifies a collation. The empty one is that of bytes.
-func (d Dialect) Equality(collation string) Equality {
+func (d Types) Equality(collation string) Equality {
 	switch collation = strings.ToLower(collation); {
 	case collation == "", d.SQLite && slices.Contains([]string{"binary", "nocase", "rtrim"}, collation):
 		return Exact

@@ -11,18 +11,18 @@ import (
 )
 
 // SharesIndexNames reports whether all tables of a database take their index names from one set.
-func (d Dialect) SharesIndexNames() bool { return d.SQLite }
+func (d DDL) SharesIndexNames() bool { return d.SQLite }
 
 // SharesCheckNames reports the same of CHECK constraints.
-func (d Dialect) SharesCheckNames() bool { return !d.SQLite && !d.MariaDB }
+func (d DDL) SharesCheckNames() bool { return !d.SQLite && !d.MariaDB }
 
 // Strictly makes a session's ALTER TABLE fail rather than change a value.
-func (d Dialect) Strictly() string {
+func (d DDL) Strictly() string {
 	return d.pick("SET SESSION sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_ALL_TABLES')", "SELECT 1")
 }
 
 // Rename renames tables, all or none.
-func (d Dialect) Rename(ctx context.Context, conn *sql.Conn, from, to []string) error {
+func (d DDL) Rename(ctx context.Context, conn *sql.Conn, from, to []string) error {
 	pairs := make([]string, len(from))
 	for i := range from {
 		pairs[i] = sqltext.Quote(from[i]) + d.pick(" TO ", " RENAME TO ") + sqltext.Quote(to[i])
@@ -43,7 +43,7 @@ func (d Dialect) Rename(ctx context.Context, conn *sql.Conn, from, to []string) 
 }
 
 // TableLockWait is how long the connection's DDL waits for transactions. SQLite has no such setting, and gets 20 seconds.
-func (d Dialect) TableLockWait(ctx context.Context, conn *sql.Conn) (time.Duration, error) {
+func (d DDL) TableLockWait(ctx context.Context, conn *sql.Conn) (time.Duration, error) {
 	var seconds time.Duration
 	err := conn.QueryRowContext(ctx, d.pick("SELECT @@lock_wait_timeout", "SELECT 20")).Scan(&seconds)
 	return seconds * time.Second, err
@@ -51,7 +51,7 @@ func (d Dialect) TableLockWait(ctx context.Context, conn *sql.Conn) (time.Durati
 
 // ShortLockWaits returns a statement that has a connection wait a second for a table, and one that undoes it.
 // MariaDB waits within InnoDB for a prepared branch whose owner has died.
-func (d Dialect) ShortLockWaits() (shorten, restore string) {
+func (d DDL) ShortLockWaits() (shorten, restore string) {
 	return d.pick("SET @table_wait = @@lock_wait_timeout, @row_wait = @@innodb_lock_wait_timeout, "+
 			"lock_wait_timeout = 1, innodb_lock_wait_timeout = 1", "SELECT 1"),
 		d.pick("SET lock_wait_timeout = @table_wait, innodb_lock_wait_timeout = @row_wait", "SELECT 1")
@@ -59,7 +59,7 @@ func (d Dialect) ShortLockWaits() (shorten, restore string) {
 
 // TryLock takes a lock that lasts until the connection closes, waiting some
 // seconds for it. On SQLite the lock is the connection's whole file.
-func (d Dialect) TryLock(ctx context.Context, conn *sql.Conn, name string, seconds int) (taken bool, err error) {
+func (d DDL) TryLock(ctx context.Context, conn *sql.Conn, name string, seconds int) (taken bool, err error) {
 	if !d.SQLite {
 		err = conn.QueryRowContext(ctx, "SELECT COALESCE(GET_LOCK(?, ?), 0)", name, seconds).Scan(&taken)
 		return taken, err
@@ -72,7 +72,7 @@ func (d Dialect) TryLock(ctx context.Context, conn *sql.Conn, name string, secon
 }
 
 // Unlock frees TryLock's lock at once; a server may be slow to notice a closed connection.
-func (d Dialect) Unlock() string { return d.pick("DO RELEASE_ALL_LOCKS()", "ROLLBACK") }
+func (d DDL) Unlock() string { return d.pick("DO RELEASE_ALL_LOCKS()", "ROLLBACK") }
 
 // PrintsExactly reports whether Definition gives back the very text that made a table.
-func (d Dialect) PrintsExactly() bool { return d.SQLite }
+func (d DDL) PrintsExactly() bool { return d.SQLite }

@@ -24,7 +24,8 @@ func MisplacesPassword(driverName, dsn string) bool {
 		return true
 	}
 	for name := range cfg.Params {
-		if name = strings.ToLower(name); name == "pwd" || strings.HasPrefix(name, "pass") {
+		name = strings.ToLower(name)
+		if name == "pwd" || strings.HasPrefix(name, "pass") {
 			return true
 		}
 	}

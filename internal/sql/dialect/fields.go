@@ -21,7 +21,7 @@ type Field struct {
 }
 
 // FieldsQuery returns a query with a row for each column of a table or view. Schema may be empty.
-func (d Dialect) FieldsQuery(schema, table string) (query string, args []string) {
+func (d Types) FieldsQuery(schema, table string) (query string, args []string) {
 	if d.SQLite {
 		if schema != "" {
 			return "SELECT name, type, pk > 0, hidden FROM pragma_table_xinfo(?, ?)", []string{table, schema}
@@ -40,7 +40,7 @@ func QualifiedName(schema, table string) string {
 }
 
 // Fields reads the rows of FieldsQuery. On SQLite they lack their collations; see ListsCollations.
-func (d Dialect) Fields(rows [][]string) (fields []Field) {
+func (d Types) Fields(rows [][]string) (fields []Field) {
 	var keys []Field
 	for _, row := range rows {
 		f := Field{Name: row[0]}
@@ -50,7 +50,8 @@ func (d Dialect) Fields(rows [][]string) (fields []Field) {
 		} else {
 			f.Type, f.Primary, f.Invisible = declaredType(row[1], row[2]), row[4] == "PRI", strings.Contains(row[6], "INVISIBLE")
 		}
-		if fields = append(fields, f); f.Primary {
+		fields = append(fields, f)
+		if f.Primary {
 			keys = append(keys, f)
 		}
 	}
@@ -65,7 +66,7 @@ func (d Dialect) Fields(rows [][]string) (fields []Field) {
 }
 
 // ListsCollations reports whether Fields knows them. If not, Describe does.
-func (d Dialect) ListsCollations() bool { return !d.SQLite }
+func (d Types) ListsCollations() bool { return !d.SQLite }
 
 var typeName = regexp.MustCompile(`^(\w+)(?:\((\d+)(?:,(\d+))?\))?`)
 
@@ -97,7 +98,7 @@ func declaredType(declared, collation string) Type {
 }
 
 // DescribeFields is Describe for all of a table's columns. It fails if there is no such table.
-func (d Dialect) DescribeFields(fields []Field, schema, table string) string {
+func (d Types) DescribeFields(fields []Field, schema, table string) string {
 	items, wanted := []string{"1"}, []int(nil)
 	for i, f := range fields {
 		items, wanted = append(items, sqltext.Quote(f.Name)), append(wanted, i+1)

@@ -49,7 +49,7 @@ type Tables map[string]string
 func (t Tables) Find(name string) string { return t[strings.ToLower(name)] }
 
 // Tables lists the tables and views of a database.
-func (d Dialect) Tables(ctx context.Context, q Querier) (Tables, error) {
+func (d DDL) Tables(ctx context.Context, q Querier) (Tables, error) {
 	rows, err := Texts(ctx, q, d.pick("SHOW TABLES", "SELECT name FROM sqlite_master WHERE type IN ('table', 'view')"))
 	tables := Tables{}
 	for _, row := range rows {
@@ -60,7 +60,7 @@ func (d Dialect) Tables(ctx context.Context, q Querier) (Tables, error) {
 
 // Definition returns the statements that would make a table anew, CREATE TABLE first.
 // They are to be read in the dialect Printed, and run with ExecPrinted.
-func (d Dialect) Definition(ctx context.Context, q Querier, table string) (statements []string, err error) {
+func (d DDL) Definition(ctx context.Context, q Querier, table string) (statements []string, err error) {
 	var rows [][]string
 	if !d.SQLite {
 		err = d.whilePrinting(ctx, q, func(q Querier) (err error) {
@@ -78,7 +78,7 @@ func (d Dialect) Definition(ctx context.Context, q Querier, table string) (state
 }
 
 // Transactional reports whether a table's writes can be rolled back, and prepared where the server has XA.
-func (d Dialect) Transactional(ctx context.Context, q Querier, table string) (bool, error) {
+func (d DDL) Transactional(ctx context.Context, q Querier, table string) (bool, error) {
 	if d.SQLite {
 		return true, nil
 	}
@@ -88,7 +88,7 @@ func (d Dialect) Transactional(ctx context.Context, q Querier, table string) (bo
 }
 
 // Size returns a table's number of rows, or the server's guess where counting them would be slow.
-func (d Dialect) Size(ctx context.Context, conn *sql.Conn, table string) (rows int64, exact bool, err error) {
+func (d DDL) Size(ctx context.Context, conn *sql.Conn, table string) (rows int64, exact bool, err error) {
 	if d.SQLite {
 		err = conn.QueryRowContext(ctx, "SELECT COUNT(*) FROM "+sqltext.Quote(table)).Scan(&rows)
 		return rows, true, err

@@ -30,7 +30,7 @@ func TestEveryServerDescribesATableAlike(t *testing.T) {
 		d, err := dialect.Detect(ctx, k.Driver(), db)
 		ok(err)
 
-		columns, err := d.Columns(ctx, db, "t")
+		columns, err := d.DDL().Columns(ctx, db, "t")
 		ok(err)
 		var got []string
 		for _, c := range columns {
@@ -43,7 +43,7 @@ func TestEveryServerDescribesATableAlike(t *testing.T) {
 			t.Errorf("the columns are %q, want %q", got, want)
 		}
 
-		uniques, err := d.Uniques(ctx, db, "t")
+		uniques, err := d.DDL().Uniques(ctx, db, "t")
 		ok(err)
 		var parts []string
 		for _, u := range uniques {
@@ -54,11 +54,12 @@ func TestEveryServerDescribesATableAlike(t *testing.T) {
 		}
 		for table, want := range map[string]int{"t": 2, "child": 0} {
 			dependents, err := dialect.Dependents(ctx, d, db, table)
-			if ok(err); len(dependents) != want {
+			ok(err)
+			if len(dependents) != want {
 				t.Errorf("%s has the dependents %v, want %d", table, dependents, want)
 			}
 		}
-		if transactional, err := d.Transactional(ctx, db, "t"); err != nil || !transactional {
+		if transactional, err := d.DDL().Transactional(ctx, db, "t"); err != nil || !transactional {
 			t.Errorf("Transactional gave %t, %v", transactional, err)
 		}
 	})

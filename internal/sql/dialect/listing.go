@@ -25,7 +25,7 @@ func (l Listing) Unfiltered() string {
 
 // Over returns the listing as a query on other rows of Unfiltered, so that the server
 // applies its condition. The query's own arguments go before those of the listing.
-func (l Listing) Over(tables [][]string, anyCase bool) (query string, args []string) {
+func (l Listing) Over(tables [][]string) (query string, args []string) {
 	name := l.Dialect.pick(sqltext.Quote("Tables_in_"+l.Dialect.Schema), "name")
 	var text strings.Builder
 	text.WriteString("SELECT " + name)
@@ -40,7 +40,7 @@ func (l Listing) Over(tables [][]string, anyCase bool) (query string, args []str
 	rows := " UNION ALL VALUES (?, ?)" + strings.Repeat(", (?, ?)", max(0, len(tables)-1))
 	if !l.Dialect.SQLite {
 		collation := "utf8mb4_bin"
-		if anyCase {
+		if !l.Dialect.NamesHaveCase() {
 			collation = "utf8mb4_general_ci"
 		}
 		empty = "SELECT CONVERT('' USING utf8mb4) COLLATE " + collation + " AS " + name + ", '' AS Table_type FROM DUAL WHERE 0"

@@ -92,7 +92,7 @@ func RenameLeavingPlaceholders(ctx context.Context, d Dialect, conn *sql.Conn, f
 		}
 		sources, targets = append(sources, name, staged), append(targets, to[i], name)
 	}
-	if err = d.Rename(ctx, conn, sources, targets); IsFromServer(err) {
+	if err = d.DDL().Rename(ctx, conn, sources, targets); IsFromServer(err) {
 		for i := range from {
 			err = errors.Join(err, p.Drop(ctx, sources[2*i+1]))
 		}

@@ -30,7 +30,7 @@ func (d Dialect) Printed() Dialect {
 }
 
 // ExecPrinted runs statements that came from Definition, whatever the session's settings.
-func (d Dialect) ExecPrinted(ctx context.Context, q Querier, statements []string) error {
+func (d DDL) ExecPrinted(ctx context.Context, q Querier, statements []string) error {
 	return d.whilePrinting(ctx, q, func(q Querier) error {
 		for _, statement := range statements {
 			if _, err := q.ExecContext(ctx, statement); err != nil {
@@ -42,7 +42,7 @@ func (d Dialect) ExecPrinted(ctx context.Context, q Querier, statements []string
 }
 
 // whilePrinting runs work on one connection, and gives that its own settings back afterwards.
-func (d Dialect) whilePrinting(ctx context.Context, q Querier, work func(Querier) error) error {
+func (d DDL) whilePrinting(ctx context.Context, q Querier, work func(Querier) error) error {
 	if d.SQLite {
 		return work(q)
 	}

@@ -41,10 +41,10 @@ func (d Dialect) ShareLock() string { return d.pick("LOCK IN SHARE MODE", "") }
 // UpdateLock locks the rows that a read finds.
 func (d Dialect) UpdateLock() string { return d.pick("FOR UPDATE", "") }
 
-// AliasInWhere reports whether a WHERE or an ON can use an alias of the select list.
-func (d Dialect) AliasInWhere() bool { return d.SQLite }
+// NamesHaveCase reports whether two names of a table, a schema or an alias can differ in case alone.
+func (d Dialect) NamesHaveCase() bool { return d.namesHaveCase }
 
-// SameTable reports whether two names of a table, a schema or an alias are one.
+// SameTable reports whether two such names are one.
 func (d Dialect) SameTable(a, b string) bool {
 	return a == b || !d.namesHaveCase && strings.EqualFold(a, b)
 }
@@ -58,10 +58,9 @@ func (d Dialect) SameCTE(a, b string) bool {
 }
 
 // NoLimit is a LIMIT that keeps every row. A derived table with one is materialized, in its own order.
-func (d Dialect) NoLimit() string { return d.pick(" LIMIT 18446744073709551615", " LIMIT -1") }
+func (d Dialect) NoLimit() string { return d.product().noLimit() }
 
-// AssignsInTurn reports whether an assignment of a one-table UPDATE sees those before it.
-func (d Dialect) AssignsInTurn() bool { return !d.SQLite }
+func (p product) noLimit() string { return p.pick(" LIMIT 18446744073709551615", " LIMIT -1") }
 
 // UnsetFullGroupBy returns the hint that lifts ONLY_FULL_GROUP_BY from a statement, or nothing.
 // MySQL lets a query select what its GROUP BY determines, but does not see keys through a union or JSON_TABLE.
@@ -108,27 +107,8 @@ func (d Dialect) SumOfCounts(column string) string {
 	return "CAST(COALESCE(SUM(" + column + "), 0) AS " + d.pick("SIGNED", "INTEGER") + ")"
 }
 
-// RemembersArgumentTypes reports whether a prepared statement goes on converting its arguments to the types that its columns once had.
-func (d Dialect) RemembersArgumentTypes() bool { return !d.SQLite && !d.MariaDB }
-
 // AverageSum is the function that sums as AVG does.
 func (d Dialect) AverageSum() string { return d.pick("SUM", "TOTAL") }
-
-// HavingPrefersAlias reports whether a name in HAVING that is both an alias and an
-// ungrouped column means the alias.
-func (d Dialect) HavingPrefersAlias() bool { return !d.SQLite }
-
-// NegativeLimit reports whether a LIMIT below zero means no limit.
-func (d Dialect) NegativeLimit() bool { return d.SQLite }
-
-// StacksSavepoints reports whether a savepoint hides, rather than replaces, one of the same name.
-func (d Dialect) StacksSavepoints() bool { return d.SQLite }
-
-// LocksMissingTables reports whether a write that finds no table may keep the name locked until its transaction ends.
-func (d Dialect) LocksMissingTables() bool { return d.MariaDB }
-
-// DDLCommits reports whether DDL ends the transaction that it runs in.
-func (d Dialect) DDLCommits() bool { return !d.SQLite }
 
 // Numbered lists format applied to 0 through n-1.
 func Numbered(format string, n int) string {

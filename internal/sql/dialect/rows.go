@@ -16,7 +16,7 @@ import (
 )
 
 // Encoded returns the size of an exported value within a statement, or why a server would not take it back as it was.
-func (d Dialect) Encoded(t Type, v driver.Value, sqlMode string) (size int, err error) {
+func (d Carrier) Encoded(t Type, v driver.Value, sqlMode string) (size int, err error) {
 	if d.SQLite {
 		const placeholder = 1024 // charged dearly, since a statement takes few
 		if literal := sqliteLiteral(v); literal != "?" {
@@ -44,7 +44,8 @@ func (d Dialect) Encoded(t Type, v driver.Value, sqlMode string) (size int, err 
 		return 0, errors.New("holds text that is not valid Unicode; correct the row, or " + castFirst("BINARY"))
 	}
 	for _, r := range string(text) {
-		if size++; escaped(r) {
+		size++
+		if escaped(r) {
 			size += 6*utf16.RuneLen(r) - 1
 		}
 	}
@@ -64,7 +65,7 @@ func rejectsDate(text []byte, sqlMode string) bool {
 }
 
 // Stored returns a table with the Storage of columns that holds the exported rows.
-func (d Dialect) Stored(columns []Carried, rows [][]driver.Value) (from string, args []driver.Value) {
+func (d Carrier) Stored(columns []Carried, rows [][]driver.Value) (from string, args []driver.Value) {
 	if d.SQLite {
 		return d.values(columns, rows)
 	}
@@ -77,7 +78,7 @@ func (d Dialect) Stored(columns []Carried, rows [][]driver.Value) (from string, 
 }
 
 // StoredLiteral is Stored with no placeholder, for MySQL and MariaDB.
-func (d Dialect) StoredLiteral(columns []Carried, rows [][]driver.Value) string {
+func (d Carrier) StoredLiteral(columns []Carried, rows [][]driver.Value) string {
 	return d.jsonTable(columns, "_utf8mb4 x'"+hex.EncodeToString(document(columns, rows))+"'")
 }
 
@@ -128,11 +129,11 @@ func appendJSON(out []byte, t Type, v driver.Value) []byte {
 func escaped(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }
 
 // values binds only what has no exact literal, since SQLite allows few placeholders.
-func (d Dialect) values(columns []Carried, rows [][]driver.Value) (from string, args []driver.Value) {
+func (d Carrier) values(columns []Carried, rows [][]driver.Value) (from string, args []driver.Value) {
 	items, anchors := make([]string, len(columns)), make([]string, len(columns))
 	var seeds []string
 	for i, c := range columns {
-		affinity, alias := c.Type.affinity(rows, i), d.Collate(c.Type)+fmt.Sprint(" AS _j", i)
+		affinity, alias := c.Type.affinity(rows, i), Types(d).Collate(c.Type)+fmt.Sprint(" AS _j", i)
 		items[i], anchors[i] = affinity.Before+fmt.Sprint("column", i+1)+affinity.After+alias, affinity.Before+"NULL"+affinity.After+alias
 		if c.Seed != "" {
 			anchors[i], seeds = fmt.Sprintf("_s%d.*", i), append(seeds, fmt.Sprintf("(%s LIMIT 0) AS _s%d", c.Seed, i))
@@ -145,7 +146,8 @@ func (d Dialect) values(columns []Carried, rows [][]driver.Value) (from string, 
 	tuples, literals := make([]string, len(rows)), make([]string, len(columns))
 	for i, row := range rows {
 		for j := range columns {
-			if literals[j] = sqliteLiteral(row[j]); literals[j] == "?" {
+			literals[j] = sqliteLiteral(row[j])
+			if literals[j] == "?" {
 				args = append(args, row[j])
 			}
 		}

@@ -1,7 +1,7 @@
 package dialect
 
 // ServerName is an expression for a word that tells a server from every other.
-func (d Dialect) ServerName() string {
+func (d Status) ServerName() string {
 	own := "@@server_uuid"
 	if d.MariaDB {
 		own = "@@server_id, @@datadir"
@@ -10,7 +10,7 @@ func (d Dialect) ServerName() string {
 }
 
 // PreparedCount is a query for one text: how many statements all clients have prepared on a server, and how many it allows.
-func (d Dialect) PreparedCount() string {
+func (d Status) PreparedCount() string {
 	schema := "performance_schema" // whose status tables work even when it is off, and need no privilege
 	if d.MariaDB {
 		schema = "information_schema"

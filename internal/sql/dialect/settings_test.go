@@ -57,7 +57,8 @@ func TestDSNsAreComparedByMeaning(t *testing.T) {
 func TestABadOptionIsNamedWithoutItsValue(t *testing.T) {
 	for _, name := range []string{"timeout", "loc", "tls", "compress", "strict"} {
 		err := dialect.CheckDSN(dialect.MySQLDriver, "user@tcp(host)/shop?"+name+"=secret")
-		if wantUnfit(t, name, err, name); err != nil && strings.Contains(err.Error(), "secret") {
+		wantUnfit(t, name, err, name)
+		if err != nil && strings.Contains(err.Error(), "secret") {
 			t.Errorf("%v quotes the value", err)
 		}
 	}
@@ -100,13 +101,13 @@ func TestADefinitionIsWholeAndLeavesTheSessionAsItWas(t *testing.T) {
 		}
 		before := session()
 		d := inspect(t, db)
-		if err := d.ExecPrinted(t.Context(), db, []string{`CREATE TABLE t (n INT) COMMENT "注文"`}); err != nil {
+		if err := d.DDL().ExecPrinted(t.Context(), db, []string{`CREATE TABLE t (n INT) COMMENT "注文"`}); err != nil {
 			t.Fatal(err)
 		}
-		if texts, err := d.Definition(t.Context(), db, "t"); err != nil || !strings.Contains(texts[0], "COMMENT='注文'") {
+		if texts, err := d.DDL().Definition(t.Context(), db, "t"); err != nil || !strings.Contains(texts[0], "COMMENT='注文'") {
 			t.Errorf("got %q, %v", texts, err)
 		}
-		if _, err := d.Definition(t.Context(), db, "absent"); !dialect.IsMissingTable(err) {
+		if _, err := d.DDL().Definition(t.Context(), db, "absent"); !dialect.IsMissingTable(err) {
 			t.Errorf("got %v for a missing table", err)
 		}
 		if after := session(); after != before {

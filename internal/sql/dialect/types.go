@@ -92,7 +92,7 @@ func (t Type) Narrow(column string) string {
 }
 
 // NeedsDescribing reports whether the driver's name for a type leaves its comparison open.
-func (d Dialect) NeedsDescribing(t Type) bool {
+func (d Types) NeedsDescribing(t Type) bool {
 	return d.SQLite || !t.Number() && !t.Temporal() && !t.Is("NULL")
 }
 
@@ -101,7 +101,7 @@ const describedWidth = 4
 
 // Describe encloses a query of n columns, which should return no rows, in one
 // that returns a single row about the wanted columns.
-func (d Dialect) Describe(n int, wanted []int) Wrap {
+func (d Types) Describe(n int, wanted []int) Wrap {
 	var facts, columns, samples []string
 	for _, i := range wanted {
 		c := fmt.Sprintf("_c%d", i)
@@ -122,7 +122,7 @@ func (d Dialect) Describe(n int, wanted []int) Wrap {
 }
 
 // Described reads the row that Describe's query returned, given the driver's types for it.
-func (d Dialect) Described(columns []Type, row []driver.Value) (types []Type) {
+func (d Types) Described(columns []Type, row []driver.Value) (types []Type) {
 	for i := 0; i+describedWidth <= len(row); i += describedWidth {
 		t := columns[i]
 		if collation := fmt.Sprintf("%s", row[i+1]); collation != "binary" && d.NeedsDescribing(t) {
@@ -139,7 +139,7 @@ func (d Dialect) Described(columns []Type, row []driver.Value) (types []Type) {
 
 // Collate is the clause that gives a value t's collation where it would be
 // lost: SQLite's aggregates and VALUES have none.
-func (d Dialect) Collate(t Type) string {
+func (d Types) Collate(t Type) string {
 	if d.SQLite && t.Collation != "" {
 		return " COLLATE " + t.Collation
 	}
@@ -169,7 +169,7 @@ type SortKey struct {
 
 // SortKey returns the key for an expression of type t, which may be a bare column.
 // It reports false if the type has an order that no key shows.
-func (d Dialect) SortKey(t Type, column bool) (SortKey, bool) {
+func (d Types) SortKey(t Type, column bool) (SortKey, bool) {
 	switch {
 	case d.SQLite:
 		key := SortKey{Comparison: map[string]Comparison{"": Dynamic, "NOCASE": NoCase, "RTRIM": RTrim}[t.Collation]}

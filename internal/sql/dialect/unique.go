@@ -25,7 +25,7 @@ type KeyPart struct {
 }
 
 // Uniques returns a table's primary key and unique indexes, in the order in which the server checks them.
-func (d Dialect) Uniques(ctx context.Context, q Querier, table string) (uniques []Unique, err error) {
+func (d DDL) Uniques(ctx context.Context, q Querier, table string) (uniques []Unique, err error) {
 	const name, column, collation, prefix, kind = 2, 4, 5, 7, 10 // as SHOW INDEX has them
 	var rows [][]string
 	if d.SQLite {
@@ -41,7 +41,8 @@ func (d Dialect) Uniques(ctx context.Context, q Querier, table string) (uniques 
 			uniques = append(uniques, Unique{Name: row[name], Hashed: row[kind] == "HASH"})
 		}
 		part := KeyPart{Column: row[column]}
-		if part.Prefix, _ = strconv.Atoi(row[prefix]); d.SQLite { // 0 for the whole column
+		part.Prefix, _ = strconv.Atoi(row[prefix]) // 0 for the whole column
+		if d.SQLite {
 			part.Collation = row[collation]
 		}
 		last := &uniques[len(uniques)-1]

@@ -64,7 +64,7 @@ func (p *Pause) positions(ctx context.Context, d dialect.Dialect) ([]Position, e
 
 // read leaves File empty if the server keeps no log.
 func (at *Position) read(ctx context.Context, d dialect.Dialect, conn *sql.Conn) error {
-	end, err := d.LogEnd(ctx, conn)
+	end, err := d.Status().LogEnd(ctx, conn)
 	at.File, at.Offset, at.GTIDs = end.File, end.Offset, end.GTIDs
 	return err
 }

@@ -59,7 +59,7 @@ func (r *Resolver) unfinished(ctx context.Context, visible [][]string) (map[stri
 			return nil, err
 		}
 		var globals []string
-		if r.fleet.Dialect.MislaysBranches() {
+		if r.fleet.Dialect.Transactions().MislaysBranches {
 			globals, err = readMarkers(ctx, conn)
 		}
 		if index < len(visible) {

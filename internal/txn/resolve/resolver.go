@@ -88,7 +88,7 @@ func (r *Resolver) onPrimary(ctx context.Context, index int, do func(context.Con
 func gather[T any](
 	ctx context.Context, r *Resolver, connect connector, read func(ctx context.Context, index int, conn *sql.Conn) ([]T, error),
 ) ([][]T, error) {
-	if !r.fleet.Dialect.HasXA() {
+	if !r.fleet.Dialect.Transactions().HasXA {
 		return nil, nil
 	}
 	members, err := r.fleet.Enrolled(r.fleet.Catalog())

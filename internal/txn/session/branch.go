@@ -51,7 +51,7 @@ func (b *branch) commit(ctx context.Context) (err error) {
 		ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 		defer cancel()
 		ready, sql := b.end, resolve.Finish(b.xid, true)
-		if b.wrote && !b.link.session.dialect().TrustsOnePhase() {
+		if b.wrote && !b.link.session.dialect().Transactions().TrustsOnePhase {
 			ready = b.prepareAlone
 		} else {
 			sql += " ONE PHASE"

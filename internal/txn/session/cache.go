@@ -104,7 +104,7 @@ func (l *link) renewQuota(ctx context.Context) error {
 		return nil
 	}
 	var used, allowed int64
-	err := fleet.Ask(ctx, l.conn, l.session.dialect().PreparedCount(), &used, &allowed)
+	err := fleet.Ask(ctx, l.conn, l.session.dialect().Status().PreparedCount(), &used, &allowed)
 	switch half, kept := allowed/2, q.kept.Load(); {
 	case err != nil && !l.valid():
 		return err

@@ -119,7 +119,7 @@ func (s *Session) join(ctx context.Context, l *link, st *Statement) error {
 		}
 	}
 	b.wrote = b.wrote || st.Writes
-	if !b.wrote && !b.called && !tx.opts.ReadOnly && s.dialect().HasXA() && s.Fleet.Databases[catalog.Home].WasWritable() {
+	if !b.wrote && !b.called && !tx.opts.ReadOnly && s.dialect().Transactions().HasXA && s.Fleet.Databases[catalog.Home].WasWritable() {
 		b.called = s.routines.mayWrite(ctx, s.Fleet, l.database, &s.request)
 	}
 	b.locked = b.locked || st.Locks || sql.IsolationLevel(tx.opts.Isolation) == sql.LevelSerializable
@@ -127,7 +127,7 @@ func (s *Session) join(ctx context.Context, l *link, st *Statement) error {
 }
 
 func (s *Session) allows(l *link, st *Statement) error {
-	commits := st.Defines && s.dialect().DDLCommits()
+	commits := st.Defines && s.dialect().Transactions().DDLCommits
 	if !commits && (!st.Writes || s.Mode != OneDatabase) {
 		return nil
 	}
@@ -162,7 +162,7 @@ func (s *Session) addBranch(tx *transaction, l *link) (*branch, error) {
 		return &tx.first, nil
 	}
 	b := &branch{tx: tx, link: l, early: early}
-	if s.Mode == Atomic && !tx.opts.ReadOnly && s.dialect().HasXA() {
+	if s.Mode == Atomic && !tx.opts.ReadOnly && s.dialect().Transactions().HasXA {
 		c := s.Fleet.Catalog()
 		b.xid = resolve.XID{Decider: c.Index(tx.first.link.database.Name), Database: c.Index(l.database.Name)}
 		if b.xid.Decider < 0 || b.xid.Database < 0 {

@@ -39,7 +39,7 @@ type precedence struct{ first, then string }
 
 // CommitsInTurn reports whether a commit can succeed on one database and fail on the next.
 func (s *Session) CommitsInTurn() bool {
-	return len(s.Fleet.Databases) > 1 && (s.Mode == BestEffort || s.Mode == Atomic && !s.dialect().HasXA())
+	return len(s.Fleet.Databases) > 1 && (s.Mode == BestEffort || s.Mode == Atomic && !s.dialect().Transactions().HasXA)
 }
 
 func (s *Session) order() *commitOrder {

@@ -51,7 +51,7 @@ func (s *Session) Atomically(do func() error) error {
 	if err != nil {
 		tx.forgetSince(asked)
 	}
-	if err != nil || s.dialect().StacksSavepoints() {
+	if err != nil || s.dialect().Transactions().StacksSavepoints {
 		s.unguard(err != nil)
 	}
 	for _, b := range tx.branches {
@@ -76,7 +76,7 @@ func (s *Session) unguard(failed bool) {
 		if failed {
 			statements, b.link.warningsLost = b.undoing(), true
 		}
-		if s.dialect().StacksSavepoints() {
+		if s.dialect().Transactions().StacksSavepoints {
 			statements = append(statements, "RELEASE SAVEPOINT "+statementSavepoint)
 		}
 		if err := b.link.control(ctx, statements...); err != nil {
@@ -116,7 +116,7 @@ func (s *Session) Savepoint(ctx context.Context, text string) error {
 	}
 	switch {
 	case verb.Is("SAVEPOINT"):
-		if known >= 0 && !s.dialect().StacksSavepoints() {
+		if known >= 0 && !s.dialect().Transactions().StacksSavepoints {
 			tx.savepoints = slices.Delete(tx.savepoints, known, known+1)
 		}
 		tx.savepoints = append(tx.savepoints, savepoint{name, tx.asked()})

@@ -15,7 +15,7 @@ import (
 
 // BeginTx is Begin, except that a transaction at sql.LevelSnapshot begins on every database at once.
 func (s *Session) BeginTx(ctx context.Context, opts driver.TxOptions) error {
-	if sql.IsolationLevel(opts.Isolation) != sql.LevelSnapshot || !s.dialect().HasXA() || s.tx != nil {
+	if sql.IsolationLevel(opts.Isolation) != sql.LevelSnapshot || !s.dialect().Transactions().HasXA || s.tx != nil {
 		return s.Begin(opts)
 	}
 	if !opts.ReadOnly {

@@ -27,7 +27,7 @@ func (s *Session) Rerouted(before, after *catalog.Catalog) {
 
 // Yield rolls back a transaction whose write has met the fence of a split, if it could keep the tables from getting their names back.
 func (s *Session) Yield(ctx context.Context, source string) {
-	if l := s.link(s.Fleet.Named(source), false); l != nil && l.branch != nil && s.dialect().LocksMissingTables() {
+	if l := s.link(s.Fleet.Named(source), false); l != nil && l.branch != nil && s.dialect().Transactions().LocksMissingTables {
 		s.tx.doom(notStored{fmt.Errorf("it met a split of %s that could not switch", source)})
 		s.rollbackIfFailed(ctx)
 	}
