@@ -114,8 +114,8 @@ func (g *Generator) reserve(ctx context.Context, shard, n int, waited *time.Dura
 			return 0, 0, g.layout.rangeError(g.clock.now())
 		}
 		t := g.lease.term.Load()
-		pos, count, outcome := t.claim(shard, now, permitted, n)
-		if outcome == claimed {
+		pos, count, outcome := t.reserve(shard, now, permitted, n)
+		if outcome == reserved {
 			return g.id(t, shard, pos), count, nil
 		}
 		tick := int64(pos >> t.sequenceBits)

@@ -137,8 +137,8 @@ func (l *lease) keep() {
 	}
 }
 
-// await waits for one renewal on behalf of a claim on t that failed. Nil means
-// that the claim is worth another try.
+// await waits for one renewal on behalf of a reservation on t that failed. Nil means
+// that the reservation is worth another try.
 func (l *lease) await(ctx context.Context, t *term, why outcome, tick int64) error {
 	// Whatever changes after the check below is followed by the end of r.
 	r := l.pending.Load()

@@ -52,16 +52,16 @@ func (t *term) sequence(shard int) *sequence { return &t.sequences[shard&(len(t.
 type outcome int
 
 const (
-	claimed   outcome = iota
+	reserved  outcome = iota
 	tooEarly          // the tick before is full, and this one has not begun
 	ungranted         // the tick is past the grant
 	ended             // the term is sealed
 )
 
-// claim reserves up to n positions of one tick in a single compare-and-swap. It
+// reserve takes up to n positions of one tick in a single compare-and-swap. It
 // begins a tick that the clock has not reached only if that tick is permitted.
 // Whatever the outcome, pos is in the tick that it concerns.
-func (t *term) claim(shard int, now, permitted int64, n int) (pos uint64, count int, _ outcome) {
+func (t *term) reserve(shard int, now, permitted int64, n int) (pos uint64, count int, _ outcome) {
 	s := t.sequence(shard)
 	bits := t.sequenceBits & 63
 	perTick := uint64(1) << bits
@@ -97,19 +97,19 @@ func (t *term) claim(shard int, now, permitted int64, n int) (pos uint64, count 
 			for tick > high && !t.high.CompareAndSwap(high, tick) {
 				high = t.high.Load()
 			}
-			return pos, int(free), claimed
+			return pos, int(free), reserved
 		}
 	}
 }
 
-// follow claims one position if the sequence is partway through the present tick,
-// which an earlier claim has then found granted.
+// follow reserves one position if the sequence is partway through the present tick,
+// which an earlier reservation has then found granted.
 func (s *sequence) follow(now int64, bits uint) (pos uint64, ok bool) {
 	pos = s.next.Load()
 	return pos, pos>>(bits&63) == uint64(now) && (pos-1)>>(bits&63) == uint64(now) && s.next.CompareAndSwap(pos, pos+1)
 }
 
-// seal stops every sequence and returns the last tick used. A claim either made
+// seal stops every sequence and returns the last tick used. A reservation either made
 // its swap before, and is counted, or fails.
 func (t *term) seal() (used int64) {
 	used = -1

@@ -59,7 +59,7 @@ type node struct {
 	seen  int // the last search that reached it
 }
 
-// party is a member, or the transaction of a thread that no member claims.
+// party is a member, or the transaction of a thread that no member has.
 type party struct {
 	nodes    []*node
 	blocks   []*edge // those of which it may be the holder

@@ -65,10 +65,10 @@ func (all monitors) close() {
 func (all monitors) read(ctx context.Context, waiters []waiter, again bool) (sum reading) {
 	all.follow(waiters)
 	// Databases often share a server, which one of them then reads for all.
-	var claimed sync.Map
+	var readers sync.Map
 	for _, m := range all {
 		if m.conn != nil {
-			claimed.Store(m.server, m)
+			readers.Store(m.server, m)
 		}
 	}
 	readings := make([]reading, len(all))
@@ -77,8 +77,8 @@ func (all monitors) read(ctx context.Context, waiters []waiter, again bool) (sum
 		c := m.detector.fleet.Catalog()
 		if time.Now().Before(m.retryAt) || m.database.Primary.Down() || c.Retired(c.Index(m.database.Name)) {
 			m.close()
-		} else if m.server == "" || m.claim(&claimed) {
-			wg.Go(func() { readings[i] = m.read(ctx, &claimed, again) })
+		} else if m.server == "" || m.elect(&readers) {
+			wg.Go(func() { readings[i] = m.read(ctx, &readers, again) })
 		}
 	}
 	wg.Wait()
@@ -106,19 +106,19 @@ func (all monitors) follow(waiters []waiter) {
 	}
 }
 
-func (m *monitor) claim(claimed *sync.Map) bool {
-	reader, _ := claimed.LoadOrStore(m.server, m)
+func (m *monitor) elect(readers *sync.Map) bool {
+	reader, _ := readers.LoadOrStore(m.server, m)
 	return reader == m
 }
 
-func (m *monitor) read(life context.Context, claimed *sync.Map, again bool) (r reading) {
+func (m *monitor) read(life context.Context, readers *sync.Map, again bool) (r reading) {
 	ctx, cancel := context.WithTimeout(life, serverTimeout)
 	defer cancel()
 	var err error
 	if m.conn == nil {
 		m.conn, m.thread, err = dial(ctx, m.detector.fleet, m.database)
 		m.server = m.thread.Server
-		if err == nil && !m.claim(claimed) {
+		if err == nil && !m.elect(readers) {
 			m.close()
 			return r
 		} else if err == nil {

@@ -35,7 +35,7 @@ func (s *Session) Peek(level sql.IsolationLevel, read func(*Session) error) erro
 }
 
 // sideSlot holds the one session that all of a cluster's connections take turns to use for Peek. So a job queue
-// neither dials for each claim nor doubles its connections. Its reads wait for no row lock, so a turn cannot deadlock.
+// neither dials for each read nor doubles its connections. Its reads wait for no row lock, so a turn cannot deadlock.
 type sideSlot struct {
 	once sync.Once
 	free chan idleSide
