@@ -170,12 +170,10 @@ func TestAdviceThatLeadsToAnotherCallWorks(t *testing.T) {
 	s.create("ALTER TABLE events ADD note TEXT")
 	s.same("SELECT note FROM events")
 
-	refuses("statement", "Cluster.Explain", try(s.db, "EXPLAIN FORMAT=JSON SELECT id FROM orders"))
-	plan, err := s.cluster.Explain(ctx, "SELECT id FROM orders")
-	s.ok(err)
-	s.query(s.direct[0], "EXPLAIN "+plan.Steps[0].SQL)
+	refuses("statement", "plain EXPLAIN", try(s.db, "EXPLAIN FORMAT=JSON SELECT id FROM orders"))
+	s.query(s.db, "EXPLAIN SELECT id FROM orders")
 
-	_, err = s.db.ExecContext(sharding.WithDatabase(ctx, "db9"), "SELECT 1")
+	_, err := s.db.ExecContext(sharding.WithDatabase(ctx, "db9"), "SELECT 1")
 	refuses("fleet", "name one of its databases", err)
 	_, err = s.db.ExecContext(sharding.WithDatabase(ctx, "db2"), "ANALYZE TABLE orders_202501")
 	s.ok(err)
