@@ -43,7 +43,7 @@ func (c *compiler) lookup(s *plan.Scope, w want) (operator.Operator, error) {
 	}
 	load := finish.Inputs[slices.IndexFunc(finish.Inputs, func(m *operator.Materialize) bool { return m.Table == driving.table })]
 	attempt := func(rows int64) operator.Operator {
-		load.Input, _ = driving.stream.claimed(0, rows) // the plan is resolved
+		load.Input, _ = driving.stream.lockFirst(0, rows) // the plan is resolved
 		return finish
 	}
 	op := operator.Lookup{Attempt: attempt, Driver: driving.table, Offset: sel.offset, Count: sel.count, Locks: !s.Query.Lock.Empty()}

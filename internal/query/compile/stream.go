@@ -86,7 +86,7 @@ func (s *selection) streamed() (operator.Operator, error) {
 		return nil, err
 	}
 	m.star = s.star()
-	op, err := m.claimed(s.offset, s.count)
+	op, err := m.lockFirst(s.offset, s.count)
 	if err != nil {
 		return nil, err
 	}

@@ -124,10 +124,10 @@ func TestProjectDropsHiddenColumnsAndRestoresTypes(t *testing.T) {
 	f.draws(project, "db: 1,2")
 }
 
-func TestClaimLocksFurtherCandidatesOnlyWhileRowsAreLacking(t *testing.T) {
+func TestLockFirstLocksFurtherCandidatesOnlyWhileRowsAreLacking(t *testing.T) {
 	// The jobs are 1 to 9, of which others have taken 1 and 3.
-	claim := func(need int64, waiting parse.Waiting) operator.Claim {
-		return operator.Claim{
+	lock := func(need int64, waiting parse.Waiting) operator.LockFirst {
+		return operator.LockFirst{
 			Need: need, Waiting: waiting, Everywhere: send("everywhere"), Width: 1,
 			InOrder: func(_, _ operator.Candidate) bool { return true },
 			Candidates: func(limit int64) operator.Operator {
@@ -147,19 +147,19 @@ func TestClaimLocksFurtherCandidatesOnlyWhileRowsAreLacking(t *testing.T) {
 	f := newFake(t)
 	f.env.MaxHeldBytes = 1 << 20
 	for _, waiting := range []parse.Waiting{parse.SkipLocked, parse.Waits} {
-		f.gives(claim(3, waiting), "2 4 5")
+		f.gives(lock(3, waiting), "2 4 5")
 		f.sent("2", "2 4 5")
 	}
-	f.gives(claim(8, parse.SkipLocked), "2 4 5 6 7 8 9")
+	f.gives(lock(8, parse.SkipLocked), "2 4 5 6 7 8 9")
 	f.sent("2 4 5 6 7 8", "2 4 5 6 7 8 9")
 
 	// Only a read of every table locks the gaps.
-	f.gives(claim(8, parse.Waits), "")
+	f.gives(lock(8, parse.Waits), "")
 	f.sent("2 4 5 6 7 8", "2 4 5 6 7 8 9", "everywhere")
 	f.gaps = true
-	ordered := claim(3, parse.Waits)
+	ordered := lock(3, parse.Waits)
 	ordered.Ordered = true
 	f.gives(ordered, "")
 	f.sent("everywhere")
-	f.draws(claim(3, parse.Waits), "Claim 3 rows: lock these candidates by ID, and the next ones while too few match", "  db: candidates")
+	f.draws(lock(3, parse.Waits), "Lock the first 3 rows: these candidates by ID, and the next ones while too few match", "  db: candidates")
 }

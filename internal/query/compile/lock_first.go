@@ -16,8 +16,8 @@ import (
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
-// claim is a locking read of one table with a LIMIT, such as a job queue's. The table may drive a join.
-type claim struct {
+// firstRows is a locking read of one table with a LIMIT, such as a job queue's. The table may drive a join.
+type firstRows struct {
 	m      *stream
 	source *plan.Source
 	key    []string // the ID or, failing one, the columns of the primary key; qualified
@@ -26,10 +26,10 @@ type claim struct {
 	keys *carry.Table
 }
 
-// claimed is limited, but has a locking read lock few rows beside those that it returns.
+// lockFirst is limited, but has a locking read lock few rows beside those that it returns.
 // It fails only if the table's fields are not yet known.
-func (m *stream) claimed(offset, count int64) (operator.Operator, error) {
-	need, source := count+min(offset, operator.All-count), m.claimable()
+func (m *stream) lockFirst(offset, count int64) (operator.Operator, error) {
+	need, source := count+min(offset, operator.All-count), m.lockedFirst()
 	if source == nil || count == 0 || need > maxBuffered {
 		return m.limited(offset, count), nil
 	}
@@ -42,11 +42,11 @@ func (m *stream) claimed(offset, count int64) (operator.Operator, error) {
 	if err != nil {
 		return nil, err
 	}
-	k, named := newClaim(m, source, fields)
+	k, named := newFirstRows(m, source, fields)
 	if !named {
 		return m.limited(offset, count), nil
 	}
-	var op operator.Operator = operator.Claim{
+	var op operator.Operator = operator.LockFirst{
 		Candidates: func(limit int64) operator.Operator { return k.candidates().limited(0, limit) },
 		Among:      func(rows []operator.Candidate) operator.Operator { return k.among(rows, need) },
 		Everywhere: m.limited(0, need),
@@ -59,8 +59,8 @@ func (m *stream) claimed(offset, count int64) (operator.Operator, error) {
 	return op, nil
 }
 
-// claimable returns the table whose first rows the stream locks, if a plain read can find them beforehand.
-func (m *stream) claimable() *plan.Source {
+// lockedFirst returns the table whose first rows the stream locks, if a plain read can find them beforehand.
+func (m *stream) lockedFirst() *plan.Source {
 	c, scope, source := m.f.c, m.f.scope, m.table
 	if q := scope.Query; q == nil || q.Lock.Empty() || q.Limit == nil {
 		return nil
@@ -87,11 +87,11 @@ func (m *stream) claimable() *plan.Source {
 
 func (m *stream) lock(source *plan.Source) parse.Lock { return m.f.splicer().TableLock(source) }
 
-// newClaim reports false if the table has neither an ID nor a primary key by which to name its rows.
-func newClaim(m *stream, source *plan.Source, fields []dialect.Field) (k claim, named bool) {
+// newFirstRows reports false if the table has neither an ID nor a primary key by which to name its rows.
+func newFirstRows(m *stream, source *plan.Source, fields []dialect.Field) (k firstRows, named bool) {
 	c, primary := m.f.c, slices.DeleteFunc(slices.Clone(fields), func(f dialect.Field) bool { return !f.Primary })
 	qualified := func(name string) string { return sqltext.Quote(source.Label()) + "." + sqltext.Quote(name) }
-	k = claim{m: m, source: source, hint: " FORCE INDEX (PRIMARY)"}
+	k = firstRows{m: m, source: source, hint: " FORCE INDEX (PRIMARY)"}
 	if !source.Logical.NoID {
 		if k.key = []string{qualified(source.Logical.ID)}; len(primary) != 1 || source.Column(primary[0].Name) != plan.ID {
 			k.hint = "" // the server must find the ID's own index
@@ -104,7 +104,7 @@ func newClaim(m *stream, source *plan.Source, fields []dialect.Field) (k claim, 
 			return k, false
 		}
 		column, _ := c.storedColumn(plan.Ref{Source: source, Name: f.Name}, f.Type)
-		column.Name = fmt.Sprint("_claimed", i)
+		column.Name = fmt.Sprint("_first", i)
 		columns, k.key = append(columns, column), append(k.key, qualified(f.Name))
 	}
 	k.keys = c.newTable(source.Name, columns)
@@ -112,7 +112,7 @@ func newClaim(m *stream, source *plan.Source, fields []dialect.Field) (k claim, 
 }
 
 // naming is the select list that gives an operator.Candidate.
-func (k claim) naming() []splice.Part {
+func (k firstRows) naming() []splice.Part {
 	if k.keys == nil {
 		return []splice.Part{literal(k.key[0], " AS _candidate")}
 	}
@@ -124,7 +124,7 @@ func (k claim) naming() []splice.Part {
 }
 
 // candidates is the query with no lock, and only what names its rows and what they are sorted by.
-func (k claim) candidates() *stream {
+func (k firstRows) candidates() *stream {
 	m := k.m
 	columns := slices.Concat(m.items, m.hidden)
 	plain := *m
@@ -149,7 +149,7 @@ func (k claim) candidates() *stream {
 }
 
 // place also returns the row's ID or, if it has none, the index of its database.
-func (k claim) place(row operator.Candidate) (catalog.Place, int64) {
+func (k firstRows) place(row operator.Candidate) (catalog.Place, int64) {
 	n, _ := catalog.Integer(row[0])
 	if k.keys != nil {
 		return catalog.Place{Database: int(n), Slot: catalog.AllSlot}, n
@@ -158,14 +158,14 @@ func (k claim) place(row operator.Candidate) (catalog.Place, int64) {
 	return at, n
 }
 
-func (k claim) inOrder(a, b operator.Candidate) bool {
+func (k firstRows) inOrder(a, b operator.Candidate) bool {
 	here, first := k.place(a)
 	there, second := k.place(b)
 	return here == there && first < second
 }
 
 // among is the locking read of some rows. It goes by the primary key, since any other index would lock their neighbours.
-func (k claim) among(rows []operator.Candidate, need int64) operator.Operator {
+func (k firstRows) among(rows []operator.Candidate, need int64) operator.Operator {
 	ids, keys := map[catalog.Place][]driver.Value{}, map[catalog.Place]*carry.Table{}
 	named := map[int64]bool{} // rows may share an ID
 	for _, row := range rows {
@@ -205,7 +205,7 @@ func (k claim) among(rows []operator.Candidate, need int64) operator.Operator {
 
 // byID writes the tables and the first condition for some rows of one table. For an IN that names much
 // of a table, servers scan and lock all of it, even under FORCE INDEX. A join looks each row up.
-func (k claim) byID(w *splice.Writer, ids []driver.Value) {
+func (k firstRows) byID(w *splice.Writer, ids []driver.Value) {
 	if len(ids) < 2 || len(ids) > dialect.MaxArms {
 		k.table(w)
 		w.Wrap(dialect.Wrap{Before: " WHERE " + k.key[0] + " IN (", After: ")"}, func(w *splice.Writer) { w.Integers(ids) })
@@ -215,16 +215,16 @@ func (k claim) byID(w *splice.Writer, ids []driver.Value) {
 	for i := range ids {
 		w.Text(separator, "SELECT CAST(")
 		w.Integers(ids[i : i+1])
-		w.Text(" AS SIGNED) AS _claimed")
+		w.Text(" AS SIGNED) AS _first")
 		separator = " UNION ALL "
 	}
 	w.Text(") AS _ids STRAIGHT_JOIN ")
 	k.table(w)
-	w.Text(" WHERE ", k.key[0], " = _ids._claimed")
+	w.Text(" WHERE ", k.key[0], " = _ids._first")
 }
 
 // byKey is byID for a table that has none.
-func (k claim) byKey(w *splice.Writer, keys *carry.Table) {
+func (k firstRows) byKey(w *splice.Writer, keys *carry.Table) {
 	w.Carried(keys)
 	w.Text(" AS _keys STRAIGHT_JOIN ")
 	k.table(w)
@@ -235,7 +235,7 @@ func (k claim) byKey(w *splice.Writer, keys *carry.Table) {
 	}
 }
 
-func (k claim) table(w *splice.Writer) {
+func (k firstRows) table(w *splice.Writer) {
 	hints := k.source.Hints
 	if hints.Empty() {
 		hints = parse.At(k.source.End)

@@ -17,11 +17,11 @@ type Candidate []driver.Value
 
 func (c Candidate) key() string { return fmt.Sprintf("%#v", c) }
 
-// Claim is a locking read with a LIMIT over several physical tables. Were each table to
+// LockFirst is a locking read with a LIMIT over several physical tables. Were each table to
 // lock its own first rows, most would be locked and not returned, and a job queue's other
 // workers would starve. So it finds candidates with a plain read, and locks those by ID
 // with the query's conditions checked again. If too few are left, it adds the next ones.
-type Claim struct {
+type LockFirst struct {
 	// Candidates reads the first matches, in order, and locks nothing. Their first Width columns name them.
 	Candidates func(limit int64) Operator
 	Width      int
@@ -49,9 +49,9 @@ const (
 	maxInTurn = 256
 )
 
-// claiming is one run of a Claim.
-type claiming struct {
-	Claim
+// firstLocking is one run of a LockFirst.
+type firstLocking struct {
+	LockFirst
 	env    *Env
 	tables int // charged to the statement before it
 
@@ -65,29 +65,29 @@ type claiming struct {
 }
 
 // Run implements Operator.
-func (c Claim) Run(ctx context.Context, env *Env) (Result, error) {
+func (c LockFirst) Run(ctx context.Context, env *Env) (Result, error) {
 	// Locks by ID cover no gap, so another transaction could insert a row that sorts before these.
 	if c.Waiting != parse.SkipLocked && c.Ordered && env.Session.KeepsGapsLocked() {
 		return c.Everywhere.Run(ctx, env)
 	}
 	env.Session.ShareClock()
-	run := &claiming{Claim: c, env: env, tables: env.Tables, tried: map[string]int{}}
-	claim := run.waiting
+	run := &firstLocking{LockFirst: c, env: env, tables: env.Tables, tried: map[string]int{}}
+	lock := run.waiting
 	if c.Waiting == parse.SkipLocked {
-		claim = run.skipping
+		lock = run.skipping
 	}
-	if done, err := claim(ctx); done || err != nil {
+	if done, err := lock(ctx); done || err != nil {
 		return Result{Rows: Buffered(run.columns, run.rows)}, err
 	}
 	env.Tables = run.tables
 	return c.Everywhere.Run(ctx, env)
 }
 
-func (c *claiming) lacking() int64 { return c.Need - int64(len(c.rows)) }
+func (c *firstLocking) lacking() int64 { return c.Need - int64(len(c.rows)) }
 
 // skipping reads uncommitted candidates. Those include the transaction's own changes, and
 // a row that they lack, or have too many, is one that another transaction has locked.
-func (c *claiming) skipping(ctx context.Context) (done bool, err error) {
+func (c *firstLocking) skipping(ctx context.Context) (done bool, err error) {
 	for round := 0; ; round++ {
 		want := c.lacking()
 		if round >= exactRounds {
@@ -115,7 +115,7 @@ func (c *claiming) skipping(ctx context.Context) (done bool, err error) {
 // transaction has changed and may yet restore. With enough rows locked, it makes sure that
 // no uncommitted row comes before them, nor one that was committed while it waited.
 // With too few it is not done: only a read of every table locks the gaps where more could come.
-func (c *claiming) waiting(ctx context.Context) (done bool, err error) {
+func (c *firstLocking) waiting(ctx context.Context) (done bool, err error) {
 	for round, overtaken := 0, 0; round < exactRounds && overtaken < maxOvertaken; round++ {
 		var fresh []Candidate
 		switch want := c.lacking(); {
@@ -138,7 +138,7 @@ func (c *claiming) waiting(ctx context.Context) (done bool, err error) {
 }
 
 // next returns at most want new candidates, from among the first limit.
-func (c *claiming) next(ctx context.Context, level sql.IsolationLevel, limit, want int64) (fresh []Candidate) {
+func (c *firstLocking) next(ctx context.Context, level sql.IsolationLevel, limit, want int64) (fresh []Candidate) {
 	err := c.env.Session.Peek(level, func(side *session.Session) error {
 		env := *c.env
 		env.Session, env.Tables = side, c.tables
@@ -164,7 +164,7 @@ func (c *claiming) next(ctx context.Context, level sql.IsolationLevel, limit, wa
 }
 
 // lock adds candidates, and reads the first matches among all so far.
-func (c *claiming) lock(ctx context.Context, fresh []Candidate) error {
+func (c *firstLocking) lock(ctx context.Context, fresh []Candidate) error {
 	for _, id := range fresh {
 		c.ids = append(c.ids, id)
 		c.tried[id.key()]++
@@ -176,7 +176,7 @@ func (c *claiming) lock(ctx context.Context, fresh []Candidate) error {
 
 // lockInTurn takes locks in the query's order, as one table would. In the order of the
 // databases, two workers whose candidates overlap could deadlock in a later round.
-func (c *claiming) lockInTurn(ctx context.Context, ids []Candidate) error {
+func (c *firstLocking) lockInTurn(ctx context.Context, ids []Candidate) error {
 	if c.Waiting == parse.NoWait || len(ids) > maxInTurn {
 		return nil
 	}
@@ -193,7 +193,7 @@ func (c *claiming) lockInTurn(ctx context.Context, ids []Candidate) error {
 	return nil
 }
 
-func (c *claiming) among(ctx context.Context, ids []Candidate) (_ []describe.Column, _ [][]driver.Value, fits bool, _ error) {
+func (c *firstLocking) among(ctx context.Context, ids []Candidate) (_ []describe.Column, _ [][]driver.Value, fits bool, _ error) {
 	read := c.Among(ids)
 	if read == nil {
 		return nil, nil, false, nil
@@ -209,7 +209,7 @@ func (c *claiming) among(ctx context.Context, ids []Candidate) (_ []describe.Col
 }
 
 // Describe shows the read of the candidates, on which the locking reads depend.
-func (c Claim) Describe() (Description, error) {
-	return describeAll(fmt.Sprintf("Claim %d rows: lock these candidates by ID, and the next ones while too few match", c.Need),
+func (c LockFirst) Describe() (Description, error) {
+	return describeAll(fmt.Sprintf("Lock the first %d rows: these candidates by ID, and the next ones while too few match", c.Need),
 		c.Candidates(c.Need))
 }
