@@ -52,7 +52,7 @@ func (in *installation) change(db *gorm.DB, send func(*gorm.DB)) (done bool, err
 			return done, err
 		}
 	}
-	if !copies || db.DryRun || in.fleet.Catalog().Table(table) == nil {
+	if !copies || db.DryRun || in.fleet.View.Catalog().Table(table) == nil {
 		return false, nil
 	}
 	// SQLite's migrator makes a changed copy, fills it, drops the table and renames the copy. All four are done now, for each physical table.

@@ -30,7 +30,7 @@ func (p *plugin) cannotHold(fk *schema.Constraint) bool {
 // shards reports whether a struct's table is sharded, by its tags or by a rule.
 func (p *plugin) shards(s *schema.Schema) bool {
 	t, _ := parseTags(s)
-	_, ruled := p.fleet.Rule(s.Table)
+	_, ruled := p.fleet.View.Rule(s.Table)
 	return ruled || t.sharded()
 }
 

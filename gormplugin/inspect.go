@@ -70,7 +70,7 @@ func (in *installation) answer(db *gorm.DB, q question) error {
 		}
 		return nil
 	}
-	cat, err := f.Reload(stmt.Context)
+	cat, err := f.View.Reload(stmt.Context)
 	if err != nil || cat.Table(name) == nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func answerOnSQLite(f *fleet.Fleet, stmt *gorm.Statement, q question, t *catalog
 // findIndex looks for the columns of a SQLite index under each name that a sharded table would give it.
 func findIndex(f *fleet.Fleet, stmt *gorm.Statement) {
 	name, _ := stmt.Vars[0].(string)
-	cat, names := f.Catalog(), []any{name}
+	cat, names := f.View.Catalog(), []any{name}
 	for _, t := range cat.Tables {
 		_, sample := ddl.Sample(f, cat.Table(t.Name))
 		names = append(names, ddl.IndexName(f, t.Rule, sample, name))

@@ -79,7 +79,7 @@ func (m migrator) AutoMigrate(values ...any) error {
 // shardEmpty lets GORM find the definition of an empty plain table in the sharded one, and so add to it.
 func (m migrator) shardEmpty(ctx context.Context, targets []target) error {
 	for _, t := range targets {
-		if m.db.DryRun || m.in.fleet.Catalog().Table(t.rule.Name) != nil {
+		if m.db.DryRun || m.in.fleet.View.Catalog().Table(t.rule.Name) != nil {
 			continue
 		}
 		if err := commit(ctx, m.db); err != nil {
@@ -173,7 +173,7 @@ func (m migrator) HasTable(value any) bool {
 	if err != nil || !t.sharded {
 		return m.Migrator.HasTable(value)
 	}
-	_, _, err = m.in.fleet.Table(m.context(), t.rule.Name)
+	_, _, err = m.in.fleet.View.Table(m.context(), t.rule.Name)
 	return err == nil
 }
 
@@ -185,7 +185,7 @@ func (m migrator) ColumnTypes(value any) ([]gorm.ColumnType, error) {
 	} else if !t.sharded {
 		return m.Migrator.ColumnTypes(value)
 	}
-	_, table, err := m.in.fleet.Table(m.context(), t.rule.Name)
+	_, table, err := m.in.fleet.View.Table(m.context(), t.rule.Name)
 	if err != nil {
 		return nil, err
 	}

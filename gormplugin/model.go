@@ -51,7 +51,7 @@ func (p *plugin) model(stmt *gorm.Statement) (*model, error) {
 	}
 	if m == nil && p.fleet != nil {
 		// Left alone, GORM would count up from LastInsertId to guess the IDs of a batch.
-		if rule, ok := p.fleet.Rule(stmt.Table); ok {
+		if rule, ok := p.fleet.View.Rule(stmt.Table); ok {
 			m = p.ruled(stmt, rule)
 		}
 	}

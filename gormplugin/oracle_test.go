@@ -334,7 +334,7 @@ func TestGORMOnAClusterIsGORMOnOneTable(t *testing.T) {
 		one.DisableForeignKeyConstraintWhenMigrating = true
 		migrateShop(t, s.DB)
 		migrateShop(t, one)
-		d := newShop(t, fleet.Of(s.cluster.DB()).Catalog())
+		d := newShop(t, fleet.Of(s.cluster.DB()).View.Catalog())
 		d.load(t, s.DB)
 		d.load(t, one)
 		sharded, plain := newSide(t, k, s.DB, s.direct), newSide(t, k, one, []*sql.DB{pool})

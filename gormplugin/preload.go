@@ -18,7 +18,7 @@ func (p *plugin) orderChildren(db *gorm.DB) {
 	if db.Error != nil || stmt.Schema == nil || rows.Kind() != reflect.Slice || rows.Len() < 2 || !readsAssociation(stmt) {
 		return
 	}
-	cat := p.fleet.Catalog()
+	cat := p.fleet.View.Catalog()
 	t := cat.Table(stmt.Table)
 	if t == nil {
 		return

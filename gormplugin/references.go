@@ -67,6 +67,6 @@ func (p *plugin) address(s *schema.Schema) (_ *schema.Field, isID bool) {
 	} else if t.address() != nil {
 		return t.address(), false
 	}
-	rule, _ := p.fleet.Rule(s.Table)
+	rule, _ := p.fleet.View.Rule(s.Table)
 	return newColumn(s, rule.Address()).field, !rule.NoID
 }

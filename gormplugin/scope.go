@@ -69,10 +69,10 @@ func (b createdBetween) checkAdoption(stmt *gorm.Statement, f *fleet.Fleet, m *m
 		return nil
 	}
 	name := stmt.Table
-	if _, known := f.Rule(name); !known && stmt.TableExpr != nil {
+	if _, known := f.View.Rule(name); !known && stmt.TableExpr != nil {
 		name = m.rule.Name // Table has given it an alias.
 	}
-	_, t, err := f.Table(stmt.Context, name)
+	_, t, err := f.View.Table(stmt.Context, name)
 	switch {
 	case errors.Is(err, catalog.ErrNoPlace):
 		return nil // The statement itself says so, unless it is a dry run.

@@ -102,7 +102,7 @@ func (s *steering) steer(r row) (int, error) {
 	shard, err := mint.Shard(s.catalog, s.table, key, parent)
 	if err != nil {
 		// The parent may lie in a database that was activated a moment ago.
-		if latest, reloadErr := f.Reload(s.stmt.Context); reloadErr == nil && latest != s.catalog {
+		if latest, reloadErr := f.View.Reload(s.stmt.Context); reloadErr == nil && latest != s.catalog {
 			s.catalog = nil
 			return s.steer(r)
 		}
@@ -149,15 +149,15 @@ func (s *steering) value(r row, c column) (_ driver.Value, known bool, err error
 // table returns the statement's logical table, or nil for an unsharded model.
 func (p *plugin) table(stmt *gorm.Statement, m *model) (*catalog.Catalog, *catalog.Table, error) {
 	if m.unsharded {
-		if _, sharded := p.fleet.Rule(stmt.Table); sharded {
+		if _, sharded := p.fleet.View.Rule(stmt.Table); sharded {
 			return nil, nil, errSharded(m, stmt.Table)
 		}
-		return p.fleet.Catalog(), nil, nil
+		return p.fleet.View.Catalog(), nil, nil
 	}
-	if known := m.agreed.Load(); known != nil && known.catalog == p.fleet.Catalog() && known.table.Name == stmt.Table {
+	if known := m.agreed.Load(); known != nil && known.catalog == p.fleet.View.Catalog() && known.table.Name == stmt.Table {
 		return known.catalog, known.table, nil
 	}
-	cat, table, err := p.fleet.Table(stmt.Context, stmt.Table)
+	cat, table, err := p.fleet.View.Table(stmt.Context, stmt.Table)
 	if err == nil {
 		err = checkAgrees(m, table.Rule)
 	}
@@ -185,7 +185,7 @@ func (c *creation) spread() (int, error) {
 		return 0, nil
 	}
 	if _, inTransaction := c.stmt.ConnPool.(gorm.TxCommitter); !inTransaction || c.stmt.DryRun {
-		return c.plugin.fleet.Spread(), nil
+		return c.plugin.fleet.View.Spread(), nil
 	}
 	var shard int
 	err := control.Do(c.stmt.Context, c.stmt.ConnPool, func(s control.Session) error { shard = s.Spread(); return nil })

@@ -37,7 +37,7 @@ func (m migrator) target(value any) (t target, err error) {
 	if p.fleet == nil {
 		return t, nil
 	}
-	t.rule, t.sharded = p.fleet.Rule(t.stmt.Table)
+	t.rule, t.sharded = p.fleet.View.Rule(t.stmt.Table)
 	switch {
 	case tagged == nil:
 	case tagged.unsharded && t.sharded:

@@ -79,7 +79,7 @@ func (u unscoped) answer(q question) (answered bool, err error) {
 	if !slices.Contains(hasTable, q) || !slices.ContainsFunc(structs, u.in.shards) {
 		return false, nil
 	}
-	cat, err := f.Reload(stmt.Context)
+	cat, err := f.View.Reload(stmt.Context)
 	if err != nil {
 		return false, err
 	}
@@ -110,7 +110,7 @@ func (u unscoped) change(index string, copies bool, send func(*gorm.DB)) (done b
 	if fk := u.leftOut(structs, func(name string) bool { return strings.Contains(text, sqltext.Quote(name)+" FOREIGN KEY") }); fk != nil {
 		return false, errForeignKey(fk)
 	}
-	if rule, sharded := u.in.fleet.Rule(u.table); sharded {
+	if rule, sharded := u.in.fleet.View.Rule(u.table); sharded {
 		for _, s := range structs {
 			if t, _ := parseTags(s); t.sharded() {
 				rule = rule.WithMutable(t.rule(u.table))

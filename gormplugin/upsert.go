@@ -119,7 +119,7 @@ func (c *creation) shardedTable() (*catalog.Catalog, *catalog.Table) {
 	if c.model.unsharded || c.plugin.fleet == nil {
 		return nil, nil
 	}
-	cat := c.plugin.fleet.Catalog()
+	cat := c.plugin.fleet.View.Catalog()
 	return cat, cat.Table(c.stmt.Table)
 }
 

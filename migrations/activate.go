@@ -32,11 +32,11 @@ func Activate(ctx context.Context, cluster *sharding.Cluster, databases ...strin
 				return err
 			}
 		}
-		if cat := f.Catalog(); cat.Writable == len(cat.Databases) {
+		if cat := f.View.Catalog(); cat.Writable == len(cat.Databases) {
 			return nil
 		}
 		// No row may go there until every process would look for it there.
-		if err := f.Propagate(ctx); err != nil {
+		if err := f.Freshness.Propagate(ctx); err != nil {
 			return err
 		}
 		return c.Update(ctx, func(s *catalog.State) { s.Writable = len(s.Databases) })
@@ -49,7 +49,7 @@ func inactive(f *fleet.Fleet, names []string) (joining []*fleet.Database, err er
 		return nil, errors.New("migrations: name the databases to activate")
 	}
 	for _, name := range names {
-		switch cat := f.Catalog(); {
+		switch cat := f.View.Catalog(); {
 		case f.Named(name) == nil:
 			return nil, fmt.Errorf("migrations: database %s is not in the config; list it there, and roll that out first", name)
 		case cat.Split.Copying() && slices.Contains(cat.Split.Targets(), name):
@@ -58,11 +58,11 @@ func inactive(f *fleet.Fleet, names []string) (joining []*fleet.Database, err er
 			return nil, fmt.Errorf("migrations: database %s has been split, and takes no shards again; add a database of another name", name)
 		}
 	}
-	if _, err := f.Members(); err != nil {
+	if _, err := f.View.Members(); err != nil {
 		return nil, err
 	}
 	for _, d := range f.Databases {
-		if slices.Contains(names, d.Name) && f.Catalog().Index(d.Name) < 0 {
+		if slices.Contains(names, d.Name) && f.View.Catalog().Index(d.Name) < 0 {
 			joining = append(joining, d)
 		}
 	}
@@ -70,7 +70,7 @@ func inactive(f *fleet.Fleet, names []string) (joining []*fleet.Database, err er
 }
 
 func addDatabases(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, joining []*fleet.Database) error {
-	cat := f.Catalog()
+	cat := f.View.Catalog()
 	entries, err := fleet.Entries(cat.State, joining)
 	if err != nil {
 		return fmt.Errorf("migrations: %w", err)
@@ -94,16 +94,16 @@ func addDatabases(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, joini
 
 func enroll(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, d *fleet.Database) error {
 	return c.On(ctx, d, func(conn *sql.Conn) error {
-		for _, t := range f.Catalog().Tables {
+		for _, t := range f.View.Catalog().Tables {
 			if err := ddl.CheckNoPlainRows(ctx, f.Dialect, conn, t.Rule); err != nil {
 				return err
 			}
 		}
-		if slices.ContainsFunc(f.Catalog().Tables, catalog.TableState.Mutable) {
+		if slices.ContainsFunc(f.View.Catalog().Tables, catalog.TableState.Mutable) {
 			if err := displaced.Create(ctx, f.Dialect, conn); err != nil {
 				return err
 			}
 		}
-		return f.Enroll(ctx, d)
+		return f.Membership.Enroll(ctx, d)
 	})
 }

@@ -34,7 +34,7 @@ func Adopt(ctx context.Context, cluster *sharding.Cluster, tables ...sharding.Ta
 	}
 	f := fleetOf(cluster)
 	return ddl.Locked(ctx, f, func(ctx context.Context, c *ddl.Coordinator) error {
-		a := adoption{Coordinator: c, fleet: f, below: f.Catalog().LegacyBelow}
+		a := adoption{Coordinator: c, fleet: f, below: f.View.Catalog().LegacyBelow}
 		for _, t := range tables {
 			if err := a.add(ctx, catalog.Declared[sharding.Period](t).Rule()); err != nil {
 				return err
@@ -46,7 +46,7 @@ func Adopt(ctx context.Context, cluster *sharding.Cluster, tables ...sharding.Ta
 			}
 		}
 		// A process that is cut off from home must not go on reading adopted IDs by their bits.
-		if err := f.Publish(ctx); err != nil {
+		if err := f.Freshness.Publish(ctx); err != nil {
 			return err
 		}
 		if err := ddl.GuardAdopted(ctx, f, true); err != nil {
@@ -86,17 +86,17 @@ func (a *adoption) add(ctx context.Context, rule catalog.Rule) error {
 		return refusal.Schema.Errorf(rule.Name, "with no ID its rows must lie where their %s leads, and an adoption moves none; "+
 			"rename the table, create the sharded one, and copy the rows with INSERT … SELECT", rule.Address())
 	}
-	if declared, ok := a.fleet.Rule(rule.Name); ok {
+	if declared, ok := a.fleet.View.Rule(rule.Name); ok {
 		if err := declared.Agrees(rule); err != nil {
 			return refusal.Schema.Errorf(rule.Name, "%w", err)
 		}
 	}
-	if t := a.fleet.Catalog().Table(rule.Name); t != nil && t.Legacy != "" {
+	if t := a.fleet.View.Catalog().Table(rule.Name); t != nil && t.Legacy != "" {
 		return nil
 	} else if t != nil || slices.ContainsFunc(a.tables, func(t *adoptee) bool { return t.Name == rule.Name }) {
 		return refusal.Schema.Errorf(rule.Name, "the table is sharded already, or named twice; leave it out")
 	}
-	if !a.fleet.Catalog().Owns(catalog.Home) {
+	if !a.fleet.View.Catalog().Owns(catalog.Home) {
 		return refusal.Fleet.Errorf(rule.Name, "home has given away its shards, so no row of a sharded table can stay there; "+
 			"rename the table, create the sharded one, and copy the rows with INSERT … SELECT")
 	}
@@ -166,7 +166,7 @@ func (a *adoption) run(ctx context.Context) error {
 	return a.Update(ctx, func(s *catalog.State) {
 		s.LegacyBelow = a.below
 		for _, t := range a.tables {
-			t.AdoptedAt = a.fleet.Now().UTC().Truncate(time.Millisecond)
+			t.AdoptedAt = a.fleet.Clock.Now().UTC().Truncate(time.Millisecond)
 			s.Add(t.TableState)
 		}
 	})
@@ -193,7 +193,7 @@ func (a *adoption) renameBack(ctx context.Context, fence fleet.Fence, from, to [
 // rename returns with the tables renamed and the catalog's readers paused.
 func (a *adoption) rename(ctx context.Context, fence fleet.Fence, rules []catalog.Rule, from, to []string) (release func(), err error) {
 	err = fence.InTurns(ctx, func(turn fleet.Turn) (err error) {
-		if release, err = a.fleet.Pause(ctx, rules); err != nil || len(from) == 0 {
+		if release, err = a.fleet.View.Pause(ctx, rules); err != nil || len(from) == 0 {
 			return err
 		}
 		if err = turn(func() error { return dialect.RenameLeavingPlaceholders(ctx, a.fleet.Dialect, fence.Conn, from, to) }); err == nil {
@@ -210,7 +210,7 @@ func (a *adoption) rename(ctx context.Context, fence fleet.Fence, rules []catalo
 
 // bound chooses the ID below which rows mean home, with room for those that are still being added.
 func (a *adoption) bound(ctx context.Context) error {
-	states := slices.Clone(a.fleet.Catalog().Tables)
+	states := slices.Clone(a.fleet.View.Catalog().Tables)
 	for _, t := range a.tables {
 		states = append(states, t.TableState)
 	}
@@ -218,7 +218,7 @@ func (a *adoption) bound(ctx context.Context) error {
 	for _, t := range states {
 		start := t.Period.Start(t.First)
 		if t.Period == catalog.None {
-			start = a.fleet.Now().Add(-time.Hour) // checkLowIDs looks for older IDs
+			start = a.fleet.Clock.Now().Add(-time.Hour) // checkLowIDs looks for older IDs
 		}
 		if lo, _ := a.fleet.Layout.Bounds(start, start.AddDate(0, 0, 1)); int64(lo) < ceiling && !t.NoID {
 			ceiling, first = int64(lo), t.Physical(t.First)
@@ -278,7 +278,7 @@ func (a *adoption) checkParents(ctx context.Context, t *adoptee) error {
 		return err
 	}
 	defer rows.Close()
-	for cat := a.fleet.Catalog(); rows.Next(); {
+	for cat := a.fleet.View.Catalog(); rows.Next(); {
 		var parent idgen.ID
 		if err := rows.Scan(&parent); err != nil {
 			return err
@@ -293,7 +293,7 @@ func (a *adoption) checkParents(ctx context.Context, t *adoptee) error {
 
 // checkChildren looks for sharded rows whose parent ID, read by its bits so far, would come to mean home.
 func (a *adoption) checkChildren(ctx context.Context) error {
-	cat := a.fleet.Catalog()
+	cat := a.fleet.View.Catalog()
 	return a.EachMember(ctx, func(database int, conn *sql.Conn) error {
 		for _, t := range cat.Tables {
 			if t.Parent == "" || database == catalog.Home || a.below == cat.LegacyBelow {
@@ -318,7 +318,7 @@ func (a *adoption) checkChildren(ctx context.Context) error {
 
 // checkLowIDs looks for rows of tables without periods, which take any ID, whose own would come to mean another table.
 func (a *adoption) checkLowIDs(ctx context.Context) error {
-	cat := a.fleet.Catalog()
+	cat := a.fleet.View.Catalog()
 	return a.EachMember(ctx, func(database int, conn *sql.Conn) error {
 		for _, t := range cat.Tables {
 			if t.Period != catalog.None || t.NoID || database == catalog.Home && t.Legacy == "" {

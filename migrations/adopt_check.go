@@ -23,7 +23,7 @@ func CheckAdoption(ctx context.Context, cluster *sharding.Cluster, tables ...sha
 	var r rehearsal
 	f := fleetOf(cluster)
 	err := ddl.Locked(ctx, f, func(ctx context.Context, c *ddl.Coordinator) error {
-		r.adoption = adoption{Coordinator: c, fleet: f, below: f.Catalog().LegacyBelow}
+		r.adoption = adoption{Coordinator: c, fleet: f, below: f.View.Catalog().LegacyBelow}
 		for _, t := range tables {
 			r.definition(ctx, catalog.Declared[sharding.Period](t).Rule())
 		}
@@ -56,7 +56,7 @@ func (r *rehearsal) note(errs ...error) {
 }
 
 func (r *rehearsal) definition(ctx context.Context, rule catalog.Rule) {
-	cat := r.fleet.Catalog()
+	cat := r.fleet.View.Catalog()
 	first := r.add(ctx, rule)
 	existing, err := r.fleet.Dialect.DDL().Tables(ctx, r.Home())
 	r.note(err)

@@ -14,7 +14,7 @@ import (
 
 // narrowReferences refuses each column at home that refers to one of the adoption's tables, and could not hold its new IDs.
 func (a *adoption) narrowReferences(ctx context.Context) (refusals []error, err error) {
-	cat := a.fleet.Catalog()
+	cat := a.fleet.View.Catalog()
 	columns, err := dialect.NarrowColumns(ctx, a.fleet.Dialect, a.Home())
 	if err != nil {
 		return nil, err

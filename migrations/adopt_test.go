@@ -90,7 +90,7 @@ func TestTablesThatAnEarlierReleaseAdoptedAreGuardedAtOpen(t *testing.T) {
 		first := s.insert("INSERT INTO items (order_id) VALUES (1)")
 		f := fleet.Of(s.db)
 		s.ok(dialect.Placeholders{Dialect: f.Dialect, Querier: s.direct[0]}.Drop(ctx, "orders"))
-		_, err := f.Update(ctx, func(state *catalog.State) error {
+		_, err := f.View.Update(ctx, func(state *catalog.State) error {
 			state.Find("items").AdoptedAt = time.Time{}
 			return nil
 		})
@@ -100,7 +100,7 @@ func TestTablesThatAnEarlierReleaseAdoptedAreGuardedAtOpen(t *testing.T) {
 		s = s.reopen()
 		s.wantNameTaken()
 		s.wantProblems()
-		if at := fleet.Of(s.db).Catalog().Table("items").AdoptedAt; !at.Equal(f.Layout.Decode(first).Time) {
+		if at := fleet.Of(s.db).View.Catalog().Table("items").AdoptedAt; !at.Equal(f.Layout.Decode(first).Time) {
 			t.Errorf("the adoption is dated %v, and its first new row %v", at, f.Layout.Decode(first).Time)
 		}
 	})

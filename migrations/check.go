@@ -46,11 +46,11 @@ const (
 // error means that the list may be incomplete.
 func Check(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 	f := fleetOf(cluster)
-	cat, err := f.Reload(ctx)
+	cat, err := f.View.Reload(ctx)
 	if err != nil {
 		return nil, err
 	}
-	members, err := f.Members()
+	members, err := f.View.Members()
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func Check(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 		unlisted, err = c.displaced(ctx)
 		found = [][]Problem{slices.Concat(found...), unlisted}
 	}
-	halfAdopted, adopting := f.HalfAdopted(ctx, cat)
+	halfAdopted, adopting := f.View.HalfAdopted(ctx, cat)
 	unguarded, guarding := ddl.Unguarded(ctx, f, cat)
 	return append(c.fleetWide(halfAdopted, unguarded), slices.Concat(found...)...), errors.Join(err, adopting, guarding)
 }
@@ -114,7 +114,7 @@ func (c checker) fleetWide(halfAdopted []catalog.Rule, unguarded []string) (prob
 		}
 	}
 	for _, t := range c.catalog.Tables {
-		for _, table := range t.Periods(t.Last+1, t.Period.Ahead(c.fleet.Now(), 1)) {
+		for _, table := range t.Periods(t.Last+1, t.Period.Ahead(c.fleet.Clock.Now(), 1)) {
 			problems = append(problems, Problem{Missing, "", table, "the period has not been made; maintain the fleet"})
 		}
 	}
@@ -122,10 +122,10 @@ func (c checker) fleetWide(halfAdopted []catalog.Rule, unguarded []string) (prob
 }
 
 func (c checker) database(ctx context.Context, index int, d *fleet.Database) (problems []Problem, err error) {
-	if err := c.fleet.Verified(ctx, d); err != nil {
+	if err := c.fleet.Membership.Verified(ctx, d); err != nil {
 		return nil, err
 	}
-	signs, err := c.fleet.Restored(ctx, d)
+	signs, err := c.fleet.Membership.Restored(ctx, d)
 	if err != nil {
 		return nil, err
 	}

@@ -58,7 +58,7 @@ func (s snapshot) begin(ctx context.Context, f *fleet.Fleet, i int, d *fleet.Dat
 	if s.conns[i], err = d.Admin.Conn(ctx); err != nil {
 		return err
 	}
-	if s.threads[i], err = f.IdentifyAdmin(ctx, s.conns[i]); err != nil {
+	if s.threads[i], err = f.Connections.IdentifyAdmin(ctx, s.conns[i]); err != nil {
 		return err
 	}
 	return execAll(ctx, s.conns[i], "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", "START TRANSACTION READ ONLY")

@@ -39,11 +39,11 @@ func Claim(ctx context.Context, cluster *sharding.Cluster, as Restore) error {
 	}
 	f := fleetOf(cluster)
 	return ddl.Locked(ctx, f, func(ctx context.Context, c *ddl.Coordinator) error {
-		members, err := f.Deciders(f.Catalog())
+		members, err := f.View.Deciders(f.View.Catalog())
 		if err != nil {
 			return err
 		}
-		switch resumed := f.Catalog().CopiedFrom != ""; {
+		switch resumed := f.View.Catalog().CopiedFrom != ""; {
 		case resumed && as == Moved:
 			return refusal.Fleet.Errorf("", "%w", fleet.ErrHalfClaimed)
 		case !resumed && as == Copy:
@@ -54,7 +54,7 @@ func Claim(ctx context.Context, cluster *sharding.Cluster, as Restore) error {
 				return err
 			}
 		}
-		if err := c.Each(ctx, members, func(i int, _ *sql.Conn) error { return f.Claim(ctx, members[i]) }); err != nil {
+		if err := c.Each(ctx, members, func(i int, _ *sql.Conn) error { return f.Membership.Claim(ctx, members[i]) }); err != nil {
 			return fmt.Errorf("migrations: %w", err)
 		}
 		if as == Copy {
@@ -73,8 +73,8 @@ func Claim(ctx context.Context, cluster *sharding.Cluster, as Restore) error {
 func needsName(ctx context.Context, f *fleet.Fleet, members []*fleet.Database) (bool, error) {
 	inPlace := make([]bool, len(members))
 	err := fleet.Each(members, func(i int, d *fleet.Database) (err error) {
-		if err = f.Verify(ctx, d); err == nil {
-			inPlace[i], err = f.InPlace(ctx, d)
+		if err = f.Membership.Verify(ctx, d); err == nil {
+			inPlace[i], err = f.Membership.InPlace(ctx, d)
 		}
 		return err
 	})

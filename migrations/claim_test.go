@@ -48,7 +48,7 @@ func (s *site) schema(database int) string { return s.rows(s.direct[database], "
 // dieInTransfer leaves a transfer of 30 from db0 to db1 committed, with its branch in db1 still prepared.
 func (s *site) dieInTransfer() {
 	const credit = "UPDATE orders_202504 SET total = total + 30"
-	global := fleet.Of(s.db).Catalog().Fleet + "-0-TRANSFER"
+	global := fleet.Of(s.db).View.Catalog().Fleet + "-0-TRANSFER"
 	xid := fmt.Sprintf("'%s','1',%d", global, 0x736e6f77)
 	conn, err := s.direct[1].Conn(ctx)
 	s.ok(err)
@@ -94,9 +94,9 @@ func TestACopyNeverTouchesTheOriginalsBranches(t *testing.T) {
 		staging.ok(staging.cluster.Health(ctx))
 		staging.wantProblems()
 
-		name := fleet.Of(original.db).Catalog().Fleet
+		name := fleet.Of(original.db).View.Catalog().Fleet
 		original.ok(migrations.Claim(ctx, original.cluster, migrations.Copy))
-		if fleet.Of(original.db).Catalog().Fleet != name || fleet.Of(staging.db).Catalog().Fleet == name {
+		if fleet.Of(original.db).View.Catalog().Fleet != name || fleet.Of(staging.db).View.Catalog().Fleet == name {
 			t.Error("the copy, and it alone, should have a new name")
 		}
 		const redisName = "SELECT name FROM snowshard_id_settings"

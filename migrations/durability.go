@@ -17,7 +17,7 @@ const Volatile ProblemKind = "volatile"
 // of Check they have done no harm yet, and may be deliberate, as on a test server.
 func Warnings(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 	f := fleetOf(cluster)
-	members, err := f.Members()
+	members, err := f.View.Members()
 	if err != nil || !f.NeedXA || !f.Dialect.Transactions().HasXA {
 		return nil, err
 	}

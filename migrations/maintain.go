@@ -17,7 +17,7 @@ import (
 // and keeps the names of adopted tables taken at home.
 func Maintain(ctx context.Context, cluster *sharding.Cluster) error {
 	f := fleetOf(cluster)
-	if _, err := f.Reload(ctx); err != nil {
+	if _, err := f.View.Reload(ctx); err != nil {
 		return err
 	}
 	if err := ddl.Maintain(ctx, f); err != nil {
@@ -27,7 +27,7 @@ func Maintain(ctx context.Context, cluster *sharding.Cluster) error {
 		return err
 	}
 	rules := slices.Clone(f.Rules)
-	for _, t := range f.Catalog().Tables {
+	for _, t := range f.View.Catalog().Tables {
 		rules = append(rules, t.Rule) // in case another process stopped halfway
 	}
 	return ddl.MakeMutable(ctx, f, rules...)

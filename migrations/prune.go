@@ -43,13 +43,13 @@ func Prune(ctx context.Context, cluster *sharding.Cluster, r Retention) (pruned 
 	switch {
 	case r.Before.IsZero():
 		return pruned, errors.New("migrations: Retention.Before is not set")
-	case r.Before.After(f.Now()):
+	case r.Before.After(f.Clock.Now()):
 		return pruned, fmt.Errorf("migrations: %s has not come yet; give a time in the past", r.Before.Format(time.RFC3339))
 	case len(r.Tables) == 0:
 		return pruned, errors.New("migrations: name the tables to prune in Retention.Tables")
 	}
 	err = ddl.Locked(ctx, f, func(ctx context.Context, c *ddl.Coordinator) error {
-		cat := f.Catalog()
+		cat := f.View.Catalog()
 		firsts, err := r.firsts(cat)
 		if err != nil {
 			return err
@@ -115,10 +115,10 @@ func dropPeriods(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, firsts
 	if err != nil {
 		return err
 	}
-	if err := f.Propagate(ctx); err != nil {
+	if err := f.Freshness.Propagate(ctx); err != nil {
 		return err
 	}
-	for _, t := range f.Catalog().Tables {
+	for _, t := range f.View.Catalog().Tables {
 		if _, chosen := firsts[t.Name]; !chosen || t.Pruning == 0 {
 			continue
 		}
@@ -126,7 +126,7 @@ func dropPeriods(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, firsts
 			return err
 		}
 		lo, hi := f.Layout.Bounds(t.Period.Start(t.First-t.Pruning), t.Period.Start(t.First))
-		err := ddl.EachDirectory(f, f.Catalog(), t.Name, func(u *directory.Upkeep, index *directory.Index, database int) error {
+		err := ddl.EachDirectory(f, f.View.Catalog(), t.Name, func(u *directory.Upkeep, index *directory.Index, database int) error {
 			return u.DropRange(ctx, index, database, int64(lo), int64(hi))
 		})
 		if err != nil {

@@ -30,7 +30,7 @@ func RestorePoint(ctx context.Context, cluster *sharding.Cluster) ([]LogPosition
 	if !f.Dialect.Transactions().HasXA {
 		return nil, refusal.Fleet.Errorf("", "SQLite has no binary log; stop the app and copy the files")
 	}
-	if _, err := f.Reload(ctx); err != nil {
+	if _, err := f.View.Reload(ctx); err != nil {
 		return nil, err
 	}
 	positions, err := gate.Positions(ctx, f)

@@ -65,7 +65,7 @@ type PeriodReport struct {
 // names databases, the report covers the others.
 func Status(ctx context.Context, cluster *sharding.Cluster) (Report, error) {
 	f := fleetOf(cluster)
-	cat, err := f.Reload(ctx)
+	cat, err := f.View.Reload(ctx)
 	if err != nil {
 		return Report{}, err
 	}
@@ -80,7 +80,7 @@ func Status(ctx context.Context, cluster *sharding.Cluster) (Report, error) {
 		c.Tables = append(c.Tables, table)
 	}
 	c.Databases = make([]DatabaseReport, len(f.Databases))
-	_, unlisted := f.Members()
+	_, unlisted := f.View.Members()
 	counted := fleet.Each(f.Databases, func(i int, d *fleet.Database) (err error) {
 		index := cat.Index(d.Name)
 		c.Databases[i] = DatabaseReport{Name: d.Name, Shards: shardsOf(cat, d), Active: cat.Active(index) && index < cat.Writable}
@@ -121,7 +121,7 @@ type rowCounter struct {
 }
 
 func (c *rowCounter) database(ctx context.Context, index int, d *fleet.Database) (total int64, err error) {
-	if err := c.fleet.Verify(ctx, d); err != nil || !c.catalog.Active(index) {
+	if err := c.fleet.Membership.Verify(ctx, d); err != nil || !c.catalog.Active(index) {
 		return 0, err
 	}
 	conn, err := d.Admin.Conn(ctx)

@@ -14,13 +14,13 @@ import (
 func Upgrade(ctx context.Context, cluster *sharding.Cluster) error {
 	f := fleetOf(cluster)
 	return ddl.Locked(ctx, f, func(ctx context.Context, c *ddl.Coordinator) error {
-		members, err := f.Members()
+		members, err := f.View.Members()
 		if err != nil {
 			return err
 		}
-		if err := c.Each(ctx, members, func(i int, _ *sql.Conn) error { return f.Enroll(ctx, members[i]) }); err != nil {
+		if err := c.Each(ctx, members, func(i int, _ *sql.Conn) error { return f.Membership.Enroll(ctx, members[i]) }); err != nil {
 			return fmt.Errorf("migrations: %w", err)
 		}
-		return f.Publish(ctx)
+		return f.Freshness.Publish(ctx)
 	})
 }

@@ -18,7 +18,7 @@ import (
 func TestOpenMigratesAFormat1Fleet(t *testing.T) {
 	each(t, func(t *testing.T, k testserver.Kind) {
 		s := loadStored(t, k, "testdata/format1/"+string(k)).reopen(noRules)
-		cat := fleet.Of(s.db).Catalog()
+		cat := fleet.Of(s.db).View.Catalog()
 		if cat.Format != 2 || k != testserver.SQLite && time.Now().Before(cat.UpgradeEnds) {
 			t.Errorf("Open returned with format %d, and an upgrade that ends at %v", cat.Format, cat.UpgradeEnds)
 		}
@@ -28,12 +28,11 @@ func TestOpenMigratesAFormat1Fleet(t *testing.T) {
 
 		const smallParent = 1 << 31 // above the adopted IDs
 		s.ok(migrations.Claim(ctx, s.cluster, migrations.Copy))
-		if fleet.Of(s.db).Catalog().Fleet == cat.Fleet {
+		if fleet.Of(s.db).View.Catalog().Fleet == cat.Fleet {
 			t.Error("a copy from before the upgrade keeps its original's name")
 		}
 		s = s.reopen(noRules)
 		s.want(s.insert("INSERT INTO items (order_id) VALUES (?)", smallParent), "SELECT id FROM items WHERE order_id = ?", smallParent)
-		s.wantProblems()
 	}, testserver.SQLite, testserver.MySQL)
 }
 

@@ -73,7 +73,7 @@ func open(ctx context.Context, cfg Config) (*Cluster, error) {
 	}
 	f, err := fleet.Open(ctx, fleet.Config{
 		Driver: cfg.Driver, Databases: databases, Rules: rules, Layout: cfg.Layout, Since: cfg.Since,
-		Trust: cfg.CatalogTrust, NeedXA: cfg.Commit == Atomic && len(databases) > 1, Clock: cfg.Now, Log: cfg.Logger,
+		Trust: cfg.CatalogTrust, NeedXA: cfg.Commit == Atomic && len(databases) > 1, TestClock: cfg.Now, Log: cfg.Logger,
 		OneDatabase: cfg.Commit == OneDatabase, AllShards: cfg.AllShards,
 		FoundRows: slices.ContainsFunc(cfg.Databases, func(d Database) bool { return dialect.CountsFoundRows(cfg.Driver, d.DSN) }),
 	})
@@ -112,13 +112,13 @@ func open(ctx context.Context, cfg Config) (*Cluster, error) {
 // after Classic, once the store of the IDs has shown that it accepts it.
 func (c *Cluster) followLayout(ctx context.Context) error {
 	f := c.fleet
-	if stored := f.Catalog().IDLayout(); stored.Equal(f.Layout) {
+	if stored := f.View.Catalog().IDLayout(); stored.Equal(f.Layout) {
 		return nil
-	} else if err := c.Fill(ctx, f.Catalog().HomeShard(), make([]idgen.ID, 1)); err != nil {
+	} else if err := c.Fill(ctx, f.View.Catalog().HomeShard(), make([]idgen.ID, 1)); err != nil {
 		return fmt.Errorf("the config's layout is %v but the fleet's IDs have %v; use the fleet's layout, "+
 			"or reset the ID tables to change it: %w", f.Layout, stored, err)
 	}
-	_, err := f.Update(ctx, func(s *catalog.State) error { s.Layout = catalog.Layout(f.Layout); return nil })
+	_, err := f.View.Update(ctx, func(s *catalog.State) error { s.Layout = catalog.Layout(f.Layout); return nil })
 	return err
 }
 
@@ -192,7 +192,7 @@ func (c *Cluster) NewID(ctx context.Context, table string, steer any) (idgen.ID,
 		if err != nil {
 			return err
 		}
-		return mint.Fill(ctx, c, func() (int, error) { return c.fleet.Spread(), nil }, []int{shard}, ids[:])
+		return mint.Fill(ctx, c, func() (int, error) { return c.fleet.View.Spread(), nil }, []int{shard}, ids[:])
 	})
 	return ids[0], err
 }
@@ -222,14 +222,14 @@ func keyOrParent(t *catalog.Table, steer any) (key, parent driver.Value, err err
 
 // withTable calls do again under the newest catalog if an older one had no place for it.
 func (c *Cluster) withTable(ctx context.Context, name string, do func(*catalog.Catalog, *catalog.Table) error) error {
-	cat, t, err := c.fleet.Table(ctx, name)
+	cat, t, err := c.fleet.View.Table(ctx, name)
 	if err != nil {
 		return err
 	}
 	if err = do(cat, t); !errors.Is(err, catalog.ErrNoPlace) {
 		return err
 	}
-	if newest, failed := c.fleet.Reload(ctx); failed == nil && newest != cat {
+	if newest, failed := c.fleet.View.Reload(ctx); failed == nil && newest != cat {
 		return c.withTable(ctx, name, do)
 	}
 	return err

@@ -121,7 +121,7 @@ func severalPrimariesServe(t *testing.T, k testserver.Kind, server *testserver.S
 	}, "events")
 	second := server.NewDatabase(t)
 	node := k.Open(t, second)
-	s.exec(node, "CREATE TABLE snowshard_identity AS SELECT 1 AS id, ? AS fleet, 'db2' AS name", fleet.Of(s.db).Catalog().Fleet)
+	s.exec(node, "CREATE TABLE snowshard_identity AS SELECT 1 AS id, ? AS fleet, 'db2' AS name", fleet.Of(s.db).View.Catalog().Fleet)
 
 	open := []*sql.Tx{s.writeEach(1, 0, 2), s.writeEach(2, 2, 0), s.writeEach(3, 0, 2)}
 	name.point(t, first, second)

@@ -61,7 +61,7 @@ func (l *leasedIDs) start(ctx context.Context) (*idgen.Generator, error) {
 	f := l.fleet
 	store := sqlstore.Config{Driver: f.Driver, Length: l.length}
 	g, err := idgen.New(ctx, idgen.Config{
-		Layout: f.Layout, Worker: sqlstore.Leases(f.Store.DB, store), Now: f.Clock, Logger: f.Log,
+		Layout: f.Layout, Worker: sqlstore.Leases(f.Store.DB, store), Now: f.TestClock, Logger: f.Log,
 		OnWait: func(d time.Duration) { l.waits.Add(1); l.waited.Add(int64(d)) },
 	})
 	if err == nil {
@@ -73,7 +73,7 @@ func (l *leasedIDs) start(ctx context.Context) (*idgen.Generator, error) {
 // checkFree fails if a first ID would find no lease. It takes none.
 func (l *leasedIDs) checkFree(ctx context.Context) error {
 	f := l.fleet
-	if lead := f.Time().Lead(); lead > sqlstore.DefaultMaxAhead {
+	if lead := f.Clock.Lead(); lead > sqlstore.DefaultMaxAhead {
 		return fmt.Errorf("this process's clock is %w, by %v; correct whichever is wrong", idgen.ErrClockAhead, lead.Round(time.Second))
 	}
 	holders, err := sqlstore.Holders(ctx, f.Store.DB, f.Driver)

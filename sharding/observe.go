@@ -76,15 +76,15 @@ func (c *Cluster) Stats() Stats {
 // the clocks agree, and an ID can be made. Otherwise it says all that is wrong.
 // Give it a context with a deadline. It is for alerts; for readiness probes, use [Cluster.Ready].
 func (c *Cluster) Health(ctx context.Context) error {
-	cat, err := c.fleet.Reload(ctx)
+	cat, err := c.fleet.View.Reload(ctx)
 	if err != nil {
 		return fmt.Errorf("sharding: %w", err)
 	}
-	members, err := c.fleet.Members()
+	members, err := c.fleet.View.Members()
 	errs := []error{err, fleet.Each(members, func(_ int, d *fleet.Database) error { return c.checkDatabase(ctx, d) })}
-	errs = append(errs, c.fleet.Unfinished(ctx, cat), c.fleet.Time().Check(), c.checkIDs(ctx))
+	errs = append(errs, c.fleet.Membership.Unfinished(ctx, cat), c.fleet.Clock.Check(), c.checkIDs(ctx))
 	for _, t := range cat.Tables {
-		if now := t.Period.Of(c.fleet.Time().Present().Latest); now > t.Last {
+		if now := t.Period.Of(c.fleet.Clock.Present().Latest); now > t.Last {
 			errs = append(errs, fmt.Errorf("%s does not exist; make it with migrations.Maintain", t.Physical(now)))
 		}
 	}

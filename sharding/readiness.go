@@ -33,7 +33,7 @@ func (c *Cluster) Ready(ctx context.Context) error {
 
 // reachAny returns at the first database that answers.
 func (c *Cluster) reachAny(ctx context.Context) error {
-	members, err := c.fleet.Members()
+	members, err := c.fleet.View.Members()
 	if err != nil {
 		return err
 	}
@@ -43,7 +43,7 @@ func (c *Cluster) reachAny(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(c.fleet.Life, probeTimeout)
 		defer cancel()
 		failed <- fleet.Each(members, func(_ int, d *fleet.Database) error {
-			err := c.fleet.Verified(ctx, d)
+			err := c.fleet.Membership.Verified(ctx, d)
 			if err == nil {
 				err = d.Admin.PingContext(ctx)
 			}
@@ -100,7 +100,7 @@ func (c *Cluster) checkIDs(ctx context.Context) (err error) {
 	if c.leased != nil && !c.leased.wanted.Load() {
 		err = c.leased.checkFree(ctx)
 	} else {
-		err = c.Fill(ctx, c.fleet.Catalog().HomeShard(), make([]idgen.ID, 1))
+		err = c.Fill(ctx, c.fleet.View.Catalog().HomeShard(), make([]idgen.ID, 1))
 	}
 	if err != nil {
 		return fmt.Errorf("no ID can be made: %w", err)
@@ -125,7 +125,7 @@ type DatabaseHealth struct {
 func (c *Cluster) DatabaseHealth(ctx context.Context) []DatabaseHealth {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	report, cat := make([]DatabaseHealth, len(c.fleet.Databases)), c.fleet.Catalog()
+	report, cat := make([]DatabaseHealth, len(c.fleet.Databases)), c.fleet.View.Catalog()
 	var checks sync.WaitGroup
 	for i, d := range c.fleet.Databases {
 		checks.Go(func() {
@@ -139,7 +139,7 @@ func (c *Cluster) DatabaseHealth(ctx context.Context) []DatabaseHealth {
 }
 
 func (c *Cluster) checkDatabase(ctx context.Context, d *fleet.Database) error {
-	if err := c.fleet.Verified(ctx, d); err != nil {
+	if err := c.fleet.Membership.Verified(ctx, d); err != nil {
 		return err
 	}
 	return d.OnCurrent(ctx, func(conn *sql.Conn) error { return conn.PingContext(ctx) })

@@ -38,5 +38,5 @@ func (c *Cluster) Recover(ctx context.Context) ([]Branch, error) {
 }
 
 func (c *Cluster) branch(x resolve.XID, committed bool) Branch {
-	return Branch{c.fleet.Catalog().Databases[x.Database].Name, x.Global, committed}
+	return Branch{c.fleet.View.Catalog().Databases[x.Database].Name, x.Global, committed}
 }

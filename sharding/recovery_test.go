@@ -19,7 +19,7 @@ import (
 func noResolver(cfg *sharding.Config) { cfg.Commit = sharding.BestEffort }
 
 // global is a transaction's name in its stored format, with db0 deciding.
-func (s *shop) global(name string) string { return fleet.Of(s.db).Catalog().Fleet + "-0-" + name }
+func (s *shop) global(name string) string { return fleet.Of(s.db).View.Catalog().Fleet + "-0-" + name }
 
 func branchXID(global string, database int) string {
 	return fmt.Sprintf("'%s','%d',%d", global, database, 0x736e6f77)

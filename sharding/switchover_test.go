@@ -301,7 +301,7 @@ func readOnlyHomeProvesNothing(sw switchover) func(*testing.T) {
 		if err := stale.Health(t.Context()); !errors.Is(err, replication.ErrReadOnly) || !strings.Contains(err.Error(), "db0") {
 			t.Errorf("Health returned %v", err)
 		}
-		if _, err := fleet.Of(stale.DB()).Reload(t.Context()); !errors.Is(err, replication.ErrReadOnly) {
+		if _, err := fleet.Of(stale.DB()).View.Reload(t.Context()); !errors.Is(err, replication.ErrReadOnly) {
 			t.Errorf("reading the catalog returned %v", err)
 		}
 		eventually(t, "the lease runs out", func() bool {

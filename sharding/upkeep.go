@@ -35,13 +35,13 @@ func (c *Cluster) startUpkeep(opening context.Context, recovers bool) {
 		c.shared.CloseIdle()
 		return nil
 	})
-	refresh := c.fleet.TrustFor() / 4
+	refresh := c.fleet.Freshness.TrustFor() / 4
 	c.repeat(ctx, "read the catalog", refresh, nil, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, max(2*refresh, 5*time.Second))
 		defer cancel()
-		cat, err := c.fleet.Reload(ctx)
+		cat, err := c.fleet.View.Reload(ctx)
 		if err == nil && cat.Split.Copying() && cat.Split.FencedUntil != 0 {
-			_, err = c.fleet.ReloadForStatement(ctx) // which lifts the fence of a splitter that has died
+			_, err = c.fleet.View.ReloadForStatement(ctx) // which lifts the fence of a splitter that has died
 		}
 		return err
 	})

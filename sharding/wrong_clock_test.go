@@ -56,7 +56,7 @@ func TestNoAnswerDependsOnHomesClock(t *testing.T) {
 			cfg.Databases[0].DSN, cfg.Databases[0].Connector = "", home
 		}, "events")
 		s.both("INSERT INTO events (id, n) VALUES (?, 0), (?, 0)", s.idAt(present), s.idAt(month.AddDate(0, -1, 0)))
-		last := fleet.Of(s.db).Catalog().Table("events").Last
+		last := fleet.Of(s.db).View.Catalog().Table("events").Last
 
 		for _, wrong := range []time.Time{month.Add(-3 * time.Hour), month.AddDate(-20, 0, 0), month.AddDate(3, 0, 0)} {
 			home.unix.Store(wrong.Unix())
@@ -67,7 +67,7 @@ func TestNoAnswerDependsOnHomesClock(t *testing.T) {
 				}
 			}
 			s.ok(migrations.Maintain(t.Context(), s.cluster))
-			if made := fleet.Of(s.db).Catalog().Table("events").Last - last; made != 0 {
+			if made := fleet.Of(s.db).View.Catalog().Table("events").Last - last; made != 0 {
 				t.Errorf("with home's clock at %v, rollover made %d periods", wrong, made)
 			}
 			_, err := s.db.Exec("INSERT INTO events (id) VALUES (?)", s.idAt(month.AddDate(0, 1, 5)))

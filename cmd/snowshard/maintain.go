@@ -25,7 +25,7 @@ func (a *app) maintain() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: a.onClusterFounding(always, func(ctx context.Context, cluster *sharding.Cluster, _ []string) error {
 			f := fleet.Of(cluster.DB())
-			before := f.Catalog()
+			before := f.View.Catalog()
 			// First, since a lost table may be the model of the coming periods.
 			remade, left, err := ddl.Remake(ctx, f, remake)
 			if err == nil {
@@ -33,7 +33,7 @@ func (a *app) maintain() *cobra.Command {
 			}
 			name := func(l ddl.Lost) string { return l.Database + "." + l.Table }
 			made := each(remade, name)
-			for _, t := range f.Catalog().Tables {
+			for _, t := range f.View.Catalog().Tables {
 				if old := before.Table(t.Name); old != nil {
 					made = append(made, t.Periods(old.Last+1, t.Last)...)
 				}

@@ -148,7 +148,7 @@ func (a *app) listObstacles(found []*sharding.UnsupportedError, err error) error
 
 func parseTable(f *fleet.Fleet, arg string) (sharding.Table, error) {
 	name, options, _ := strings.Cut(arg, ":")
-	r, known := f.Rule(name)
+	r, known := f.View.Rule(name)
 	t := sharding.Table(catalog.Declare[sharding.Period](r))
 	t.Name = name
 	if !known && options == "" {
@@ -182,7 +182,7 @@ func (a *app) upgrade() *cobra.Command {
 			if err := migrations.Upgrade(ctx, cluster); err != nil {
 				return err
 			}
-			format := fleet.Of(cluster.DB()).Catalog().Format
+			format := fleet.Of(cluster.DB()).View.Catalog().Format
 			return a.print(map[string]int{"format": format}, func(w io.Writer) { fmt.Fprintf(w, "The fleet has format %d.\n", format) })
 		}),
 	}
@@ -201,7 +201,7 @@ func (a *app) claim() *cobra.Command {
 			if err := migrations.Claim(ctx, cluster, migrations.Restore(args[0])); err != nil {
 				return err
 			}
-			return a.report("Claimed", each(fleet.Of(cluster.DB()).Catalog().Databases, func(d catalog.Database) string { return d.Name }))
+			return a.report("Claimed", each(fleet.Of(cluster.DB()).View.Catalog().Databases, func(d catalog.Database) string { return d.Name }))
 		}),
 	}
 }

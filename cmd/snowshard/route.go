@@ -81,7 +81,7 @@ func (a *app) newID() *cobra.Command {
 		}
 		ids := make([]idgen.ID, count)
 		if len(args) == 0 {
-			err = cluster.Fill(ctx, fleet.Of(cluster.DB()).Catalog().HomeShard(), ids)
+			err = cluster.Fill(ctx, fleet.Of(cluster.DB()).View.Catalog().HomeShard(), ids)
 		}
 		var value any
 		if cmd.Flags().Changed("for") {

@@ -58,7 +58,7 @@ func (a *app) split() *cobra.Command {
 }
 
 func (a *app) abortSplit(ctx context.Context, cluster *sharding.Cluster, args []string) error {
-	cat := fleet.Of(cluster.DB()).Catalog()
+	cat := fleet.Of(cluster.DB()).View.Catalog()
 	var aborted []string
 	switch {
 	case len(args) > 0 && cat.Index(args[0]) >= 0 && !cat.Owns(cat.Index(args[0])):

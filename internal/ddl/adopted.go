@@ -61,8 +61,8 @@ func undated(t catalog.TableState) bool { return t.Legacy != "" && t.AdoptedAt.I
 // GuardAdopted gives adopted tables the placeholder and the date that they lack if an earlier release adopted them.
 // Unless it is to wait, it leaves the work to a later call while another process has the lock.
 func GuardAdopted(ctx context.Context, f *fleet.Fleet, wait bool) error {
-	names, err := Unguarded(ctx, f, f.Catalog())
-	if err != nil || names == nil && !slices.ContainsFunc(f.Catalog().Tables, undated) {
+	names, err := Unguarded(ctx, f, f.View.Catalog())
+	if err != nil || names == nil && !slices.ContainsFunc(f.View.Catalog().Tables, undated) {
 		return err
 	}
 	ctx, unlock, err := lock(ctx, f, job.Change, wait)
@@ -73,12 +73,12 @@ func GuardAdopted(ctx context.Context, f *fleet.Fleet, wait bool) error {
 	}
 	defer unlock()
 	return Locked(ctx, f, func(ctx context.Context, c *Coordinator) error {
-		for _, t := range f.Catalog().Tables {
+		for _, t := range f.View.Catalog().Tables {
 			if err := c.dateAdoption(ctx, t); err != nil {
 				return err
 			}
 		}
-		names, err := Unguarded(ctx, f, f.Catalog())
+		names, err := Unguarded(ctx, f, f.View.Catalog())
 		for _, name := range names {
 			if err := c.Placeholders().Create(ctx, name); err != nil {
 				return fmt.Errorf("sharding: %s: keep the adopted table's name taken at home: %w", name, err)
@@ -93,11 +93,11 @@ func (c *Coordinator) dateAdoption(ctx context.Context, t catalog.TableState) er
 	if !undated(t) {
 		return nil
 	}
-	owner, err := c.fleet.Member(c.fleet.Catalog().HomeShardOwner())
+	owner, err := c.fleet.View.Member(c.fleet.View.Catalog().HomeShardOwner())
 	if err != nil {
 		return err
 	}
-	at := c.fleet.Now()
+	at := c.fleet.Clock.Now()
 	for _, table := range t.Periods(t.First, t.Last) {
 		var oldest sql.NullInt64
 		err := owner.Admin.QueryRowContext(ctx, "SELECT MIN("+sqltext.Quote(t.ID)+") FROM "+sqltext.Quote(table)).Scan(&oldest)

@@ -41,7 +41,7 @@ func (c *Coordinator) alter(ctx context.Context, rule catalog.Rule, t *catalog.T
 	if s != nil {
 		declarative, marks = s.onlyModifies(), s.questionMarks()
 	}
-	places := Places(c.fleet.Catalog(), t)
+	places := Places(c.fleet.View.Catalog(), t)
 	variants, of, err := c.readVariants(ctx, rule, places)
 	if err != nil {
 		return err
@@ -86,16 +86,16 @@ func (c *Coordinator) alter(ctx context.Context, rule catalog.Rule, t *catalog.T
 		return err
 	}
 	// A new directory may have given the physical tables new names.
-	t = c.fleet.Catalog().Table(t.Name)
+	t = c.fleet.View.Catalog().Table(t.Name)
 	variantOf := func(database int, table string) *variant { return of[database][catalog.InGeneration(table, 0)] }
-	places = Places(c.fleet.Catalog(), t)
+	places = Places(c.fleet.View.Catalog(), t)
 	for database := range places {
 		places[database] = slices.DeleteFunc(places[database], func(table string) bool { return finished(variantOf(database, table)) })
 	}
 	err = c.apply(ctx, t, places, func(ctx context.Context, d *fleet.Database, conn *sql.Conn, table string) error {
-		return variantOf(c.fleet.Catalog().Index(d.Name), table).change(ctx, d, conn, table)
+		return variantOf(c.fleet.View.Catalog().Index(d.Name), table).change(ctx, d, conn, table)
 	})
-	c.fleet.Altered(t.Name)
+	c.fleet.Timestamps.Altered(t.Name)
 	if err != nil {
 		return err
 	}
@@ -152,7 +152,7 @@ func (c *Coordinator) readVariants(ctx context.Context, rule catalog.Rule, place
 			def := definitions[database][i]
 			key := fmt.Sprint(def.narrow, def.key())
 			if byKey[key] == nil {
-				byKey[key] = &variant{Definition: def, example: c.fleet.Catalog().Databases[database].Name + "." + table}
+				byKey[key] = &variant{Definition: def, example: c.fleet.View.Catalog().Databases[database].Name + "." + table}
 				variants = append(variants, byKey[key])
 			}
 			of[database][catalog.InGeneration(table, 0)] = byKey[key]
@@ -178,7 +178,7 @@ func (c *Coordinator) apply(ctx context.Context, t *catalog.Table, places [][]st
 	_, sample := Sample(c.fleet, t)
 	for _, last := range []bool{false, true} {
 		err := c.EachMember(ctx, func(database int, conn *sql.Conn) error {
-			d := c.fleet.Named(c.fleet.Catalog().Databases[database].Name)
+			d := c.fleet.Named(c.fleet.View.Catalog().Databases[database].Name)
 			tables := slices.DeleteFunc(slices.Clone(places[database]), func(table string) bool {
 				return last != (database == catalog.Home && table == sample)
 			})

@@ -49,7 +49,7 @@ func (c *Coordinator) enterTable(ctx context.Context, rule catalog.Rule, o outco
 	if err := c.addIndexes(ctx, &state, o.indexes); err != nil {
 		return err
 	}
-	if err := c.CreatePeriods(ctx, o.Definition, state, c.fleet.Catalog().LegacyBelow); err != nil {
+	if err := c.CreatePeriods(ctx, o.Definition, state, c.fleet.View.Catalog().LegacyBelow); err != nil {
 		return err
 	}
 	if err := c.dropPlain(ctx, rule); err != nil {
@@ -59,13 +59,13 @@ func (c *Coordinator) enterTable(ctx context.Context, rule catalog.Rule, o outco
 }
 
 func (c *Coordinator) newState(rule catalog.Rule, o outcome) catalog.TableState {
-	now := rule.Period.Of(c.fleet.Now())
-	state := catalog.TableState{Rule: rule, KeyType: o.keyType, First: now, Last: rule.Period.Ahead(c.fleet.Now(), 1)}
+	now := rule.Period.Of(c.fleet.Clock.Now())
+	state := catalog.TableState{Rule: rule, KeyType: o.keyType, First: now, Last: rule.Period.Ahead(c.fleet.Clock.Now(), 1)}
 	if rule.NoID && rule.Key != "" {
-		state.RingSize = len(c.fleet.Catalog().WritableShards())
+		state.RingSize = len(c.fleet.View.Catalog().WritableShards())
 	}
 	// A process from before home's split must not find a stand-in under a name that it knows.
-	if cat := c.fleet.Catalog(); !cat.Owns(catalog.Home) && cat.FindDropped(rule.Name) != nil {
+	if cat := c.fleet.View.Catalog(); !cat.Owns(catalog.Home) && cat.FindDropped(rule.Name) != nil {
 		state.Generation = cat.FindDropped(rule.Name).Generation
 	}
 	if since := c.fleet.Since; !since.IsZero() {
@@ -86,7 +86,7 @@ func (c *Coordinator) addIndexes(ctx context.Context, state *catalog.TableState,
 		}
 	}
 	// A process that still knows a dropped table of this name would keep only that one's directories.
-	if old := c.fleet.Catalog().FindDropped(state.Name); old != nil {
+	if old := c.fleet.View.Catalog().FindDropped(state.Name); old != nil {
 		if state.Generation = old.Generation; !slices.Equal(old.Directories(), state.Directories()) {
 			state.Generation++
 		}
@@ -115,10 +115,10 @@ func (c *Coordinator) Model(ctx context.Context, rule catalog.Rule, table string
 
 // CreatePeriods makes the periods of a table that is not in the catalog yet.
 func (c *Coordinator) CreatePeriods(ctx context.Context, def Definition, state catalog.TableState, legacyBelow int64) error {
-	if err := c.fleet.Time().Check(); err != nil && state.Period != catalog.None {
+	if err := c.fleet.Clock.Check(); err != nil && state.Period != catalog.None {
 		return refusal.Schema.Errorf(state.Name, "its first period is in doubt: %w", err)
 	}
-	future := c.fleet.Catalog().State
+	future := c.fleet.View.Catalog().State
 	if err := c.Indexes.prepareMutable(ctx, state.Rule); err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func (c *Coordinator) CreatePeriods(ctx context.Context, def Definition, state c
 	if err := c.awaitDrop(ctx, state); err != nil {
 		return err
 	}
-	members, err := c.fleet.Members()
+	members, err := c.fleet.View.Members()
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,7 @@ func BuildIndexes(ctx context.Context, f *fleet.Fleet, name string) error {
 	}
 	return Locked(ctx, f, func(ctx context.Context, c *Coordinator) error {
 		rule, _ := declaredRule(ctx, f, name)
-		if f.Catalog().Table(name) == nil {
+		if f.View.Catalog().Table(name) == nil {
 			return nil
 		}
 		return c.Indexes.build(ctx, rule, false)
@@ -40,7 +40,7 @@ func BuildIndexes(ctx context.Context, f *fleet.Fleet, name string) error {
 func Reindex(ctx context.Context, f *fleet.Fleet, name string) error {
 	return Locked(ctx, f, func(ctx context.Context, c *Coordinator) error {
 		rule, _ := declaredRule(ctx, f, name)
-		if f.Catalog().Table(name) == nil {
+		if f.View.Catalog().Table(name) == nil {
 			return fleet.NotCreated(name)
 		}
 		if err := c.Indexes.build(ctx, rule, true); err != nil {
@@ -55,7 +55,7 @@ func Reindex(ctx context.Context, f *fleet.Fleet, name string) error {
 
 // wanted returns the indexes that a table should have by its sample, placed.
 func (x Indexer) wanted(ctx context.Context, rule catalog.Rule) ([]catalog.Index, error) {
-	t := x.Fleet.Catalog().Table(rule.Name)
+	t := x.Fleet.View.Catalog().Table(rule.Name)
 	_, sample := Sample(x.Fleet, t)
 	def, err := Define(ctx, x.Fleet.Dialect, x.Home(), rule, sample)
 	if err != nil {
@@ -109,7 +109,7 @@ func (x Indexer) build(ctx context.Context, rule catalog.Rule, anew bool) error 
 	if err != nil {
 		return err
 	}
-	indexes, unused := keepDirectories(indexes, x.Fleet.Catalog().Table(rule.Name).Indexes, anew)
+	indexes, unused := keepDirectories(indexes, x.Fleet.View.Catalog().Table(rule.Name).Indexes, anew)
 	for i := range indexes {
 		indexes[i].Searchable = indexes[i].Directory != "" && !indexes[i].Ready
 	}
@@ -126,7 +126,7 @@ func (x Indexer) build(ctx context.Context, rule catalog.Rule, anew bool) error 
 	for i := range indexes {
 		indexes[i].Ready, indexes[i].Searchable = indexes[i].Directory != "", false
 	}
-	if err := x.replace(ctx, rule.Name, unused, indexes); err != nil || x.Fleet.Catalog().Table(rule.Name).LocalUnique == rule.LocalUnique {
+	if err := x.replace(ctx, rule.Name, unused, indexes); err != nil || x.Fleet.View.Catalog().Table(rule.Name).LocalUnique == rule.LocalUnique {
 		return err
 	}
 	return x.Update(ctx, func(s *catalog.State) { s.Find(rule.Name).LocalUnique = rule.LocalUnique })
@@ -150,8 +150,8 @@ func (x Indexer) prepare(ctx context.Context, t *catalog.Table, from Definition,
 	if err := x.stopReads(ctx, t.Name, those(unused, changes)); err != nil {
 		return err
 	}
-	kept := slices.DeleteFunc(slices.Clone(x.Fleet.Catalog().Table(t.Name).Indexes), loses)
-	if err := x.replace(ctx, t.Name, those(x.Fleet.Catalog().Table(t.Name).Indexes, loses), kept); err != nil || t.LocalUnique {
+	kept := slices.DeleteFunc(slices.Clone(x.Fleet.View.Catalog().Table(t.Name).Indexes), loses)
+	if err := x.replace(ctx, t.Name, those(x.Fleet.View.Catalog().Table(t.Name).Indexes, loses), kept); err != nil || t.LocalUnique {
 		return err
 	}
 	early := false
@@ -189,7 +189,7 @@ func (def Definition) columnPart(name string) string {
 func (x Indexer) store(ctx context.Context, name string, indexes []catalog.Index) error {
 	var next catalog.TableState
 	new(catalog.State).SetIndexes(&next, indexes)
-	if reflect.DeepEqual(next.Indexes, x.Fleet.Catalog().Table(name).Indexes) {
+	if reflect.DeepEqual(next.Indexes, x.Fleet.View.Catalog().Table(name).Indexes) {
 		return nil
 	}
 	return x.Update(ctx, func(s *catalog.State) { s.SetIndexes(s.Find(name), indexes) })
@@ -197,7 +197,7 @@ func (x Indexer) store(ctx context.Context, name string, indexes []catalog.Index
 
 // enter makes and lists the directories of a table's indexes.
 func (x Indexer) enter(ctx context.Context, name string, indexes []catalog.Index) error {
-	t := x.Fleet.Catalog().Table(name)
+	t := x.Fleet.View.Catalog().Table(name)
 	next := t.TableState
 	next.Indexes = indexes
 	if err := x.createDirectories(ctx, next, t.Directories()); err != nil {
@@ -211,7 +211,7 @@ func (x Indexer) enter(ctx context.Context, name string, indexes []catalog.Index
 
 // createDirectories makes a table's directories. Any that is not in use is emptied of what an earlier attempt left.
 func (x Indexer) createDirectories(ctx context.Context, state catalog.TableState, inUse []string) error {
-	cat := x.Fleet.Catalog()
+	cat := x.Fleet.View.Catalog()
 	t := directory.For(x.Fleet.Dialect, cat, &catalog.Table{TableState: state})
 	if t == nil {
 		return nil
@@ -245,7 +245,7 @@ func (x Indexer) fill(ctx context.Context, name string, indexes []catalog.Index)
 		return err
 	}
 	var duplicates []*directory.Duplicate
-	err := Upkeep(x.Fleet, x.Fleet.Catalog(), name, func(t *directory.Table, u *directory.Upkeep) error {
+	err := Upkeep(x.Fleet, x.Fleet.View.Catalog(), name, func(t *directory.Table, u *directory.Upkeep) error {
 		places := u.Places()
 		progress := newTally(ctx, len(places))
 		for i := 0; i < len(places) && len(duplicates) < 10; i++ {
@@ -263,7 +263,7 @@ func (x Indexer) fill(ctx context.Context, name string, indexes []catalog.Index)
 	}
 	// An index that the physical tables have, and that nobody has called local, stays in force for new rows.
 	abandoned := func(index catalog.Index) bool {
-		return unready(index) && (!index.Searchable || x.Fleet.Catalog().Table(name).LocalUnique)
+		return unready(index) && (!index.Searchable || x.Fleet.View.Catalog().Table(name).LocalUnique)
 	}
 	gone := those(indexes, abandoned)
 	return errors.Join(errDuplicates(name, duplicates), x.replace(ctx, name, gone, slices.DeleteFunc(slices.Clone(indexes), abandoned)))
@@ -283,14 +283,14 @@ func (x Indexer) stopReads(ctx context.Context, name string, old []catalog.Index
 	if !slices.ContainsFunc(old, func(index catalog.Index) bool { return index.Ready }) {
 		return nil
 	}
-	all := slices.Clone(x.Fleet.Catalog().Table(name).Indexes)
+	all := slices.Clone(x.Fleet.View.Catalog().Table(name).Indexes)
 	for i := range all {
 		all[i].Ready = all[i].Ready && !slices.ContainsFunc(old, sameDirectory(all[i]))
 	}
 	if err := x.store(ctx, name, all); err != nil {
 		return err
 	}
-	return x.Fleet.Propagate(ctx)
+	return x.Fleet.Freshness.Propagate(ctx)
 }
 
 // replace leaves a table with other indexes, and drops the directories of the old ones.
@@ -300,7 +300,7 @@ func (x Indexer) replace(ctx context.Context, name string, old, others []catalog
 	}
 	next := catalog.TableState{Indexes: others}
 	list := x.store
-	isNew := func(d string) bool { return !slices.Contains(x.Fleet.Catalog().Table(name).Directories(), d) }
+	isNew := func(d string) bool { return !slices.Contains(x.Fleet.View.Catalog().Table(name).Directories(), d) }
 	if slices.ContainsFunc(next.Directories(), isNew) {
 		list = x.enter
 	}
@@ -313,7 +313,7 @@ func (x Indexer) replace(ctx context.Context, name string, old, others []catalog
 // Upkeep passes work the means to build, clean and check a table's directories, if it has any.
 func Upkeep(f *fleet.Fleet, cat *catalog.Catalog, name string, work func(*directory.Table, *directory.Upkeep) error) error {
 	t := directory.For(f.Dialect, cat, cat.Table(name))
-	owners, err := f.Owners(cat)
+	owners, err := f.View.Owners(cat)
 	if t == nil || err != nil {
 		return err
 	}
@@ -323,7 +323,7 @@ func Upkeep(f *fleet.Fleet, cat *catalog.Catalog, name string, work func(*direct
 			pools[i] = d.Admin
 		}
 	}
-	u := directory.NewUpkeep(t, pools, f.Time().Present().Latest.Add(24*time.Hour), f.FoundRows)
+	u := directory.NewUpkeep(t, pools, f.Clock.Present().Latest.Add(24*time.Hour), f.FoundRows)
 	defer u.Close()
 	return work(t, u)
 }
@@ -344,7 +344,7 @@ func EachDirectory(f *fleet.Fleet, cat *catalog.Catalog, name string, work func(
 
 // sweep removes the entries that no row needs. Emptying the directories would lose those of rows that arrive meanwhile.
 func (x Indexer) sweep(ctx context.Context, name string) error {
-	return EachDirectory(x.Fleet, x.Fleet.Catalog(), name, func(u *directory.Upkeep, index *directory.Index, database int) error {
+	return EachDirectory(x.Fleet, x.Fleet.View.Catalog(), name, func(u *directory.Upkeep, index *directory.Index, database int) error {
 		return u.Sweep(ctx, index, database, nil)
 	})
 }

@@ -13,7 +13,7 @@ import (
 
 // drop takes a table out of the catalog first, so that no read sees part of it.
 func (c *Coordinator) drop(ctx context.Context, name string, ifExists bool) error {
-	cat := c.fleet.Catalog()
+	cat := c.fleet.View.Catalog()
 	if cat.Table(name) != nil {
 		// Every database must answer before anything is lost.
 		if err := c.EachMember(ctx, func(int, *sql.Conn) error { return nil }); err != nil {
@@ -36,10 +36,10 @@ func (c *Coordinator) drop(ctx context.Context, name string, ifExists bool) erro
 		return fleet.NotCreated(name)
 	}
 	// A process that is cut off from home must not route a later table of this name by this one's rule.
-	if err := c.fleet.Publish(ctx); err != nil {
+	if err := c.fleet.Freshness.Publish(ctx); err != nil {
 		return err
 	}
-	t := c.fleet.Catalog().FindDropped(name)
+	t := c.fleet.View.Catalog().FindDropped(name)
 	tables := append(t.Periods(t.First-t.Pruning, t.Last), t.Directories()...)
 	if t.Legacy != "" {
 		tables = append([]string{t.Legacy}, tables...)
@@ -59,7 +59,7 @@ func (c *Coordinator) drop(ctx context.Context, name string, ifExists bool) erro
 // awaitDrop deals with an earlier table of the same name: it finishes its DROP, and
 // waits out processes that would still place rows by another rule.
 func (c *Coordinator) awaitDrop(ctx context.Context, next catalog.TableState) error {
-	old := c.fleet.Catalog().FindDropped(next.Name)
+	old := c.fleet.View.Catalog().FindDropped(next.Name)
 	if old == nil {
 		return nil
 	}
@@ -71,12 +71,12 @@ func (c *Coordinator) awaitDrop(ctx context.Context, next catalog.TableState) er
 	if old.Agrees(next.Rule) == nil && old.WithMutable(next.Rule) == old.Rule && old.KeyType == next.KeyType && old.RingSize == next.RingSize {
 		return nil
 	}
-	return c.fleet.Propagate(ctx)
+	return c.fleet.Freshness.Propagate(ctx)
 }
 
 // DropTables drops from every database tables that the catalog no longer lists.
 func DropTables(ctx context.Context, l *job.Lock, logical string, tables []string) error {
-	members, err := l.Fleet.Members()
+	members, err := l.Fleet.View.Members()
 	if err != nil {
 		return err
 	}

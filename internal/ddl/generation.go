@@ -39,7 +39,7 @@ func checkRoom(t catalog.TableState, generation int) error {
 }
 
 func (x Indexer) finishRenaming(ctx context.Context) error {
-	for _, t := range x.Fleet.Catalog().Tables {
+	for _, t := range x.Fleet.View.Catalog().Tables {
 		if !t.Renaming {
 			continue
 		}
@@ -55,7 +55,7 @@ func (x Indexer) finishRenaming(ctx context.Context) error {
 }
 
 func (x Indexer) renameFromFormer(ctx context.Context, database int, names []string) error {
-	fence, err := x.Fence(ctx, x.Fleet.Named(x.Fleet.Catalog().Databases[database].Name))
+	fence, err := x.Fence(ctx, x.Fleet.Named(x.Fleet.View.Catalog().Databases[database].Name))
 	if err != nil {
 		return err
 	}

@@ -200,7 +200,7 @@ func (x Indexer) place(ctx context.Context, t catalog.TableState, indexes []cata
 // chooseRing spreads the entries by the key if that keeps them beside their rows, or else by their values. Without XA they stay at
 // home, which can then commit first: with entries in each other's databases, two databases would each have to.
 func (x Indexer) chooseRing(ctx context.Context, t catalog.TableState, index *catalog.Index) (err error) {
-	f, cat := x.Fleet, x.Fleet.Catalog()
+	f, cat := x.Fleet, x.Fleet.View.Catalog()
 	var names []string
 	for _, p := range index.Parts {
 		names = append(names, p.Column)

@@ -18,7 +18,7 @@ import (
 // and finishes where that has stopped halfway. It does no I/O if they are on.
 func MakeMutable(ctx context.Context, f *fleet.Fleet, declared ...catalog.Rule) error {
 	due := func(rule catalog.Rule) bool {
-		t := f.Catalog().Table(rule.Name)
+		t := f.View.Catalog().Table(rule.Name)
 		return t != nil && (t.WithMutable(rule) != t.Rule || t.Pending != catalog.Pending{})
 	}
 	if !slices.ContainsFunc(declared, due) {
@@ -28,7 +28,7 @@ func MakeMutable(ctx context.Context, f *fleet.Fleet, declared ...catalog.Rule) 
 		var errs []error
 		for _, rule := range declared {
 			if due(rule) {
-				errs = append(errs, c.Indexes.makeMutable(ctx, f.Catalog().Table(rule.Name).WithMutable(rule)))
+				errs = append(errs, c.Indexes.makeMutable(ctx, f.View.Catalog().Table(rule.Name).WithMutable(rule)))
 			}
 		}
 		return errors.Join(errs...)
@@ -43,11 +43,11 @@ func (x Indexer) makeMutable(ctx context.Context, rule catalog.Rule) error {
 	if err := x.Update(ctx, func(s *catalog.State) { s.MakeMutable(rule) }); err != nil {
 		return err
 	}
-	if err := x.Fleet.Propagate(ctx); err != nil {
+	if err := x.Fleet.Freshness.Propagate(ctx); err != nil {
 		return err
 	}
 	// In a database of one shard, no row lies outside its value's shard yet.
-	if slices.ContainsFunc(x.Fleet.Catalog().Databases, func(d catalog.Database) bool { return len(d.Shards) > 1 }) {
+	if slices.ContainsFunc(x.Fleet.View.Catalog().Databases, func(d catalog.Database) bool { return len(d.Shards) > 1 }) {
 		if err := x.listDisplaced(ctx, rule.Name); err != nil {
 			return err
 		}
@@ -69,13 +69,13 @@ func (x Indexer) prepareMutable(ctx context.Context, rule catalog.Rule) error {
 
 // Displaced returns the upkeep of a table's displaced rows.
 func Displaced(f *fleet.Fleet, cat *catalog.Catalog, t *catalog.Table) (displaced.Upkeep, error) {
-	members, err := f.Owners(cat)
+	members, err := f.View.Owners(cat)
 	return displaced.Upkeep{List: displaced.List{Catalog: cat, Table: t, Dialect: f.Dialect}, Members: members}, err
 }
 
 // listDisplaced makes the entries of a table with mutable columns agree with its rows.
 func (x Indexer) listDisplaced(ctx context.Context, name string) error {
-	cat := x.Fleet.Catalog()
+	cat := x.Fleet.View.Catalog()
 	t := cat.Table(name)
 	upkeep, err := Displaced(x.Fleet, cat, t)
 	if err != nil || !t.Mutable() {
@@ -100,7 +100,7 @@ func (x Indexer) SweepDisplaced(ctx context.Context, rule catalog.Rule) error {
 	if !rule.Mutable() {
 		return nil
 	}
-	cat := x.Fleet.Catalog()
+	cat := x.Fleet.View.Catalog()
 	upkeep, err := Displaced(x.Fleet, cat, cat.Table(rule.Name))
 	switch {
 	case err != nil:

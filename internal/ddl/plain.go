@@ -13,11 +13,11 @@ import (
 
 // ShardEmpty makes a sharded table of an empty plain one at home, with its definition. It does nothing if there is none.
 func ShardEmpty(ctx context.Context, f *fleet.Fleet, rule catalog.Rule) error {
-	if f.Catalog().Table(rule.Name) != nil {
+	if f.View.Catalog().Table(rule.Name) != nil {
 		return nil
 	}
 	return Locked(ctx, f, func(ctx context.Context, c *Coordinator) error {
-		if f.Catalog().Table(rule.Name) != nil {
+		if f.View.Catalog().Table(rule.Name) != nil {
 			return nil
 		}
 		plain, err := c.emptyPlain(ctx, rule)
@@ -43,7 +43,7 @@ func (c *Coordinator) shardPlain(ctx context.Context, plain Definition) error {
 func (c *Coordinator) emptyPlain(ctx context.Context, rule catalog.Rule) (*Definition, error) {
 	d, home := c.fleet.Dialect, c.Home()
 	// An earlier release leaves the placeholder behind when it drops an adopted table.
-	if c.fleet.Catalog().FindDropped(rule.Name) != nil {
+	if c.fleet.View.Catalog().FindDropped(rule.Name) != nil {
 		if err := c.Placeholders().Drop(ctx, rule.Name); err != nil {
 			return nil, err
 		}

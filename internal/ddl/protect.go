@@ -22,7 +22,7 @@ type Evaluate func(expression classify.Tokens) (string, error)
 // of the fleet's databases. Such a statement would bypass routing and the unique indexes, or take away what the fleet
 // depends on. A read costs nothing, and an everyday write one search of its text.
 func Protect(ctx context.Context, f *fleet.Fleet, text string, verb classify.Verb, evaluate Evaluate) error {
-	if verb == classify.Read || verb == classify.Write && !mayNameProtected(f.Catalog(), text) {
+	if verb == classify.Read || verb == classify.Write && !mayNameProtected(f.View.Catalog(), text) {
 		return nil
 	}
 	for i, s := range classify.Split(f.Dialect.Syntax, text) {
@@ -68,7 +68,7 @@ func protect(ctx context.Context, f *fleet.Fleet, s classify.Statement) error {
 			return refusal.Fleet.Errorf("", "%s is one of the library's own tables, which only a read may name; leave it out. "+
 				"To reset a schema, drop the tables that migrations.DB lists, and "+forARepair, name)
 		}
-		if t := ownerOf(f.Catalog(), name); t != nil {
+		if t := ownerOf(f.View.Catalog(), name); t != nil {
 			if err := unlessForeign(ctx, f, schema, refusal.Fleet.Errorf(t.Name, "%s is a physical table of %s, which only a read may name; "+
 				"name %s instead. Drop old periods with migrations.Prune, and "+forARepair, name, t.Name, t.Name)); err != nil {
 				return err
@@ -110,7 +110,7 @@ func unlessForeign(ctx context.Context, f *fleet.Fleet, schema string, refused e
 	if schema == "" || strings.EqualFold(schema, f.Dialect.Schema) {
 		return refused
 	}
-	cat, name := f.Catalog(), ""
+	cat, name := f.View.Catalog(), ""
 	query := "SELECT name FROM " + sqltext.Quote(schema) + ".snowshard_identity WHERE fleet = ?"
 	switch err := f.Databases[catalog.Home].Admin.QueryRowContext(ctx, query, cat.Fleet).Scan(&name); {
 	case errors.Is(err, sql.ErrNoRows), dialect.IsUnknownSchema(err), dialect.IsMissingTable(err), dialect.IsDenied(err):

@@ -15,7 +15,7 @@ import (
 // Each physical table is copied into that and replaced by it, and keeps the indexes whose columns are left.
 func Rebuild(ctx context.Context, f *fleet.Fleet, name, spare, create string) error {
 	return Locked(ctx, f, func(ctx context.Context, c *Coordinator) error {
-		_, t, err := f.Table(ctx, name)
+		_, t, err := f.View.Table(ctx, name)
 		if err != nil {
 			return err
 		}

@@ -18,7 +18,7 @@ type Lost struct{ Database, Table string }
 // those of coming periods, and leaves those that may have held rows. An adopted table is never remade.
 func Remake(ctx context.Context, f *fleet.Fleet, begun bool) (made, left []Lost, err error) {
 	err = Locked(ctx, f, func(ctx context.Context, c *Coordinator) error {
-		cat := f.Catalog()
+		cat := f.View.Catalog()
 		r := remaking{begun: begun, conns: make([]*sql.Conn, len(cat.Databases)), existing: make([]dialect.Tables, len(cat.Databases))}
 		err := c.EachMember(ctx, func(database int, conn *sql.Conn) (err error) {
 			r.conns[database] = conn
@@ -42,7 +42,7 @@ type remaking struct {
 }
 
 func (r *remaking) table(ctx context.Context, f *fleet.Fleet, cat *catalog.Catalog, t *catalog.Table) error {
-	coming := t.Periods(t.Period.Of(f.Time().Present().Latest)+1, t.Last)
+	coming := t.Periods(t.Period.Of(f.Clock.Present().Latest)+1, t.Last)
 	for database, conn := range r.conns {
 		for _, table := range t.Periods(t.First, t.Last) {
 			lost := Lost{cat.Databases[database].Name, table}

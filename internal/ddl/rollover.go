@@ -12,7 +12,7 @@ import (
 
 // lacks reports whether some table ends before the period that lies ahead periods from now.
 func lacks(f *fleet.Fleet, ahead int) bool {
-	return slices.ContainsFunc(f.Catalog().Tables, func(t catalog.TableState) bool { return t.Last < t.Period.Ahead(f.Now(), ahead) })
+	return slices.ContainsFunc(f.View.Catalog().Tables, func(t catalog.TableState) bool { return t.Last < t.Period.Ahead(f.Clock.Now(), ahead) })
 }
 
 // Maintain makes every table's periods through the next one. It does no I/O if they exist.
@@ -22,7 +22,7 @@ func Maintain(ctx context.Context, f *fleet.Fleet) error {
 	}
 	return Locked(ctx, f, func(ctx context.Context, c *Coordinator) error {
 		var errs []error
-		cat := f.Catalog()
+		cat := f.View.Catalog()
 		for _, t := range cat.Tables {
 			errs = append(errs, c.extend(ctx, cat.Table(t.Name)))
 		}
@@ -46,11 +46,11 @@ func CatchUp(ctx context.Context, f *fleet.Fleet) error {
 }
 
 func (c *Coordinator) extend(ctx context.Context, t *catalog.Table) error {
-	last := t.Period.Ahead(c.fleet.Now(), 1)
+	last := t.Period.Ahead(c.fleet.Clock.Now(), 1)
 	if last <= t.Last {
 		return nil
 	}
-	members, err := c.fleet.Members()
+	members, err := c.fleet.View.Members()
 	if err != nil {
 		return err
 	}

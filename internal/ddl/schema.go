@@ -36,7 +36,7 @@ func declaredRules(ctx context.Context, f *fleet.Fleet) []catalog.Rule {
 // only BuildIndexes and Reindex are meant to change that.
 func ruleOf(ctx context.Context, f *fleet.Fleet, name string) (rule catalog.Rule, sharded bool) {
 	rule, sharded = declaredRule(ctx, f, name)
-	if t := f.Catalog().Table(name); t != nil && t.LocalUnique {
+	if t := f.View.Catalog().Table(name); t != nil && t.LocalUnique {
 		rule.LocalUnique = true
 	}
 	return rule, sharded
@@ -49,7 +49,7 @@ func declaredRule(ctx context.Context, f *fleet.Fleet, name string) (rule catalo
 	if i := slices.IndexFunc(declared, func(r catalog.Rule) bool { return strings.EqualFold(r.Name, name) }); i >= 0 {
 		rule, sharded = declared[i], true
 	}
-	cat := f.Catalog()
+	cat := f.View.Catalog()
 	if t := cat.Table(name); t != nil {
 		stored := t.Rule
 		local := slices.ContainsFunc(declared, func(r catalog.Rule) bool { return strings.EqualFold(r.Name, name) && r.LocalUnique })
@@ -82,7 +82,7 @@ func Read(ctx context.Context, f *fleet.Fleet, text string) (*Change, error) {
 	if s.verb == other || s.verb == otherDDL {
 		return nil, nil
 	}
-	cat, err := f.Reload(ctx)
+	cat, err := f.View.Reload(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -116,7 +116,7 @@ func Read(ctx context.Context, f *fleet.Fleet, text string) (*Change, error) {
 
 // refuseHalfAdopted keeps a migration from making an empty table in place of one that seems to be missing.
 func (s statement) refuseHalfAdopted(ctx context.Context, f *fleet.Fleet, cat *catalog.Catalog) error {
-	rules, err := f.HalfAdopted(ctx, cat)
+	rules, err := f.View.HalfAdopted(ctx, cat)
 	for _, rule := range rules {
 		if slices.ContainsFunc(s.tables, func(r reference) bool { return strings.EqualFold(s.table(f.Dialect, r), rule.Name) }) {
 			return refusal.Fleet.Errorf(rule.Name, "%w", fleet.ExplainHalfAdopted(rules))
@@ -128,7 +128,7 @@ func (s statement) refuseHalfAdopted(ctx context.Context, f *fleet.Fleet, cat *c
 // findIndex reads SQLite's DROP INDEX, which names no table. Half a CREATE INDEX
 // may have left the index in any of the physical tables.
 func findIndex(ctx context.Context, f *fleet.Fleet, cat *catalog.Catalog, s statement) (*Change, error) {
-	members, err := f.Members()
+	members, err := f.View.Members()
 	if err != nil {
 		return nil, err
 	}
@@ -158,7 +158,7 @@ func (ch *Change) Apply(ctx context.Context) error {
 			return err
 		}
 		rule, _ := ruleOf(ctx, ch.fleet, ch.table)
-		t := ch.fleet.Catalog().Table(ch.table)
+		t := ch.fleet.View.Catalog().Table(ch.table)
 		switch {
 		case ch.verb == createTable && t == nil:
 			return c.create(ctx, rule, append([]statement{ch.statement}, ch.more...)...)
@@ -171,7 +171,7 @@ func (ch *Change) Apply(ctx context.Context) error {
 		case t == nil:
 			return fleet.NotCreated(ch.table)
 		case ch.verb == maintainTable:
-			err := c.apply(ctx, t, Places(ch.fleet.Catalog(), t), c.running(rule, ch.statement, nil))
+			err := c.apply(ctx, t, Places(ch.fleet.View.Catalog(), t), c.running(rule, ch.statement, nil))
 			if err != nil || !ch.at(0).Is("TRUNCATE") {
 				return err
 			}

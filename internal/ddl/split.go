@@ -20,7 +20,7 @@ type Splitter struct{ *job.Lock }
 
 // settle ends the latest attempt to switch, whichever way that has gone.
 func (sp Splitter) settle(ctx context.Context) error {
-	cat := sp.Fleet.Catalog()
+	cat := sp.Fleet.View.Catalog()
 	switch split := cat.Split; {
 	case split == nil || split.Attempt == 0:
 		return nil
@@ -28,20 +28,20 @@ func (sp Splitter) settle(ctx context.Context) error {
 		return sp.completeStandIns(ctx, cat)
 	}
 	// The source's lock waits out the RENAME of a splitter that has died.
-	return sp.On(ctx, sp.Fleet.Named(cat.Split.From), func(*sql.Conn) error { return sp.Fleet.LiftFence(ctx, cat) })
+	return sp.On(ctx, sp.Fleet.Named(cat.Split.From), func(*sql.Conn) error { return sp.Fleet.View.LiftFence(ctx, cat) })
 }
 
 // PrepareTarget gives a target of a split the tables that it will hold, as the source defines them. It keeps
 // the rows that an earlier run has copied, unless their table has since been altered, renamed or dropped.
 // It leaves alone the tables that this run is filling, even if the target's server prints them otherwise.
 func (sp Splitter) PrepareTarget(ctx context.Context, after *catalog.Catalog, target *fleet.Database, filling []string) error {
-	cat, d := sp.Fleet.Catalog(), sp.Fleet.Dialect
+	cat, d := sp.Fleet.View.Catalog(), sp.Fleet.Dialect
 	source, err := sp.Conn(ctx, sp.Fleet.Named(cat.Split.From))
 	if err != nil {
 		return err
 	}
 	return sp.On(ctx, target, func(conn *sql.Conn) error {
-		if err := sp.Fleet.Enroll(ctx, target); err != nil {
+		if err := sp.Fleet.Membership.Enroll(ctx, target); err != nil {
 			return err
 		}
 		holdings := after.Holdings(after.Index(target.Name))
@@ -98,13 +98,13 @@ func copyDefinition(ctx context.Context, d dialect.Dialect, source, target *sql.
 
 // ClearTarget drops all that a split has made in a database. It leaves alone one that the split has never written to.
 func (sp Splitter) ClearTarget(ctx context.Context, target *fleet.Database) error {
-	if enrolled, err := sp.Fleet.IsEnrolled(ctx, target); err != nil {
+	if enrolled, err := sp.Fleet.Membership.IsEnrolled(ctx, target); err != nil {
 		return fmt.Errorf("database %s: %w", target.Name, err)
 	} else if !enrolled {
 		return nil
 	}
 	return sp.On(ctx, target, func(conn *sql.Conn) error {
-		copied := func(name string) bool { return isCopy(sp.Fleet.Catalog(), name) && !fleet.IsMemberTable(name) }
+		copied := func(name string) bool { return isCopy(sp.Fleet.View.Catalog(), name) && !fleet.IsMemberTable(name) }
 		if err := dropEach(ctx, sp.Fleet.Dialect, conn, copied); err != nil {
 			return err
 		}

@@ -17,7 +17,7 @@ import (
 
 // StageStandIns makes home's stand-ins anew, if it is the source of a split, and otherwise drops them.
 func (sp Splitter) StageStandIns(ctx context.Context) error {
-	cat, d, home := sp.Fleet.Catalog(), sp.Fleet.Dialect, sp.Home()
+	cat, d, home := sp.Fleet.View.Catalog(), sp.Fleet.Dialect, sp.Home()
 	err := dropEach(ctx, d, home, func(name string) bool { return strings.HasPrefix(name, catalog.StagedPrefix) })
 	if err != nil || !cat.Split.Copying() || cat.Index(cat.Split.From) != catalog.Home {
 		return err
@@ -61,7 +61,7 @@ func (def Definition) withoutSharedChecks() Definition {
 // completeStandIns gives the stand-ins their checks, after which the fence's names are needed no more.
 func (sp Splitter) completeStandIns(ctx context.Context, cat *catalog.Catalog) error {
 	if cat.Index(cat.Split.From) == catalog.Home && sp.Fleet.Dialect.DDL().SharesCheckNames() {
-		model, err := sp.Fleet.Member(cat.HomeShardOwner())
+		model, err := sp.Fleet.View.Member(cat.HomeShardOwner())
 		if err != nil {
 			return err
 		}

@@ -29,7 +29,7 @@ func (ch *Change) putOff(ctx context.Context) bool {
 	switch all, _ := ctx.Value(togetherKey{}).(*together); {
 	case all == nil || !ch.fleet.Dialect.SQLite:
 		return false
-	case all.create == nil && ch.verb == createTable && ch.fleet.Catalog().Table(ch.table) == nil:
+	case all.create == nil && ch.verb == createTable && ch.fleet.View.Catalog().Table(ch.table) == nil:
 		all.create = ch
 	case all.create != nil && ch.index > 0 && strings.EqualFold(ch.table, all.create.table):
 		all.more = append(all.more, ch.statement)

@@ -24,7 +24,7 @@ func Migrate(ctx context.Context, f *fleet.Fleet, work func(context.Context) err
 		return work(ctx)
 	}
 	if held(ctx, f, job.Change) == nil {
-		cat, err := f.Reload(ctx)
+		cat, err := f.View.Reload(ctx)
 		if err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ func unlocked(ctx context.Context) *atomic.Bool {
 
 // builtDuringSplit reports that there is a split, and that a table has all the directories and mutable columns that are declared.
 func builtDuringSplit(ctx context.Context, f *fleet.Fleet, name string) bool {
-	cat := f.Catalog()
+	cat := f.View.Catalog()
 	t := cat.Table(name)
 	if cat.Split == nil || t == nil {
 		return false

@@ -13,8 +13,8 @@ import (
 // Pause enters tables in the catalog as being adopted, and has every Reload wait for
 // the next Update: a statement that finds its table renamed then runs under the new
 // catalog. The pause is renewed until release is called, which must precede that Update.
-func (f *Fleet) Pause(ctx context.Context, adopting []catalog.Rule) (release func(), err error) {
-	return f.hold(ctx, "the adoption", func(s *catalog.State, until int64) error {
+func (v *View) Pause(ctx context.Context, adopting []catalog.Rule) (release func(), err error) {
+	return v.hold(ctx, "the adoption", func(s *catalog.State, until int64) error {
 		s.PausedUntil = until
 		for _, rule := range adopting {
 			s.EndAdoption(rule.Name)
@@ -25,11 +25,11 @@ func (f *Fleet) Pause(ctx context.Context, adopting []catalog.Rule) (release fun
 }
 
 // HalfAdopted returns the tables that an adoption renamed and did not enter in c, which is fresh from Reload.
-func (f *Fleet) HalfAdopted(ctx context.Context, c *catalog.Catalog) ([]catalog.Rule, error) {
+func (v *View) HalfAdopted(ctx context.Context, c *catalog.Catalog) ([]catalog.Rule, error) {
 	if len(c.Adopting) == 0 {
 		return nil, nil
 	}
-	existing, err := f.Dialect.DDL().Tables(ctx, f.Databases[catalog.Home].Admin)
+	existing, err := v.Dialect.DDL().Tables(ctx, v.Databases[catalog.Home].Admin)
 	if err != nil {
 		return nil, err
 	}
@@ -64,10 +64,10 @@ func adoptCommand(rules []catalog.Rule) string {
 }
 
 // Unfinished returns what an operator must do before every statement works, or nil.
-func (f *Fleet) Unfinished(ctx context.Context, c *catalog.Catalog) error {
-	rules, err := f.HalfAdopted(ctx, c)
+func (m *Membership) Unfinished(ctx context.Context, c *catalog.Catalog) error {
+	rules, err := m.view.HalfAdopted(ctx, c)
 	if len(rules) > 0 {
 		err = ExplainHalfAdopted(rules)
 	}
-	return errors.Join(err, f.Claimed(ctx))
+	return errors.Join(err, m.Claimed(ctx))
 }

@@ -75,20 +75,20 @@ func (e *Endpoint) Answered() {
 }
 
 // Suspect notes that a call to e got no answer, and starts a probe unless one is under way.
-func (f *Fleet) Suspect(e *Endpoint) {
+func (c *Connections) Suspect(e *Endpoint) {
 	if e.outage.Load() != nil {
 		return
 	}
-	ctx, end := context.WithCancel(f.Life)
+	ctx, end := context.WithCancel(c.Life)
 	if o := (&outage{end: end}); e.outage.CompareAndSwap(nil, o) {
-		go f.watch(ctx, e, o)
+		go c.watch(ctx, e, o)
 	} else {
 		end()
 	}
 }
 
 // dialled notes the outcome of an attempt to connect.
-func (f *Fleet) dialled(ctx context.Context, e *Endpoint, err error) {
+func (c *Connections) dialled(ctx context.Context, e *Endpoint, err error) {
 	if err == nil {
 		e.dialFailed.Store(nil)
 		return
@@ -97,11 +97,11 @@ func (f *Fleet) dialled(ctx context.Context, e *Endpoint, err error) {
 		now := time.Now()
 		e.dialFailed.Store(&now)
 	}
-	f.Suspect(e)
+	c.Suspect(e)
 }
 
 // watch probes until ctx ends, with the outage or with the fleet.
-func (f *Fleet) watch(ctx context.Context, e *Endpoint, o *outage) {
+func (c *Connections) watch(ctx context.Context, e *Endpoint, o *outage) {
 	if Sleep(ctx, probeDelay) != nil {
 		return
 	}
@@ -112,10 +112,10 @@ func (f *Fleet) watch(ctx context.Context, e *Endpoint, o *outage) {
 		return
 	}
 	o.confirmed.Store(true)
-	f.Log.WarnContext(ctx, "snowshard: database does not answer", "database", e.name)
+	c.Log.WarnContext(ctx, "snowshard: database does not answer", "database", e.name)
 	e.probe(ctx, o, shortProbe)
-	if f.Life.Err() == nil {
-		f.Log.InfoContext(ctx, "snowshard: database answers again", "database", e.name)
+	if c.Life.Err() == nil {
+		c.Log.InfoContext(ctx, "snowshard: database answers again", "database", e.name)
 	}
 }
 

@@ -27,53 +27,53 @@ func errUnclaimed(recorded string) error {
 var ErrHalfClaimed = errors.New("the copy has not been given its own name throughout; run snowshard claim copy again")
 
 // checkSchema notes whether d is unclaimed. It is not if its former schema is provably gone from the server.
-func (f *Fleet) checkSchema(ctx context.Context, d *Database, row memberRow) error {
+func (m *Membership) checkSchema(ctx context.Context, d *Database, row memberRow) error {
 	if row.renamed {
 		_, err := d.Admin.ExecContext(ctx, "SHOW TABLES FROM "+sqltext.Quote(row.recorded)+" LIKE 'snowshard_member'")
 		switch {
 		case dialect.IsUnknownSchema(err):
-			f.relocated.Store(true)
+			m.relocated.Store(true)
 		case err == nil, dialect.IsDenied(err):
-			f.unclaimed.Store(d, row.recorded)
+			m.unclaimed.Store(d, row.recorded)
 			return nil
 		default:
 			return err
 		}
 	}
-	f.unclaimed.Delete(d)
+	m.unclaimed.Delete(d)
 	return nil
 }
 
 // Claimed refuses if a verified database may be a copy of one on the same server. Then
 // no branch may be prepared or recovered. It does no I/O unless it has refused before.
-func (f *Fleet) Claimed(ctx context.Context) error {
-	if f.knownUnclaimed() == nil {
+func (m *Membership) Claimed(ctx context.Context) error {
+	if m.knownUnclaimed() == nil {
 		return nil
 	}
 	// Another process may have claimed it since.
-	if _, err := f.Reload(ctx); err != nil {
+	if _, err := m.view.Reload(ctx); err != nil {
 		return err
 	}
-	for d := range f.unclaimed.Range {
-		if err := f.Verify(ctx, d.(*Database)); err != nil {
+	for d := range m.unclaimed.Range {
+		if err := m.Verify(ctx, d.(*Database)); err != nil {
 			return fmt.Errorf("database %s: %w", d.(*Database).Name, err)
 		}
 	}
-	if f.knownUnclaimed() == nil {
+	if m.knownUnclaimed() == nil {
 		// The claim may have come after the first reading, which then has the original's name.
-		if _, err := f.Reload(ctx); err != nil {
+		if _, err := m.view.Reload(ctx); err != nil {
 			return err
 		}
 	}
-	return f.knownUnclaimed()
+	return m.knownUnclaimed()
 }
 
-func (f *Fleet) knownUnclaimed() error {
-	if f.Catalog().CopiedFrom != "" {
+func (m *Membership) knownUnclaimed() error {
+	if m.view.Catalog().CopiedFrom != "" {
 		return refusal.Fleet.Errorf("", "%w", ErrHalfClaimed)
 	}
-	for _, d := range f.Databases {
-		if recorded, ok := f.unclaimed.Load(d); ok {
+	for _, d := range m.Databases {
+		if recorded, ok := m.unclaimed.Load(d); ok {
 			return refusal.Fleet.Errorf("", "database %s: %w", d.Name, errUnclaimed(recorded.(string)))
 		}
 	}
@@ -82,9 +82,9 @@ func (f *Fleet) knownUnclaimed() error {
 
 // followMove records the new schemas of a fleet that has plainly moved, so that
 // a later copy is told from it. Whatever stops that, the next Open tries again.
-func (f *Fleet) followMove(ctx context.Context) {
-	members, err := f.Members()
-	if err != nil || !f.relocated.Load() || f.knownUnclaimed() != nil {
+func (m *Membership) followMove(ctx context.Context) {
+	members, err := m.view.Members()
+	if err != nil || !m.relocated.Load() || m.knownUnclaimed() != nil {
 		return
 	}
 	for _, d := range members {
@@ -99,13 +99,13 @@ func (f *Fleet) followMove(ctx context.Context) {
 		})
 	})
 	if err != nil && !errors.Is(err, replication.ErrReadOnly) {
-		f.Log.WarnContext(ctx, "snowshard: cannot record the schemas' new names", "error", err)
+		m.Log.WarnContext(ctx, "snowshard: cannot record the schemas' new names", "error", err)
 	}
 }
 
 // InPlace reports whether d lies in the schema that it recorded before this process opened it.
-func (f *Fleet) InPlace(ctx context.Context, d *Database) (bool, error) {
-	if !f.hasMemberRows() || f.newlyRecorded {
+func (m *Membership) InPlace(ctx context.Context, d *Database) (bool, error) {
+	if !m.hasMemberRows() || m.newlyRecorded {
 		return false, nil
 	}
 	row, err := readMemberRow(ctx, d.Admin)
@@ -113,20 +113,20 @@ func (f *Fleet) InPlace(ctx context.Context, d *Database) (bool, error) {
 }
 
 // Claim records in d the schema that it lies in, and the catalog's name and version.
-func (f *Fleet) Claim(ctx context.Context, d *Database) error {
-	if err := f.Verify(ctx, d); err != nil {
+func (m *Membership) Claim(ctx context.Context, d *Database) error {
+	if err := m.Verify(ctx, d); err != nil {
 		return err
 	}
-	c := f.Catalog()
+	c := m.view.Catalog()
 	err := d.OnPrimary(ctx, func(conn *sql.Conn) error {
 		_, err := conn.ExecContext(ctx, "UPDATE snowshard_identity SET fleet = ? WHERE id = 1", c.Fleet)
-		if err == nil && f.hasMemberRows() {
+		if err == nil && m.hasMemberRows() {
 			_, err = conn.ExecContext(ctx, "UPDATE snowshard_member SET schema_name = DATABASE(), version = ? WHERE id = 1", c.Version)
 		}
 		return explainNoMemberRow(err)
 	})
 	if err == nil {
-		f.unclaimed.Delete(d)
+		m.unclaimed.Delete(d)
 	}
 	return err
 }

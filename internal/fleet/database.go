@@ -27,7 +27,7 @@ type Database struct {
 	Primary  Endpoint
 	Replicas []*Endpoint
 
-	fleet       *Fleet
+	view        *View
 	inProcess   bool   // is a SQLite file
 	registered  string // the driver's own name
 	wasWritable atomic.Bool
@@ -45,31 +45,37 @@ func NewDatabase(driverName, name string, shards []int, primary driver.Connector
 	return d
 }
 
+// Connections opens the connections of users' statements, and looks after those that fail or are abandoned.
+type Connections struct {
+	*Settings
+	membership *Membership
+}
+
 // Connect opens a connection for users' statements. A database that was down
 // at Open shows first that it is the right one.
-func (f *Fleet) Connect(ctx context.Context, d *Database) (conn driver.Conn, server *Server, err error) {
-	err = f.Verified(ctx, d)
+func (c *Connections) Connect(ctx context.Context, d *Database) (conn driver.Conn, server *Server, err error) {
+	err = c.membership.Verified(ctx, d)
 	if err == nil {
 		conn, server, err = d.Primary.dial(ctx)
 	}
 	d.Primary.servers.used.Store(true)
-	f.dialled(ctx, &d.Primary, err)
+	c.dialled(ctx, &d.Primary, err)
 	return conn, server, err
 }
 
 // Verified is Verify, unless that has succeeded before.
-func (f *Fleet) Verified(ctx context.Context, d *Database) error {
+func (m *Membership) Verified(ctx context.Context, d *Database) error {
 	if d.Primary.verified.Load() {
 		return nil
 	}
-	return f.Verify(ctx, d)
+	return m.Verify(ctx, d)
 }
 
 // replicaPatience bounds the wait for a replica, since the primary can answer instead.
 const replicaPatience = 2 * time.Second
 
 // ConnectReplica opens a connection to one of d's replicas, or returns nil if none answers.
-func (f *Fleet) ConnectReplica(ctx context.Context, d *Database) (driver.Conn, *Endpoint) {
+func (c *Connections) ConnectReplica(ctx context.Context, d *Database) (driver.Conn, *Endpoint) {
 	first := rand.IntN(len(d.Replicas))
 	for i := range d.Replicas {
 		r := d.Replicas[(first+i)%len(d.Replicas)]
@@ -79,11 +85,11 @@ func (f *Fleet) ConnectReplica(ctx context.Context, d *Database) (driver.Conn, *
 		patient, cancel := context.WithTimeout(ctx, replicaPatience)
 		conn, _, err := r.dial(patient)
 		cancel()
-		f.dialled(ctx, r, err)
+		c.dialled(ctx, r, err)
 		if err == nil {
 			return conn, r
 		}
-		f.Log.WarnContext(ctx, "snowshard: replica passed over", "database", d.Name, "error", err)
+		c.Log.WarnContext(ctx, "snowshard: replica passed over", "database", d.Name, "error", err)
 	}
 	return nil, nil
 }

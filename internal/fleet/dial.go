@@ -26,13 +26,13 @@ type admission struct {
 }
 
 // detect learns the dialect from home, and the settings that every connection must have.
-func (f *Fleet) detect(ctx context.Context) (err error) {
-	db := f.Databases[0].pool(f.Databases[0].Primary.connector)
+func (s *Settings) detect(ctx context.Context) (err error) {
+	db := s.Databases[0].pool(s.Databases[0].Primary.connector)
 	defer db.Close()
-	f.home, err = dialect.Detect(ctx, f.Driver, db)
-	f.Dialect = f.home.Dialect
-	if err == nil && f.hasConnectors() {
-		f.options, err = dialect.ObserveOptions(ctx, db)
+	s.home, err = dialect.Detect(ctx, s.Driver, db)
+	s.Dialect = s.home.Dialect
+	if err == nil && s.hasConnectors() {
+		s.options, err = dialect.ObserveOptions(ctx, db)
 	}
 	return err
 }
@@ -48,7 +48,7 @@ func (c checked) Connect(ctx context.Context) (driver.Conn, error) {
 		return conn, err
 	}
 	// Leases and recovery must go on when other programs have taken all of the server's prepared statements.
-	return unprepared.AtLimit(conn, c.endpoint.database.fleet.Dialect.Syntax), nil
+	return unprepared.AtLimit(conn, c.endpoint.database.view.Dialect.Syntax), nil
 }
 
 // dial opens a connection that has home's settings and leads to the right database. On SQLite its Server is nil.
@@ -64,7 +64,7 @@ func (e *Endpoint) dial(ctx context.Context) (driver.Conn, *Server, error) {
 	if err == nil && (e.verified.Load() || e.isReplica()) && !e.servers.knows(role.Server) {
 		var found identity
 		if found, err = readIdentity(ctx, db); err == nil {
-			err = found.checkIn(e.database.fleet.Catalog(), e.database.Name, true)
+			err = found.checkIn(e.database.view.Catalog(), e.database.Name, true)
 		}
 	}
 	if err != nil {
@@ -79,7 +79,7 @@ func (e *Endpoint) isReplica() bool { return e != &e.database.Primary }
 // admit gives a new connection its settings, or refuses it. Those that have changed since the endpoint's
 // first connection are set back, so that a SET GLOBAL affects this process no more than it does an open connection.
 func (e *Endpoint) admit(ctx context.Context, db *sql.DB) (role replication.Role, err error) {
-	home := e.database.fleet.home
+	home := e.database.view.home
 	found, err := dialect.Inspect(ctx, db, home.Dialect, replication.RoleColumns, &role.Server, &role.Writable)
 	if err != nil {
 		return role, err
@@ -106,7 +106,7 @@ func (e *Endpoint) admit(ctx context.Context, db *sql.DB) (role replication.Role
 		return role, err
 	}
 	if !e.admitted.Load() {
-		if err := e.database.fleet.checkOptions(ctx, db); err != nil {
+		if err := e.database.view.checkOptions(ctx, db); err != nil {
 			return role, err
 		}
 		e.admitted.Store(true)
@@ -121,7 +121,7 @@ func (e *Endpoint) warnOnce(ctx context.Context, overridden []string) {
 		return
 	}
 	if last := e.overridden.Swap(&overridden); last == nil || !slices.Equal(*last, overridden) {
-		e.database.fleet.Log.WarnContext(ctx, "snowshard: session variables are overridden on each connection",
+		e.database.view.Log.WarnContext(ctx, "snowshard: session variables are overridden on each connection",
 			"database", e.name, "variables", overridden)
 	}
 }

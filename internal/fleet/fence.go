@@ -21,7 +21,7 @@ import (
 //
 // New statements queue behind a rename that waits, so it waits in short turns, with ever longer rests between them.
 type Fence struct {
-	Fleet    *Fleet
+	Settings *Settings
 	Database *Database
 	// Conn runs the renames, and Thread is its thread.
 	Conn   *sql.Conn
@@ -43,14 +43,14 @@ type Turn func(rename func() error) error
 // Raise renames tables, in as many turns as it takes.
 func (f Fence) Raise(ctx context.Context, from, to []string) error {
 	return f.InTurns(ctx, func(turn Turn) error {
-		return turn(func() error { return f.Fleet.Dialect.DDL().Rename(ctx, f.Conn, from, to) })
+		return turn(func() error { return f.Settings.Dialect.DDL().Rename(ctx, f.Conn, from, to) })
 	})
 }
 
 // InTurns calls attempt until it ends otherwise than in ErrBusy, or the DSN's lock_wait_timeout has passed. One that fails
 // must hold nobody up afterwards, since the transaction that it waited for may itself need the catalog.
 func (f Fence) InTurns(ctx context.Context, attempt func(Turn) error) error {
-	limit, err := f.Fleet.Dialect.DDL().TableLockWait(ctx, f.Conn)
+	limit, err := f.Settings.Dialect.DDL().TableLockWait(ctx, f.Conn)
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (f Fence) InTurns(ctx context.Context, attempt func(Turn) error) error {
 		if !errors.Is(err, ErrBusy) || time.Now().After(deadline) {
 			return err
 		}
-		f.Fleet.Log.InfoContext(ctx, "snowshard: a change of table names waits for an open transaction", "database", f.Database.Name)
+		f.Settings.Log.InfoContext(ctx, "snowshard: a change of table names waits for an open transaction", "database", f.Database.Name)
 		if err := Sleep(ctx, rest); err != nil {
 			return err
 		}
@@ -71,7 +71,7 @@ func (f Fence) InTurns(ctx context.Context, attempt func(Turn) error) error {
 }
 
 func (f Fence) turn(ctx context.Context, patience time.Duration, rename func() error) error {
-	shorten, restore := f.Fleet.Dialect.DDL().ShortLockWaits()
+	shorten, restore := f.Settings.Dialect.DDL().ShortLockWaits()
 	if _, err := f.Conn.ExecContext(ctx, shorten); err != nil {
 		return err
 	}
@@ -109,13 +109,13 @@ func (f Fence) interrupt(ctx, renaming context.Context, patience time.Duration) 
 // has a transaction on the new names, and the app waits for the old ones, so it takes no turns.
 func (f Fence) Lift(ctx context.Context, from, to []string) error {
 	raised := func() (bool, error) {
-		existing, err := f.Fleet.Dialect.DDL().Tables(ctx, f.Conn)
+		existing, err := f.Settings.Dialect.DDL().Tables(ctx, f.Conn)
 		return len(to) > 0 && existing.Find(to[0]) != "", err
 	}
 	if is, err := raised(); err != nil || !is {
 		return err
 	}
-	err := f.Fleet.Dialect.DDL().Rename(ctx, f.Conn, to, from)
+	err := f.Settings.Dialect.DDL().Rename(ctx, f.Conn, to, from)
 	if dialect.IsFromServer(err) {
 		if still, failed := raised(); failed == nil && !still {
 			return nil // another process was quicker

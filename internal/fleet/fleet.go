@@ -1,5 +1,15 @@
 // Package fleet is a process's contact with its databases and their catalog.
-// The driver, the migrations and the GORM plugin share one Fleet.
+// The driver, the migrations and the GORM plugin share one Fleet, whose parts each build on those before:
+//
+//   - Settings are fixed once Open has returned, and every part embeds them.
+//   - Clock bounds the present time.
+//   - View reads and changes the catalog.
+//   - Membership checks that each DSN leads to the database that the catalog means.
+//   - Freshness tells whether the view is recent enough to route by, and makes changes wait until all views are.
+//   - Connections dials for users' statements, watches servers that fail, and kills what is abandoned.
+//   - Timestamps knows which tables store the time by themselves.
+//
+// Code that needs one or two parts takes just those.
 package fleet
 
 import (
@@ -9,17 +19,12 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/singleflight"
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
-	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
 
 // Config is a checked sharding.Config.
@@ -40,13 +45,13 @@ type Config struct {
 	OneDatabase bool
 	// FoundRows is set under clientFoundRows, where an upsert that changes nothing counts as an insert does.
 	FoundRows bool
-	// Clock, if set, replaces the home server's clock.
-	Clock func() time.Time
-	Log   *slog.Logger
+	// TestClock, if set, replaces the clocks of home and of this process.
+	TestClock func() time.Time
+	Log       *slog.Logger
 }
 
-// Fleet is safe for concurrent use.
-type Fleet struct {
+// Settings are the config, and what Open has learned.
+type Settings struct {
 	Config
 	// Dialect is home's. The other databases read SQL alike.
 	Dialect dialect.Dialect
@@ -60,124 +65,51 @@ type Fleet struct {
 	home           dialect.Server  // as Open found it
 	options        dialect.Options // home's, if the fleet hasConnectors
 	knowsFoundRows bool
+}
 
-	end       context.CancelFunc
-	view      atomic.Pointer[view]
-	reloading chan struct{} // holds a token during a reload
-	turn      atomic.Uint64
+// Fleet and its parts are safe for concurrent use.
+type Fleet struct {
+	*Settings
+	Clock *Clock
+	*View
+	*Membership
+	*Freshness
+	*Connections
+	*Timestamps
 
-	confirming singleflight.Group
-	confirmed  atomic.Pointer[confirmation]    // the latest
-	outdated   atomic.Pointer[catalog.Catalog] // a database has shown a higher version than this one's
+	end context.CancelFunc
+}
 
-	lifting singleflight.Group // of a split's fence
+// Time returns the clock.
+func (f *Fleet) Time() *Clock { return f.Clock }
 
-	clockUses sync.Map // of a logical table's name to its clockUse
+// Now is a time that has surely come.
+func (f *Fleet) Now() time.Time { return f.Clock.Now() }
 
-	unclaimed sync.Map    // of *Database to the schema that it records
-	relocated atomic.Bool // some database records a schema that is gone
-
-	newlyRecorded bool // Open has made the records of the schemas
+func newFleet(cfg Config) *Fleet {
+	s := &Settings{Config: cfg}
+	f := &Fleet{Settings: s, Clock: &Clock{given: cfg.TestClock}}
+	s.Life, f.end = context.WithCancel(context.Background())
+	f.View = &View{Settings: s, clock: f.Clock, reloading: make(chan struct{}, 1)}
+	f.Membership = &Membership{Settings: s, view: f.View}
+	f.Freshness = &Freshness{Settings: s, view: f.View, membership: f.Membership}
+	f.Connections = &Connections{Settings: s, membership: f.Membership}
+	f.Timestamps = &Timestamps{Settings: s, view: f.View}
+	for _, d := range cfg.Databases {
+		d.view = f.View
+	}
+	return f
 }
 
 // Of returns the fleet behind Cluster.DB.
 func Of(db *sql.DB) *Fleet { return db.Driver().(interface{ Fleet() *Fleet }).Fleet() }
 
 // Named returns the config's database of that name, active or not, or nil.
-func (f *Fleet) Named(name string) *Database {
-	if i := slices.IndexFunc(f.Databases, func(d *Database) bool { return d.Name == name }); i >= 0 {
-		return f.Databases[i]
+func (s *Settings) Named(name string) *Database {
+	if i := slices.IndexFunc(s.Databases, func(d *Database) bool { return d.Name == name }); i >= 0 {
+		return s.Databases[i]
 	}
 	return nil
-}
-
-// Member returns the database at an index of the catalog.
-func (f *Fleet) Member(index int) (*Database, error) {
-	v := f.view.Load()
-	if d := v.members[index]; d != nil {
-		return d, nil
-	}
-	stored := v.catalog.Databases[index]
-	shards := fmt.Sprint("with shards ", stored.Shards)
-	if v.catalog.Dealt {
-		shards = "with no shards"
-	}
-	return nil, refusal.Fleet.Errorf("",
-		"database %s is active but this process's config does not match it; list it %s and restart", stored.Name, shards)
-}
-
-// Members returns the active databases, in the order of the catalog.
-func (f *Fleet) Members() ([]*Database, error) {
-	c := f.Catalog()
-	return withoutGaps(f.byIndex(c, c.Active))
-}
-
-func withoutGaps(databases []*Database, err error) ([]*Database, error) {
-	return slices.DeleteFunc(databases, func(d *Database) bool { return d == nil }), err
-}
-
-// byIndex returns the databases by their index in c, with nil for those that are not wanted.
-func (f *Fleet) byIndex(c *catalog.Catalog, wanted func(index int) bool) (databases []*Database, err error) {
-	databases = make([]*Database, len(c.Databases))
-	for i := range databases {
-		if !wanted(i) {
-			continue
-		}
-		if databases[i], err = f.Member(i); err != nil {
-			return nil, err
-		}
-	}
-	return databases, nil
-}
-
-// Rule returns the rule of a table that the catalog or the config calls sharded.
-func (f *Fleet) Rule(name string) (catalog.Rule, bool) {
-	if t := f.Catalog().Table(name); t != nil {
-		return t.Rule, true
-	}
-	for _, r := range f.Rules {
-		if strings.EqualFold(r.Name, name) {
-			return r, true
-		}
-	}
-	return catalog.Rule{}, false
-}
-
-// Table returns a logical table, reading the catalog again if it seems not to exist.
-func (f *Fleet) Table(ctx context.Context, name string) (*catalog.Catalog, *catalog.Table, error) {
-	c := f.Catalog()
-	if t := c.Table(name); t != nil {
-		return c, t, nil
-	}
-	c, err := f.Reload(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	if t := c.Table(name); t != nil {
-		return c, t, nil
-	}
-	return nil, nil, NotCreated(name)
-}
-
-// NotCreated is the error for a sharded table that is not in the catalog.
-func NotCreated(table string) error {
-	return refusal.NoTable.Errorf(table, "%w of this name in the catalog; create it with AutoMigrate or migrations.DB, "+
-		"or adopt an existing one with migrations.Adopt", catalog.ErrNoPlace)
-}
-
-// Spread returns the next shard for rows that nothing steers. It passes over
-// databases that are down.
-func (f *Fleet) Spread() int {
-	v := f.view.Load()
-	shards := v.catalog.WritableShards()
-	var shard int
-	for range shards {
-		shard = shards[f.turn.Add(1)%uint64(len(shards))]
-		if owner, _ := v.catalog.Owner(shard); v.members[owner] != nil && !v.members[owner].Primary.Down() {
-			break
-		}
-	}
-	return shard
 }
 
 // Entries returns the catalog's entries for databases that join a fleet, which may have none yet. Where shards are

@@ -13,13 +13,13 @@ import (
 // migrate takes a fleet out of format 1. It returns once no process can still go by that format,
 // in which commits do not pass the gate, and so could tear this process's snapshots.
 func (f *Fleet) migrate(ctx context.Context) error {
-	if f.Catalog().Format == 1 {
+	if f.View.Catalog().Format == 1 {
 		if err := leaveFormat1(ctx, f); err != nil {
 			return fmt.Errorf("the fleet has format 1, and cannot be upgraded; with every database up, "+
 				"run snowshard upgrade as a user who may create tables: %w", err)
 		}
 	}
-	c := f.Catalog()
+	c := f.View.Catalog()
 	if left := time.Until(c.UpgradeEnds); left > 0 && left < 2*c.Trust && f.Dialect.Transactions().HasXA {
 		return Sleep(ctx, left)
 	}
@@ -32,15 +32,15 @@ func leaveFormat1(ctx context.Context, f *Fleet) error {
 		return err
 	}
 	defer home.Close()
-	if c, err := f.Reload(ctx); err != nil || c.Format != 1 {
+	if c, err := f.View.Reload(ctx); err != nil || c.Format != 1 {
 		return err
 	}
-	members, err := f.Members()
+	members, err := f.View.Members()
 	if err != nil {
 		return err
 	}
 	for i, d := range members {
-		if err := f.Verify(ctx, d); err != nil {
+		if err := f.Membership.Verify(ctx, d); err != nil {
 			return fmt.Errorf("database %s: %w", d.Name, err)
 		}
 		if i != catalog.Home {
@@ -51,12 +51,12 @@ func leaveFormat1(ctx context.Context, f *Fleet) error {
 			}
 			defer conn.Close()
 		}
-		if err := f.Enroll(ctx, d); err != nil {
+		if err := f.Membership.Enroll(ctx, d); err != nil {
 			return fmt.Errorf("database %s: %w", d.Name, err)
 		}
 	}
-	f.newlyRecorded = true
-	_, err = f.Update(ctx, func(s *catalog.State) error { s.LeaveFormat1(time.Now()); return nil })
+	f.Membership.newlyRecorded = true
+	_, err = f.View.Update(ctx, func(s *catalog.State) error { s.LeaveFormat1(time.Now()); return nil })
 	return err
 }
 
@@ -64,7 +64,7 @@ func leaveFormat1(ctx context.Context, f *Fleet) error {
 // Home's has the same name in every format. SQLite needs none, since there only the catalog changes.
 func lockFormat1(ctx context.Context, f *Fleet, d *Database) (*sql.Conn, error) {
 	conn, err := d.Admin.Conn(ctx)
-	name := fmt.Sprintf("snowshard-lock-%s-%d", f.Catalog().Fleet, slices.Min(d.Shards))
+	name := fmt.Sprintf("snowshard-lock-%s-%d", f.View.Catalog().Fleet, slices.Min(d.Shards))
 	for taken := f.Dialect.InProcess(); err == nil && !taken; {
 		if taken, err = f.Dialect.DDL().TryLock(ctx, conn, name, 1); err != nil {
 			_ = conn.Close() // the first error says more

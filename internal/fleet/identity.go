@@ -6,10 +6,22 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
+
+// Membership marks databases as the fleet's, and checks those marks.
+type Membership struct {
+	*Settings
+	view *View
+
+	unclaimed     sync.Map    // of *Database to the schema that it records
+	relocated     atomic.Bool // some database records a schema that is gone
+	newlyRecorded bool        // Open has made the records of the schemas
+}
 
 // identity is the row by which a database says whose it is. It is zero in a
 // database that no fleet has enrolled.
@@ -46,13 +58,13 @@ func (found identity) checkIn(c *catalog.Catalog, name string, enrolled bool) er
 }
 
 // inspect reads a database's identity and checks that the server is fit for use.
-func (f *Fleet) inspect(ctx context.Context, d *Database) (identity, error) {
+func (m *Membership) inspect(ctx context.Context, d *Database) (identity, error) {
 	conn, err := d.Admin.Conn(ctx)
 	if err != nil {
 		return identity{}, err
 	}
 	defer conn.Close()
-	if f.NeedXA && f.Dialect.Transactions().HasXA {
+	if m.NeedXA && m.Dialect.Transactions().HasXA {
 		// Any answer but success counts: MySQL does not always report this as a denial.
 		if _, err := conn.ExecContext(ctx, "XA RECOVER"); dialect.IsFromServer(err) && !dialect.IsUnavailable(err) {
 			return identity{}, fmt.Errorf("atomic commit needs XA RECOVER to finish the transactions of dead processes; "+
@@ -65,23 +77,23 @@ func (f *Fleet) inspect(ctx context.Context, d *Database) (identity, error) {
 }
 
 // Verify checks that d's DSN leads to the database that the catalog knows by its name.
-func (f *Fleet) Verify(ctx context.Context, d *Database) error {
-	found, err := f.inspect(ctx, d)
+func (m *Membership) Verify(ctx context.Context, d *Database) error {
+	found, err := m.inspect(ctx, d)
 	if err != nil {
 		return err
 	}
-	c := f.Catalog()
+	c := m.view.Catalog()
 	enrolled := c.Enrolled && c.Index(d.Name) >= 0
 	if err := found.checkIn(c, d.Name, enrolled); err != nil {
 		return err
 	}
-	if err := f.checkFoundRows(ctx, d); err != nil {
+	if err := m.checkFoundRows(ctx, d); err != nil {
 		return err
 	}
-	if f.hasMemberRows() {
+	if m.hasMemberRows() {
 		row, err := readMemberRow(ctx, d.Admin)
 		if err == nil {
-			err = f.checkSchema(ctx, d, row)
+			err = m.checkSchema(ctx, d, row)
 		}
 		if err != nil {
 			return err
@@ -97,37 +109,37 @@ func IsMemberTable(name string) bool {
 }
 
 // Enroll makes the library's own tables in d and marks it as this fleet's. It can be repeated.
-func (f *Fleet) Enroll(ctx context.Context, d *Database) error {
+func (m *Membership) Enroll(ctx context.Context, d *Database) error {
 	tables := []string{"snowshard_identity (id INT NOT NULL PRIMARY KEY, fleet VARCHAR(64) NOT NULL, name VARCHAR(255) NOT NULL)"}
-	if f.Dialect.Transactions().HasXA {
+	if m.Dialect.Transactions().HasXA {
 		tables = append(tables, "snowshard_decisions (xid VARBINARY(64) NOT NULL PRIMARY KEY, committed TINYINT NOT NULL)",
 			"snowshard_gate (id INT NOT NULL PRIMARY KEY)",
 			"snowshard_member (id INT NOT NULL PRIMARY KEY, version BIGINT NOT NULL, "+
 				"retired TINYINT NOT NULL, schema_name VARCHAR(64) NOT NULL)")
 	}
 	err := d.OnPrimary(ctx, func(conn *sql.Conn) error {
-		if err := f.createTables(ctx, conn, tables...); err != nil {
+		if err := m.createTables(ctx, conn, tables...); err != nil {
 			return err
 		}
-		_, err := conn.ExecContext(ctx, "INSERT INTO snowshard_identity (id, fleet, name) VALUES (1, ?, ?)", f.Catalog().Fleet, d.Name)
+		_, err := conn.ExecContext(ctx, "INSERT INTO snowshard_identity (id, fleet, name) VALUES (1, ?, ?)", m.view.Catalog().Fleet, d.Name)
 		return err
 	})
 	if dialect.IsDuplicate(err) {
-		err = f.Verify(ctx, d)
+		err = m.Verify(ctx, d)
 	}
-	if err != nil || !f.hasMemberRows() {
+	if err != nil || !m.hasMemberRows() {
 		return err
 	}
 	return d.OnPrimary(ctx, func(conn *sql.Conn) error {
 		_, err := conn.ExecContext(ctx, "INSERT INTO snowshard_member (id, version, retired, schema_name) VALUES (1, ?, 0, DATABASE()) "+
-			"ON DUPLICATE KEY UPDATE id = id", f.Catalog().Version)
+			"ON DUPLICATE KEY UPDATE id = id", m.view.Catalog().Version)
 		return err
 	})
 }
 
-func (f *Fleet) createTables(ctx context.Context, conn *sql.Conn, definitions ...string) error {
+func (m *Membership) createTables(ctx context.Context, conn *sql.Conn, definitions ...string) error {
 	for _, definition := range definitions {
-		if _, err := conn.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+definition+f.Dialect.TableOptions()); err != nil {
+		if _, err := conn.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+definition+m.Dialect.TableOptions()); err != nil {
 			return err
 		}
 	}

@@ -34,12 +34,12 @@ func (t Thread) Lock() string { return t.Unlock() + ", GET_LOCK(" + t.lock + ", 
 func (t Thread) Unlock() string { return "DO RELEASE_LOCK(" + t.lock + ")" }
 
 // Identify gives a new connection its lock, and returns its thread.
-func (f *Fleet) Identify(ctx context.Context, conn driver.Conn) (Thread, error) {
-	if _, asks := conn.(driver.QueryerContext); !asks || f.Dialect.InProcess() {
+func (c *Connections) Identify(ctx context.Context, conn driver.Conn) (Thread, error) {
+	if _, asks := conn.(driver.QueryerContext); !asks || c.Dialect.InProcess() {
 		return Thread{}, nil
 	}
 	t := Thread{lock: "'snowshard_" + rand.Text() + "'"}
-	query := "SELECT CONCAT_WS(' ', CONNECTION_ID(), " + f.Dialect.Status().ServerName() + ", GET_LOCK(" + t.lock + ", 0)) LIMIT 1"
+	query := "SELECT CONCAT_WS(' ', CONNECTION_ID(), " + c.Dialect.Status().ServerName() + ", GET_LOCK(" + t.lock + ", 0)) LIMIT 1"
 	if err := Ask(ctx, conn, query, &t.ID, &t.Server); err != nil {
 		return Thread{}, err
 	}
@@ -47,9 +47,9 @@ func (f *Fleet) Identify(ctx context.Context, conn driver.Conn) (Thread, error) 
 }
 
 // IdentifyAdmin is Identify for a connection of Database.Admin.
-func (f *Fleet) IdentifyAdmin(ctx context.Context, conn *sql.Conn) (t Thread, err error) {
+func (c *Connections) IdentifyAdmin(ctx context.Context, conn *sql.Conn) (t Thread, err error) {
 	err = conn.Raw(func(raw any) (err error) {
-		t, err = f.Identify(ctx, raw.(driver.Conn))
+		t, err = c.Identify(ctx, raw.(driver.Conn))
 		return err
 	})
 	return t, err
@@ -104,7 +104,7 @@ const killAttempts = 20
 //
 // Kill returns at once if another call is at work, which then takes the thread
 // over. Otherwise it returns when none is left, so run it in the background.
-func (f *Fleet) Kill(ctx context.Context, e *Endpoint, t Thread) {
+func (c *Connections) Kill(ctx context.Context, e *Endpoint, t Thread) {
 	if !e.kills.add(t) {
 		return
 	}
@@ -122,7 +122,7 @@ func (f *Fleet) Kill(ctx context.Context, e *Endpoint, t Thread) {
 			err = e.withConn(ctx, shortProbe, killAll)
 		}
 		if err != nil && ctx.Err() == nil {
-			f.Log.WarnContext(ctx, "snowshard: abandoned statements could not be killed", "database", e.name, "error", err)
+			c.Log.WarnContext(ctx, "snowshard: abandoned statements could not be killed", "database", e.name, "error", err)
 		}
 	}
 }

@@ -24,7 +24,7 @@ type memberRow struct {
 }
 
 // hasMemberRows is false on SQLite, where home cannot be down alone and no branch is prepared.
-func (f *Fleet) hasMemberRows() bool { return f.Dialect.Transactions().HasXA }
+func (s *Settings) hasMemberRows() bool { return s.Dialect.Transactions().HasXA }
 
 func readMemberRow(ctx context.Context, q catalog.Querier) (row memberRow, err error) {
 	const here = "CONVERT(DATABASE() USING utf8mb4) COLLATE utf8mb4_bin"
@@ -48,8 +48,8 @@ func explainNoMemberRow(err error) error {
 }
 
 // Restored describes the signs that d comes from a backup which does not fit the fleet, each with what to run.
-func (f *Fleet) Restored(ctx context.Context, d *Database) (signs []string, err error) {
-	if !f.hasMemberRows() {
+func (m *Membership) Restored(ctx context.Context, d *Database) (signs []string, err error) {
+	if !m.hasMemberRows() {
 		return nil, nil
 	}
 	row, err := readMemberRow(ctx, d.Admin)
@@ -59,7 +59,7 @@ func (f *Fleet) Restored(ctx context.Context, d *Database) (signs []string, err 
 	if !row.exists {
 		return []string{errNoMemberRow.Error()}, nil
 	}
-	c, err := f.Reload(ctx) // after the row, so that a change in progress is not ahead of it
+	c, err := m.view.Reload(ctx) // after the row, so that a change in progress is not ahead of it
 	if err != nil {
 		return nil, err
 	}
@@ -68,10 +68,10 @@ func (f *Fleet) Restored(ctx context.Context, d *Database) (signs []string, err 
 			"so home was restored from an older backup; repeat the operations since then, and run snowshard claim moved",
 			row.version, c.Version))
 	}
-	if err := f.checkSchema(ctx, d, row); err != nil {
+	if err := m.checkSchema(ctx, d, row); err != nil {
 		return signs, err
 	}
-	if recorded, ok := f.unclaimed.Load(d); ok {
+	if recorded, ok := m.unclaimed.Load(d); ok {
 		signs = append(signs, errUnclaimed(recorded.(string)).Error())
 	}
 	return signs, nil

@@ -19,11 +19,7 @@ const openPatience = 10 * time.Second
 // Open reads the catalog, creating it at a fleet's first use, and refuses a
 // config that disagrees with it. After the first use only home must be up.
 func Open(ctx context.Context, cfg Config) (*Fleet, error) {
-	f := &Fleet{Config: cfg, reloading: make(chan struct{}, 1)}
-	f.Life, f.end = context.WithCancel(context.Background())
-	for _, d := range f.Databases {
-		d.fleet = f
-	}
+	f := newFleet(cfg)
 	err := f.open(ctx)
 	if err == nil {
 		err = f.migrate(ctx)
@@ -31,8 +27,8 @@ func Open(ctx context.Context, cfg Config) (*Fleet, error) {
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
-	f.followMove(ctx)
-	go f.keepConfirmed()
+	f.Membership.followMove(ctx)
+	go f.Freshness.keepConfirmed()
 	for _, d := range f.Databases {
 		go d.Primary.keepFollowing(f.Life)
 	}
@@ -43,7 +39,7 @@ func (f *Fleet) open(ctx context.Context) error {
 	if err := f.openStore(ctx); err != nil {
 		return fmt.Errorf("database %s: %w", f.Databases[0].Name, err)
 	}
-	c, err := f.Reload(ctx)
+	c, err := f.View.Reload(ctx)
 	if absent := errors.Is(err, catalog.ErrAbsent); mustExist(ctx) && (absent || err == nil && !c.Enrolled) {
 		return fmt.Errorf("database %s: %w", f.Databases[0].Name, errNoFleet)
 	} else if absent {
@@ -69,21 +65,21 @@ func (f *Fleet) open(ctx context.Context) error {
 		}
 		patient, cancel := context.WithTimeout(ctx, openPatience)
 		defer cancel()
-		err := f.Verify(patient, d)
+		err := f.Membership.Verify(patient, d)
 		var unfit dialect.Unfit
 		refused := errors.As(err, &unfit) || dialect.IsFromServer(err) && !dialect.IsUnavailable(err)
 		if err == nil || i == 0 || f.Dialect.InProcess() || ctx.Err() != nil || refused {
 			return err
 		}
-		f.dialled(ctx, &d.Primary, err)
+		f.Connections.dialled(ctx, &d.Primary, err)
 		f.Log.WarnContext(ctx, "snowshard: database does not answer; it will be checked at first use", "database", d.Name, "error", err)
 		return nil
 	})
 }
 
-func (f *Fleet) openStore(ctx context.Context) (err error) {
-	home := f.Databases[0]
-	if err = f.detect(ctx); err != nil {
+func (s *Settings) openStore(ctx context.Context) (err error) {
+	home := s.Databases[0]
+	if err = s.detect(ctx); err != nil {
 		return err
 	}
 	var connector driver.Connector = checked{&home.Primary}
@@ -93,15 +89,15 @@ func (f *Fleet) openStore(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
-		f.CatalogFile = path + ".catalog"
-		if _, err := os.Stat(f.CatalogFile); mustExist(ctx) && errors.Is(err, os.ErrNotExist) {
+		s.CatalogFile = path + ".catalog"
+		if _, err := os.Stat(s.CatalogFile); mustExist(ctx) && errors.Is(err, os.ErrNotExist) {
 			return errNoFleet
 		}
-		if connector, err = home.SideFile(f.CatalogFile); err != nil {
+		if connector, err = home.SideFile(s.CatalogFile); err != nil {
 			return err
 		}
 	}
-	f.Store = catalog.Store{DB: home.pool(connector), Dialect: f.Dialect}
+	s.Store = catalog.Store{DB: home.pool(connector), Dialect: s.Dialect}
 	return nil
 }
 
@@ -128,7 +124,7 @@ func (f *Fleet) create(ctx context.Context) (*catalog.Catalog, error) {
 		return nil, err
 	}
 	err = Each(f.Databases, func(_ int, d *Database) error {
-		found, err := f.inspect(ctx, d)
+		found, err := f.Membership.inspect(ctx, d)
 		if err != nil {
 			return err
 		}
@@ -136,53 +132,53 @@ func (f *Fleet) create(ctx context.Context) (*catalog.Catalog, error) {
 	})
 	if err != nil {
 		// Another process may have founded the fleet since the catalog was read.
-		if c, again := f.Reload(ctx); again == nil {
+		if c, again := f.View.Reload(ctx); again == nil {
 			return c, nil
 		}
 		return nil, err
 	}
-	if err := f.onStore(ctx, (*Database).OnPrimary, func(store catalog.Store) error { return store.Create(ctx, state) }); err != nil {
+	if err := f.View.onStore(ctx, (*Database).OnPrimary, func(store catalog.Store) error { return store.Create(ctx, state) }); err != nil {
 		return nil, fmt.Errorf("create the catalog in %s: %w", f.Databases[0].Name, err)
 	}
-	return f.Reload(ctx)
+	return f.View.Reload(ctx)
 }
 
 // enrollFirst goes one database at a time, so that of two names with one DSN the later is refused.
 func (f *Fleet) enrollFirst(ctx context.Context) error {
-	members, err := f.Members()
+	members, err := f.View.Members()
 	if err != nil {
 		return err
 	}
 	for _, d := range members {
-		if err := f.Enroll(ctx, d); err != nil {
+		if err := f.Membership.Enroll(ctx, d); err != nil {
 			return fmt.Errorf("database %s: %w", d.Name, err)
 		}
 	}
-	_, err = f.Update(ctx, func(s *catalog.State) error { s.Enrolled = true; return nil })
+	_, err = f.View.Update(ctx, func(s *catalog.State) error { s.Enrolled = true; return nil })
 	return err
 }
 
-func (f *Fleet) agrees(c *catalog.Catalog) error {
+func (s *Settings) agrees(c *catalog.Catalog) error {
 	// Where the worker's bits end and the sequence's begin is nothing to routing.
-	alike := f.Layout
+	alike := s.Layout
 	alike.WorkerBits, alike.SequenceBits = c.Layout.WorkerBits, alike.WorkerBits+alike.SequenceBits-c.Layout.WorkerBits
 	if !c.IDLayout().Equal(alike) {
-		return fmt.Errorf("the config's layout is %v but the fleet's IDs have %v; use the fleet's layout", f.Layout, c.IDLayout())
+		return fmt.Errorf("the config's layout is %v but the fleet's IDs have %v; use the fleet's layout", s.Layout, c.IDLayout())
 	}
-	if home := c.Databases[catalog.Home].Name; home != f.Databases[0].Name {
-		return fmt.Errorf("the config lists %s first but the fleet's home is %s; list that first", f.Databases[0].Name, home)
+	if home := c.Databases[catalog.Home].Name; home != s.Databases[0].Name {
+		return fmt.Errorf("the config lists %s first but the fleet's home is %s; list that first", s.Databases[0].Name, home)
 	}
 	var listed []catalog.Database
-	for _, d := range f.Databases {
+	for _, d := range s.Databases {
 		if c.Index(d.Name) >= 0 && !c.Dealt {
 			listed = append(listed, d.Database)
 		}
 	}
-	if err := catalog.ValidateShards(f.Layout, listed); err != nil {
+	if err := catalog.ValidateShards(s.Layout, listed); err != nil {
 		return err
 	}
 	for i, stored := range c.Databases {
-		d := f.Named(stored.Name)
+		d := s.Named(stored.Name)
 		if c.Retired(i) {
 			continue
 		}
@@ -195,20 +191,20 @@ func (f *Fleet) agrees(c *catalog.Catalog) error {
 				d.Name, stored.Shards, d.Shards)
 		}
 	}
-	for _, rule := range f.Rules {
+	for _, rule := range s.Rules {
 		if t := c.Table(rule.Name); t != nil {
 			if err := t.Agrees(rule); err != nil {
 				return err
 			}
 		}
 	}
-	return f.checkAllShards(&c.State)
+	return s.checkAllShards(&c.State)
 }
 
-func (f *Fleet) checkAllShards(s *catalog.State) error {
-	if all := f.Layout.Shards(); f.AllShards && len(s.Ring) < all {
+func (s *Settings) checkAllShards(state *catalog.State) error {
+	if all := s.Layout.Shards(); s.AllShards && len(state.Ring) < all {
 		return fmt.Errorf("AllShards is set, but the fleet's databases own %d of the layout's %d shards; "+
-			"it deals them only at the founding, to databases that list no Shards, so take it out", len(s.Ring), all)
+			"it deals them only at the founding, to databases that list no Shards, so take it out", len(state.Ring), all)
 	}
 	return nil
 }

@@ -13,38 +13,38 @@ import (
 // The driver's options must be alike in all databases. A DSN shows them, and a Connector
 // does not, so in a fleet that has one they are told by what the driver does.
 
-func (f *Fleet) hasConnectors() bool {
-	return f.Driver == dialect.MySQLDriver && slices.ContainsFunc(f.Databases, func(d *Database) bool { return d.DSN == "" })
+func (s *Settings) hasConnectors() bool {
+	return s.Driver == dialect.MySQLDriver && slices.ContainsFunc(s.Databases, func(d *Database) bool { return d.DSN == "" })
 }
 
 // checkOptions compares the options of a new connection with home's.
-func (f *Fleet) checkOptions(ctx context.Context, db *sql.DB) error {
-	if !f.hasConnectors() {
+func (s *Settings) checkOptions(ctx context.Context, db *sql.DB) error {
+	if !s.hasConnectors() {
 		return nil
 	}
 	found, err := dialect.ObserveOptions(ctx, db)
 	if err != nil {
 		return err
 	}
-	return f.options.Check(found)
+	return s.options.Check(found)
 }
 
 // learnFoundRows sets FoundRows by home. In doubt it is set, which costs statements but is right either way.
-func (f *Fleet) learnFoundRows(ctx context.Context) error {
-	if !f.hasConnectors() {
+func (s *Settings) learnFoundRows(ctx context.Context) error {
+	if !s.hasConnectors() {
 		return nil
 	}
-	on, known, err := countsFoundRows(ctx, f.Databases[0])
-	f.FoundRows, f.knowsFoundRows = on || !known, known
+	on, known, err := countsFoundRows(ctx, s.Databases[0])
+	s.FoundRows, s.knowsFoundRows = on || !known, known
 	return err
 }
 
-func (f *Fleet) checkFoundRows(ctx context.Context, d *Database) error {
-	if !f.knowsFoundRows || d == f.Databases[0] {
+func (s *Settings) checkFoundRows(ctx context.Context, d *Database) error {
+	if !s.knowsFoundRows || d == s.Databases[0] {
 		return nil
 	}
 	on, known, err := countsFoundRows(ctx, d)
-	if known && on != f.FoundRows {
+	if known && on != s.FoundRows {
 		return dialect.OptionDiffers("clientFoundRows")
 	}
 	return err

@@ -15,9 +15,9 @@ const (
 )
 
 // hold has extend store a deadline in the catalog, in Unix seconds by home's clock, now and until release is called.
-func (f *Fleet) hold(ctx context.Context, what string, extend func(s *catalog.State, until int64) error) (release func(), err error) {
+func (v *View) hold(ctx context.Context, what string, extend func(s *catalog.State, until int64) error) (release func(), err error) {
 	renew := func(ctx context.Context) error {
-		return f.onStore(ctx, (*Database).OnPrimary, func(store catalog.Store) error {
+		return v.onStore(ctx, (*Database).OnPrimary, func(store catalog.Store) error {
 			_, now, err := store.Poll(ctx)
 			if err != nil {
 				return err
@@ -38,9 +38,9 @@ func (f *Fleet) hold(ctx context.Context, what string, extend func(s *catalog.St
 			case <-time.After(pauseRenewal):
 			}
 			// Release does not cancel a renewal, which could then land after the Update.
-			ctx, cancel := context.WithTimeout(f.Life, pauseSeconds*time.Second)
+			ctx, cancel := context.WithTimeout(v.Life, pauseSeconds*time.Second)
 			if err := renew(ctx); err != nil {
-				f.Log.WarnContext(ctx, "snowshard: cannot keep statements waiting for "+what, "error", err)
+				v.Log.WarnContext(ctx, "snowshard: cannot keep statements waiting for "+what, "error", err)
 			}
 			cancel()
 		}

@@ -16,9 +16,9 @@ import (
 var errFenceChanged = errors.New("another process has changed the fence")
 
 // BeginSwitch starts a new attempt to switch, and renews it until release is called.
-func (f *Fleet) BeginSwitch(ctx context.Context) (release func(), err error) {
-	attempt := f.Catalog().Version + 1
-	return f.hold(ctx, "the split", func(s *catalog.State, until int64) error {
+func (v *View) BeginSwitch(ctx context.Context) (release func(), err error) {
+	attempt := v.Catalog().Version + 1
+	return v.hold(ctx, "the split", func(s *catalog.State, until int64) error {
 		if !s.Split.Copying() || s.Split.Attempt > attempt || s.Split.Attempt == attempt && s.Split.FencedUntil == 0 {
 			return errFenceChanged
 		}
@@ -29,13 +29,13 @@ func (f *Fleet) BeginSwitch(ctx context.Context) (release func(), err error) {
 
 // LiftFence decides against the attempt that c shows, unless it has been renewed or has switched
 // since, and gives the source's tables their names back. It can be repeated, and run beside itself.
-func (f *Fleet) LiftFence(ctx context.Context, c *catalog.Catalog) error {
+func (v *View) LiftFence(ctx context.Context, c *catalog.Catalog) error {
 	seen := c.Split
 	if !seen.Copying() || seen.Attempt == 0 {
 		return nil
 	}
 	if seen.FencedUntil != 0 {
-		_, err := f.Update(ctx, func(s *catalog.State) error {
+		_, err := v.Update(ctx, func(s *catalog.State) error {
 			if !s.Split.Copying() || s.Split.Attempt != seen.Attempt || s.Split.FencedUntil > seen.FencedUntil {
 				return errFenceChanged
 			}
@@ -48,43 +48,44 @@ func (f *Fleet) LiftFence(ctx context.Context, c *catalog.Catalog) error {
 			return err
 		}
 	}
-	source, err := f.Member(c.Index(seen.From))
+	source, err := v.Member(c.Index(seen.From))
 	if err != nil {
 		return err
 	}
 	from, to := c.Fence()
-	if err := source.OnPrimary(ctx, func(conn *sql.Conn) error { return Fence{Fleet: f, Conn: conn}.Lift(ctx, from, to) }); err != nil {
+	fence := func(conn *sql.Conn) Fence { return Fence{Settings: v.Settings, Conn: conn} }
+	if err := source.OnPrimary(ctx, func(conn *sql.Conn) error { return fence(conn).Lift(ctx, from, to) }); err != nil {
 		return fmt.Errorf("database %s: a split has left its tables renamed; run snowshard split --abort: %w", source.Name, err)
 	}
 	return nil
 }
 
 // Owners returns the databases by their index in c, with nil for those that own no shard.
-func (f *Fleet) Owners(c *catalog.Catalog) ([]*Database, error) { return f.byIndex(c, c.Owns) }
+func (v *View) Owners(c *catalog.Catalog) ([]*Database, error) { return v.byIndex(c, c.Owns) }
 
 // Enrolled returns the databases by their index in c, with nil for retired ones. It adds
 // to Members the source of a split, for as long as that may hold decisions and prepared branches.
-func (f *Fleet) Enrolled(c *catalog.Catalog) ([]*Database, error) {
-	return f.byIndex(c, func(index int) bool { return !c.Retired(index) })
+func (v *View) Enrolled(c *catalog.Catalog) ([]*Database, error) {
+	return v.byIndex(c, func(index int) bool { return !c.Retired(index) })
 }
 
 // Deciders returns the databases that may hold commit decisions: those of Enrolled, without its gaps.
-func (f *Fleet) Deciders(c *catalog.Catalog) ([]*Database, error) { return withoutGaps(f.Enrolled(c)) }
+func (v *View) Deciders(c *catalog.Catalog) ([]*Database, error) { return withoutGaps(v.Enrolled(c)) }
 
 // Retire has a database confirm no catalog any more, since it will not be told of later versions.
-func (f *Fleet) Retire(ctx context.Context, conn *sql.Conn) error {
+func (m *Membership) Retire(ctx context.Context, conn *sql.Conn) error {
 	_, err := conn.ExecContext(ctx, "UPDATE snowshard_member SET retired = 1 WHERE id = 1")
 	return err
 }
 
 // IsEnrolled reports whether d carries this fleet's name and its own. Only then are the tables in a target those of a split.
-func (f *Fleet) IsEnrolled(ctx context.Context, d *Database) (bool, error) {
+func (m *Membership) IsEnrolled(ctx context.Context, d *Database) (bool, error) {
 	found, err := readIdentity(ctx, d.Admin)
-	return found == identity{f.Catalog().Fleet, d.Name}, err
+	return found == identity{m.view.Catalog().Fleet, d.Name}, err
 }
 
 // ReplicasBehind counts the replicas of d that answer a query with no row. It passes over those that are down, as readers do.
-func (f *Fleet) ReplicasBehind(ctx context.Context, d *Database, query string) (behind int) {
+func (c *Connections) ReplicasBehind(ctx context.Context, d *Database, query string) (behind int) {
 	for _, r := range d.Replicas {
 		db := d.pool(r.connector) // unchecked, since one that lags may lack its identity
 		patient, cancel := context.WithTimeout(ctx, replicaPatience)

@@ -4,7 +4,10 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/singleflight"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 )
@@ -14,6 +17,17 @@ import (
 // The wait starts once every database stores the new version. So with
 // home down, any database that shows no higher version confirms the catalog.
 
+// Freshness keeps track of how lately the view was known to be current.
+type Freshness struct {
+	*Settings
+	view       *View
+	membership *Membership
+
+	confirming singleflight.Group
+	confirmed  atomic.Pointer[confirmation]    // the latest
+	outdated   atomic.Pointer[catalog.Catalog] // a database has shown a higher version than this one's
+}
+
 // confirmation is a database's word that a catalog was current.
 type confirmation struct {
 	catalog *catalog.Catalog
@@ -21,14 +35,14 @@ type confirmation struct {
 }
 
 // TrustFor is how long this process relies on a reading of the catalog.
-func (f *Fleet) TrustFor() time.Duration { return min(f.Trust, f.Catalog().Trust) }
+func (f *Freshness) TrustFor() time.Duration { return min(f.Trust, f.view.Catalog().Trust) }
 
 // Trusts reports whether c is the newest catalog read, and recent enough that no
 // rows can lie in places which it does not list. It does no I/O.
-func (f *Fleet) Trusts(c *catalog.Catalog) bool {
-	if v := f.view.Load(); v.catalog != c {
+func (f *Freshness) Trusts(c *catalog.Catalog) bool {
+	if r := f.view.latest.Load(); r.catalog != c {
 		return false
-	} else if age(v.asked) < f.TrustFor() {
+	} else if age(r.asked) < f.TrustFor() {
 		return true
 	}
 	last := f.confirmed.Load()
@@ -43,15 +57,15 @@ func age(of time.Time) time.Duration {
 
 // Refresh returns a catalog that was current a moment ago, by the word of home or of
 // another database. Only Reload is sure to find new tables and periods.
-func (f *Fleet) Refresh(ctx context.Context) (*catalog.Catalog, error) {
-	if c := f.Catalog(); f.Trusts(c) {
+func (f *Freshness) Refresh(ctx context.Context) (*catalog.Catalog, error) {
+	if c := f.view.Catalog(); f.Trusts(c) {
 		return c, nil
 	}
 	patient, cancel := context.WithTimeout(ctx, statementPatience)
 	defer cancel()
 	home := make(chan error, 1)
 	go func(since time.Time) {
-		_, err := f.read(patient, since)
+		_, err := f.view.read(patient, since)
 		home <- err
 	}(time.Now())
 	others := f.confirming.DoChan("", f.confirm)
@@ -60,10 +74,10 @@ func (f *Fleet) Refresh(ctx context.Context) (*catalog.Catalog, error) {
 		select {
 		case failure = <-home:
 			if failure == nil {
-				return f.Catalog(), nil
+				return f.view.Catalog(), nil
 			}
 		case <-others:
-			if c := f.Catalog(); f.Trusts(c) {
+			if c := f.view.Catalog(); f.Trusts(c) {
 				return c, nil
 			}
 		case <-ctx.Done():
@@ -74,7 +88,7 @@ func (f *Fleet) Refresh(ctx context.Context) (*catalog.Catalog, error) {
 }
 
 // keepConfirmed has the other databases confirm the catalog while home's answer is overdue.
-func (f *Fleet) keepConfirmed() {
+func (f *Freshness) keepConfirmed() {
 	ticker := time.NewTicker(f.TrustFor() / 4)
 	defer ticker.Stop()
 	for {
@@ -82,7 +96,7 @@ func (f *Fleet) keepConfirmed() {
 		case <-f.Life.Done():
 			return
 		case <-ticker.C:
-			if age(f.view.Load().asked) > f.TrustFor()/2 {
+			if age(f.view.latest.Load().asked) > f.TrustFor()/2 {
 				f.confirming.DoChan("", f.confirm)
 			}
 		}
@@ -91,15 +105,15 @@ func (f *Fleet) keepConfirmed() {
 
 // confirm asks every database but home, and returns when one confirms the catalog or all have failed to.
 // Its results are those that singleflight demands.
-func (f *Fleet) confirm() (any, error) {
-	v := f.view.Load()
-	if !f.hasMemberRows() || f.outdated.Load() == v.catalog {
+func (f *Freshness) confirm() (any, error) {
+	r := f.view.latest.Load()
+	if !f.hasMemberRows() || f.outdated.Load() == r.catalog {
 		return nil, nil
 	}
-	others := v.members[catalog.Home+1:]
+	others := r.members[catalog.Home+1:]
 	answers := make(chan bool, len(others))
 	for i, d := range others {
-		go func() { answers <- d != nil && v.catalog.Owns(catalog.Home+1+i) && f.confirmWith(d, v.catalog) }()
+		go func() { answers <- d != nil && r.catalog.Owns(catalog.Home+1+i) && f.confirmWith(d, r.catalog) }()
 	}
 	for range others {
 		if <-answers {
@@ -109,10 +123,10 @@ func (f *Fleet) confirm() (any, error) {
 	return nil, nil
 }
 
-func (f *Fleet) confirmWith(d *Database, c *catalog.Catalog) bool {
+func (f *Freshness) confirmWith(d *Database, c *catalog.Catalog) bool {
 	ctx, cancel := context.WithTimeout(f.Life, statementPatience)
 	defer cancel()
-	if f.Verified(ctx, d) != nil {
+	if f.membership.Verified(ctx, d) != nil {
 		return false
 	}
 	var row memberRow
@@ -137,17 +151,17 @@ func (f *Fleet) confirmWith(d *Database, c *catalog.Catalog) bool {
 }
 
 // Publish stores the catalog's version in every database, so that none confirms an older one.
-func (f *Fleet) Publish(ctx context.Context) error {
-	c := f.Catalog()
+func (f *Freshness) Publish(ctx context.Context) error {
+	c := f.view.Catalog()
 	if !f.hasMemberRows() {
 		return nil
 	}
-	members, err := f.Enrolled(c)
+	members, err := f.view.Enrolled(c)
 	if err != nil {
 		return err
 	}
 	err = Each(members, func(_ int, d *Database) error {
-		if err := f.Verified(ctx, d); err != nil {
+		if err := f.membership.Verified(ctx, d); err != nil {
 			return err
 		}
 		return d.OnPrimary(ctx, func(conn *sql.Conn) error {
@@ -163,11 +177,11 @@ func (f *Fleet) Publish(ctx context.Context) error {
 
 // Propagate waits until every process has either seen the changes stored so far,
 // or stopped trusting its older catalog.
-func (f *Fleet) Propagate(ctx context.Context) error {
+func (f *Freshness) Propagate(ctx context.Context) error {
 	if err := f.Publish(ctx); err != nil {
 		return err
 	}
-	trust := f.Catalog().Trust
+	trust := f.view.Catalog().Trust
 	select {
 	case <-time.After(trust + trust/4):
 		return nil

@@ -16,7 +16,7 @@ const killPatience = 400 * time.Millisecond
 
 // identify notes a connection's thread. A server that will not name it is still of use.
 func (l *Lock) identify(ctx context.Context, d *fleet.Database, conn *sql.Conn) error {
-	thread, err := l.Fleet.IdentifyAdmin(ctx, conn)
+	thread, err := l.Fleet.Connections.IdentifyAdmin(ctx, conn)
 	if dialect.IsFromServer(err) {
 		return nil
 	}
@@ -36,7 +36,7 @@ func (l *Lock) KillAbandoned() {
 	for d, thread := range l.threads {
 		if conn := l.conns[d]; conn != nil && broken(conn) {
 			delete(l.threads, d)
-			kills.Go(func() { l.Fleet.Kill(l.Fleet.Life, &d.Primary, thread) })
+			kills.Go(func() { l.Fleet.Connections.Kill(l.Fleet.Life, &d.Primary, thread) })
 		}
 	}
 	l.mu.Unlock()

@@ -75,13 +75,13 @@ func (l *Lock) start(ctx context.Context, wait bool) error {
 	if err := l.take(ctx, l.held, home, wait); err != nil {
 		return err
 	}
-	_, err = f.Reload(ctx)
+	_, err = f.View.Reload(ctx)
 	return err
 }
 
 func (l *Lock) take(ctx context.Context, conn *sql.Conn, d *fleet.Database, wait bool) error {
 	// Databases may share a server, and locks are the server's.
-	name := fmt.Sprintf("snowshard-%s-%s-%s", l.kind, l.Fleet.Catalog().Fleet, lockSuffix(l.Fleet.Catalog(), d))
+	name := fmt.Sprintf("snowshard-%s-%s-%s", l.kind, l.Fleet.View.Catalog().Fleet, lockSuffix(l.Fleet.View.Catalog(), d))
 	if l.file == nil {
 		// The connection idles while other databases work. This is the most that every platform accepts.
 		if _, err := conn.ExecContext(ctx, "SET SESSION wait_timeout = 2147483"); err != nil {
@@ -137,7 +137,7 @@ func (l *Lock) Conn(ctx context.Context, d *fleet.Database) (*sql.Conn, error) {
 	if conn != nil {
 		return conn, nil
 	}
-	if err := l.Fleet.Verified(ctx, d); err != nil {
+	if err := l.Fleet.Membership.Verified(ctx, d); err != nil {
 		return nil, err
 	}
 	conn, err := d.Admin.Conn(ctx)
@@ -171,11 +171,11 @@ func (l *Lock) Each(ctx context.Context, databases []*fleet.Database, work func(
 
 // EachMember is Each for the active databases, by their index in the catalog.
 func (l *Lock) EachMember(ctx context.Context, work func(database int, conn *sql.Conn) error) error {
-	members, err := l.Fleet.Members()
+	members, err := l.Fleet.View.Members()
 	if err != nil {
 		return err
 	}
-	return l.Each(ctx, members, func(i int, conn *sql.Conn) error { return work(l.Fleet.Catalog().Index(members[i].Name), conn) })
+	return l.Each(ctx, members, func(i int, conn *sql.Conn) error { return work(l.Fleet.View.Catalog().Index(members[i].Name), conn) })
 }
 
 // On is Each for one database.
@@ -188,7 +188,7 @@ func (l *Lock) Fence(ctx context.Context, d *fleet.Database) (fleet.Fence, error
 	conn, err := l.Conn(ctx, d)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return fleet.Fence{Fleet: l.Fleet, Database: d, Conn: conn, Thread: l.threads[d]}, err
+	return fleet.Fence{Settings: l.Fleet.Settings, Database: d, Conn: conn, Thread: l.threads[d]}, err
 }
 
 // Check makes sure that the lock is still held, and that all DDL went to servers that are still primaries.
@@ -211,7 +211,7 @@ func (l *Lock) Update(ctx context.Context, change func(*catalog.State)) error {
 	if err := l.Check(ctx); err != nil {
 		return err
 	}
-	_, err := l.Fleet.Update(ctx, func(s *catalog.State) error { change(s); return nil })
+	_, err := l.Fleet.View.Update(ctx, func(s *catalog.State) error { change(s); return nil })
 	return err
 }
 

@@ -38,7 +38,7 @@ type handover struct {
 }
 
 func (s *splitter) handOver(ctx context.Context, from string, to []string) error {
-	if s.fleet.Catalog().Split == nil {
+	if s.fleet.View.Catalog().Split == nil {
 		if err := s.Update(ctx, func(s *catalog.State) { s.BeginSplit(from, to) }); err != nil {
 			return err
 		}
@@ -48,7 +48,7 @@ func (s *splitter) handOver(ctx context.Context, from string, to []string) error
 		targets[i] = s.fleet.Named(name)
 	}
 	h := &handover{splitter: s, mover: s.newMover(s.fleet.Named(from), targets), holdings: -1}
-	h.announced = time.Now().Add(s.fleet.Catalog().Trust / 2)
+	h.announced = time.Now().Add(s.fleet.View.Catalog().Trust / 2)
 	// The app leaves the coming periods to whoever has the schema lock.
 	h.mover.Between = func(ctx context.Context) error { return ddl.Maintain(ctx, s.fleet) }
 	defer h.mover.Close()
@@ -65,7 +65,7 @@ func (h *handover) prepare(ctx context.Context) error {
 	if err := ddl.Maintain(ctx, h.fleet); err != nil {
 		return err
 	}
-	before := h.fleet.Catalog()
+	before := h.fleet.View.Catalog()
 	if !before.Split.Copying() {
 		return errors.New("the schema lock was lost, and another process has ended the split")
 	}
@@ -117,7 +117,7 @@ func (h *handover) copy(ctx context.Context) error {
 
 // size is the estimated number of rows that the source, or a target, has of the source's tables.
 func (h *handover) size(ctx context.Context, d *fleet.Database) (total int64, err error) {
-	cat := h.fleet.Catalog()
+	cat := h.fleet.View.Catalog()
 	if d != h.mover.Source {
 		if cat, err = catalog.New(cat.AfterSwitch(), 0); err != nil {
 			return 0, err
@@ -173,7 +173,7 @@ func (h *handover) level(ctx context.Context, replicas *replicaWait) error {
 			return err
 		}
 		h.meter.Begin(string(CatchingUp), 0, int64(lag.Copied))
-		switch rolledOver := h.countHoldings(h.fleet.Catalog()) != h.holdings; {
+		switch rolledOver := h.countHoldings(h.fleet.View.Catalog()) != h.holdings; {
 		case rolledOver, lag.Locked == 0 && lag.Copied > smallLag && time.Since(began) > shortLag:
 			continue
 		case lag.Locked > 0, time.Now().Before(next):
@@ -194,7 +194,7 @@ const fenceLimit = 3 * time.Second
 
 // trySwitch renames the source's tables away, copies the last changes from them, and decides in the catalog.
 func (h *handover) trySwitch(ctx context.Context, source *sql.Conn, turn fleet.Turn) (err error) {
-	release, err := h.fleet.BeginSwitch(ctx)
+	release, err := h.fleet.View.BeginSwitch(ctx)
 	if err != nil {
 		return err
 	}
@@ -204,7 +204,7 @@ func (h *handover) trySwitch(ctx context.Context, source *sql.Conn, turn fleet.T
 			err = h.lift(ctx, err)
 		}
 	}()
-	cat, err := h.fleet.Reload(ctx)
+	cat, err := h.fleet.View.Reload(ctx)
 	if err != nil {
 		return err
 	}
@@ -228,7 +228,7 @@ func (h *handover) trySwitch(ctx context.Context, source *sql.Conn, turn fleet.T
 			*s = s.AfterSwitch()
 		}
 	})
-	if err == nil && h.fleet.Catalog().Split.Copying() {
+	if err == nil && h.fleet.View.Catalog().Split.Copying() {
 		return fleet.ErrBusy // the fence had lapsed
 	} else if err == nil {
 		h.meter.Report(job.Progress{Step: string(Switched), Elapsed: time.Since(began)})
@@ -241,9 +241,9 @@ func (h *handover) lift(ctx context.Context, cause error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fenceLimit)
 	defer cancel()
 	h.mover.ReadFrom(func(table string) string { return table })
-	cat, err := h.fleet.Reload(ctx)
+	cat, err := h.fleet.View.Reload(ctx)
 	if err == nil {
-		err = h.fleet.LiftFence(ctx, cat)
+		err = h.fleet.View.LiftFence(ctx, cat)
 	}
 	if err != nil {
 		return fmt.Errorf("%s; and its fence is left for the app to lift: %w", cause.Error(), err)

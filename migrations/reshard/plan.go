@@ -46,7 +46,7 @@ func (p *Plan) refuse(table, format string, args ...any) {
 }
 
 func (s *splitter) plan(ctx context.Context, from string, to []string) (p Plan, err error) {
-	cat := s.fleet.Catalog()
+	cat := s.fleet.View.Catalog()
 	index := cat.Index(from)
 	switch {
 	case len(to) == 0:
@@ -57,7 +57,7 @@ func (s *splitter) plan(ctx context.Context, from string, to []string) (p Plan, 
 		p.checkDone(cat, from, to)
 		return p, nil
 	}
-	if _, err := s.fleet.Members(); err != nil {
+	if _, err := s.fleet.View.Members(); err != nil {
 		return p, err
 	}
 	p.checkFleet(cat, from, to)
@@ -119,7 +119,7 @@ func (p *Plan) checkFleet(cat *catalog.Catalog, from string, to []string) {
 
 // checkTarget adds a target to schemas, which has the names of those before it by where they lie.
 func (s *splitter) checkTarget(ctx context.Context, p *Plan, name string, schemas map[string]string) {
-	cat, target := s.fleet.Catalog(), s.fleet.Named(name)
+	cat, target := s.fleet.View.Catalog(), s.fleet.Named(name)
 	switch {
 	case cat.Index(name) >= 0:
 		p.refuse("", "%s is, or has been, a database of the fleet; a target must be new, so choose another name", name)
@@ -154,18 +154,18 @@ func (s *splitter) checkTarget(ctx context.Context, p *Plan, name string, schema
 
 // identify says in which server and schema a target lies, and whether a split has begun to fill it.
 func (s *splitter) identify(ctx context.Context, target *fleet.Database) (place string, enrolled bool, err error) {
-	if err := s.fleet.Verify(ctx, target); err != nil {
+	if err := s.fleet.Membership.Verify(ctx, target); err != nil {
 		return "", false, err
 	}
 	err = target.OnPrimary(ctx, func(conn *sql.Conn) error {
-		thread, err := s.fleet.IdentifyAdmin(ctx, conn)
+		thread, err := s.fleet.Connections.IdentifyAdmin(ctx, conn)
 		if err != nil {
 			return err
 		}
 		return conn.QueryRowContext(ctx, "SELECT CONCAT_WS('/', ?, DATABASE())", thread.Server).Scan(&place)
 	})
 	if err == nil {
-		enrolled, err = s.fleet.IsEnrolled(ctx, target)
+		enrolled, err = s.fleet.Membership.IsEnrolled(ctx, target)
 	}
 	return place, enrolled, err
 }

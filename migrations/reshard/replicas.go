@@ -36,7 +36,7 @@ func (w *replicaWait) over(ctx context.Context) (bool, error) {
 		}
 	}
 	for ; len(w.targets) > 0; w.targets = w.targets[1:] {
-		if w.fleet.ReplicasBehind(ctx, w.targets[0], "SELECT 1 FROM snowshard_decisions WHERE xid = "+w.mark) > 0 {
+		if w.fleet.Connections.ReplicasBehind(ctx, w.targets[0], "SELECT 1 FROM snowshard_decisions WHERE xid = "+w.mark) > 0 {
 			if time.Since(w.warned) > 10*time.Second {
 				w.warned = time.Now()
 				w.fleet.Log.WarnContext(ctx, "snowshard: the split waits for a replica to catch up", "database", w.targets[0].Name)

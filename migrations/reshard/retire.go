@@ -13,21 +13,21 @@ import (
 
 // retire ends a split that has switched. It returns once no process and no prepared branch needs the source.
 func (s *splitter) retire(ctx context.Context, from string) error {
-	if split := s.fleet.Catalog().Split; split == nil || split.From != from {
+	if split := s.fleet.View.Catalog().Split; split == nil || split.From != from {
 		return nil
 	}
 	s.meter.Begin(string(Retiring), 0, 0)
 	if err := ddl.Settle(ctx, s.Lock); err != nil {
 		return err
 	}
-	if err := s.fleet.Propagate(ctx); err != nil {
+	if err := s.fleet.Freshness.Propagate(ctx); err != nil {
 		return err
 	}
-	if s.fleet.Catalog().Index(from) == catalog.Home {
+	if s.fleet.View.Catalog().Index(from) == catalog.Home {
 		return s.end(ctx)
 	}
 	return s.On(ctx, s.fleet.Named(from), func(conn *sql.Conn) error {
-		if err := s.fleet.Retire(ctx, conn); err != nil {
+		if err := s.fleet.Membership.Retire(ctx, conn); err != nil {
 			return err
 		}
 		// A branch's marker is not committed while it is prepared. Recovery queues behind the lock, so that waits only briefly.

@@ -32,7 +32,7 @@ func Split(ctx context.Context, cluster *sharding.Cluster, from string, to ...st
 		if len(plan.Obstacles) > 0 {
 			return joined(plan.Obstacles)
 		}
-		if cat := s.fleet.Catalog(); cat.Owns(cat.Index(from)) {
+		if cat := s.fleet.View.Catalog(); cat.Owns(cat.Index(from)) {
 			if err := s.handOver(ctx, from, to); err != nil {
 				return fmt.Errorf("reshard: the split of %s has stopped; run it again to resume, or abort it: %w", from, err)
 			}
@@ -48,7 +48,7 @@ func Split(ctx context.Context, cluster *sharding.Cluster, from string, to ...st
 // It waits for a Split that is running, so stop that first.
 func Abort(ctx context.Context, cluster *sharding.Cluster) error {
 	return locked(ctx, cluster, func(ctx context.Context, s *splitter) error {
-		split := s.fleet.Catalog().Split
+		split := s.fleet.View.Catalog().Split
 		if split == nil {
 			return nil
 		}

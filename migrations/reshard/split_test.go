@@ -336,13 +336,13 @@ func deadBehindTheFence(t *testing.T, on servers) {
 	f := fleet.Of(splitter.db)
 	fence := func(between func()) {
 		s.ok(ddl.Locked(ctx, f, func(ctx context.Context, c *ddl.Coordinator) error {
-			release, err := f.BeginSwitch(ctx)
+			release, err := f.View.BeginSwitch(ctx)
 			s.ok(err)
 			release()
-			_, err = f.Reload(ctx)
+			_, err = f.View.Reload(ctx)
 			s.ok(err)
 			between()
-			from, to := f.Catalog().Fence()
+			from, to := f.View.Catalog().Fence()
 			return f.Dialect.DDL().Rename(ctx, c.Home(), from, to)
 		}))
 	}
@@ -351,7 +351,7 @@ func deadBehindTheFence(t *testing.T, on servers) {
 
 	// It freezes before its RENAME, and wakes when the fence has been lifted.
 	lifted := func() {
-		_, err := f.Update(ctx, func(s *catalog.State) error { s.Split.FencedUntil = 0; return nil })
+		_, err := f.View.Update(ctx, func(s *catalog.State) error { s.Split.FencedUntil = 0; return nil })
 		s.ok(err)
 	}
 	fence(lifted)
@@ -427,7 +427,7 @@ func openTransactions(t *testing.T, on servers) {
 		s.text(reader, "SELECT SUM(total) FROM orders")
 		go func() {
 			// It ends only once a fence has given up on it.
-			for f := fleet.Of(s.db); f.Catalog().Split.Attempt == 0 || f.Catalog().Split.FencedUntil != 0; {
+			for f := fleet.Of(s.db); f.View.Catalog().Split.Attempt == 0 || f.View.Catalog().Split.FencedUntil != 0; {
 				time.Sleep(5 * time.Millisecond)
 			}
 			ended <- reader.Commit()

@@ -70,7 +70,7 @@ func (t *translation) home() *fleet.Database    { return t.fleet.Databases[catal
 // load reads the catalog anew, since a migrator must see what another process has just made.
 func (t *translation) load(ctx context.Context) (err error) {
 	if t.catalog == nil {
-		t.catalog, err = t.fleet.ReloadForStatement(ctx)
+		t.catalog, err = t.fleet.View.ReloadForStatement(ctx)
 	}
 	return err
 }

@@ -11,7 +11,7 @@ import (
 
 // adoptedSince reads the catalog, and reports whether it has an adopted table that an older one lacks.
 func (e *Engine) adoptedSince(ctx context.Context, old *catalog.Catalog) bool {
-	newest, err := e.Fleet.ReloadForStatement(ctx)
+	newest, err := e.Fleet.View.ReloadForStatement(ctx)
 	return err == nil && slices.ContainsFunc(newest.Tables, func(t catalog.TableState) bool {
 		return t.Legacy != "" && old.Table(t.Name) == nil
 	})
@@ -27,19 +27,19 @@ func (e *Engine) admitSmallIDs(ctx context.Context, req *Request, small *catalog
 	}
 	if req.Explain == nil {
 		// The reading waits out an adoption's pause, which the update would end.
-		_, err := e.Fleet.ReloadForStatement(ctx)
+		_, err := e.Fleet.View.ReloadForStatement(ctx)
 		if err == nil {
-			_, err = e.Fleet.Update(ctx, admit)
+			_, err = e.Fleet.View.Update(ctx, admit)
 		}
 		if err != nil {
 			return nil, errors.Join(small, err)
 		}
 		return e.Planner(), nil
 	}
-	state := e.Fleet.Catalog().State
+	state := e.Fleet.View.Catalog().State
 	state.Tables = slices.Clone(state.Tables)
 	_ = admit(&state) // which cannot fail
-	assumed, err := catalog.New(state, e.Fleet.Catalog().Version)
+	assumed, err := catalog.New(state, e.Fleet.View.Catalog().Version)
 	if err != nil {
 		return nil, err
 	}

@@ -145,7 +145,7 @@ func (d *Detector) abort(ctx context.Context, w waiter) {
 	for _, c := range running {
 		d.tasks.Go(func() {
 			if again { // the first kill failed, or arrived between a prepare and its execution
-				d.fleet.Kill(ctx, &c.database.Primary, c.thread)
+				d.fleet.Connections.Kill(ctx, &c.database.Primary, c.thread)
 			} else if err := c.database.Primary.Interrupt(ctx, c.thread); err != nil && ctx.Err() == nil {
 				d.fleet.Log.WarnContext(ctx, "snowshard: cannot interrupt the victim of a deadlock; will try again",
 					"database", c.database.Name, "error", err)

@@ -74,7 +74,7 @@ func (all monitors) read(ctx context.Context, waiters []waiter, again bool) (sum
 	readings := make([]reading, len(all))
 	var wg sync.WaitGroup
 	for i, m := range all {
-		c := m.detector.fleet.Catalog()
+		c := m.detector.fleet.View.Catalog()
 		if time.Now().Before(m.retryAt) || m.database.Primary.Down() || c.Retired(c.Index(m.database.Name)) {
 			m.close()
 		} else if m.server == "" || m.elect(&readers) {
@@ -190,9 +190,9 @@ func (m *monitor) fail(ctx context.Context, err error) {
 	m.close()
 	m.retryAt = time.Now().Add(retryAfter)
 	if !dialect.IsFromServer(err) {
-		f.Suspect(&m.database.Primary) // whose breaker keeps a server that hangs from holding up the others
+		f.Connections.Suspect(&m.database.Primary) // whose breaker keeps a server that hangs from holding up the others
 		if thread.ID != 0 {
-			m.detector.tasks.Go(func() { f.Kill(ctx, &m.database.Primary, thread) }) // or the reading would go on
+			m.detector.tasks.Go(func() { f.Connections.Kill(ctx, &m.database.Primary, thread) }) // or the reading would go on
 		}
 		return
 	}
@@ -233,7 +233,7 @@ func dial(ctx context.Context, f *fleet.Fleet, database *fleet.Database) (*sql.C
 	if err != nil {
 		return nil, fleet.Thread{}, err
 	}
-	thread, err := f.IdentifyAdmin(ctx, conn)
+	thread, err := f.Connections.IdentifyAdmin(ctx, conn)
 	if err != nil {
 		return nil, fleet.Thread{}, errors.Join(err, conn.Close())
 	}

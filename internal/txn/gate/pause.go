@@ -49,20 +49,20 @@ func (p *Pause) Covers(d *fleet.Database, t fleet.Thread) error {
 func connect(ctx context.Context, f *fleet.Fleet) (*Pause, error) {
 	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
-	c := f.Catalog()
-	members, err := f.Deciders(c)
+	c := f.View.Catalog()
+	members, err := f.View.Deciders(c)
 	p := &Pause{Databases: members, fleet: f, catalog: c, conns: make([]*sql.Conn, len(members)), servers: make([]string, len(members))}
 	if err != nil {
 		return p, err
 	}
 	err = fleet.Each(members, func(i int, d *fleet.Database) (err error) {
-		if err := f.Verified(ctx, d); err != nil {
+		if err := f.Membership.Verified(ctx, d); err != nil {
 			return err
 		}
 		if p.conns[i], err = d.Admin.Conn(ctx); err != nil {
 			return err
 		}
-		thread, err := f.IdentifyAdmin(ctx, p.conns[i])
+		thread, err := f.Connections.IdentifyAdmin(ctx, p.conns[i])
 		if err != nil {
 			return err
 		}
@@ -83,7 +83,7 @@ func (p *Pause) checkComplete(ctx context.Context) error {
 	if err != nil || version == p.catalog.Version {
 		return err
 	}
-	c, err := p.fleet.Reload(ctx)
+	c, err := p.fleet.View.Reload(ctx)
 	if err == nil && len(c.Databases) != len(p.catalog.Databases) {
 		return errSwitched
 	} else if err == nil {

@@ -66,15 +66,15 @@ type connector func(*fleet.Database, context.Context, func(*sql.Conn) error) err
 func (r *Resolver) on(ctx context.Context, connect connector, index int, do func(context.Context, *sql.Conn) error) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	d, err := r.fleet.Member(index)
+	d, err := r.fleet.View.Member(index)
 	if err != nil {
 		return err
 	}
 	// A wrong database would show no branch, and take an "aborted" row whatever the outcome.
-	if err := r.fleet.Verified(ctx, d); err != nil {
+	if err := r.fleet.Membership.Verified(ctx, d); err != nil {
 		return err
 	}
-	if err := r.fleet.Claimed(ctx); err != nil {
+	if err := r.fleet.Membership.Claimed(ctx); err != nil {
 		return err
 	}
 	return connect(d, ctx, func(conn *sql.Conn) error { return do(ctx, conn) })
@@ -91,7 +91,7 @@ func gather[T any](
 	if !r.fleet.Dialect.Transactions().HasXA {
 		return nil, nil
 	}
-	members, err := r.fleet.Enrolled(r.fleet.Catalog())
+	members, err := r.fleet.View.Enrolled(r.fleet.View.Catalog())
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +129,7 @@ func (r *Resolver) readPrepared(ctx context.Context, index int, conn *sql.Conn) 
 		if err := rows.Scan(&format, &globalLength, &length, &data); err != nil {
 			return nil, err
 		}
-		if x, ours := parseXID(r.fleet.Catalog().Fleet, format, globalLength, data); ours && x.Database == index {
+		if x, ours := parseXID(r.fleet.View.Catalog().Fleet, format, globalLength, data); ours && x.Database == index {
 			branches = append(branches, x)
 		}
 	}
@@ -173,7 +173,7 @@ func (r *Resolver) Pass(ctx context.Context) (finished []Outcome, err error) {
 		case err == nil:
 			finished = append(finished, Outcome{x, committed})
 			r.fleet.Log.InfoContext(ctx, "snowshard: finished a prepared branch", "xid", x.Global,
-				"database", r.fleet.Catalog().Databases[x.Database].Name, "committed", committed)
+				"database", r.fleet.View.Catalog().Databases[x.Database].Name, "committed", committed)
 		case dialect.IsUnknownBranch(err), dialect.IsLockTimeout(err), errors.Is(err, errPurged):
 			// Its owner is alive, or another resolver was quicker.
 		default:
@@ -191,10 +191,10 @@ func (r *Resolver) Pass(ctx context.Context) (finished []Outcome, err error) {
 // Decide returns the outcome of a prepared branch's transaction, and aborts it
 // if its first database has rolled back.
 func (r *Resolver) Decide(ctx context.Context, x XID) (committed bool, err error) {
-	if x.Decider >= len(r.fleet.Catalog().Databases) {
+	if x.Decider >= len(r.fleet.View.Catalog().Databases) {
 		return false, errors.New("its deciding database is not in the catalog")
 	}
-	if r.fleet.Catalog().Retired(x.Decider) {
+	if r.fleet.View.Catalog().Retired(x.Decider) {
 		return false, nil // it was retired with no decision left, and can record none
 	}
 	err = r.onPrimary(ctx, x.Decider, func(ctx context.Context, conn *sql.Conn) error {
@@ -212,7 +212,7 @@ func (r *Resolver) Decide(ctx context.Context, x XID) (committed bool, err error
 		if committed {
 			// InnoDB shows a commit just before it is durable. Any later commit, here of
 			// a row that decides nothing, flushes the log beyond it.
-			_, err = conn.ExecContext(ctx, XID{Global: NewGlobal(r.fleet.Catalog().Fleet, x.Decider)}.record(decidedAbort))
+			_, err = conn.ExecContext(ctx, XID{Global: NewGlobal(r.fleet.View.Catalog().Fleet, x.Decider)}.record(decidedAbort))
 		}
 		return err
 	})
@@ -232,7 +232,7 @@ func (r *Resolver) named(index int, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("database %s: %w", r.fleet.Catalog().Databases[index].Name, err)
+	return fmt.Errorf("database %s: %w", r.fleet.View.Catalog().Databases[index].Name, err)
 }
 
 // Finish is the statement that ends a prepared branch.

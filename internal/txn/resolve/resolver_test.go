@@ -63,7 +63,7 @@ func (f *fixture) exec(on interface {
 }
 
 func (f *fixture) newXID() resolve.XID {
-	return resolve.XID{Global: resolve.NewGlobal(f.fleet.Catalog().Fleet, 0), Database: 1}
+	return resolve.XID{Global: resolve.NewGlobal(f.fleet.View.Catalog().Fleet, 0), Database: 1}
 }
 
 // orphan prepares a branch as a process would, which then dies.

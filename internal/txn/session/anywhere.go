@@ -49,14 +49,14 @@ func (s *Session) Anywhere(ctx context.Context, ask func(database int) error) er
 // shards are those of the link's database, or none if it is not active.
 func (l *link) shards() []int {
 	if i := l.index(); i >= 0 {
-		return l.session.Fleet.Catalog().Databases[i].Shards
+		return l.session.Fleet.View.Catalog().Databases[i].Shards
 	}
 	return nil
 }
 
 // index is the link's database in the catalog, or -1 if it is not active.
 func (l *link) index() int {
-	c := l.session.Fleet.Catalog()
+	c := l.session.Fleet.View.Catalog()
 	if i := c.Index(l.database.Name); c.Active(i) {
 		return i
 	}

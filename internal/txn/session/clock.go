@@ -62,7 +62,7 @@ func (l *link) applyClock(ctx context.Context, st *Statement) error {
 	if !c.several || s.clockDenied.Load() {
 		return l.pin(ctx, "")
 	}
-	if !c.named && (!st.Writes || !s.Fleet.WritesClock(ctx, st.Database, st.Tables)) {
+	if !c.named && (!st.Writes || !s.Fleet.Timestamps.WritesClock(ctx, st.Database, st.Tables)) {
 		if l.pinnedAt == "" || l.pinnedAt == c.time() {
 			return nil
 		}

@@ -26,7 +26,7 @@ func (l *link) failed(ctx context.Context, kind statementKind, err error) error 
 	undone := l.conn == nil || dialect.IsDisconnect(err) || !l.valid()
 	if undone {
 		cause := unreachable(l.database.Name, err)
-		l.session.Fleet.Suspect(l.endpoint)
+		l.session.Fleet.Connections.Suspect(l.endpoint)
 		l.kill(cause)
 		switch {
 		case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
@@ -130,7 +130,7 @@ func (l *link) closed() error { return unreachable(l.database.Name, notStored{dr
 // otherwise run on, or wait, with its locks. A commit is left to finish.
 func (l *link) kill(cause error) {
 	if s, endpoint, thread := l.session, l.endpoint, l.thread; l.conn != nil && thread.ID != 0 && !l.committing {
-		defer s.kills.start(func() { s.Fleet.Kill(s.Fleet.Life, endpoint, thread) })
+		defer s.kills.start(func() { s.Fleet.Connections.Kill(s.Fleet.Life, endpoint, thread) })
 	}
 	l.drop(cause)
 }

@@ -109,7 +109,7 @@ func (s *Session) join(ctx context.Context, l *link, st *Statement) error {
 	}
 	b := l.branch
 	// Its snapshot may be older than the rows that a split has copied there, and would show none of them.
-	if b.early && s.Fleet.Catalog().Index(l.database.Name) >= 0 {
+	if b.early && s.Fleet.View.Catalog().Index(l.database.Name) >= 0 {
 		tx.doom(notStored{fmt.Errorf("database %s has been given shards since the transaction first used it", l.database.Name)})
 		return tx.failure()
 	}
@@ -153,7 +153,7 @@ func (s *Session) addBranch(tx *transaction, l *link) (*branch, error) {
 	if err := tx.checkLateJoin(l); err != nil {
 		return nil, err
 	}
-	early := s.Fleet.Catalog().Index(l.database.Name) < 0
+	early := s.Fleet.View.Catalog().Index(l.database.Name) < 0
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	if len(tx.branches) == 0 {
@@ -163,7 +163,7 @@ func (s *Session) addBranch(tx *transaction, l *link) (*branch, error) {
 	}
 	b := &branch{tx: tx, link: l, early: early}
 	if s.Mode == Atomic && !tx.opts.ReadOnly && s.dialect().Transactions().HasXA {
-		c := s.Fleet.Catalog()
+		c := s.Fleet.View.Catalog()
 		b.xid = resolve.XID{Decider: c.Index(tx.first.link.database.Name), Database: c.Index(l.database.Name)}
 		if b.xid.Decider < 0 || b.xid.Database < 0 {
 			return nil, refusal.Transaction.Errorf("",

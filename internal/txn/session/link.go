@@ -91,10 +91,10 @@ func (l *link) connect(ctx context.Context) (err error) {
 	f := l.session.Fleet
 	var conn driver.Conn
 	if l.replica {
-		if conn, l.endpoint = f.ConnectReplica(ctx, l.database); conn == nil {
+		if conn, l.endpoint = f.Connections.ConnectReplica(ctx, l.database); conn == nil {
 			return errNoReplica
 		}
-	} else if conn, l.server, err = f.Connect(ctx, l.database); err != nil {
+	} else if conn, l.server, err = f.Connections.Connect(ctx, l.database); err != nil {
 		var unfit dialect.Unfit
 		if ctx.Err() == nil && !errors.As(err, &unfit) && !dialect.IsFromServer(err) {
 			err = notStored{err}
@@ -103,7 +103,7 @@ func (l *link) connect(ctx context.Context) (err error) {
 	}
 	l.conn, l.demoted, l.limited = conn, false, false
 	l.pinnedAt, l.peeking = "", sql.LevelDefault
-	l.thread, err = f.Identify(ctx, conn)
+	l.thread, err = f.Connections.Identify(ctx, conn)
 	l.unlocked, l.kept.quota = false, l.session.Kept.quotaOn(l.thread.Server)
 	// A server that will not say is still of use, though its statements cannot be killed.
 	if err = l.answered(ctx, controlStatement, err); err != nil && (l.conn == nil || ctx.Err() != nil) {

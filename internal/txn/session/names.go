@@ -15,7 +15,7 @@ func withLogicalNames(f *fleet.Fleet, err error, tables []string) error {
 		return nil
 	}
 	for _, physical := range tables {
-		if renaming, ok := renamingOf(f.Catalog(), physical); ok {
+		if renaming, ok := renamingOf(f.View.Catalog(), physical); ok {
 			err = dialect.WithLogicalNames(f.Dialect, err, renaming)
 		}
 	}

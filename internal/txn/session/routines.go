@@ -39,7 +39,7 @@ const (
 func (r *routines) mayWrite(ctx context.Context, f *fleet.Fleet, d *fleet.Database, req *Request) (may bool) {
 	classify.References(f.Dialect.Syntax, req.Text, func(ref classify.Reference) {
 		// A table that is not sharded is read at home.
-		if may || !ref.Call && !req.Direct && (d != f.Databases[catalog.Home] || ref.Schema == "" && f.Catalog().Table(ref.Name) != nil) {
+		if may || !ref.Call && !req.Direct && (d != f.Databases[catalog.Home] || ref.Schema == "" && f.View.Catalog().Table(ref.Name) != nil) {
 			return
 		}
 		key := routineKey{d, ref}

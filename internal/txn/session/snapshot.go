@@ -21,7 +21,7 @@ func (s *Session) BeginTx(ctx context.Context, opts driver.TxOptions) error {
 	if !opts.ReadOnly {
 		return refusal.Transaction.Errorf("", "sql.LevelSnapshot is only for reading; set ReadOnly too, or choose another level")
 	}
-	if _, err := s.Fleet.Refresh(ctx); err != nil {
+	if _, err := s.Fleet.Freshness.Refresh(ctx); err != nil {
 		return cmp.Or(ctx.Err(), noSnapshot(err))
 	}
 	return gate.Retry(ctx, func() error {
@@ -35,7 +35,7 @@ func (s *Session) BeginTx(ctx context.Context, opts driver.TxOptions) error {
 }
 
 func (s *Session) takeSnapshot(ctx context.Context) error {
-	members, err := s.Fleet.Members()
+	members, err := s.Fleet.View.Members()
 	if err != nil {
 		return err
 	}

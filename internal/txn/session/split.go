@@ -41,7 +41,7 @@ func Unrouted(missing, cause error) error {
 
 // checkRetired keeps a commit from a database in which recovery would no longer look.
 func (tx *transaction) checkRetired(f *fleet.Fleet) error {
-	if c := f.Catalog(); len(tx.branches) > 1 && c.Dealt {
+	if c := f.View.Catalog(); len(tx.branches) > 1 && c.Dealt {
 		for _, b := range tx.branches {
 			if c.Retired(c.Index(b.link.database.Name)) {
 				return errRolledBack(errSplit(b))
@@ -53,7 +53,7 @@ func (tx *transaction) checkRetired(f *fleet.Fleet) error {
 
 // retiredMeanwhile explains a first phase that finds no table for its decision: checkRetired had too old a catalog.
 func retiredMeanwhile(f *fleet.Fleet, err error) error {
-	if dialect.IsMissingTable(err) && f.Catalog().Split != nil {
+	if dialect.IsMissingTable(err) && f.View.Catalog().Split != nil {
 		return fmt.Errorf("sharding: the transaction has been rolled back by a split; run it again from the start: %w", notStored{err})
 	}
 	return err

@@ -84,7 +84,7 @@ func (s *Session) Engaged() bool { return s.tx != nil && len(s.tx.branches) > 0 
 func (s *Session) Spread() int {
 	tx := s.tx
 	if tx == nil {
-		return s.Fleet.Spread()
+		return s.Fleet.View.Spread()
 	}
 	if s.Mode == OneDatabase {
 		if writers := tx.writers(); len(writers) > 0 {
@@ -94,7 +94,7 @@ func (s *Session) Spread() int {
 		}
 	}
 	if tx.shard < 0 {
-		tx.shard = s.Fleet.Spread()
+		tx.shard = s.Fleet.View.Spread()
 	}
 	return tx.shard
 }

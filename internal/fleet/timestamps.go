@@ -4,11 +4,20 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
+
+// Timestamps knows which tables have columns that the server fills with the time.
+type Timestamps struct {
+	*Settings
+	view *View
+
+	clockUses sync.Map // of a logical table's name to its clockUse
+}
 
 // clockUse is what a table's definition has lately shown.
 type clockUse struct {
@@ -21,24 +30,24 @@ const clockUseLife = time.Second
 
 // WritesClock reports whether a write to some physical tables in d may store the time
 // without naming it, through a column's default or ON UPDATE. In doubt it says so.
-func (f *Fleet) WritesClock(ctx context.Context, d *Database, tables []string) bool {
+func (t *Timestamps) WritesClock(ctx context.Context, d *Database, tables []string) bool {
 	return len(tables) == 0 || slices.ContainsFunc(tables, func(physical string) bool {
-		t := f.Catalog().Logical(physical)
-		if t == nil {
+		table := t.view.Catalog().Logical(physical)
+		if table == nil {
 			return !catalog.Reserved(physical) // a directory has no defaults
 		}
-		if known, ok := f.clockUses.Load(t.Name); ok && time.Since(known.(clockUse).asked) < clockUseLife {
+		if known, ok := t.clockUses.Load(table.Name); ok && time.Since(known.(clockUse).asked) < clockUseLife {
 			return known.(clockUse).uses
 		}
 		// Other callers are in doubt while this one asks, so that a busy pool does not dial for each.
-		f.clockUses.Store(t.Name, clockUse{true, time.Now()})
-		limited, cancel := context.WithTimeout(f.Life, clockUseLife) // the fleet's own work, as a read of the catalog is
+		t.clockUses.Store(table.Name, clockUse{true, time.Now()})
+		limited, cancel := context.WithTimeout(t.Life, clockUseLife) // the fleet's own work, as a read of the catalog is
 		defer cancel()
 		defer context.AfterFunc(ctx, cancel)()
 		var name, definition string
 		err := d.Admin.QueryRowContext(limited, "SHOW CREATE TABLE "+sqltext.Quote(physical)).Scan(&name, &definition)
 		uses := err != nil || namesClock(definition)
-		f.clockUses.Store(t.Name, clockUse{uses, time.Now()})
+		t.clockUses.Store(table.Name, clockUse{uses, time.Now()})
 		return uses
 	})
 }
@@ -50,4 +59,4 @@ func namesClock(definition string) bool {
 }
 
 // Altered notes that this process has changed the definition of a table.
-func (f *Fleet) Altered(table string) { f.clockUses.Delete(table) }
+func (t *Timestamps) Altered(table string) { t.clockUses.Delete(table) }
