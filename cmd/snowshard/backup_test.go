@@ -112,7 +112,7 @@ func (o operator) texts(db *sql.DB, query string) [][]string {
 }
 
 func (o operator) awaitLogCopy() {
-	end, err := dialect.Dialect{}.LogEnd(o.Context(), o.direct())
+	end, err := dialect.Dialect{}.Status().LogEnd(o.Context(), o.direct())
 	o.ok(err)
 	o.await("the copy of the log", func() bool {
 		copied, err := os.Stat(filepath.Join(o.dir, "logs", end.File))

@@ -37,7 +37,7 @@ func TestCut(t *testing.T) {
 			defer db.Close()
 			_, err := db.Exec(statements)
 			check(t, err)
-			end, err := dialect.Dialect{}.LogEnd(t.Context(), db)
+			end, err := dialect.Dialect{}.Status().LogEnd(t.Context(), db)
 			check(t, err)
 			return replay.Position{File: end.File, Offset: end.Offset}
 		}
