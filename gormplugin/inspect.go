@@ -79,7 +79,7 @@ func (in *installation) answer(db *gorm.DB, q question) error {
 
 // answerOnSQLite stands the logical table's definition in for sqlite_master.
 func answerOnSQLite(f *fleet.Fleet, stmt *gorm.Statement, q question, t *catalog.Table) error {
-	home, sample := ddl.Sample(f, t)
+	home, sample := ddl.Sample(f.Settings, t)
 	if q == indexList {
 		replace(stmt, `SELECT seq, iif(origin = 'c', substr(name, 1, length(name) - length(?)), name) AS name, "unique", origin, partial `+
 			"FROM pragma_index_list(?)", ddl.IndexName(f, t.Rule, sample, ""), sample)
@@ -111,7 +111,7 @@ func findIndex(f *fleet.Fleet, stmt *gorm.Statement) {
 	name, _ := stmt.Vars[0].(string)
 	cat, names := f.View.Catalog(), []any{name}
 	for _, t := range cat.Tables {
-		_, sample := ddl.Sample(f, cat.Table(t.Name))
+		_, sample := ddl.Sample(f.Settings, cat.Table(t.Name))
 		names = append(names, ddl.IndexName(f, t.Rule, sample, name))
 	}
 	found := "(SELECT name FROM sqlite_master WHERE type = 'index' AND name IN (?" + strings.Repeat(", ?", len(names)-1) + "))"

@@ -189,7 +189,7 @@ func (m migrator) ColumnTypes(value any) ([]gorm.ColumnType, error) {
 	if err != nil {
 		return nil, err
 	}
-	home, sample := ddl.Sample(m.in.fleet, table)
+	home, sample := ddl.Sample(m.in.fleet.Settings, table)
 	direct := m.db.Session(&gorm.Session{NewDB: true, Context: m.context()})
 	direct.DryRun, direct.ConnPool, direct.Statement.ConnPool = false, home.Admin, home.Admin
 	return direct.Migrator().ColumnTypes(sample)

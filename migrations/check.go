@@ -56,7 +56,7 @@ func Check(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 	}
 	c := checker{fleet: f, catalog: cat, models: map[string]ddl.Definition{}, progress: job.NewMeter(ctx, job.Tables, physicalTables(cat))}
 	for _, t := range cat.Tables {
-		home, sample := ddl.Sample(f, cat.Table(t.Name))
+		home, sample := ddl.Sample(f.Settings, cat.Table(t.Name))
 		if def, err := ddl.Define(ctx, f.Dialect, home.Admin, t.Rule, sample); err == nil {
 			c.models[t.Name] = def
 		} else if !dialect.IsMissingTable(err) {

@@ -30,7 +30,7 @@ func takeSnapshot(ctx context.Context, f *fleet.Fleet, members []*fleet.Database
 	ctx, cancel := context.WithTimeout(ctx, snapshotPatience)
 	defer cancel()
 	var s snapshot
-	g := gate.New(f)
+	g := gate.New(f.View, f.Membership, f.Connections)
 	err := gate.Retry(ctx, func() error {
 		s.close()
 		s = snapshot{members, make([]*sql.Conn, len(members)), make([]fleet.Thread, len(members))}

@@ -66,7 +66,7 @@ func (c checker) unbuilt(ctx context.Context, t *catalog.Table) (problems []Prob
 	if t.Renaming || !ok {
 		return nil, nil
 	}
-	home, sample := ddl.Sample(c.fleet, t)
+	home, sample := ddl.Sample(c.fleet.Settings, t)
 	indexes, err := ddl.ReadIndexes(ctx, c.fleet.Dialect, home.Admin, def, sample)
 	for _, name := range ddl.Unbuilt(t, append(indexes, t.Indexes...)) {
 		problem := Problem{Unfinished, "", t.Name, "the unique index " + name + " is not built; run its change again, or snowshard reindex"}

@@ -33,7 +33,7 @@ func RestorePoint(ctx context.Context, cluster *sharding.Cluster) ([]LogPosition
 	if _, err := f.View.Reload(ctx); err != nil {
 		return nil, err
 	}
-	positions, err := gate.Positions(ctx, f)
+	positions, err := gate.New(f.View, f.Membership, f.Connections).Positions(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("migrations: no restore point: %w", err)
 	}

@@ -85,11 +85,11 @@ func open(ctx context.Context, cfg Config) (*Cluster, error) {
 		engine: &engine.Engine{Fleet: f, IDs: cfg.IDs, RequirePruning: cfg.RequirePruning,
 			Described: describe.NewCache(dialect.MayGiveBooleans(cfg.Databases[0].DSN)),
 			Limits:    operator.Limits{MaxTables: cfg.MaxTables, MaxHeldBytes: cfg.MaxHeldBytes, MaxSpillBytes: cfg.MaxSpillBytes}},
-		shared: &session.Shared{Fleet: f, Mode: session.Mode(cfg.Commit), Resolver: resolve.New(f)},
+		shared: &session.Shared{Fleet: f, Mode: session.Mode(cfg.Commit), Resolver: resolve.New(f.View, f.Membership, f.Connections)},
 	}
 	c.shared.Trace = traceWith(cfg.Tracer, f.Dialect)
 	if cfg.IDs == nil {
-		c.leased = newLeasedIDs(f, cfg.LeaseLength)
+		c.leased = newLeasedIDs(f.Settings, f.Clock, cfg.LeaseLength)
 		c.engine.IDs = c.leased
 	}
 	if err := c.followLayout(ctx); err != nil {

@@ -18,7 +18,8 @@ const maxLeaseLength = route.WriteAhead - 10*time.Minute
 
 // leasedIDs leases a worker number at the first ID, so that a process which only reads uses none.
 type leasedIDs struct {
-	fleet     *fleet.Fleet
+	settings  *fleet.Settings
+	clock     *fleet.Clock
 	length    time.Duration
 	generator atomic.Pointer[idgen.Generator]
 	wanted    atomic.Bool // an ID has been asked for
@@ -29,8 +30,8 @@ type leasedIDs struct {
 	closed   bool
 }
 
-func newLeasedIDs(f *fleet.Fleet, length time.Duration) *leasedIDs {
-	return &leasedIDs{fleet: f, length: min(length, maxLeaseLength), starting: make(chan struct{}, 1)}
+func newLeasedIDs(settings *fleet.Settings, clock *fleet.Clock, length time.Duration) *leasedIDs {
+	return &leasedIDs{settings: settings, clock: clock, length: min(length, maxLeaseLength), starting: make(chan struct{}, 1)}
 }
 
 func (l *leasedIDs) Fill(ctx context.Context, shard int, ids []idgen.ID) error {
@@ -58,10 +59,10 @@ func (l *leasedIDs) start(ctx context.Context) (*idgen.Generator, error) {
 	if l.closed {
 		return nil, idgen.ErrClosed
 	}
-	f := l.fleet
-	store := sqlstore.Config{Driver: f.Driver, Length: l.length}
+	s := l.settings
+	store := sqlstore.Config{Driver: s.Driver, Length: l.length}
 	g, err := idgen.New(ctx, idgen.Config{
-		Layout: f.Layout, Worker: sqlstore.Leases(f.Store.DB, store), Now: f.TestClock, Logger: f.Log,
+		Layout: s.Layout, Worker: sqlstore.Leases(s.Store.DB, store), Now: s.TestClock, Logger: s.Log,
 		OnWait: func(d time.Duration) { l.waits.Add(1); l.waited.Add(int64(d)) },
 	})
 	if err == nil {
@@ -72,12 +73,12 @@ func (l *leasedIDs) start(ctx context.Context) (*idgen.Generator, error) {
 
 // checkFree fails if a first ID would find no lease. It takes none.
 func (l *leasedIDs) checkFree(ctx context.Context) error {
-	f := l.fleet
-	if lead := f.Clock.Lead(); lead > sqlstore.DefaultMaxAhead {
+	s := l.settings
+	if lead := l.clock.Lead(); lead > sqlstore.DefaultMaxAhead {
 		return fmt.Errorf("this process's clock is %w, by %v; correct whichever is wrong", idgen.ErrClockAhead, lead.Round(time.Second))
 	}
-	holders, err := sqlstore.Holders(ctx, f.Store.DB, f.Driver)
-	if held := slices.DeleteFunc(holders, func(h sqlstore.Holder) bool { return !h.Held }); len(held) >= f.Layout.Workers() {
+	holders, err := sqlstore.Holders(ctx, s.Store.DB, s.Driver)
+	if held := slices.DeleteFunc(holders, func(h sqlstore.Holder) bool { return !h.Held }); len(held) >= s.Layout.Workers() {
 		return fmt.Errorf("%w, all %d of them; stop a process, or move to the idgen.Wide layout", idgen.ErrNoWorker, len(held))
 	}
 	return err

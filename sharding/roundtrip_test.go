@@ -49,7 +49,7 @@ func TestRoundTripsOfATransactionDoNotGrowWithItsDatabases(t *testing.T) {
 			}
 		}
 		f := fleet.Of(s.db)
-		direct := session.New(&session.Shared{Fleet: f, Resolver: resolve.New(f)})
+		direct := session.New(&session.Shared{Fleet: f, Resolver: resolve.New(f.View, f.Membership, f.Connections)})
 		defer direct.Close()
 		insertEverywhere := func() error {
 			return direct.Parallel(t.Context(), f.Databases, func(i int) error {

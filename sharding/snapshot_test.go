@@ -148,7 +148,8 @@ func TestFrozenReaderStopsCommitsOnlyBriefly(t *testing.T) {
 		for _, d := range s.cfg.Databases {
 			cfg.Databases = append(cfg.Databases, sharding.Database{Name: d.Name, DSN: strings.Replace(d.DSN, address, proxy.Addr(), 1)})
 		}
-		g := gate.New(fleet.Of(open(t, cfg).DB()))
+		parts := fleet.Of(open(t, cfg).DB())
+		g := gate.New(parts.View, parts.Membership, parts.Connections)
 		defer proxy.Cut()
 		var (
 			tx     = s.writeEach(1, 0, 1, 2)
@@ -175,7 +176,8 @@ func TestFrozenReaderStopsCommitsOnlyBriefly(t *testing.T) {
 
 func TestReadersShareAPause(t *testing.T) {
 	t.Parallel()
-	g := gate.New(fleet.Of(newShop(t, testserver.MariaDB, nil).db))
+	parts := fleet.Of(newShop(t, testserver.MariaDB, nil).db)
+	g := gate.New(parts.View, parts.Membership, parts.Connections)
 	eventually(t, "eight readers are in one pause", func() bool {
 		var (
 			wg, inside sync.WaitGroup

@@ -28,7 +28,7 @@ func (c *Cluster) startUpkeep(opening context.Context, recovers bool) {
 	ctx, stop := context.WithCancel(context.Background())
 	c.stop = stop
 	if len(c.fleet.Databases) > 1 && !c.fleet.Dialect.InProcess() {
-		c.shared.Deadlocks = deadlock.New(c.fleet)
+		c.shared.Deadlocks = deadlock.New(c.fleet.View, c.fleet.Connections)
 		c.upkeep.Go(func() { c.shared.Deadlocks.Run(ctx) })
 	}
 	c.repeat(ctx, "close what is idle", idleInterval, nil, func(context.Context) error {

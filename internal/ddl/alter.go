@@ -46,7 +46,7 @@ func (c *Coordinator) alter(ctx context.Context, rule catalog.Rule, t *catalog.T
 	if err != nil {
 		return err
 	}
-	home, name := Sample(c.fleet, t)
+	home, name := Sample(c.fleet.Settings, t)
 	sample := of[catalog.Home][catalog.InGeneration(name, 0)]
 	for _, v := range variants {
 		v.change = change(v.Definition)
@@ -175,7 +175,7 @@ func (c *Coordinator) guardKey(ctx context.Context, t *catalog.Table, next catal
 // apply goes on in each database until a step fails there. The sample comes last, if none did.
 func (c *Coordinator) apply(ctx context.Context, t *catalog.Table, places [][]string, change step) error {
 	progress := newTally(ctx, len(slices.Concat(places...)))
-	_, sample := Sample(c.fleet, t)
+	_, sample := Sample(c.fleet.Settings, t)
 	for _, last := range []bool{false, true} {
 		err := c.EachMember(ctx, func(database int, conn *sql.Conn) error {
 			d := c.fleet.Named(c.fleet.View.Catalog().Databases[database].Name)

@@ -56,7 +56,7 @@ func Reindex(ctx context.Context, f *fleet.Fleet, name string) error {
 // wanted returns the indexes that a table should have by its sample, placed.
 func (x Indexer) wanted(ctx context.Context, rule catalog.Rule) ([]catalog.Index, error) {
 	t := x.Fleet.View.Catalog().Table(rule.Name)
-	_, sample := Sample(x.Fleet, t)
+	_, sample := Sample(x.Fleet.Settings, t)
 	def, err := Define(ctx, x.Fleet.Dialect, x.Home(), rule, sample)
 	if err != nil {
 		return nil, err
@@ -126,8 +126,11 @@ func (x Indexer) build(ctx context.Context, rule catalog.Rule, anew bool) error 
 	for i := range indexes {
 		indexes[i].Ready, indexes[i].Searchable = indexes[i].Directory != "", false
 	}
-	if err := x.replace(ctx, rule.Name, unused, indexes); err != nil || x.Fleet.View.Catalog().Table(rule.Name).LocalUnique == rule.LocalUnique {
+	if err := x.replace(ctx, rule.Name, unused, indexes); err != nil {
 		return err
+	}
+	if x.Fleet.View.Catalog().Table(rule.Name).LocalUnique == rule.LocalUnique {
+		return nil
 	}
 	return x.Update(ctx, func(s *catalog.State) { s.Find(rule.Name).LocalUnique = rule.LocalUnique })
 }

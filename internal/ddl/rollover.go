@@ -12,7 +12,8 @@ import (
 
 // lacks reports whether some table ends before the period that lies ahead periods from now.
 func lacks(f *fleet.Fleet, ahead int) bool {
-	return slices.ContainsFunc(f.View.Catalog().Tables, func(t catalog.TableState) bool { return t.Last < t.Period.Ahead(f.Clock.Now(), ahead) })
+	now := f.Clock.Now()
+	return slices.ContainsFunc(f.View.Catalog().Tables, func(t catalog.TableState) bool { return t.Last < t.Period.Ahead(now, ahead) })
 }
 
 // Maintain makes every table's periods through the next one. It does no I/O if they exist.
@@ -71,6 +72,6 @@ func (c *Coordinator) extend(ctx context.Context, t *catalog.Table) error {
 
 // Define returns the present definition of a logical table: its sample's.
 func (c *Coordinator) Define(ctx context.Context, t *catalog.Table) (Definition, error) {
-	_, sample := Sample(c.fleet, t)
+	_, sample := Sample(c.fleet.Settings, t)
 	return Define(ctx, c.fleet.Dialect, c.Home(), t.Rule, sample)
 }

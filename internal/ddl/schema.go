@@ -64,8 +64,8 @@ func declaredRule(ctx context.Context, f *fleet.Fleet, name string) (rule catalo
 }
 
 // Sample returns the physical table that stands for a logical one.
-func Sample(f *fleet.Fleet, t *catalog.Table) (*fleet.Database, string) {
-	return f.Databases[catalog.Home], t.At(t.Slots() - 1)
+func Sample(s *fleet.Settings, t *catalog.Table) (*fleet.Database, string) {
+	return s.Databases[catalog.Home], t.At(t.Slots() - 1)
 }
 
 // Change is a statement about a sharded table.

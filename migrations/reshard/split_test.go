@@ -458,7 +458,8 @@ func replicasAndPauses(t *testing.T, on servers) {
 		case p.Step == reshard.Switched:
 			switched = rounds >= 15
 			// Both the source and the target can decide a commit now.
-			if at, err := gate.Positions(ctx, unaware); err != nil || len(at) != 2 || len(at[0].Databases) != 2 {
+			g := gate.New(unaware.View, unaware.Membership, unaware.Connections)
+			if at, err := g.Positions(ctx); err != nil || len(at) != 2 || len(at[0].Databases) != 2 {
 				t.Errorf("a pause gave %+v, %v", at, err)
 			}
 		}

@@ -30,14 +30,14 @@ type Statement struct {
 }
 
 // Translate returns the statement as it is unless it asks about home's tables.
-func Translate(ctx context.Context, f *fleet.Fleet, ask Ask, st Statement) (Statement, error) {
-	asked := classify.One(f.Dialect.Syntax, st.SQL)
-	t := &translation{Statement: st, fleet: f, ask: ask, tokens: asked.Tokens}
+func Translate(ctx context.Context, view *fleet.View, ask Ask, st Statement) (Statement, error) {
+	asked := classify.One(view.Dialect.Syntax, st.SQL)
+	t := &translation{Statement: st, view: view, ask: ask, tokens: asked.Tokens}
 	var err error
-	switch listing, lists := asked.Listing(f.Dialect); {
+	switch listing, lists := asked.Listing(view.Dialect); {
 	case lists:
 		err = t.listTables(ctx, listing)
-	case !f.Dialect.Grammar().HasInformationSchema:
+	case !view.Dialect.Grammar().HasInformationSchema:
 	case t.at(0).Is("SHOW"):
 		err = t.show(ctx)
 	case t.at(0).IsAny("DESCRIBE", "DESC", "EXPLAIN"):
@@ -51,7 +51,7 @@ func Translate(ctx context.Context, f *fleet.Fleet, ask Ask, st Statement) (Stat
 // translation is a Statement while it is being rewritten.
 type translation struct {
 	Statement
-	fleet   *fleet.Fleet
+	view    *fleet.View
 	ask     Ask
 	tokens  []sqltext.Token
 	catalog *catalog.Catalog // nil until load
@@ -64,20 +64,20 @@ func (t *translation) at(i int) sqltext.Token {
 	return t.tokens[i]
 }
 
-func (t *translation) dialect() dialect.Dialect { return t.fleet.Dialect }
-func (t *translation) home() *fleet.Database    { return t.fleet.Databases[catalog.Home] }
+func (t *translation) dialect() dialect.Dialect { return t.view.Dialect }
+func (t *translation) home() *fleet.Database    { return t.view.Databases[catalog.Home] }
 
 // load reads the catalog anew, since a migrator must see what another process has just made.
 func (t *translation) load(ctx context.Context) (err error) {
 	if t.catalog == nil {
-		t.catalog, err = t.fleet.View.ReloadForStatement(ctx)
+		t.catalog, err = t.view.ReloadForStatement(ctx)
 	}
 	return err
 }
 
 // sample is the physical table at home that stands for a logical one.
 func (t *translation) sample(table string) string {
-	_, name := ddl.Sample(t.fleet, t.catalog.Table(table))
+	_, name := ddl.Sample(t.view.Settings, t.catalog.Table(table))
 	return name
 }
 

@@ -20,7 +20,7 @@ type part struct{ sample, key string }
 // totals adds up a view's summed columns over every physical table of every database.
 // A column that is NULL in all of them has no entry.
 func (t *translation) totals(ctx context.Context, v view) (map[part]map[string]int64, error) {
-	databases, err := t.fleet.View.Members()
+	databases, err := t.view.Members()
 	if err != nil {
 		return nil, err
 	}

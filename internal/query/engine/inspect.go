@@ -23,7 +23,7 @@ func (e *Engine) inspect(ctx context.Context, req Request) (operator.Result, err
 			return e.explain(ctx, req, inner)
 		}
 	}
-	st, err := dictionary.Translate(ctx, e.Fleet, e.asker(req.Session), dictionary.Statement{SQL: req.SQL, Args: req.Args})
+	st, err := dictionary.Translate(ctx, e.Fleet.View, e.asker(req.Session), dictionary.Statement{SQL: req.SQL, Args: req.Args})
 	if err != nil {
 		return operator.Result{}, err
 	}

@@ -81,7 +81,7 @@ func (d *Detector) announce(ctx context.Context, database *fleet.Database, serve
 }
 
 func (d *Detector) announceOn(ctx context.Context, database *fleet.Database) error {
-	conn, thread, err := dial(ctx, d.fleet, database)
+	conn, thread, err := dial(ctx, d.connections, database)
 	if err != nil {
 		return err
 	}

@@ -36,7 +36,8 @@ const (
 
 // Detector watches the transactions of one process.
 type Detector struct {
-	fleet *fleet.Fleet
+	view        *fleet.View
+	connections *fleet.Connections
 	// name tells this process's announcements from others'.
 	name       string
 	wake       chan struct{}
@@ -50,8 +51,11 @@ type Detector struct {
 }
 
 // New returns a detector, which does nothing until Run.
-func New(f *fleet.Fleet) *Detector {
-	return &Detector{fleet: f, name: rand.Text()[:8], wake: make(chan struct{}, 1), watched: map[*Transaction]uint64{}}
+func New(view *fleet.View, connections *fleet.Connections) *Detector {
+	return &Detector{
+		view: view, connections: connections,
+		name: rand.Text()[:8], wake: make(chan struct{}, 1), watched: map[*Transaction]uint64{},
+	}
 }
 
 func (d *Detector) watch(t *Transaction) {
@@ -145,9 +149,9 @@ func (d *Detector) abort(ctx context.Context, w waiter) {
 	for _, c := range running {
 		d.tasks.Go(func() {
 			if again { // the first kill failed, or arrived between a prepare and its execution
-				d.fleet.Connections.Kill(ctx, &c.database.Primary, c.thread)
+				d.connections.Kill(ctx, &c.database.Primary, c.thread)
 			} else if err := c.database.Primary.Interrupt(ctx, c.thread); err != nil && ctx.Err() == nil {
-				d.fleet.Log.WarnContext(ctx, "snowshard: cannot interrupt the victim of a deadlock; will try again",
+				d.view.Log.WarnContext(ctx, "snowshard: cannot interrupt the victim of a deadlock; will try again",
 					"database", c.database.Name, "error", err)
 			}
 		})

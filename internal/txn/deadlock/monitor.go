@@ -47,7 +47,7 @@ type monitor struct {
 type monitors []*monitor
 
 func newMonitors(d *Detector) (all monitors) {
-	for _, database := range d.fleet.Databases {
+	for _, database := range d.view.Databases {
 		all = append(all, &monitor{detector: d, database: database})
 	}
 	return all
@@ -74,7 +74,7 @@ func (all monitors) read(ctx context.Context, waiters []waiter, again bool) (sum
 	readings := make([]reading, len(all))
 	var wg sync.WaitGroup
 	for i, m := range all {
-		c := m.detector.fleet.View.Catalog()
+		c := m.detector.view.Catalog()
 		if time.Now().Before(m.retryAt) || m.database.Primary.Down() || c.Retired(c.Index(m.database.Name)) {
 			m.close()
 		} else if m.server == "" || m.elect(&readers) {
@@ -116,7 +116,7 @@ func (m *monitor) read(life context.Context, readers *sync.Map, again bool) (r r
 	defer cancel()
 	var err error
 	if m.conn == nil {
-		m.conn, m.thread, err = dial(ctx, m.detector.fleet, m.database)
+		m.conn, m.thread, err = dial(ctx, m.detector.connections, m.database)
 		m.server = m.thread.Server
 		if err == nil && !m.elect(readers) {
 			m.close()
@@ -140,7 +140,7 @@ func (m *monitor) start(ctx, life context.Context) error {
 	life, m.silence = context.WithCancel(life)
 	d.tasks.Go(func() { d.announce(life, m.database, server) })
 	m.reader = &waitReader{blockers: mariaDBBlockers}
-	if d.fleet.Dialect.MariaDB {
+	if d.view.Dialect.MariaDB {
 		return nil
 	}
 	var enabled bool
@@ -185,14 +185,14 @@ const (
 )
 
 func (m *monitor) fail(ctx context.Context, err error) {
-	f := m.detector.fleet
+	connections := m.detector.connections
 	unnamed, thread := m.reader != nil && m.reader.blockers == nil, m.thread
 	m.close()
 	m.retryAt = time.Now().Add(retryAfter)
 	if !dialect.IsFromServer(err) {
-		f.Connections.Suspect(&m.database.Primary) // whose breaker keeps a server that hangs from holding up the others
+		connections.Suspect(&m.database.Primary) // whose breaker keeps a server that hangs from holding up the others
 		if thread.ID != 0 {
-			m.detector.tasks.Go(func() { f.Connections.Kill(ctx, &m.database.Primary, thread) }) // or the reading would go on
+			m.detector.tasks.Go(func() { connections.Kill(ctx, &m.database.Primary, thread) }) // or the reading would go on
 		}
 		return
 	}
@@ -202,7 +202,7 @@ func (m *monitor) fail(ctx context.Context, err error) {
 	}
 	m.retryAt = time.Now().Add(retryDeniedAfter)
 	advice := mysqlGrants
-	if f.Dialect.MariaDB {
+	if connections.Dialect.MariaDB {
 		advice = mariaDBGrants
 	} else if unnamed {
 		advice += ", and set performance_schema=ON"
@@ -213,7 +213,7 @@ func (m *monitor) fail(ctx context.Context, err error) {
 // advise logs one line in the life of a cluster.
 func (m *monitor) advise(ctx context.Context, message string, args ...any) {
 	m.detector.advised.Do(func() {
-		m.detector.fleet.Log.WarnContext(ctx, "snowshard: "+message, append([]any{"database", m.database.Name}, args...)...)
+		m.detector.view.Log.WarnContext(ctx, "snowshard: "+message, append([]any{"database", m.database.Name}, args...)...)
 	})
 }
 
@@ -228,12 +228,12 @@ func (m *monitor) close() {
 }
 
 // dial returns a connection of the library's own, and its thread.
-func dial(ctx context.Context, f *fleet.Fleet, database *fleet.Database) (*sql.Conn, fleet.Thread, error) {
+func dial(ctx context.Context, connections *fleet.Connections, database *fleet.Database) (*sql.Conn, fleet.Thread, error) {
 	conn, err := database.Admin.Conn(ctx)
 	if err != nil {
 		return nil, fleet.Thread{}, err
 	}
-	thread, err := f.Connections.IdentifyAdmin(ctx, conn)
+	thread, err := connections.IdentifyAdmin(ctx, conn)
 	if err != nil {
 		return nil, fleet.Thread{}, errors.Join(err, conn.Close())
 	}

@@ -40,7 +40,9 @@ var ErrSpoiled = errors.New("commits could not be paused")
 
 // Gate is safe for concurrent use, and beside those of other processes.
 type Gate struct {
-	fleet *fleet.Fleet
+	view        *fleet.View
+	membership  *fleet.Membership
+	connections *fleet.Connections
 	// Stuck, if set, is called when a prepared branch is in the way.
 	Stuck func()
 
@@ -51,7 +53,9 @@ type Gate struct {
 }
 
 // New returns a gate that holds no connection until it is used.
-func New(f *fleet.Fleet) *Gate { return &Gate{fleet: f, arrived: make(chan struct{}, 1)} }
+func New(view *fleet.View, membership *fleet.Membership, connections *fleet.Connections) *Gate {
+	return &Gate{view: view, membership: membership, connections: connections, arrived: make(chan struct{}, 1)}
+}
 
 // reader is a call of During.
 type reader struct {
@@ -136,7 +140,7 @@ func (g *Gate) wanted() bool {
 // serve makes pauses until no reader waits. It runs apart from them, so that one who gives up spoils nothing.
 func (g *Gate) serve() {
 	for {
-		g.serveConnected(g.fleet.Life)
+		g.serveConnected(g.view.Life)
 		g.mu.Lock()
 		g.serving = len(g.waiting) > 0
 		serving := g.serving
@@ -152,7 +156,7 @@ func (g *Gate) serve() {
 const reuse = 500 * time.Millisecond
 
 func (g *Gate) serveConnected(ctx context.Context) {
-	p, err := connect(ctx, g.fleet)
+	p, err := g.connect(ctx)
 	defer p.close()
 	if err != nil {
 		tell(g.take(), err)

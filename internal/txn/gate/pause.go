@@ -30,7 +30,7 @@ type Pause struct {
 	// Databases are in the order of the catalog.
 	Databases []*fleet.Database
 
-	fleet   *fleet.Fleet
+	view    *fleet.View
 	catalog *catalog.Catalog // the newest that is known to have these databases
 	conns   []*sql.Conn
 	servers []string // each connection's fleet.Thread.Server
@@ -46,23 +46,23 @@ func (p *Pause) Covers(d *fleet.Database, t fleet.Thread) error {
 }
 
 // connect returns a Pause to be closed, even with an error.
-func connect(ctx context.Context, f *fleet.Fleet) (*Pause, error) {
+func (g *Gate) connect(ctx context.Context) (*Pause, error) {
 	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
-	c := f.View.Catalog()
-	members, err := f.View.Deciders(c)
-	p := &Pause{Databases: members, fleet: f, catalog: c, conns: make([]*sql.Conn, len(members)), servers: make([]string, len(members))}
+	c := g.view.Catalog()
+	members, err := g.view.Deciders(c)
+	p := &Pause{Databases: members, view: g.view, catalog: c, conns: make([]*sql.Conn, len(members)), servers: make([]string, len(members))}
 	if err != nil {
 		return p, err
 	}
 	err = fleet.Each(members, func(i int, d *fleet.Database) (err error) {
-		if err := f.Membership.Verified(ctx, d); err != nil {
+		if err := g.membership.Verified(ctx, d); err != nil {
 			return err
 		}
 		if p.conns[i], err = d.Admin.Conn(ctx); err != nil {
 			return err
 		}
-		thread, err := f.Connections.IdentifyAdmin(ctx, p.conns[i])
+		thread, err := g.connections.IdentifyAdmin(ctx, p.conns[i])
 		if err != nil {
 			return err
 		}
@@ -79,11 +79,11 @@ var errSwitched = errors.New("the fleet's databases have changed")
 
 // checkComplete shows that no other database has decided commits meanwhile. Those of a split do so from the moment of its switch.
 func (p *Pause) checkComplete(ctx context.Context) error {
-	version, _, err := p.fleet.Store.On(p.conns[catalog.Home]).Poll(ctx)
+	version, _, err := p.view.Store.On(p.conns[catalog.Home]).Poll(ctx)
 	if err != nil || version == p.catalog.Version {
 		return err
 	}
-	c, err := p.fleet.View.Reload(ctx)
+	c, err := p.view.Reload(ctx)
 	if err == nil && len(c.Databases) != len(p.catalog.Databases) {
 		return errSwitched
 	} else if err == nil {

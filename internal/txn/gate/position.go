@@ -17,12 +17,11 @@ type Position struct {
 	Offset      int64
 }
 
-// Positions reads each server's log position in one pause.
-func Positions(ctx context.Context, f *fleet.Fleet) (positions []Position, err error) {
-	g := New(f) // of its own, so that no other reader shares the pause's connections
+// Positions reads each server's log position in one pause. It uses the pause's connections, so no other reader may share g.
+func (g *Gate) Positions(ctx context.Context) (positions []Position, err error) {
 	err = Retry(ctx, func() error {
 		return g.During(ctx, func(p *Pause) (err error) {
-			positions, err = p.positions(ctx, f.Dialect)
+			positions, err = p.positions(ctx, g.view.Dialect)
 			return err
 		})
 	})

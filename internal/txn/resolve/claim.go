@@ -9,10 +9,10 @@ import (
 
 // MayPrepare refuses a branch that another fleet on its server could take for its own.
 func (r *Resolver) MayPrepare(ctx context.Context, x XID) error {
-	if err := r.fleet.Membership.Claimed(ctx); err != nil {
+	if err := r.membership.Claimed(ctx); err != nil {
 		return err
 	}
-	if !strings.HasPrefix(x.Global, r.fleet.View.Catalog().Fleet) {
+	if !strings.HasPrefix(x.Global, r.view.Catalog().Fleet) {
 		return refusal.Fleet.Errorf("",
 			"this copy of a fleet was given its own name during the transaction; run the transaction again")
 	}

@@ -12,7 +12,7 @@ import (
 
 // MarkerStatements returns the statements that a branch must run before it is prepared.
 func (r *Resolver) MarkerStatements(x XID) []string {
-	if !r.fleet.Dialect.Transactions().MislaysBranches {
+	if !r.view.Dialect.Transactions().MislaysBranches {
 		return nil
 	}
 	return []string{x.record(branchMarker)}

@@ -29,8 +29,8 @@ func (r *Resolver) purge(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return fleet.Each(r.fleet.Databases, func(_ int, d *fleet.Database) error {
-		index := r.fleet.View.Catalog().Index(d.Name)
+	return fleet.Each(r.view.Databases, func(_ int, d *fleet.Database) error {
+		index := r.view.Catalog().Index(d.Name)
 		if index < 0 || index >= len(visible) {
 			return nil
 		}
@@ -50,7 +50,7 @@ func (r *Resolver) purge(ctx context.Context) error {
 func (r *Resolver) unfinished(ctx context.Context, visible [][]string) (map[string]bool, error) {
 	reloading, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if _, err := r.fleet.View.Reload(reloading); err != nil {
+	if _, err := r.view.Reload(reloading); err != nil {
 		return nil, err
 	}
 	found, err := gather(ctx, r, (*fleet.Database).OnPrimary, func(ctx context.Context, index int, conn *sql.Conn) ([]string, error) {
@@ -59,7 +59,7 @@ func (r *Resolver) unfinished(ctx context.Context, visible [][]string) (map[stri
 			return nil, err
 		}
 		var globals []string
-		if r.fleet.Dialect.Transactions().MislaysBranches {
+		if r.view.Dialect.Transactions().MislaysBranches {
 			globals, err = readMarkers(ctx, conn)
 		}
 		if index < len(visible) {

@@ -29,7 +29,8 @@ const requestTimeout = 5 * time.Second
 
 // Resolver is safe for concurrent use, and beside those of other processes.
 type Resolver struct {
-	fleet *fleet.Fleet
+	view       *fleet.View
+	membership *fleet.Membership
 	// Gate pauses commits. It triggers a pass when a prepared branch is in its way.
 	Gate *gate.Gate
 	// Triggered asks the owner of the resolver for a pass soon.
@@ -45,8 +46,8 @@ type Outcome struct {
 }
 
 // New returns a resolver that runs only when it is called.
-func New(f *fleet.Fleet) *Resolver {
-	r := &Resolver{fleet: f, Gate: gate.New(f), Triggered: make(chan struct{}, 1)}
+func New(view *fleet.View, membership *fleet.Membership, connections *fleet.Connections) *Resolver {
+	r := &Resolver{view: view, membership: membership, Gate: gate.New(view, membership, connections), Triggered: make(chan struct{}, 1)}
 	r.Gate.Stuck = r.Trigger
 	return r
 }
@@ -66,15 +67,15 @@ type connector func(*fleet.Database, context.Context, func(*sql.Conn) error) err
 func (r *Resolver) on(ctx context.Context, connect connector, index int, do func(context.Context, *sql.Conn) error) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	d, err := r.fleet.View.Member(index)
+	d, err := r.view.Member(index)
 	if err != nil {
 		return err
 	}
 	// A wrong database would show no branch, and take an "aborted" row whatever the outcome.
-	if err := r.fleet.Membership.Verified(ctx, d); err != nil {
+	if err := r.membership.Verified(ctx, d); err != nil {
 		return err
 	}
-	if err := r.fleet.Membership.Claimed(ctx); err != nil {
+	if err := r.membership.Claimed(ctx); err != nil {
 		return err
 	}
 	return connect(d, ctx, func(conn *sql.Conn) error { return do(ctx, conn) })
@@ -88,10 +89,10 @@ func (r *Resolver) onPrimary(ctx context.Context, index int, do func(context.Con
 func gather[T any](
 	ctx context.Context, r *Resolver, connect connector, read func(ctx context.Context, index int, conn *sql.Conn) ([]T, error),
 ) ([][]T, error) {
-	if !r.fleet.Dialect.Transactions().HasXA {
+	if !r.view.Dialect.Transactions().HasXA {
 		return nil, nil
 	}
-	members, err := r.fleet.View.Enrolled(r.fleet.View.Catalog())
+	members, err := r.view.Enrolled(r.view.Catalog())
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +130,7 @@ func (r *Resolver) readPrepared(ctx context.Context, index int, conn *sql.Conn) 
 		if err := rows.Scan(&format, &globalLength, &length, &data); err != nil {
 			return nil, err
 		}
-		if x, ours := parseXID(r.fleet.View.Catalog().Fleet, format, globalLength, data); ours && x.Database == index {
+		if x, ours := parseXID(r.view.Catalog().Fleet, format, globalLength, data); ours && x.Database == index {
 			branches = append(branches, x)
 		}
 	}
@@ -172,8 +173,8 @@ func (r *Resolver) Pass(ctx context.Context) (finished []Outcome, err error) {
 		switch {
 		case err == nil:
 			finished = append(finished, Outcome{x, committed})
-			r.fleet.Log.InfoContext(ctx, "snowshard: finished a prepared branch", "xid", x.Global,
-				"database", r.fleet.View.Catalog().Databases[x.Database].Name, "committed", committed)
+			r.view.Log.InfoContext(ctx, "snowshard: finished a prepared branch", "xid", x.Global,
+				"database", r.view.Catalog().Databases[x.Database].Name, "committed", committed)
 		case dialect.IsUnknownBranch(err), dialect.IsLockTimeout(err), errors.Is(err, errPurged):
 			// Its owner is alive, or another resolver was quicker.
 		default:
@@ -191,10 +192,10 @@ func (r *Resolver) Pass(ctx context.Context) (finished []Outcome, err error) {
 // Decide returns the outcome of a prepared branch's transaction, and aborts it
 // if its first database has rolled back.
 func (r *Resolver) Decide(ctx context.Context, x XID) (committed bool, err error) {
-	if x.Decider >= len(r.fleet.View.Catalog().Databases) {
+	if x.Decider >= len(r.view.Catalog().Databases) {
 		return false, errors.New("its deciding database is not in the catalog")
 	}
-	if r.fleet.View.Catalog().Retired(x.Decider) {
+	if r.view.Catalog().Retired(x.Decider) {
 		return false, nil // it was retired with no decision left, and can record none
 	}
 	err = r.onPrimary(ctx, x.Decider, func(ctx context.Context, conn *sql.Conn) error {
@@ -212,7 +213,7 @@ func (r *Resolver) Decide(ctx context.Context, x XID) (committed bool, err error
 		if committed {
 			// InnoDB shows a commit just before it is durable. Any later commit, here of
 			// a row that decides nothing, flushes the log beyond it.
-			_, err = conn.ExecContext(ctx, XID{Global: NewGlobal(r.fleet.View.Catalog().Fleet, x.Decider)}.record(decidedAbort))
+			_, err = conn.ExecContext(ctx, XID{Global: NewGlobal(r.view.Catalog().Fleet, x.Decider)}.record(decidedAbort))
 		}
 		return err
 	})
@@ -232,7 +233,7 @@ func (r *Resolver) named(index int, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("database %s: %w", r.fleet.View.Catalog().Databases[index].Name, err)
+	return fmt.Errorf("database %s: %w", r.view.Catalog().Databases[index].Name, err)
 }
 
 // Finish is the statement that ends a prepared branch.

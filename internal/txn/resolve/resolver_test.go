@@ -40,7 +40,7 @@ func newFixture(t *testing.T, k testserver.Kind, newDatabase func(testing.TB) st
 	f.ok(err)
 	t.Cleanup(func() { cluster.Close() })
 	f.fleet = fleet.Of(cluster.DB())
-	f.resolver = resolve.New(f.fleet)
+	f.resolver = resolve.New(f.fleet.View, f.fleet.Membership, f.fleet.Connections)
 	f.exec(f.direct[1], "CREATE TABLE stored_by (xid VARCHAR(64) PRIMARY KEY)")
 	return f
 }
@@ -143,7 +143,7 @@ func TestResolversSideBySideFinishEachBranchAsDecided(t *testing.T) {
 		var wg sync.WaitGroup
 		for range 4 {
 			wg.Go(func() {
-				finished, err := resolve.New(f.fleet).Pass(t.Context())
+				finished, err := resolve.New(f.fleet.View, f.fleet.Membership, f.fleet.Connections).Pass(t.Context())
 				for _, o := range finished {
 					if o.Committed != slices.Contains(want, o.Global) {
 						t.Errorf("%+v is against its decision", o)

@@ -222,7 +222,7 @@ func withRig(t *testing.T, name string, test func(*rig)) {
 			for i, s := range r.servers {
 				s.restart(fmt.Sprint("server", i))
 			}
-			r.session = session.New(&session.Shared{Fleet: f, Resolver: resolve.New(f)})
+			r.session = session.New(&session.Shared{Fleet: f, Resolver: resolve.New(f.View, f.Membership, f.Connections)})
 			test(r)
 			r.ok(r.session.Close())
 			r.ok(f.Close())
