@@ -109,3 +109,27 @@ func TestCreatedBetweenRefusesARangeThatMayHoldAdoptedRows(t *testing.T) {
 		}
 	})
 }
+
+func TestAChangedColumnOfAnAdoptedTableKeepsItsRowsAndIndexes(t *testing.T) {
+	type Seat struct {
+		ID   int64
+		Name string `gorm:"size:20;default:free"`
+	}
+	eachMigrator(t, sharding.Config{}, func(t *testing.T, s site) {
+		for _, statement := range []string{
+			"CREATE TABLE seats (id BIGINT NOT NULL PRIMARY KEY, name VARCHAR(9), line INT, place INT)",
+			"CREATE UNIQUE INDEX one_place ON seats (line, place)", "INSERT INTO seats VALUES (1, 'ada', 1, 1)",
+		} {
+			check(t, s.Exec(statement).Error)
+		}
+		check(t, migrations.Adopt(t.Context(), s.cluster, sharding.Table{Name: "seats"}))
+		check(t, s.Migrator().AlterColumn(&Seat{}, "Name"))
+		wantError(t, s.Exec("INSERT INTO seats (line, place) VALUES (1, 1)").Error, "duplicate")
+		check(t, s.Exec("INSERT INTO seats (line, place) VALUES (1, 2)").Error)
+		var seats []Seat
+		check(t, s.Order("id").Find(&seats).Error)
+		if len(seats) != 2 || seats[0].Name != "ada" || seats[1].Name != "free" {
+			t.Errorf("got %v", seats)
+		}
+	})
+}
