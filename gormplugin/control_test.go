@@ -37,7 +37,8 @@ func TestNoSQLTextControlsTheDriver(t *testing.T) {
 		wantError(t, tx.Exec("SNOWSHARD COMMIT").Error, "syntax")
 		check(t, tx.Rollback().Error)
 		var n int64
-		if check(t, s.Table("spread").Count(&n).Error); n != 4 {
+		check(t, s.Table("spread").Count(&n).Error)
+		if n != 4 {
 			t.Errorf("%d rows are left after the rollback, want 4", n)
 		}
 	})
@@ -52,7 +53,8 @@ func TestNewIDSteersByANamedKeyBesideAParent(t *testing.T) {
 			check(t, s.Create(&entry{ID: id, UserID: &user}).Error)
 			for _, parent := range []any{id, sql.Named("order_id", id)} {
 				child, err := s.cluster.NewID(t.Context(), "entries", parent)
-				if check(t, err); shardOf(child) != shardOf(id) {
+				check(t, err)
+				if shardOf(child) != shardOf(id) {
 					t.Errorf("%d does not share the shard of its parent %d", child, id)
 				}
 			}

@@ -116,7 +116,8 @@ func TestTheAppsOwnSQLIsNotTakenForTheMigrators(t *testing.T) {
 	check(t, s.Exec("CREATE TABLE `documents` (`id` integer PRIMARY KEY AUTOINCREMENT,`body` varchar(20),`own` text)").Error)
 	check(t, s.Exec("INSERT INTO documents (own) VALUES ('kept')").Error)
 	var n int
-	if check(t, s.Raw("SELECT count(*) FROM sqlite_master WHERE tbl_name = ?", "notes").Scan(&n).Error); n != 0 {
+	check(t, s.Raw("SELECT count(*) FROM sqlite_master WHERE tbl_name = ?", "notes").Scan(&n).Error)
+	if n != 0 {
 		t.Errorf("the app's own query of home's tables was rewritten, and found %d", n)
 	}
 }

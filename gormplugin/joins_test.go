@@ -202,7 +202,8 @@ func answer(tb testing.TB, op operation, db *gorm.DB) string {
 	tb.Helper()
 	result, err := op.do(db, nil)
 	encoded, jsonErr := json.Marshal(result)
-	if err = errors.Join(err, jsonErr); err != nil {
+	err = errors.Join(err, jsonErr)
+	if err != nil {
 		tb.Errorf("%s: %v", op.name, err)
 	}
 	return string(encoded)
@@ -217,7 +218,8 @@ func TestJoinsAnswerAsOneDatabaseWhicheverSideIsSharded(t *testing.T) {
 		loadCinema(t, plain)
 		ops, want := joins(), map[string]string{}
 		for _, op := range ops {
-			if want[op.name] = answer(t, op, plain); slices.Contains([]string{"0", "[]", "[[],0]", `"not found"`}, want[op.name]) {
+			want[op.name] = answer(t, op, plain)
+			if slices.Contains([]string{"0", "[]", "[[],0]", `"not found"`}, want[op.name]) {
 				t.Errorf("%s finds nothing, so it proves nothing", op.name)
 			}
 		}

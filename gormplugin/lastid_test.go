@@ -20,7 +20,8 @@ func TestLastInsertIDIsThatOfTheRowCreated(t *testing.T) {
 			var last idgen.ID
 			for _, note := range notes(3) {
 				check(t, tx.Create(&note).Error)
-				if check(t, tx.Raw(ask).Scan(&last).Error); last != note.ID {
+				check(t, tx.Raw(ask).Scan(&last).Error)
+				if last != note.ID {
 					t.Errorf("%s gave %d, want %d", ask, last, note.ID)
 				}
 			}

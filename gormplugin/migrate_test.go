@@ -306,7 +306,8 @@ func TestTheMigratorDoesNotWaitForItsOwnTransaction(t *testing.T) {
 			return tx.AutoMigrate(&ParcelV2{})
 		}))
 		var parcel ParcelV2
-		if check(t, s.First(&parcel).Error); parcel.Carrier != "post" {
+		check(t, s.First(&parcel).Error)
+		if parcel.Carrier != "post" {
 			t.Errorf("got %+v", parcel)
 		}
 	})

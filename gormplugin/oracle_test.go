@@ -263,7 +263,8 @@ func readAll(tb testing.TB, pool *sql.DB, table string) (all [][]string) {
 		}
 		check(tb, rows.Scan(values...))
 		for i, v := range values {
-			if row[i] = "NULL"; v.(*sql.Null[string]).Valid {
+			row[i] = "NULL"
+			if v.(*sql.Null[string]).Valid {
 				row[i] = v.(*sql.Null[string]).V
 			}
 		}

@@ -56,7 +56,8 @@ func TestModelsWithNoPeriodsOrNoID(t *testing.T) {
 			var links int
 			query := fmt.Sprintf("SELECT (SELECT COUNT(*) FROM player_skills_all WHERE player_id = %[1]d) + "+
 				"(SELECT COUNT(*) FROM player_titles_all WHERE player_id = %[1]d) FROM players_all WHERE id = %[1]d", p.ID)
-			if check(t, s.direct[shardOf(p.ID)].QueryRow(query).Scan(&links)); links != 3 {
+			check(t, s.direct[shardOf(p.ID)].QueryRow(query).Scan(&links))
+			if links != 3 {
 				t.Errorf("%d links lie with player %d, want 3", links, p.ID)
 			}
 		}
@@ -118,7 +119,8 @@ func TestAMutableTagTakesEffectWithTheNextMigration(t *testing.T) {
 		}
 		var got []Basket
 		check(t, s.Where("owner_id = ?", 9).Find(&got).Error)
-		if check(t, s.Preload("Goods").First(&baskets[0]).Error); len(got) != 6 || len(baskets[0].Goods) != 6 {
+		check(t, s.Preload("Goods").First(&baskets[0]).Error)
+		if len(got) != 6 || len(baskets[0].Goods) != 6 {
 			t.Errorf("got the baskets %v, and in the first %v", got, baskets[0].Goods)
 		}
 	})

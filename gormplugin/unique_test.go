@@ -26,7 +26,8 @@ type Subscriber struct {
 func (s site) wantSound(tb testing.TB) {
 	tb.Helper()
 	problems, err := migrations.Check(tb.Context(), s.cluster)
-	if check(tb, err); problems != nil {
+	check(tb, err)
+	if problems != nil {
 		tb.Errorf("Check found %v", problems)
 	}
 }

@@ -117,7 +117,8 @@ func (a *adoption) add(ctx context.Context, rule catalog.Rule) error {
 		return refusal.Schema.Errorf(rule.Name, "its new name, %s, is taken; rename that table", legacy)
 	}
 	t := &adoptee{name: cmp.Or(plain, legacy), checked: math.MinInt64}
-	if t.def, t.TableState, err = a.Model(ctx, rule, t.name); err != nil {
+	t.def, t.TableState, err = a.Model(ctx, rule, t.name)
+	if err != nil {
 		return err
 	}
 	t.Legacy, a.tables = rule.LegacyName(), append(a.tables, t)
@@ -193,7 +194,8 @@ func (a *adoption) renameBack(ctx context.Context, fence fleet.Fence, from, to [
 // rename returns with the tables renamed and the catalog's readers paused.
 func (a *adoption) rename(ctx context.Context, fence fleet.Fence, rules []catalog.Rule, from, to []string) (release func(), err error) {
 	err = fence.InTurns(ctx, func(turn fleet.Turn) (err error) {
-		if release, err = a.fleet.View.Pause(ctx, rules); err != nil || len(from) == 0 {
+		release, err = a.fleet.View.Pause(ctx, rules)
+		if err != nil || len(from) == 0 {
 			return err
 		}
 		if err = turn(func() error { return dialect.RenameLeavingPlaceholders(ctx, a.fleet.Dialect, fence.Conn, from, to) }); err == nil {

@@ -77,7 +77,8 @@ func (c *Coordinator) newState(rule catalog.Rule, o outcome) catalog.TableState 
 
 // addIndexes gives a new table its indexes. Those of an adopted one are not ready until BuildIndexes has entered its rows.
 func (c *Coordinator) addIndexes(ctx context.Context, state *catalog.TableState, indexes []catalog.Index) (err error) {
-	if state.Indexes, err = c.Indexes.place(ctx, *state, indexes); err != nil || indexes == nil {
+	state.Indexes, err = c.Indexes.place(ctx, *state, indexes)
+	if err != nil || indexes == nil {
 		return err
 	}
 	for i := range state.Indexes {
@@ -87,7 +88,8 @@ func (c *Coordinator) addIndexes(ctx context.Context, state *catalog.TableState,
 	}
 	// A process that still knows a dropped table of this name would keep only that one's directories.
 	if old := c.fleet.View.Catalog().FindDropped(state.Name); old != nil {
-		if state.Generation = old.Generation; !slices.Equal(old.Directories(), state.Directories()) {
+		state.Generation = old.Generation
+		if !slices.Equal(old.Directories(), state.Directories()) {
 			state.Generation++
 		}
 	}

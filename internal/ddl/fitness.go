@@ -33,7 +33,8 @@ func (c *Coordinator) try(ctx context.Context, rule catalog.Rule, marks int, ste
 			return o, dialect.WithLogicalNames(d, err, dialect.Renaming{Logical: rule.Name, Physical: trialTable, Suffix: trial.suffix()})
 		}
 	}
-	if o.Definition, err = Define(ctx, d, home, rule, trialTable); err != nil {
+	o.Definition, err = Define(ctx, d, home, rule, trialTable)
+	if err != nil {
 		return o, err
 	}
 	if slices.ContainsFunc(o.statements, func(s statement) bool { return s.unsupportedClause() != "" }) {
@@ -52,7 +53,8 @@ func (c *Coordinator) try(ctx context.Context, rule catalog.Rule, marks int, ste
 	if err := checkColumns(rule, columns); err != nil {
 		return o, err
 	}
-	if o.indexes, err = ReadIndexes(ctx, d, home, o.Definition, trialTable); err != nil {
+	o.indexes, err = ReadIndexes(ctx, d, home, o.Definition, trialTable)
+	if err != nil {
 		return o, err
 	}
 	if err := c.checkCopy(ctx, o.Definition, marks); err != nil || rule.Key == "" {
