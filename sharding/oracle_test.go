@@ -3,6 +3,7 @@ package sharding_test
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-sql-driver/mysql"
 	"pgregory.net/rapid"
 
 	"github.com/snowshard/snowshard/internal/fleet"
@@ -23,6 +25,7 @@ import (
 var (
 	statements = flag.Int("statements", 200, "generated statements for each kind of server")
 	from       = flag.Int("from", 0, "the number of the first generated statement")
+	mostWrong  = flag.Int("wrong", 5, "differing statements after which a test of generated ones stops")
 	seed       = flag.Int("seed", 1, "of the generated data and statements")
 )
 
@@ -60,14 +63,7 @@ func newStockOn(tb testing.TB, k testserver.Kind, seed uint64, shape fleetShape)
 			c.Databases, c.CatalogTrust = all[:len(all)-1], 300*time.Millisecond
 		}
 	})}
-	if shape.options != "" {
-		s.plain = k.Open(tb, k.NewDatabase(tb)+shape.options)
-	}
-	if k == testserver.MySQL {
-		// With semijoins, MySQL 8.4.2 can drop the WHERE of a subquery in the ON of a LEFT JOIN.
-		s.plain.SetMaxOpenConns(1)
-		s.exec(s.plain, "SET optimizer_switch = 'semijoin=off'")
-	}
+	s.plain = s.steadyOracle(shape.options)
 	// name is case-blind, code is binary, and pad pads with spaces.
 	name, code, pad := "VARCHAR(20) CHARACTER SET utf8mb4", "VARCHAR(20) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin",
 		"VARCHAR(20) CHARACTER SET utf8mb4 COLLATE utf8mb4_unicode_ci"
@@ -116,7 +112,18 @@ func newStockOn(tb testing.TB, k testserver.Kind, seed uint64, shape fleetShape)
 	return s
 }
 
-func (s *stock) grow(all []sharding.Database) {
+// steadyOracle opens an empty plain database with DSN options.
+func (s *shop) steadyOracle(options string) *sql.DB {
+	switch s.kind {
+	case testserver.MySQL: // 8.4.2 can drop the WHERE of a semijoin in the ON of a LEFT JOIN
+		options += "&optimizer_switch=%27semijoin%3Doff%27"
+	case testserver.MariaDB: // 10.11 overlooks a NULL in a materialized subquery, for a value out of its column's range
+		options += "&optimizer_switch=%27materialization%3Doff%27"
+	}
+	return s.kind.Open(s, s.kind.NewDatabase(s)+options)
+}
+
+func (s *shop) grow(all []sharding.Database) {
 	s.ok(s.cluster.Close())
 	s.cfg.Databases = all
 	s.cluster = open(s, s.cfg)
@@ -155,40 +162,67 @@ func (s *stock) addEvents(r *rand.Rand, databases int) {
 	s.both("INSERT INTO events (" + names + ") VALUES " + strings.Join(rows, ", "))
 }
 
-// judge runs generated statements beside one plain table. None may be refused, fail or differ.
-func (s *stock) judge(t *testing.T, first, count int) {
-	generator := rapid.Custom(s.statement)
-	var invalid, wrong int
-	for i := first; i < first+count && wrong < 5; i++ {
-		st := generator.Example(*seed*10_000_000 + i)
+// errorCode is a server's number for an error, or the words that SQLite's begins with.
+func errorCode(err error) string {
+	var server *mysql.MySQLError
+	if errors.As(err, &server) {
+		return fmt.Sprint(server.Number)
+	}
+	code, _, _ := strings.Cut(fmt.Sprint(err), ":")
+	return code
+}
+
+// compare runs a statement on the fast and on the general path, and says how either differs from one plain table.
+func (s *shop) compare(st statement) (problem string, valid bool) {
+	guarded := st
+	guarded.text = strings.ReplaceAll(st.text, endOfIn, fleet.Of(s.db).Dialect.NoIndexLookup())
+	want, wantErr := guarded.run(s.plain)
+	for _, st.general = range []bool{false, true} {
 		s.trace.take("^$")
 		got, gotErr := st.run(s.db)
-		guarded := st
-		guarded.text = strings.ReplaceAll(st.text, endOfIn, fleet.Of(s.db).Dialect.NoIndexLookup())
-		want, wantErr := guarded.run(s.plain)
-		problem := ""
-		switch {
-		case wantErr != nil:
-			if invalid++; gotErr == nil {
-				problem = fmt.Sprint("succeeded, but one table fails: ", wantErr)
-			}
-		case gotErr != nil:
-			problem = gotErr.Error()
-		default:
+		if errorCode(gotErr) != errorCode(wantErr) {
+			problem = fmt.Sprintf("got %v, and on one table %v", gotErr, wantErr)
+		} else if wantErr == nil {
 			problem = differ(got, want, st.ordered)
+		}
+		if problem != "" && gotErr == nil && st.secondOpinion != nil {
+			if other, err := guarded.run(st.secondOpinion); err == nil && differ(got, other, st.ordered) == "" {
+				continue
+			}
+		}
+		if problem != "" {
+			sent := s.trace.take("SELECT|UPDATE|DELETE|INSERT")
+			return fmt.Sprintf("%v\n%s\nlast sent: %.1500s", st, problem, sent[max(0, len(sent)-1):]), wantErr == nil
+		}
+	}
+	return "", wantErr == nil
+}
+
+// judgeEach compares generated statements. None may be refused or differ, and all but a share must be valid.
+func (s *shop) judgeEach(t *testing.T, first, count int, invalidShare float64, generate func(number int) statement) {
+	var invalid, wrong int
+	for i := first; i < first+count && wrong < *mostWrong; i++ {
+		problem, valid := s.compare(generate(i))
+		if !valid {
+			invalid++
 		}
 		if problem != "" {
 			wrong++
-			sent := s.trace.take("SELECT|UPDATE|DELETE|INSERT")
-			t.Errorf("statement %d: %s %v\n%s\nlast sent: %.1500s", i, st.text, st.args, problem, sent[max(0, len(sent)-1):])
+			t.Errorf("statement %d: %s", i, problem)
 		}
 	}
-	if t.Logf("%d statements: %d wrong or refused, %d invalid on one table too", count, wrong, invalid); invalid*10 > count+20 {
+	t.Logf("%d statements: %d wrong or refused, %d fail on one table too", count, wrong, invalid)
+	if float64(invalid) > invalidShare*float64(count+20) {
 		t.Error("too few statements were compared")
 	}
 	if s.trace.open != 0 {
 		t.Errorf("%d traced statements never ended", s.trace.open)
 	}
+}
+
+func (s *stock) judge(t *testing.T, first, count int) {
+	generator := rapid.Custom(s.statement)
+	s.judgeEach(t, first, count, 0.1, func(number int) statement { return generator.Example(*seed*10_000_000 + number) })
 	s.same("SELECT * FROM orders")
 }
 
@@ -239,6 +273,10 @@ type statement struct {
 	folded bool
 	// writes names the table whose rows are compared after a write, which is then rolled back.
 	writes string
+	// then is a read whose rows are compared too, before the write is rolled back.
+	then string
+	// secondOpinion, if set, is a plain database whose answer is right too. A server's lookup of a value that its index cannot hold may err.
+	secondOpinion *sql.DB
 	// general has it pass over the fast strategies.
 	general bool
 }
@@ -283,6 +321,11 @@ func (st statement) run(db *sql.DB) (table, error) {
 	}
 	t, err := read(tx.Query("SELECT * FROM " + st.writes))
 	t.rows = append(t.rows, fmt.Sprint(affected, " affected"))
+	if st.then != "" && err == nil {
+		var found table
+		found, err = read(tx.Query(st.then))
+		t.rows = append(t.rows, found.rows...)
+	}
 	return t, err
 }
 
