@@ -48,7 +48,8 @@ func (in *installation) inspect(db *gorm.DB) {
 	case text == "SELECT name FROM PRAGMA_index_info(?)":
 		findIndex(in.fleet, stmt)
 	default:
-		if i := slices.IndexFunc(questions, func(q question) bool { return strings.HasPrefix(text, q.text) && q.table < len(stmt.Vars) }); i >= 0 {
+		asked := func(q question) bool { return strings.HasPrefix(text, q.text) && q.table < len(stmt.Vars) }
+		if i := slices.IndexFunc(questions, asked); i >= 0 {
 			_ = db.AddError(in.answer(db, questions[i]))
 		}
 	}
@@ -102,7 +103,8 @@ func answerOnSQLite(f *fleet.Fleet, stmt *gorm.Statement, q question, t *catalog
 			vars = append(vars, "index", index, table, text)
 		}
 	}
-	replace(stmt, strings.Replace(stmt.SQL.String(), "sqlite_master", "("+strings.Join(rows, " UNION ALL ")+")", 1), append(vars, stmt.Vars...)...)
+	logical := "(" + strings.Join(rows, " UNION ALL ") + ")"
+	replace(stmt, strings.Replace(stmt.SQL.String(), "sqlite_master", logical, 1), append(vars, stmt.Vars...)...)
 	return nil
 }
 

@@ -23,8 +23,8 @@ func (p *plugin) orderChildren(db *gorm.DB) {
 	if t == nil {
 		return
 	}
-	id := newColumn(stmt.Schema, t.ID)
-	if element := rows.Type().Elem(); id.field == nil || element != stmt.Schema.ModelType && element != reflect.PointerTo(stmt.Schema.ModelType) {
+	id, element := newColumn(stmt.Schema, t.ID), rows.Type().Elem()
+	if id.field == nil || element != stmt.Schema.ModelType && element != reflect.PointerTo(stmt.Schema.ModelType) {
 		return
 	}
 	ids := make([]idgen.ID, rows.Len())

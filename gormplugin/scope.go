@@ -79,7 +79,7 @@ func (b createdBetween) checkAdoption(stmt *gorm.Statement, f *fleet.Fleet, m *m
 	case err != nil || t.Legacy == "":
 		return err
 	case t.AdoptedAt.IsZero():
-		return refusal.Statement.Errorf(t.Name, "the IDs of its adopted rows hold no time, and the catalog does not say when they were adopted; "+
+		return refusal.Statement.Errorf(t.Name, "the IDs of its adopted rows hold no time, and the adoption has no date yet; "+
 			"run snowshard maintain, or select by a column such as created_at")
 	case b.from.Before(t.AdoptedAt):
 		return refusal.Statement.Errorf(t.Name, "the IDs of its adopted rows hold no time; select by a column such as created_at, "+

@@ -119,7 +119,8 @@ func (u unscoped) change(index string, copies bool, send func(*gorm.DB)) (done b
 		}
 		stmt.Context = ddl.WithRule(stmt.Context, rule)
 	}
-	if index == "" || !u.in.fleet.Dialect.SQLite || !slices.ContainsFunc(structs, func(s *schema.Schema) bool { return s.LookIndex(index) != nil }) {
+	declares := func(s *schema.Schema) bool { return s.LookIndex(index) != nil }
+	if index == "" || !u.in.fleet.Dialect.SQLite || !slices.ContainsFunc(structs, declares) {
 		return false, nil
 	}
 	// SQLite's migrator sends a new table's indexes after it, and create has made them.

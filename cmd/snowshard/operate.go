@@ -39,7 +39,8 @@ func (a *app) prune() *cobra.Command {
 		Example: "  snowshard prune --before 2025-07-01 orders order_items\n  snowshard prune --before 2025-07-01 --apply events",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: a.onCluster(func(ctx context.Context, cluster *sharding.Cluster, args []string) (err error) {
-			if r.Before, err = parseTime(before); err != nil {
+			r.Before, err = parseTime(before)
+			if err != nil {
 				return usage("--before %q is not a date such as 2025-07-01, or an RFC 3339 time", before)
 			}
 			r.Tables = args
@@ -106,7 +107,8 @@ func (a *app) adopt() *cobra.Command {
 		RunE: a.onClusterFounding(founds, func(ctx context.Context, cluster *sharding.Cluster, args []string) (err error) {
 			tables := make([]sharding.Table, len(args))
 			for i, arg := range args {
-				if tables[i], err = parseTable(fleet.Of(cluster.DB()), arg); err != nil {
+				tables[i], err = parseTable(fleet.Of(cluster.DB()), arg)
+				if err != nil {
 					return err
 				}
 			}
