@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/sql/classify"
+	"github.com/snowshard/snowshard/internal/sql/querier"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 	"github.com/snowshard/snowshard/sharding"
@@ -94,7 +95,7 @@ func (s *sqlSession) assign(ctx context.Context, t classify.Tokens) error {
 
 // literal returns the value of a variable at home, as SQL.
 func (s *sqlSession) literal(ctx context.Context, variable string) (literal string, err error) {
-	err = s.within(ctx, false, func(q querier) error {
+	err = s.within(ctx, false, func(q querier.Querier) error {
 		return q.QueryRowContext(ctx, "SELECT QUOTE("+variable+")").Scan(&literal)
 	})
 	if digits := strings.Trim(literal, "'"); digits != "" && strings.Trim(digits, "0123456789") == "" {
@@ -104,7 +105,7 @@ func (s *sqlSession) literal(ctx context.Context, variable string) (literal stri
 }
 
 func (s *sqlSession) exec(ctx context.Context, text string) error {
-	return s.within(ctx, false, func(q querier) error {
+	return s.within(ctx, false, func(q querier.Querier) error {
 		_, err := q.ExecContext(ctx, text)
 		return err
 	})

@@ -12,6 +12,7 @@ import (
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/querier"
 	"github.com/snowshard/snowshard/migrations"
 	"github.com/snowshard/snowshard/sharding"
 )
@@ -131,7 +132,7 @@ func (s *sqlSession) send(ctx context.Context, st classify.Statement) error {
 			return err
 		}
 	}
-	return s.within(ctx, s.manual && !commits, func(q querier) error {
+	return s.within(ctx, s.manual && !commits, func(q querier.Querier) error {
 		if !ddl && (!st.ChangesRows() || st.Has("RETURNING")) {
 			return s.query(ctx, q, st)
 		}
@@ -145,15 +146,9 @@ func (s *sqlSession) send(ctx context.Context, st classify.Statement) error {
 	})
 }
 
-type querier interface {
-	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
-}
-
 // within runs do in the user's transaction, which it may begin. Without --write there is
 // always a read-only one, so that the servers refuse what the text hides, such as a function that writes.
-func (s *sqlSession) within(ctx context.Context, begins bool, do func(querier) error) error {
+func (s *sqlSession) within(ctx context.Context, begins bool, do func(querier.Querier) error) error {
 	switch {
 	case s.tx != nil:
 		return do(s.tx)
@@ -169,7 +164,7 @@ func (s *sqlSession) within(ctx context.Context, begins bool, do func(querier) e
 	return cmp.Or(do(s.tx), s.end((*sql.Tx).Rollback))
 }
 
-func (s *sqlSession) query(ctx context.Context, q querier, st classify.Statement) error {
+func (s *sqlSession) query(ctx context.Context, q querier.Querier, st classify.Statement) error {
 	rows, err := q.QueryContext(ctx, st.Text)
 	if err != nil {
 		return err

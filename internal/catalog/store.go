@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/querier"
 )
 
 // ErrAbsent means that no catalog has been created.
@@ -21,19 +22,13 @@ type Store struct {
 	conn *sql.Conn
 }
 
-// Querier is a *sql.DB or a *sql.Conn.
-type Querier interface {
-	dialect.Querier
-	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
-}
-
 // On returns the store as one connection reaches it.
 func (s Store) On(conn *sql.Conn) Store {
 	s.conn = conn
 	return s
 }
 
-func (s Store) querier() Querier {
+func (s Store) querier() querier.Querier {
 	if s.conn != nil {
 		return s.conn
 	}

@@ -3,6 +3,7 @@ package ddl
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/job"
@@ -14,19 +15,6 @@ type Coordinator struct {
 	fleet *fleet.Fleet
 	// Indexes keeps the global indexes in step with them.
 	Indexes Indexer
-}
-
-type lockKey struct {
-	*fleet.Fleet
-	kind job.LockKind
-}
-
-// held is the lock that a context carries, or nil if it has none or has given it up.
-func held(ctx context.Context, f *fleet.Fleet, kind job.LockKind) *job.Lock {
-	if l, ok := ctx.Value(lockKey{f, kind}).(*job.Lock); ok && l.Home() != nil {
-		return l
-	}
-	return nil
 }
 
 // Lock waits for the fleet's lock and reads the catalog. Work under the returned
@@ -42,7 +30,7 @@ func Locked(ctx context.Context, f *fleet.Fleet, work func(context.Context, *Coo
 		return err
 	}
 	defer unlock()
-	l := ctx.Value(lockKey{f, job.Change}).(*job.Lock)
+	l := held(ctx, f, job.Change)
 	if series := held(ctx, f, job.Series); series != nil {
 		if err := series.Check(ctx); err != nil {
 			return err
@@ -73,7 +61,7 @@ func lock(ctx context.Context, f *fleet.Fleet, kind job.LockKind, wait bool) (co
 	if held(ctx, f, kind) != nil {
 		return ctx, func() {}, nil
 	}
-	if needed := unlocked(ctx); needed != nil {
+	if needed := scopeOf(ctx).needsLock; needed != nil {
 		needed.Store(true)
 		return nil, nil, errNeedsLock
 	}
@@ -87,7 +75,7 @@ func lock(ctx context.Context, f *fleet.Fleet, kind job.LockKind, wait bool) (co
 	if err != nil {
 		return nil, nil, fmt.Errorf("sharding: take the schema lock in %s: %w", f.Databases[0].Name, err)
 	}
-	return context.WithValue(ctx, lockKey{f, kind}, l), l.Close, nil
+	return narrow(ctx, func(s *scope) { s.locks = append(slices.Clip(s.locks), heldLock{f, kind, l}) }), l.Close, nil
 }
 
 // Settle finishes what a fence has left half done. Whoever takes the lock does so first.

@@ -5,19 +5,23 @@ import (
 	"database/sql"
 	"fmt"
 
-	"github.com/snowshard/snowshard/internal/txn/control"
+	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
 // ApplyUnder is Apply under the SET statements of the user's connection, since the change runs on
 // other connections. Those are closed with the lock, so the settings reach no later work.
-func (ch *Change) ApplyUnder(ctx context.Context, settings []control.Setting) error {
+func (ch *Change) ApplyUnder(ctx context.Context, settings []session.Statement) error {
 	if len(settings) == 0 {
 		return ch.Apply(ctx)
 	}
 	return Locked(ctx, ch.fleet, func(ctx context.Context, c *Coordinator) error {
 		err := c.EachMember(ctx, func(_ int, conn *sql.Conn) error {
 			for _, setting := range settings {
-				if _, err := conn.ExecContext(ctx, setting.SQL, setting.Args...); err != nil {
+				args := make([]any, len(setting.Args))
+				for i, arg := range setting.Args {
+					args[i] = arg.Value
+				}
+				if _, err := conn.ExecContext(ctx, setting.SQL, args...); err != nil {
 					return err
 				}
 			}

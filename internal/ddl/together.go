@@ -5,8 +5,6 @@ import (
 	"strings"
 )
 
-type togetherKey struct{}
-
 // together is a CREATE TABLE that is waiting for its indexes.
 type together struct {
 	create *Change
@@ -17,7 +15,7 @@ type together struct {
 // need statements of their own, and a unique one that is added later must rename the physical tables.
 func Together(ctx context.Context, work func(context.Context) error) error {
 	var all together
-	if err := work(context.WithValue(ctx, togetherKey{}, &all)); err != nil || all.create == nil {
+	if err := work(narrow(ctx, func(s *scope) { s.together = &all })); err != nil || all.create == nil {
 		return err
 	}
 	all.create.more = all.more
@@ -26,7 +24,7 @@ func Together(ctx context.Context, work func(context.Context) error) error {
 
 // putOff reports whether Together will make the change.
 func (ch *Change) putOff(ctx context.Context) bool {
-	switch all, _ := ctx.Value(togetherKey{}).(*together); {
+	switch all := scopeOf(ctx).together; {
 	case all == nil || !ch.fleet.Dialect.SQLite:
 		return false
 	case all.create == nil && ch.verb == createTable && ch.fleet.View.Catalog().Table(ch.table) == nil:

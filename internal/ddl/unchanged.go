@@ -13,14 +13,12 @@ import (
 
 // A split holds the fleet's lock for hours. An app that migrates at each start must still start, if it has nothing to change.
 
-type unlockedKey struct{}
-
 var errNeedsLock = errors.New("this changes the schema")
 
 // Migrate runs work, which inspects the schema and changes what differs, under the fleet's lock. During a split
 // it first runs it without, and waits for the lock only if it comes to a change. So work must be repeatable.
 func Migrate(ctx context.Context, f *fleet.Fleet, work func(context.Context) error) error {
-	if unlocked(ctx) != nil {
+	if scopeOf(ctx).needsLock != nil {
 		return work(ctx)
 	}
 	if held(ctx, f, job.Change) == nil {
@@ -29,7 +27,7 @@ func Migrate(ctx context.Context, f *fleet.Fleet, work func(context.Context) err
 			return err
 		}
 		if needed := new(atomic.Bool); cat.Split != nil {
-			if err := work(context.WithValue(ctx, unlockedKey{}, needed)); !needed.Load() {
+			if err := work(narrow(ctx, func(s *scope) { s.needsLock = needed })); !needed.Load() {
 				return err
 			}
 		}
@@ -40,12 +38,6 @@ func Migrate(ctx context.Context, f *fleet.Fleet, work func(context.Context) err
 	}
 	defer unlock()
 	return work(ctx)
-}
-
-// unlocked is the flag that Migrate's first run sets if it needs the lock, or nil in any other context.
-func unlocked(ctx context.Context) *atomic.Bool {
-	needed, _ := ctx.Value(unlockedKey{}).(*atomic.Bool)
-	return needed
 }
 
 // builtDuringSplit reports that there is a split, and that a table has all the directories and mutable columns that are declared.

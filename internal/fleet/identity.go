@@ -11,6 +11,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/querier"
 )
 
 // Membership marks databases as the fleet's, and checks those marks.
@@ -27,7 +28,7 @@ type Membership struct {
 // database that no fleet has enrolled.
 type identity struct{ fleet, name string }
 
-func readIdentity(ctx context.Context, db catalog.Querier) (found identity, err error) {
+func readIdentity(ctx context.Context, db querier.Querier) (found identity, err error) {
 	err = db.QueryRowContext(ctx, "SELECT fleet, name FROM snowshard_identity WHERE id = 1").Scan(&found.fleet, &found.name)
 	if errors.Is(err, sql.ErrNoRows) || dialect.IsMissingTable(err) {
 		err = nil

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/querier"
 )
 
 // memberRow is the row of snowshard_member, which each database on a server has.
@@ -26,7 +26,7 @@ type memberRow struct {
 // hasMemberRows is false on SQLite, where home cannot be down alone and no branch is prepared.
 func (s *Settings) hasMemberRows() bool { return s.Dialect.Transactions().HasXA }
 
-func readMemberRow(ctx context.Context, q catalog.Querier) (row memberRow, err error) {
+func readMemberRow(ctx context.Context, q querier.Querier) (row memberRow, err error) {
 	const here = "CONVERT(DATABASE() USING utf8mb4) COLLATE utf8mb4_bin"
 	const query = "SELECT version, retired, schema_name, IF(@@lower_case_table_names, LOWER(schema_name) <> LOWER(" + here + "), " +
 		"schema_name <> " + here + ") FROM snowshard_member WHERE id = 1"

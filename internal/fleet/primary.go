@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 
 	"github.com/snowshard/snowshard/internal/fleet/replication"
+	"github.com/snowshard/snowshard/internal/sql/querier"
 )
 
 // A switchover leaves the old primary's connections open, and the server may even
@@ -70,7 +71,7 @@ func (d *Database) checkRole(ctx context.Context, conn *sql.Conn, mustWrite bool
 	return role.Server, nil
 }
 
-func (d *Database) role(ctx context.Context, server replication.Querier) (replication.Role, error) {
+func (d *Database) role(ctx context.Context, server querier.Querier) (replication.Role, error) {
 	if d.inProcess {
 		return replication.Role{Writable: true}, nil
 	}

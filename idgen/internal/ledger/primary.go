@@ -9,6 +9,7 @@ import (
 
 	"github.com/snowshard/snowshard/idgen/internal/ticks"
 	"github.com/snowshard/snowshard/internal/fleet/replication"
+	"github.com/snowshard/snowshard/internal/sql/querier"
 )
 
 // After a switchover a pool's idle connections still lead to the old primary. If
@@ -16,16 +17,9 @@ import (
 // goes to the server that a new connection reaches, and a grant counts only once
 // another new connection finds it.
 
-// querier is a *sql.DB or a *sql.Conn.
-type querier interface {
-	replication.Querier
-	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-}
-
 // primary is a connection to the server that takes the ledger's writes.
 type primary struct {
-	db      querier
+	db      querier.Querier
 	dialect *dialect
 	server  string
 	close   func()

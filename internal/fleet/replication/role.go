@@ -4,8 +4,9 @@ package replication
 
 import (
 	"context"
-	"database/sql"
 	"errors"
+
+	"github.com/snowshard/snowshard/internal/sql/querier"
 )
 
 var (
@@ -23,11 +24,6 @@ type Role struct {
 	Writable bool
 }
 
-// Querier is a *sql.DB, a *sql.Conn or a *sql.Tx.
-type Querier interface {
-	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
-}
-
 // Writable is the SQL condition behind Role.Writable. A switch can read as a number or as a word.
 const Writable = "CONCAT(@@global.read_only) IN ('0', 'OFF') AND CONCAT(@@innodb_read_only) IN ('0', 'OFF')"
 
@@ -35,7 +31,7 @@ const Writable = "CONCAT(@@global.read_only) IN ('0', 'OFF') AND CONCAT(@@innodb
 const RoleColumns = "CAST(CONCAT_WS(':', @@server_id, @@hostname, @@port) AS BINARY), CAST(" + Writable + " AS BINARY)"
 
 // RoleOf asks a server for its role.
-func RoleOf(ctx context.Context, server Querier) (role Role, err error) {
+func RoleOf(ctx context.Context, server querier.Querier) (role Role, err error) {
 	err = server.QueryRowContext(ctx, "SELECT "+RoleColumns).Scan(&role.Server, &role.Writable)
 	return role, err
 }

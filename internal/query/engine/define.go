@@ -6,7 +6,6 @@ import (
 
 	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/query/operator"
-	"github.com/snowshard/snowshard/internal/txn/control"
 )
 
 // define applies DDL on a sharded table to all its physical tables. It reports whether the request was such DDL.
@@ -19,13 +18,5 @@ func (e *Engine) define(ctx context.Context, req *Request) (_ operator.Result, s
 	if err := req.Session.CommitForDDL(ctx); err != nil {
 		return operator.Result{}, true, err
 	}
-	var settings []control.Setting
-	for _, st := range req.Session.Settings() {
-		setting := control.Setting{SQL: st.SQL}
-		for _, arg := range st.Args {
-			setting.Args = append(setting.Args, arg.Value)
-		}
-		settings = append(settings, setting)
-	}
-	return operator.Result{Write: driver.RowsAffected(0)}, true, change.ApplyUnder(ctx, settings)
+	return operator.Result{Write: driver.RowsAffected(0)}, true, change.ApplyUnder(ctx, req.Session.Settings())
 }

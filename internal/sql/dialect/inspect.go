@@ -5,14 +5,12 @@ import (
 	"database/sql"
 	"strings"
 
+	"github.com/snowshard/snowshard/internal/sql/querier"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
-// Querier is a *sql.DB or a *sql.Conn.
-type Querier interface {
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
-}
+// Querier is what inspects a server.
+type Querier = querier.Querier
 
 // Texts returns the rows of a query as text, with NULL as the empty text.
 func Texts(ctx context.Context, q Querier, query string, args ...any) (all [][]string, err error) {

@@ -5,9 +5,9 @@ package control
 
 import (
 	"context"
-	"database/sql"
 
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/sql/querier"
 )
 
 // Session is a connection of Cluster.DB.
@@ -24,21 +24,10 @@ type Session interface {
 	Fleet() *fleet.Fleet
 }
 
-// Setting is a SET statement, or a PRAGMA, with its arguments.
-type Setting struct {
-	SQL  string
-	Args []any
-}
-
-// Execer is Cluster.DB, one of its connections or transactions, or a wrapper of those.
-type Execer interface {
-	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
-}
-
 type callKey struct{}
 
-// Do runs call with the session behind conn, which call must not keep.
-func Do(ctx context.Context, conn Execer, call func(Session) error) error {
+// Do runs call with the session behind conn, which is Cluster.DB or one of its connections or transactions. Call must not keep it.
+func Do(ctx context.Context, conn querier.Querier, call func(Session) error) error {
 	_, err := conn.ExecContext(context.WithValue(ctx, callKey{}, call), "")
 	return err
 }

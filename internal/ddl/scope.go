@@ -1,0 +1,50 @@
+package ddl
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/job"
+)
+
+// scope is what the callers of a schema change have set up for it. It travels in a context because
+// the change reaches this package as SQL text, by way of GORM or goose and database/sql.
+type scope struct {
+	// locks are those that callers hold, the innermost last.
+	locks []heldLock
+	// needsLock is what Migrate's run without the lock sets when it comes to a change.
+	needsLock *atomic.Bool
+	// together collects a CREATE TABLE and its indexes.
+	together *together
+}
+
+type heldLock struct {
+	fleet *fleet.Fleet
+	kind  job.LockKind
+	lock  *job.Lock
+}
+
+type scopeKey struct{}
+
+func scopeOf(ctx context.Context) scope {
+	s, _ := ctx.Value(scopeKey{}).(scope)
+	return s
+}
+
+// narrow returns a context whose scope is that of ctx, with a change.
+func narrow(ctx context.Context, change func(*scope)) context.Context {
+	s := scopeOf(ctx)
+	change(&s)
+	return context.WithValue(ctx, scopeKey{}, s)
+}
+
+// held is the lock of a kind that a caller holds, or nil if none does or it has given it up.
+func held(ctx context.Context, f *fleet.Fleet, kind job.LockKind) *job.Lock {
+	for _, h := range scopeOf(ctx).locks {
+		if h.fleet == f && h.kind == kind && h.lock.Home() != nil {
+			return h.lock
+		}
+	}
+	return nil
+}
