@@ -226,7 +226,7 @@ func (c *arena) waitersOutsideTheCycleGoOn(waiters int) {
 		queue = append(queue, finish(tx, addOne, ids[0]))
 	}
 	queue = append(queue, finish(older, addOne, ids[1]))
-	time.Sleep(time.Second)
+	c.awaitWaiters(waiters + 1)
 	if err := <-finish(younger, addOne, ids[0]); serverCode(err) != 1213 {
 		c.Errorf("behind a queue, the victim got %v", err)
 	}
@@ -235,6 +235,12 @@ func (c *arena) waitersOutsideTheCycleGoOn(waiters int) {
 			c.Errorf("waiter %d got %v", i, err)
 		}
 	}
+}
+
+// awaitWaiters returns once so many updates are under way in db0 and db2.
+func (c *arena) awaitWaiters(n int) {
+	const updates = "SELECT COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE 'UPDATE%'"
+	eventually(c, "all wait", func() bool { return c.number(c.direct[0], updates)+c.number(c.direct[2], updates) >= int64(n) })
 }
 
 func (c *arena) victimKeepsItsConnection() {
@@ -285,7 +291,10 @@ func TestDeadlockWithoutPerformanceSchemaEndsOnceItIsCertain(t *testing.T) {
 	c.exec(first, addOne, ids[2])
 	c.exec(second, addOne, ids[3])
 	firstDone, secondDone := finish(first, addOne, ids[1]), finish(second, addOne, ids[0])
-	time.Sleep(time.Second)
+	c.exec(c.direct[0], "SET GLOBAL log_output = 'TABLE', general_log = ON")
+	eventually(t, "the detector has read the waits several times", func() bool {
+		return c.number(c.direct[0], "SELECT COUNT(*) FROM mysql.general_log WHERE argument LIKE 'SELECT INFO FROM%'") > 3
+	})
 	c.ok(errors.Join(holder.Commit(), <-firstDone, <-secondDone))
 	if lines := c.log.about("deadlock"); len(lines) != 1 || !strings.Contains(lines[0], "performance_schema=ON") {
 		t.Errorf("logged %q, want one line that names the setting", lines)

@@ -59,7 +59,7 @@ func (c *Cluster) startUpkeep(opening context.Context, recovers bool) {
 	if resolver := c.shared.Resolver; recovers && c.fleet.NeedXA && c.fleet.Dialect.Transactions().HasXA {
 		resolver.Trigger()
 		c.repeat(ctx, "finish prepared branches", recoveryInterval, resolver.Triggered, func(ctx context.Context) error {
-			_, err := resolver.Pass(ctx)
+			_, err := resolver.Recover(ctx)
 			if errors.Is(err, replication.ErrReadOnly) && !slices.ContainsFunc(c.fleet.Databases, (*fleet.Database).WasWritable) {
 				return nil // this process reads replicas, and leaves recovery to those that write
 			}

@@ -10,7 +10,7 @@ import (
 	"github.com/snowshard/snowshard/internal/fleet"
 )
 
-// An announcement is a statement that sleeps for one tick, and that other processes
+// An announcement is a statement that sleeps for one interval, and that other processes
 // read in the server's process list. So it stores nothing, replicates nothing, and
 // cannot outlive its process. It lists each waiter as "began,name,thread,thread…",
 // with the threads on that server, and numbers in base 36:
@@ -45,7 +45,7 @@ func announcement(waiters []waiter, server string) string {
 }
 
 // parseAnnouncement returns nothing of a statement that is cut short or malformed.
-func parseAnnouncement(statement, server string) (members []member) {
+func parseAnnouncement(statement, server string) (globals []global) {
 	list, started := strings.CutPrefix(statement, announcementStart)
 	list, ended := strings.CutSuffix(list, "'")
 	if !started || !ended {
@@ -57,7 +57,7 @@ func parseAnnouncement(statement, server string) (members []member) {
 		if err != nil || len(fields) < 3 {
 			return nil
 		}
-		m := member{began: began, name: fields[1]}
+		m := global{began: began, name: fields[1]}
 		for _, field := range fields[2:] {
 			id, err := strconv.ParseInt(field, 36, 64)
 			if err != nil || id <= 0 {
@@ -65,15 +65,15 @@ func parseAnnouncement(statement, server string) (members []member) {
 			}
 			m.threads = append(m.threads, threadID{id: id, server: server})
 		}
-		members = append(members, m)
+		globals = append(globals, m)
 	}
-	return members
+	return globals
 }
 
 // announce repeats this process's announcement on a server until ctx ends.
 // It dials only once there is something to say there.
 func (d *Detector) announce(ctx context.Context, database *fleet.Database, server string) {
-	for ; ctx.Err() == nil; _ = fleet.Sleep(ctx, tick) {
+	for ; ctx.Err() == nil; _ = fleet.Sleep(ctx, interval) {
 		if waiters, _ := d.waiters(); announcement(waiters, server) != "" && d.announceOn(ctx, database) != nil {
 			_ = fleet.Sleep(ctx, retryAfter) // the monitor of this server reports why it fails
 		}
@@ -91,22 +91,22 @@ func (d *Detector) announceOn(ctx context.Context, database *fleet.Database) err
 		if statement := announcement(waiters, thread.Server); statement != "" {
 			_, err = conn.ExecContext(ctx, statement)
 		} else {
-			_ = fleet.Sleep(ctx, tick)
+			_ = fleet.Sleep(ctx, interval)
 		}
 	}
 	return err
 }
 
 // readAnnouncements returns other processes' waiters on a server.
-func (d *Detector) readAnnouncements(ctx context.Context, conn *sql.Conn, server string) (members []member, err error) {
+func (d *Detector) readAnnouncements(ctx context.Context, conn *sql.Conn, server string) (globals []global, err error) {
 	query := "SELECT INFO FROM information_schema.PROCESSLIST WHERE INFO LIKE '" + strings.ReplaceAll(announcementStart, "'", "''") + "%'"
 	var statement string
 	err = eachRow(ctx, conn, query, []any{&statement}, func() {
 		for _, m := range parseAnnouncement(statement, server) {
 			if !strings.HasPrefix(m.name, d.name) {
-				members = append(members, m)
+				globals = append(globals, m)
 			}
 		}
 	})
-	return members, err
+	return globals, err
 }

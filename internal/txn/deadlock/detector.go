@@ -1,11 +1,18 @@
-// Package deadlock ends deadlocks across databases, which no server can see:
-// to a server, the branches of one transaction are unrelated connections.
+// Package deadlock ends deadlocks across databases, which no server can see.
 //
-// Every member of a cycle is waiting, so only waiters take part. A process with
-// a waiting transaction that has several branches announces which connections
-// belong together, and reads the other processes' announcements and each
-// server's lock waits. All processes thus build the same wait-for graph and
-// choose the same victim, and the process that owns the victim aborts it.
+// A global transaction has a branch in each of several databases, and to a server
+// those are unrelated threads. Here each server sees one wait, and neither a cycle:
+//
+//	A: UPDATE orders … WHERE id = 1    -- db0, thread 10
+//	B: UPDATE orders … WHERE id = 2    -- db1, thread 21
+//	A: UPDATE orders … WHERE id = 2    -- db1, thread 20 waits for 21
+//	B: UPDATE orders … WHERE id = 1    -- db0, thread 11 waits for 10
+//
+// A waiter is a global transaction whose statement has been running for a while. Its process
+// publishes an announcement, which says that threads 10 and 20 are both A. A monitor for each
+// server takes readings of the lock waits and of other processes' announcements. All processes
+// thus build the same wait-for graph, and choose the same victim: B, the younger. The process
+// that owns B interrupts its statement, and B fails with error 1213.
 package deadlock
 
 import (
@@ -21,12 +28,12 @@ import (
 )
 
 const (
-	// tick is the life of an announcement, and the shortest pause between two
+	// interval is the life of an announcement, and the shortest pause between two
 	// readings. So whatever is announced after the second was true after the first.
-	tick = 20 * time.Millisecond
-	// patience is how long a statement runs before it counts as waiting.
-	patience = 50 * time.Millisecond
-	// alertFor is how long after a deadlock patience is one tick, since more are likely.
+	interval = 20 * time.Millisecond
+	// waitThreshold is how long a statement runs before it counts as waiting.
+	waitThreshold = 50 * time.Millisecond
+	// alertFor is how long after a deadlock waitThreshold is one interval, since more are likely.
 	alertFor = 2 * time.Second
 	// linger is how long the detector's connections outlast the last waiter.
 	linger = 2 * time.Second
@@ -77,9 +84,9 @@ func (d *Detector) forget(t *Transaction) {
 
 // waiters returns the transactions that seem to wait, oldest first, and whether any is watched at all.
 func (d *Detector) waiters() (waiters []waiter, watching bool) {
-	before := time.Now().Add(-patience)
+	before := time.Now().Add(-waitThreshold)
 	if time.Now().UnixNano() < d.alertUntil.Load() {
-		before = time.Now().Add(-tick)
+		before = time.Now().Add(-interval)
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -89,7 +96,7 @@ func (d *Detector) waiters() (waiters []waiter, watching bool) {
 			waiters = append(waiters, w)
 		}
 	}
-	slices.SortFunc(waiters, func(a, b waiter) int { return a.compare(b.member) })
+	slices.SortFunc(waiters, func(a, b waiter) int { return a.compare(b.global) })
 	return waiters, len(d.watched) > 0
 }
 
@@ -99,7 +106,7 @@ func (d *Detector) Run(ctx context.Context) {
 	monitors := newMonitors(d)
 	defer monitors.close()
 	var lastWaiter time.Time
-	for suspected := false; fleet.Sleep(ctx, tick) == nil; {
+	for suspected := false; fleet.Sleep(ctx, interval) == nil; {
 		waiters, watching := d.waiters()
 		if len(waiters) > 0 {
 			suspected = d.detect(ctx, monitors, waiters, suspected) && !suspected
@@ -125,12 +132,12 @@ func (d *Detector) detect(ctx context.Context, monitors monitors, earlier []wait
 	start := time.Now()
 	r := monitors.read(ctx, earlier, again)
 	waiters, _ := d.waiters()
-	members := r.announced
+	globals := r.announced
 	for _, w := range waiters {
-		members = append(members, w.member)
+		globals = append(globals, w.global)
 	}
-	members = merge(members)
-	chosen := victims(members, r.confirmed)
+	globals = merge(globals)
+	chosen := victims(globals, r.confirmed)
 	for _, w := range waiters {
 		// A statement that began during the reading is not the one that was seen to wait.
 		if slices.Contains(chosen, w.name) && w.since.Before(start) {
@@ -140,12 +147,12 @@ func (d *Detector) detect(ctx context.Context, monitors monitors, earlier []wait
 	if len(chosen) > 0 {
 		d.alertUntil.Store(time.Now().Add(alertFor).UnixNano())
 	}
-	return len(victims(members, r.waits)) > len(chosen)
+	return len(victims(globals, r.waits)) > len(chosen)
 }
 
 // abort interrupts a victim's statements. Its own goroutine then rolls it back.
 func (d *Detector) abort(ctx context.Context, w waiter) {
-	running, again := w.transaction.doom(w.since)
+	running, again := w.transaction.markVictim(w.since)
 	for _, c := range running {
 		d.tasks.Go(func() {
 			if again { // the first kill failed, or arrived between a prepare and its execution

@@ -11,29 +11,29 @@ type threadID struct {
 	server string
 }
 
-// member is a waiting transaction with several branches, of any process.
-type member struct {
+// global is a global transaction that waits, of any process.
+type global struct {
 	// began is in Unix microseconds, by its own process's clock. All that matters is that everyone sees the same order.
 	began   int64
 	name    string
 	threads []threadID
 }
 
-func (m member) compare(other member) int {
+func (m global) compare(other global) int {
 	return cmp.Or(cmp.Compare(m.began, other.began), cmp.Compare(m.name, other.name))
 }
 
-// merge joins the parts that different servers know of each member, and puts the oldest member first.
-func merge(parts []member) (members []member) {
-	slices.SortFunc(parts, member.compare)
+// merge joins the parts that different servers know of each global transaction, and puts the oldest first.
+func merge(parts []global) (globals []global) {
+	slices.SortFunc(parts, global.compare)
 	for _, part := range parts {
-		if last := len(members) - 1; last >= 0 && members[last].compare(part) == 0 {
-			members[last].threads = slices.Concat(members[last].threads, part.threads)
+		if last := len(globals) - 1; last >= 0 && globals[last].compare(part) == 0 {
+			globals[last].threads = slices.Concat(globals[last].threads, part.threads)
 		} else {
-			members = append(members, part)
+			globals = append(globals, part)
 		}
 	}
-	return members
+	return globals
 }
 
 // wait says that a thread cannot go on until a transaction on the same server ends.
@@ -59,7 +59,7 @@ type node struct {
 	seen  int // the last search that reached it
 }
 
-// party is a member, or the transaction of a thread that no member has.
+// party is a global transaction, or the local one of a thread that belongs to none.
 type party struct {
 	nodes    []*node
 	blocks   []*edge // those of which it may be the holder
@@ -76,25 +76,26 @@ type edge struct {
 
 type graph struct {
 	nodes    map[threadID]*node
-	parties  []*party // the members in order, then the rest
+	parties  []*party // the global transactions in order, then the rest
 	searches int
 }
 
-// victims names one member of each deadlock. Members are given oldest first.
+// victims names one global transaction in each deadlock. They are given oldest first.
 //
-// It links the members' threads in that order, and the member whose linking closes a
+// It links the threads of each in that order, and the one whose linking closes a
 // cycle is the victim. So that is the youngest of those that carry the cycle from one
 // database to another, and never one that only queues for a row within it.
-func victims(members []member, waits []wait) (names []string) {
-	g := newGraph(members, waits)
+func victims(globals []global, waits []wait) (names []string) {
+	g := newGraph(globals, waits)
 	for _, p := range g.parties {
 		if p.pending == 0 {
 			p.finish()
 		}
 	}
-	for i, m := range members {
+	for i, m := range globals {
 		p := g.parties[i]
-		if p.linked = true; !p.finished && g.inCycle(p) {
+		p.linked = true
+		if !p.finished && g.inCycle(p) {
 			names = append(names, m.name)
 			p.finish()
 		}
@@ -102,9 +103,9 @@ func victims(members []member, waits []wait) (names []string) {
 	return names
 }
 
-func newGraph(members []member, waits []wait) *graph {
+func newGraph(globals []global, waits []wait) *graph {
 	g := &graph{nodes: map[threadID]*node{}}
-	for _, m := range members {
+	for _, m := range globals {
 		g.add(m.threads...)
 	}
 	for _, w := range waits {
@@ -150,7 +151,8 @@ func (p *party) finish() {
 	for _, e := range p.blocks {
 		if !e.released {
 			e.released = true
-			if e.waiter.pending--; e.waiter.pending == 0 {
+			e.waiter.pending--
+			if e.waiter.pending == 0 {
 				e.waiter.finish()
 			}
 		}
@@ -162,10 +164,12 @@ func (g *graph) inCycle(p *party) bool {
 	g.searches++
 	for stack := slices.Clone(p.nodes); len(stack) > 0; {
 		n := stack[len(stack)-1]
-		if stack = stack[:len(stack)-1]; n.seen == g.searches {
+		stack = stack[:len(stack)-1]
+		if n.seen == g.searches {
 			continue
 		}
-		if n.seen = g.searches; n.owner.linked {
+		n.seen = g.searches
+		if n.owner.linked {
 			stack = append(stack, n.owner.nodes...)
 		}
 		for _, e := range n.waits {

@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// In these tests a thread is one character. A member is its threads, and a wait is a waiter followed by its suspects.
+// In these tests a thread is one character. A global is its threads, and a wait is a waiter followed by its suspects.
 func threadsOf(text string) (threads []threadID) {
 	for _, id := range text {
 		threads = append(threads, threadID{id: int64(id), server: "run"})
@@ -16,7 +16,7 @@ func threadsOf(text string) (threads []threadID) {
 }
 
 func TestVictims(t *testing.T) {
-	for _, c := range []struct{ name, members, waits, want string }{
+	for _, c := range []struct{ name, globals, waits, want string }{
 		{"a chain has none", "aA bB", "Ab Bx", ""},
 		{"the younger of two", "aA bB", "Ab Ba", "bB"},
 		{"through outside connections", "aA bB", "Ax xy yb Ba", "bB"},
@@ -29,9 +29,9 @@ func TestVictims(t *testing.T) {
 		{"all suspects wait", "aA bB", "Aab Bab", "bB"},
 		{"among suspects, one victim at a time", "aA bB cC", "Aabc Babc Cabc", "bB"},
 	} {
-		var members []member
-		for name := range strings.FieldsSeq(c.members) {
-			members = append(members, member{name: name, threads: threadsOf(name)})
+		var globals []global
+		for name := range strings.FieldsSeq(c.globals) {
+			globals = append(globals, global{name: name, threads: threadsOf(name)})
 		}
 		var waits []wait
 		for text := range strings.FieldsSeq(c.waits) {
@@ -41,21 +41,21 @@ func TestVictims(t *testing.T) {
 			}
 			waits = append(waits, w)
 		}
-		if got := victims(members, waits); !slices.Equal(got, strings.Fields(c.want)) {
+		if got := victims(globals, waits); !slices.Equal(got, strings.Fields(c.want)) {
 			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
 		}
 	}
 }
 
 func TestAnnouncementKeepsItsForm(t *testing.T) {
-	here := member{began: 36, name: "P1", threads: threadsOf("ab")}
-	whole := member{here.began, here.name, append(threadsOf("ab"), threadID{id: 5, server: "other"})}
+	here := global{began: 36, name: "P1", threads: threadsOf("ab")}
+	whole := global{here.began, here.name, append(threadsOf("ab"), threadID{id: 5, server: "other"})}
 	const want = "DO SLEEP(0.02), 'snowshard waiters: 10,P1,2p,2q'"
-	if got := announcement([]waiter{{member: whole}}, "run"); got != want {
+	if got := announcement([]waiter{{global: whole}}, "run"); got != want {
 		t.Errorf("got %s", got)
 	}
-	other := parseAnnouncement(announcement([]waiter{{member: whole}}, "other"), "other")
-	if got := merge(append(parseAnnouncement(want, "run"), other...)); !reflect.DeepEqual(got, []member{whole}) {
+	other := parseAnnouncement(announcement([]waiter{{global: whole}}, "other"), "other")
+	if got := merge(append(parseAnnouncement(want, "run"), other...)); !reflect.DeepEqual(got, []global{whole}) {
 		t.Errorf("read back %v", got)
 	}
 	for length := range want {

@@ -26,7 +26,7 @@ type reading struct {
 	// confirmed are the waits that an earlier reading showed too. Servers are read at
 	// different moments, but these all existed together, between the two readings.
 	confirmed []wait
-	announced []member
+	announced []global
 }
 
 // monitor reads the server of one database, and keeps the announcement there.
@@ -34,14 +34,14 @@ type monitor struct {
 	detector *Detector
 	database *fleet.Database
 
-	server   string // its name; empty until it is known
-	dialled  time.Time
-	retryAt  time.Time
-	conn     *sql.Conn
-	thread   fleet.Thread
-	reader   *waitReader
-	silence  context.CancelFunc // ends the announcement
-	previous map[waitID]bool
+	server         string // its name; empty until it is known
+	dialled        time.Time
+	retryAt        time.Time
+	conn           *sql.Conn
+	thread         fleet.Thread
+	reader         *waitReader
+	stopAnnouncing context.CancelFunc
+	previous       map[waitID]bool
 }
 
 type monitors []*monitor
@@ -106,6 +106,7 @@ func (all monitors) follow(waiters []waiter) {
 	}
 }
 
+// elect reports whether m is the one monitor that reads its server.
 func (m *monitor) elect(readers *sync.Map) bool {
 	reader, _ := readers.LoadOrStore(m.server, m)
 	return reader == m
@@ -137,7 +138,7 @@ func (m *monitor) read(life context.Context, readers *sync.Map, again bool) (r r
 // start chooses how a new connection reads lock waits, and starts the announcement.
 func (m *monitor) start(ctx, life context.Context) error {
 	d, server := m.detector, m.server
-	life, m.silence = context.WithCancel(life)
+	life, m.stopAnnouncing = context.WithCancel(life)
 	d.tasks.Go(func() { d.announce(life, m.database, server) })
 	m.reader = &waitReader{blockers: mariaDBBlockers}
 	if d.view.Dialect.MariaDB {
@@ -159,7 +160,7 @@ func (m *monitor) conclude(ctx context.Context, r reading, err error) reading {
 	case ctx.Err() != nil, errors.Is(err, errNoTurn):
 		return reading{}
 	case errors.Is(err, errStale):
-		if m.reader.starved() {
+		if m.reader.frozen() {
 			m.advise(ctx, "deadlocks across databases go unseen while another client reads information_schema.INNODB_TRX "+
 				"more often than every 100 ms; have it read less often")
 		}
@@ -218,13 +219,13 @@ func (m *monitor) advise(ctx context.Context, message string, args ...any) {
 }
 
 func (m *monitor) close() {
-	if m.silence != nil {
-		m.silence()
+	if m.stopAnnouncing != nil {
+		m.stopAnnouncing()
 	}
 	if m.conn != nil {
 		_ = m.conn.Close() // nothing more can be done with it
 	}
-	m.conn, m.reader, m.silence, m.previous = nil, nil, nil, nil
+	m.conn, m.reader, m.stopAnnouncing, m.previous = nil, nil, nil, nil
 }
 
 // dial returns a connection of the library's own, and its thread.

@@ -15,7 +15,7 @@ type Transaction struct {
 	detector *Detector // set while it is watched
 	began    time.Time
 	since    time.Time // when its latest statement began
-	doomed   time.Time // when it was last told to abort
+	marked   time.Time // when it was last told to abort
 }
 
 // Branch is a transaction's connection to one database.
@@ -69,7 +69,7 @@ func (b *Branch) Start() bool {
 	if t.detector != nil {
 		t.since = time.Now()
 	}
-	b.running = t.doomed.IsZero()
+	b.running = t.marked.IsZero()
 	return b.running
 }
 
@@ -85,7 +85,7 @@ func (b *Branch) Stop() (kills int) {
 
 // waiter is a transaction of this process at one moment.
 type waiter struct {
-	member
+	global
 	transaction *Transaction
 	connections []connection
 	since       time.Time
@@ -101,7 +101,7 @@ func (t *Transaction) waitingSince(before time.Time) (w waiter, waiting bool) {
 	if !waiting || t.since.After(before) {
 		return w, false
 	}
-	w = waiter{member: member{began: t.began.UnixMicro()}, transaction: t, since: t.since}
+	w = waiter{global: global{began: t.began.UnixMicro()}, transaction: t, since: t.since}
 	for b := t.branches; b != nil; b = b.next {
 		if b.thread.ID != 0 {
 			w.connections, w.threads = append(w.connections, b.connection), append(w.threads, threadID{b.thread.ID, b.thread.Server})
@@ -113,19 +113,19 @@ func (t *Transaction) waitingSince(before time.Time) (w waiter, waiting bool) {
 // killAgainAfter is how long a victim may go on waiting before its connections are killed.
 const killAgainAfter = time.Second
 
-// doom makes the transaction a victim, unless it has moved on to another
+// markVictim makes the transaction a victim, unless it has moved on to another
 // statement, and returns the connections to interrupt.
-func (t *Transaction) doom(since time.Time) (running []connection, again bool) {
+func (t *Transaction) markVictim(since time.Time) (running []connection, again bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	again = !t.doomed.IsZero()
-	if !t.since.Equal(since) || again && time.Since(t.doomed) < killAgainAfter {
+	again = !t.marked.IsZero()
+	if !t.since.Equal(since) || again && time.Since(t.marked) < killAgainAfter {
 		return nil, again
 	}
 	for b := t.branches; b != nil; b = b.next {
 		if b.running {
 			b.kills++
-			running, t.doomed = append(running, b.connection), time.Now()
+			running, t.marked = append(running, b.connection), time.Now()
 		}
 	}
 	return running, again

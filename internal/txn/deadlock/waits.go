@@ -45,8 +45,8 @@ const (
 
 var errStale = errors.New("the server's list of transactions is out of date")
 
-// starved reports that some other client keeps the cache from being refreshed.
-func (s *waitReader) starved() bool { return s.stale > 2*maxDoublings }
+// frozen reports that some other client keeps the cache from being refreshed.
+func (s *waitReader) frozen() bool { return s.stale > 2*maxDoublings }
 
 // innodbTransaction is a row of INNODB_TRX.
 type innodbTransaction struct {
@@ -66,7 +66,8 @@ func (s *waitReader) read(ctx context.Context, conn *sql.Conn, server string, ag
 	start := time.Now()
 	if !again || !s.live {
 		var err error
-		if start, err = s.list(ctx, conn); err != nil {
+		start, err = s.list(ctx, conn)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -5,6 +5,14 @@
 // it prepares a branch, and so holds a metadata lock on it until it is decided. Once
 // the table is write-locked in every database, each commit has either prepared nothing
 // or been decided. Once the prepared branches are gone too, the decided ones are whole.
+//
+//	commit:  INSERT INTO snowshard_decisions … (SELECT … FROM snowshard_gate)   -- passes the gate
+//	pause:   LOCK TABLES snowshard_gate WRITE    -- in each database; waits for that commit
+//	pause:   XA RECOVER                          -- until its branches are finished
+//	reader:  SELECT 1 FROM snowshard_decisions … -- takes its snapshot
+//	pause:   UNLOCK TABLES                       -- which shows that the lock has held
+//
+// A process's readers share a pause, and processes take turns by a named lock.
 package gate
 
 import (
@@ -32,19 +40,19 @@ func Missing(err error) error {
 	return refusal.Fleet.Errorf("", "a database lacks the library's tables, as one from an old backup may; run snowshard upgrade: %v", err)
 }
 
-// patience outlasts the recovery of a branch whose process has just died.
-const patience = 15 * time.Second
+// retryFor outlasts the recovery of a branch whose process has just died.
+const retryFor = 15 * time.Second
 
-// ErrSpoiled means that a pause proved nothing, and that another may do.
-var ErrSpoiled = errors.New("commits could not be paused")
+// ErrNotPaused means that a pause proved nothing, and that another may do.
+var ErrNotPaused = errors.New("commits could not be paused")
 
 // Gate is safe for concurrent use, and beside those of other processes.
 type Gate struct {
 	view        *fleet.View
 	membership  *fleet.Membership
 	connections *fleet.Connections
-	// Stuck, if set, is called when a prepared branch is in the way.
-	Stuck func()
+	// OnPrepared, if set, is called when a prepared branch is in the way.
+	OnPrepared func()
 
 	arrived chan struct{} // wakes serve
 	mu      sync.Mutex    // guards the fields below
@@ -91,12 +99,12 @@ func (g *Gate) During(ctx context.Context, read func(*Pause) error) error {
 	}
 }
 
-// Retry repeats an attempt that ends in ErrSpoiled, for a limited time.
+// Retry repeats an attempt that ends in ErrNotPaused, for a limited time.
 func Retry(ctx context.Context, attempt func() error) error {
 	for start := time.Now(); ; {
 		err := attempt()
 		switch {
-		case !errors.Is(err, ErrSpoiled), time.Since(start) > patience:
+		case !errors.Is(err, ErrNotPaused), time.Since(start) > retryFor:
 			return err
 		case fleet.Sleep(ctx, 10*time.Millisecond) != nil:
 			return fmt.Errorf("%w, after %w", ctx.Err(), err)
@@ -179,8 +187,8 @@ func (g *Gate) serveConnected(ctx context.Context) {
 // pause serves the waiting readers, and reports whether the connections are fit for another.
 func (g *Gate) pause(ctx context.Context, p *Pause) bool {
 	if err := p.awaitTurn(ctx); err != nil {
-		if errors.Is(err, errPrepared) && g.Stuck != nil {
-			g.Stuck()
+		if errors.Is(err, errPrepared) && g.OnPrepared != nil {
+			g.OnPrepared()
 		}
 		tell(g.take(), explain(err))
 		return false
@@ -199,7 +207,7 @@ func (g *Gate) pause(ctx context.Context, p *Pause) bool {
 		tell(readers, nil)
 	}
 	// Resting before the turn is passed on leaves commits half of the time, however many readers there are.
-	return fleet.Sleep(ctx, length) == nil && err == nil && p.yield(ctx) == nil
+	return fleet.Sleep(ctx, length) == nil && err == nil && p.endTurn(ctx) == nil
 }
 
 func admit(ctx context.Context, p *Pause, readers []*reader) error {

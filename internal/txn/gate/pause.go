@@ -36,11 +36,11 @@ type Pause struct {
 	servers []string // each connection's fleet.Thread.Server
 }
 
-// Covers fails with ErrSpoiled unless the pause holds for a connection to d.
+// Covers fails with ErrNotPaused unless the pause holds for a connection to d.
 // It does not for one to another server, such as a former primary.
 func (p *Pause) Covers(d *fleet.Database, t fleet.Thread) error {
 	if i := slices.Index(p.Databases, d); i < 0 || p.servers[i] != t.Server {
-		return fmt.Errorf("%w: database %s: %w", ErrSpoiled, d.Name, replication.ErrSuperseded)
+		return fmt.Errorf("%w: database %s: %w", ErrNotPaused, d.Name, replication.ErrSuperseded)
 	}
 	return nil
 }
@@ -59,7 +59,8 @@ func (g *Gate) connect(ctx context.Context) (*Pause, error) {
 		if err := g.membership.Verified(ctx, d); err != nil {
 			return err
 		}
-		if p.conns[i], err = d.Admin.Conn(ctx); err != nil {
+		p.conns[i], err = d.Admin.Conn(ctx)
+		if err != nil {
 			return err
 		}
 		thread, err := g.connections.IdentifyAdmin(ctx, p.conns[i])
@@ -131,7 +132,7 @@ var (
 func (p *Pause) awaitTurn(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
-	if err := p.drain(ctx); err != nil {
+	if err := p.awaitPrepared(ctx); err != nil {
 		return err
 	}
 	var got sql.NullBool
@@ -144,7 +145,7 @@ func (p *Pause) awaitTurn(ctx context.Context) error {
 
 func (p *Pause) turnName() string { return fmt.Sprintf("'snowshard_gate_%x'", p.catalog.Fleet) }
 
-func (p *Pause) yield(ctx context.Context) error {
+func (p *Pause) endTurn(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
 	_, err := p.conns[0].ExecContext(ctx, "DO RELEASE_LOCK("+p.turnName()+")")
@@ -159,7 +160,7 @@ func (p *Pause) hold(ctx context.Context, during func(context.Context) error) er
 	if err := p.exec(ctx, "LOCK TABLES snowshard_gate WRITE"); err != nil {
 		return err
 	}
-	if err := p.drain(ctx); err != nil {
+	if err := p.awaitPrepared(ctx); err != nil {
 		return err
 	}
 	if err := during(ctx); err != nil {
@@ -179,12 +180,12 @@ func (p *Pause) hold(ctx context.Context, during func(context.Context) error) er
 	})
 }
 
-// maxDrain is far longer than a live process takes over the second phase.
-const maxDrain = 500 * time.Millisecond
+// maxSecondPhase is far longer than a live process takes over the second phase.
+const maxSecondPhase = 500 * time.Millisecond
 
-// drain waits for the branches that are prepared now. One that is prepared later in a
+// awaitPrepared waits for the branches that are prepared now. One that is prepared later in a
 // pause has lost its deciding connection, and can only be rolled back.
-func (p *Pause) drain(ctx context.Context) error {
+func (p *Pause) awaitPrepared(ctx context.Context) error {
 	if len(p.conns) == 1 {
 		return nil // and its user needs no XA_RECOVER_ADMIN
 	}
@@ -192,7 +193,7 @@ func (p *Pause) drain(ctx context.Context) error {
 	return p.each(func(conn *sql.Conn) error {
 		awaited, err := p.prepared(ctx, conn)
 		for err == nil && len(awaited) > 0 {
-			if waited := time.Since(start); waited > maxDrain || fleet.Sleep(ctx, max(waited/8, 200*time.Microsecond)) != nil {
+			if waited := time.Since(start); waited > maxSecondPhase || fleet.Sleep(ctx, max(waited/8, 200*time.Microsecond)) != nil {
 				return errPrepared
 			}
 			var still []string
@@ -226,7 +227,7 @@ func explain(err error) error {
 			"and on MySQL XA_RECOVER_ADMIN; grant them: %v", err)
 	case errors.Is(err, context.DeadlineExceeded), dialect.IsLockTimeout(err):
 		// The deadline is not the caller's, so the error must not match it.
-		return fmt.Errorf("%w in time; a commit or a server is stalled: %s", ErrSpoiled, err.Error())
+		return fmt.Errorf("%w in time; a commit or a server is stalled: %s", ErrNotPaused, err.Error())
 	}
-	return fmt.Errorf("%w: %s", ErrSpoiled, err.Error())
+	return fmt.Errorf("%w: %s", ErrNotPaused, err.Error())
 }

@@ -18,7 +18,7 @@ const purgeBatch = 50_000
 // all its branches have been prepared, so it is read first; if the primary of every
 // database in the newest catalog then shows none of them, they are finished.
 func (r *Resolver) purge(ctx context.Context) error {
-	visible, err := gather(ctx, r, (*fleet.Database).OnPrimary, func(ctx context.Context, _ int, conn *sql.Conn) ([]string, error) {
+	visible, err := readAll(ctx, r, (*fleet.Database).OnPrimary, func(ctx context.Context, _ int, conn *sql.Conn) ([]string, error) {
 		// READ COMMITTED hides open decisions whatever the DSN's isolation level.
 		return readGlobals(ctx, conn, sql.LevelReadCommitted, fmt.Sprint("ORDER BY xid LIMIT ", purgeBatch))
 	})
@@ -53,7 +53,7 @@ func (r *Resolver) unfinished(ctx context.Context, visible [][]string) (map[stri
 	if _, err := r.view.Reload(reloading); err != nil {
 		return nil, err
 	}
-	found, err := gather(ctx, r, (*fleet.Database).OnPrimary, func(ctx context.Context, index int, conn *sql.Conn) ([]string, error) {
+	found, err := readAll(ctx, r, (*fleet.Database).OnPrimary, func(ctx context.Context, index int, conn *sql.Conn) ([]string, error) {
 		branches, err := r.readPrepared(ctx, index, conn)
 		if err != nil {
 			return nil, err

@@ -1,10 +1,17 @@
 // Package resolve finishes the XA branches that dead processes left prepared.
 //
-// A transaction inserts a "committed" row in its first database before it
-// prepares any branch, and that database's own commit is the decision. The
-// resolver inserts an "aborted" row under the same key. The insert waits while
-// the outcome is open, fails as a duplicate if the transaction committed, and
-// otherwise proves that it never will.
+// A global transaction has a branch in each of its databases. The first is its decider, and
+// uses a plain transaction. Its commit, with a row in snowshard_decisions, is the decision:
+//
+//	db0: INSERT INTO snowshard_decisions VALUES ('F-0-X', 1)   -- "committed", not yet visible
+//	db1: XA PREPARE 'F-0-X','1'
+//	db0: COMMIT
+//	db1: XA COMMIT 'F-0-X','1'
+//
+// A branch that stays prepared is in doubt. The resolver inserts an "aborted" row under
+// the same key. The insert waits while the outcome is open, fails as a duplicate if the
+// transaction committed, and otherwise proves that it never will. Decisions that no branch
+// needs any more are purged.
 //
 // Only a database's present primary proves anything: a replica or a former
 // primary may lack a decision, or a branch that still needs one.
@@ -48,7 +55,7 @@ type Outcome struct {
 // New returns a resolver that runs only when it is called.
 func New(view *fleet.View, membership *fleet.Membership, connections *fleet.Connections) *Resolver {
 	r := &Resolver{view: view, membership: membership, Gate: gate.New(view, membership, connections), Triggered: make(chan struct{}, 1)}
-	r.Gate.Stuck = r.Trigger
+	r.Gate.OnPrepared = r.Trigger
 	return r
 }
 
@@ -85,8 +92,8 @@ func (r *Resolver) onPrimary(ctx context.Context, index int, do func(context.Con
 	return r.on(ctx, (*fleet.Database).OnPrimary, index, do)
 }
 
-// gather reads a list from each active database, in parallel. That of a database which fails is nil.
-func gather[T any](
+// readAll reads a list from each active database, in parallel. That of a database which fails is nil.
+func readAll[T any](
 	ctx context.Context, r *Resolver, connect connector, read func(ctx context.Context, index int, conn *sql.Conn) ([]T, error),
 ) ([][]T, error) {
 	if !r.view.Dialect.Transactions().HasXA {
@@ -111,7 +118,7 @@ func gather[T any](
 
 // Prepared lists this fleet's prepared branches in the databases that answer.
 func (r *Resolver) Prepared(ctx context.Context) ([]XID, error) {
-	branches, err := gather(ctx, r, (*fleet.Database).OnCurrent, r.readPrepared)
+	branches, err := readAll(ctx, r, (*fleet.Database).OnCurrent, r.readPrepared)
 	return slices.Concat(branches...), err
 }
 
@@ -137,18 +144,18 @@ func (r *Resolver) readPrepared(ctx context.Context, index int, conn *sql.Conn) 
 	return branches, rows.Err()
 }
 
-// gracePeriod is long enough for a live owner to finish its branch, and for a
+// ownerDelay is long enough for a live owner to finish its branch, and for a
 // server to let go of a dead one's connection.
-const gracePeriod = 500 * time.Millisecond
+const ownerDelay = 500 * time.Millisecond
 
-// listInDoubt lists the branches that are prepared both before and after the grace period.
+// listInDoubt lists the branches that are prepared both before and after ownerDelay.
 func (r *Resolver) listInDoubt(ctx context.Context) ([]XID, error) {
 	before, err := r.Prepared(ctx)
 	if len(before) == 0 {
 		return nil, err
 	}
 	select {
-	case <-time.After(gracePeriod):
+	case <-time.After(ownerDelay):
 	case <-ctx.Done():
 		return before, ctx.Err()
 	}
@@ -156,8 +163,8 @@ func (r *Resolver) listInDoubt(ctx context.Context) ([]XID, error) {
 	return slices.DeleteFunc(after, func(x XID) bool { return !slices.Contains(before, x) }), err
 }
 
-// Pass finishes every prepared branch whose outcome can be learned, and purges the decisions.
-func (r *Resolver) Pass(ctx context.Context) (finished []Outcome, err error) {
+// Recover is one pass of recovery. It finishes every prepared branch whose outcome can be learned, and purges the decisions.
+func (r *Resolver) Recover(ctx context.Context) (finished []Outcome, err error) {
 	branches, err := r.listInDoubt(ctx)
 	errs := []error{err}
 	unavailable := map[int]bool{}

@@ -95,7 +95,7 @@ func (f *fixture) decisions() []string {
 
 func (f *fixture) pass() []resolve.Outcome {
 	f.Helper()
-	finished, err := f.resolver.Pass(f.Context())
+	finished, err := f.resolver.Recover(f.Context())
 	f.ok(err)
 	return finished
 }
@@ -143,7 +143,7 @@ func TestResolversSideBySideFinishEachBranchAsDecided(t *testing.T) {
 		var wg sync.WaitGroup
 		for range 4 {
 			wg.Go(func() {
-				finished, err := resolve.New(f.fleet.View, f.fleet.Membership, f.fleet.Connections).Pass(t.Context())
+				finished, err := resolve.New(f.fleet.View, f.fleet.Membership, f.fleet.Connections).Recover(t.Context())
 				for _, o := range finished {
 					if o.Committed != slices.Contains(want, o.Global) {
 						t.Errorf("%+v is against its decision", o)
@@ -156,7 +156,8 @@ func TestResolversSideBySideFinishEachBranchAsDecided(t *testing.T) {
 		}
 		wg.Wait()
 		f.pass()
-		if slices.Sort(want); !slices.Equal(f.xids(1, "stored_by"), want) || f.decisions() != nil {
+		slices.Sort(want)
+		if !slices.Equal(f.xids(1, "stored_by"), want) || f.decisions() != nil {
 			t.Errorf("stored %v, want %v; the decisions %v are left", f.xids(1, "stored_by"), want, f.decisions())
 		}
 	}, servers...)

@@ -57,7 +57,7 @@ func (s *Session) takeSnapshot(ctx context.Context) error {
 		}
 		return failure
 	})
-	if err == nil || ctx.Err() != nil || errors.Is(err, refusal.Err) || failure != nil && !errors.Is(err, gate.ErrSpoiled) {
+	if err == nil || ctx.Err() != nil || errors.Is(err, refusal.Err) || failure != nil && !errors.Is(err, gate.ErrNotPaused) {
 		return err
 	}
 	return noSnapshot(err)
