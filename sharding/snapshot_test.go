@@ -167,7 +167,7 @@ func TestFrozenReaderStopsCommitsOnlyBriefly(t *testing.T) {
 			})
 			return waited > 0
 		})
-		if t.Logf("the commit waited for %v", waited); waited > 10*time.Second || !errors.Is(err, gate.ErrSpoiled) {
+		if t.Logf("the commit waited for %v", waited); waited > 10*time.Second || !errors.Is(err, gate.ErrNotPaused) {
 			t.Errorf("a commit waited for %v, and the pause that it passed gave %v", waited, err)
 		}
 		s.begin(snapshot)
