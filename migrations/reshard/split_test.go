@@ -157,7 +157,8 @@ func everyKindOfValue(t *testing.T, on servers) {
 		{"TIME(2)", "'-838:59:58.99'"}, {"YEAR", "0"}, {"ENUM('2', '1')", "'1'"}, {"ENUM('a')", "'absent'"}, {"SET('2', '1', 'x')", "'1,x'"},
 		{"CHAR(5) CHARSET latin1", "'é€ '"}, {"VARCHAR(9) CHARSET utf16", "'a😀 '"}, {"VARCHAR(9)", `'\\''\0,'`}, {"VARCHAR(9)", "''"},
 		{"BINARY(4)", "0xff00"}, {"LONGBLOB", "REPEAT(0x00ff, 600000)"}, {"TEXT CHARSET cp1251", "'Жук'"}, {"POINT", "POINT(1, 2)"},
-		{"JSON", `JSON_OBJECT('a', 1e100, 'b', 'é😀', 'c', 1.5, 'é"<', JSON_ARRAY('1.50', -0.10, 2.500), 'e', 18446744073709551615)`},
+		{"JSON", `JSON_OBJECT('a', 1e100, 'b', 'é😀', 'c', 1.5, 'e', 18446744073709551615)`},
+		{"JSON", `JSON_OBJECT('é"<', JSON_ARRAY('1.50', -0.10, 2.500))`},
 		{"JSON", "JSON_EXTRACT(JSON_ARRAY(1.50), '$[0]')"}, {"INT AS (c0 + 1) STORED", "DEFAULT"}, {"INT AS (c0 + 2)", "DEFAULT"}, {"INT INVISIBLE", "4"},
 	}
 	if on.kind == testserver.MariaDB {

@@ -77,7 +77,7 @@ func socketOf(conn any) (net.Conn, error) {
 			return *(*net.Conn)(socket.Addr().UnsafePointer()), nil
 		}
 	}
-	return nil, fmt.Errorf("a %T cannot be used; give the database a DSN, or a Connector of go-sql-driver/mysql v1.11 with no compression", conn)
+	return nil, fmt.Errorf("a %T cannot be used; give a DSN, or a Connector of go-sql-driver/mysql v1.11 with no compression", conn)
 }
 
 // next waits for the bytes of an event.

@@ -65,7 +65,7 @@ func TestCut(t *testing.T) {
 		}{
 			{"to the end", func(files) {}, replay.Position{}, "^prepared after last$"},
 			{"to a point", func(files) {}, point, "^prepared after$"},
-			{"a live copy ends within a transaction", func(f files) { f[end.File] = f[end.File][:end.Offset-5] }, replay.Position{}, "^prepared after$"},
+			{"a live copy ends early", func(f files) { f[end.File] = f[end.File][:end.Offset-5] }, replay.Position{}, "^prepared after$"},
 			{"the prepare's file is missing", without(early.File), point, "add the earlier files"},
 			{"the dump's file is missing", without(dumped.File), point, "in which the dump was taken"},
 			{"a later file is missing", without(point.File), replay.Position{}, "lacks the log file after"},
@@ -110,7 +110,8 @@ func replayed(t *testing.T, k testserver.Kind, dir string, from, until replay.Po
 }
 
 func TestADumpMustNameItsPosition(t *testing.T) {
-	if _, err := replay.PositionOf(strings.NewReader("INSERT INTO t VALUES (1);")); err == nil || !strings.Contains(err.Error(), "--source-data") {
+	_, err := replay.PositionOf(strings.NewReader("INSERT INTO t VALUES (1);"))
+	if err == nil || !strings.Contains(err.Error(), "--source-data") {
 		t.Error("got", err)
 	}
 }
