@@ -53,7 +53,7 @@ func TestEveryServerDescribesATableAlike(t *testing.T) {
 			t.Errorf("the unique indexes are %s", got)
 		}
 		for table, want := range map[string]int{"t": 2, "child": 0} {
-			dependents, err := dialect.Dependents(ctx, d, db, table)
+			dependents, err := dialect.Dependents(ctx, d.Dialect, db, table)
 			ok(err)
 			if len(dependents) != want {
 				t.Errorf("%s has the dependents %v, want %d", table, dependents, want)
