@@ -46,7 +46,7 @@ func TestAFenceWaitsInTurnsUnderTheLock(t *testing.T) {
 		check(t, open.QueryRow("SELECT COUNT(*) FROM t").Scan(new(int)))
 		err = fence.InTurns(ctx, func(turn fleet.Turn) error {
 			check(t, read())
-			return turn(func() error { return f.Dialect.Rename(ctx, fence.Conn, from, to) })
+			return turn(func() error { return f.Dialect.DDL().Rename(ctx, fence.Conn, from, to) })
 		})
 		var limit int
 		check(t, fence.Conn.QueryRowContext(ctx, "SELECT @@lock_wait_timeout").Scan(&limit))

@@ -1,8 +1,6 @@
 package dialect
 
 import (
-	"context"
-	"database/sql"
 	"database/sql/driver"
 )
 
@@ -79,11 +77,6 @@ func (d Dialect) ListsCollations() bool {
 
 // RemembersArgumentTypes is that of Preparing.
 func (d Dialect) RemembersArgumentTypes() bool { return d.Preparing().RemembersArgumentTypes }
-
-// Rename is that of DDL.
-func (d Dialect) Rename(ctx context.Context, conn *sql.Conn, from, to []string) error {
-	return d.DDL().Rename(ctx, conn, from, to)
-}
 
 // ReopensTemporary is that of Carrier.
 func (d Dialect) ReopensTemporary() bool {

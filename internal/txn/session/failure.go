@@ -98,7 +98,7 @@ func (l *link) kindOf(st *Statement) statementKind {
 		return controlStatement
 	case st.Writes && l.branch == nil:
 		return autocommitWrite
-	case st.Defines && l.session.dialect().DDLCommits():
+	case st.Defines && l.session.dialect().Transactions().DDLCommits:
 		return definition
 	case st.Verbatim && l.branch != nil && l.session.request.mayCall():
 		return call

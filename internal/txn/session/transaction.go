@@ -64,7 +64,7 @@ func (s *Session) Begin(opts driver.TxOptions) error {
 	switch {
 	case s.tx != nil:
 		return refusal.Transaction.Errorf("", "this connection is in a transaction already; use a savepoint to nest")
-	case s.dialect().HasXA() && !slices.Contains([]sql.IsolationLevel{
+	case s.dialect().Transactions().HasXA && !slices.Contains([]sql.IsolationLevel{
 		sql.LevelDefault, sql.LevelReadUncommitted, sql.LevelReadCommitted, sql.LevelRepeatableRead, sql.LevelSerializable,
 	}, level):
 		return refusal.Transaction.Errorf("", "MySQL has no isolation level %v; use one of the four standard levels", level)
