@@ -383,7 +383,7 @@ func TestHealthAsksAGivenGenerator(t *testing.T) {
 	ids, err := idgen.New(t.Context(), idgen.Config{Worker: idgen.Fixed(1)})
 	s := newShop(t, testserver.SQLite, func(cfg *sharding.Config) { cfg.IDs = ids })
 	s.ok(errors.Join(err, s.cluster.Health(t.Context()), ids.Close()))
-	if err := s.cluster.Health(t.Context()); err == nil || !strings.Contains(err.Error(), "lease") {
+	if err := s.cluster.Health(t.Context()); !errors.Is(err, idgen.ErrClosed) {
 		t.Errorf("with no IDs to be had, Health returned %v", err)
 	}
 }
