@@ -23,7 +23,7 @@ var errProcedureRolledBack = errors.New("a stored procedure ran ROLLBACK")
 // noteRollbacks precedes a procedure whose ROLLBACK would miss writes to other databases.
 func (s *Session) noteRollbacks(ctx context.Context, req *Request) (err error) {
 	tx, home := s.tx, s.links[0]
-	if tx == nil || !req.mayCall() || req.Direct || s.dialect().SQLite || tx.failure() != nil {
+	if tx == nil || !req.mayCall() || req.Direct || !s.dialect().Transactions().HasProcedures || tx.failure() != nil {
 		return nil
 	}
 	tx.ranProcedure = true
