@@ -30,7 +30,8 @@ var serverFamilies = []family{
 	{name: "exact", types: []string{"DECIMAL(3,0)|0|1|2|-7", "DECIMAL(6,1)|1.5|0.1|1000", "DECIMAL(30,12)|1.25|1.000000000001|1.04"}},
 	{name: "rough", types: []string{"FLOAT|0|1|0.5|-7|16777216", "DOUBLE|0.1|16777217|1e20"}},
 	{name: "word", types: []string{
-		"CHAR(3)|''|'ann'|'Bo'|'é'|'7'", "VARCHAR(3)|'ANN'|'bo '|'e'", "VARCHAR(12)|'anna'|'annabel'|'07'|'日本'", "VARCHAR(600)|'annabel leigh-smith'",
+		"CHAR(3)|''|'ann'|'Bo'|'é'|'7'", "VARCHAR(3)|'ANN'|'bo '|'e'", "VARCHAR(12)|'anna'|'annabel'|'07'|'日本'",
+		"VARCHAR(600)|'annabel leigh-smith'",
 	}},
 	{name: "mixed", types: []string{
 		"VARCHAR(8) CHARACTER SET latin1|'a'|'b '|'å'|'Z'", "VARCHAR(8) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin|'A'|'b'|'z'|'😀'",

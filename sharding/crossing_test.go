@@ -78,7 +78,8 @@ func (w *world) statement(templates []string, number int) statement {
 	st.args, st.secondOpinion = c.args, w.unindexed
 	if !strings.HasPrefix(template, "SELECT") {
 		st.ordered, st.writes, st.secondOpinion = false, c.a.Name, nil
-		st.then = c.fill("SELECT no, n FROM {a} WHERE {u} = {u!} UNION ALL SELECT no, -1 FROM {b} UNION ALL SELECT no, -2 FROM {a} WHERE owner = {owner}")
+		st.then = c.fill("SELECT no, n FROM {a} WHERE {u} = {u!} UNION ALL SELECT no, -1 FROM {b} " +
+			"UNION ALL SELECT no, -2 FROM {a} WHERE owner = {owner}")
 		if strings.Contains(template, "INTO home") {
 			st.writes = "home"
 		}

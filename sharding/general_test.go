@@ -88,6 +88,7 @@ var unprovable = map[string]string{
 		SELECT no FROM racks WHERE EXISTS (SELECT (SELECT size FROM loans) FROM editions)
 		mysql,mariadb: SELECT no, IF(no > 9, (SELECT MIN(fine - 5) FROM loans), 0) AS v FROM racks
 		mysql,mariadb: SELECT no, CASE WHEN no > 9 THEN (SELECT (SELECT size FROM loans) FROM editions LIMIT 1) END AS v FROM racks
+		mysql,mariadb: SELECT COUNT(*) FROM loans WHERE 1 = 0 AND no = (SELECT (SELECT size FROM racks) FROM editions LIMIT 1)
 		mysql,mariadb: WITH unused AS (SELECT MIN(fine - 5) FROM loans) SELECT COUNT(*) FROM editions
 		mysql,mariadb: fails! SELECT no, IF(no > 1, (SELECT MIN(fine - 5) FROM loans), 0) FROM racks`,
 	"values that are drawn once": `

@@ -52,7 +52,8 @@ type partial struct {
 // aggregated returns nil if the groups cannot be put together from parts.
 func (s *selection) aggregated() (operator.Operator, error) {
 	a := &aggregation{s: s, byText: map[string]int{}}
-	if a.split(); s.unclear || !a.ignoresUnmatched() {
+	a.split()
+	if s.unclear || !a.ignoresUnmatched() {
 		return nil, nil
 	}
 	f, c := s.f, s.f.c
@@ -154,7 +155,8 @@ func (a *aggregation) partialQuery(w *splice.Writer, item func(*splice.Writer, i
 func (a *aggregation) grouped(w *splice.Writer, item func(*splice.Writer, int), from splice.Part) {
 	var positions []int64
 	w.List(len(a.partials), func(i int) {
-		if item(w, i); a.partials[i].combine == "" {
+		item(w, i)
+		if a.partials[i].combine == "" {
 			positions = append(positions, int64(i+1))
 		} else {
 			w.Text(a.s.f.c.dialect.Types().Collate(a.partials[i].column.Type))
@@ -162,7 +164,8 @@ func (a *aggregation) grouped(w *splice.Writer, item func(*splice.Writer, int), 
 		w.Text(" AS ", columnName(i))
 	})
 	w.Space()
-	if from(w); positions != nil {
+	from(w)
+	if positions != nil {
 		w.Text(" GROUP BY ")
 		w.List(len(positions), func(i int) { w.Int(positions[i]) })
 	}
@@ -186,7 +189,8 @@ func (a *aggregation) finish(w *splice.Writer, partials splice.Part) {
 		return
 	}
 	wrap := s.f.c.exporting(s.want, len(a.items))
-	if w.Text(wrap.Before, "SELECT "); s.q.Distinct && s.f.scope.Aggregated {
+	w.Text(wrap.Before, "SELECT ")
+	if s.q.Distinct && s.f.scope.Aggregated {
 		w.Text("DISTINCT ")
 	}
 	w.List(len(a.items), func(i int) { w.Wrap(s.want.widen[i], a.items[i]) })

@@ -165,7 +165,8 @@ func (c *compiler) onlyShown(derived *plan.Scope, index int) bool {
 
 // mixes reports whether one operand of e's AND and OR has both kinds of part.
 func mixes(e *parse.Expr, a, b func(*parse.Expr) bool) bool {
-	if e = e.Bare(); e.Kind == parse.And || e.Kind == parse.Or {
+	e = e.Bare()
+	if e.Kind == parse.And || e.Kind == parse.Or {
 		return slices.ContainsFunc(e.Args, func(arg *parse.Expr) bool { return mixes(arg, a, b) })
 	}
 	return e.Contains(a) && e.Contains(b)

@@ -35,11 +35,13 @@ func (c *compiler) resolve() error {
 			continue
 		}
 		fields, err := c.fields(source)
-		if tables[source.TableName()] = fields; missing.fatal(err) {
+		tables[source.TableName()] = fields
+		if missing.fatal(err) {
 			return err
 		}
 	}
-	if missing.fatal(c.learnMode()); missing.err != nil {
+	missing.fatal(c.learnMode())
+	if missing.err != nil {
 		return missing.err
 	}
 	resolved, err := c.in.Planner.Resolve(c.plan, tables)

@@ -86,10 +86,20 @@ func isAlwaysRun(s *plan.Scope) bool {
 // alwaysEvaluates reports whether e needs the value of one of its parts, whatever those of the others are.
 func alwaysEvaluates(e, part *parse.Expr) bool {
 	args := e.Args
-	if e.Kind == parse.Or || slices.Contains([]string{"CASE", "IF", "IIF", "IFNULL", "COALESCE", "ELT"}, e.Name) {
+	if e.Kind == parse.Or || e.Kind == parse.And && mayBeNever(args[0]) ||
+		slices.Contains([]string{"CASE", "IF", "IIF", "IFNULL", "COALESCE", "ELT"}, e.Name) {
 		args = args[:min(len(args), 1)]
 	}
 	return e == part || slices.ContainsFunc(args, func(arg *parse.Expr) bool { return arg.Encloses(part.Span) && alwaysEvaluates(arg, part) })
+}
+
+// mayBeNever reports whether a condition is a constant, as the 1 = 0 of a query builder is, and is not its 1 = 1.
+func mayBeNever(e *parse.Expr) bool {
+	e = e.Bare()
+	if e.Kind == parse.Compare && e.Name == "=" && e.Args[0].Kind == parse.Integer && e.Args[0].Name == e.Args[1].Name {
+		return false
+	}
+	return !e.Contains(func(e *parse.Expr) bool { return e.Kind == parse.Column || e.Query != nil })
 }
 
 // drawsInPlace reports whether a query below s may give each statement other values, where one server would compute it once.

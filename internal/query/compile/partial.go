@@ -185,7 +185,8 @@ func (a *aggregation) describe(databases []int) (portable bool, err error) {
 	}
 	var wanted []int
 	for i, p := range a.partials {
-		if a.partials[i].column.Type = dialect.BigInt; p.function != "COUNT" {
+		a.partials[i].column.Type = dialect.BigInt
+		if p.function != "COUNT" {
 			wanted = append(wanted, i)
 		}
 	}

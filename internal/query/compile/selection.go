@@ -32,7 +32,8 @@ func (f *fragment) selection(w want) *selection {
 	}
 	s.unclear = s.outputs == nil || w.columns != nil && len(s.outputs) != len(w.columns) || f.scope.Irregular && f.scope.MergesColumns()
 	if limit := s.q.Limit; limit != nil {
-		if s.count = s.limitValue(limit.Count, operator.All); limit.Offset != nil {
+		s.count = s.limitValue(limit.Count, operator.All)
+		if limit.Offset != nil {
 			s.offset = s.limitValue(limit.Offset, 0)
 		}
 	}
@@ -124,7 +125,8 @@ func isColumn(e *parse.Expr, name string) bool {
 // namesColumn reports whether some source has a column with e's name.
 func (s *selection) namesColumn(e *parse.Expr) bool {
 	for _, source := range s.f.scope.From {
-		if s.unclear = s.unclear || source.Fields == nil; source.Field(e.Name) != nil {
+		s.unclear = s.unclear || source.Fields == nil
+		if source.Field(e.Name) != nil {
 			return true
 		}
 	}
@@ -249,7 +251,8 @@ func (s *selection) withoutAliases(e *parse.Expr, in clause) splice.Part {
 
 // mayBePosition reports whether some server reads a term as a position, as SQLite does +0x1 and MariaDB TRUE.
 func (s *selection) mayBePosition(e *parse.Expr) bool {
-	switch e = e.Bare(); e.Kind {
+	e = e.Bare()
+	switch e.Kind {
 	case parse.Operation:
 		return len(e.Args) == 1 && s.mayBePosition(e.Args[0])
 	case parse.Constant:
@@ -266,13 +269,15 @@ func (s *selection) term(e *parse.Expr, ordering bool) (index int, meant *parse.
 	}
 	s.unclear = s.unclear || s.mayBePosition(bare)
 	// In an ORDER BY the name of a result's column wins, and in a GROUP BY that of a table's.
-	if index = s.output(bare); index >= 0 && (ordering || s.f.scope.Aliased(bare) != nil && !s.namesColumn(bare)) {
+	index = s.output(bare)
+	if index >= 0 && (ordering || s.f.scope.Aliased(bare) != nil && !s.namesColumn(bare)) {
 		return index, s.outputs[index].Expr
 	}
 	if s.ambiguous(bare) && s.shownAs(bare) != nil {
 		return index, s.outputs[index].Expr
 	}
-	if index = slices.IndexFunc(s.outputs, func(o plan.Output) bool { return s.identity(o.Expr) == s.identity(bare) }); index >= 0 {
+	index = slices.IndexFunc(s.outputs, func(o plan.Output) bool { return s.identity(o.Expr) == s.identity(bare) })
+	if index >= 0 {
 		return index, s.outputs[index].Expr
 	}
 	return -1, e
@@ -282,7 +287,8 @@ func (s *selection) term(e *parse.Expr, ordering bool) (index int, meant *parse.
 func (s *selection) identity(e *parse.Expr) string {
 	scope, source := s.f.scope, s.f.c.plan.Statement.Source
 	aliased := func(e *parse.Expr) bool { return scope.Aliased(e) != nil }
-	switch e = e.Bare(); {
+	e = e.Bare()
+	switch {
 	case e.Kind == parse.Column && aliased(e):
 		return "name " + strings.ToLower(e.Name)
 	case e.Kind == parse.Column && len(scope.From) == 1:

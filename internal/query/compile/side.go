@@ -102,7 +102,8 @@ func (f *fragment) semijoins(source *plan.Source, read []*side, driver *plan.Sou
 func (f *fragment) carriedColumn(r plan.Ref, read []*side) (from *carry.Table, index int, source *plan.Source) {
 	for ; r.Source != nil; r = f.c.plan.Inner(r) {
 		if result := f.inputs.Queries[r.Source.Derived]; result.Table != nil {
-			if index = slices.Index(r.Source.Fields, r.Field()); index < 0 || index >= len(result.Constants) || result.Constants[index] != nil {
+			index = slices.Index(r.Source.Fields, r.Field())
+			if index < 0 || index >= len(result.Constants) || result.Constants[index] != nil {
 				break
 			}
 			return result.Table, index, nil
@@ -129,7 +130,8 @@ func (f *fragment) side(source *plan.Source) (*side, error) {
 		p.Type = c.withInstant(p.Type)
 		stored, item := plan.Ref{Source: source, Name: p.Name}, literal(c.dialect.Carrier().Export(p.Type, sqltext.Quote(p.Name)))
 		if p.Native != nil {
-			if stored.Name, item = p.Native.Args[0].Name, copied(p.Native.Span); p.Native.Name == "DEFAULT" {
+			stored.Name, item = p.Native.Args[0].Name, copied(p.Native.Span)
+			if p.Native.Name == "DEFAULT" {
 				item = literal(c.dialect.Carrier().Export(p.Type, "DEFAULT("+sqltext.Quote(stored.Name)+")"))
 			}
 		}

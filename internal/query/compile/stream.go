@@ -72,7 +72,8 @@ func (s *selection) streamed() (operator.Operator, error) {
 	terms := make([]sortTerm, len(q.OrderBy))
 	for i, o := range q.OrderBy {
 		index, meant := s.term(o.Expr, true)
-		if terms[i] = (sortTerm{meant, text(meant), index}); index < 0 {
+		terms[i] = sortTerm{meant, text(meant), index}
+		if index < 0 {
 			terms[i].part = s.withoutAliases(o.Expr, inOrder)
 		}
 	}
@@ -201,7 +202,8 @@ func (m *stream) fanout(need int64) fanout {
 	}
 	table := func(alone bool) splice.Part {
 		return func(w *splice.Writer) {
-			if m.rows(w); alone || need != operator.All {
+			m.rows(w)
+			if alone || need != operator.All {
 				sorted(w, m.byTable, alone)
 			}
 			if !m.unlocked {

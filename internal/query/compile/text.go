@@ -58,7 +58,8 @@ func writeOrder(w *splice.Writer, order []parse.Order, term func(i int)) {
 	w.Space()
 	w.Text("ORDER BY ")
 	w.List(len(order), func(i int) {
-		if term(i); order[i].Desc {
+		term(i)
+		if order[i].Desc {
 			w.Text(" DESC")
 		}
 		if order[i].Nulls != "" {

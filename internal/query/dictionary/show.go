@@ -45,7 +45,8 @@ func (t *translation) describe(ctx context.Context) error {
 // tableAt reads "table", "schema.table" or "table FROM schema" at token i. It returns the logical table, or nil, and the next token.
 func (t *translation) tableAt(ctx context.Context, i int) (table *catalog.Table, rest int, err error) {
 	name, in := t.at(i), t.dialect().Schema
-	if rest = i + 1; t.at(rest).Is(".") {
+	rest = i + 1
+	if t.at(rest).Is(".") {
 		name, in, rest = t.at(i+2), name.Unquoted(), i+3
 	}
 	if t.at(rest).IsAny("FROM", "IN") {

@@ -76,7 +76,8 @@ func (t *translation) replaceViews(ctx context.Context) error {
 			}
 			derived[v.name] = "(" + query + ")"
 		}
-		if out.WriteString(derived[v.name]); !next.IsName() || next.IsAny(afterTable...) {
+		out.WriteString(derived[v.name])
+		if !next.IsName() || next.IsAny(afterTable...) {
 			out.WriteString(" AS " + sqltext.Quote(t.qualifier(t.at(i+2))) + " ")
 		}
 	}
@@ -110,7 +111,8 @@ func (t *translation) aliases() map[int]string {
 				text := t.SQL[t.at(first).Start:last.End()]
 				aliases[i-1] = strings.ToValidUTF8(text[:min(len(text), maxHeader)], "")
 			}
-			if first, asks = i+1, false; ends {
+			first, asks = i+1, false
+			if ends {
 				return aliases
 			}
 		}
@@ -197,13 +199,15 @@ func (t *translation) logicalView(ctx context.Context, v view, withTotals bool) 
 		if err != nil {
 			return "", err
 		}
-		if cases[checks.column] = checks.cases(atHome); !slices.Contains(columns, names.column) {
+		cases[checks.column] = checks.cases(atHome)
+		if !slices.Contains(columns, names.column) {
 			hidden = among(checks.column, checks.hidden)
 		}
 	}
 	items := make([]string, len(columns))
 	for i, column := range columns {
-		if items[i] = sqltext.Quote(column); cases[column] != "" {
+		items[i] = sqltext.Quote(column)
+		if cases[column] != "" {
 			items[i] = "CASE" + cases[column] + " ELSE " + items[i] + " END"
 		}
 		items[i] += " AS " + sqltext.Quote(t.header(column))

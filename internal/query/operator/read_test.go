@@ -82,7 +82,8 @@ func TestWalkWidensUntilItHasEnoughAndPaysForItsLastAttempt(t *testing.T) {
 	f := newFake(t)
 	f.env.MaxHeldBytes = 1 << 20
 	f.gives(walk(5), upTo(5))
-	if f.sent(upTo(1), upTo(3), upTo(5)); f.env.Tables != 1 {
+	f.sent(upTo(1), upTo(3), upTo(5))
+	if f.env.Tables != 1 {
 		t.Errorf("it was charged %d tables", f.env.Tables)
 	}
 	f.gives(walk(99), upTo(40))

@@ -46,7 +46,8 @@ func (b *binder) query(s *Scope, q *parse.Query) {
 	for i, arm := range q.Arms {
 		child := &Scope{Parent: s, Role: Arm}
 		// The first arm names the columns, also for a recursive arm.
-		if b.child(child, arm); i == 0 {
+		b.child(child, arm)
+		if i == 0 {
 			s.Outputs = child.Outputs
 		}
 	}

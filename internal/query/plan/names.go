@@ -51,7 +51,8 @@ func (r Ref) Field() *Field {
 
 // Ref returns the column that e is, if that is certain.
 func (p *Plan) Ref(e *parse.Expr) Ref {
-	if e = e.Bare(); e.Kind != parse.Column || p.owners[e] == nil {
+	e = e.Bare()
+	if e.Kind != parse.Column || p.owners[e] == nil {
 		return Ref{}
 	}
 	return Ref{p.owners[e], e.Name}
@@ -90,7 +91,8 @@ func (b *binder) fields(source *Source) (fields []*Field) {
 	for i := range max(len(names), len(outputs)) {
 		f := &Field{}
 		if i < len(outputs) {
-			if f.Name = outputs[i].Name; source.Derived.Query.Arms == nil {
+			f.Name = outputs[i].Name
+			if source.Derived.Query.Arms == nil {
 				f.Expr = outputs[i].Expr
 			}
 		}
@@ -132,7 +134,8 @@ func (b *binder) find(s *Scope, e *parse.Expr, inAggregate bool) (found bool) {
 		}
 		if m.possible {
 			// Of two scopes that may have the name, it is not known which does.
-			if owner = m.owner; found {
+			owner = m.owner
+			if found {
 				owner = nil
 			}
 			found = true
@@ -189,7 +192,8 @@ func (b *binder) meaning(s *Scope, e *parse.Expr, nested, inAggregate bool) (m m
 	}
 	alias := b.seesAlias(s, e, nested)
 	if len(having) > 0 && (!alias || !nested) && (len(having) == 1 || e.Qualifier != "" || s.mergesInto(having, e.Name)) {
-		if m.owner = having[0]; e.Qualifier != "" {
+		m.owner = having[0]
+		if e.Qualifier != "" {
 			m.owner.Qualifiers = append(m.owner.Qualifiers, e.Inner)
 		}
 	}

@@ -116,7 +116,8 @@ func (b *binder) join(s *Scope, j *parse.Join, left, right []Ref) []Ref {
 		l.use()
 		right[i].use()
 		s.merged[j] = append(s.merged[j], term{left: l, right: right[i]})
-		if right = slices.Delete(slices.Clone(right), i, i+1); inPlace {
+		right = slices.Delete(slices.Clone(right), i, i+1)
+		if inPlace {
 			rest = append(rest, l)
 		} else {
 			merged = append(merged, l)

@@ -16,7 +16,8 @@ import (
 // Carried writes carried rows where a table can stand, before its alias.
 func (w *Writer) Carried(t *carry.Table) {
 	if w.site.Shares {
-		if w.Text(t.Name); !slices.Contains(w.sql.shared, t) {
+		w.Text(t.Name)
+		if !slices.Contains(w.sql.shared, t) {
 			w.sql.shared = append(w.sql.shared, t)
 		}
 		return
@@ -85,7 +86,8 @@ func (s *Splicer) addResult(scope *plan.Scope, result route.Result) {
 		case scope.Exists():
 			w.Text(fmt.Sprint("SELECT 1 FROM (SELECT 1) AS _one WHERE ", result.Table.Len()))
 		case in && known && len(values) > 0 && len(values) <= repeatUpTo:
-			if w.Integers(values); result.Table.HasNull(0) {
+			w.Integers(values)
+			if result.Table.HasNull(0) {
 				w.Text(", NULL")
 			}
 		default:
@@ -100,7 +102,8 @@ func (s *Splicer) addResult(scope *plan.Scope, result route.Result) {
 func (w *Writer) result(scope *plan.Scope, result route.Result) {
 	w.Text("SELECT ", comment(w.splicer.semijoinHint(scope)))
 	w.List(len(result.Table.Columns), func(i int) {
-		if w.Column(result, i); scope.Role != plan.Subquery {
+		w.Column(result, i)
+		if scope.Role != plan.Subquery {
 			w.Text(" AS ", sqltext.Quote(w.splicer.columnName(scope.Outputs[i].Name)))
 		}
 	})

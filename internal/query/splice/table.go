@@ -66,7 +66,8 @@ func (w *Writer) periods(source *plan.Source) {
 	router, projection := w.splicer.Router, Projection(source)
 	columns, anchors := make([]dialect.Carried, len(projection)), make([]string, len(projection))
 	for i, c := range projection {
-		if columns[i], anchors[i] = c.Carried, sqltext.Quote(c.Name); c.Native != nil {
+		columns[i], anchors[i] = c.Carried, sqltext.Quote(c.Name)
+		if c.Native != nil {
 			anchors[i] = router.Plan.Statement.Source(c.Native.Args[0].Span) + " AS " + anchors[i]
 			if c.Native.Name == "MATCH" {
 				anchors[i] = "0e0"
@@ -76,7 +77,8 @@ func (w *Writer) periods(source *plan.Source) {
 	arm := func(w *Writer) {
 		w.Text("SELECT ")
 		w.List(len(projection), func(i int) {
-			if w.Projected(projection[i]); projection[i].Native != nil {
+			w.Projected(projection[i])
+			if projection[i].Native != nil {
 				w.Text(" AS ", projection[i].Name)
 			}
 		})

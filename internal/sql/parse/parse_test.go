@@ -28,7 +28,7 @@ func mustParse(t *testing.T, syntax sqltext.Syntax, text string) *parse.Statemen
 
 func TestEachClauseKnowsItsText(t *testing.T) {
 	clauses := []string{"WITH c AS (SELECT 1)", "SELECT DISTINCT ", "a + ? AS b", "FROM t /* ? */ WHERE x", "GROUP BY 1 HAVING b", "FOR SHARE"}
-	stmt := mustParse(t, mysql, fmt.Sprintf("%s %s%s %s %s ORDER BY 1 LIMIT ? %s;", clauses[0], clauses[1], clauses[2], clauses[3], clauses[4], clauses[5]))
+	stmt := mustParse(t, mysql, clauses[0]+" "+clauses[1]+strings.Join(clauses[2:5], " ")+" ORDER BY 1 LIMIT ? "+clauses[5]+";")
 	q := stmt.Query
 	for i, span := range []parse.Span{q.WithClause, q.Head, q.Items[0].Span, q.From, q.Grouping, q.Lock} {
 		if got := stmt.Source(span); got != clauses[i] {
