@@ -63,9 +63,11 @@ func (c *tapped) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// operator opens the fleet through a tap.
+// operator opens the fleet through a tap, which lets Open's own statements pass.
 func (s *site) operator(answered func(statement []byte) bool) *site {
-	network := &tap{answered: answered}
+	var opened atomic.Bool
+	defer opened.Store(true)
+	network := &tap{answered: func(statement []byte) bool { return !opened.Load() || answered(statement) }}
 	return s.reopen(noRollover, noRecovery, func(cfg *sharding.Config) {
 		cfg.Databases = slices.Clone(cfg.Databases)
 		for i, d := range cfg.Databases {
