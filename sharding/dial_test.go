@@ -124,9 +124,11 @@ func severalPrimariesServe(t *testing.T, k testserver.Kind, server *testserver.S
 	s.exec(node, "CREATE TABLE snowshard_identity AS SELECT 1 AS id, ? AS fleet, 'db2' AS name", fleet.Of(s.db).View.Catalog().Fleet)
 
 	open := []*sql.Tx{s.writeEach(1, 0, 2), s.writeEach(2, 2, 0), s.writeEach(3, 0, 2)}
-	name.point(t, first, second)
 	admin := fleet.Of(s.db).Databases[2].Admin
-	s.ok(errors.Join(admin.Ping(), admin.Ping(), admin.Ping(), open[0].Commit()))
+	name.point(t, second)
+	s.ok(admin.Ping())
+	name.point(t, second, second, first)
+	s.ok(open[0].Commit())
 	s.ok(errors.Join(admin.Ping(), admin.Ping(), open[1].Commit()))
 
 	// Once one of them is taken out from behind the name, it is a former primary.
