@@ -18,16 +18,14 @@ import (
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
 
-type ruleKey struct{}
-
 // WithRule declares a sharded table for the statements of a context, as the config would.
 func WithRule(ctx context.Context, rule catalog.Rule) context.Context {
-	return context.WithValue(ctx, ruleKey{}, rule)
+	return narrow(ctx, func(s *scope) { s.rule = &rule })
 }
 
 func declaredRules(ctx context.Context, f *fleet.Fleet) []catalog.Rule {
-	if own, ok := ctx.Value(ruleKey{}).(catalog.Rule); ok {
-		return append([]catalog.Rule{own}, f.Rules...)
+	if own := scopeOf(ctx).rule; own != nil {
+		return append([]catalog.Rule{*own}, f.Rules...)
 	}
 	return slices.Clone(f.Rules)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/job"
 )
@@ -13,6 +14,8 @@ import (
 type scope struct {
 	// locks are those that callers hold, the innermost last.
 	locks []heldLock
+	// rule declares a sharded table, as the config would.
+	rule *catalog.Rule
 	// needsLock is what Migrate's run without the lock sets when it comes to a change.
 	needsLock *atomic.Bool
 	// together collects a CREATE TABLE and its indexes.
