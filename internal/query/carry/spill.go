@@ -12,6 +12,8 @@ type Command struct {
 	SQL  string
 	Args []driver.Value
 	Rows int // that it carries
+	// Makes names the table that it creates, if that is a copy.
+	Makes string
 }
 
 // Rows are spilled as soon as they pass a limit that fits in a packet. The one that passes it goes by itself if it is larger than this.
@@ -33,11 +35,16 @@ func (t *Table) Spill() (commands []Command) {
 		batches = [][][]driver.Value{t.rows[:last], t.rows[last:]}
 	}
 	for _, rows := range batches {
-		from, args := t.Dialect.Stored(t.Columns, rows)
-		commands = append(commands, Command{"INSERT INTO " + t.Name + " SELECT *, NULL FROM " + from, args, len(rows)})
+		commands = append(commands, t.Fill(rows))
 	}
 	t.rows = nil
 	return commands
+}
+
+// Fill returns the command that adds rows to the temporary table.
+func (t *Table) Fill(rows [][]driver.Value) Command {
+	from, args := t.Dialect.Stored(t.Columns, rows)
+	return Command{SQL: "INSERT INTO " + t.Name + " SELECT *, NULL FROM " + from, Args: args, Rows: len(rows)}
 }
 
 func (t *Table) copyName(n int) string { return fmt.Sprint(t.Name, "_", n) }
@@ -46,7 +53,7 @@ func (t *Table) copyName(n int) string { return fmt.Sprint(t.Name, "_", n) }
 // MySQL cannot read a temporary table twice in one statement.
 func (t *Table) Copies() (commands []Command) {
 	for n := 1; n < t.reads && !t.Dialect.ReopensTemporary(); n++ {
-		commands = append(commands, Command{SQL: t.Dialect.CopyTemporary(t.copyName(n), t.Name)})
+		commands = append(commands, Command{SQL: t.Dialect.CopyTemporary(t.copyName(n), t.Name), Makes: t.copyName(n)})
 	}
 	return commands
 }

@@ -1,8 +1,10 @@
 package compile
 
 import (
+	"database/sql/driver"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/query/operator"
@@ -11,22 +13,35 @@ import (
 	"github.com/snowshard/snowshard/internal/query/splice"
 	"github.com/snowshard/snowshard/internal/sql/parse"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
-	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
-// change compiles an UPDATE or a DELETE. Where each physical table can run the statement
-// for its own rows, it does. Any other is a locking read, and then changes by key.
-func (c *compiler) change() (operator.Operator, error) {
-	if c.plan.Write.Displaces {
-		return c.changeDisplaced()
+// change is an UPDATE or a DELETE that is being compiled.
+type change struct {
+	writing
+	stmt *parse.Change
+}
+
+// compile takes the first of the fast strategies that accepts the statement:
+//
+//   - In place: each physical table runs it for its own rows, once subqueries have been read.
+//   - One owner: the same for the rows of one ID, whose global indexes then follow.
+//   - By key: a locking read finds the rows, and each table changes its own by their keys.
+func (c change) compile() (operator.Operator, error) {
+	first := c.inPlace
+	if c.plan.Write.Maintains {
+		first = c.oneOwner
 	}
-	if c.plan.Unique != nil && c.plan.Unique.Keeps {
-		return c.indexedChange()
+	if op, err := first(); !errors.Is(err, operator.ErrDeclined) {
+		return op, err
 	}
+	return c.byKey()
+}
+
+func (c change) inPlace() (operator.Operator, error) {
 	f := c.fragment(c.plan.Root)
 	routing := f.route()
 	if routing.Simple() && c.runsAt(routing.Databases) && len(c.plan.Write.Moves) == 0 {
-		return f.wholeWrite(routing)
+		return c.whole(f, routing)
 	}
 	if !routing.Simple() {
 		if err := c.checkRearrangeable(); err != nil {
@@ -38,134 +53,157 @@ func (c *compiler) change() (operator.Operator, error) {
 			return nil, err
 		}
 		f = c.fragment(c.plan.Root)
-		if err := f.materialize(f.scope, subqueries); err != nil {
-			return nil, err
+		if c.in.Attempt == Optimistic && c.readsFirst() {
+			if err := f.materialize(f.scope, subqueries); err != nil {
+				return nil, err
+			}
 		}
 		routing = f.route()
 	}
-	body, err := f.changeInPlace(routing)
-	switch {
-	case err != nil:
-		return nil, err
-	case body == nil:
-		return c.changeByKey()
-	case len(f.loads) == 0:
-		return body, nil
+	body, err := c.onEachTable(f, routing)
+	if err != nil || len(f.loads) == 0 {
+		return body, err
 	}
-	otherwise, err := c.changeByKey()
-	return c.atomic(f.broadcast(body, c.in.Limits.MaxHeldBytes, "change by key", otherwise, err))
+	return c.prechecked(c.broadcast(f, body), false)
 }
 
-// changeInPlace returns nil unless the statement can run as written, once or on each physical table.
-func (f *fragment) changeInPlace(routing route.Routing) (operator.Operator, error) {
-	c, targets := f.c, f.c.plan.Write.Targets
-	if !slices.ContainsFunc(targets, func(s *plan.Source) bool { return s.Logical != nil }) {
-		return f.changeAtHome(routing)
-	}
+// onEachTable accepts a statement that can run as written, once or on each physical table.
+func (c change) onEachTable(f *fragment, routing route.Routing) (operator.Operator, error) {
+	sharded := slices.ContainsFunc(c.plan.Write.Targets, func(s *plan.Source) bool { return s.Logical != nil })
 	together := len(routing.Databases) == 1 || len(routing.Foreign) == 0
-	if !together || !c.runsAt(routing.Databases) || f.homebound && !atHome(routing) ||
-		len(routing.Sources) > 1 && !c.repeatable(routing.Widest) {
-		return nil, nil
+	switch {
+	case !together, !c.runsAt(routing.Databases), (f.homebound || !sharded) && !atHome(routing):
+	case (len(routing.Sources) > 1 || !sharded) && !c.repeatable(routing.Widest):
+	case !sharded, routing.Simple() && len(c.plan.Write.Moves) == 0:
+		return c.whole(f, routing)
+	case c.splits(f, routing):
+		p := pieces{c, f}
+		narrows, err := p.narrows(routing)
+		return operator.Change{Writer: p, Narrows: narrows}, errors.Join(err, c.admit(f.inputs, routing, false))
 	}
-	if routing.Simple() && len(c.plan.Write.Moves) == 0 {
-		return f.wholeWrite(routing)
-	}
-	if !f.splits(routing) {
-		return nil, nil
-	}
-	return operator.Change{Pieces: f.pieces, Matches: f.matches(routing)}, c.admit(f.inputs, routing, false)
+	return nil, operator.ErrDeclined
 }
 
-// changeAtHome runs a change to unsharded tables as written. The sharded tables that it reads
-// are carried whole only if its rows have no key to be changed by.
-func (f *fragment) changeAtHome(routing route.Routing) (operator.Operator, error) {
-	if !atHome(routing) || !f.c.repeatable(routing.Widest) {
-		if !slices.ContainsFunc(f.c.plan.Write.Targets, func(s *plan.Source) bool { return primaryKey(s) == nil }) {
-			return nil, nil
-		}
-		if err := f.materialize(f.scope, shardedTables); err != nil {
-			return nil, err
-		}
-		if err := f.broadcastTables(f.route().Sources); err != nil {
-			return nil, err
-		}
-	}
-	return f.wholeWrite(f.route())
-}
-
-// wholeWrite sends a write to one database, with only its tables and inputs replaced.
-func (f *fragment) wholeWrite(routing route.Routing) (operator.Operator, error) {
-	c, database := f.c, routing.Databases[0]
-	return operator.Route{Statement: func() (*session.Statement, error) {
-		return c.write(database, f.splicer().Write(splice.Site{Database: database}, c.statementWith()))
-	}}, c.admit(f.inputs, routing, false)
-}
-
-// statementWith writes the whole statement.
-func (c *compiler) statementWith(edits ...splice.Edit) splice.Part {
-	return func(w *splice.Writer) { w.Copy(parse.Span{End: len(c.plan.Statement.Text)}, edits...) }
-}
-
-// returnsInOrder reports whether the change's ORDER BY shows in the rows that it returns.
-func (c *compiler) returnsInOrder() bool {
-	change := c.plan.Statement.Change
-	return c.in.WantsRows && !change.Returning.Empty() && len(change.OrderBy) > 0
+// returnsInOrder reports whether the ORDER BY shows in the rows that the statement returns.
+func (c change) returnsInOrder() bool {
+	return c.in.WantsRows && !c.stmt.Returning.Empty() && len(c.stmt.OrderBy) > 0
 }
 
 // splits reports whether the change is the same when run on one physical table after another.
-func (f *fragment) splits(routing route.Routing) bool {
-	c, w, root := f.c, f.c.plan.Write, f.scope
-	target, router := w.Targets[0], f.c.router(f.inputs)
+func (c change) splits(f *fragment, routing route.Routing) bool {
+	w, root := c.plan.Write, f.scope
+	target, router := w.Targets[0], c.router(f.inputs)
 	readsTarget := func(s *plan.Source) bool { return s != target && s.Logical == target.Logical }
-	unknown := func(m plan.Move) bool { _, known := router.Value(m.Value); return !known }
 	switch {
 	case len(w.Targets) > 1 || f.group == nil || root.Whole != "" || slices.ContainsFunc(routing.Sources, readsTarget):
 		return false
-	case len(w.Moves) > 0 && (len(root.From) > 1 || root.With != nil || slices.ContainsFunc(w.Moves, unknown)):
+	case len(w.Moves) > 0 && (len(root.From) > 1 || root.With != nil || !c.knowsMoves()), f.drawsInPlace(root):
 		return false
 	}
-	return root.Limit == nil && !c.returnsInOrder() || router.RouteTable(target).Tables <= 1
+	ordered := root.Limit != nil || c.returnsInOrder() || root.OrderBy != nil && root.Has(plan.MayWrite)
+	return !ordered || router.RouteTable(target).Tables <= 1
 }
 
-// pieces writes the change for each table that can match. If none can, any one gives the result and the errors.
-func (f *fragment) pieces() (pieces []operator.Piece, err error) {
-	c, target, splicer := f.c, f.group[0], f.splicer()
-	routing := splicer.Router.Route(f.scope, f.group)
+// knowsMoves reports whether each new ID, key and parent is known before the statement runs.
+func (w writing) knowsMoves() bool {
+	return !slices.ContainsFunc(w.plan.Write.Moves, func(m plan.Move) bool {
+		_, known := w.router(route.Inputs{}).Value(m.Value)
+		return !known
+	})
+}
+
+// moved are the owners that the statement's assignments can give a target's rows, if it knowsMoves.
+func (w writing) moved(target *plan.Source) (owners []driver.Value) {
+	for _, move := range w.plan.Write.Moves {
+		if move.Source == target && strings.EqualFold(move.Name, target.Logical.Address()) {
+			owner, _ := w.router(route.Inputs{}).Value(move.Value)
+			owners = append(owners, owner)
+		}
+	}
+	return owners
+}
+
+// maintained has a write to the rows of some owners keep the target's global indexes, if it may change them.
+// Deletes is set if it leaves them no rows.
+func (c change) maintained(target *plan.Source, owners []driver.Value, deletes bool, write operator.Operator) operator.Operator {
+	if !c.in.Planner.Maintains(c.plan, target) {
+		return write
+	}
+	return operator.Maintain{
+		Table: c.in.Planner.Indexes(target.Logical), Owners: slices.Concat(owners, c.moved(target)),
+		Deletes: deletes, Placement: c.target(target), Input: write,
+	}
+}
+
+// meetsOthers reports whether the statement passes over or replaces a duplicate that may lie in another physical table.
+func (c change) meetsOthers(target *plan.Source) bool {
+	t := c.in.Planner.Indexes(target.Logical)
+	return (c.plan.Statement.Ignore || c.plan.Statement.Replace) && t != nil &&
+		slices.ContainsFunc(c.stmt.Set, func(a parse.Assignment) bool { return t.InDirectory(a.Column.Name) })
+}
+
+// oneOwner accepts a statement on one table alone that names one ID or, if there is none, one key or parent.
+func (c change) oneOwner() (operator.Operator, error) {
+	target, f := c.plan.Write.Targets[0], c.fragment(c.plan.Root)
+	if c.plan.NeedsColumns || c.plan.Stateful != "" || !c.knowsMoves() || c.meetsOthers(target) {
+		return nil, operator.ErrDeclined
+	}
+	point := target.Filter.Point(target.Column(target.Logical.Address()))
+	if point == nil {
+		return nil, operator.ErrDeclined
+	}
+	owner, _ := c.router(f.inputs).Value(point.Values[0])
+	if _, exact := catalog.Integer(owner); !exact && !target.Logical.NoID || f.route().Tables > 1 {
+		return nil, operator.ErrDeclined
+	}
+	write := c.maintained(target, []driver.Value{owner}, false, operator.Change{Writer: pieces{c, f}})
+	return operator.Atomic{Input: write}, c.admit(f.inputs, f.route(), false)
+}
+
+// pieces writes a change for each physical table of its target.
+type pieces struct {
+	change
+	f *fragment
+}
+
+// Pieces are for each table that can match. If none can, any one gives the result and the errors.
+func (p pieces) Pieces() (all []operator.Piece, err error) {
+	target, splicer := p.f.group[0], p.f.splicer()
+	routing := splicer.Router.Route(p.f.scope, p.f.group)
 	for _, database := range routing.Databases {
 		for _, slot := range splicer.Router.Slots(target, database) {
-			piece, err := f.piece(splicer, splice.Site{Database: database, Source: target, Slot: slot})
+			piece, err := p.piece(splicer, splice.Site{Database: database, Source: target, Slot: slot})
 			if err != nil {
 				return nil, err
 			}
-			pieces = append(pieces, piece)
+			all = append(all, piece)
 		}
 	}
-	if pieces == nil {
+	if all == nil {
 		site := splice.Site{Database: routing.Databases[0]}
-		st, err := c.write(site.Database, splicer.Write(site, c.statementWith()))
+		st, err := p.write(site.Database, splicer.Write(site, p.statementWith()))
 		return []operator.Piece{{Statement: st}}, err
 	}
-	return pieces, nil
+	return all, nil
 }
 
-func (f *fragment) piece(splicer *splice.Splicer, site splice.Site) (p operator.Piece, err error) {
-	c, change := f.c, f.c.plan.Statement.Change
-	statement := c.statementWith()
-	p.Place = catalog.Place{Database: site.Database, Slot: site.Slot}
-	if err := splicer.Router.CheckMoves(p.Place); errors.As(err, new(route.Misplaced)) {
-		p.Refusal, statement = err, c.statementWith(splice.Edit{Span: change.Filter, With: literal(" WHERE 1 = 0 ")})
-		p.Guard, err = c.statement(site.Database, splicer.Write(site, func(w *splice.Writer) {
+func (p pieces) piece(splicer *splice.Splicer, site splice.Site) (piece operator.Piece, err error) {
+	statement := p.statementWith()
+	piece.Place = catalog.Place{Database: site.Database, Slot: site.Slot}
+	if err := (route.Target{Router: splicer.Router, Source: site.Source}).CheckMoves(piece.Place); errors.As(err, new(route.Misplaced)) {
+		piece.Refusal, statement = err, p.statementWith(splice.Edit{Span: p.stmt.Filter, With: literal(" WHERE 1 = 0 ")})
+		piece.Guard, err = p.statement(site.Database, splicer.Write(site, func(w *splice.Writer) {
 			w.Text("SELECT ", sqltext.Quote(site.Source.Logical.Address()), " FROM ")
-			w.Copy(change.Tables)
-			w.Copy(change.Filter)
-			w.Text(" LIMIT 1 ", c.dialect.UpdateLock())
+			w.Copy(p.stmt.Tables)
+			w.Copy(p.stmt.Filter)
+			w.Text(" LIMIT 1 ", p.dialect.UpdateLock())
 		}))
 		if err != nil {
-			return p, err
+			return piece, err
 		}
 	} else if err != nil {
-		return p, err
+		return piece, err
 	}
-	p.Statement, err = c.write(site.Database, splicer.Write(site, statement))
-	return p, err
+	piece.Statement, err = p.write(site.Database, splicer.Write(site, statement))
+	return piece, err
 }

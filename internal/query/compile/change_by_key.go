@@ -4,6 +4,7 @@ import (
 	"database/sql/driver"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/query/operator"
@@ -12,31 +13,35 @@ import (
 	"github.com/snowshard/snowshard/internal/query/splice"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/parse"
-	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
-// keyedChange changes one table's rows by their keys. Its assignments stay as written, but
-// for the parts that read other tables: the locking read has fetched those for each row.
+// keyedChange changes one table's rows by their keys. Its assignments stay as written,
+// but for the columns of joined tables, which the locking read has fetched for each row.
 type keyedChange struct {
-	c      *compiler
-	target *plan.Source
+	change
+	source *plan.Source
 	key    []string
 	set    []parse.Assignment
-	// foreign are those parts. In the read, the key starts at column first, and they follow it.
-	foreign []*parse.Expr
-	first   int
+	// joined are those columns. In the read, the key starts at column first, and they follow it.
+	joined []*parse.Expr
+	first  int
 	// address is the column of the read that places a row of a sharded table.
 	address int
-	read    read
+	rows    read
+	lift    dialect.Wrap
 }
 
-func (c *compiler) changeByKey() (operator.Operator, error) {
-	if err := c.checkRearrangeable(); err != nil {
+func (c change) byKey() (operator.Operator, error) {
+	if err := c.rearrange(); err != nil {
 		return nil, err
 	}
-	if err := c.resolve(); err != nil {
+	if !c.acceptsByKey() {
+		return nil, operator.ErrDeclined
+	}
+	lift, safe, err := c.safeUpdates()
+	if err != nil {
 		return nil, err
 	}
 	var (
@@ -44,286 +49,229 @@ func (c *compiler) changeByKey() (operator.Operator, error) {
 		items   []splice.Part
 	)
 	for _, target := range c.plan.Write.Targets {
-		k, err := c.keyedChange(target, len(items))
-		if err != nil {
-			return nil, err
-		}
+		k := c.keyed(target, len(items))
 		changes, items = append(changes, k), append(items, k.items()...)
 	}
 	r, err := c.read("the rows to change", c.lockingRead(items))
 	if err != nil {
 		return nil, err
 	}
-	op := operator.ChangeByKey{Read: r.load, Ordered: c.returnsInOrder() && changes[0].target.Logical != nil}
+	op := operator.Batches{Text: "Change by key, in each table that has a row of the read", Read: r.load}
 	for _, k := range changes {
-		k.read = r
-		target := operator.Target{Repeats: len(c.plan.Root.From) > 1, Statements: k.statements}
-		for i := range k.key {
-			target.Key = append(target.Key, k.first+i)
+		k.rows, k.lift = r, lift
+		step := operator.Step{Writer: k}
+		for i := 0; i < len(k.key) && len(c.plan.Root.From) > 1; i++ {
+			step.Distinct = append(step.Distinct, k.first+i)
 		}
-		if !slices.Contains(target.Key, k.address) {
-			target.Key = append(target.Key, k.address) // the key may repeat in other databases
-		}
-		if target.Indexed, err = k.indexed(); err != nil {
-			return nil, err
-		}
-		if target.Mutable, err = c.mutable(k.target); err != nil {
-			return nil, err
-		} else if !c.plan.Write.Displaces {
-			target.Mutable = nil
-		}
-		op.Targets = append(op.Targets, target)
+		op.Steps = append(op.Steps, step)
 	}
-	op.Database, err = c.in.Member(c.fragment(c.plan.Root).route().Databases[0])
-	return c.atomic(op, err)
+	if op.Database, err = c.in.Member(c.fragment(c.plan.Root).route().Databases[0]); err != nil {
+		return nil, err
+	}
+	return c.prechecked(op, safe)
 }
 
-// atomic encloses a write that reads first. SQLite has no locking read, and does not let a transaction
-// that has read a file wait for another writer. So the write's files are locked beforehand, in order.
-func (c *compiler) atomic(write operator.Operator, err error) (operator.Operator, error) {
-	op := operator.Atomic{Input: write}
-	if err != nil || !c.dialect.SQLite {
-		return op, err
+// acceptsByKey reports whether the rows have keys, and each one's new values depend on nothing but itself and the rows that it joins.
+func (c change) acceptsByKey() bool {
+	targets := c.plan.Write.Targets
+	declines := func(t *plan.Source) bool {
+		return !t.IsTable() || rowKey(t) == nil || c.meetsOthers(t) || c.dependsOnOrder(t) || c.returnsInOrder() && !isID(t, rowKey(t))
 	}
-	target, router := c.plan.Write.Targets[0], c.router(route.Inputs{})
-	alone := c.plan.Statement.Change != nil && target.Logical != nil && len(c.plan.Scopes) == 1 && len(c.plan.Root.From) == 1
-	keptAtHome := alone && slices.ContainsFunc(target.Logical.Indexes, func(index catalog.Index) bool { return index.Ring == 1 })
-	for database := range router.Catalog.Databases {
-		if alone && len(router.Slots(target, database)) == 0 && (database != catalog.Home || !keptAtHome) {
-			continue
-		}
-		d, err := c.in.Member(database)
-		if err != nil {
-			return nil, err
-		}
-		op.Locks = append(op.Locks, &session.Statement{Database: d, SQL: "DELETE FROM snowshard_identity WHERE 0", Locks: true, Keep: true})
+	if !c.readsFirst() || !c.knowsMoves() || slices.ContainsFunc(targets, declines) {
+		return false
 	}
-	return op, nil
+	joins := len(c.plan.Root.From) > 1
+	return !slices.ContainsFunc(c.stmt.Set, func(a parse.Assignment) bool {
+		return joins && c.stmt.From.Empty() && c.plan.Ref(a.Column).Source == nil || a.Value.Contains(func(e *parse.Expr) bool {
+			column := c.plan.Ref(e)
+			// In a join, a server chooses whether one assignment sees another.
+			setElsewhere := func(other parse.Assignment) bool {
+				set := c.plan.Ref(other.Column).Source
+				return other.Column != a.Column && strings.EqualFold(other.Column.Name, e.Name) && (set == nil || set == column.Source ||
+					len(targets) > 1 && column.Source.IsTable() && set.TableName() == column.Source.TableName())
+			}
+			return e.Query != nil || plan.IsStateful(e) || plan.MayWrite(e) || plan.IsRandom(e) && len(e.Args) > 0 || joins && (plan.IsNative(e) ||
+				e.Mentions != nil || e.Kind == parse.Column && (column.Source == nil || slices.ContainsFunc(c.stmt.Set, setElsewhere)))
+		})
+	})
+}
+
+// dependsOnOrder reports whether a row may take a unique value that another gives up. None does if all are given the same.
+func (c change) dependsOnOrder(target *plan.Source) bool {
+	t := c.in.Planner.Indexes(target.Logical)
+	if l := c.plan.Lookup; t == nil || l != nil && l.Source == target && len(l.Values) == 1 {
+		return false
+	}
+	return slices.ContainsFunc(c.stmt.Set, func(a parse.Assignment) bool {
+		varies := a.Value.Contains(func(e *parse.Expr) bool { return e.Kind == parse.Column || plan.IsRandom(e) })
+		return t.InDirectory(a.Column.Name) && (varies || t.GeneratesKeys())
+	})
+}
+
+// rowKey lists the columns of a table's primary key, and then its address if that is not among them. It is nil if there is no such key.
+func rowKey(source *plan.Source) (names []string) {
+	addressed := source.Logical == nil
+	for _, f := range source.Fields {
+		if f.Primary {
+			names, addressed = append(names, f.Name), addressed || source.Column(f.Name) == source.Column(source.Logical.Address())
+		}
+	}
+	if names != nil && !addressed {
+		names = append(names, source.Logical.Address())
+	}
+	return names
+}
+
+// isID reports whether a key is the ID of a sharded table, or is any of a table at home.
+func isID(source *plan.Source, key []string) bool {
+	return source.Unsharded || len(key) == 1 && source.Column(key[0]) == plan.ID
 }
 
 // lockingRead writes a SELECT of the rows that the change matches.
-func (c *compiler) lockingRead(items []splice.Part) splice.Part {
-	change := c.plan.Statement.Change
+func (c change) lockingRead(items []splice.Part) splice.Part {
 	return func(w *splice.Writer) {
-		w.Copy(change.WithClause)
+		w.Copy(c.stmt.WithClause)
 		w.Text(" SELECT ")
 		w.List(len(items), func(i int) {
 			items[i](w)
 			w.Text(" AS ", columnName(i))
 		})
 		w.Text(" FROM ")
-		if w.Copy(change.Tables); !change.From.Empty() {
+		w.Copy(c.stmt.Tables)
+		if !c.stmt.From.Empty() {
 			w.Text(", ")
-			w.Copy(change.From)
+			w.Copy(c.stmt.From)
 		}
-		w.Copy(change.Filter)
+		w.Copy(c.stmt.Filter)
 		w.Text(" ")
-		w.Copy(change.Ordering)
+		w.Copy(c.stmt.Ordering)
 		w.Text(" ", c.dialect.UpdateLock())
 	}
 }
 
-func (c *compiler) keyedChange(target *plan.Source, first int) (*keyedChange, error) {
-	k := &keyedChange{c: c, target: target, key: primaryKey(target), first: first, address: first}
-	switch noID := target.Logical != nil && target.Logical.NoID; {
-	case noID && k.key == nil:
-		return nil, c.plan.Refusef(refusal.Statement, "this statement must first read the rows of %s, which has no primary key to find them by; "+
-			"give it one, or name one value of %s", target.Label(), target.Logical.Address())
-	case noID && c.returnsInOrder():
-		return nil, c.plan.Refusef(refusal.Statement, "the rows of %s have no ID by which to return them in order; "+
-			"leave out ORDER BY or RETURNING, or name one value of %s", target.Label(), target.Logical.Address())
-	case k.key == nil:
-		return nil, c.plan.Refusef(refusal.Statement, "%s is changed together with a sharded table, and has no primary key to find its rows by; "+
-			"give it one, or change each table in a statement of its own", target.Label())
+func (c change) keyed(target *plan.Source, first int) *keyedChange {
+	k := &keyedChange{change: c, source: target, key: rowKey(target), first: first}
+	if t := target.Logical; t != nil {
+		k.address = first + slices.IndexFunc(k.key, func(name string) bool { return target.Column(name) == target.Column(t.Address()) })
 	}
-	var assigned []plan.Ref
-	for _, a := range c.plan.Statement.Change.Set {
+	for _, a := range c.stmt.Set {
 		if len(c.plan.Write.Targets) > 1 && c.plan.Ref(a.Column).Source != target {
 			continue
 		}
-		before := len(k.foreign)
-		k.findForeign(a.Value)
-		for _, e := range k.foreign[before:] {
-			if c.dialect.AssignsInTurn() && !k.joins() && slices.ContainsFunc(assigned, func(r plan.Ref) bool { return c.plan.Reads(e, r) }) {
-				return nil, c.plan.Refusef(refusal.Statement, "a subquery on other databases uses a column that this UPDATE has just set; "+
-					"put that assignment last, or repeat its value")
+		k.set = append(k.set, a)
+		a.Value.Walk(func(e *parse.Expr) bool {
+			if e.Kind == parse.Column && len(c.plan.Root.From) > 1 && c.plan.Ref(e).Source != target && !slices.Contains(k.joined, e) {
+				k.joined = append(k.joined, e)
 			}
-		}
-		// Their values are looked up by the row's key, which MariaDB has changed by then.
-		if len(k.foreign) > before && c.dialect.MariaDB && target.Unsharded && !k.joins() && slices.ContainsFunc(assigned, isPrimary) {
-			return nil, c.plan.Refusef(refusal.Statement, "a subquery on other databases follows an assignment to the primary key; "+
-				"put that assignment last")
-		}
-		k.set, assigned = append(k.set, a), append(assigned, plan.Ref{Source: target, Name: a.Column.Name})
+			return true
+		})
 	}
-	if target.Logical != nil && target.Logical.NoID {
-		k.address += len(k.key) + len(k.foreign)
-	}
-	return k, nil
-}
-
-func isPrimary(r plan.Ref) bool { return r.Field() != nil && r.Field().Primary }
-
-// joins reports whether the statement has MySQL's form for several tables.
-func (k *keyedChange) joins() bool {
-	return len(k.c.plan.Root.From) > 1 && k.c.plan.Statement.Change.From.Empty()
-}
-
-// findForeign collects the largest parts of a new value that the table cannot evaluate alone.
-func (k *keyedChange) findForeign(value *parse.Expr) {
-	value.Walk(func(e *parse.Expr) bool {
-		quantified := func(arg *parse.Expr) bool {
-			return arg.Kind == parse.Subquery && arg.Name != "" && arg.Name != "EXISTS"
-		}
-		column := e
-		if e.Kind == parse.Call && (e.Name == "DEFAULT" || e.Name == "MATCH") && len(e.Args) > 0 {
-			column = e.Args[0]
-		}
-		other := column.Kind == parse.Column && len(k.c.plan.Root.From) > 1 && k.c.plan.Ref(column).Source != k.target
-		foreign := other || e.Query != nil || plan.IsStateful(e) || slices.ContainsFunc(e.Args, quantified)
-		if foreign && !slices.Contains(k.foreign, e) {
-			k.foreign = append(k.foreign, e)
-		}
-		return !foreign
-	})
+	return k
 }
 
 func (k *keyedChange) items() (items []splice.Part) {
 	for _, name := range k.key {
-		items = append(items, literal(sqltext.Quote(k.target.Label()), ".", sqltext.Quote(name)))
+		items = append(items, literal(sqltext.Quote(k.source.Label()), ".", sqltext.Quote(name)))
 	}
-	for _, e := range k.foreign {
+	for _, e := range k.joined {
 		items = append(items, text(e))
-	}
-	if k.address != k.first {
-		items = append(items, literal(sqltext.Quote(k.target.Label()), ".", sqltext.Quote(k.target.Logical.Address())))
 	}
 	return items
 }
 
-// statements change these rows of the read, table by table.
-func (k *keyedChange) statements(rows [][]driver.Value) ([]*session.Statement, error) {
-	c := k.c
-	splicer := (&fragment{c: c, scope: c.plan.Root}).splicer()
-	places := make([]catalog.Place, len(rows))
+// Batch changes these rows of the read, table by table.
+func (k *keyedChange) Batch(rows [][]driver.Value) (operator.Operator, error) {
+	statements, err := k.statements(rows)
+	if err != nil || k.source.Unsharded {
+		return statements, err
+	}
+	owners := make([]driver.Value, len(rows))
 	for i, row := range rows {
-		var err error
-		if places[i], err = k.place(splicer.Router, row); err != nil {
+		owners[i] = row[k.address]
+	}
+	write := k.maintained(k.source, owners, k.stmt.Delete && isID(k.source, k.key), statements)
+	if k.returnsInOrder() {
+		write = operator.InOrder{IDs: owners, Input: write}
+	}
+	return write, nil
+}
+
+func (k *keyedChange) statements(rows [][]driver.Value) (statements operator.Send, err error) {
+	splicer := (&fragment{c: k.compiler, scope: k.plan.Root}).splicer()
+	places, target := make([]catalog.Place, max(1, len(rows))), route.Target{Router: splicer.Router, Source: k.source}
+	for i := 0; i < len(rows) && k.source.Logical != nil; i++ {
+		if places[i], err = target.Locate(rows[i][k.address]); err == nil {
+			err = target.CheckMoves(places[i])
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
-	groups := operator.ByPlace(len(rows), func(i int) catalog.Place { return places[i] })
-	if len(rows) == 0 {
-		groups, places = [][]int{nil}, []catalog.Place{{Database: catalog.Home}}
-		if k.target.Logical != nil {
-			places[0] = catalog.Place{Database: splicer.Router.RouteTable(k.target).Databases[0], Slot: splicer.Router.Present(k.target.Logical)}
-		}
+	if len(rows) == 0 && k.source.Logical != nil {
+		places[0] = catalog.Place{Database: splicer.Router.RouteTable(k.source).Databases[0], Slot: splicer.Router.Present(k.source.Logical)}
 	}
-	statements := make([]*session.Statement, len(groups))
-	for i, members := range groups {
-		at, own := places[0], make([][]driver.Value, len(members))
-		for j, member := range members {
-			at, own[j] = places[member], rows[member]
+	for _, members := range operator.ByPlace(len(places), func(i int) catalog.Place { return places[i] }) {
+		var own [][]driver.Value
+		for _, member := range members[:min(len(members), len(rows))] {
+			own = append(own, rows[member])
 		}
-		var err error
-		site := splice.Site{Database: at.Database, Source: k.target, Slot: at.Slot}
-		if statements[i], err = c.write(at.Database, splicer.Write(site, func(w *splice.Writer) { k.write(w, own) })); err != nil {
+		var st *session.Statement
+		site := splice.Site{Database: places[members[0]].Database, Source: k.source, Slot: places[members[0]].Slot}
+		if st, err = k.write(site.Database, splicer.Write(site, func(w *splice.Writer) { k.writeFor(w, own) })); err != nil {
 			return nil, err
 		}
-		statements[i].Verbatim = false // the read has done with the session's variables
+		st.Verbatim = false // the read has done with the session's variables
+		statements = append(statements, st)
 	}
 	return statements, nil
 }
 
-// place finds a row's table, and refuses a new ID, key or parent that does not fit there.
-func (k *keyedChange) place(router *route.Router, row []driver.Value) (catalog.Place, error) {
-	if k.target.Unsharded {
-		return catalog.Place{Database: catalog.Home}, nil
-	}
-	at, err := router.Locate(k.target.Logical, row[k.address])
-	if err != nil {
-		return at, err
-	}
-	for _, move := range k.c.plan.Write.Moves {
-		if move.Source != k.target {
-			continue
-		}
-		value, _ := router.Value(move.Value)
-		if i := slices.Index(k.foreign, move.Value); i >= 0 {
-			value = row[k.first+len(k.key)+i]
-		}
-		if err := router.CheckMove(move, value, at); err != nil {
-			return at, err
-		}
-	}
-	return at, nil
-}
-
-func (k *keyedChange) write(w *splice.Writer, rows [][]driver.Value) {
-	change := k.c.plan.Statement.Change
-	w.Copy(change.Head)
-	if change.Delete {
+func (k *keyedChange) writeFor(w *splice.Writer, rows [][]driver.Value) {
+	stmt, carried := k.stmt, k.rows.Table.With(rows)
+	w.Text(k.lift.Before)
+	w.Copy(stmt.Head, splice.Edit{Span: afterVerb(stmt), With: literal(k.lift.After)})
+	if stmt.Delete {
 		w.Text(" FROM ")
 	}
-	if change.Delete && change.Targets != nil {
-		w.TableName(k.target) // not every server lets a one-table DELETE have an alias
+	if stmt.Delete && stmt.Targets != nil {
+		w.TableName(k.source) // not every server lets a one-table DELETE have an alias
 	} else {
-		w.Copy(k.target.Span)
+		w.Copy(k.source.Span)
 	}
-	if k.joins() && k.foreign != nil {
-		w.Text(" JOIN ")
-		k.matching(w, rows, " ON ")
+	join := func(keyword string) {
+		if k.joined != nil && (keyword == " FROM ") == k.dialect.SQLite {
+			w.Text(keyword)
+			w.Carried(carried)
+			w.Text(" AS _new")
+		}
 	}
-	if !change.Delete {
+	if !stmt.Delete {
+		join(" JOIN ")
 		w.Text(" SET ")
-		k.assignments(w, rows)
+		k.assignments(w)
+		join(" FROM ")
 	}
 	k.where(w, rows)
-	if ordering := change.Ordering; !slices.ContainsFunc(change.OrderBy, k.sortsByOthers) && !k.c.dialect.SQLite {
+	sortsByOthers := func(o parse.Order) bool { return !k.plan.DependsOnlyOn(o.Expr, k.source) }
+	if k.joined == nil && !slices.ContainsFunc(stmt.OrderBy, sortsByOthers) && !k.dialect.SQLite {
 		w.Text(" ")
-		w.Copy(ordering) // rows that take each other's unique values need it
+		w.Copy(stmt.Ordering) // rows that take each other's unique values need it
 	}
 	w.Text(" ")
-	if w.Copy(change.Returning); k.c.returnsInOrder() && k.target.Logical != nil {
+	w.Copy(stmt.Returning)
+	if k.returnsInOrder() && k.source.Logical != nil {
 		w.Text(", ", sqltext.Quote(k.key[0]))
 	}
 }
 
-func (k *keyedChange) sortsByOthers(o parse.Order) bool {
-	return !k.c.plan.DependsOnlyOn(o.Expr, k.target)
-}
-
-// matching writes the carried rows, and the condition that pairs them with the target's.
-func (k *keyedChange) matching(w *splice.Writer, rows [][]driver.Value, keyword string) {
-	w.Carried(k.read.Table.With(rows))
-	w.Text(" AS _new")
-	for i, name := range k.key {
-		w.Text(keyword, "_new.", columnName(k.first+i), " = ", sqltext.Quote(name))
-		keyword = " AND "
+func (k *keyedChange) assignments(w *splice.Writer) {
+	edits := make([]splice.Edit, len(k.joined))
+	for i, e := range k.joined {
+		carried := k.rows.Table.Columns[k.first+len(k.key)+i]
+		edits[i] = splice.Edit{Span: e.Span, With: literal(carried.Type.Narrow("_new." + carried.Name))}
 	}
-}
-
-func (k *keyedChange) assignments(w *splice.Writer, rows [][]driver.Value) {
-	var edits []splice.Edit
-	for i, e := range k.foreign {
-		carried := k.read.Table.Columns[k.first+len(k.key)+i]
-		column := carried.Type.Narrow("_new." + carried.Name)
-		edits = append(edits, splice.Edit{Span: e.Span, With: func(w *splice.Writer) {
-			if k.joins() {
-				w.Text(column)
-				return
-			}
-			if carried.Type.Truth {
-				w.Text("(")
-				defer w.Text(" <> 0)") // a subquery's value is no condition to a JSON function
-			}
-			w.Text("(SELECT ", column, " FROM ")
-			k.matching(w, rows, " WHERE ")
-			w.Text(")")
-		}})
-	}
-	if !k.joins() {
-		w.Copy(k.c.plan.Statement.Change.Assignments, edits...)
+	if len(k.set) == len(k.stmt.Set) {
+		w.Copy(k.stmt.Assignments, edits...)
 		return
 	}
 	w.List(len(k.set), func(i int) {
@@ -332,29 +280,17 @@ func (k *keyedChange) assignments(w *splice.Writer, rows [][]driver.Value) {
 	})
 }
 
-// recheck repeats the conditions of a change to one table, so that they use no index. Only in
-// a write does a strict server reject one that converts with loss, as status = 0 does.
-func (k *keyedChange) recheck(w *splice.Writer) {
-	c := k.c
-	if c.dialect.SQLite || len(c.plan.Root.From) > 1 || c.plan.Statement.Change.Targets != nil || !c.repeatable(2) {
-		return
-	}
-	for _, e := range k.target.Pushable {
-		if c.plan.DependsOnlyOn(e, k.target) {
-			w.Wrap(dialect.Wrap{Before: "IF(", After: ", 1, 0) AND "}, text(e))
-		}
-	}
-}
-
 func (k *keyedChange) where(w *splice.Writer, rows [][]driver.Value) {
 	ids := make([]driver.Value, len(rows))
 	integers := len(k.key) == 1
 	for i, row := range rows {
 		id, ok := catalog.Integer(row[k.first])
-		ids[i], integers = id, integers && ok && k.read.Table.Columns[k.first].Type.Integer()
+		ids[i], integers = id, integers && ok && k.rows.Table.Columns[k.first].Type.Integer()
 	}
 	w.Text(" WHERE ")
-	k.recheck(w)
+	for i := 0; i < len(k.key) && k.joined != nil; i++ {
+		w.Text("_new.", columnName(k.first+i), " = ", sqltext.Quote(k.key[i]), " AND ")
+	}
 	w.Text("(")
 	w.List(len(k.key), func(i int) { w.Text(sqltext.Quote(k.key[i])) })
 	w.Text(") IN (")
@@ -364,7 +300,7 @@ func (k *keyedChange) where(w *splice.Writer, rows [][]driver.Value) {
 		w.Text("SELECT ")
 		w.List(len(k.key), func(i int) { w.Text(fmt.Sprint("_keys.", columnName(k.first+i))) })
 		w.Text(" FROM ")
-		w.Carried(k.read.Table.With(rows))
+		w.Carried(k.rows.Table.With(rows))
 		w.Text(" AS _keys")
 	}
 	w.Text(")")

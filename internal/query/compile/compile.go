@@ -2,7 +2,7 @@
 // tree of operators. Every strategy is chosen here, and every refusal is made here
 // but those of size and of the values that a write brings. It does no I/O.
 //
-// Read query.go first: it chooses how a SELECT runs. Writes start in change.go and insert.go.
+// Read query.go first: it chooses how a SELECT runs. Writes start in write.go.
 package compile
 
 import (
@@ -44,9 +44,9 @@ type Input struct {
 	Once bool
 	// FoundRows is set if RowsAffected counts the rows that a write matches.
 	FoundRows bool
-	// Confined is what a directory has told of a table's rows, or nil. Careful is operator.Unique's.
+	// Confined has the tables in which a unique index has found the statement's values. It is nil unless one was asked.
 	Confined *route.Confined
-	Careful  bool
+	Attempt  Attempt
 }
 
 // Program is a compiled statement.
@@ -66,15 +66,10 @@ var ErrUndescribed = errors.New("the statement's columns have not been described
 func Compile(in *Input) (*Program, error) {
 	c := &compiler{in: in, program: &Program{}, dialect: in.Planner.Dialect, plan: in.Plan, args: in.Args}
 	var err error
-	switch stmt := in.Plan.Statement; {
-	case stmt.Query != nil:
+	if in.Plan.Write == nil {
 		c.program.Root, err = c.root()
-	case stmt.Insert != nil:
-		c.lock = c.dialect.ShareLock()
-		c.program.Root, err = c.insert()
-	default:
-		c.lock = c.dialect.ShareLock()
-		c.program.Root, err = c.change()
+	} else {
+		c.program.Root, err = writing{c}.compile()
 	}
 	return c.program, err
 }

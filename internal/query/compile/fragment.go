@@ -8,6 +8,7 @@ import (
 	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/query/route"
 	"github.com/snowshard/snowshard/internal/query/splice"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/parse"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/txn/session"
@@ -104,18 +105,15 @@ func (c *compiler) statement(database int, sql splice.SQL) (*session.Statement, 
 	}
 	return &session.Statement{
 		Database: d, SQL: sql.Text, Args: sql.Args, Tables: sql.Tables, Carried: sql.Carried,
-		Keep: !sql.Once && !c.in.Once, Binary: c.in.Prepared,
+		Keep: !sql.Once && !c.in.Once, Binary: c.in.Prepared, Strict: c.failsOnWarnings(),
 		Locks: c.locks(), Verbatim: c.plan.Stateful != "", Replica: c.in.Replica && c.in.Plan.Write == nil && !c.locks(),
 	}, nil
 }
 
-// write is statement for a write.
-func (c *compiler) write(database int, sql splice.SQL) (*session.Statement, error) {
-	st, err := c.statement(database, sql)
-	if err == nil {
-		st.Writes = true
-	}
-	return st, err
+// failsOnWarnings reports whether the reads are part of a write that one table would fail where they only warn.
+func (c *compiler) failsOnWarnings() bool {
+	stmt := c.in.Plan.Statement
+	return stmt.Query == nil && !stmt.Ignore && dialect.FailsOnWarnings(c.dialect, c.sqlMode, stmt.Change != nil && stmt.Change.Delete)
 }
 
 // runsAt reports whether the statement may run in these databases: what it uses of a connection is at home.

@@ -5,72 +5,71 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/catalog/mint"
 	"github.com/snowshard/snowshard/internal/query/operator"
 	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/query/route"
 	"github.com/snowshard/snowshard/internal/query/splice"
 	"github.com/snowshard/snowshard/internal/sql/parse"
-	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
-// insertion is an INSERT or a REPLACE that is being compiled.
+// insertion is an INSERT or a REPLACE that is being compiled. Its fast strategy sends each physical table
+// the statement with its own rows. It accepts rows whose ID, key and parent are known before they are sent.
 type insertion struct {
+	writing
 	f      *fragment
 	stmt   *parse.Insert
-	target *plan.Source
+	source *plan.Source
 	// columns are those that it writes, and at the routing ones among them.
-	columns []string
-	at      route.Positions
-	// evaluated has the expressions of its rows that are read first, each with the function that returns its value.
-	evaluated map[*parse.Expr]func() driver.Value
+	columns   []string
+	at        route.Positions
+	evaluated map[*parse.Expr]evaluated
+	conflict  operator.Conflict
 	splicer   *splice.Splicer // made once the inputs are loaded
-	displaced operator.InsertDisplaced
 }
 
-func (c *compiler) insert() (operator.Operator, error) {
-	stmt := c.plan.Statement.Insert
-	if f := c.fragment(c.plan.Root); c.plan.Write.Targets[0].Unsharded {
+func newInsertion(w writing) *insertion { return &insertion{writing: w, stmt: w.plan.Statement.Insert} }
+
+func (in *insertion) compile() (operator.Operator, error) {
+	if in.plan.Write.Targets[0].Unsharded {
+		f := in.fragment(in.plan.Root)
 		if routing := f.route(); routing.Simple() {
-			return f.wholeWrite(routing)
+			return in.whole(f, routing)
+		} else if in.stmt.Select == nil {
+			return nil, operator.ErrDeclined
 		}
 	}
-	if len(c.plan.Scopes) > 1 {
-		if err := c.checkRearrangeable(); err != nil {
-			return nil, err
-		}
-		if err := c.resolve(); err != nil {
+	if len(in.plan.Scopes) > 1 {
+		if err := in.rearrange(); err != nil {
 			return nil, err
 		}
 	}
-	in := &insertion{f: c.fragment(c.plan.Root), stmt: stmt, target: c.plan.Write.Targets[0]}
+	in.f, in.source = in.fragment(in.plan.Root), in.plan.Write.Targets[0]
 	if err := in.findColumns(); err != nil {
 		return nil, err
 	}
-	if err := in.findMutations(); err != nil {
+	if err := in.findConflict(); err != nil {
 		return nil, err
 	}
-	compile := in.values
-	if stmt.Select != nil {
-		compile = in.selected
+	if in.stmt.Select != nil {
+		return in.selected()
 	}
-	body, err := compile()
+	body, err := in.values()
 	if err == nil {
 		err = in.carryNested()
 	}
-	if err != nil || len(in.f.loads) == 0 && stmt.Select == nil {
+	if err != nil || len(in.f.loads) == 0 {
 		return body, err
 	}
-	return c.atomic(in.f.broadcast(body, c.in.Limits.MaxHeldBytes, "", nil, nil))
+	return in.prechecked(in.broadcast(in.f, body), false)
 }
 
-func (in *insertion) findColumns() (err error) {
-	c := in.f.c
-	if in.columns = in.stmt.Columns; in.stmt.List.Empty() && !in.stmt.Set {
-		fields, err := c.fields(in.target)
+func (in *insertion) findColumns() error {
+	in.columns = in.stmt.Columns
+	if in.stmt.List.Empty() && !in.stmt.Set {
+		fields, err := in.fields(in.source)
 		if err != nil {
 			return err
 		}
@@ -80,162 +79,130 @@ func (in *insertion) findColumns() (err error) {
 			}
 		}
 	}
-	if in.at = (route.Positions{-1, -1, -1, -1}); in.target.Logical != nil {
-		in.at, err = c.router(route.Inputs{}).Positions(in.columns)
+	at, known := in.router(route.Inputs{}).Positions(in.columns)
+	if in.at = at; !known || slices.ContainsFunc(in.stmt.Rows, func(row parse.Row) bool { return len(row.Values) != len(in.columns) }) {
+		return operator.ErrDeclined // a server knows the key's default, or what is wrong
 	}
-	return err
+	return nil
 }
 
 // carryNested has the subqueries that stay in the statement read first, or else their tables.
 func (in *insertion) carryNested() error {
 	f := in.f
-	if len(f.c.plan.Scopes) == 1 {
+	if len(in.plan.Scopes) == 1 {
 		return nil
 	}
-	if err := f.materialize(f.scope, derivedTables); err != nil {
-		return err
+	if in.readsFirst() {
+		if err := f.materialize(f.scope, derivedTables); err != nil {
+			return err
+		}
 	}
-	stays := func(s *plan.Source) bool {
-		return s == in.target || f.omits(s.Span) || s.Unsharded && in.target.Unsharded
-	}
+	stays := func(s *plan.Source) bool { return s == in.source || f.omits(s.Span) }
 	if err := f.broadcastTables(slices.DeleteFunc(f.inputs.Remaining(f.scope), stays)); err != nil {
 		return err
 	}
-	if f.homebound && in.target.Logical != nil {
-		return f.c.plan.Refusef(refusal.Value, "a subquery of this upsert reads a column of a table at home "+
-			"whose type other databases cannot be given; cast the column to CHAR")
+	if f.homebound || f.drawsInPlace(f.scope) {
+		return operator.ErrDeclined
 	}
 	return nil
 }
 
 // values compiles an INSERT of listed rows.
 func (in *insertion) values() (operator.Operator, error) {
-	c := in.f.c
-	if in.target.Unsharded {
-		return operator.Route{Statement: func() (*session.Statement, error) {
-			return c.write(catalog.Home, in.f.splicer().Write(splice.Site{Database: catalog.Home}, c.statementWith()))
-		}}, nil
-	}
 	if len(in.stmt.Rows) > 1 {
-		if err := c.learnMode(); err != nil {
+		if err := in.learnMode(); err != nil {
 			return nil, err
 		}
 	}
-	if err := in.evaluateFirst(); err != nil {
-		return nil, err
-	}
-	op := in.operator()
-	op.Rows = func() (rows []route.Row, err error) {
-		router := c.router(in.f.inputs)
-		rows = make([]route.Row, len(in.stmt.Rows))
-		for i, row := range in.stmt.Rows {
-			if rows[i], err = router.Row(in.at, func(column int) driver.Value { return in.value(router, row.Values[column]) }); err != nil {
-				return nil, err
-			}
-		}
-		return rows, nil
-	}
-	op.Statement, op.Unique = in.valuesStatement, in.listedUnique()
-	return in.keepingEntries(op), nil
+	op := in.operator(listedRows{in})
+	op.TakesNull = len(in.stmt.Rows) > 1 && !in.dialect.Strict(in.sqlMode)
+	return op, in.evaluateFirst()
 }
 
-func (in *insertion) operator() operator.Insert {
-	c := in.f.c
+func (in *insertion) operator(rows operator.NewRows) operator.Insert {
+	c := in.in.Planner.Catalog
 	op := operator.Insert{
-		Catalog: c.in.Planner.Catalog, Table: in.target.Logical, Returning: !in.stmt.Returning.Empty(),
-		Preview: mint.Preview{Layout: c.in.Planner.Catalog.IDLayout(), Time: c.in.Now.Earliest}, Place: in.place, MaySkip: in.stmt.MaySkip,
+		Catalog: c, Table: in.source.Logical, Rows: rows, Conflict: in.conflict, Returning: !in.stmt.Returning.Empty(),
+		Preview: mint.Preview{Layout: c.IDLayout(), Time: in.in.Now.Earliest}, Indexes: in.in.Planner.Indexes(in.source.Logical),
 	}
-	// Through a unique index of its own, an upsert may change another row instead.
-	op.MayUpdate = func(affected int64) bool {
-		return in.target.Logical.LocalUnique && len(in.stmt.Updates) > 0 && (affected != 1 || c.dialect.SQLite || c.in.FoundRows)
+	if op.Indexes != nil {
+		op.Placement = in.target(in.source)
 	}
 	return op
 }
 
-func (in *insertion) place(rows []route.Row) error {
-	c, router := in.f.c, in.f.c.router(in.f.inputs)
-	if err := router.Place(rows); err != nil {
-		return err
+// Place implements part of operator.NewRows.
+func (in *insertion) Place(rows []route.Row) error { return in.target(in.source).Place(rows) }
+
+// listedRows are those of VALUES or SET.
+type listedRows struct{ *insertion }
+
+func (in listedRows) Read() (rows []route.Row, err error) {
+	router := in.router(route.Inputs{})
+	rows = make([]route.Row, len(in.stmt.Rows))
+	for i, row := range in.stmt.Rows {
+		rows[i], err = router.Row(in.at, func(column int) driver.Value {
+			if e, ok := in.evaluated[row.Values[column]]; ok {
+				return e.value()
+			}
+			v, _ := router.Value(row.Values[column])
+			return v
+		})
+		if err != nil {
+			return nil, err
+		}
 	}
-	stateful := slices.ContainsFunc(in.stmt.Updates, func(a parse.Assignment) bool {
-		return c.plan.Stateful != "" && a.Value.Contains(plan.IsStateful)
-	})
-	for i, row := range rows {
-		if i > 0 && row.Place == rows[i-1].Place {
-			continue
-		}
-		if err := router.CheckMoves(row.Place); err != nil {
-			return err
-		}
-		if stateful && row.Place.Database != catalog.Home {
-			return c.plan.Refusef(refusal.Session,
-				"%s belongs to the connection at home, and this upsert runs elsewhere; pass the value as an argument", c.plan.Stateful)
+	return rows, nil
+}
+
+func (in listedRows) Value(number int, column string) driver.Value {
+	if i := in.position(column); i >= 0 {
+		if v, known := in.router(route.Inputs{}).Value(in.stmt.Rows[number].Values[i]); known {
+			return v
 		}
 	}
 	return nil
 }
 
-func (in *insertion) value(router *route.Router, e *parse.Expr) driver.Value {
-	if value := in.evaluated[e]; value != nil {
-		return value()
-	}
-	v, _ := router.Value(e)
-	return v
+func (in *insertion) position(column string) int {
+	return slices.IndexFunc(in.columns, func(name string) bool { return strings.EqualFold(name, column) })
 }
 
-func (in *insertion) valuesStatement(rows []route.Row, members []int, withID bool) (*session.Statement, error) {
-	c, at := in.f.c, rows[members[0]].Place
-	generated := slices.ContainsFunc(members, func(i int) bool { return rows[i].Generated })
-	if len(members) == len(rows) && !generated && c.plan.Positional && len(c.plan.Scopes) == 1 &&
-		in.evaluated == nil && in.stmt.Columns != nil {
-		return c.write(at.Database, splice.SQL{Text: splice.Renamed(c.plan, at.Slot), Args: c.args, Tables: in.target.Logical.Only(at.Slot)})
+func (in listedRows) Statement(rows []route.Row, members []int, withID bool) (*session.Statement, error) {
+	at := rows[members[0]].Place
+	if err := in.target(in.source).CheckMoves(at); err != nil {
+		return nil, err
 	}
-	if len(members) < len(rows) || generated || in.evaluated != nil {
-		if err := c.checkRearrangeable(); err != nil {
+	asWritten := len(members) == len(rows) && in.evaluated == nil && !slices.ContainsFunc(members, func(i int) bool { return rows[i].Generated })
+	if asWritten && in.plan.Positional && len(in.plan.Scopes) == 1 && in.stmt.Columns != nil {
+		return in.write(at.Database, splice.SQL{Text: splice.Renamed(in.plan, at.Slot), Args: in.args, Tables: in.source.Logical.Only(at.Slot)})
+	}
+	if !asWritten {
+		if err := in.checkRearrangeable(); err != nil {
 			return nil, err
 		}
 	}
 	if in.splicer == nil {
 		in.splicer = in.f.splicer()
 	}
-	var edits []splice.Edit
 	span := parse.Span{Start: in.stmt.Rows[0].Start, End: in.stmt.Rows[len(rows)-1].End}
-	list := func(w *splice.Writer) {
-		w.Grow(len(c.plan.Statement.Text)/len(rows)*len(members), (len(c.args)/len(rows)+1)*len(members))
-		w.List(len(members), func(i int) { in.writeRow(w, in.stmt.Rows[members[i]].Span, members[i], rows) })
-	}
-	if len(members) == 1 && len(rows) > 1 && in.needsSelect(in.stmt.Rows[members[0]]) {
-		row := in.stmt.Rows[members[0]]
-		span.Start = max(in.stmt.List.End, in.target.End)
-		list = func(w *splice.Writer) {
-			w.Text(" SELECT ")
-			in.writeRow(w, parse.Span{Start: row.Values[0].Start, End: row.End - 1}, members[0], rows)
-		}
-	}
-	edits = append(in.columnList(edits), splice.Edit{Span: span, With: list})
+	edits := append(in.columnList(nil), splice.Edit{Span: span, With: func(w *splice.Writer) {
+		w.Grow(len(in.plan.Statement.Text)/len(rows)*len(members), (len(in.args)/len(rows)+1)*len(members))
+		w.List(len(members), func(i int) { in.writeRow(w, in.stmt.Rows[members[i]], rows[members[i]]) })
+	}})
 	if names := in.stmt.RowColumns; !names.Empty() && in.addsID() {
-		edits = append(edits, splice.Edit{Span: parse.At(names.End - 1), With: literal(", _id")})
+		edits = append(edits, splice.Edit{Span: parse.At(names.End - 1), With: literal(", snowshard_id")})
 	}
-	site := splice.Site{Database: at.Database, Source: in.target, Slot: at.Slot}
-	st, err := c.write(at.Database, in.splicer.Write(site, c.statementWith(in.returning(edits, withID)...)))
-	if err == nil {
-		st.Verbatim = st.Verbatim && at.Database == catalog.Home
+	if id := sqltext.Quote(in.source.Logical.ID); in.conflict.RevealsID && rows[0].Generated {
+		edits = append(edits, splice.Edit{Span: parse.At(in.stmt.Upsert.End), With: literal(", ", id, " = LAST_INSERT_ID(", id, ")")})
 	}
-	return st, err
-}
-
-// needsSelect reports whether a row that is alone in its table must go as INSERT … SELECT. Outside strict
-// mode an INSERT of several rows turns NULL into a NOT NULL column's zero, and one of one row fails.
-func (in *insertion) needsSelect(row parse.Row) bool {
-	c := in.f.c
-	onlyValues := func(e *parse.Expr) bool { return e.Kind == parse.Default || e.Kind == parse.Column }
-	return !c.dialect.Strict(c.sqlMode) && len(row.Values) > 0 && in.stmt.RowAlias == "" && in.stmt.RowColumns.Empty() &&
-		!slices.ContainsFunc(row.Values, func(e *parse.Expr) bool { return e.Contains(onlyValues) })
+	site := splice.Site{Database: at.Database, Source: in.source, Slot: at.Slot}
+	return in.write(at.Database, in.splicer.Write(site, in.statementWith(in.returning(edits, withID)...)))
 }
 
 // addsID reports whether the rows have an ID that the statement does not list.
 func (in *insertion) addsID() bool {
-	return in.target.Logical != nil && !in.target.Logical.NoID && in.at[plan.ID] < 0
+	return in.source.Logical != nil && !in.source.Logical.NoID && in.at[plan.ID] < 0
 }
 
 // columnList adds the edit that names every column, the ID too.
@@ -245,14 +212,14 @@ func (in *insertion) columnList(edits []splice.Edit) []splice.Edit {
 		return edits
 	}
 	if list.Empty() {
-		list = parse.At(in.target.End)
+		list = parse.At(in.source.End)
 	}
 	var names []string
 	for _, name := range in.columns {
 		names = append(names, sqltext.Quote(name))
 	}
 	if addsID {
-		names = append(names, sqltext.Quote(in.target.Logical.ID))
+		names = append(names, sqltext.Quote(in.source.Logical.ID))
 	}
 	return append(edits, splice.Edit{Span: list, With: literal(" (", strings.Join(names, ", "), ")")})
 }
@@ -262,35 +229,38 @@ func (in *insertion) returning(edits []splice.Edit, withID bool) []splice.Edit {
 	if !withID {
 		return edits
 	}
-	return append(edits, splice.Edit{Span: parse.At(in.stmt.Returning.End), With: literal(", ", sqltext.Quote(in.target.Logical.ID))})
+	return append(edits, splice.Edit{Span: parse.At(in.stmt.Returning.End), With: literal(", ", sqltext.Quote(in.source.Logical.ID))})
 }
 
-// writeRow writes a span of a row, with the values that were read first and the ID that was made for it.
-func (in *insertion) writeRow(w *splice.Writer, span parse.Span, index int, rows []route.Row) {
-	parsed, row, id := in.stmt.Rows[index], rows[index], in.at[plan.ID]
+// writeRow writes a row, with the values that were read first and the ID that was made for it.
+func (in listedRows) writeRow(w *splice.Writer, parsed parse.Row, row route.Row) {
 	if !row.Generated && in.evaluated == nil {
-		w.Copy(span)
+		w.Copy(parsed.Span)
 		return
-	}
-	bound := func(before string, v driver.Value) splice.Part {
-		return func(w *splice.Writer) { w.Text(before); w.Bind(v) }
 	}
 	var edits []splice.Edit
 	for i, e := range parsed.Values {
-		if i == id && row.Generated {
+		if i == in.at[plan.ID] && row.Generated {
 			edits = append(edits, splice.Edit{Span: e.Span, With: bound("", int64(row.ID))})
-		} else if value := in.evaluated[e]; value != nil {
-			edits = append(edits, splice.Edit{Span: e.Span, With: bound("", value())})
+		} else if evaluated, ok := in.evaluated[e]; ok {
+			edits = append(edits, splice.Edit{Span: e.Span, With: bound("", evaluated.value())})
 		}
 	}
 	if in.addsID() {
 		end, before := parsed.End-1, ", "
 		if in.stmt.Set {
-			end, before = parsed.End, ", "+sqltext.Quote(in.target.Logical.ID)+" = "
+			end, before = parsed.End, ", "+sqltext.Quote(in.source.Logical.ID)+" = "
 		} else if len(parsed.Values) == 0 {
 			before = ""
 		}
 		edits = append(edits, splice.Edit{Span: parse.At(end), With: bound(before, int64(row.ID))})
 	}
-	w.Copy(span, edits...)
+	w.Copy(parsed.Span, edits...)
+}
+
+func bound(before string, v driver.Value) splice.Part {
+	return func(w *splice.Writer) {
+		w.Text(before)
+		w.Bind(v)
+	}
 }

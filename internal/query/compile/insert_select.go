@@ -5,141 +5,151 @@ import (
 	"slices"
 
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/query/carry"
+	"github.com/snowshard/snowshard/internal/index"
 	"github.com/snowshard/snowshard/internal/query/operator"
 	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/query/route"
 	"github.com/snowshard/snowshard/internal/query/splice"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/parse"
-	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
-// insertSelect is an INSERT … SELECT: a read, and then the same statement over carried rows for each table.
+// insertSelect is an INSERT … SELECT as a read, and then the same statement over carried rows for each table.
 type insertSelect struct {
-	in   *insertion
-	read read
-	// items write the read's columns: those that are inserted, then one for each of sourced.
+	*insertion
+	selection read
+	// items write the read's columns.
 	items []splice.Part
-	// sourced are the columns of the SELECT's tables that the upsert's assignments use.
-	sourced []*parse.Expr
 }
 
+// carriedID is the column that holds a carried row's ID.
+const carriedID = "snowshard_id"
+
+// selected accepts a SELECT whose values can be carried, and assignments that read only the target and the new row.
 func (in *insertion) selected() (operator.Operator, error) {
-	c, q := in.f.c, in.stmt.Select
-	s := &insertSelect{in: in, sourced: in.sourcedColumns()}
-	if s.sourced != nil && q.Items == nil {
-		return nil, c.plan.Refusef(refusal.Statement, "an upsert cannot use the columns of a set operation; use VALUES(column)")
+	q := in.stmt.Select
+	others := slices.ContainsFunc(in.plan.Root.Children, func(s *plan.Scope) bool { return s.Role == plan.Subquery })
+	if others || !in.readsFirst() || slices.ContainsFunc(in.stmt.Updates, in.readsSource) {
+		return nil, operator.ErrDeclined
 	}
-	var edits []splice.Edit
-	for _, e := range s.sourced {
-		edits = append(edits, splice.Edit{Span: parse.At(q.Items[len(q.Items)-1].End), With: wrapped(dialect.Wrap{Before: ", "}, text(e))})
-	}
-	var err error
-	s.read, err = c.read("the SELECT", func(w *splice.Writer) {
+	r, err := in.read("the SELECT", func(w *splice.Writer) {
 		w.Copy(in.stmt.WithClause)
 		w.Text(" ")
-		w.Copy(q.Span, edits...)
+		w.Copy(q.Span)
 	})
 	if err != nil {
 		return nil, err
 	}
-	if n := len(s.read.Constants) - len(s.sourced); n != len(in.columns) {
-		return nil, c.plan.Refusef(refusal.Syntax, "the SELECT gives %d values for %d columns; give it one for each", n, len(in.columns))
+	s := &insertSelect{insertion: in, selection: r}
+	for i := range r.Table.Columns {
+		if slices.Contains(in.at[plan.ID:], i) && !r.binds(i) {
+			return nil, operator.ErrDeclined // only the column knows what it makes of that
+		}
+		s.items = append(s.items, r.column(i))
 	}
-	for i := range s.read.Constants {
-		s.items = append(s.items, s.read.column(i))
+	if len(s.items) != len(in.columns) {
+		return nil, operator.ErrDeclined
 	}
 	in.f.omitted = append(in.f.omitted, q.Span, in.stmt.WithClause)
-	database, err := c.in.Member(s.read.c.fragment(s.read.c.plan.Root).route().Databases[0])
-	return operator.InsertSelect{Read: s.read.load, Batch: s.batch, Database: database}, err
+	database, err := in.in.Member(r.c.fragment(r.c.plan.Root).route().Databases[0])
+	if err != nil {
+		return nil, err
+	}
+	return in.atomic(operator.Batches{
+		Text: "Insert each row of the read into its table", Read: r.load, Steps: []operator.Step{{Writer: s}}, Database: database,
+		Inserts: true,
+	})
 }
 
-func (in *insertion) sourcedColumns() (columns []*parse.Expr) {
-	for _, a := range in.stmt.Updates {
-		a.Value.Walk(func(e *parse.Expr) bool {
-			if e.Kind == parse.Column && in.f.c.plan.Ref(e).Source != in.target && !in.f.c.dialect.SQLite {
-				columns = append(columns, e)
-			}
-			return !plan.IsNewValue(e)
-		})
-	}
-	return columns
+// readsSource reports whether an assignment names a column that a table of the SELECT may have.
+func (in *insertion) readsSource(a parse.Assignment) (reads bool) {
+	from := in.plan.Scope(in.stmt.Select).From
+	a.Value.Walk(func(e *parse.Expr) bool {
+		shared := e.Qualifier == "" && slices.ContainsFunc(from, func(s *plan.Source) bool { return s.Field(e.Name) != nil })
+		reads = reads || e.Kind == parse.Column && !in.dialect.SQLite && (shared || in.plan.Ref(e).Source != in.source)
+		return !plan.IsNewValue(e)
+	})
+	return reads
 }
 
-// batch inserts rows of the read.
-func (s *insertSelect) batch(values [][]driver.Value) operator.Operator {
-	in, c := s.in, s.in.f.c
-	if in.target.Unsharded || len(values) == 0 {
-		return operator.Route{Statement: func() (*session.Statement, error) {
-			at := catalog.Place{Database: catalog.Home}
-			if in.target.Logical != nil {
-				at.Slot = c.router(route.Inputs{}).Present(in.target.Logical)
-			}
-			return s.statement(at, values, false)
-		}}
+// Batch inserts rows of the read.
+func (s *insertSelect) Batch(values [][]driver.Value) (operator.Operator, error) {
+	if s.source.Logical != nil && len(values) > 0 {
+		return s.operator(selectedRows{s, values}), nil
 	}
-	op := in.operator()
-	op.Unique = s.selectedUnique(values)
-	op.Rows = func() (rows []route.Row, err error) {
-		router, constants := c.router(route.Inputs{}), s.read.c.router(route.Inputs{})
-		rows = make([]route.Row, len(values))
-		for i, row := range values {
-			rows[i], err = router.Row(in.at, func(column int) driver.Value {
-				if constant := s.read.Constants[column]; constant != nil {
-					v, _ := constants.Value(constant)
-					return v
-				}
-				return row[column]
-			})
-			if err != nil {
-				return nil, err
-			}
-		}
-		return rows, nil
+	at := catalog.Place{Database: catalog.Home}
+	if s.source.Logical != nil {
+		at.Slot = s.router(route.Inputs{}).Present(s.source.Logical)
 	}
-	op.Statement = func(rows []route.Row, members []int, withID bool) (*session.Statement, error) {
-		own := make([][]driver.Value, len(members))
-		for i, member := range members {
-			own[i] = append(slices.Clip(values[member]), int64(rows[member].ID))
-		}
-		return s.statement(rows[members[0]].Place, own, withID)
-	}
-	return in.keepingEntries(op)
+	st, err := s.insertAt(at, values, false)
+	return operator.Send{st}, err
 }
 
-// statement inserts rows into one table. Those for a sharded one end in their ID.
-func (s *insertSelect) statement(at catalog.Place, values [][]driver.Value, withID bool) (*session.Statement, error) {
-	in, c := s.in, s.in.f.c
-	table, items := s.read.Table.With(values), slices.Clone(s.items[:len(in.columns)])
-	if in.target.Logical != nil {
-		table = s.read.Table.With(values, dialect.Carried{Name: "_id", Type: dialect.BigInt})
-		if id := in.at[plan.ID]; id >= 0 {
-			items[id] = literal("_id")
-		} else if in.addsID() {
-			items = append(items, literal("_id"))
+// insertAt inserts rows into one table. Those for a sharded one end in their ID.
+func (s *insertSelect) insertAt(at catalog.Place, values [][]driver.Value, withID bool) (*session.Statement, error) {
+	table, items := s.selection.Table.With(values), slices.Clone(s.items)
+	if s.source.Logical != nil {
+		table = s.selection.Table.With(values, dialect.Carried{Name: carriedID, Type: dialect.BigInt})
+		if id := s.at[plan.ID]; id >= 0 {
+			items[id] = literal(carriedID)
+		} else if s.addsID() {
+			items = append(items, literal(carriedID))
 		}
 	}
-	edits := in.columnList([]splice.Edit{{Span: in.stmt.WithClause, With: literal()}})
-	edits = append(edits, splice.Edit{Span: in.stmt.Select.Span, With: selectFrom(items, table)})
-	for i, e := range s.sourced {
-		edits = append(edits, splice.Edit{Span: e.Span, With: s.items[len(in.columns)+i]})
-	}
-	site := splice.Site{Database: at.Database, Source: in.target, Slot: at.Slot}
-	st, err := c.write(at.Database, in.f.splicer().Write(site, c.statementWith(in.returning(edits, withID)...)))
-	if err == nil {
-		st.Verbatim = st.Verbatim && at.Database == catalog.Home
-	}
-	return st, err
-}
-
-func selectFrom(items []splice.Part, table *carry.Table) splice.Part {
-	return func(w *splice.Writer) {
+	edits := s.columnList([]splice.Edit{{Span: s.stmt.WithClause, With: literal()}})
+	edits = append(edits, splice.Edit{Span: s.stmt.Select.Span, With: func(w *splice.Writer) {
 		w.Text("SELECT ")
 		w.List(len(items), func(i int) { items[i](w) })
 		w.Text(" FROM ")
 		w.Carried(table)
 		w.Text(" AS _new WHERE 1") // SQLite would take an ON CONFLICT for a join's
+	}})
+	site := splice.Site{Database: at.Database, Source: s.source, Slot: at.Slot}
+	return s.write(at.Database, s.f.splicer().Write(site, s.statementWith(s.returning(edits, withID)...)))
+}
+
+// selectedRows are a batch of the read.
+type selectedRows struct {
+	*insertSelect
+	values [][]driver.Value
+}
+
+func (s selectedRows) Read() (rows []route.Row, err error) {
+	router, constants := s.router(route.Inputs{}), s.selection.c.router(route.Inputs{})
+	rows = make([]route.Row, len(s.values))
+	for i, row := range s.values {
+		rows[i], err = router.Row(s.at, func(column int) driver.Value {
+			if constant := s.selection.Constants[column]; constant != nil {
+				v, _ := constants.Value(constant)
+				return v
+			}
+			return row[column]
+		})
+		if err != nil {
+			return nil, err
+		}
 	}
+	return rows, nil
+}
+
+func (s selectedRows) Statement(rows []route.Row, members []int, withID bool) (*session.Statement, error) {
+	at, own := rows[members[0]].Place, make([][]driver.Value, len(members))
+	if err := s.target(s.source).CheckMoves(at); err != nil {
+		return nil, err
+	}
+	for i, member := range members {
+		own[i] = append(slices.Clip(s.values[member]), int64(rows[member].ID))
+	}
+	return s.insertAt(at, own, withID)
+}
+
+func (selectedRows) Value(int, string) driver.Value { return nil }
+
+func (s selectedRows) Given(row route.Row, number int) index.Statement {
+	return s.given(row, func(column int) splice.Part { return s.items[column] }, func(w *splice.Writer) {
+		w.Text(" FROM ")
+		w.Carried(s.selection.Table.With(s.values[number : number+1]))
+		w.Text(" AS _new")
+	})
 }

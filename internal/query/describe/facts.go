@@ -29,10 +29,15 @@ type Facts struct {
 	columns map[string][]Column
 	types   map[string][]dialect.Type
 	rows    map[string]bool
-	sqlMode *string
+	// blueprints are by physical table.
+	blueprints  map[string][][]string
+	safeUpdates *bool
+	sqlMode     *string
 	// fixedZone is known once sqlMode is.
 	fixedZone bool
-	missing   []question
+	// defaults is set if the session has the settings of a new connection.
+	defaults bool
+	missing  []question
 	caching
 }
 
@@ -44,7 +49,7 @@ type question struct {
 
 // New returns Facts that know only the sql_mode. It is nil if the session's settings may differ from a new connection's.
 func New(d dialect.Dialect, sqlMode *string) *Facts {
-	return &Facts{Dialect: d, sqlMode: sqlMode, fixedZone: d.FixedZone}
+	return &Facts{Dialect: d, sqlMode: sqlMode, fixedZone: d.FixedZone, defaults: sqlMode != nil}
 }
 
 func (f *Facts) note(key string, ask func(context.Context, Server) error) {

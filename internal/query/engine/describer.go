@@ -3,22 +3,33 @@ package engine
 import (
 	"context"
 
+	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
-// describer is server for a plan's questions. On SQLite those of a write bring no
-// file into the transaction, which having read it could not wait for another writer.
+// describer is server for a plan's questions. Those of a write bring no database into the transaction. On SQLite, one that
+// had read a file could not wait for another writer. On MySQL, the first to join is the only one that can have scratch tables.
 func (e *Engine) describer(s *session.Session, p *plan.Plan) describe.Server {
-	server := e.server(s)
-	if p.Write == nil || !e.Fleet.Dialect.SQLite {
-		return server
+	if p.Write == nil {
+		return anywhere(e.Fleet, s, func(ctx context.Context, st *session.Statement) (session.Rows, error) { return s.Query(ctx, st, nil) })
 	}
-	return func(ctx context.Context, st *session.Statement) (session.Rows, error) {
-		if st.Database == nil {
-			return server(ctx, st)
+	return anywhere(e.Fleet, s, s.QueryAside)
+}
+
+// anywhere sends a question that any database can answer to one that is in the transaction already.
+func anywhere(f *fleet.Fleet, s *session.Session, query describe.Server) describe.Server {
+	return func(ctx context.Context, st *session.Statement) (rows session.Rows, err error) {
+		if st.Database != nil {
+			return query(ctx, st)
 		}
-		return s.QueryAside(ctx, st)
+		err = s.Anywhere(ctx, func(database int) (err error) {
+			if st.Database, err = f.Member(database); err == nil {
+				rows, err = query(ctx, st)
+			}
+			return err
+		})
+		return rows, err
 	}
 }

@@ -130,7 +130,8 @@ func (e *Engine) attempt(ctx context.Context, req *Request, opts Options, planne
 		return operator.Result{}, err
 	}
 	response, err := e.dispatch(ctx, req, opts, planner, p)
-	_, generated := response.Write.(operator.Written)
+	written, generated := response.Write.(operator.Written)
+	generated = generated && !written.Existing
 	req.Session.After(session.Outcome{Result: response.Write, Generated: generated, Err: err})
 	return response, err
 }
@@ -158,7 +159,7 @@ func (e *Engine) newer(
 	case errors.As(err, &small):
 		return e.admitSmallIDs(ctx, req, small)
 	case dialect.MayBePlaceholder(err) && e.adoptedSince(ctx, old.Catalog):
-	case dialect.IsMissingTable(err), p.Unique != nil && dialect.IsUnknownColumn(err):
+	case dialect.IsMissingTable(err), p.UsesIndexes() && dialect.IsUnknownColumn(err):
 	case dialect.IsDeadlock(err) && session.Retryable(err) && p.Routed() && !req.Session.InTransaction():
 		// The RENAME of a split wins any deadlock over table locks.
 	case errors.Is(err, catalog.ErrNoPlace):

@@ -3,12 +3,8 @@ package engine
 import (
 	"context"
 	"database/sql/driver"
-	"errors"
-	"io"
 
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/index/directory"
 	"github.com/snowshard/snowshard/internal/query/compile"
 	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/query/operator"
@@ -33,61 +29,19 @@ func (e *Engine) route(ctx context.Context, req *Request, opts Options, planner 
 	if at, ok := e.onePlace(req, &router); ok {
 		return e.sendRenamed(ctx, req, opts, p, at)
 	}
-	in := &compile.Input{
+	x := &execution{Engine: e, req: *req, opts: opts} // a copy, so that a request for one table can stay on the stack
+	x.in = compile.Input{
 		Planner: planner, Plan: p, Args: args, Now: e.Fleet.Time().Present(), Facts: e.facts(req), Member: e.Fleet.Member,
 		Limits: e.Limits, WantsRows: req.Rows, Prepared: req.Prepared != nil, Replica: opts.Replica, FoundRows: e.Fleet.FoundRows,
 		RequirePruning: e.RequirePruning && !opts.Unpruned, Once: !e.keeps(p, args), General: control.General(ctx),
 	}
-	held := *req // so that a request for one table can stay on the stack
-	if p.Unique != nil {
-		return e.unique(ctx, &held, opts, in)
-	}
-	return e.execute(ctx, &held, in)
-}
-
-// execute starts again, before any row is out, if cached facts prove wrong.
-func (e *Engine) execute(ctx context.Context, req *Request, in *compile.Input) (operator.Result, error) {
-	for {
-		r, err := e.compileAndRun(ctx, req, in)
-		if err == nil || ctx.Err() != nil || errors.Is(err, errOutdated) || !in.Facts.Reconsider(err) {
-			return r, err
-		}
-	}
-}
-
-func (e *Engine) compileAndRun(ctx context.Context, req *Request, in *compile.Input) (operator.Result, error) {
-	p, planner := in.Plan, in.Planner
-	displaced, err := readDisplaced(ctx, req, in)
-	if err != nil {
-		return operator.Result{}, err
-	}
-	program, err := displaced.compile(ctx, func() (*compile.Program, error) {
-		program, err := compile.Compile(in)
-		for errors.Is(err, compile.ErrUndescribed) {
-			if err = in.Facts.Learn(ctx, e.describer(req.Session, p)); err == nil {
-				program, err = compile.Compile(in)
-			}
-		}
-		return program, err
-	})
-	if err == nil {
-		err = e.checkCurrent(ctx, p, planner.Catalog, program.Scanned, in.Now)
-	}
-	switch {
-	case err != nil:
-		return operator.Result{}, err
-	case req.Explain != nil:
-		description, err := program.Root.Describe()
-		*req.Explain = displaced.describe(description)
-		return req.done(), err
-	}
-	return e.run(ctx, req, p, program.Root)
+	return x.execute(ctx)
 }
 
 // onePlace finds the physical table of a statement that needs nothing but that table's name. Most do, and are not compiled.
 func (e *Engine) onePlace(req *Request, router *route.Router) (catalog.Place, bool) {
 	p := router.Plan
-	if !p.Positional || p.Unique != nil {
+	if !p.Positional || p.UsesIndexes() {
 		return catalog.Place{}, false
 	}
 	if in := p.Statement.Insert; in == nil || in.Columns == nil || len(p.Scopes) > 1 || p.Stateful != "" {
@@ -104,18 +58,28 @@ func (e *Engine) onePlace(req *Request, router *route.Router) (catalog.Place, bo
 }
 
 func (e *Engine) sendRenamed(ctx context.Context, req *Request, opts Options, p *plan.Plan, at catalog.Place) (operator.Result, error) {
-	d, err := e.Fleet.Member(at.Database)
+	st, err := e.renamed(req, opts, p, at)
 	if err != nil {
 		return operator.Result{}, err
 	}
 	if req.Explain == nil {
 		e.Tables.Add(1)
 	}
-	return req.send(ctx, &session.Statement{
+	r, err := req.send(ctx, &st)
+	if in := p.Statement.Insert; r.Write != nil && in != nil && in.Updates != nil && len(in.Rows) == 1 && !p.Sharded[0].Logical.LocalUnique {
+		r.Write = operator.Met(r.Write, (&route.Router{Plan: p, Args: req.Args}).OwnID())
+	}
+	return r, err
+}
+
+// renamed is a request with the name of one physical table.
+func (e *Engine) renamed(req *Request, opts Options, p *plan.Plan, at catalog.Place) (session.Statement, error) {
+	d, err := e.Fleet.Member(at.Database)
+	return session.Statement{
 		Database: d, SQL: splice.Renamed(p, at.Slot), Args: req.Args, Tables: p.Sharded[0].Logical.Only(at.Slot),
 		Writes: p.Write != nil, Locks: p.Locks, Keep: e.keeps(p, req.Args), Binary: req.Prepared != nil,
 		Replica: opts.Replica && p.Write == nil && !p.Locks,
-	})
+	}, err
 }
 
 // keeps reports whether a request's statements may be ones that are kept prepared.
@@ -133,22 +97,6 @@ func (e *Engine) facts(req *Request) *describe.Facts {
 		facts.Use(e.Described, req.Explain == nil)
 	}
 	return facts
-}
-
-// server sends describe's questions. One that any database can answer brings none into the transaction.
-func (e *Engine) server(s *session.Session) describe.Server {
-	return func(ctx context.Context, st *session.Statement) (rows session.Rows, err error) {
-		if st.Database != nil {
-			return s.Query(ctx, st, nil)
-		}
-		err = s.Anywhere(ctx, func(database int) (err error) {
-			if st.Database, err = e.Fleet.Member(database); err == nil {
-				rows, err = s.Query(ctx, st, nil)
-			}
-			return err
-		})
-		return rows, err
-	}
 }
 
 // checkCurrent makes sure that the catalog is recent enough to list every place in which these tables have rows.
@@ -177,39 +125,4 @@ func (e *Engine) checkCurrent(ctx context.Context, p *plan.Plan, c *catalog.Cata
 		return errOutdated
 	}
 	return nil
-}
-
-func (e *Engine) run(ctx context.Context, req *Request, p *plan.Plan, root operator.Operator) (operator.Result, error) {
-	s := req.Session
-	env := &operator.Env{
-		Limits: e.Limits, Session: s, Fork: func() operator.Conn { return s.Fork() }, IDs: e.IDs,
-		MaxPacket: fleet.SmallestPacket(e.Fleet.Databases),
-		Table:     p.Mention, WantsRows: req.Rows, ReportsLastID: e.Fleet.Dialect.SQLite,
-	}
-	if p.Unique != nil {
-		env.Keeper = func(t *directory.Table) directory.Keeper { return e.keeper(s, t, false) }
-	}
-	result, err := root.Run(ctx, env)
-	e.Tables.Add(int64(env.Tables))
-	e.Moved.Add(int64(env.Moved))
-	if s.ClockPinned() {
-		result, err = operator.ThenRelease(result, err, func() error { s.ReleaseClock(ctx); return nil })
-	}
-	if err != nil || req.Rows || result.Rows == nil {
-		return result, err
-	}
-	return req.done(), drain(result.Rows)
-}
-
-// drain runs a read to its end, as Exec does with a SELECT.
-func drain(rows session.Rows) error {
-	row := make([]driver.Value, len(rows.Columns()))
-	for {
-		if err := rows.Next(row); errors.Is(err, io.EOF) {
-			return rows.Close()
-		} else if err != nil {
-			_ = rows.Close() // the first error says more
-			return err
-		}
-	}
 }

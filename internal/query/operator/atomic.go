@@ -3,9 +3,9 @@ package operator
 import (
 	"context"
 	"database/sql/driver"
-	"errors"
 	"slices"
 
+	"github.com/snowshard/snowshard/internal/query/carry"
 	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
@@ -41,6 +41,18 @@ type outcome struct {
 	writes   int
 	columns  []describe.Column
 	returned [][][]driver.Value // by statement
+	bytes    int                // of those rows
+}
+
+func heldBytes(rows [][]driver.Value) (bytes int) {
+	for _, row := range rows {
+		for _, v := range row {
+			text, _ := v.([]byte)
+			plain, _ := v.(string)
+			bytes += carry.ValueBytes + len(text) + len(plain)
+		}
+	}
+	return bytes
 }
 
 // apply runs statements in the order given, which is that of databases and periods,
@@ -70,16 +82,18 @@ func (o *outcome) run(ctx context.Context, env *Env, input Operator) error {
 func (o *outcome) add(env *Env, r Result) error {
 	if r.Rows == nil {
 		n, err := r.Write.RowsAffected()
-		if o.affected, o.writes = o.affected+n, o.writes+1; o.first == nil {
+		o.affected, o.writes = o.affected+n, o.writes+1
+		if o.first == nil {
 			o.first = r.Write
 		}
 		return err
 	}
 	columns, rows, fits, err := env.collect(r.Rows)
+	o.bytes += heldBytes(rows)
 	switch {
 	case err != nil:
 		return err
-	case !fits:
+	case !fits || o.bytes > env.MaxHeldBytes:
 		return env.tooMuchHeld("its RETURNING")
 	case o.returned != nil && !slices.Equal(describe.Names(columns), describe.Names(o.columns)):
 		return differingColumns(env)
@@ -97,22 +111,3 @@ func (o *outcome) result(env *Env) Result {
 	}
 	return Result{Write: Written{Affected: o.affected}}
 }
-
-// Written is the result of a write that the router has put together.
-type Written struct {
-	LastID, Affected int64
-	// Several is set if several rows were given IDs that do not follow from LastID.
-	Several bool
-}
-
-// LastInsertId is an error for IDs that are not consecutive: callers such as GORM would count up from it, or take 0 for no IDs.
-func (w Written) LastInsertId() (int64, error) {
-	if w.Several {
-		return 0, errors.New("sharding: the IDs of a batch do not follow from the first; " +
-			"take them from Cluster.NewID, or install gormplugin, and after an adoption try again")
-	}
-	return w.LastID, nil
-}
-
-// RowsAffected implements driver.Result.
-func (w Written) RowsAffected() (int64, error) { return w.Affected, nil }

@@ -3,21 +3,26 @@ package operator
 import (
 	"context"
 	"database/sql/driver"
-	"math"
 	"slices"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/query/merge"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
 // Change runs an UPDATE or a DELETE on every physical table that can match, all or nothing.
 type Change struct {
-	Pieces func() ([]Piece, error)
-	// Matches, if set, writes a locking read of the positions of those of one database's pieces
+	Writer ChangeWriter
+	// Narrows is set if the Writer's Matches may be asked.
+	Narrows bool
+}
+
+// ChangeWriter writes the statements of a Change, once the rows that they carry are loaded.
+type ChangeWriter interface {
+	Pieces() ([]Piece, error)
+	// Matches writes a locking read of the positions of those of one database's pieces
 	// that have a row to change. It returns nil if sending them all costs less.
-	Matches func([]Piece) (*session.Statement, error)
+	Matches([]Piece) (*session.Statement, error)
 }
 
 // Piece is the statement for one physical table.
@@ -32,10 +37,14 @@ type Piece struct {
 
 // Run implements Operator.
 func (c Change) Run(ctx context.Context, env *Env) (Result, error) {
-	pieces, err := c.Pieces()
+	pieces, err := c.Writer.Pieces()
 	if err != nil {
 		return Result{}, err
 	}
+	return c.run(ctx, env, pieces)
+}
+
+func (c Change) run(ctx context.Context, env *Env, pieces []Piece) (Result, error) {
 	if len(pieces) == 1 {
 		if err := pieces[0].guard(ctx, env); err != nil {
 			return Result{}, err
@@ -43,7 +52,7 @@ func (c Change) Run(ctx context.Context, env *Env) (Result, error) {
 		return env.send(ctx, pieces[0].Statement)
 	}
 	runs, databases := byDatabase(pieces, Piece.database)
-	if c.Matches != nil && len(runs) == 1 && env.Session.InTransaction() {
+	if c.Narrows && len(runs) == 1 && env.Session.InTransaction() {
 		// If one table matches, its statement is all or nothing without a savepoint.
 		env.Session.ShareClock()
 		matching, err := c.matching(ctx, env, pieces)
@@ -52,14 +61,14 @@ func (c Change) Run(ctx context.Context, env *Env) (Result, error) {
 		} else if matching == nil {
 			matching = pieces[:1] // gives the result and the errors
 		}
-		return Change{Pieces: func() ([]Piece, error) { return matching, nil }}.Run(ctx, env)
+		return Change{}.run(ctx, env, matching)
 	}
 	var o outcome
-	err = env.Session.Atomically(func() error {
+	err := env.Session.Atomically(func() error {
 		if err := env.Session.Join(ctx, databases); err != nil {
 			return err
 		}
-		if c.Matches != nil {
+		if c.Narrows {
 			return c.applyToMatching(ctx, env, runs, &o)
 		}
 		for _, p := range pieces {
@@ -79,7 +88,8 @@ func (c Change) applyToMatching(ctx context.Context, env *Env, runs [][]Piece, o
 		if err != nil {
 			return err
 		}
-		if none = none && matching == nil; none && i == len(runs)-1 {
+		none = none && matching == nil
+		if none && i == len(runs)-1 {
 			matching = run[:1] // gives the result and the errors
 		}
 		if matching != nil {
@@ -93,16 +103,11 @@ func (c Change) applyToMatching(ctx context.Context, env *Env, runs [][]Piece, o
 
 // matching locks the rows that one database's pieces would change, and returns the pieces that have any.
 func (c Change) matching(ctx context.Context, env *Env, pieces []Piece) (matching []Piece, err error) {
-	st, err := c.Matches(pieces)
+	st, err := c.Writer.Matches(pieces)
 	if st == nil || err != nil {
 		return pieces, err
 	}
-	rows, err := env.Session.Query(ctx, st, nil)
-	if err != nil {
-		return nil, err
-	}
-	budget := math.MaxInt // a number for each piece
-	found, err := merge.Collect(rows, 1, All, &budget)
+	found, err := env.fetch(ctx, st)
 	for i, p := range pieces {
 		if slices.ContainsFunc(found, func(row []driver.Value) bool { n, _ := catalog.Integer(row[0]); return n == int64(i) }) {
 			matching = append(matching, p)
@@ -143,7 +148,7 @@ func sent(pieces []Piece) (statements []*session.Statement) {
 
 // Describe implements Operator.
 func (c Change) Describe() (d Description, err error) {
-	pieces, err := c.Pieces()
+	pieces, err := c.Writer.Pieces()
 	if err != nil {
 		return d, err
 	}
@@ -153,7 +158,8 @@ func (c Change) Describe() (d Description, err error) {
 			d.Statements = append(d.Statements, p.Guard)
 		}
 	}
-	if d.Statements = append(d.Statements, sent(pieces)...); len(pieces) > 1 {
+	d.Statements = append(d.Statements, sent(pieces)...)
+	if len(pieces) > 1 {
 		d.Text = "Change each table, all or nothing"
 	}
 	if asks.Statements != nil {
@@ -164,12 +170,12 @@ func (c Change) Describe() (d Description, err error) {
 
 func (c Change) describeMatches(pieces []Piece) (Description, error) {
 	d := Description{Text: "Lock the matches, and list their tables"}
-	if c.Matches == nil {
+	if !c.Narrows {
 		return d, nil
 	}
 	runs, _ := byDatabase(pieces, Piece.database)
 	for _, run := range runs {
-		if st, err := c.Matches(run); err != nil {
+		if st, err := c.Writer.Matches(run); err != nil {
 			return d, err
 		} else if st != nil {
 			d.Statements = append(d.Statements, st)

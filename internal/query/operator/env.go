@@ -6,10 +6,11 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"math"
+	"time"
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/index/directory"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
@@ -35,10 +36,18 @@ type Session interface {
 	CommitBefore(first, then string, required bool) bool
 	AfterCommit(cleanUp func(context.Context) error)
 	AfterPartialCommit(repair func(context.Context, *session.PartialCommitError) error)
+	Origin(entry, database string) string
+	Anywhere(ctx context.Context, ask func(database int) error) error
+	QueryAside(context.Context, *session.Statement) (session.Rows, error)
+	Prepare(context.Context, *session.Statement) (inputs int, err error)
+	TemporaryHost() *fleet.Database
 	ShareClock()
 	Peek(sql.IsolationLevel, func(*session.Session) error) error
 	KeepsGapsLocked() bool
 }
+
+// Members returns the database at a position of the catalog.
+type Members func(int) (*fleet.Database, error)
 
 // Limits bound one statement.
 type Limits struct{ MaxTables, MaxHeldBytes, MaxSpillBytes int }
@@ -52,8 +61,12 @@ type Env struct {
 	// MaxPacket is the smallest max_allowed_packet of the databases, or 0 for no limit.
 	MaxPacket int
 	IDs       idgen.Source
-	// Keeper reaches a table's directories within the session. It is nil unless the statement changes them.
-	Keeper func(*directory.Table) directory.Keeper
+	Dialect   dialect.Dialect
+	Member    Members
+	// Horizon is a time that no row's ID has reached.
+	Horizon time.Time
+	// FoundRows is set if a count of affected rows includes those that were left unchanged.
+	FoundRows bool
 	// Table is the logical table that refusals name.
 	Table string
 	// WantsRows is set for a Query, and unset for an Exec.
@@ -63,9 +76,6 @@ type Env struct {
 
 	// Tables and Moved count the physical tables touched, and the rows carried, so far.
 	Tables, Moved int
-
-	// displacing is set while an upsert or a REPLACE may change the mutable columns of rows with other IDs.
-	displacing *Mutable
 
 	held, spilled int // bytes
 }

@@ -9,7 +9,9 @@ import (
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/catalog/mint"
+	"github.com/snowshard/snowshard/internal/index"
 	"github.com/snowshard/snowshard/internal/query/route"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
@@ -17,22 +19,30 @@ import (
 type Insert struct {
 	Catalog *catalog.Catalog
 	Table   *catalog.Table
-	// Rows reads the routing values, and Place finds and checks each row's table.
-	Rows  func() ([]route.Row, error)
-	Place func([]route.Row) error
+	Rows    NewRows
+	// Indexes is nil unless the table has global ones. Only then is Placement needed.
+	Indexes   *index.Table
+	Placement Placement
+	Conflict  Conflict
+	// Preview stands for the source of IDs in Describe.
+	Preview   idgen.Source
+	Returning bool
+	// TakesNull is set if the statement stores a column's zero for a NULL, as one of several rows does outside strict mode.
+	TakesNull bool
+}
+
+// NewRows are the rows of an Insert.
+type NewRows interface {
+	// Read gives their routing values, and Place finds and checks each row's table.
+	Read() ([]route.Row, error)
+	Place([]route.Row) error
 	// Statement inserts those of the rows that are listed, which share a table.
 	// If withID is set, it returns the ID after the columns of its RETURNING.
-	Statement func(rows []route.Row, members []int, withID bool) (*session.Statement, error)
-	// Preview stands for the source of IDs in Describe.
-	Preview idgen.Source
-
-	Returning bool
-	// MaySkip is set if a row may be neither inserted nor returned.
-	MaySkip bool
-	// MayUpdate reports whether an upsert that affected so many rows may have met another row than its own.
-	MayUpdate func(affected int64) bool
-	// Unique is nil unless the table has directories.
-	Unique *Unique
+	Statement(rows []route.Row, members []int, withID bool) (*session.Statement, error)
+	// Value is what a row gives a column, or nil unless that is a literal or an argument.
+	Value(number int, column string) driver.Value
+	// Given writes the query for index.Probe.
+	Given(row route.Row, number int) index.Statement
 }
 
 // placed is the rows of an Insert with their statements.
@@ -40,6 +50,9 @@ type placed struct {
 	rows       []route.Row
 	members    [][]int
 	statements []*session.Statement
+	takesNull  bool
+	// met is the ID of a row that one of them has met, if that is known.
+	met int64
 }
 
 // Run implements Operator.
@@ -49,49 +62,59 @@ func (in Insert) Run(ctx context.Context, env *Env) (Result, error) {
 		return Result{}, err
 	}
 	env.Session.Inserted(p.rows[0].Shard)
-	r, met, err := in.send(ctx, env, p)
-	if err != nil || r.Write == nil || !slices.ContainsFunc(p.rows, func(row route.Row) bool { return row.Generated }) {
+	send := in.send
+	if in.Conflict.RevealsID && p.rows[0].Generated {
+		send = in.sendRevealing
+	}
+	r, err := send(ctx, env, &p)
+	if err != nil || r.Write == nil {
 		return r, err
 	}
-	written := Written{Several: len(p.rows) > 1}
-	written.Affected, err = r.Write.RowsAffected()
-	if len(p.rows) == 1 && written.Affected > 0 && !met && !in.MayUpdate(written.Affected) {
-		written.LastID = int64(p.rows[0].ID)
-	} else if written.Several && !met {
-		written.LastID = in.batchID(env, p.rows, written.Affected)
-		written.Several = written.LastID == 0
-	}
-	return Result{Write: written}, err
+	return in.written(env, &p, r.Write)
 }
 
-// send runs the statements. Met is set if a row is known to have met another through a unique index.
-func (in Insert) send(ctx context.Context, env *Env, p placed) (r Result, met bool, err error) {
-	if len(p.statements) == 1 && in.Unique == nil {
-		r, err = env.send(ctx, p.statements[0])
-		return r, false, err
+func (in Insert) send(ctx context.Context, env *Env, p *placed) (Result, error) {
+	maintains := in.maintains(p.rows)
+	if len(p.statements) == 1 && !maintains {
+		return env.send(ctx, p.statements[0])
 	}
 	var o outcome
-	err = env.Session.Atomically(func() (err error) {
-		switch {
-		case in.Unique == nil:
-			err = in.apply(ctx, env, p, &o)
-		case in.Unique.Given == nil:
-			err = in.Unique.insert(ctx, env, p, &o)
-		default:
-			met, err = in.merge(ctx, env, p.rows, &o)
+	err := env.Session.Atomically(func() error {
+		if maintains {
+			return in.sendIndexed(ctx, env, p, &o)
 		}
-		return err
+		return in.apply(ctx, env, p, &o)
 	})
 	if err == nil && in.Returning && env.WantsRows && len(p.statements) > 1 {
-		if o.returned = [][][]driver.Value{p.inInputOrder(o.returned)}; !in.Table.NoID {
+		o.returned = [][][]driver.Value{p.inInputOrder(o.returned)}
+		if !in.Table.NoID {
 			o.columns = o.columns[:len(o.columns)-1]
 		}
 	}
-	return o.result(env), met, err
+	return o.result(env), err
+}
+
+// apply sends the statements one after another.
+func (p *placed) apply(ctx context.Context, env *Env, o *outcome) error {
+	for i := range p.statements {
+		if err := o.apply(ctx, env, p.statements[i:i+1]); err != nil {
+			return p.blame(err, p.members[i])
+		}
+	}
+	return nil
+}
+
+// blame makes the error of a statement for some of the rows that of the user's.
+func (p *placed) blame(err error, members []int) error {
+	if p.takesNull && len(members) == 1 && dialect.IsNullRefused(err) {
+		return ErrDeclined // a row that is sent alone takes no NULL in any mode
+	}
+	return dialect.Renumber(err, func(row int) int { return members[min(row, len(members)-1)] })
 }
 
 func (in Insert) place(ctx context.Context, source idgen.Source, spread func() int, wantsRows bool) (p placed, err error) {
-	if p.rows, err = in.Rows(); err != nil {
+	p.takesNull = in.TakesNull
+	if p.rows, err = in.Rows.Read(); err != nil {
 		return p, err
 	}
 	if !in.Table.NoID && slices.ContainsFunc(p.rows, func(row route.Row) bool { return row.ID == 0 }) {
@@ -99,20 +122,17 @@ func (in Insert) place(ctx context.Context, source idgen.Source, spread func() i
 			return p, err
 		}
 	}
-	if err := in.Place(p.rows); err != nil {
-		return p, err
-	}
-	if in.Unique != nil && in.Unique.Given != nil {
-		return p, nil // each row's statement is written once its table is known
+	if err := in.Rows.Place(p.rows); err != nil || in.probes() {
+		return p, err // a row that probes has its statement written once its table is known
 	}
 	p.members = ByPlace(len(p.rows), func(i int) catalog.Place { return p.rows[i].Place })
 	merges := in.Returning && wantsRows && len(p.members) > 1
-	if merges && in.Table.NoID && in.MaySkip {
+	if merges && in.Table.NoID && (in.Conflict.Ignores || in.Conflict.Updates) {
 		p.members = consecutive(p.members)
 	}
 	p.statements = make([]*session.Statement, len(p.members))
 	for i, members := range p.members {
-		if p.statements[i], err = in.Statement(p.rows, members, merges && !in.Table.NoID); err != nil {
+		if p.statements[i], err = in.Rows.Statement(p.rows, members, merges && !in.Table.NoID); err != nil {
 			return p, err
 		}
 	}
@@ -198,14 +218,15 @@ func (p placed) inInputOrder(returned [][][]driver.Value) [][]driver.Value {
 
 // Describe shows rows that nothing steers at home.
 func (in Insert) Describe() (Description, error) {
-	if u := in.Unique; u != nil {
-		in.Unique = nil
-		return describeAll(keeping(u.Table), in)
-	}
+	indexed := in
+	in.Indexes = nil
 	p, err := in.place(context.Background(), in.Preview, in.Catalog.HomeShard, false)
 	d := Description{Statements: p.statements}
 	if len(p.statements) > 1 {
 		d.Text = "Insert into each table, all or nothing"
+	}
+	if indexed.maintains(p.rows) {
+		d = Description{Text: maintaining(indexed.Indexes), Inputs: []Description{d}}
 	}
 	return d, err
 }

@@ -30,22 +30,22 @@ func (in Insert) cannotClash(ctx context.Context, rows []route.Row) bool {
 }
 
 // apply sends the statements of rows that no directory lists.
-func (in Insert) apply(ctx context.Context, env *Env, p placed, o *outcome) error {
+func (in Insert) apply(ctx context.Context, env *Env, p *placed, o *outcome) error {
 	if env.WantsRows {
-		return o.apply(ctx, env, p.statements)
+		return p.apply(ctx, env, o)
 	}
 	runs, databases := byDatabase(p.statements, func(st *session.Statement) *fleet.Database { return st.Database })
 	if len(runs) > 1 && in.cannotClash(ctx, p.rows) {
-		return o.applyAtOnce(ctx, env, runs, databases)
+		return p.applyAtOnce(ctx, env, runs, databases, o)
 	}
 	if err := env.Session.Join(ctx, databases); err != nil {
 		return err
 	}
-	return o.apply(ctx, env, p.statements)
+	return p.apply(ctx, env, o)
 }
 
 // applyAtOnce is apply for writes that return no rows and cannot wait for each other's: the databases work in parallel.
-func (o *outcome) applyAtOnce(ctx context.Context, env *Env, runs [][]*session.Statement, databases []*fleet.Database) error {
+func (p *placed) applyAtOnce(ctx context.Context, env *Env, runs [][]*session.Statement, databases []*fleet.Database, o *outcome) error {
 	for _, run := range runs {
 		if err := env.touch(len(run)); err != nil {
 			return err
@@ -56,7 +56,7 @@ func (o *outcome) applyAtOnce(ctx context.Context, env *Env, runs [][]*session.S
 		for _, st := range runs[i] {
 			written, err := env.Session.Exec(ctx, st)
 			if err != nil {
-				return err
+				return p.blame(err, p.members[slices.Index(p.statements, st)])
 			}
 			results[i] = append(results[i], Result{Write: written})
 		}

@@ -32,19 +32,24 @@ func TestAtomicHoldsReturnedRowsUntilItHasCommitted(t *testing.T) {
 	f.draws(operator.Atomic{Input: send("write")}, "Atomic", "  db: write")
 }
 
+type pieces []operator.Piece
+
+func (p pieces) Pieces() ([]operator.Piece, error)                  { return p, nil }
+func (pieces) Matches([]operator.Piece) (*session.Statement, error) { return nil, nil }
+
 func TestChangeIsAllOrNothingAndChecksItsGuardsFirst(t *testing.T) {
 	errMisplaced := errors.New("misplaced")
 	// A piece is "statement" or "statement|guard".
 	change := func(texts ...string) operator.Change {
-		return operator.Change{Pieces: func() (pieces []operator.Piece, _ error) {
-			for _, text := range texts {
-				sql, guard, guarded := strings.Cut(text, "|")
-				if pieces = append(pieces, operator.Piece{Statement: statement(sql), Refusal: errMisplaced}); guarded {
-					pieces[len(pieces)-1].Guard = statement(guard)
-				}
+		var all pieces
+		for _, text := range texts {
+			sql, guard, guarded := strings.Cut(text, "|")
+			all = append(all, operator.Piece{Statement: statement(sql), Refusal: errMisplaced})
+			if guarded {
+				all[len(all)-1].Guard = statement(guard)
 			}
-			return pieces, nil
-		}}
+		}
+		return operator.Change{Writer: all}
 	}
 	f := newWriter(t)
 	f.gives(change("write a"), "1 affected")
@@ -60,51 +65,49 @@ func TestChangeIsAllOrNothingAndChecksItsGuardsFirst(t *testing.T) {
 	f.draws(change("write a", "write b|none"), "Change each table, all or nothing", "  db: none", "  db: write a")
 }
 
-func changeByKey(read string, repeats bool) operator.ChangeByKey {
-	target := operator.Target{Key: []int{0}, Repeats: repeats, Statements: func(rows [][]driver.Value) ([]*session.Statement, error) {
-		return []*session.Statement{statement(strings.TrimSpace("write " + text(rows)))}, nil
-	}}
-	return operator.ChangeByKey{Read: materialize("keys", read, 1), Targets: []operator.Target{target}, Database: database}
+// echo writes the rows of each batch.
+type echo struct{}
+
+func (echo) Batch(rows [][]driver.Value) (operator.Operator, error) {
+	return operator.Send{statement(strings.TrimSpace("write " + text(rows)))}, nil
 }
 
-func TestChangeByKeyChangesEachRowOnce(t *testing.T) {
+func batches(read string, distinct ...int) operator.Batches {
+	steps := []operator.Step{{Distinct: distinct, Writer: echo{}}}
+	return operator.Batches{Text: "Batches", Read: materialize("keys", read, 1), Steps: steps, Database: database}
+}
+
+func TestBatchesWriteEachRowOnce(t *testing.T) {
 	f := newWriter(t)
-	f.gives(changeByKey("2 1 NULL 2 3 1", true), "3 affected")
+	f.gives(batches("2 1 NULL 2 3 1", 0), "3 affected")
 	f.sent("2 1 NULL 2 3 1", "write 2 1 3")
-	f.gives(changeByKey("none", false), "0 affected")
+	f.gives(batches("none"), "0 affected")
 	f.sent("none", "write")
 
 	twice := upTo(9) + " " + upTo(9)
 	f.scanned = strings.Join(slices.Sorted(strings.FieldsSeq(twice)), " ")
-	f.gives(changeByKey(twice, true), "9 affected")
+	f.gives(batches(twice, 0), "9 affected")
 	f.sent(twice, "fork CREATE", "fork INSERT", "fork INSERT", "fork SELECT", "write "+upTo(9))
-	f.draws(changeByKey("1", false),
-		"ChangeByKey, in each table that has a row of the read", "  Materialize keys as _keys", "    db: 1", "  db: write")
+	f.draws(batches("1"), "Batches", "  Materialize keys as _keys", "    db: 1", "  db: write")
 }
 
-func TestChangeByKeyReturnsRowsInTheOrderOfItsRead(t *testing.T) {
-	change := changeByKey("3 1 2", false)
-	change.Ordered, change.Targets[0].Statements = true, func([][]driver.Value) ([]*session.Statement, error) {
-		return []*session.Statement{statement("write 10,1 30,3"), statement("write 20,2")}, nil
-	}
-	newFake(t).gives(change, "30 10 20")
+func TestInOrderReturnsRowsInTheOrderOfTheirIDs(t *testing.T) {
+	f := newFake(t)
+	f.env.MaxHeldBytes = 1 << 20
+	ids := []driver.Value{int64(3), int64(1), int64(2)}
+	f.gives(operator.InOrder{IDs: ids, Input: operator.Send{statement("write 10,1 30,3"), statement("write 20,2")}}, "30 10 20")
 }
 
-func TestInsertSelectReadsEverythingBeforeItInserts(t *testing.T) {
-	insert := func(read string) operator.InsertSelect {
-		batch := func(rows [][]driver.Value) operator.Operator { return send(strings.TrimSpace("write " + text(rows))) }
-		return operator.InsertSelect{Read: materialize("rows", read, 1), Database: database, Batch: batch}
-	}
+func TestBatchesReadEverythingBeforeTheyWrite(t *testing.T) {
 	f := newWriter(t)
-	f.gives(insert("4 5"), "2 affected")
+	f.gives(batches("4 5"), "2 affected")
 	f.sent("4 5", "write 4 5")
-	f.fails(insert("fail"), errServer)
-	f.refuses(insert(upTo(101)), refusal.Size, "MaxSpillBytes")
+	f.fails(batches("fail"), errServer)
+	f.refuses(batches(upTo(101)), refusal.Size, "MaxSpillBytes")
 
 	// More than one batch, all for the same table.
 	f.env.MaxTables, f.env.Tables, f.env.MaxSpillBytes, f.scanned = 2, 0, 1<<20, upTo(25_000)
-	f.gives(insert(f.scanned), "25000 affected")
-	f.draws(insert("4"), "InsertSelect, each row into its table", "  Materialize rows as _rows", "    db: 4", "  db: write")
+	f.gives(batches(f.scanned), "25000 affected")
 }
 
 // serial gives the IDs 101, 102…
@@ -117,34 +120,40 @@ func (serial) Fill(_ context.Context, _ int, ids []idgen.ID) error {
 	return nil
 }
 
-// insert puts odd IDs in one database and even ones in another. The server skips the row 13.
-func insert(ids ...idgen.ID) operator.Insert {
-	return operator.Insert{
-		Catalog: &catalog.Catalog{}, Table: &catalog.Table{}, Preview: serial{}, MayUpdate: func(int64) bool { return false },
-		Rows: func() (rows []route.Row, _ error) {
-			for _, id := range ids {
-				rows = append(rows, route.Row{ID: id})
-			}
-			return rows, nil
-		},
-		Place: func(rows []route.Row) error {
-			for i := range rows {
-				rows[i].Place.Database = int(rows[i].ID % 2)
-			}
-			return nil
-		},
-		Statement: func(rows []route.Row, members []int, withID bool) (*session.Statement, error) {
-			sql := "write"
-			for _, i := range members {
-				if id := int64(rows[i].ID); id != 13 && withID {
-					sql += fmt.Sprintf(" %d,%[1]d", id)
-				} else if id != 13 {
-					sql += fmt.Sprint(" ", id)
-				}
-			}
-			return statement(sql), nil
-		},
+// idRows put odd IDs in one database and even ones in another. The server skips the row 13.
+type idRows struct {
+	operator.NewRows // for the methods that only a table with indexes needs
+	ids              []idgen.ID
+}
+
+func (r idRows) Read() (rows []route.Row, _ error) {
+	for _, id := range r.ids {
+		rows = append(rows, route.Row{ID: id})
 	}
+	return rows, nil
+}
+
+func (idRows) Place(rows []route.Row) error {
+	for i := range rows {
+		rows[i].Place.Database = int(rows[i].ID % 2)
+	}
+	return nil
+}
+
+func (idRows) Statement(rows []route.Row, members []int, withID bool) (*session.Statement, error) {
+	sql := "write"
+	for _, i := range members {
+		if id := int64(rows[i].ID); id != 13 && withID {
+			sql += fmt.Sprintf(" %d,%[1]d", id)
+		} else if id != 13 {
+			sql += fmt.Sprint(" ", id)
+		}
+	}
+	return statement(sql), nil
+}
+
+func insert(ids ...idgen.ID) operator.Insert {
+	return operator.Insert{Catalog: &catalog.Catalog{}, Table: &catalog.Table{}, Preview: serial{}, Rows: idRows{ids: ids}}
 }
 
 func TestInsertSendsEachTableItsRowsAndReturnsThemInTheirOrder(t *testing.T) {
@@ -174,7 +183,7 @@ func TestInsertTellsOfAGeneratedIDOnlyIfAllFollowFromIt(t *testing.T) {
 		t.Errorf("one row was given %d, %v", id, err)
 	}
 	upsert := insert(0)
-	upsert.MayUpdate = func(int64) bool { return true }
+	upsert.Table.LocalUnique, upsert.Conflict.Updates = true, true
 	if id, err := lastID(upsert); id != 0 || err != nil {
 		t.Errorf("a row that may have met another was given %d, %v", id, err)
 	}

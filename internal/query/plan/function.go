@@ -84,3 +84,6 @@ func MayFail(e *parse.Expr) bool {
 	}
 	return effectOf(e) == fallible || effectOf(e) == unknown
 }
+
+// MayWrite reports whether e itself is the call of a stored function, or of one that is not known to be none.
+func MayWrite(e *parse.Expr) bool { return effectOf(e) == unknown }

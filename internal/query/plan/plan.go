@@ -13,7 +13,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/index/directory"
+	"github.com/snowshard/snowshard/internal/index"
 	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/parse"
@@ -42,8 +42,8 @@ type Plan struct {
 	// Exact lists the placeholders that are compared with IDs.
 	Exact []*parse.Expr
 	Write *Write
-	// Unique is nil unless the statement reads or changes a directory.
-	Unique *Unique
+	// Lookup is nil unless a directory can say where the statement's rows lie.
+	Lookup *Lookup
 	// Mutable is set if one of its tables has a mutable key or parent.
 	Mutable bool
 	// Positional is set if every placeholder is a bare ?.
@@ -80,19 +80,19 @@ type Planner struct {
 	Dialect dialect.Dialect
 	Catalog *catalog.Catalog
 
-	declared    map[string]string // in the config, but not created; by lower-case name
-	names       classify.Names
-	directories map[*catalog.Table]*directory.Table
-	cache       cache
+	declared map[string]string // in the config, but not created; by lower-case name
+	names    classify.Names
+	indexes  map[*catalog.Table]*index.Table
+	cache    cache
 }
 
 // NewPlanner starts with an empty cache.
 func NewPlanner(d dialect.Dialect, c *catalog.Catalog, rules []catalog.Rule) *Planner {
 	p := &Planner{Dialect: d, Catalog: c, declared: map[string]string{}, names: classify.Names{}}
 	p.cache.limit = CacheBytes
-	p.directories = map[*catalog.Table]*directory.Table{}
+	p.indexes = map[*catalog.Table]*index.Table{}
 	for _, t := range c.Tables {
-		p.directories[c.Table(t.Name)] = directory.For(d, c, c.Table(t.Name))
+		p.indexes[c.Table(t.Name)] = index.For(d, c, c.Table(t.Name))
 		p.names.Add(t.Name)
 	}
 	for _, r := range rules {
@@ -180,10 +180,11 @@ func (pl *Planner) analyze(p *Plan, stmt *parse.Statement, tables Tables) (err e
 		if p.Write, err = b.write(); err != nil {
 			return err
 		}
+		p.Write.Maintains = slices.ContainsFunc(p.Write.Targets, func(s *Source) bool { return pl.Maintains(p, s) })
 	}
 	p.NeedsColumns = p.NeedsColumns || len(p.Scopes) > 1 || len(p.Root.From) != 1
 	p.Point, p.Mutable = p.point(), slices.ContainsFunc(p.Sharded, hasMutable)
-	p.Unique, p.uses = pl.unique(p), p.paramUses()
+	p.Lookup, p.uses = pl.lookup(p), p.paramUses()
 	p.Positional = !slices.ContainsFunc(stmt.Params, func(param parse.Span) bool { return param.End-param.Start > 1 })
 	return nil
 }

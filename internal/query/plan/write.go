@@ -18,6 +18,8 @@ type Write struct {
 	Mutations []Mutation
 	// Displaces is set if the statement may change or delete rows that lie outside their key's or parent's shard.
 	Displaces bool
+	// Maintains is set if it may change the entries of a global index, other than by inserting a displaced row.
+	Maintains bool
 }
 
 // Mutation is an assignment after which a row may lie outside its key's or parent's shard.
@@ -50,6 +52,9 @@ func (b *binder) write() (*Write, error) {
 	}
 	for _, a := range assignments {
 		written, value := p.written(w, a.Column), a.Value.Bare()
+		if IsRevealing(a) {
+			value = value.Args[0]
+		}
 		mutable := written.Source != nil && written.Source.Mutable(written.Routing())
 		// GORM writes DO NOTHING as id = id.
 		itself := value.Kind == parse.Column && value.Qualifier == "" && strings.EqualFold(value.Name, written.Name)
@@ -67,9 +72,16 @@ func (b *binder) write() (*Write, error) {
 			w.Moves = append(w.Moves, Move{written, value})
 		}
 	}
-	removes := p.Statement.Insert != nil && p.Statement.Insert.Replace || p.Statement.Change != nil && p.Statement.Change.Delete
+	removes := p.Statement.Replace || p.Statement.Change != nil && p.Statement.Change.Delete
 	w.Displaces = w.Mutations != nil || removes && slices.ContainsFunc(w.Targets, hasMutable)
 	return w, nil
+}
+
+// IsRevealing reports whether an upsert's assignment is column = LAST_INSERT_ID(column), which tells of the row that it meets.
+func IsRevealing(a parse.Assignment) bool {
+	e := a.Value.Bare()
+	return e.Kind == parse.Call && e.Name == "LAST_INSERT_ID" && len(e.Args) == 1 &&
+		e.Args[0].Kind == parse.Column && strings.EqualFold(e.Args[0].Name, a.Column.Name)
 }
 
 func hasMutable(s *Source) bool { return s.Logical != nil && s.Logical.Mutable() }

@@ -14,8 +14,16 @@ type Displaced struct {
 	Wanted map[*catalog.Table][]catalog.Bucket
 	// Rows are the IDs in each bucket that has been read, by its hash.
 	Rows map[int64][]idgen.ID
-	// Final is set once the statement runs. No more buckets are read then.
-	Final bool
+
+	settled bool
+}
+
+// Settle reports whether no bucket is wanted. The statement can then run, and none is wanted from then on.
+func (d *Displaced) Settle() bool {
+	if d != nil {
+		d.settled = len(d.Wanted) == 0
+	}
+	return d == nil || d.settled
 }
 
 func (d *Displaced) rows(t *catalog.Table, b catalog.Bucket) ([]idgen.ID, bool) {
@@ -23,7 +31,7 @@ func (d *Displaced) rows(t *catalog.Table, b catalog.Bucket) ([]idgen.ID, bool) 
 		return nil, false
 	}
 	ids, read := d.Rows[b.Hash]
-	if !read && !d.Final {
+	if !read && !d.settled {
 		d.Wanted[t] = append(d.Wanted[t], b)
 	}
 	return ids, read

@@ -14,6 +14,8 @@ type Inputs struct {
 	Queries   map[*plan.Scope]Result
 	Sources   map[*plan.Source]*carry.Table
 	Semijoins map[*plan.Source][]Semijoin
+	// Scratch names the temporary table that stands for each target of a write on the general path.
+	Scratch map[*plan.Source]string
 }
 
 // Result is a materialized query.
@@ -56,7 +58,7 @@ func (in Inputs) None() bool { return in.Queries == nil && in.Sources == nil && 
 
 // Clone returns Inputs that can be added to.
 func (in Inputs) Clone() Inputs {
-	clone := Inputs{map[*plan.Scope]Result{}, map[*plan.Source]*carry.Table{}, map[*plan.Source][]Semijoin{}}
+	clone := Inputs{map[*plan.Scope]Result{}, map[*plan.Source]*carry.Table{}, map[*plan.Source][]Semijoin{}, map[*plan.Source]string{}}
 	maps.Copy(clone.Queries, in.Queries)
 	maps.Copy(clone.Sources, in.Sources)
 	maps.Copy(clone.Semijoins, in.Semijoins)

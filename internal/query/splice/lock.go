@@ -13,7 +13,9 @@ import (
 // a gets "FOR UPDATE SKIP LOCKED". Another table gets none: with it, rows of that one would be skipped too.
 func (s *Splicer) TableLock(source *plan.Source) parse.Lock {
 	q := source.Scope.Query
-	if q == nil {
+	if q == nil && slices.Contains(s.Router.Plan.Write.Targets, source) {
+		return parse.Lock{Mode: parse.LockMode(s.Dialect.UpdateLock())}
+	} else if q == nil {
 		return parse.Lock{Mode: parse.LockMode(s.Dialect.ShareLock())}
 	}
 	names := func(label string) bool { return s.Dialect.SameTable(label, source.Label()) }

@@ -122,7 +122,7 @@ func (s *Splicer) addTable(source *plan.Source) {
 // derived reports whether a table stands as a derived one at a site: as carried rows, or as the union of its periods.
 func (s *Splicer) derived(source *plan.Source, site Site) bool {
 	switch {
-	case site.Sample, site.Logical, site.Source == source:
+	case site.Sample, site.Logical, site.Source == source, s.Router.Inputs.Scratch[source] != "":
 		return false
 	case s.Router.Inputs.Sources[source] != nil:
 		return true
@@ -174,7 +174,9 @@ func (w *Writer) TableName(source *plan.Source) {
 }
 
 func (w *Writer) rename(source *plan.Source, r plan.Rename) {
-	if r.Physical {
+	if scratch := w.splicer.Router.Inputs.Scratch[source]; r.Physical && scratch != "" {
+		w.Text(scratch)
+	} else if r.Physical {
 		name := source.Logical.At(w.slot(source))
 		sqltext.WriteQuoted(&w.text, name)
 		if r.Start == source.Start && !w.site.Sample {

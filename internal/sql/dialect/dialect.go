@@ -33,6 +33,8 @@ type Dialect struct {
 	MaxPrepared int
 	// FixedZone is set if a new connection's time_zone repeats no hour, and LocksGaps if its level is REPEATABLE READ or above.
 	FixedZone, LocksGaps bool
+	// SafeUpdates is a new connection's sql_safe_updates.
+	SafeUpdates bool
 
 	sqlMode       string
 	namesHaveCase bool // by lower_case_table_names

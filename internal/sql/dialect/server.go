@@ -78,6 +78,7 @@ func readServer(ctx context.Context, db *sql.DB, like Dialect, more string, dest
 	}
 	s.Schema, s.Syntax, s.variables = schema.String, s.WithMode(v["sql_mode"]), v
 	s.sqlMode, s.namesHaveCase = v["sql_mode"], v["lower_case_table_names"] == "0"
+	s.SafeUpdates = v["sql_safe_updates"] == "ON" || v["sql_safe_updates"] == "1"
 	s.FixedZone = FixedZone(v["time_zone"], v["system_time_zone"])
 	s.LocksGaps = !strings.HasPrefix(v["transaction_isolation"]+v["tx_isolation"], "READ-")
 	s.MaxPrepared, _ = strconv.Atoi(v["max_prepared_stmt_count"]) // these are the server's own digits

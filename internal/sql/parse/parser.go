@@ -70,7 +70,7 @@ func (p *parser) read(text string) error {
 			p.index[n] = int32(len(p.stmt.Params))
 			p.stmt.Params = append(p.stmt.Params, Span{t.Start, t.End()})
 		case t.Kind == sqltext.Variable && !strings.HasPrefix(t.Text, "@@"):
-			p.stmt.Stateful = "a user variable"
+			p.stmt.Stateful, p.stmt.Variables = "a user variable", append(p.stmt.Variables, t.Text)
 		case t.Is("("):
 			if open = append(open, n); len(open) > MaxDepth {
 				return errTooDeep

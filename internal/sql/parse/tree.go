@@ -30,6 +30,10 @@ type Statement struct {
 	Executable bool
 	// Stateful names something, such as a user variable, that lives in one connection.
 	Stateful string
+	// Variables are its user variables, as they are written.
+	Variables []string
+	// Ignore and Replace are set by those modifiers of a write, and by REPLACE as its verb.
+	Ignore, Replace bool
 }
 
 // Source returns the text of a span.
@@ -163,9 +167,6 @@ type Insert struct {
 	Columns []string
 	List    Span // the column list with its parentheses
 	Rows    []Row
-	// MaySkip is set by IGNORE and ON CONFLICT, under which a row may be left out.
-	MaySkip bool
-	Replace bool
 	Set     bool // INSERT … SET: one Row, without parentheses
 	Select  *Query
 	// RowAlias names the new row in Updates. It is empty if its columns are renamed.
@@ -173,7 +174,11 @@ type Insert struct {
 	// RowColumns is the list that renames them, with its parentheses.
 	RowColumns Span
 	Updates    []Assignment // of ON DUPLICATE KEY UPDATE or ON CONFLICT
-	Returning  Span
+	// Upsert is those clauses. If there are none, it is an empty span where they would stand.
+	Upsert Span
+	// Conflicts lists the columns that each ON CONFLICT names.
+	Conflicts [][]string
+	Returning Span
 }
 
 // Row is the values of one new row.

@@ -2,21 +2,21 @@ package parse
 
 // modifiers reads the verb and what qualifies it.
 func (p *parser) modifiers() Span {
+	verb := p.pos
 	start := p.next().Start
 	p.skipAll("LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE")
 	if p.accept("OR") {
 		p.next()
+	}
+	for _, modifier := range p.tokens[verb:p.pos] {
+		p.stmt.Ignore, p.stmt.Replace = p.stmt.Ignore || modifier.Is("IGNORE"), p.stmt.Replace || modifier.Is("REPLACE")
 	}
 	return Span{start, p.start()}
 }
 
 func (p *parser) insert(block Block) *Insert {
 	in := &Insert{Block: block}
-	verb := p.pos
 	p.modifiers()
-	for _, modifier := range p.tokens[verb:p.pos] {
-		in.MaySkip, in.Replace = in.MaySkip || modifier.Is("IGNORE"), in.Replace || modifier.Is("REPLACE")
-	}
 	p.accept("INTO")
 	table := &Source{}
 	start := p.start()
@@ -72,13 +72,22 @@ func (p *parser) upsert(in *Insert) {
 			in.RowAlias, in.RowColumns = "", p.since(start)
 		}
 	}
+	end := p.since(0).End
+	defer func() { in.Upsert = p.since(end) }()
 	if p.accept("ON", "DUPLICATE", "KEY", "UPDATE") {
 		in.Updates = p.assignments(&in.Block)
 	}
 	for p.accept("ON", "CONFLICT") {
-		in.RowAlias, in.MaySkip = "excluded", true
-		if p.peek().Is("(") {
+		in.RowAlias = "excluded"
+		if open := p.pos; p.peek().Is("(") {
 			in.Exprs = append(in.Exprs, p.enclosed())
+			var columns []string
+			for i := open; i+1 < p.pos; i++ {
+				if p.at(i).IsAny("(", ",") {
+					columns = append(columns, p.at(i+1).Unquoted())
+				}
+			}
+			in.Conflicts = append(in.Conflicts, columns)
 		}
 		if p.accept("WHERE") {
 			p.exprIn(&in.Block)

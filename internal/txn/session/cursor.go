@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -21,6 +22,7 @@ type cursor struct {
 	kind statementKind
 	eof  bool // of the present result set
 
+	strict bool     // its warnings are still to be looked at
 	tables []string // the physical ones, which an error may name
 }
 
@@ -30,7 +32,11 @@ func (c *cursor) Next(dest []driver.Value) error {
 	if c.end == nil {
 		return io.EOF
 	}
-	return c.check(c.rows.Next(dest))
+	err := c.check(c.rows.Next(dest))
+	if c.eof && c.strict {
+		return cmp.Or(c.Close(), err)
+	}
+	return err
 }
 
 func (c *cursor) check(err error) error {
@@ -40,7 +46,13 @@ func (c *cursor) check(err error) error {
 	return c.finish(err)
 }
 
-func (c *cursor) Close() error { return c.finish(nil) }
+func (c *cursor) Close() error {
+	strict := c.strict && c.end != nil
+	if err := c.finish(nil); err != nil || !strict {
+		return err
+	}
+	return c.link.strictError(c.ctx)
+}
 
 func (c *cursor) finish(err error) error {
 	end := c.end

@@ -23,7 +23,7 @@ func (l *link) query(ctx context.Context, st *Statement) (*cursor, error) {
 	if err != nil {
 		return nil, withLogicalNames(l.session.Fleet, err, st.Tables)
 	}
-	rows.tables = st.Tables
+	rows.tables, rows.strict = st.Tables, st.Strict && st.Locks && !st.Writes
 	return rows, nil
 }
 

@@ -54,6 +54,8 @@ type Statement struct {
 	Carried int
 
 	Writes, Locks bool
+	// Strict is set for a locking read that fails on the warnings which strict mode makes errors of in a write.
+	Strict bool
 	// Verbatim is set for the user's own text, which may rely on the connection's state.
 	Verbatim bool
 	// Whole is set if its rows are the user's result as they stand.

@@ -1,0 +1,140 @@
+package index
+
+import (
+	"database/sql/driver"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/snowshard/snowshard/idgen"
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
+)
+
+// Table is a logical table with its global indexes, under one catalog. It never changes.
+type Table struct {
+	Catalog *catalog.Catalog
+	Logical *catalog.Table
+	Indexes []Index
+	// Uniques are all of its unique indexes, in the server's order. Directories are those of them that are global.
+	Uniques, Directories []*Unique
+	// Displaced is nil unless its key or parent is mutable.
+	Displaced *Displaced
+
+	dialect  dialect.Dialect
+	address  string // the quoted column whose value is the owner
+	rowItems string // the select list of Read
+	// byPrimary is set if the primary key starts with the address, and byID if it is the ID alone.
+	byPrimary, byID bool
+	dropped         bool
+}
+
+// For returns a table's global indexes, or nil if it has none.
+func For(d dialect.Dialect, c *catalog.Catalog, logical *catalog.Table) *Table {
+	if len(logical.Indexes) == 0 && !logical.Mutable() {
+		return nil
+	}
+	t := &Table{Catalog: c, Logical: logical, dialect: d, address: sqltext.Quote(logical.Address())}
+	var indexes []Index
+	for i := range logical.Indexes {
+		u := newUnique(t, &logical.Indexes[i])
+		t.Uniques = append(t.Uniques, u)
+		if u.Directory != "" {
+			t.Directories, indexes = append(t.Directories, u), append(indexes, u)
+		}
+		if u.Name == "PRIMARY" && d.HintsIndexes() && strings.EqualFold(u.Parts[0].Column, logical.Address()) {
+			t.byPrimary, t.byID = true, !logical.NoID && len(u.Parts) == 1
+		}
+	}
+	if logical.Mutable() {
+		t.Displaced = newDisplaced(t)
+		indexes = append(indexes, t.Displaced)
+	}
+	t.keep(indexes)
+	return t
+}
+
+// Dropped is For a table that has left the catalog, so that all of its entries are orphans.
+func Dropped(d dialect.Dialect, c *catalog.Catalog, rule catalog.Rule) *Table {
+	t := For(d, c, &catalog.Table{TableState: catalog.TableState{Rule: rule}})
+	if t != nil {
+		t.dropped = true
+	}
+	return t
+}
+
+// Only returns the table with one of its indexes.
+func (t *Table) Only(index Index) *Table {
+	only := *t
+	only.keep([]Index{index})
+	return &only
+}
+
+func (t *Table) keep(indexes []Index) {
+	items := []string{t.address, "NULL", "NULL"}
+	for i, column := range []string{t.Logical.Key, t.Logical.Parent} {
+		if column != "" {
+			items[1+i] = sqltext.Quote(column)
+		}
+	}
+	for _, index := range indexes {
+		items = append(items, index.items()...)
+	}
+	t.Indexes, t.rowItems = indexes, strings.Join(items, ", ")
+}
+
+// String lists the indexes.
+func (t *Table) String() string {
+	names := make([]string, len(t.Indexes))
+	for i, index := range t.Indexes {
+		names[i] = index.String()
+	}
+	return strings.Join(slices.Compact(names), ", ")
+}
+
+// DependsOn reports whether an UPDATE that assigns to a column may change an entry.
+func (t *Table) DependsOn(column string) bool {
+	return strings.EqualFold(column, t.Logical.Address()) ||
+		slices.ContainsFunc(t.Indexes, func(index Index) bool { return index.dependsOn(column) })
+}
+
+// InDirectory reports whether an assignment to a column may change the values of a unique index that has a directory.
+func (t *Table) InDirectory(column string) bool {
+	return slices.ContainsFunc(t.Directories, func(u *Unique) bool { return u.dependsOn(column) })
+}
+
+// GeneratesKeys reports whether the values of such an index are computed from other columns.
+func (t *Table) GeneratesKeys() bool {
+	return slices.ContainsFunc(t.Directories, (*Unique).generated)
+}
+
+// Locate is the physical table of an owner's rows, if any could hold them.
+func (t *Table) Locate(owner driver.Value) (catalog.Place, bool) {
+	switch {
+	case t.dropped:
+		return catalog.Place{}, false
+	case t.Logical.NoID:
+		_, at, err := t.Catalog.LocateBy(t.Logical, owner)
+		return at, err == nil
+	}
+	id, ok := catalog.Integer(owner)
+	at, held := t.Catalog.Locate(t.Logical, idgen.ID(id))
+	return at, ok && held
+}
+
+// Places lists the physical tables of a logical one that can have rows, if no row's ID has reached horizon.
+func Places(c *catalog.Catalog, t *catalog.Table, horizon time.Time) (places []catalog.Place) {
+	if t.Legacy != "" {
+		places = append(places, catalog.Place{Database: c.HomeShardOwner(), Slot: catalog.Legacy})
+	}
+	for database := range c.Databases {
+		for n := t.First; n <= min(t.Last, t.Period.Of(horizon)) && c.Owns(database); n++ {
+			places = append(places, catalog.Place{Database: database, Slot: n - t.First + 1})
+		}
+	}
+	return places
+}
+
+// is compares a column with an owner, which may be NULL.
+func (t *Table) is(column string) string { return column + " " + t.dialect.NullSafeEqual() + " ?" }

@@ -1,0 +1,245 @@
+package compile
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/query/operator"
+	"github.com/snowshard/snowshard/internal/query/plan"
+	"github.com/snowshard/snowshard/internal/query/route"
+	"github.com/snowshard/snowshard/internal/query/splice"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/parse"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/txn/session"
+)
+
+// general is a write on the general path: see operator.Scratch. Nothing but its tables is replaced, so it is right for any shape.
+type general struct {
+	writing
+	f       *fragment
+	op      operator.Scratch
+	scratch map[*plan.Source]*operator.ScratchTable
+	lift    dialect.Wrap
+}
+
+func (g *general) compile() (operator.Operator, error) {
+	if err := g.rearrange(); err != nil {
+		return nil, err
+	}
+	root := g.plan.Root
+	g.f, g.scratch = &fragment{c: g.compiler, scope: root, inputs: route.Inputs{}.Clone()}, map[*plan.Source]*operator.ScratchTable{}
+	lift, safe, err := g.safeUpdates()
+	missing := undescribed{err}
+	for _, target := range g.plan.Write.Targets {
+		if target.Logical != nil && missing.fatal(g.addTarget(target)) {
+			break
+		}
+		g.op.AtHome = g.op.AtHome || target.Unsharded
+	}
+	if missing.err != nil {
+		return nil, missing.err
+	}
+	if err := g.carry(); err != nil {
+		return nil, err
+	}
+	g.lift, g.op.Text, g.op.Inputs, g.op.Variables = lift, g, g.f.loads, g.variables()
+	g.op.HasEffects = g.op.AtHome || root.HasWithin(plan.MayWrite)
+	g.op.AtHome = g.op.AtHome || g.f.homebound || root.HasWithin(isLocal)
+	g.op.PrefersHome = g.op.HasEffects || g.plan.Stateful != ""
+	g.op.SetsLastID = root.HasWithin(func(e *parse.Expr) bool { return isLastID(e) && len(e.Args) > 0 })
+	if g.op.Home, err = g.in.Member(catalog.Home); err != nil {
+		return nil, err
+	}
+	return g.prechecked(g.op, safe)
+}
+
+func isLastID(e *parse.Expr) bool { return e.Kind == parse.Call && e.Name == "LAST_INSERT_ID" }
+
+// isLocal reports whether e needs something of home's connection that another cannot be given, such as a named lock.
+func isLocal(e *parse.Expr) bool { return e.Kind == parse.Call && plan.IsStateful(e) && !isLastID(e) }
+
+func (g *general) variables() []string {
+	names := slices.Clone(g.plan.Statement.Variables)
+	if g.plan.Root.HasWithin(isLastID) {
+		names = append(names, dialect.LastInsertID)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// carry has every table read first, each narrowed by the others, and the nested queries that can run alone.
+func (g *general) carry() error {
+	f, root := g.f, g.plan.Root
+	if err := g.materialize(); err != nil {
+		return err
+	}
+	tables := f.inputs.Remaining(root)
+	targets := slices.DeleteFunc(slices.Clone(g.plan.Write.Targets), func(s *plan.Source) bool { return !s.IsTable() })
+	if g.plan.Statement.Insert != nil {
+		tables = slices.DeleteFunc(tables, func(s *plan.Source) bool { return s == targets[0] })
+	}
+	for _, target := range targets {
+		g.useForNarrowing(target)
+	}
+	sides, err := f.sides(tables, nil)
+	if err != nil {
+		return err
+	}
+	for i, s := range sides {
+		t, written := g.scratch[s.source], slices.Contains(targets, s.source)
+		narrows := func(later *side) bool {
+			return slices.ContainsFunc(f.inputs.Semijoins[later.source], func(j route.Semijoin) bool { return j.From == s.table })
+		}
+		if written && t == nil && !slices.ContainsFunc(sides[i+1:], narrows) {
+			continue
+		}
+		if t != nil {
+			s.table.Columns = append(s.table.Columns, t.Blueprint.Images()...)
+			for column := range t.Blueprint.Columns {
+				s.stream.items = append(s.stream.items, literal(t.Blueprint.Image(column, "")))
+			}
+		}
+		load, err := s.read(g.in.Limits.MaxHeldBytes + g.in.Limits.MaxSpillBytes)
+		if err != nil {
+			return err
+		}
+		f.load(load, s.portable || written)
+		if t != nil {
+			t.Rows = load
+		} else if !written {
+			f.inputs.Sources[s.source] = s.table
+		}
+	}
+	return nil
+}
+
+// materialize leaves the SELECT of an INSERT in the statement, where its values go straight into their columns.
+func (g *general) materialize() error {
+	f, insert := g.f, g.plan.Statement.Insert
+	if !g.readsFirst() {
+		return nil
+	}
+	if insert == nil || insert.Select == nil {
+		return f.materialize(f.scope, shardedTables)
+	}
+	selected := g.plan.Scope(insert.Select)
+	for _, source := range selected.From {
+		for _, field := range source.Fields {
+			names := func(e *parse.Expr) bool { return e.Kind == parse.Column && strings.EqualFold(e.Name, field.Name) }
+			field.Used = field.Used || insert.Updates != nil && g.plan.Root.HasWithin(names) // the assignments can see it too
+		}
+	}
+	if insert.Select.Arms != nil {
+		return nil
+	}
+	return f.materialize(selected, shardedTables)
+}
+
+// useForNarrowing has only those columns of a target carried with their types by which other tables can be narrowed.
+func (g *general) useForNarrowing(target *plan.Source) {
+	for _, f := range target.Fields {
+		f.Used = target.Column(f.Name) != plan.NoColumn
+	}
+	for source := range g.plan.Tables() {
+		for _, equality := range source.Equalities {
+			if r := g.plan.Origin(equality.Other); r.Source == target && r.Field() != nil {
+				r.Field().Used = r.Field().Used || r.Field().Type.Integer() || r.Field().Type.Is("CHAR", "VARCHAR", "BINARY", "VARBINARY")
+			}
+		}
+	}
+}
+
+// scratches numbers the scratch tables of a database that is in this process, where one cannot be dropped while any result is open.
+var scratches atomic.Int64
+
+func (g *general) addTarget(target *plan.Source) error {
+	logical, router := target.Logical, g.router(route.Inputs{})
+	if slices.ContainsFunc(target.Native, func(e *parse.Expr) bool { return e.Name == "MATCH" }) {
+		return refusal.FullText.Errorf(logical.Name, "this statement runs on a copy of its rows, which has no full-text index; "+
+			"move the MATCH into a subquery for their IDs")
+	}
+	b, err := g.blueprint(target)
+	if err != nil {
+		return err
+	}
+	number := int64(len(g.op.Targets))
+	if g.dialect.InProcess() {
+		number = scratches.Add(1)
+	}
+	t := &operator.ScratchTable{
+		Target: route.Target{Router: router, Source: target}, Blueprint: b, Indexes: g.in.Planner.Indexes(logical),
+		Name: fmt.Sprint(dialect.ScratchPrefix, number), Keys: b.Keys,
+	}
+	g.scratch[target], g.op.Targets = t, append(g.op.Targets, t)
+	if !slices.Contains(g.program.Scanned, logical) && g.plan.Statement.Insert != nil {
+		g.program.Scanned = append(g.program.Scanned, logical)
+	}
+	return scratchDesign{g.writing, t}.complete()
+}
+
+func (g *general) blueprint(target *plan.Source) (*dialect.Blueprint, error) {
+	fields, err := g.fields(target)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := known(g.in.Facts.Blueprint(target.Logical.At(g.router(route.Inputs{}).Present(target.Logical))))
+	if err != nil {
+		return nil, err
+	}
+	b := dialect.NewBlueprint(g.dialect, rows, fields, g.sqlMode)
+	if b.Position(target.Logical.Address()) < 0 {
+		return nil, refusal.Schema.Errorf(target.Logical.Name, "its definition is changing; try again")
+	}
+	if key := b.Position(target.Logical.Key); key >= 0 {
+		b.Columns[key].Routes = true
+	}
+	return b, nil
+}
+
+// Statement implements operator.ScratchText.
+func (g *general) Statement(host *fleet.Database, probe bool) (*session.Statement, error) {
+	stmt, f := g.plan.Statement, *g.f
+	f.inputs = f.inputs.Clone()
+	for source, t := range g.scratch {
+		if f.inputs.Scratch[source] = t.Name; probe {
+			f.inputs.Scratch[source] = t.Probe
+		}
+	}
+	text := g.statementWith()
+	if change := stmt.Change; change != nil {
+		edits := []splice.Edit{{Span: afterVerb(change), With: literal(g.lift.After)}}
+		if g.joinsItself() {
+			// A server that has a table twice finds all rows before it changes any. So it does for a table that is not the join's first.
+			edits = append(edits, splice.Edit{Span: parse.At(change.Tables.Start), With: literal("(SELECT 1 AS snowshard_one) AS _first, ")})
+		}
+		if t := g.scratch[g.plan.Root.From[0]]; t != nil && !change.Delete && len(change.Sources) == 1 && change.Sources[0].Hints.Empty() {
+			// Rows change in the order of the index that finds them. Where all rows match, none would seem worth using.
+			edits = append(edits, splice.Edit{Span: parse.At(change.Tables.End), With: literal(t.Blueprint.PreferIndexes(t.Keys))})
+		}
+		text = wrapped(dialect.Wrap{Before: g.lift.Before}, g.statementWith(edits...))
+	} else if probe {
+		text = copied(parse.Span{End: stmt.Insert.Upsert.Start})
+	}
+	database := g.in.Planner.Catalog.Index(host.Name)
+	st, err := g.write(database, f.splicer().Write(splice.Site{Database: database}, text))
+	if err == nil {
+		st.Keep, st.Locks = false, false
+		for source := range g.scratch {
+			st.Tables = append(st.Tables, source.Logical.At(g.router(route.Inputs{}).Present(source.Logical)))
+		}
+	}
+	return st, err
+}
+
+// joinsItself reports whether an UPDATE joins one of its targets with the same table.
+func (g *general) joinsItself() bool {
+	change := g.plan.Statement.Change
+	return !change.Delete && change.From.Empty() && slices.ContainsFunc(g.plan.Root.From, func(s *plan.Source) bool {
+		return s.IsTable() && slices.ContainsFunc(g.plan.Write.Targets, func(t *plan.Source) bool { return t != s && t.TableName() == s.TableName() })
+	})
+}

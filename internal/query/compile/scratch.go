@@ -1,0 +1,110 @@
+package compile
+
+import (
+	"slices"
+
+	"github.com/snowshard/snowshard/internal/query/operator"
+	"github.com/snowshard/snowshard/internal/query/plan"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/parse"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+)
+
+// scratchDesign chooses a scratch table's keys, and how its difference is stored.
+type scratchDesign struct {
+	writing
+	*operator.ScratchTable
+}
+
+func (d scratchDesign) complete() error {
+	stmt, logical := d.plan.Statement, d.Target.Source.Logical
+	keyed := d.chooseKey()
+	insert := stmt.Insert
+	if insert == nil {
+		d.Before, d.Deletes = d.Name+"_before", stmt.Change.Delete
+		d.MeetsOthers = !d.Deletes && (stmt.Ignore || stmt.Replace) && !logical.LocalUnique
+		if logical.LocalUnique { // rows of two physical tables may be alike in the others
+			d.Keys = slices.DeleteFunc(slices.Clone(d.Keys), func(k dialect.BlueprintKey) bool { return !k.Has(logical.Address()) })
+		}
+		if !keyed && logical.NoID {
+			return operator.Keyless(logical)
+		}
+		return d.chooseIdentity(stmt.Change.Set, keyed)
+	}
+	d.Numbered, d.MeetsOthers = !logical.NoID, stmt.Ignore || stmt.Replace || !insert.Upsert.Empty()
+	if d.MeetsOthers {
+		d.Before = d.Name + "_before"
+	}
+	if d.MeetsOthers && len(insert.Rows) != 1 {
+		d.Probe = d.Name + "_probe"
+	}
+	if err := d.checkProvisional(insert); err != nil {
+		return err
+	}
+	return d.chooseIdentity(insert.Updates, keyed && !stmt.Replace)
+}
+
+// chooseKey takes the primary key, with the address. Without one it reports false, and takes the address alone.
+func (d scratchDesign) chooseKey() (keyed bool) {
+	b := d.Blueprint
+	if i := slices.IndexFunc(b.Keys, func(k dialect.BlueprintKey) bool { return k.Primary }); i >= 0 {
+		d.Key = d.positions(b.Keys[i])
+	} else if names := rowKey(d.Target.Source); !slices.ContainsFunc(names, func(name string) bool { return b.Position(name) < 0 }) {
+		for _, name := range names { // a unique index with no NULL, which the server takes for one
+			d.Key = append(d.Key, b.Position(name))
+		}
+	}
+	keyed = d.Key != nil
+	if address := b.Position(d.Target.Source.Logical.Address()); !slices.Contains(d.Key, address) {
+		d.Key = append(d.Key, address)
+	}
+	return keyed
+}
+
+func (d scratchDesign) positions(key dialect.BlueprintKey) (columns []int) {
+	for _, part := range key.Parts {
+		columns = append(columns, d.Blueprint.Position(part.Column))
+	}
+	return columns
+}
+
+// chooseIdentity lets a row be updated where it is, if inPlace, unless one of its unique values changes.
+func (d scratchDesign) chooseIdentity(assignments []parse.Assignment, inPlace bool) error {
+	b, source := d.Blueprint, d.Target.Source
+	twin := slices.ContainsFunc(d.plan.Write.Targets, func(t *plan.Source) bool { return t != source && t.Logical == source.Logical })
+	if d.Identity = d.Key; !twin { // of which each would insert the row without the other's changes
+		for _, key := range b.Keys {
+			d.Identity, inPlace = slices.Concat(d.Identity, d.positions(key)), inPlace && !key.Partial
+		}
+		if !inPlace {
+			d.Identity = b.All()
+		}
+	}
+	d.Identity = slices.Compact(slices.Sorted(slices.Values(d.Identity)))
+	for i, column := range b.Columns {
+		assigned := slices.ContainsFunc(assignments, func(a parse.Assignment) bool {
+			owner := d.plan.Ref(a.Column).Source
+			return b.Position(a.Column.Name) == i && (owner == source || owner == nil || len(d.plan.Write.Targets) == 1)
+		})
+		switch identifies := slices.Contains(d.Identity, i); {
+		case assigned && identifies && twin:
+			return d.plan.Refusef(refusal.Statement, "this UPDATE changes %s under two names, and its key %s too; "+
+				"change the key in a statement of its own", source.Logical.Name, column.Name)
+		case (assigned || column.OnUpdate && assignments != nil) && !identifies && !column.Computed:
+			d.Assigned = append(d.Assigned, i)
+		}
+	}
+	return nil
+}
+
+// checkProvisional refuses to compute with the ID of a new row, which is provisional until the row's key has been computed.
+func (d scratchDesign) checkProvisional(insert *parse.Insert) error {
+	isID := func(e *parse.Expr) bool { return e.Kind == parse.Column && d.Target.Source.Column(e.Name) == plan.ID }
+	computes := d.Numbered && d.in.WantsRows && slices.ContainsFunc(d.plan.Root.Exprs, func(e *parse.Expr) bool {
+		return insert.Returning.Encloses(e.Span) && !isID(e.Bare()) && e.Contains(isID)
+	})
+	if computes {
+		return d.plan.Refusef(refusal.Statement, "the IDs of these rows are made after their values; return %s itself", d.Target.Source.Logical.ID)
+	}
+	return nil
+}

@@ -1,0 +1,163 @@
+package compile
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/query/operator"
+	"github.com/snowshard/snowshard/internal/query/plan"
+	"github.com/snowshard/snowshard/internal/query/route"
+	"github.com/snowshard/snowshard/internal/query/splice"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/parse"
+	"github.com/snowshard/snowshard/internal/txn/session"
+)
+
+// Attempt counts how often a write has been declined while it ran.
+type Attempt uint8
+
+const (
+	// Optimistic expects subqueries to be small, and an upsert's own ID to be in the transaction's snapshot if it exists.
+	Optimistic Attempt = iota
+	// Cautious expects neither.
+	Cautious
+	// LastResort takes the general path.
+	LastResort
+)
+
+// writing is an INSERT, a REPLACE, an UPDATE or a DELETE that is being compiled.
+//
+// Cutting a write into a read and a change means imitating the server: strict mode, the order of assignments, lazy subqueries,
+// what a column stores. So each fast strategy accepts only the shapes that it is known to get right, and returns
+// operator.ErrDeclined for any other. Those take the general path, in general.go, on which a server runs the user's text.
+type writing struct{ *compiler }
+
+func (w writing) compile() (operator.Operator, error) {
+	w.lock = w.dialect.ShareLock()
+	op, err := operator.Operator(nil), operator.ErrDeclined
+	switch {
+	case w.in.General || w.in.Attempt == LastResort:
+	case w.plan.Statement.Insert != nil:
+		op, err = newInsertion(w).compile()
+	default:
+		op, err = change{w, w.plan.Statement.Change}.compile()
+	}
+	if errors.Is(err, operator.ErrDeclined) {
+		return (&general{writing: w}).compile()
+	}
+	return op, err
+}
+
+func (w writing) target(source *plan.Source) route.Target {
+	return route.Target{Router: w.router(route.Inputs{}), Source: source}
+}
+
+// whole sends the statement to one database, with only its tables and inputs replaced.
+func (w writing) whole(f *fragment, routing route.Routing) (operator.Operator, error) {
+	database := routing.Databases[0]
+	return operator.Route{Statement: func() (*session.Statement, error) {
+		return w.write(database, f.splicer().Write(splice.Site{Database: database}, w.statementWith()))
+	}}, w.admit(f.inputs, routing, false)
+}
+
+// statementWith writes the whole statement.
+func (w writing) statementWith(edits ...splice.Edit) splice.Part {
+	return func(out *splice.Writer) { out.Copy(parse.Span{End: len(w.plan.Statement.Text)}, edits...) }
+}
+
+// write addresses spliced SQL to a database. Only home has what the user's own statements have left on a connection.
+func (w writing) write(database int, sql splice.SQL) (*session.Statement, error) {
+	st, err := w.statement(database, sql)
+	if err == nil {
+		st.Writes, st.Verbatim = true, st.Verbatim && database == catalog.Home
+	}
+	return st, err
+}
+
+// rearrange comes before a strategy that needs more than other names for the tables.
+func (w writing) rearrange() error {
+	if err := w.checkRearrangeable(); err != nil {
+		return err
+	}
+	return w.resolve()
+}
+
+// readsFirst reports whether a nested query may be run on its own. Under IGNORE its errors would be no more than warnings.
+func (w writing) readsFirst() bool {
+	return !w.plan.Statement.Ignore || !slices.ContainsFunc(w.plan.Root.Children, func(s *plan.Scope) bool {
+		return s.Scalar() || s.HasWithin(plan.MayFail)
+	})
+}
+
+// broadcast loads a fragment's inputs and runs body, unless they prove too large.
+func (w writing) broadcast(f *fragment, body operator.Operator) operator.Operator {
+	if len(f.loads) == 0 {
+		return body
+	}
+	return operator.Broadcast{
+		Inputs: f.loads, MaxBytes: w.in.Limits.MaxHeldBytes, Body: body, Otherwise: operator.Decline{}, Alternative: "start again without",
+	}
+}
+
+// atomic encloses a write that reads first. Where a lock covers a whole database, a transaction
+// that has read one cannot wait for another writer. So the write's are locked beforehand, in order.
+func (w writing) atomic(write operator.Operator) (operator.Operator, error) {
+	op, lock := operator.Atomic{Input: write}, w.dialect.DatabaseLock()
+	if lock == "" {
+		return op, nil
+	}
+	target, router := w.plan.Write.Targets[0], w.router(route.Inputs{})
+	alone := w.plan.Statement.Change != nil && target.Logical != nil && len(w.plan.Scopes) == 1 && len(w.plan.Root.From) == 1 &&
+		!target.Logical.Mutable()
+	keptAtHome := alone && slices.ContainsFunc(target.Logical.Indexes, func(index catalog.Index) bool { return index.Ring == 1 })
+	for database := range router.Catalog.Databases {
+		if !router.Catalog.Owns(database) && database != catalog.Home ||
+			alone && len(router.Slots(target, database)) == 0 && (database != catalog.Home || !keptAtHome) {
+			continue
+		}
+		d, err := w.in.Member(database)
+		if err != nil {
+			return nil, err
+		}
+		op.Locks = append(op.Locks, &session.Statement{Database: d, SQL: lock, Locks: true, Keep: true})
+	}
+	return op, nil
+}
+
+// prechecked is atomic for a write that a server will not see whole. It has one judge the whole first, if the pieces could hide a
+// fault: a join with an order or a limit, a subquery on the table that is changed, or a scan under sql_safe_updates.
+func (w writing) prechecked(write operator.Operator, safeUpdates bool) (operator.Operator, error) {
+	op, err := w.atomic(write)
+	root, stmt := w.plan.Root, w.plan.Statement
+	readsTarget := stmt.Insert == nil || stmt.Insert.Select == nil
+	readsTarget = readsTarget && slices.ContainsFunc(slices.Collect(w.plan.Tables()), func(s *plan.Source) bool {
+		return s.Scope != root && slices.ContainsFunc(w.plan.Write.Targets, func(t *plan.Source) bool { return t.TableName() == s.TableName() })
+	})
+	ordersJoin := stmt.Change != nil && len(root.From) > 1 && !stmt.Change.Ordering.Empty()
+	safeUpdates = safeUpdates && (len(root.From) > 1 || root.Limit == nil || w.dialect.MariaDB && stmt.Change.Delete && root.Where == nil)
+	if err != nil || w.dialect.InProcess() || !readsTarget && !ordersJoin && !safeUpdates {
+		return op, err
+	}
+	site := splice.Site{Database: catalog.Home, Sample: true}
+	st, err := w.statement(catalog.Home, (&fragment{c: w.compiler, scope: root}).splicer().Write(site, w.statementWith()))
+	if err != nil {
+		return nil, err
+	}
+	st.Locks, st.Verbatim, st.Keep = false, false, false
+	return operator.Precheck{Statement: st, SafeUpdates: safeUpdates, Input: op}, nil
+}
+
+// safeUpdates returns what lifts sql_safe_updates from a statement, if that is on. The pieces of a write that has passed it must pass too.
+func (w writing) safeUpdates() (lift dialect.Wrap, on bool, err error) {
+	if w.plan.Statement.Change == nil {
+		return lift, false, nil
+	}
+	if on, err = known(w.in.Facts.SafeUpdates()); on {
+		lift = dialect.With(w.dialect, dialect.NoSafeUpdates)
+	}
+	return lift, on, err
+}
+
+// afterVerb is the place just after a change's first word.
+func afterVerb(c *parse.Change) parse.Span { return parse.At(c.Head.Start + len("UPDATE")) }

@@ -1,0 +1,49 @@
+package describe
+
+import (
+	"context"
+	"database/sql/driver"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/txn/session"
+)
+
+// Blueprint returns the rows that dialect.NewBlueprint reads for a physical table.
+func (f *Facts) Blueprint(table string) ([][]string, bool) {
+	rows, ok := f.blueprints[table]
+	if ok {
+		return rows, true
+	}
+	f.note("blueprint "+table, func(ctx context.Context, server Server) error {
+		query, args := dialect.BlueprintQuery(f.Dialect, table, catalog.FormerName(table))
+		st := &session.Statement{SQL: query}
+		for i, arg := range args {
+			st.Args = append(st.Args, driver.NamedValue{Ordinal: i + 1, Value: arg})
+		}
+		_, rows, err := fetch(ctx, server, st)
+		if f.blueprints == nil {
+			f.blueprints = map[string][][]string{}
+		}
+		f.blueprints[table] = texts(rows)
+		return err
+	})
+	return nil, false
+}
+
+// SafeUpdates returns whether the session has sql_safe_updates on.
+func (f *Facts) SafeUpdates() (on, ok bool) {
+	switch {
+	case f.defaults || f.Dialect.SQLite:
+		return f.Dialect.SafeUpdates, true
+	case f.safeUpdates != nil:
+		return *f.safeUpdates, true
+	}
+	f.note("sql_safe_updates", func(ctx context.Context, server Server) error {
+		_, rows, err := fetch(ctx, server, &session.Statement{SQL: dialect.SafeUpdatesQuery})
+		on := err == nil && texts(rows)[0][0] == "1"
+		f.safeUpdates = &on
+		return err
+	})
+	return false, false
+}

@@ -1,0 +1,114 @@
+package engine
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"io"
+
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/query/compile"
+	"github.com/snowshard/snowshard/internal/query/operator"
+	"github.com/snowshard/snowshard/internal/query/route"
+	"github.com/snowshard/snowshard/internal/txn/session"
+)
+
+// execution is one run of a statement that needs more than another name for its table.
+type execution struct {
+	*Engine
+	req  Request
+	opts Options
+	in   compile.Input
+	env  operator.Env
+	// unsure is set once a unique index has failed to answer.
+	unsure bool
+}
+
+// execute plans the statement and runs it. It starts again, before any row is out or any change is kept, with what a failure has taught.
+func (x *execution) execute(ctx context.Context) (operator.Result, error) {
+	for {
+		r, err := x.once(ctx)
+		switch {
+		case err == nil, ctx.Err() != nil, errors.Is(err, errOutdated):
+			return r, err
+		case errors.Is(err, operator.ErrUnsure) && !x.unsure:
+			x.unsure = true
+		case errors.Is(err, operator.ErrDeclined) && x.in.Attempt < compile.LastResort:
+			x.in.Attempt++
+		case !x.in.Facts.Reconsider(err):
+			return r, err
+		}
+	}
+}
+
+func (x *execution) once(ctx context.Context) (operator.Result, error) {
+	s, in := x.req.Session, &x.in
+	x.env = operator.Env{
+		Limits: x.Limits, Session: s, Fork: func() operator.Conn { return s.Fork() }, IDs: x.IDs,
+		MaxPacket: fleet.SmallestPacket(x.Fleet.Databases),
+		Dialect:   in.Planner.Dialect, Member: in.Member, Horizon: in.Now.Latest.Add(route.ReadAhead), FoundRows: in.FoundRows,
+		Table: in.Plan.Mention, WantsRows: x.req.Rows, ReportsLastID: in.Planner.Dialect.SQLite,
+	}
+	root, err := x.plan(ctx)
+	if err != nil {
+		return operator.Result{}, err
+	}
+	if x.req.Explain != nil {
+		*x.req.Explain, err = root.Describe()
+		return x.req.done(), err
+	}
+	result, err := root.Run(ctx, &x.env)
+	x.Tables.Add(int64(x.env.Tables))
+	x.Moved.Add(int64(x.env.Moved))
+	if s.ClockPinned() {
+		result, err = operator.ThenRelease(result, err, func() error { s.ReleaseClock(ctx); return nil })
+	}
+	if err != nil || x.req.Rows || result.Rows == nil {
+		return result, err
+	}
+	return x.req.done(), drain(result.Rows)
+}
+
+// plan returns the statement's operators. Where they depend on the entries of an index, it returns the lookup of those.
+func (x *execution) plan(ctx context.Context) (operator.Operator, error) {
+	x.in.Confined, x.in.Displaced = nil, nil
+	if lookup, err := x.lookUpUnique(ctx); lookup != nil || err != nil {
+		return lookup, err
+	}
+	return x.compile(ctx)
+}
+
+func (x *execution) compile(ctx context.Context) (operator.Operator, error) {
+	in := &x.in
+	x.wantDisplaced()
+	for {
+		if lookup, err := x.lookUpDisplaced(ctx); lookup != nil || err != nil {
+			return lookup, err
+		}
+		program, err := compile.Compile(in)
+		switch {
+		case errors.Is(err, compile.ErrUndescribed):
+			if err := in.Facts.Learn(ctx, x.describer(x.req.Session, in.Plan)); err != nil {
+				return nil, err
+			}
+		case in.Displaced.Settle():
+			if err != nil {
+				return nil, err
+			}
+			return program.Root, x.checkCurrent(ctx, in.Plan, in.Planner.Catalog, program.Scanned, in.Now)
+		}
+	}
+}
+
+// drain runs a read to its end, as Exec does with a SELECT.
+func drain(rows session.Rows) error {
+	row := make([]driver.Value, len(rows.Columns()))
+	for {
+		if err := rows.Next(row); errors.Is(err, io.EOF) {
+			return rows.Close()
+		} else if err != nil {
+			_ = rows.Close() // the first error says more
+			return err
+		}
+	}
+}

@@ -1,0 +1,36 @@
+package session
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"io"
+
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+)
+
+// TemporaryHost is a database on which the transaction can have temporary tables: home, if it can be. MySQL allows none in an XA branch.
+func (s *Session) TemporaryHost() *fleet.Database {
+	if s.Engaged() && s.Mode == Atomic && s.dialect().HasXA() && !s.dialect().MariaDB {
+		return s.tx.branches[0].link.database
+	}
+	return s.links[0].database
+}
+
+// strictError returns the error that a write would have made of a warning of the link's last statement, or nil.
+func (l *link) strictError(ctx context.Context) error {
+	rows, err := l.query(ctx, &Statement{Database: l.database, SQL: "SHOW WARNINGS", control: true})
+	if err != nil {
+		return err
+	}
+	for warning := make([]driver.Value, len(rows.Columns())); err == nil; {
+		if err = rows.Next(warning); err == nil {
+			err = dialect.StrictError(*l.session.dialect(), warning)
+		}
+	}
+	if closed := rows.Close(); errors.Is(err, io.EOF) {
+		return closed
+	}
+	return err
+}
