@@ -61,7 +61,9 @@ func hiddenColumns(t *testing.T, on servers) {
 
 // A new period has the targets prepared again, which must spare what has been verified.
 func differingTarget(t *testing.T, on servers) {
-	s := unopened(t, on, sharding.Table{Name: "orders", Key: "user_id", NoID: true}, sharding.Table{Name: "events"}).reopen()
+	s := unopened(t, on, sharding.Table{Name: "orders", Key: "user_id", NoID: true}, sharding.Table{Name: "events"})
+	s.cfg.Since = april.AddDate(0, -3, 0) // for two waves of chunks
+	s = s.reopen()
 	s.run(s.ddl, "CREATE TABLE orders (user_id BIGINT)", "CREATE TABLE events (id BIGINT PRIMARY KEY)")
 	for user := range 60 {
 		s.ok(failure(s.db.Exec("INSERT INTO orders VALUES (?)", user)))
@@ -69,8 +71,12 @@ func differingTarget(t *testing.T, on servers) {
 	s.add(on.new, "db2")
 	s.cfg.Databases[2].DSN += "&sql_generate_invisible_primary_key=1"
 	s = s.reopen()
-	rollOver := func() { s.setClock(april.AddDate(0, 2, 0)) }
-	s.ok(reshard.Split(at(ctx, map[reshard.Step]func(){reshard.Verifying: rollOver}), s.cluster, "db1", "db2"))
+	rollOver := func(p reshard.Progress) {
+		if p.Step == reshard.Verifying && p.Done > 0 {
+			s.setClock(april.AddDate(0, 1, 0))
+		}
+	}
+	s.ok(reshard.Split(reshard.WithProgress(ctx, rollOver), s.cluster, "db1", "db2"))
 	s.want(60, "SELECT COUNT(user_id) FROM orders")
 }
 

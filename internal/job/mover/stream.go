@@ -3,6 +3,7 @@ package mover
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/sql/unprepared"
 )
 
 // stream is a connection on which a server sends its binary log. The app's driver dials it and logs in, so that
@@ -55,7 +57,7 @@ func dial(ctx context.Context, d *fleet.Database) (s *stream, err error) {
 // start asks for the log from a position. The connection takes no SQL afterwards.
 func (s *stream) start(from protocol.Position) error {
 	err := s.Raw(func(conn any) error {
-		socket, err := socketOf(conn)
+		socket, err := socketOf(unprepared.Bare(conn.(driver.Conn)))
 		s.packets = packet.NewConnWithTimeout(socket, 30*time.Second, 30*time.Second, 64<<10)
 		return err
 	})
@@ -70,7 +72,7 @@ func (s *stream) start(from protocol.Position) error {
 }
 
 // socketOf reads a private field, since the driver gives out neither its socket nor its registered dialers.
-func socketOf(conn any) (net.Conn, error) {
+func socketOf(conn driver.Conn) (net.Conn, error) {
 	if fields := reflect.Indirect(reflect.ValueOf(conn)); fields.Kind() == reflect.Struct && fields.CanAddr() {
 		socket, compress := fields.FieldByName("netConn"), fields.FieldByName("compress")
 		if socket.IsValid() && socket.Type() == reflect.TypeFor[net.Conn]() && compress.IsValid() && compress.IsZero() {

@@ -163,6 +163,14 @@ func AtLimit(conn driver.Conn, syntax sqltext.Syntax) driver.Conn {
 	return conn
 }
 
+// Bare is the driver's own connection within one that may be from AtLimit.
+func Bare(conn driver.Conn) driver.Conn {
+	if c, ok := conn.(atLimit); ok {
+		return c.Conn
+	}
+	return conn
+}
+
 type atLimit struct {
 	Conn
 	syntax sqltext.Syntax
