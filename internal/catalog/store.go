@@ -43,7 +43,7 @@ func (s Store) Create(ctx context.Context, state State) error {
 	}
 	const ddl = "CREATE TABLE IF NOT EXISTS snowshard_catalog (id INT NOT NULL PRIMARY KEY, format INT NOT NULL, " +
 		"version BIGINT NOT NULL, body LONGTEXT NOT NULL)"
-	if _, err := s.querier().ExecContext(ctx, ddl+s.Dialect.TableOptions()); err != nil {
+	if _, err := s.querier().ExecContext(ctx, ddl+s.Dialect.DDL().TableOptions()); err != nil {
 		return err
 	}
 	const insert = "INSERT INTO snowshard_catalog (id, format, version, body) VALUES (1, ?, 1, ?)"

@@ -140,7 +140,7 @@ func (m *Membership) Enroll(ctx context.Context, d *Database) error {
 
 func (m *Membership) createTables(ctx context.Context, conn *sql.Conn, definitions ...string) error {
 	for _, definition := range definitions {
-		if _, err := conn.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+definition+m.Dialect.TableOptions()); err != nil {
+		if _, err := conn.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+definition+m.Dialect.DDL().TableOptions()); err != nil {
 			return err
 		}
 	}

@@ -141,7 +141,7 @@ const spacers = 1 << 10
 func CreateDisplaced(ctx context.Context, d dialect.Dialect, conn *sql.Conn) error {
 	const table = catalog.DisplacedTable
 	_, err := conn.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+table+" (hash BIGINT NOT NULL, row_id BIGINT NOT NULL, "+
-		"shard INT NOT NULL, logical VARCHAR(64) NOT NULL, PRIMARY KEY (hash, row_id))"+d.TableOptions())
+		"shard INT NOT NULL, logical VARCHAR(64) NOT NULL, PRIMARY KEY (hash, row_id))"+d.DDL().TableOptions())
 	if err != nil || d.DatabaseLock() != "" {
 		return err
 	}

@@ -47,7 +47,7 @@ func newUnique(t *Table, stored *catalog.Index) *Unique {
 		values, held = append(values, p.exported(indexed)), append(held, p.exported(p.name))
 		placeholders = append(placeholders, p.imported())
 		equal = append(equal, p.name+" = "+p.imported())
-		rowEqual = append(rowEqual, indexed+t.dialect.Collate(dialect.Type{Collation: p.Collation})+" = "+p.imported())
+		rowEqual = append(rowEqual, indexed+t.dialect.Types().Collate(dialect.Type{Collation: p.Collation})+" = "+p.imported())
 		if stored.Ring > 1 && (p.Key || !byKey && (p.held.class != text || p.Weights != catalog.Weights{})) {
 			u.hashed, weights = append(u.hashed, p), append(weights, p.weighed(indexed))
 		}
@@ -108,7 +108,8 @@ func (u *Unique) Create() []string {
 	if strings.HasPrefix(owner, "VAR") {
 		byOwner += "(255)"
 	}
-	return []string{create + ", PRIMARY KEY (" + strings.Join(names, ", ") + "), KEY owner (" + byOwner + "))" + t.dialect.TableOptions()}
+	return []string{create + ", PRIMARY KEY (" + strings.Join(names, ", ") + "), KEY owner (" + byOwner + "))" +
+		t.dialect.DDL().TableOptions()}
 }
 
 // Show gives an entry's values as a server's message would.

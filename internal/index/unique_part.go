@@ -35,7 +35,7 @@ func newPart(d *dialect.Dialect, stored catalog.Part) part {
 	if p.held = p.source; p.Digest {
 		p.held = readType(*d, "binary(32)", "")
 	}
-	p.keepsASCII = p.held.class == text && p.held.name == "varchar" && d.Equality(p.Collation) != dialect.Unknown
+	p.keepsASCII = p.held.class == text && p.held.name == "varchar" && d.Types().Equality(p.Collation) != dialect.Unknown
 	p.space, _ = hex.DecodeString(p.Weights.Space) // Weigh wrote them
 	p.ascii, _ = hex.DecodeString(p.Weights.ASCII)
 	return p
@@ -237,7 +237,7 @@ func Weigh(ctx context.Context, d dialect.Dialect, q dialect.Querier, stored cat
 		return catalog.Weights{}, nil
 	}
 	w := catalog.Weights{Check: crc32.ChecksumIEEE([]byte(got[0])), Space: hex.EncodeToString(p.space)}
-	if p.ascii, p.Prefix = []byte(got[4]), 0; d.Equality(p.Collation) != dialect.Unknown && len(p.ascii)%printable == 0 {
+	if p.ascii, p.Prefix = []byte(got[4]), 0; d.Types().Equality(p.Collation) != dialect.Unknown && len(p.ascii)%printable == 0 {
 		if own, _ := p.weighsHere(string(backward)); string(own) == got[5] {
 			w.ASCII = hex.EncodeToString(p.ascii)
 		}

@@ -136,7 +136,8 @@ func (t *Table) Create(index *Index) []string {
 	if strings.HasPrefix(owner, "VAR") {
 		byOwner += "(255)"
 	}
-	return []string{create + ", PRIMARY KEY (" + strings.Join(names, ", ") + "), KEY owner (" + byOwner + "))" + t.dialect.TableOptions()}
+	return []string{create + ", PRIMARY KEY (" + strings.Join(names, ", ") + "), KEY owner (" + byOwner + "))" +
+		t.dialect.DDL().TableOptions()}
 }
 
 // DependsOn reports whether an UPDATE that assigns to a column may change an entry.

@@ -23,7 +23,7 @@ const spacers = 1 << 10
 // Create makes the table in one database, unless it exists.
 func Create(ctx context.Context, d dialect.Dialect, conn *sql.Conn) error {
 	_, err := conn.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+Table+" (hash BIGINT NOT NULL, row_id BIGINT NOT NULL, "+
-		"shard INT NOT NULL, logical VARCHAR(64) NOT NULL, PRIMARY KEY (hash, row_id))"+d.TableOptions())
+		"shard INT NOT NULL, logical VARCHAR(64) NOT NULL, PRIMARY KEY (hash, row_id))"+d.DDL().TableOptions())
 	if err != nil || d.SQLite {
 		return err
 	}

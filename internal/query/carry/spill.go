@@ -24,11 +24,11 @@ func (t *Table) Spilled() bool { return t.storage != nil }
 
 // Spill returns the commands that move the rows in memory to the temporary table, and forgets those rows.
 func (t *Table) Spill() (commands []Command) {
-	switch storage := t.Dialect.Storage(t.Columns); {
+	switch storage := t.Carrier.Storage(t.Columns); {
 	case !t.Spilled():
-		commands, t.storage = append(commands, Command{SQL: t.Dialect.CreateTemporary(t.Name, t.Columns)}), storage
+		commands, t.storage = append(commands, Command{SQL: t.Carrier.CreateTemporary(t.Name, t.Columns)}), storage
 	case !slices.Equal(storage, t.storage):
-		commands, t.storage = append(commands, Command{SQL: t.Dialect.AlterTemporary(t.Name, t.Columns)}), storage
+		commands, t.storage = append(commands, Command{SQL: t.Carrier.AlterTemporary(t.Name, t.Columns)}), storage
 	}
 	batches := [][][]driver.Value{t.rows}
 	if last := len(t.rows) - 1; last > 0 && t.lastSize > largeRow {
@@ -43,7 +43,7 @@ func (t *Table) Spill() (commands []Command) {
 
 // Fill returns the command that adds rows to the temporary table.
 func (t *Table) Fill(rows [][]driver.Value) Command {
-	from, args := t.Dialect.Stored(t.Columns, rows)
+	from, args := t.Carrier.Stored(t.Columns, rows)
 	return Command{SQL: "INSERT INTO " + t.Name + " SELECT *, NULL FROM " + from, Args: args, Rows: len(rows)}
 }
 
@@ -52,8 +52,8 @@ func (t *Table) copyName(n int) string { return fmt.Sprint(t.Name, "_", n) }
 // Copies returns the commands that make the copies which calls of Query have named.
 // MySQL cannot read a temporary table twice in one statement.
 func (t *Table) Copies() (commands []Command) {
-	for n := 1; n < t.reads && !t.Dialect.ReopensTemporary(); n++ {
-		commands = append(commands, Command{SQL: t.Dialect.CopyTemporary(t.copyName(n), t.Name), Makes: t.copyName(n)})
+	for n := 1; n < t.reads && !t.Carrier.ReopensTemporary(); n++ {
+		commands = append(commands, Command{SQL: t.Carrier.CopyTemporary(t.copyName(n), t.Name), Makes: t.copyName(n)})
 	}
 	return commands
 }
@@ -62,7 +62,7 @@ func (t *Table) Copies() (commands []Command) {
 func (t *Table) Scan(order []int) string {
 	items, terms := make([]string, len(t.Columns)), make([]string, len(order))
 	for i, c := range t.Columns {
-		items[i] = t.Dialect.Export(c.Type, t.Dialect.Import(c.Type, fmt.Sprint("_j", i)))
+		items[i] = t.Carrier.Export(c.Type, t.Carrier.Import(c.Type, fmt.Sprint("_j", i)))
 	}
 	for i, column := range order {
 		terms[i] = fmt.Sprint("_j", column)

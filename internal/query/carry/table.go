@@ -25,7 +25,7 @@ type Table struct {
 	// Of says whose rows they are.
 	Of      string
 	Columns []dialect.Carried
-	Dialect dialect.Dialect
+	Carrier dialect.Carrier
 	// SQLMode is that of the connections.
 	SQLMode string
 
@@ -48,7 +48,7 @@ func (t *Table) Add(row []driver.Value) (size int, err error) {
 		if c.Type.Is("NULL") {
 			kept[i], v = nil, nil // a constant's column, which is not read
 		}
-		encoded, err := t.Dialect.Carrier().Encoded(c.Type, v, t.SQLMode)
+		encoded, err := t.Carrier.Encoded(c.Type, v, t.SQLMode)
 		if err != nil {
 			return 0, refusal.Value.Errorf(t.Of, "a column that must be carried between databases %w", err)
 		}
@@ -75,13 +75,13 @@ func (t *Table) Rows() [][]driver.Value { return t.rows }
 
 // Reset empties the table.
 func (t *Table) Reset() {
-	*t = Table{Name: t.Name, Of: t.Of, Columns: t.Columns, Dialect: t.Dialect, SQLMode: t.SQLMode}
+	*t = Table{Name: t.Name, Of: t.Of, Columns: t.Columns, Carrier: t.Carrier, SQLMode: t.SQLMode}
 }
 
 // With returns a table of the same columns, and perhaps more, that holds other rows.
 func (t *Table) With(rows [][]driver.Value, more ...dialect.Carried) *Table {
 	return &Table{
-		Name: t.Name, Of: t.Of, Columns: slices.Concat(t.Columns, more), Dialect: t.Dialect, rows: rows, count: len(rows), loaded: true,
+		Name: t.Name, Of: t.Of, Columns: slices.Concat(t.Columns, more), Carrier: t.Carrier, rows: rows, count: len(rows), loaded: true,
 	}
 }
 
@@ -117,14 +117,14 @@ func (t *Table) Query() (sql string, args []driver.Value) {
 	from := t.Name
 	switch {
 	case !t.Spilled():
-		from, args = t.Dialect.Carrier().Stored(t.Columns, t.rows)
-	case t.reads > 0 && !t.Dialect.Carrier().ReopensTemporary():
+		from, args = t.Carrier.Stored(t.Columns, t.rows)
+	case t.reads > 0 && !t.Carrier.ReopensTemporary():
 		from = t.copyName(t.reads)
 	}
 	if t.Spilled() {
 		t.reads++
 	}
-	return t.Dialect.Carrier().Importing(t.Columns, from), args
+	return t.Carrier.Importing(t.Columns, from), args
 }
 
 // Distinct returns a column's values other than NULL, integers first and in order.

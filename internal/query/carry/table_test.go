@@ -90,7 +90,7 @@ func TestASpillWidensItsTableForLongerText(t *testing.T) {
 func TestOnlyMySQLReadsACopyTheSecondTime(t *testing.T) {
 	for mariaDB, copies := range map[bool]int{false: 1, true: 0} {
 		table := newTable(t, dialect.BigInt, int64(1))
-		table.Dialect.MariaDB = mariaDB
+		table.Carrier.MariaDB = mariaDB
 		table.Spill()
 		first, _ := table.Query()
 		second, _ := table.Query()

@@ -96,7 +96,9 @@ type compiler struct {
 // newTable declares carried rows.
 func (c *compiler) newTable(of string, columns []dialect.Carried) *carry.Table {
 	c.program.carried++
-	return &carry.Table{Name: fmt.Sprint("_rows", c.program.carried), Of: of, Columns: columns, Dialect: c.dialect, SQLMode: c.sqlMode}
+	return &carry.Table{
+		Name: fmt.Sprint("_rows", c.program.carried), Of: of, Columns: columns, Carrier: c.dialect.Carrier(), SQLMode: c.sqlMode,
+	}
 }
 
 func columnName(i int) string { return "_c" + strconv.Itoa(i) }

@@ -118,7 +118,7 @@ func (k firstRows) naming() []splice.Part {
 	}
 	items := []splice.Part{func(w *splice.Writer) { w.Text(fmt.Sprint(w.Place().Database, " AS _database")) }}
 	for i, column := range k.keys.Columns {
-		items = append(items, literal(k.keys.Dialect.Carrier().Export(column.Type, k.key[i]), " AS ", column.Name))
+		items = append(items, literal(k.keys.Carrier.Export(column.Type, k.key[i]), " AS ", column.Name))
 	}
 	return items
 }

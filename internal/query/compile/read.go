@@ -47,7 +47,7 @@ func storable(c *compiler, list *selectList) bool {
 		e, t := list.exprs[i], list.columns[i].Type
 		switch {
 		case c.dialect.SQLite:
-		case !c.survives(e, t), !c.dialect.Carries(t), e != nil && isCondition(e) && !c.dialect.MariaDB:
+		case !c.survives(e, t), !c.dialect.Carrier().Carries(t), e != nil && isCondition(e) && !c.dialect.MariaDB:
 			return false // MySQL tells a condition from a number in a JSON column
 		case c.hidesDigits(e, t) && (t.FixedPoint() || c.traitsOf(e).quotients > 1 || !isQuotient(e) || !list.widen(i)):
 			return false
@@ -56,7 +56,7 @@ func storable(c *compiler, list *selectList) bool {
 		}
 	}
 	for _, column := range list.columns {
-		if !c.dialect.Carries(column.Type) || column.Type.Is("JSON") {
+		if !c.dialect.Carrier().Carries(column.Type) || column.Type.Is("JSON") {
 			return false // which may hold a decimal or a date
 		}
 	}

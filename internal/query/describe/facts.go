@@ -140,7 +140,7 @@ func (f *Facts) fetchTypes(ctx context.Context, server Server, probe *session.St
 	if len(rows) == 0 {
 		return nil, fmt.Errorf("sharding: database %v did not describe the statement's columns", probe.Database.Name)
 	}
-	return f.Dialect.Described(types, rows[0]), nil
+	return f.Dialect.Types().Described(types, rows[0]), nil
 }
 
 // Fields returns the columns of a table in a database, which may be nil for any.
@@ -158,7 +158,7 @@ func (f *Facts) Fields(database *fleet.Database, schema, table string) ([]dialec
 
 func (f *Facts) fetchFields(ctx context.Context, server Server, database *fleet.Database, schema, table string) ([]dialect.Field, error) {
 	st := &session.Statement{Database: database}
-	query, args := f.Dialect.FieldsQuery(schema, table)
+	query, args := f.Dialect.Types().FieldsQuery(schema, table)
 	st.SQL = query
 	for i, arg := range args {
 		st.Args = append(st.Args, driver.NamedValue{Ordinal: i + 1, Value: arg})
@@ -176,11 +176,12 @@ func (f *Facts) fetchFields(ctx context.Context, server Server, database *fleet.
 			return nil, err
 		}
 	}
-	fields := f.Dialect.Fields(texts(rows))
-	if f.Dialect.ListsCollations() {
+	fields := f.Dialect.Types().Fields(texts(rows))
+	if f.Dialect.Types().ListsCollations() {
 		return fields, nil
 	}
-	types, err := f.fetchTypes(ctx, server, &session.Statement{Database: database, SQL: f.Dialect.DescribeFields(fields, schema, table)})
+	probe := f.Dialect.Types().DescribeFields(fields, schema, table)
+	types, err := f.fetchTypes(ctx, server, &session.Statement{Database: database, SQL: probe})
 	for i := range min(len(types), len(fields)) {
 		fields[i].Type.Collation = types[i].Collation
 	}

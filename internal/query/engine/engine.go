@@ -30,8 +30,6 @@ type Engine struct {
 
 	RequirePruning bool
 	Limits         operator.Limits
-	// Spills has room for a token from each statement that may hold temporary tables at once.
-	Spills chan struct{}
 	// Described keeps what is learnt about columns.
 	Described *describe.Cache
 

@@ -84,7 +84,7 @@ func (e *Engine) renamed(req *Request, opts Options, p *plan.Plan, at catalog.Pl
 
 // keeps reports whether a request's statements may be ones that are kept prepared.
 func (e *Engine) keeps(p *plan.Plan, args []driver.NamedValue) bool {
-	return !e.Fleet.Dialect.RemembersArgumentTypes() || p.Reusable(args)
+	return !e.Fleet.Dialect.Preparing().RemembersArgumentTypes || p.Reusable(args)
 }
 
 func (e *Engine) facts(req *Request) *describe.Facts {

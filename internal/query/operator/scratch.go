@@ -148,7 +148,7 @@ func (s *scratchRun) load(ctx context.Context) error {
 
 // bring copies a spilled table to the host, under the same name.
 func (s *scratchRun) bring(ctx context.Context, t *carry.Table) error {
-	if err := s.create(ctx, t.Name, s.env.Dialect.CreateTemporary(t.Name, t.Columns)); err != nil {
+	if err := s.create(ctx, t.Name, s.env.Dialect.Carrier().CreateTemporary(t.Name, t.Columns)); err != nil {
 		return err
 	}
 	return s.spill.batches(ctx, t, nil, func(rows [][]driver.Value) error {

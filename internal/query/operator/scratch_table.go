@@ -112,7 +112,7 @@ func imageBatches(images [][]driver.Value) iter.Seq[[][]driver.Value] {
 func (s *scratchRun) readImages(ctx context.Context, t *ScratchTable, query string) (*Materialize, error) {
 	s.reads++
 	name := fmt.Sprint("_images", s.reads)
-	table := &carry.Table{Name: name, Of: t.Target.Source.Logical.Name, Columns: t.Blueprint.Images(), Dialect: s.env.Dialect}
+	table := &carry.Table{Name: name, Of: t.Target.Source.Logical.Name, Columns: t.Blueprint.Images(), Carrier: s.env.Dialect.Carrier()}
 	m := &Materialize{Input: Send{{Database: s.host, SQL: query}}, Table: table, Most: All}
 	_, err := m.load(ctx, s.env, s.env.MaxHeldBytes, s.spill)
 	return m, err

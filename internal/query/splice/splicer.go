@@ -48,7 +48,7 @@ func (s *Splicer) add(span parse.Span, choose func(Site) Part) {
 func always(part Part) func(Site) Part { return func(Site) Part { return part } }
 
 func (s *Splicer) addScope(scope *plan.Scope) {
-	s.losesArguments = s.losesArguments || !s.Dialect.SQLite && scope.InNestedCTE()
+	s.losesArguments = s.losesArguments || s.Dialect.Preparing().LosesNestedArguments && scope.InNestedCTE()
 	if result := s.Router.Inputs.Queries[scope]; result.Table != nil {
 		s.addResult(scope, result)
 		return

@@ -1,4 +1,8 @@
 // Package dialect holds what differs between MySQL, MariaDB and SQLite.
+//
+// A [Dialect] has a server's syntax and settings, and spells the pieces of a query. Each other job is a type
+// that it hands out: [Carrier], [Types], [DDL] and [Status] write SQL, and [Grammar], [Transactions] and
+// [Preparing] are tables of facts. [Server] checks a new connection.
 package dialect
 
 import (
@@ -66,30 +70,11 @@ func (d Dialect) UnixNow() string {
 }
 
 // TableOptions ends the CREATE TABLE of one of the library's own tables.
-func (d Dialect) TableOptions() string {
+func (d DDL) TableOptions() string {
 	return d.pick(" ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin", "")
 }
 
-// HasXA reports whether the server has two-phase commit.
-func (d Dialect) HasXA() bool { return !d.SQLite }
-
-// TrustsOnePhase reports whether XA COMMIT … ONE PHASE is durable. With a binary
-// log MariaDB acknowledges it before it is, and after a crash lists the branch as
-// prepared, which a resolver would roll back. There a branch never leaves its open
-// connection, so its owner can prepare and commit it with no decision.
-func (d Dialect) TrustsOnePhase() bool { return !d.MariaDB }
-
-// MislaysBranches reports a fault of MariaDB. If XA COMMIT arrives just as the
-// branch's own connection closes, the server answers that it is done and drops the
-// XID from XA RECOVER, but leaves the branch prepared until its next restart.
-func (d Dialect) MislaysBranches() bool { return d.MariaDB }
-
-func (d Dialect) pick(mysql, sqlite string) string {
-	if d.SQLite {
-		return sqlite
-	}
-	return mysql
-}
+func (d Dialect) pick(mysql, sqlite string) string { return d.product().pick(mysql, sqlite) }
 
 // AliasesChanged reports whether the table of an UPDATE or DELETE can be known
 // by an alias throughout the statement. SQLite's RETURNING does not see one.

@@ -224,7 +224,7 @@ func (m *importer) matching(key []KeyPart, rows [][]driver.Value) string {
 			if part.Prefix > 0 {
 				name, value = fmt.Sprintf("LEFT(%s, %d)", name, part.Prefix), fmt.Sprintf("LEFT(%s, %d)", value, part.Prefix)
 			}
-			terms[j] = name + m.d.Collate(Type{Collation: part.Collation}) + " " + m.d.NullSafeEqual() + " " + value
+			terms[j] = name + m.d.Types().Collate(Type{Collation: part.Collation}) + " " + m.d.NullSafeEqual() + " " + value
 		}
 		alternatives[i] = strings.Join(terms, " AND ")
 	}

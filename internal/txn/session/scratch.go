@@ -12,7 +12,7 @@ import (
 
 // TemporaryHost is a database on which the transaction can have temporary tables: home, if it can be. MySQL allows none in an XA branch.
 func (s *Session) TemporaryHost() *fleet.Database {
-	if s.Engaged() && s.Mode == Atomic && s.dialect().HasXA() && !s.dialect().MariaDB {
+	if s.Engaged() && s.Mode == Atomic && s.dialect().Transactions().HasXA && !s.dialect().MariaDB {
 		return s.tx.branches[0].link.database
 	}
 	return s.links[0].database

@@ -125,7 +125,7 @@ func (s *Session) Exec(ctx context.Context, st *Statement) (driver.Result, error
 		return nil, err
 	}
 	l := s.link(st.Database, false)
-	defines := st.Defines && s.tx != nil && s.dialect().DDLCommits()
+	defines := st.Defines && s.tx != nil && s.dialect().Transactions().DDLCommits
 	if !defines { // which runs alone, and may commit
 		l.starting.Lock()
 		defer l.starting.Unlock()
