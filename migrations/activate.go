@@ -10,7 +10,7 @@ import (
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/index/displaced"
+	"github.com/snowshard/snowshard/internal/index"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -100,7 +100,7 @@ func enroll(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, d *fleet.Da
 			}
 		}
 		if slices.ContainsFunc(f.View.Catalog().Tables, catalog.TableState.Mutable) {
-			if err := displaced.Create(ctx, f.Dialect, conn); err != nil {
+			if err := index.CreateDisplaced(ctx, f.Dialect, conn); err != nil {
 				return err
 			}
 		}

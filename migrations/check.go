@@ -72,13 +72,8 @@ func Check(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 	})
 	if err == nil {
 		var problems []Problem
-		problems, err = c.directories(ctx)
+		problems, err = c.indexes(ctx)
 		found = [][]Problem{slices.Concat(found...), problems}
-	}
-	if err == nil {
-		var unlisted []Problem
-		unlisted, err = c.displaced(ctx)
-		found = [][]Problem{slices.Concat(found...), unlisted}
 	}
 	halfAdopted, adopting := f.View.HalfAdopted(ctx, cat)
 	unguarded, guarding := ddl.Unguarded(ctx, f, cat)

@@ -10,7 +10,6 @@ import (
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/index/directory"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -126,13 +125,7 @@ func dropPeriods(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, firsts
 			return err
 		}
 		lo, hi := f.Layout.Bounds(t.Period.Start(t.First-t.Pruning), t.Period.Start(t.First))
-		err := ddl.EachDirectory(f, f.View.Catalog(), t.Name, func(u *directory.Upkeep, index *directory.Index, database int) error {
-			return u.DropRange(ctx, index, database, int64(lo), int64(hi))
-		})
-		if err != nil {
-			return err
-		}
-		if err := c.Indexes.SweepDisplaced(ctx, t.Rule); err != nil {
+		if err := c.Indexes.SweepRange(ctx, t.Rule, int64(lo), int64(hi)); err != nil {
 			return err
 		}
 		if err := c.Update(ctx, func(s *catalog.State) { s.Find(t.Name).Pruning = 0 }); err != nil {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/ddl"
-	"github.com/snowshard/snowshard/internal/index/directory"
+	"github.com/snowshard/snowshard/internal/index"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/sharding"
 )
@@ -23,37 +23,22 @@ func Reindex(ctx context.Context, cluster *sharding.Cluster, table string) error
 	return ddl.Reindex(ctx, fleetOf(cluster), table)
 }
 
-// tally counts the entries of one kind of problem, by index.
-type tally map[*directory.Index][]string
-
-func (t tally) add(e directory.Entry) { t[e.Index] = append(t[e.Index], "'"+e.String()+"'") }
-
-func (t tally) problems(indexes []*directory.Index, database, table, format string) (problems []Problem) {
-	for _, index := range indexes {
-		if values := t[index]; values != nil && index.Ready {
-			problems = append(problems, Problem{Directory, database, table,
-				fmt.Sprintf(format, len(values), strings.Join(values[:min(len(values), 3)], ", "), index.Name) + "; run snowshard reindex"})
-		}
-	}
-	return problems
-}
-
-// directories compares every table's directories with its rows.
-func (c checker) directories(ctx context.Context) (problems []Problem, err error) {
+// indexes compares every table's global indexes with its rows.
+func (c checker) indexes(ctx context.Context) (problems []Problem, err error) {
 	for _, state := range c.catalog.Tables {
 		t := c.catalog.Table(state.Name)
 		unbuilt, err := c.unbuilt(ctx, t)
 		if problems = append(problems, unbuilt...); err != nil {
 			return problems, err
 		}
-		err = ddl.Upkeep(c.fleet, c.catalog, t.Name, func(t *directory.Table, u *directory.Upkeep) error {
-			found, err := c.compare(ctx, t, u)
+		err = ddl.Scan(c.fleet, index.For(c.fleet.Dialect, c.catalog, t), func(s *index.Scanner) error {
+			found, err := c.compare(ctx, s)
 			problems = append(problems, found...)
 			return err
 		})
 		if dialect.IsMissingTable(err) || dialect.IsUnknownColumn(err) {
 			problems = append(problems, Problem{Directory, "", t.Name,
-				fmt.Sprintf("its directories cannot be compared with its rows (%v); mend any other problem, and run snowshard reindex", err)})
+				fmt.Sprintf("its global indexes cannot be compared with its rows (%v); mend any other problem, and run snowshard reindex", err)})
 		} else if err != nil {
 			return problems, err
 		}
@@ -77,22 +62,65 @@ func (c checker) unbuilt(ctx context.Context, t *catalog.Table) (problems []Prob
 	return problems, err
 }
 
-func (c checker) compare(ctx context.Context, t *directory.Table, u *directory.Upkeep) (problems []Problem, err error) {
-	for _, at := range u.Places() {
-		missing := tally{}
-		if err := u.Missing(ctx, at, missing.add); err != nil {
+// tally counts the entries of one kind of problem, by index, and keeps the first few.
+type tally map[index.Index]*tallied
+
+type tallied struct {
+	count int
+	first []index.Entry
+}
+
+func (t tally) add(e index.Entry) {
+	if t[e.Index] == nil {
+		t[e.Index] = &tallied{}
+	}
+	t[e.Index].count++
+	if len(t[e.Index].first) < 3 {
+		t[e.Index].first = append(t[e.Index].first, e)
+	}
+}
+
+// problems are those of the directories that are ready.
+func (t tally) problems(directories []*index.Unique, database, table, format string) (problems []Problem) {
+	for _, u := range directories {
+		if found := t[u]; found != nil && u.Ready {
+			var values []string
+			for _, e := range found.first {
+				values = append(values, "'"+u.Show(e)+"'")
+			}
+			problems = append(problems, Problem{Directory, database, table,
+				fmt.Sprintf(format, found.count, strings.Join(values, ", "), u.Name) + "; run snowshard reindex"})
+		}
+	}
+	return problems
+}
+
+func (c checker) compare(ctx context.Context, s *index.Scanner) (problems []Problem, err error) {
+	for _, at := range s.Places() {
+		missing, database, table := tally{}, c.catalog.Databases[at.Database].Name, s.Logical.At(at.Slot)
+		err := s.Missing(ctx, at, func(e index.Entry) {
+			// A lookup by a mutable column reads all of the entry's own database anyway.
+			if e.Index != index.Index(s.Displaced) || e.Database != at.Database {
+				missing.add(e)
+			}
+		})
+		if err != nil {
 			return problems, err
 		}
-		problems = append(problems, missing.problems(t.Directories, c.catalog.Databases[at.Database].Name, t.Logical.At(at.Slot),
+		problems = append(problems, missing.problems(s.Directories, database, table,
 			"%d rows, such as those with %s, have no entry in the directory of %s, so lookups miss them and duplicates can get in")...)
+		if unlisted := missing[s.Displaced]; unlisted != nil {
+			problems = append(problems, Problem{Misplaced, database, table, fmt.Sprintf("%d rows, such as %v, lie away from "+
+				"their key or parent and are not listed there; run snowshard reindex %s", unlisted.count, unlisted.first[0].Owner, s.Logical.Name)})
+		}
 	}
-	for _, index := range t.Directories {
-		for _, database := range c.catalog.EntryDatabases(index.Index) {
+	for _, u := range s.Directories {
+		for _, database := range u.Databases() {
 			orphans := tally{}
-			if err := u.Sweep(ctx, index, database, orphans.add); err != nil {
+			if err := s.Orphans(ctx, u, database, orphans.add); err != nil {
 				return problems, err
 			}
-			problems = append(problems, orphans.problems(t.Directories, c.catalog.Databases[database].Name, index.Directory,
+			problems = append(problems, orphans.problems(s.Directories, c.catalog.Databases[database].Name, u.Directory,
 				"%d entries, such as %s, of the index %s name no row with their values")...)
 		}
 	}

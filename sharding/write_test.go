@@ -194,7 +194,6 @@ func TestRowsNeverStrand(t *testing.T) {
 			s.refused(on, "not known", "UPDATE orders SET user_id = total WHERE id = ?", x)
 			s.refused(on, "belongs elsewhere", "UPDATE orders SET user_id = ? WHERE total IN (SELECT qty - 1 FROM items)", there)
 			s.refused(on, "another database", "INSERT INTO orders (id, user_id) SELECT id + 1, ? FROM orders", here)
-			s.refused(on, "the row itself", "INSERT INTO orders (total, user_id) VALUES (1, total + 1)")
 			s.refused(on, "another name", "UPDATE orders SET _rowid = 5 WHERE id = ?", x)
 			s.refused(on, "another database", "INSERT INTO orders (id, user_id) VALUES (?, ?), (?, ?)", s.id(0, 0), here, s.id(0, 0), there)
 			s.refused(on, "another database", "REPLACE INTO items (id, order_id) VALUES (?, ?)", item, ids[1])

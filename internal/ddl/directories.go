@@ -2,18 +2,14 @@ package ddl
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"reflect"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/index/directory"
 	"github.com/snowshard/snowshard/internal/job"
-	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
 
 // Indexer builds and drops the global indexes of tables: directories, and the list of displaced rows.
@@ -46,10 +42,11 @@ func Reindex(ctx context.Context, f *fleet.Fleet, name string) error {
 		if err := c.Indexes.build(ctx, rule, true); err != nil {
 			return err
 		}
-		if err := c.Indexes.sweep(ctx, name); err != nil {
+		stored := f.View.Catalog().Table(name).Rule
+		if err := c.Indexes.listDisplaced(ctx, stored); err != nil {
 			return err
 		}
-		return c.Indexes.listDisplaced(ctx, name)
+		return c.Indexes.Sweep(ctx, stored)
 	})
 }
 
@@ -212,32 +209,6 @@ func (x Indexer) enter(ctx context.Context, name string, indexes []catalog.Index
 	return x.fence(ctx, t, func(_ *catalog.State, t *catalog.TableState) { t.Indexes = indexes })
 }
 
-// createDirectories makes a table's directories. Any that is not in use is emptied of what an earlier attempt left.
-func (x Indexer) createDirectories(ctx context.Context, state catalog.TableState, inUse []string) error {
-	cat := x.Fleet.View.Catalog()
-	t := directory.For(x.Fleet.Dialect, cat, &catalog.Table{TableState: state})
-	if t == nil {
-		return nil
-	}
-	return x.EachMember(ctx, func(database int, conn *sql.Conn) error {
-		for _, index := range t.Directories {
-			var err error
-			if !slices.Contains(inUse, index.Directory) {
-				err = drop(ctx, conn, index.Directory)
-			}
-			for _, statement := range t.Create(index) {
-				if err == nil && slices.Contains(cat.EntryDatabases(index.Index), database) {
-					_, err = conn.ExecContext(ctx, statement)
-				}
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
 // fill lists a table's indexes, and enters every row in the directories that are not ready.
 func (x Indexer) fill(ctx context.Context, name string, indexes []catalog.Index) error {
 	unready := func(index catalog.Index) bool { return index.Directory != "" && !index.Ready }
@@ -247,20 +218,7 @@ func (x Indexer) fill(ctx context.Context, name string, indexes []catalog.Index)
 	if err := x.enter(ctx, name, indexes); err != nil {
 		return err
 	}
-	var duplicates []*directory.Duplicate
-	err := Upkeep(x.Fleet, x.Fleet.View.Catalog(), name, func(t *directory.Table, u *directory.Upkeep) error {
-		places := u.Places()
-		progress := newTally(ctx, len(places))
-		for i := 0; i < len(places) && len(duplicates) < 10; i++ {
-			found, err := u.Fill(ctx, places[i])
-			duplicates = append(duplicates, found...)
-			if err != nil {
-				return progress.partial(name, err)
-			}
-			progress.add(t.Catalog.Databases[places[i].Database].Name, t.Logical.At(places[i].Slot))
-		}
-		return nil
-	})
+	duplicates, err := x.backfill(ctx, x.indexesOf(x.Fleet.View.Catalog().Table(name).Rule))
 	if err != nil || duplicates == nil {
 		return err
 	}
@@ -269,16 +227,7 @@ func (x Indexer) fill(ctx context.Context, name string, indexes []catalog.Index)
 		return unready(index) && (!index.Searchable || x.Fleet.View.Catalog().Table(name).LocalUnique)
 	}
 	gone := those(indexes, abandoned)
-	return errors.Join(errDuplicates(name, duplicates), x.replace(ctx, name, gone, slices.DeleteFunc(slices.Clone(indexes), abandoned)))
-}
-
-func errDuplicates(table string, duplicates []*directory.Duplicate) error {
-	var named []string
-	for _, d := range duplicates {
-		named = append(named, d.Entry.Index.Name+" "+d.Error())
-	}
-	return refusal.Schema.Errorf(table, "a unique index cannot be built, since rows have duplicate values, among them %s; "+
-		"no row was changed, so change or delete one of each pair and run this again", strings.Join(named, ", "))
+	return errors.Join(duplicates, x.replace(ctx, name, gone, slices.DeleteFunc(slices.Clone(indexes), abandoned)))
 }
 
 // stopReads returns once no process reads by these directories, which writers go on keeping.
@@ -311,43 +260,4 @@ func (x Indexer) replace(ctx context.Context, name string, old, others []catalog
 		return err
 	}
 	return DropTables(ctx, x.Lock, name, catalog.TableState{Indexes: old}.Directories())
-}
-
-// Upkeep passes work the means to build, clean and check a table's directories, if it has any.
-func Upkeep(f *fleet.Fleet, cat *catalog.Catalog, name string, work func(*directory.Table, *directory.Upkeep) error) error {
-	t := directory.For(f.Dialect, cat, cat.Table(name))
-	owners, err := f.View.Owners(cat)
-	if t == nil || err != nil {
-		return err
-	}
-	pools := make([]*sql.DB, len(owners))
-	for i, d := range owners {
-		if d != nil {
-			pools[i] = d.Admin
-		}
-	}
-	u := directory.NewUpkeep(t, pools, f.Clock.Present().Latest.Add(24*time.Hour), f.FoundRows)
-	defer u.Close()
-	return work(t, u)
-}
-
-// EachDirectory calls work for each of a table's directories in each database.
-func EachDirectory(f *fleet.Fleet, cat *catalog.Catalog, name string, work func(*directory.Upkeep, *directory.Index, int) error) error {
-	return Upkeep(f, cat, name, func(t *directory.Table, u *directory.Upkeep) error {
-		for _, index := range t.Directories {
-			for _, database := range cat.EntryDatabases(index.Index) {
-				if err := work(u, index, database); err != nil {
-					return err
-				}
-			}
-		}
-		return nil
-	})
-}
-
-// sweep removes the entries that no row needs. Emptying the directories would lose those of rows that arrive meanwhile.
-func (x Indexer) sweep(ctx context.Context, name string) error {
-	return EachDirectory(x.Fleet, x.Fleet.View.Catalog(), name, func(u *directory.Upkeep, index *directory.Index, database int) error {
-		return u.Sweep(ctx, index, database, nil)
-	})
 }

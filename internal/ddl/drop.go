@@ -50,7 +50,7 @@ func (c *Coordinator) drop(ctx context.Context, name string, ifExists bool) erro
 	if err := c.Placeholders().Drop(ctx, t.Name); err != nil {
 		return err
 	}
-	if err := c.Indexes.SweepDisplaced(ctx, t.Rule); err != nil {
+	if err := c.Indexes.Sweep(ctx, t.Rule); err != nil {
 		return err
 	}
 	return c.Update(ctx, func(s *catalog.State) { s.FindDropped(name).Gone = true })

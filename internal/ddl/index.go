@@ -11,7 +11,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/index/directory"
+	global "github.com/snowshard/snowshard/internal/index"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
@@ -74,7 +74,7 @@ func (def Definition) index(u dialect.Unique, columns []dialect.Column) (catalog
 	var names []string
 	for _, p := range u.Parts {
 		i := slices.IndexFunc(columns, named(p.Column))
-		if i < 0 || !directory.Holds(def.dialect, columns[i].Declared) {
+		if i < 0 || !global.Holds(def.dialect, columns[i].Declared) {
 			return index, refusal.Schema.Errorf(def.rule.Name, "the unique index %s is on an expression, or on a type that a directory "+
 				"cannot hold; index a generated column instead, "+orLocalUnique, u.Name)
 		}
@@ -185,10 +185,10 @@ func (x Indexer) place(ctx context.Context, t catalog.TableState, indexes []cata
 		if err := x.chooseRing(ctx, t, index); err != nil {
 			return nil, err
 		}
-		const longest = 64 - len(directory.Prefix) - len("_01234567_owner")
+		const longest = 64 - len(global.DirectoryPrefix) - len("_01234567_owner")
 		name := []rune(strings.ToLower(t.Name))
 		hash := crc32.ChecksumIEEE(fmt.Append(nil, string(name), signature(*index), index.Parts, index.Ring))
-		index.Directory = fmt.Sprintf("%s%s_%08x", directory.Prefix, string(name[:min(len(name), longest)]), hash)
+		index.Directory = fmt.Sprintf("%s%s_%08x", global.DirectoryPrefix, string(name[:min(len(name), longest)]), hash)
 		// Of two equal indexes the first has the directory.
 		if slices.ContainsFunc(indexes[:i], func(other catalog.Index) bool { return other.Directory == index.Directory }) {
 			index.Directory, index.Ring = "", 0
@@ -221,7 +221,7 @@ func (x Indexer) chooseRing(ctx context.Context, t catalog.TableState, index *ca
 	case atomic:
 		index.Ring = len(cat.WritableShards())
 		for i := 0; i < len(index.Parts) && err == nil; i++ {
-			index.Parts[i].Weights, err = directory.Weigh(ctx, f.Dialect, x.Home(), index.Parts[i])
+			index.Parts[i].Weights, err = global.Weigh(ctx, f.Dialect, x.Home(), index.Parts[i])
 		}
 	}
 	return err

@@ -4,13 +4,12 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/index/displaced"
+	"github.com/snowshard/snowshard/internal/index"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
 
@@ -48,7 +47,7 @@ func (x Indexer) makeMutable(ctx context.Context, rule catalog.Rule) error {
 	}
 	// In a database of one shard, no row lies outside its value's shard yet.
 	if slices.ContainsFunc(x.Fleet.View.Catalog().Databases, func(d catalog.Database) bool { return len(d.Shards) > 1 }) {
-		if err := x.listDisplaced(ctx, rule.Name); err != nil {
+		if err := x.listDisplaced(ctx, rule); err != nil {
 			return err
 		}
 	}
@@ -64,53 +63,24 @@ func (x Indexer) prepareMutable(ctx context.Context, rule catalog.Rule) error {
 		return refusal.Schema.Errorf(rule.Name, "changing a mutable key or parent writes to a second database, which OneDatabase refuses; "+
 			"use another commit mode")
 	}
-	return x.EachMember(ctx, func(_ int, conn *sql.Conn) error { return displaced.Create(ctx, x.Fleet.Dialect, conn) })
+	return x.createDisplaced(ctx)
 }
 
-// Displaced returns the upkeep of a table's displaced rows.
-func Displaced(f *fleet.Fleet, cat *catalog.Catalog, t *catalog.Table) (displaced.Upkeep, error) {
-	members, err := f.View.Owners(cat)
-	return displaced.Upkeep{List: displaced.List{Catalog: cat, Table: t, Dialect: f.Dialect}, Members: members}, err
+func (x Indexer) createDisplaced(ctx context.Context) error {
+	return x.EachMember(ctx, func(_ int, conn *sql.Conn) error { return index.CreateDisplaced(ctx, x.Fleet.Dialect, conn) })
 }
 
-// listDisplaced makes the entries of a table with mutable columns agree with its rows.
-func (x Indexer) listDisplaced(ctx context.Context, name string) error {
-	cat := x.Fleet.View.Catalog()
-	t := cat.Table(name)
-	upkeep, err := Displaced(x.Fleet, cat, t)
-	if err != nil || !t.Mutable() {
-		return err
-	}
-	if err := x.EachMember(ctx, func(_ int, conn *sql.Conn) error { return displaced.Create(ctx, x.Fleet.Dialect, conn) }); err != nil {
-		return err
-	}
-	places := upkeep.Places()
-	progress := newTally(ctx, len(places))
-	for _, at := range places {
-		if err := upkeep.Fill(ctx, at); err != nil {
-			return fmt.Errorf("sharding: %s: list the displaced rows of %s: %w", t.Name, t.At(at.Slot), err)
-		}
-		progress.add(cat.Databases[at.Database].Name, t.At(at.Slot))
-	}
-	return upkeep.Sweep(ctx)
-}
-
-// SweepDisplaced removes the entries of rows that went with their physical tables, or with the logical one.
-func (x Indexer) SweepDisplaced(ctx context.Context, rule catalog.Rule) error {
+// listDisplaced backfills the entries of a table's mutable columns, if it has any.
+func (x Indexer) listDisplaced(ctx context.Context, rule catalog.Rule) error {
 	if !rule.Mutable() {
 		return nil
 	}
-	cat := x.Fleet.View.Catalog()
-	upkeep, err := Displaced(x.Fleet, cat, cat.Table(rule.Name))
-	switch {
-	case err != nil:
+	if err := x.createDisplaced(ctx); err != nil {
 		return err
-	case upkeep.Table != nil:
-		return upkeep.Sweep(ctx)
 	}
-	return displaced.Scan(ctx, upkeep.Members, rule.Name, func(database int, entries []displaced.Entry) error {
-		return upkeep.Delete(ctx, upkeep.Members[database].Admin, entries)
-	})
+	t := x.indexesOf(rule)
+	_, err := x.backfill(ctx, t.Only(t.Displaced))
+	return err
 }
 
 // makeMutable turns on what is declared for the table of a migration.

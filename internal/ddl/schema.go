@@ -173,7 +173,7 @@ func (ch *Change) Apply(ctx context.Context) error {
 			if err != nil || !ch.at(0).Is("TRUNCATE") {
 				return err
 			}
-			return errors.Join(c.Indexes.sweep(ctx, t.Name), c.Indexes.SweepDisplaced(ctx, t.Rule))
+			return c.Indexes.Sweep(ctx, t.Rule)
 		}
 		if declared, _ := declaredRule(ctx, ch.fleet, ch.table); declared != rule {
 			// With no local index left, the next one is as declared.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/index/displaced"
+	"github.com/snowshard/snowshard/internal/index"
 	"github.com/snowshard/snowshard/internal/job"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
@@ -74,7 +74,7 @@ func SourceName(before *catalog.Catalog, h catalog.Holding) string {
 
 func copyDefinition(ctx context.Context, d dialect.Dialect, source, target *sql.Conn, name string, h catalog.Holding) error {
 	if h.Table == nil {
-		return displaced.Create(ctx, d, target)
+		return index.CreateDisplaced(ctx, d, target)
 	}
 	rule := h.Table.Rule
 	if h.Directory >= 0 {

@@ -8,7 +8,7 @@ import (
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/ddl"
-	"github.com/snowshard/snowshard/internal/index/directory"
+	"github.com/snowshard/snowshard/internal/index"
 	"github.com/snowshard/snowshard/internal/job/mover"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
@@ -46,15 +46,14 @@ func (l layout) table(h catalog.Holding) mover.Table {
 			return database, nil
 		}
 	case h.Directory >= 0:
-		indexes := directory.For(l.dialect, l.after, h.Table)
-		index := indexes.Indexes[h.Directory]
-		t.Address, t.Placing = directory.OwnerColumn, index.StoredWeights()
+		u := index.For(l.dialect, l.after, h.Table).Uniques[h.Directory]
+		t.Address, t.Placing = index.OwnerColumn, u.StoredWeights()
 		locate = func(values []any) (int, error) {
 			weights := make([]driver.Value, len(values))
 			for i, v := range values {
 				weights[i] = v
 			}
-			return indexes.Place(index, weights)
+			return u.Place(weights)
 		}
 	default:
 		t.Address, t.Placing = h.Table.Address(), routing(h.Table)

@@ -131,7 +131,7 @@ func affected(out Outcome) (n int64, known bool) {
 func (d *diagnostics) inserted(out Outcome, byPlugin *control.Generated, sqlite bool) {
 	n, known := affected(out)
 	switch {
-	case known && n == 0:
+	case known && n == 0 && (sqlite || byPlugin != nil || !out.Generated): // though id = LAST_INSERT_ID(id) needs no change
 	case byPlugin != nil:
 		d.insertID = byPlugin.ID
 		d.set(classify.InsertID, byPlugin.ID != 0)
