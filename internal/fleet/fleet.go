@@ -70,21 +70,15 @@ type Settings struct {
 // Fleet and its parts are safe for concurrent use.
 type Fleet struct {
 	*Settings
-	Clock *Clock
-	*View
-	*Membership
-	*Freshness
-	*Connections
-	*Timestamps
+	Clock       *Clock
+	View        *View
+	Membership  *Membership
+	Freshness   *Freshness
+	Connections *Connections
+	Timestamps  *Timestamps
 
 	end context.CancelFunc
 }
-
-// Time returns the clock.
-func (f *Fleet) Time() *Clock { return f.Clock }
-
-// Now is a time that has surely come.
-func (f *Fleet) Now() time.Time { return f.Clock.Now() }
 
 func newFleet(cfg Config) *Fleet {
 	s := &Settings{Config: cfg}

@@ -98,7 +98,7 @@ func (p *process) exec(database int, statement string) {
 
 // change stores a new version of the catalog.
 func (p *process) change() *catalog.Catalog {
-	c, err := p.Update(p.t.Context(), func(*catalog.State) error { return nil })
+	c, err := p.View.Update(p.t.Context(), func(*catalog.State) error { return nil })
 	p.ok(err)
 	return c
 }
@@ -106,7 +106,7 @@ func (p *process) change() *catalog.Catalog {
 // current reports whether the process can route, once all that it has heard so far is too old.
 func (p *process) current() bool {
 	time.Sleep(trust)
-	_, err := p.Refresh(p.t.Context())
+	_, err := p.Freshness.Refresh(p.t.Context())
 	return err == nil
 }
 
@@ -135,8 +135,8 @@ func TestProcessesThatStartTogetherFoundOneFleet(t *testing.T) {
 	first := processes[0]
 	first.ok(errors.Join(errs[:]...))
 	for _, p := range processes {
-		if c := p.Catalog(); c.Fleet != first.Catalog().Fleet || c.Format != 2 {
-			t.Errorf("there are fleets %s and %s, of format %d", c.Fleet, first.Catalog().Fleet, c.Format)
+		if c := p.View.Catalog(); c.Fleet != first.View.Catalog().Fleet || c.Format != 2 {
+			t.Errorf("there are fleets %s and %s, of format %d", c.Fleet, first.View.Catalog().Fleet, c.Format)
 		}
 	}
 	for _, d := range first.Databases {
@@ -179,7 +179,7 @@ func TestOpenPassesOverADatabaseThatIsFull(t *testing.T) {
 		}
 		p.lines[c.database].fail(nil)
 		if c.opens {
-			p.ok(p.Verified(t.Context(), p.Databases[1]))
+			p.ok(p.Membership.Verified(t.Context(), p.Databases[1]))
 		}
 	}
 }
@@ -192,15 +192,15 @@ func TestAnyDatabaseConfirmsTheCatalogUntilOneShowsANewer(t *testing.T) {
 	p.lines[1].fail(errCut)
 	operator.change() // as a rollover does, with no wait
 	time.Sleep(trust)
-	p.eventually("db2 confirms the catalog unasked", func() bool { return p.Trusts(p.Catalog()) })
+	p.eventually("db2 confirms the catalog unasked", func() bool { return p.Freshness.Trusts(p.View.Catalog()) })
 
 	p.lines[2].fail(errCut)
 	if p.current() {
 		t.Error("it is current on nobody's word")
 	}
 	p.lines[2].fail(nil)
-	operator.ok(operator.Propagate(t.Context()))
-	if p.Trusts(p.Catalog()) || p.current() {
+	operator.ok(operator.Freshness.Propagate(t.Context()))
+	if p.Freshness.Trusts(p.View.Catalog()) || p.current() {
 		t.Error("it is current after the wait")
 	}
 	operator.exec(1, "UPDATE snowshard_member SET version = 1") // as in an old backup
@@ -209,7 +209,7 @@ func TestAnyDatabaseConfirmsTheCatalogUntilOneShowsANewer(t *testing.T) {
 		t.Error("a lower version outweighed a higher")
 	}
 	p.lines[0].fail(nil)
-	if !p.current() || p.Catalog().Version != operator.Catalog().Version {
+	if !p.current() || p.View.Catalog().Version != operator.View.Catalog().Version {
 		t.Error("it did not follow once home was back")
 	}
 }
@@ -240,7 +240,7 @@ func TestAWaitCannotStartUntilEveryDatabaseHasTheVersion(t *testing.T) {
 	p := start(t, newDSNs(t, 2))
 	p.change()
 	p.lines[1].fail(errCut)
-	if err := p.Propagate(t.Context()); !errors.Is(err, errCut) {
+	if err := p.Freshness.Propagate(t.Context()); !errors.Is(err, errCut) {
 		t.Errorf("the wait ended with %v", err)
 	}
 }
@@ -249,7 +249,8 @@ func TestAPauseHoldsReloadsButNotRouting(t *testing.T) {
 	t.Parallel()
 	dsns := newDSNs(t, 1)
 	operator, p := start(t, dsns), start(t, dsns)
-	release, err := operator.Pause(t.Context(), []catalog.Rule{catalog.Rule{Name: "orders", Key: "user_id", LocalUnique: true}.WithDefaults()})
+	orders := catalog.Rule{Name: "orders", Key: "user_id", LocalUnique: true}.WithDefaults()
+	release, err := operator.View.Pause(t.Context(), []catalog.Rule{orders})
 	p.ok(err)
 	defer release()
 	if !p.current() {
@@ -258,12 +259,12 @@ func TestAPauseHoldsReloadsButNotRouting(t *testing.T) {
 	p.eventually("a Reload that gives up says what to run", func() bool {
 		impatient, cancel := context.WithTimeout(t.Context(), trust)
 		defer cancel()
-		_, err := p.Reload(impatient)
+		_, err := p.View.Reload(impatient)
 		return strings.Contains(fmt.Sprint(err), "snowshard adopt orders:id=id,period=month,key=user_id,local_unique")
 	})
 
 	reloaded := make(chan *catalog.Catalog)
-	go func() { c, _ := p.Reload(t.Context()); reloaded <- c }()
+	go func() { c, _ := p.View.Reload(t.Context()); reloaded <- c }()
 	release()
 	if next, got := operator.change(), <-reloaded; got == nil || got.Version != next.Version {
 		t.Errorf("Reload gave %+v, want version %d", got, next.Version)

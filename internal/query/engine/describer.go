@@ -25,7 +25,7 @@ func anywhere(f *fleet.Fleet, s *session.Session, query describe.Server) describ
 			return query(ctx, st)
 		}
 		err = s.Anywhere(ctx, func(database int) (err error) {
-			if st.Database, err = f.Member(database); err == nil {
+			if st.Database, err = f.View.Member(database); err == nil {
 				rows, err = query(ctx, st)
 			}
 			return err

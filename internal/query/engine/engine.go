@@ -79,7 +79,7 @@ type Request struct {
 
 // Planner returns the planner for the newest catalog.
 func (e *Engine) Planner() *plan.Planner {
-	c, p := e.Fleet.Catalog(), e.planner.Load()
+	c, p := e.Fleet.View.Catalog(), e.planner.Load()
 	if p == nil || p.Catalog != c {
 		p = plan.NewPlanner(e.Fleet.Dialect, c, e.Fleet.Rules)
 		e.planner.Store(p)
@@ -189,7 +189,7 @@ func (e *Engine) newer(
 // reloadAfter reads the catalog for a request that has failed. If it cannot, it returns the error to report.
 func (e *Engine) reloadAfter(ctx context.Context, req *Request, p *plan.Plan, failure error) error {
 	missed := p.Routed() && dialect.IsMissingTable(failure)
-	_, err := e.Fleet.ReloadYielding(ctx, func(source string) {
+	_, err := e.Fleet.View.ReloadYielding(ctx, func(source string) {
 		if missed && p.Write != nil {
 			req.Session.Yield(ctx, source)
 		}
@@ -197,7 +197,7 @@ func (e *Engine) reloadAfter(ctx context.Context, req *Request, p *plan.Plan, fa
 	switch {
 	case err == nil:
 		return nil
-	case !missed || e.Fleet.Catalog().Split == nil:
+	case !missed || e.Fleet.View.Catalog().Split == nil:
 		return failure
 	}
 	return cmp.Or(ctx.Err(), session.Unrouted(failure, err))
@@ -248,7 +248,7 @@ func (e *Engine) Prepare(ctx context.Context, req *Request) (int, error) {
 	home := e.Fleet.Databases[catalog.Home]
 	inputs, err := req.Session.Prepare(ctx, &session.Statement{Database: home, SQL: req.SQL, Prepared: req.Prepared})
 	if dialect.IsMissingTable(err) || dialect.MayBePlaceholder(err) {
-		if _, failed := e.Fleet.ReloadForStatement(ctx); failed == nil {
+		if _, failed := e.Fleet.View.ReloadForStatement(ctx); failed == nil {
 			if p, _ = e.Planner().Plan(req.SQL); p.Routed() {
 				return -1, nil
 			}

@@ -31,7 +31,7 @@ func (e *Engine) route(ctx context.Context, req *Request, opts Options, planner 
 	}
 	x := &execution{Engine: e, req: *req, opts: opts} // a copy, so that a request for one table can stay on the stack
 	x.in = compile.Input{
-		Planner: planner, Plan: p, Args: args, Now: e.Fleet.Time().Present(), Facts: e.facts(req), Member: e.Fleet.Member,
+		Planner: planner, Plan: p, Args: args, Now: e.Fleet.Clock.Present(), Facts: e.facts(req), Member: e.Fleet.View.Member,
 		Limits: e.Limits, WantsRows: req.Rows, Prepared: req.Prepared != nil, Replica: opts.Replica, FoundRows: e.Fleet.FoundRows,
 		RequirePruning: e.RequirePruning && !opts.Unpruned, Once: !e.keeps(p, args), General: control.General(ctx),
 	}
@@ -47,9 +47,9 @@ func (e *Engine) onePlace(req *Request, router *route.Router) (catalog.Place, bo
 	if in := p.Statement.Insert; in == nil || in.Columns == nil || len(p.Scopes) > 1 || p.Stateful != "" {
 		at, ok := router.Point()
 		// Only an address leads to the same table under every later catalog.
-		return at, ok && (p.Point.Column == plan.ID || p.Sharded[0].Logical.NoID || e.Fleet.Trusts(router.Catalog))
+		return at, ok && (p.Point.Column == plan.ID || p.Sharded[0].Logical.NoID || e.Fleet.Freshness.Trusts(router.Catalog))
 	}
-	router.Now = e.Fleet.Time().Present()
+	router.Now = e.Fleet.Clock.Present()
 	row, ok := router.OnePlace()
 	if ok {
 		req.Session.Inserted(row.Shard)
@@ -74,7 +74,7 @@ func (e *Engine) sendRenamed(ctx context.Context, req *Request, opts Options, p 
 
 // renamed is a request with the name of one physical table.
 func (e *Engine) renamed(req *Request, opts Options, p *plan.Plan, at catalog.Place) (session.Statement, error) {
-	d, err := e.Fleet.Member(at.Database)
+	d, err := e.Fleet.View.Member(at.Database)
 	return session.Statement{
 		Database: d, SQL: splice.Renamed(p, at.Slot), Args: req.Args, Tables: p.Sharded[0].Logical.Only(at.Slot),
 		Writes: p.Write != nil, Locks: p.Locks, Keep: e.keeps(p, req.Args), Binary: req.Prepared != nil,
@@ -104,11 +104,11 @@ func (e *Engine) checkCurrent(ctx context.Context, p *plan.Plan, c *catalog.Cata
 	if len(tables) == 0 {
 		return nil
 	}
-	current, reload := e.Fleet.Trusts(c), e.Fleet.Refresh
+	current, reload := e.Fleet.Freshness.Trusts(c), e.Fleet.Freshness.Refresh
 	for _, t := range tables {
 		// Another process may make the missing period, and write to it, at any moment.
 		if t.Period.Of(now.Latest.Add(route.WriteAhead)) > t.Last {
-			current, reload = false, e.Fleet.ReloadForStatement
+			current, reload = false, e.Fleet.View.ReloadForStatement
 		}
 	}
 	if current {

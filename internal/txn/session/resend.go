@@ -41,7 +41,7 @@ func resend[T any](
 	}
 	// Its tables may still be waiting to be renamed to a new generation in this database, and may be renamed meanwhile.
 	former := st
-	former.SQL, former.Prepared = l.session.Fleet.Catalog().UnderFormerNames(st.SQL), nil
+	former.SQL, former.Prepared = l.session.Fleet.View.Catalog().UnderFormerNames(st.SQL), nil
 	if former.SQL == st.SQL {
 		return result, failure
 	}
