@@ -84,7 +84,7 @@ func (f *fragment) semijoins(source *plan.Source, read []*side, driver *plan.Sou
 	for _, equality := range source.Equalities {
 		from, index, other := f.carriedColumn(equality.Other, read)
 		own := source.Field(equality.Column)
-		if from == nil || own == nil || from.Columns[index].Seed != "" {
+		if from == nil || index < 0 || own == nil || from.Columns[index].Seed != "" {
 			continue
 		}
 		// All of another table's values rule out little, except of a table that would be locked or carried for nothing.
