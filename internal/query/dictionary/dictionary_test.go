@@ -81,7 +81,7 @@ func texts(rows *sql.Rows, err error) (columns []string, all [][]string, _ error
 
 func (d *desk) translate(query string) (dictionary.Statement, error) {
 	d.asked = nil
-	return dictionary.Translate(d.Context(), d.fleet, d.ask, dictionary.Statement{SQL: query})
+	return dictionary.Translate(d.Context(), d.fleet.View, d.ask, dictionary.Statement{SQL: query})
 }
 
 // gives runs a query's translation at home, and checks its columns and rows, and who was asked for it.
