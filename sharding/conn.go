@@ -107,7 +107,7 @@ func (c *conn) CheckNamedValue(arg *driver.NamedValue) error {
 	if driver.IsValue(arg.Value) {
 		return nil
 	}
-	switch checker, open := c.session.Checker(); {
+	switch checker, open := c.session.Links.Checker(); {
 	case !open:
 		c.unconverted = true
 		return nil
@@ -124,7 +124,7 @@ func (c *conn) convertRest(ctx context.Context, args []driver.NamedValue) ([]dri
 		return args, nil
 	}
 	c.unconverted = false
-	if err := c.session.Connect(ctx); err != nil {
+	if err := c.session.Links.Connect(ctx); err != nil {
 		return nil, err
 	}
 	converted := args[:0]
@@ -167,19 +167,23 @@ func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, e
 func (c *conn) Begin() (driver.Tx, error) { return c.BeginTx(context.Background(), driver.TxOptions{}) }
 
 func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
-	if err := c.session.BeginTx(ctx, opts); err != nil {
+	if err := c.session.Tx.BeginTx(ctx, opts); err != nil {
 		return nil, err
 	}
 	c.txContext = ctx
 	return tx{c}, nil
 }
 
-func (c *conn) Ping(ctx context.Context) error { return c.session.Ping(ctx) }
-func (c *conn) IsValid() bool                  { return c.session.Park() }
+func (c *conn) Ping(ctx context.Context) error { return c.session.Links.Ping(ctx) }
 func (c *conn) Close() error                   { return c.session.Close() }
 
+func (c *conn) IsValid() bool {
+	c.session.Links.EnterPool()
+	return !c.session.InTransaction()
+}
+
 func (c *conn) ResetSession(context.Context) error {
-	c.session.Resume()
+	c.session.Links.LeavePool()
 	return nil
 }
 
@@ -192,10 +196,10 @@ func (t tx) end() context.Context {
 	return ctx
 }
 
-func (t tx) Commit() error { return t.conn.session.Commit(t.end()) }
+func (t tx) Commit() error { return t.conn.session.Tx.Commit(t.end()) }
 
 func (t tx) Rollback() error {
-	t.conn.session.Rollback(t.end())
+	t.conn.session.Tx.Rollback(t.end())
 	return nil
 }
 

@@ -14,8 +14,8 @@ func (c *conn) Control() control.Session { return controlled{c.session} }
 
 type controlled struct{ session *session.Session }
 
-func (c controlled) Commit(ctx context.Context) error { return c.session.Commit(ctx) }
-func (c controlled) Begin() error                     { return c.session.Begin(driver.TxOptions{}) }
-func (c controlled) Rollback(ctx context.Context)     { c.session.Rollback(ctx) }
+func (c controlled) Commit(ctx context.Context) error { return c.session.Tx.Commit(ctx) }
+func (c controlled) Begin() error                     { return c.session.Tx.Begin(driver.TxOptions{}) }
+func (c controlled) Rollback(ctx context.Context)     { c.session.Tx.Rollback(ctx) }
 func (c controlled) Spread() int                      { return c.session.Spread() }
 func (c controlled) Fleet() *fleet.Fleet              { return c.session.Fleet }

@@ -18,12 +18,12 @@ type branch struct {
 	xid   resolve.XID
 	watch deadlock.Branch
 
-	wrote, locked bool
-	called        bool // may have run a stored function, and so commits as a writer
-	guarded       bool // can go back to where the present statement began
-	young         bool // began within the present statement, and so needs no savepoint for that
-	ended         bool // XA END has been sent
-	early         bool // began before its database was in the catalog
+	wrote, locked     bool
+	called            bool // may have run a stored function, and so commits as a writer
+	undoable          bool // can go back to where the present statement began
+	joinedInStatement bool // began within the present statement, and so needs no savepoint for that
+	ended             bool // XA END has been sent
+	early             bool // began before its database was in the catalog
 }
 
 func (b *branch) open() bool { return b.link.branch == b }
@@ -72,7 +72,7 @@ func (b *branch) rollback(ctx context.Context) {
 	switch {
 	case !b.open():
 	case b.link.busy, b.link.endpoint.Hung():
-		b.abandon(b.tx.failure())
+		b.disconnect(b.tx.failure())
 	case b.plain != nil:
 		_ = b.finishPlain(ctx, rollbackTimeout, "ROLLBACK", b.plain.Rollback)
 	default:
@@ -104,14 +104,14 @@ func (b *branch) finish(ctx context.Context, sql string) error {
 	b.link.branch = nil
 	err := b.link.control(ctx, sql)
 	if err != nil {
-		b.abandon(err)
+		b.disconnect(err)
 	}
 	return err
 }
 
-// abandon closes the branch's connection. That rolls it back or, if it is
+// disconnect closes the branch's connection. That rolls it back or, if it is
 // prepared, frees it for a resolver.
-func (b *branch) abandon(cause error) {
+func (b *branch) disconnect(cause error) {
 	b.link.branch = nil
 	b.link.kill(cause)
 	if b.ended {

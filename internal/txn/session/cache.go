@@ -98,8 +98,9 @@ func (q *quota) set(limit int64, full bool) {
 }
 
 // renewQuota asks the server how many statements it holds, before the link prepares one that it would keep.
-func (l *link) renewQuota(ctx context.Context) error {
-	q := l.kept.quota
+func (c *statementCache) renewQuota(ctx context.Context) error {
+	l := c.link
+	q := c.quota
 	if l.session.Kept.Limit.Load() == 0 || !q.outdated() {
 		return nil
 	}
@@ -118,8 +119,9 @@ func (l *link) renewQuota(ctx context.Context) error {
 	return nil
 }
 
-// statementCache is the statements that one connection keeps prepared.
+// statementCache prepares the statements of one connection, and keeps some.
 type statementCache struct {
+	link   *link
 	budget *Budget
 	quota  *quota
 	lru    *simplelru.LRU[signature, *kept] // nil until one is kept
@@ -189,11 +191,11 @@ func (c *statementCache) clear() {
 	}
 }
 
-// giveWay answers a server that has run out of prepared statements: it closes all there that are not in use.
-func (l *link) giveWay() {
-	l.kept.quota.set(0, true)
-	l.kept.clear()
-	l.session.trimStatements(l.session)
+// evict answers a server that has run out of prepared statements: it closes all there that are not in use.
+func (c *statementCache) evict() {
+	c.quota.set(0, true)
+	c.clear()
+	c.link.session.trimStatements(&c.link.session.Links)
 }
 
 // CloseIdle closes the kept statements and the side connections that have not been used for a while. Call it every few seconds.
@@ -203,18 +205,9 @@ func (s *Shared) CloseIdle() {
 }
 
 // trimStatements trims the caches of the sessions that lie in the pool, and of the caller's own if it has one.
-func (s *Shared) trimStatements(own *Session) {
+func (s *Shared) trimStatements(own *Links) {
 	for key := range s.sessions.Range {
-		session := key.(*Session)
-		session.mu.Lock()
-		for _, l := range session.links {
-			if (session.idle || session == own) && l.starting.TryLock() {
-				if !l.busy {
-					l.kept.trim()
-				}
-				l.starting.Unlock()
-			}
-		}
-		session.mu.Unlock()
+		links := key.(*Links)
+		links.trim(links == own)
 	}
 }

@@ -17,14 +17,16 @@ type chain struct {
 	snapshot driver.Tx
 }
 
-func (l *link) chain(ctx context.Context, first *Statement, next func() (*Statement, error)) (_ Rows, err error) {
+func newChain(ctx context.Context, l *link, first *Statement, next func() (*Statement, error)) (_ Rows, err error) {
 	c := &chain{ctx: ctx, next: next}
 	if l.branch == nil {
-		if c.snapshot, err = l.begin(ctx, driver.TxOptions{}); err != nil {
+		c.snapshot, err = l.begin(ctx, driver.TxOptions{})
+		if err != nil {
 			return nil, err
 		}
 	}
-	if c.cursor, err = l.query(ctx, first); err != nil {
+	c.cursor, err = l.query(ctx, first)
+	if err != nil {
 		_ = c.release(l) // the query's error says more
 		return nil, err
 	}
@@ -65,7 +67,8 @@ func (c *chain) Close() error {
 
 func (c *chain) release(l *link) error {
 	snapshot := c.snapshot
-	if c.snapshot = nil; snapshot == nil || l.conn == nil {
+	c.snapshot = nil
+	if snapshot == nil || l.conn == nil {
 		return nil
 	}
 	var err error

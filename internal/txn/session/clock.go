@@ -2,9 +2,6 @@ package session
 
 import (
 	"context"
-	"database/sql/driver"
-	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -32,7 +29,7 @@ func (s *Session) ShareClock() {
 
 // ClockPinned reports whether ReleaseClock has anything to do.
 func (s *Session) ClockPinned() bool {
-	return slices.ContainsFunc(s.links, func(l *link) bool { return l.pinnedAt != "" && l.conn != nil })
+	return slices.ContainsFunc(s.Links.all, func(l *link) bool { return l.variables.pinnedAt != "" && l.conn != nil })
 }
 
 // ReleaseClock lets time run again once a request's rows are closed, so that the next
@@ -44,35 +41,36 @@ func (s *Session) ReleaseClock(ctx context.Context) {
 	ctx, cancel := withGrace(ctx, stepTimeout)
 	defer cancel()
 	var wg sync.WaitGroup
-	for _, l := range s.links {
-		if l.pinnedAt != "" && l.conn != nil && !l.busy && !l.endpoint.Hung() {
-			wg.Go(func() { _ = l.pin(ctx, "") }) // a lost connection has failed its transaction
+	for _, l := range s.Links.all {
+		if l.variables.pinnedAt != "" && l.conn != nil && !l.busy && !l.endpoint.Hung() {
+			wg.Go(func() { _ = l.variables.pin(ctx, "") }) // a lost connection has failed its transaction
 		}
 	}
 	wg.Wait()
 }
 
 // applyClock gives a link the time that a statement must see.
-func (l *link) applyClock(ctx context.Context, st *Statement) error {
-	s := l.session
+func (v *variables) applyClock(ctx context.Context, st *Statement) error {
+	s := v.link.session
 	c := &s.clock
 	if s.parent != nil {
 		c = &s.parent.clock
 	}
 	if !c.several || s.clockDenied.Load() {
-		return l.pin(ctx, "")
+		return v.pin(ctx, "")
 	}
 	if !c.named && (!st.Writes || !s.Fleet.Timestamps.WritesClock(ctx, st.Database, st.Tables)) {
-		if l.pinnedAt == "" || l.pinnedAt == c.time() {
+		if v.pinnedAt == "" || v.pinnedAt == c.time() {
 			return nil
 		}
-		return l.pin(ctx, "") // a view or stored function would see the time of an earlier request
+		return v.pin(ctx, "") // a view or stored function would see the time of an earlier request
 	}
-	at, err := c.read(ctx, l)
+	at, err := c.read(ctx, v.link)
 	if err != nil {
 		return err
 	}
-	if err = l.pin(ctx, at); !dialect.IsDenied(err) && !dialect.IsReadOnly(err) {
+	err = v.pin(ctx, at)
+	if !dialect.IsDenied(err) && !dialect.IsReadOnly(err) {
 		return err
 	}
 	if !s.clockDenied.Swap(true) {
@@ -94,44 +92,32 @@ func (c *clock) read(ctx context.Context, l *link) (string, error) {
 	if c.at != "" {
 		return c.at, nil
 	}
-	if err := l.pin(ctx, ""); err != nil {
+	if err := l.variables.pin(ctx, ""); err != nil {
 		return "", err
 	}
-	const query = "SELECT CONCAT(CAST(@@timestamp AS DECIMAL(20, 6))) LIMIT 1"
-	rows, err := l.query(ctx, &Statement{Database: l.database, SQL: query, control: true})
-	if err != nil {
-		return "", err
+	at, err := l.value(ctx, "SELECT CONCAT(CAST(@@timestamp AS DECIMAL(20, 6))) LIMIT 1")
+	if err == nil {
+		c.at = at
 	}
-	defer rows.Close()
-	row := make([]driver.Value, 1)
-	if err := rows.Next(row); err != nil {
-		return "", err
-	}
-	at := fmt.Sprintf("%s", row[0])
-	// Reading to the end keeps the wait under ctx, which Close does not.
-	if err := rows.Next(row); err != io.EOF { //nolint:errorlint // a driver's Next returns it bare
-		return "", err
-	}
-	c.at = at
-	return at, nil
+	return at, err
 }
 
 // pin stops the connection's clock at a time or, if that is empty, gives it back to the user's settings.
-func (l *link) pin(ctx context.Context, at string) error {
-	if l.pinnedAt == at {
+func (v *variables) pin(ctx context.Context, at string) error {
+	if v.pinnedAt == at {
 		return nil
 	}
 	statement := "SET timestamp = DEFAULT"
 	if at != "" {
 		statement = "SET timestamp = " + at
 	}
-	if err := l.control(ctx, statement); err != nil {
+	if err := v.link.control(ctx, statement); err != nil {
 		return err
 	}
-	l.pinnedAt = at
+	v.pinnedAt = at
 	setsClock := func(st Statement) bool { return strings.Contains(strings.ToLower(st.SQL), "timestamp") }
-	if at == "" && slices.ContainsFunc(l.session.settings, setsClock) {
-		return l.replay(ctx)
+	if at == "" && slices.ContainsFunc(v.link.session.settings, setsClock) {
+		return v.replay(ctx)
 	}
 	return nil
 }

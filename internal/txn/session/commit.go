@@ -15,33 +15,34 @@ import (
 // Commit ends the transaction, with two phases if it wrote to several databases.
 // A commit that has begun is never cut short. If ctx ends first, it goes on in the
 // background, and the error matches ErrCommitUnknown.
-func (s *Session) Commit(ctx context.Context) error {
-	tx := s.tx
+func (c *TxControl) Commit(ctx context.Context) error {
+	tx := c.current
 	if tx == nil {
 		return nil // DDL has committed it
 	}
 	for _, b := range tx.branches {
 		b.wrote = b.wrote || b.called
 	}
-	err := cmp.Or(tx.failure(), ctx.Err(), tx.checkBreakers(), tx.checkServers(ctx), tx.checkRetired(s.Fleet), s.checkRollbacks(ctx))
+	err := cmp.Or(tx.failure(), ctx.Err(), tx.checkBreakers(), tx.checkServers(ctx), tx.checkRetired(c.session.Fleet), c.checkRollbacks(ctx))
 	if err != nil {
-		s.Rollback(ctx)
+		c.Rollback(ctx)
 		return err
 	}
-	s.tx = nil
+	c.current = nil
 	switch {
 	case ctx.Done() == nil, len(tx.branches) == 0:
-		return s.cleanUp(ctx, tx, tx.commit(ctx))
-	case s.dialect().InProcess():
-		return s.cleanUp(ctx, tx, tx.commit(context.WithoutCancel(ctx)))
+		return c.cleanUp(ctx, tx, tx.commit(ctx))
+	case c.session.dialect().InProcess():
+		return c.cleanUp(ctx, tx, tx.commit(context.WithoutCancel(ctx)))
 	}
-	return s.cleanUp(ctx, tx, s.commitWithin(ctx, tx))
+	return c.cleanUp(ctx, tx, c.commitWithin(ctx, tx))
 }
 
 // commitGrace lets a commit that is nearly done give its caller a definite answer.
 const commitGrace = 100 * time.Millisecond
 
-func (s *Session) commitWithin(ctx context.Context, tx *transaction) error {
+func (c *TxControl) commitWithin(ctx context.Context, tx *transaction) error {
+	s := c.session
 	wrote := slices.ContainsFunc(tx.branches, func(b *branch) bool { return b.wrote })
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	done := make(chan error, 1)
@@ -60,7 +61,7 @@ func (s *Session) commitWithin(ctx context.Context, tx *transaction) error {
 	case <-time.After(commitGrace):
 	}
 	err := ctx.Err()
-	s.detach(tx, err)
+	s.Links.detach(tx, err)
 	s.commits.start(func() {
 		defer context.AfterFunc(s.Fleet.Life, stop)()
 		if err := <-done; err != nil && wrote {
@@ -76,25 +77,13 @@ func (s *Session) commitWithin(ctx context.Context, tx *transaction) error {
 	return err
 }
 
-// detach leaves a transaction's links to its commit, and gives the session new ones.
-func (s *Session) detach(tx *transaction, cause error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, b := range tx.branches {
-		old, fresh := b.link, s.newLink(b.link.database, false)
-		if old.detached = true; old.stateful {
-			fresh.lost = unreachable(old.database.Name, cause)
-		}
-		s.links[slices.Index(s.links, old)] = fresh
-	}
-}
-
 // checkBreakers gives up the branches on hung databases, before a commit would wait for them.
 func (tx *transaction) checkBreakers() error {
 	for _, b := range tx.branches {
 		if b.open() && b.link.endpoint.Hung() {
 			err := b.link.hung()
-			if b.abandon(err); b.wrote || b.locked {
+			b.disconnect(err)
+			if b.wrote || b.locked {
 				return err
 			}
 		}
@@ -126,7 +115,7 @@ func (tx *transaction) commit(ctx context.Context) error {
 	} else {
 		err = commitInTurn(ctx, tx.order.sorted(writers))
 		if err != nil {
-			writers[0].link.session.repair(tx.order, err)
+			tx.session.repair(tx.order, err)
 		}
 	}
 	if err != nil {
@@ -171,7 +160,7 @@ func commitInTurn(ctx context.Context, writers []*branch) error {
 // prepares the others, and commits the first. See package resolve for the rest.
 func (tx *transaction) commitTwoPhase(ctx context.Context, others []*branch) error {
 	if err := tx.prepare(ctx, others); err != nil {
-		return retiredMeanwhile(tx.first.link.session.Fleet, err)
+		return retiredMeanwhile(tx.session.Fleet, err)
 	}
 	failure := tx.first.commit(ctx)
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
@@ -179,9 +168,10 @@ func (tx *transaction) commitTwoPhase(ctx context.Context, others []*branch) err
 	committed := failure == nil
 	if !committed {
 		var err error
-		if committed, err = tx.resolver().Decide(ctx, others[0].xid); err != nil {
+		committed, err = tx.resolver().Decide(ctx, others[0].xid)
+		if err != nil {
 			for _, b := range others {
-				b.abandon(failure)
+				b.disconnect(failure)
 			}
 			return unknown(failure)
 		}
@@ -226,7 +216,7 @@ func (tx *transaction) prepare(ctx context.Context, others []*branch) error {
 		if err := b.prepare(ctx); err != nil {
 			return err
 		}
-		return b.link.checkWritable(ctx)
+		return b.checkWritable(ctx)
 	})...)
 	if err == nil {
 		err = tx.checkServers(ctx) // the last moment before the decision
@@ -237,7 +227,7 @@ func (tx *transaction) prepare(ctx context.Context, others []*branch) error {
 	return err
 }
 
-func (tx *transaction) resolver() *resolve.Resolver { return tx.first.link.session.Resolver }
+func (tx *transaction) resolver() *resolve.Resolver { return tx.session.Resolver }
 
 // parallel calls do for all items at once, and returns their errors in order.
 func parallel[T any](items []T, do func(T) error) []error {

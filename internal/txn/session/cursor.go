@@ -40,7 +40,8 @@ func (c *cursor) Next(dest []driver.Value) error {
 }
 
 func (c *cursor) check(err error) error {
-	if c.eof = errors.Is(err, io.EOF); err == nil || c.eof {
+	c.eof = errors.Is(err, io.EOF)
+	if err == nil || c.eof {
 		return err
 	}
 	return c.finish(err)
@@ -66,11 +67,12 @@ func (c *cursor) finish(err error) error {
 	if closed := c.rows.Close(); err == nil {
 		err = closed
 	}
-	c.link.release(c.stmt, c.rows)
+	c.link.kept.release(c.stmt, c.rows)
 	c.link.busy = false
 	err = c.link.failed(c.ctx, c.kind, withLogicalNames(c.link.session.Fleet, err, c.tables))
-	if end(err); c.kind != controlStatement {
-		c.link.session.rowsClosed(c.ctx)
+	end(err)
+	if c.kind != controlStatement {
+		c.link.session.Tx.rowsClosed(c.ctx)
 	}
 	return err
 }

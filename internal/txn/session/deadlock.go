@@ -30,6 +30,6 @@ func (l *link) stopWatch(kind statementKind, err error) error {
 func (b *branch) loseDeadlock() error {
 	err := dialect.Deadlock()
 	b.link.warningsLost = true // the server has only seen an interruption
-	b.tx.doom(err)
+	b.tx.fail(err)
 	return err
 }

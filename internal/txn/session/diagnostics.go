@@ -30,6 +30,7 @@ type Outcome struct {
 // The question goes home, whose connection knows only what ran there. So the
 // session notes where home is out of date, and then supplies the value or refuses.
 type diagnostics struct {
+	session *Session
 	// outdated are the facts for which home's own answer would be wrong.
 	outdated classify.Facts
 	// unknown are those for which the session has no value either.
@@ -49,8 +50,8 @@ func (s *Session) Before(ctx context.Context, req Request) error {
 		return refusal.Session.Errorf(req.Mention,
 			"each database would answer for its own last statement; read the value first, and pass it as an argument")
 	}
-	if err := s.noteRollbacks(ctx, &req); err != nil {
-		s.rollbackIfFailed(ctx)
+	if err := s.Tx.noteRollbacks(ctx, &req); err != nil {
+		s.Tx.rollbackIfFailed(ctx)
 		return err
 	}
 	s.ctx, s.request, s.serving = ctx, req, true
@@ -60,10 +61,10 @@ func (s *Session) Before(ctx context.Context, req Request) error {
 
 // After ends a request, though its rows may still be open.
 func (s *Session) After(out Outcome) {
-	s.rollbackIfFailed(s.ctx)
+	s.Tx.rollbackIfFailed(s.ctx)
 	d, req := &s.diagnostics, &s.request
 	switch sqlite := s.dialect().SQLite; {
-	case !req.Routed && s.links[0].request == d.serial:
+	case !req.Routed && s.Links.home().request == d.serial:
 		d.ranAtHome(req, out, sqlite)
 	case sqlite:
 		d.ranOnSQLite(req, out)
@@ -150,25 +151,27 @@ func (d *diagnostics) inserted(out Outcome, byPlugin *control.Generated, sqlite 
 // set notes that home's answer is out of date, and whether the session has the right one.
 func (d *diagnostics) set(fact classify.Facts, known bool) {
 	d.outdated |= fact
-	if d.unknown |= fact; known {
+	d.unknown |= fact
+	if known {
 		d.unknown &^= fact
 	}
 }
 
-// serve notes that a link runs one of the request's statements. More is set if others will follow it.
-func (l *link) serve(st *Statement, more bool) {
+// noteRequest notes that a link runs one of the request's statements. More is set if others will follow it.
+func (l *link) noteRequest(st *Statement, more bool) {
 	serial := l.session.diagnostics.serial
 	l.warningsLost = l.request == serial || more || len(st.Tables) > 1
 	l.request = serial
 }
 
-// recall changes a statement that asks about earlier ones, so that its answer is right.
-func (s *Session) recall(ctx context.Context, st *Statement) error {
-	d, req := &s.diagnostics, &s.request
+// supply changes a statement that asks about earlier ones, so that its answer is right.
+func (d *diagnostics) supply(ctx context.Context, st *Statement) error {
+	s := d.session
+	req := &s.request
 	if req.Asks != 0 {
 		st.Replica = false
 	}
-	if !st.Verbatim || st.Database != s.links[0].database || d.outdated == 0 && !d.zeroed {
+	if !st.Verbatim || st.Database != s.Links.home().database || d.outdated == 0 && !d.zeroed {
 		return nil
 	}
 	stale := req.Asks & d.outdated
@@ -178,28 +181,28 @@ func (s *Session) recall(ctx context.Context, st *Statement) error {
 	case stale&classify.TotalChanges != 0:
 		return refusal.Session.Errorf("", "total_changes() cannot count changes to sharded tables; add up sql.Result.RowsAffected")
 	case stale&classify.Warnings != 0:
-		return s.forward(st)
+		return d.forward(st)
 	}
 	if stale&classify.RowCount != 0 {
 		const advice = "the last statement's row count is not known here; use sql.Result.RowsAffected, or select it in a column of its own"
-		if err := s.substitute(st, classify.RowCount, d.rowCount, advice); err != nil {
+		if err := d.substitute(st, classify.RowCount, d.rowCount, advice); err != nil {
 			return err
 		}
 	}
 	if !s.dialect().SQLite {
-		return s.sendInsertID(ctx, stale)
+		return d.sendInsertID(ctx, stale)
 	}
 	if stale&classify.InsertID != 0 {
-		return s.substitute(st, classify.InsertID, d.insertID, unknownID)
+		return d.substitute(st, classify.InsertID, d.insertID, unknownID)
 	}
 	return nil
 }
 
 const unknownID = "the ID of the last insert is not known here; insert one row with Exec and its ID left out, or use Cluster.NewID"
 
-func (s *Session) substitute(st *Statement, fact classify.Facts, value int64, advice string) error {
-	sql, ok := classify.Substitute(s.dialect().Syntax, st.SQL, fact, value)
-	if !ok || s.diagnostics.unknown&fact != 0 {
+func (d *diagnostics) substitute(st *Statement, fact classify.Facts, value int64, advice string) error {
+	sql, ok := classify.Substitute(d.session.dialect().Syntax, st.SQL, fact, value)
+	if !ok || d.unknown&fact != 0 {
 		return refusal.Session.Errorf("", "%s", advice)
 	}
 	st.SQL, st.Binary, st.Prepared = sql, st.Prepared != nil, nil
@@ -207,10 +210,11 @@ func (s *Session) substitute(st *Statement, fact classify.Facts, value int64, ad
 }
 
 // forward sends a question about warnings to the one connection that ran the last statement.
-func (s *Session) forward(st *Statement) error {
+func (d *diagnostics) forward(st *Statement) error {
+	s := d.session
 	var ran []*link
-	for _, l := range s.links {
-		if l.request == s.diagnostics.last {
+	for _, l := range s.Links.all {
+		if l.request == d.last {
 			ran = append(ran, l)
 		}
 	}
@@ -226,13 +230,12 @@ func (s *Session) forward(st *Statement) error {
 
 // sendInsertID tells home the last ID, before a statement that may read or replace it.
 // A write may do either, in a trigger or through AUTO_INCREMENT. Home then keeps the value itself.
-func (s *Session) sendInsertID(ctx context.Context, stale classify.Facts) error {
-	d, req, home := &s.diagnostics, &s.request, s.links[0]
+func (d *diagnostics) sendInsertID(ctx context.Context, stale classify.Facts) error {
+	s := d.session
+	req, home := &s.request, s.Links.home()
 	reads := req.Asks&(classify.InsertID|classify.InsertIDVariable) != 0
-	send := d.outdated&classify.InsertID != 0 && (reads || req.Asks&classify.SetsInsertID != 0 || req.Verb == classify.Write || req.Verb == classify.Other)
-	if !send && d.outdated&classify.InsertID != 0 && req.Asks == 0 {
-		send = s.routines.mayHaveCalled(s.Fleet, home.database, req)
-	}
+	send := d.outdated&classify.InsertID != 0 && (reads || req.Asks&classify.SetsInsertID != 0 || req.Verb == classify.Write ||
+		req.Verb == classify.Other || req.Asks == 0 && s.routines.mayHaveCalled(s.Fleet, home.database, req))
 	if !send && (!reads || !d.zeroed) {
 		return nil
 	}
@@ -243,7 +246,8 @@ func (s *Session) sendInsertID(ctx context.Context, stale classify.Facts) error 
 		return err
 	}
 	if send {
-		if d.zeroed = d.unknown&classify.InsertID != 0; d.zeroed {
+		d.zeroed = d.unknown&classify.InsertID != 0
+		if d.zeroed {
 			d.insertID = 0
 		}
 		if err := home.control(ctx, fmt.Sprint("SET last_insert_id = ", d.insertID)); err != nil {
@@ -254,13 +258,13 @@ func (s *Session) sendInsertID(ctx context.Context, stale classify.Facts) error 
 	if !reads || !d.zeroed {
 		return nil
 	}
-	rows, err := home.query(ctx, &Statement{Database: home.database, SQL: "SELECT 1 FROM DUAL WHERE LAST_INSERT_ID() <> 0", control: true})
+	replaced, err := home.value(ctx, "SELECT 1 FROM DUAL WHERE LAST_INSERT_ID() <> 0")
 	if err != nil {
 		return err
 	}
-	d.zeroed = rows.Next(make([]driver.Value, 1)) != nil
-	if err := rows.Close(); err != nil || !d.zeroed {
-		return err
+	d.zeroed = replaced == ""
+	if !d.zeroed {
+		return nil
 	}
 	return refusal.Session.Errorf("", unknownID)
 }

@@ -28,7 +28,8 @@ func (e *DatabaseError) Unwrap() error { return e.Err }
 func unreachable(database string, err error) error {
 	if errors.Is(err, driver.ErrBadConn) {
 		_, safe := err.(notStored) //nolint:errorlint // only the outermost mark is this call's
-		if err = errors.New("the connection is broken"); safe {
+		err = errors.New("the connection is broken")
+		if safe {
 			err = notStored{err}
 		}
 	}

@@ -38,8 +38,8 @@ func (l *link) failed(ctx context.Context, kind statementKind, err error) error 
 			err = unreachable(l.database.Name, notStored{err})
 		}
 	}
-	if b := l.branch; b != nil && (undone || l.rolledBack(ctx, kind, err)) {
-		b.tx.doom(err)
+	if b := l.branch; b != nil && (undone || b.rolledBack(ctx, kind, err)) {
+		b.tx.fail(err)
 	}
 	return err
 }
@@ -47,7 +47,8 @@ func (l *link) failed(ctx context.Context, kind statementKind, err error) error 
 // rolledBack reports whether the server has undone the whole branch, and not only
 // the statement. Missing that would let the other branches commit alone, so for an
 // error that is not known either way the server is asked.
-func (l *link) rolledBack(ctx context.Context, kind statementKind, err error) bool {
+func (b *branch) rolledBack(ctx context.Context, kind statementKind, err error) bool {
+	l := b.link
 	if sqlite, ok := l.conn.(interface{ AutoCommit() bool }); ok {
 		return sqlite.AutoCommit()
 	}
@@ -61,24 +62,15 @@ func (l *link) rolledBack(ctx context.Context, kind statementKind, err error) bo
 	defer cancel()
 	l.warningsLost = true
 	if kind != call && dialect.IsLockTimeout(err) {
-		return l.rollsBackOnTimeout(ctx)
+		survives, err := l.value(ctx, "SELECT 1 FROM DUAL WHERE NOT @@innodb_rollback_on_timeout")
+		return err != nil || survives == ""
 	}
-	return l.probeTransaction(ctx) != nil
+	return b.probeTransaction(ctx) != nil
 }
 
 // probeTransaction fails outside a transaction, where a savepoint is forgotten at once, and in a failed XA branch, which refuses one.
-func (l *link) probeTransaction(ctx context.Context) error {
-	return l.control(ctx, "SAVEPOINT "+probeSavepoint, "RELEASE SAVEPOINT "+probeSavepoint)
-}
-
-func (l *link) rollsBackOnTimeout(ctx context.Context) bool {
-	const query = "SELECT 1 FROM DUAL WHERE NOT @@innodb_rollback_on_timeout"
-	rows, err := l.query(ctx, &Statement{Database: l.database, SQL: query, control: true})
-	if err != nil {
-		return true
-	}
-	defer rows.Close()
-	return rows.Next(make([]driver.Value, 1)) != nil
+func (b *branch) probeTransaction(ctx context.Context) error {
+	return b.link.control(ctx, "SAVEPOINT "+probeSavepoint, "RELEASE SAVEPOINT "+probeSavepoint)
 }
 
 // statementKind is what the handling of an error needs to know of its statement.
@@ -117,7 +109,7 @@ func (l *link) checkBreaker() error {
 	}
 	err := l.hung()
 	if l.branch != nil {
-		l.branch.tx.doom(err)
+		l.branch.tx.fail(err)
 	}
 	return err
 }
@@ -133,22 +125,4 @@ func (l *link) kill(cause error) {
 		defer s.kills.start(func() { s.Fleet.Connections.Kill(s.Fleet.Life, endpoint, thread) })
 	}
 	l.drop(cause)
-}
-
-// keepKillable looks after the named lock by which a kill finds the connection. It gives the lock up before a user's
-// RELEASE_ALL_LOCKS(), which would count it. After that or a procedure, it takes it again for a statement that may be killed.
-func (l *link) keepKillable(ctx context.Context) (err error) {
-	req := &l.session.request
-	switch {
-	case l.thread.ID == 0:
-		return nil
-	case req.ReleasesLocks:
-		l.unlocked = true
-		return l.control(ctx, l.thread.Unlock())
-	case l.unlocked && req.Asks == 0 && (ctx.Done() != nil || l.branch != nil):
-		err = l.control(ctx, l.thread.Lock())
-		l.unlocked = err != nil
-	}
-	l.unlocked = l.unlocked || l.session.serving && req.mayCall()
-	return err
 }

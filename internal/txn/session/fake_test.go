@@ -228,7 +228,8 @@ func withRig(t *testing.T, name string, test func(*rig)) {
 			r.ok(f.Close())
 			time.Sleep(time.Second)
 			for i, s := range r.servers {
-				if s.mu.Lock(); s.open != 0 {
+				s.mu.Lock()
+				if s.open != 0 {
 					t.Errorf("db%d is left with %d connections", i, s.open)
 				}
 				s.mu.Unlock()

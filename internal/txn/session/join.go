@@ -21,7 +21,7 @@ import (
 //
 // The first to join records the decision of a two-phase commit, so list first one that will be written.
 func (s *Session) Join(ctx context.Context, databases []*fleet.Database) error {
-	tx := s.tx
+	tx := s.Tx.current
 	if tx == nil || len(databases) == 0 {
 		return nil
 	}
@@ -30,7 +30,7 @@ func (s *Session) Join(ctx context.Context, databases []*fleet.Database) error {
 	}
 	links := make([]*link, len(databases))
 	for i, d := range databases {
-		links[i] = s.link(d, false)
+		links[i] = s.Links.to(d, false)
 	}
 	if err := cmp.Or(parallel(links, func(l *link) error { return l.open(ctx) })...); err != nil {
 		return err
@@ -42,7 +42,8 @@ func (s *Session) Join(ctx context.Context, databases []*fleet.Database) error {
 	for _, l := range links {
 		b := l.branch
 		if b == nil {
-			if b, refused = s.addBranch(tx, l); refused != nil {
+			b, refused = tx.addBranch(l)
+			if refused != nil {
 				break // those added so far must still start
 			}
 		}
@@ -54,7 +55,7 @@ func (s *Session) Join(ctx context.Context, databases []*fleet.Database) error {
 				return err
 			}
 		}
-		return b.guard(ctx)
+		return b.markStatement(ctx)
 	})...))
 }
 
@@ -80,26 +81,17 @@ func (s *Session) Parallel(ctx context.Context, databases []*fleet.Database, do 
 	return cmp.Or(parallel(databases, func(d *fleet.Database) error { return do(slices.Index(databases, d)) })...)
 }
 
-// QueryAside is Query that stays out of the transaction, unless that has begun on the statement's database.
-func (s *Session) QueryAside(ctx context.Context, st *Statement) (Rows, error) {
-	if tx := s.tx; tx != nil && tx.failure() == nil && s.link(st.Database, false).branch == nil {
-		s.tx = nil
-		defer func() { s.tx = tx }()
-	}
-	return s.Query(ctx, st, nil)
-}
-
 // join brings a link into the transaction, for a statement. Other links may be joining meanwhile.
-func (s *Session) join(ctx context.Context, l *link, st *Statement) error {
-	tx := s.tx
-	if err := cmp.Or(tx.failure(), s.allows(l, st)); err != nil {
+func (tx *transaction) join(ctx context.Context, l *link, st *Statement) error {
+	s := tx.session
+	if err := cmp.Or(tx.failure(), tx.allows(l, st)); err != nil {
 		return err
 	}
 	if err := l.open(ctx); err != nil {
 		return err
 	}
 	if l.branch == nil {
-		b, err := s.addBranch(tx, l)
+		b, err := tx.addBranch(l)
 		if err != nil {
 			return err
 		}
@@ -110,11 +102,11 @@ func (s *Session) join(ctx context.Context, l *link, st *Statement) error {
 	b := l.branch
 	// Its snapshot may be older than the rows that a split has copied there, and would show none of them.
 	if b.early && s.Fleet.View.Catalog().Index(l.database.Name) >= 0 {
-		tx.doom(notStored{fmt.Errorf("database %s has been given shards since the transaction first used it", l.database.Name)})
+		tx.fail(notStored{fmt.Errorf("database %s has been given shards since the transaction first used it", l.database.Name)})
 		return tx.failure()
 	}
 	if st.Writes {
-		if err := b.guard(ctx); err != nil {
+		if err := b.markStatement(ctx); err != nil {
 			return err
 		}
 	}
@@ -126,12 +118,12 @@ func (s *Session) join(ctx context.Context, l *link, st *Statement) error {
 	return nil
 }
 
-func (s *Session) allows(l *link, st *Statement) error {
-	commits := st.Defines && s.dialect().Transactions().DDLCommits
-	if !commits && (!st.Writes || s.Mode != OneDatabase) {
+func (tx *transaction) allows(l *link, st *Statement) error {
+	commits := st.Defines && tx.session.dialect().Transactions().DDLCommits
+	if !commits && (!st.Writes || tx.session.Mode != OneDatabase) {
 		return nil
 	}
-	for i, b := range s.tx.branches {
+	for i, b := range tx.branches {
 		switch {
 		case commits && b.link != l && (b.wrote || b.called || i == 0):
 			return refusal.Transaction.Errorf("",
@@ -149,7 +141,8 @@ func (s *Session) allows(l *link, st *Statement) error {
 
 // addBranch gives a link its place in the transaction, and its XID if it needs one.
 // The caller then starts the branch, with no lock held.
-func (s *Session) addBranch(tx *transaction, l *link) (*branch, error) {
+func (tx *transaction) addBranch(l *link) (*branch, error) {
+	s := tx.session
 	if err := tx.checkLateJoin(l); err != nil {
 		return nil, err
 	}
@@ -184,7 +177,7 @@ func (tx *transaction) removeBranch(b *branch, cause error) {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	if b == &tx.first && len(tx.branches) > 1 {
-		tx.doom(cause)
+		tx.fail(cause)
 		return
 	}
 	tx.branches = slices.DeleteFunc(tx.branches, func(other *branch) bool { return other == b })
@@ -194,7 +187,8 @@ func (tx *transaction) removeBranch(b *branch, cause error) {
 func (b *branch) start(ctx context.Context) (err error) {
 	tx, l := b.tx, b.link
 	if b.xid.Global == "" {
-		if b.plain, err = l.begin(ctx, tx.opts); err != nil {
+		b.plain, err = l.begin(ctx, tx.opts)
+		if err != nil {
 			tx.removeBranch(b, err)
 			return err
 		}
@@ -204,7 +198,7 @@ func (b *branch) start(ctx context.Context) (err error) {
 		tx.removeBranch(b, err)
 		return err
 	}
-	l.branch, b.young = b, tx.guarding && !l.session.dialect().InProcess()
+	l.branch, b.joinedInStatement = b, tx.inStatement && !l.session.dialect().InProcess()
 	tx.watch.Join(l.session.Deadlocks, &b.watch, l.database, l.thread)
 	return nil
 }
@@ -223,10 +217,10 @@ func (b *branch) opening() (statements []string) {
 	return statements
 }
 
-// undoing is what takes a guarded branch back to where the present statement began.
-func (b *branch) undoing() []string {
+// undoStatement is what takes a branch back to where the present statement began.
+func (b *branch) undoStatement() []string {
 	switch {
-	case !b.young:
+	case !b.joinedInStatement:
 		return []string{"ROLLBACK TO SAVEPOINT " + statementSavepoint}
 	case b.plain != nil:
 		return append([]string{"ROLLBACK AND CHAIN NO RELEASE"}, b.opening()...)
@@ -234,15 +228,15 @@ func (b *branch) undoing() []string {
 	return append([]string{"XA END " + b.xid.String(), resolve.Finish(b.xid, false)}, b.opening()...)
 }
 
-// guard sets the savepoint to which Atomically goes back, within a user's transaction.
-func (b *branch) guard(ctx context.Context) error {
-	if !b.tx.guarding || b.tx.implicit || b.guarded {
+// markStatement sets the savepoint to which Atomically goes back, within a user's transaction.
+func (b *branch) markStatement(ctx context.Context) error {
+	if !b.tx.inStatement || b.tx.implicit || b.undoable {
 		return nil
 	}
 	var err error
-	if !b.young {
+	if !b.joinedInStatement {
 		err = b.link.control(ctx, "SAVEPOINT "+statementSavepoint)
 	}
-	b.guarded = err == nil
+	b.undoable = err == nil
 	return err
 }

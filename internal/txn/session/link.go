@@ -1,10 +1,12 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"io"
 	"sync"
 
 	"github.com/snowshard/snowshard/internal/fleet"
@@ -18,13 +20,14 @@ type link struct {
 	database *fleet.Database
 	replica  bool
 
-	conn     driver.Conn     // nil while closed
-	endpoint *fleet.Endpoint // nil until a replica is chosen
-	server   *fleet.Server   // nil for a replica
-	thread   fleet.Thread
-	kept     statementCache
-	branch   *branch
-	scratch  []driver.Value // for rows that are discarded
+	conn      driver.Conn     // nil while closed
+	endpoint  *fleet.Endpoint // nil until a replica is chosen
+	server    *fleet.Server   // nil for a replica
+	thread    fleet.Thread
+	kept      statementCache
+	variables variables
+	branch    *branch
+	scratch   []driver.Value // for rows that are discarded
 
 	// request is the serial of the last request that it served, and warningsLost is
 	// set unless the connection's warnings are all that request's.
@@ -34,16 +37,11 @@ type link struct {
 	// starting is held while a statement starts, perhaps beside those of other links.
 	starting sync.Mutex
 
-	pinnedAt string             // its session variable timestamp, or empty while its clock runs
-	peeking  sql.IsolationLevel // its level, in a side session
-
 	unchecked  bool // has lain in the pool since its last use
 	demoted    bool // its server has refused a write as read-only, so its next use from the pool dials again
-	unlocked   bool // may have lost the lock by which a kill finds it
-	limited    bool // sql_select_limit is in force
 	busy       bool // a result is being read
 	committing bool
-	detached   bool // left to a commit in the background; guarded by the session's mu
+	detached   bool // left to a commit in the background; guarded by the mu of the session's Links
 	// A user's own statements may have left state, such as a named lock, that a
 	// new connection would lack. Then the loss of the link is reported until the
 	// session next leaves the pool.
@@ -53,8 +51,9 @@ type link struct {
 
 var errNoReplica = errors.New("no replica answers")
 
-func (s *Session) newLink(d *fleet.Database, replica bool) *link {
-	l := &link{session: s, database: d, replica: replica, kept: statementCache{budget: &s.Kept}}
+func newLink(s *Session, d *fleet.Database, replica bool) *link {
+	l := &link{session: s, database: d, replica: replica}
+	l.kept = statementCache{link: l, budget: &s.Kept}
 	if !replica {
 		l.endpoint = &d.Primary
 	}
@@ -78,35 +77,40 @@ func (l *link) open(ctx context.Context) error {
 	if resetter, ok := l.conn.(driver.SessionResetter); l.unchecked && (l.demoted || ok && resetter.ResetSession(ctx) != nil) {
 		l.drop(nil)
 	}
-	if l.unchecked = false; l.conn != nil {
+	l.unchecked = false
+	if l.conn != nil {
 		return nil
 	}
 	if err := l.connect(ctx); err != nil {
 		return err
 	}
-	return l.replay(ctx)
+	return l.variables.replay(ctx)
 }
 
 func (l *link) connect(ctx context.Context) (err error) {
 	f := l.session.Fleet
 	var conn driver.Conn
 	if l.replica {
-		if conn, l.endpoint = f.Connections.ConnectReplica(ctx, l.database); conn == nil {
+		conn, l.endpoint = f.Connections.ConnectReplica(ctx, l.database)
+		if conn == nil {
 			return errNoReplica
 		}
-	} else if conn, l.server, err = f.Connections.Connect(ctx, l.database); err != nil {
+	} else {
+		conn, l.server, err = f.Connections.Connect(ctx, l.database)
+	}
+	if err != nil {
 		var unfit dialect.Unfit
 		if ctx.Err() == nil && !errors.As(err, &unfit) && !dialect.IsFromServer(err) {
 			err = notStored{err}
 		}
 		return unreachable(l.database.Name, err)
 	}
-	l.conn, l.demoted, l.limited = conn, false, false
-	l.pinnedAt, l.peeking = "", sql.LevelDefault
+	l.conn, l.demoted, l.variables = conn, false, variables{link: l}
 	l.thread, err = f.Connections.Identify(ctx, conn)
-	l.unlocked, l.kept.quota = false, l.session.Kept.quotaOn(l.thread.Server)
+	l.kept.quota = l.session.Kept.quotaOn(l.thread.Server)
 	// A server that will not say is still of use, though its statements cannot be killed.
-	if err = l.answered(ctx, controlStatement, err); err != nil && (l.conn == nil || ctx.Err() != nil) {
+	err = l.answered(ctx, controlStatement, err)
+	if err != nil && (l.conn == nil || ctx.Err() != nil) {
 		l.drop(nil)
 		return err
 	}
@@ -179,9 +183,10 @@ func (l *link) execOnce(ctx context.Context, st *Statement) (result driver.Resul
 	}
 	if errors.Is(err, driver.ErrSkip) {
 		var stmt statement
-		if stmt, err = l.statement(ctx, st); err == nil {
+		stmt, err = l.kept.statement(ctx, st)
+		if err == nil {
 			result, err = stmt.ExecContext(ctx, st.Args)
-			l.release(stmt, nil)
+			l.kept.release(stmt, nil)
 		}
 	}
 	err = l.answered(ctx, l.kindOf(st), err)
@@ -206,12 +211,13 @@ func (l *link) queryOnce(ctx context.Context, st *Statement) (_ *cursor, err err
 		c.rows, err = queryer.QueryContext(ctx, st.SQL, st.Args)
 	}
 	if errors.Is(err, driver.ErrSkip) {
-		if c.stmt, err = l.statement(ctx, st); err == nil {
+		c.stmt, err = l.kept.statement(ctx, st)
+		if err == nil {
 			c.rows, err = c.stmt.QueryContext(ctx, st.Args)
 		}
 	}
 	if err != nil {
-		l.release(c.stmt, nil)
+		l.kept.release(c.stmt, nil)
 		err = l.answered(ctx, c.kind, err)
 		c.end(err)
 		return nil, err
@@ -243,4 +249,22 @@ func (l *link) step(ctx context.Context, sql string, do func() error) error {
 	err := l.answered(ctx, controlStatement, do())
 	end(err)
 	return err
+}
+
+// value runs a query of the library's own. It returns the last column of the first row, or nothing if there is no row.
+func (l *link) value(ctx context.Context, query string) (string, error) {
+	rows, err := l.query(ctx, &Statement{Database: l.database, SQL: query, control: true})
+	if err != nil {
+		return "", err
+	}
+	row := make([]driver.Value, len(rows.Columns()))
+	var text sql.NullString
+	err = rows.Next(row)
+	switch {
+	case err == nil:
+		err = text.Scan(row[len(row)-1])
+	case errors.Is(err, io.EOF):
+		err = nil
+	}
+	return text.String, cmp.Or(err, rows.Close())
 }

@@ -42,17 +42,17 @@ func (s *Session) CommitsInTurn() bool {
 	return len(s.Fleet.Databases) > 1 && (s.Mode == BestEffort || s.Mode == Atomic && !s.dialect().Transactions().HasXA)
 }
 
-func (s *Session) order() *commitOrder {
-	if s.tx.order == nil {
-		s.tx.order = &commitOrder{}
+func (tx *transaction) ordered() *commitOrder {
+	if tx.order == nil {
+		tx.order = &commitOrder{}
 	}
-	return s.tx.order
+	return tx.order
 }
 
 // CommitBefore has the transaction commit one database before another. It reports false if the reverse is
 // required already. What is not required is done unless it goes against something that is, or that was asked first.
 func (s *Session) CommitBefore(first, then string, required bool) bool {
-	o, p := s.order(), precedence{first, then}
+	o, p := s.Tx.current.ordered(), precedence{first, then}
 	switch {
 	case first == then:
 	case precedes(o.required, then, first):
@@ -67,7 +67,7 @@ func (s *Session) CommitBefore(first, then string, required bool) bool {
 
 // Origin notes a database as the origin of an entry, unless the transaction has noted one already, and returns the one that stands.
 func (s *Session) Origin(entry, database string) string {
-	o := s.order()
+	o := s.Tx.current.ordered()
 	if i, ok := o.positions[entry]; ok && i < len(o.origins) && o.origins[i].entry == entry {
 		return o.origins[i].database
 	}
@@ -116,13 +116,13 @@ func (o *commitOrder) sorted(writers []*branch) (sorted []*branch) {
 
 // AfterCommit has clean-up run, in a transaction of its own, once the present one has committed everywhere.
 func (s *Session) AfterCommit(cleanUp func(context.Context) error) {
-	o := s.order()
+	o := s.Tx.current.ordered()
 	o.after = append(o.after, cleanUp)
 }
 
 // AfterPartialCommit has a repair run if the commit fails halfway: in the background, until it succeeds or the cluster is closed.
 func (s *Session) AfterPartialCommit(repair func(context.Context, *PartialCommitError) error) {
-	o := s.order()
+	o := s.Tx.current.ordered()
 	o.repairs = append(o.repairs, repair)
 }
 
@@ -157,7 +157,8 @@ func (s *Shared) repair(o *commitOrder, committed error) {
 }
 
 // cleanUp passes on the result of a commit. Its own failure loses nothing, and is only logged.
-func (s *Session) cleanUp(ctx context.Context, tx *transaction, committed error) error {
+func (c *TxControl) cleanUp(ctx context.Context, tx *transaction, committed error) error {
+	s := c.session
 	if committed != nil || tx.order == nil || tx.order.after == nil {
 		return committed
 	}

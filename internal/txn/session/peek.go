@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"reflect"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 )
@@ -22,10 +21,10 @@ func (s *Session) Peek(level sql.IsolationLevel, read func(*Session) error) erro
 		if side == nil {
 			side = s.Fork()
 		}
-		side.Resume()
-		defer side.Park()
-		for i, l := range side.links {
-			if own := s.links[i]; own.conn != nil && own.thread.Server != l.thread.Server {
+		side.Links.LeavePool()
+		defer side.Links.EnterPool()
+		for i, l := range side.Links.all {
+			if own := s.Links.all[i]; own.conn != nil && own.thread.Server != l.thread.Server {
 				l.drop(nil) // one of them leads to a former primary
 			}
 		}
@@ -89,29 +88,18 @@ func (s *sideSlot) closeIdle(longerThan time.Duration) {
 
 // KeepsGapsLocked reports whether the user's transaction may be at a level where a locking read keeps others from inserting.
 func (s *Session) KeepsGapsLocked() bool {
-	if s.tx == nil || s.tx.implicit {
+	if s.Tx.current == nil || s.Tx.current.implicit {
 		return false
 	}
-	if level := sql.IsolationLevel(s.tx.opts.Isolation); level != sql.LevelDefault {
+	if level := sql.IsolationLevel(s.Tx.current.opts.Isolation); level != sql.LevelDefault {
 		return level > sql.LevelReadCommitted
 	}
 	return len(s.settings) > 0 || s.dialect().LocksGaps // a setting may be the level
 }
 
-// applyPeeking gives a link of a side session its isolation level.
-func (l *link) applyPeeking(ctx context.Context) error {
-	level := l.session.peeking
-	if l.peeking == level {
-		return nil
-	}
-	statements := []string{"SET SESSION TRANSACTION ISOLATION LEVEL " + strings.ToUpper(level.String())}
-	if l.peeking == sql.LevelDefault {
-		// It must not queue for long behind DDL that waits for the user's own transaction.
-		statements = append(statements, "SET SESSION lock_wait_timeout = 1")
-	}
-	err := l.control(ctx, statements...)
-	if err == nil {
-		l.peeking = level
-	}
-	return err
+// Fork returns a new session with the same settings and NOW(), outside any transaction. The caller closes it.
+func (s *Session) Fork() *Session {
+	fork := New(s.Shared)
+	fork.parent, fork.settings = s, slices.Clone(s.settings)
+	return fork
 }

@@ -28,21 +28,22 @@ type statement struct {
 }
 
 // release ends the use of a statement, whose rows, if any, are closed.
-func (l *link) release(s statement, rows driver.Rows) {
+func (c *statementCache) release(s statement, rows driver.Rows) {
 	if !s.fresh {
 		return
 	}
 	if s.memory > 0 && rows != nil {
 		s.memory += columnMemory * s.tables * int64(len(rows.Columns()))
 	}
-	if s.memory == 0 || l.conn == nil || !l.kept.keep(s.key, s.contextStmt, s.memory) {
+	if s.memory == 0 || c.link.conn == nil || !c.keep(s.key, s.contextStmt, s.memory) {
 		_ = s.Close() // a broken connection shows at its next use
 	}
 }
 
 // statement finds or prepares a statement. The server prepares a kept one anew
 // by itself when its tables change.
-func (l *link) statement(ctx context.Context, st *Statement) (statement, error) {
+func (c *statementCache) statement(ctx context.Context, st *Statement) (statement, error) {
+	l := c.link
 	if p := st.Prepared; p != nil {
 		err := p.prepare(ctx, l, st.SQL)
 		return statement{contextStmt: p.stmt}, err
@@ -51,16 +52,16 @@ func (l *link) statement(ctx context.Context, st *Statement) (statement, error) 
 		return statement{contextStmt: unprepared.Stmt{Conn: conn, Syntax: l.session.dialect().Syntax, SQL: st.SQL, Cause: st.evicted}}, nil
 	}
 	key := signatureOf(st)
-	l.kept.trim()
+	c.trim()
 	if st.Keep {
-		if stmt := l.kept.get(key); stmt != nil {
+		if stmt := c.get(key); stmt != nil {
 			return statement{contextStmt: stmt}, nil
 		}
-		if err := l.renewQuota(ctx); err != nil {
+		if err := c.renewQuota(ctx); err != nil {
 			return statement{}, err
 		}
 	}
-	stmt, err := l.prepare(ctx, st.SQL)
+	stmt, err := c.prepare(ctx, st.SQL)
 	if err != nil {
 		return statement{}, err
 	}
@@ -71,23 +72,24 @@ func (l *link) statement(ctx context.Context, st *Statement) (statement, error) 
 	return s, nil
 }
 
-func (l *link) prepare(ctx context.Context, sql string) (contextStmt, error) {
-	stmt, err := l.prepareOnce(ctx, sql)
+func (c *statementCache) prepare(ctx context.Context, sql string) (contextStmt, error) {
+	stmt, err := c.prepareOnce(ctx, sql)
 	// Closing a statement has no reply, and sessions at work give way only at their
 	// next statement, so wait a little.
 	for wait := time.Millisecond; dialect.IsTooManyPrepared(err) && wait < time.Second; wait *= 4 {
-		l.giveWay()
+		c.evict()
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
-		stmt, err = l.prepareOnce(ctx, sql)
+		stmt, err = c.prepareOnce(ctx, sql)
 	}
 	return stmt, err
 }
 
-func (l *link) prepareOnce(ctx context.Context, sql string) (_ contextStmt, err error) {
+func (c *statementCache) prepareOnce(ctx context.Context, sql string) (_ contextStmt, err error) {
+	l := c.link
 	var stmt driver.Stmt
 	if preparer, ok := l.conn.(driver.ConnPrepareContext); ok {
 		stmt, err = preparer.PrepareContext(ctx, sql)
@@ -112,9 +114,9 @@ type Prepared struct {
 
 // Prepare prepares a statement at once, so that its errors come when they would without a cluster.
 func (s *Session) Prepare(ctx context.Context, st *Statement) (inputs int, err error) {
-	l := s.link(st.Database, false)
-	if s.tx != nil {
-		if err := s.tx.failure(); err != nil {
+	l := s.Links.to(st.Database, false)
+	if s.Tx.current != nil {
+		if err := s.Tx.current.failure(); err != nil {
 			return 0, err
 		}
 	}
@@ -135,18 +137,19 @@ func (p *Prepared) prepare(ctx context.Context, l *link, sql string) (err error)
 		return err
 	}
 	p.link, p.conn = l, l.conn
-	p.stmt, err = l.prepare(ctx, sql)
+	p.stmt, err = l.kept.prepare(ctx, sql)
 	return err
 }
 
 // Close may be called while the session lies in the pool.
 func (p *Prepared) Close() error {
 	stmt := p.stmt
-	if p.stmt = nil; stmt == nil {
+	p.stmt = nil
+	if stmt == nil {
 		return nil
 	}
-	p.link.session.mu.Lock()
-	defer p.link.session.mu.Unlock()
+	p.link.session.Links.mu.Lock()
+	defer p.link.session.Links.mu.Unlock()
 	if (p.link.detached || p.conn != p.link.conn) && !p.link.session.dialect().InProcess() {
 		return nil // it went with its connection
 	}

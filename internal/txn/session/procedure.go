@@ -2,9 +2,7 @@ package session
 
 import (
 	"context"
-	"database/sql/driver"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/snowshard/snowshard/internal/sql/classify"
@@ -21,9 +19,9 @@ func (r *Request) mayCall() bool { return r.Verb == classify.Other && !r.Routed 
 var errProcedureRolledBack = errors.New("a stored procedure ran ROLLBACK")
 
 // noteRollbacks precedes a procedure whose ROLLBACK would miss writes to other databases.
-func (s *Session) noteRollbacks(ctx context.Context, req *Request) (err error) {
-	tx, home := s.tx, s.links[0]
-	if tx == nil || !req.mayCall() || req.Direct || !s.dialect().Transactions().HasProcedures || tx.failure() != nil {
+func (c *TxControl) noteRollbacks(ctx context.Context, req *Request) (err error) {
+	tx, home := c.current, c.session.Links.home()
+	if tx == nil || !req.mayCall() || req.Direct || !c.session.dialect().Transactions().HasProcedures || tx.failure() != nil {
 		return nil
 	}
 	tx.ranProcedure = true
@@ -39,31 +37,31 @@ func (tx *transaction) wroteBeside(l *link) bool {
 
 // followProcedure commits the transaction if a procedure has committed home's part. On one database that
 // would have stored every write, before the call and after, and left nothing to roll back.
-func (s *Session) followProcedure(ctx context.Context) {
-	tx, home := s.tx, s.links[0]
+func (c *TxControl) followProcedure(ctx context.Context) {
+	tx, home := c.current, c.session.Links.home()
 	if !tx.ranProcedure || tx.failure() != nil || home.branch == nil || home.busy || !tx.wroteBeside(home) {
 		return
 	}
 	tx.ranProcedure = false
 	ctx, cancel := withGrace(ctx, stepTimeout)
 	defer cancel()
-	if !dialect.IsUnknownSavepoint(home.probeTransaction(ctx)) {
+	if !dialect.IsUnknownSavepoint(home.branch.probeTransaction(ctx)) {
 		return
 	}
-	if err := s.Commit(ctx); err != nil && !errors.Is(err, errProcedureRolledBack) {
-		s.Fleet.Log.WarnContext(ctx, "snowshard: a stored procedure committed at home, and the other databases could not follow", "error", err)
+	if err := c.Commit(ctx); err != nil && !errors.Is(err, errProcedureRolledBack) {
+		c.session.Fleet.Log.WarnContext(ctx, "snowshard: other databases could not follow the commit of a procedure", "error", err)
 	}
 }
 
 // checkRollbacks fails the transaction if home has run a ROLLBACK since noteRollbacks.
-func (s *Session) checkRollbacks(ctx context.Context) error {
-	tx := s.tx
+func (c *TxControl) checkRollbacks(ctx context.Context) error {
+	tx := c.current
 	if tx.rollbacks == "" || tx.failure() != nil {
 		return nil
 	}
-	now, err := s.links[0].countRollbacks(ctx)
+	now, err := c.session.Links.home().countRollbacks(ctx)
 	if err == nil && now != tx.rollbacks {
-		tx.doom(errProcedureRolledBack)
+		tx.fail(errProcedureRolledBack)
 		return tx.failure()
 	}
 	return err
@@ -76,12 +74,5 @@ func (l *link) countRollbacks(ctx context.Context) (string, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	rows, err := l.query(ctx, &Statement{Database: l.database, SQL: "SHOW SESSION STATUS LIKE 'Com_rollback'", control: true})
-	if err != nil {
-		return "", err
-	}
-	row := make([]driver.Value, 2)
-	err = rows.Next(row)
-	count := fmt.Sprintf("%s", row[1])
-	return count, errors.Join(err, rows.Close())
+	return l.value(ctx, "SHOW SESSION STATUS LIKE 'Com_rollback'")
 }

@@ -44,7 +44,8 @@ func (r *routines) mayWrite(ctx context.Context, f *fleet.Fleet, d *fleet.Databa
 		}
 		key := routineKey{d, ref}
 		var known bool
-		if may, known = r.lookUp(key); !known {
+		may, known = r.lookUp(key)
+		if !known {
 			may = r.ask(ctx, f, key)
 		}
 	})

@@ -26,61 +26,60 @@ type savepoint struct {
 // runs them in one. Inside, each database that had already joined gets a savepoint before its first write.
 func (s *Session) Atomically(do func() error) error {
 	s.ShareClock()
-	if s.tx == nil {
-		s.tx = &transaction{shard: -1, implicit: true, guarding: true}
-		tx := s.tx
+	if s.Tx.current == nil {
+		s.Tx.current = &transaction{session: s, shard: -1, implicit: true, inStatement: true}
+		tx := s.Tx.current
 		err := do()
 		for _, b := range tx.branches {
 			b.link.warningsLost = true // to the COMMIT or ROLLBACK
 		}
 		if err != nil {
-			s.Rollback(s.ctx)
+			s.Tx.Rollback(s.ctx)
 			return err
 		}
-		return s.Commit(s.ctx)
+		return s.Tx.Commit(s.ctx)
 	}
-	tx := s.tx
-	if tx.guarding {
+	tx := s.Tx.current
+	if tx.inStatement {
 		return do()
 	}
 	wrote, asked := tx.writers(), tx.asked()
-	tx.guarding = true
+	tx.inStatement = true
 	err := do()
-	tx.guarding = false
+	tx.inStatement = false
 
 	if err != nil {
 		tx.forgetSince(asked)
 	}
 	if err != nil || s.dialect().Transactions().StacksSavepoints {
-		s.unguard(err != nil)
+		tx.endStatement(err != nil)
 	}
 	for _, b := range tx.branches {
-		if b.guarded {
+		if b.undoable {
 			b.wrote, b.locked = b.wrote && (err == nil || slices.Contains(wrote, b)), b.locked || b.wrote
 		}
-		b.guarded, b.young = false, false
+		b.undoable, b.joinedInStatement = false, false
 	}
 	return cmp.Or(err, tx.failure())
 }
 
-// unguard ends a statement on the branches that it has written to, and undoes it there if it has failed.
-func (s *Session) unguard(failed bool) {
-	tx := s.tx
-	ctx, cancel := withGrace(s.ctx, stepTimeout)
+// endStatement ends a statement on the branches that it has written to, and undoes it there if it has failed.
+func (tx *transaction) endStatement(failed bool) {
+	ctx, cancel := withGrace(tx.session.ctx, stepTimeout)
 	defer cancel()
-	parallel(slices.DeleteFunc(slices.Clone(tx.branches), func(b *branch) bool { return !b.guarded }), func(b *branch) error {
+	parallel(slices.DeleteFunc(slices.Clone(tx.branches), func(b *branch) bool { return !b.undoable }), func(b *branch) error {
 		if tx.failure() != nil {
 			return nil
 		}
 		var statements []string
 		if failed {
-			statements, b.link.warningsLost = b.undoing(), true
+			statements, b.link.warningsLost = b.undoStatement(), true
 		}
-		if s.dialect().Transactions().StacksSavepoints {
+		if tx.session.dialect().Transactions().StacksSavepoints {
 			statements = append(statements, "RELEASE SAVEPOINT "+statementSavepoint)
 		}
 		if err := b.link.control(ctx, statements...); err != nil {
-			tx.doom(err)
+			tx.fail(err)
 		}
 		return nil
 	})
@@ -88,7 +87,7 @@ func (s *Session) unguard(failed bool) {
 
 // Savepoint runs a user's SAVEPOINT, ROLLBACK TO or RELEASE on every database of the transaction.
 func (s *Session) Savepoint(ctx context.Context, text string) error {
-	tx := s.tx
+	tx := s.Tx.current
 	if tx == nil {
 		return refusal.Transaction.Errorf("", "a savepoint needs a transaction; begin one with BeginTx")
 	}
@@ -107,7 +106,7 @@ func (s *Session) Savepoint(ctx context.Context, text string) error {
 	}
 	if plain := len(tokens) == 2 && last.IsName(); len(tx.branches) == 0 && known < 0 && (!plain || !verb.Is("SAVEPOINT")) {
 		// Some server must say what is wrong with it.
-		if err := s.join(ctx, s.links[0], &Statement{}); err != nil {
+		if err := tx.join(ctx, s.Links.home(), &Statement{}); err != nil {
 			return err
 		}
 	}
@@ -140,7 +139,7 @@ func (tx *transaction) everywhere(ctx context.Context, text string) error {
 	errs := parallel(tx.branches, func(b *branch) error { return b.link.control(ctx, text) })
 	err := cmp.Or(errs...)
 	if err != nil && slices.Contains(errs, nil) {
-		tx.doom(err)
+		tx.fail(err)
 	}
 	return err
 }

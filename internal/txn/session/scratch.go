@@ -13,9 +13,9 @@ import (
 // TemporaryHost is a database on which the transaction can have temporary tables: home, if it can be. MySQL allows none in an XA branch.
 func (s *Session) TemporaryHost() *fleet.Database {
 	if s.Engaged() && s.Mode == Atomic && s.dialect().Transactions().HasXA && !s.dialect().MariaDB {
-		return s.tx.branches[0].link.database
+		return s.Tx.current.branches[0].link.database
 	}
-	return s.links[0].database
+	return s.Links.home().database
 }
 
 // strictError returns the error that a write would have made of a warning of the link's last statement, or nil.
@@ -25,7 +25,8 @@ func (l *link) strictError(ctx context.Context) error {
 		return err
 	}
 	for warning := make([]driver.Value, len(rows.Columns())); err == nil; {
-		if err = rows.Next(warning); err == nil {
+		err = rows.Next(warning)
+		if err == nil {
 			err = dialect.StrictError(*l.session.dialect(), warning)
 		}
 	}

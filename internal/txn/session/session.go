@@ -1,5 +1,3 @@
-// Package session is one connection of Cluster.DB: a raw connection to each
-// database, opened when first needed, and the transaction that spans them.
 package session
 
 import (
@@ -39,7 +37,7 @@ type Shared struct {
 	answered       atomic.Int64 // the database that openAny last reached
 	clockDenied    atomic.Bool  // a server does not let a session set its time
 	commits, kills tasks
-	sessions       sync.Map // its keys are the open sessions
+	sessions       sync.Map // its keys are the Links of the open sessions
 	side           sideSlot
 	routines       routines
 }
@@ -79,8 +77,8 @@ type Statement struct {
 // databases may start in parallel, and writes may run so within Parallel.
 type Session struct {
 	*Shared
-	links    []*link // the primaries in the config's order, then their replicas
-	tx       *transaction
+	Links    Links
+	Tx       TxControl
 	settings []Statement
 
 	// serving, ctx and request are set from Before to After.
@@ -93,39 +91,28 @@ type Session struct {
 	// parent is set in a fork, and peeking in the one that serves Peek.
 	parent  *Session
 	peeking sql.IsolationLevel
-
-	mu   sync.Mutex // guards idle, and the links while it is set
-	idle bool       // in database/sql's pool
 }
 
 // New connects to nothing yet.
 func New(shared *Shared) *Session {
-	s := &Session{Shared: shared, ctx: context.Background()}
+	s := &Session{Shared: shared, ctx: context.Background(), Links: Links{shared: shared}}
+	s.Tx.session, s.diagnostics.session = s, s
 	for _, replica := range []bool{false, true} {
 		for _, d := range shared.Fleet.Databases {
-			s.links = append(s.links, s.newLink(d, replica))
+			s.Links.all = append(s.Links.all, newLink(s, d, replica))
 		}
 	}
-	shared.sessions.Store(s, nil)
+	shared.sessions.Store(&s.Links, nil)
 	return s
-}
-
-func (s *Session) link(d *fleet.Database, replica bool) *link {
-	for _, l := range s.links {
-		if l.database == d && l.replica == replica {
-			return l
-		}
-	}
-	return nil
 }
 
 // Exec runs a statement, within the transaction if there is one.
 func (s *Session) Exec(ctx context.Context, st *Statement) (driver.Result, error) {
-	if err := s.recall(ctx, st); err != nil {
+	if err := s.diagnostics.supply(ctx, st); err != nil {
 		return nil, err
 	}
-	l := s.link(st.Database, false)
-	defines := st.Defines && s.tx != nil && s.dialect().Transactions().DDLCommits
+	l := s.Links.to(st.Database, false)
+	defines := st.Defines && s.Tx.current != nil && s.dialect().Transactions().DDLCommits
 	if !defines { // which runs alone, and may commit
 		l.starting.Lock()
 		defer l.starting.Unlock()
@@ -133,9 +120,9 @@ func (s *Session) Exec(ctx context.Context, st *Statement) (driver.Result, error
 	if err := s.enter(ctx, l, st); err != nil {
 		return nil, err
 	}
-	l.serve(st, false)
+	l.noteRequest(st, false)
 	if defines {
-		return s.define(ctx, l, st)
+		return s.Tx.define(ctx, l, st)
 	}
 	return l.exec(ctx, st)
 }
@@ -143,19 +130,19 @@ func (s *Session) Exec(ctx context.Context, st *Statement) (driver.Result, error
 // Query runs a statement that returns rows. If next is not nil, it yields
 // further reads of the same database, and then nil; their rows follow.
 func (s *Session) Query(ctx context.Context, st *Statement, next func() (*Statement, error)) (Rows, error) {
-	if err := s.recall(ctx, st); err != nil {
+	if err := s.diagnostics.supply(ctx, st); err != nil {
 		return nil, err
 	}
-	if st.Replica && s.tx == nil && len(st.Database.Replicas) > 0 {
-		rows, err := s.queryOn(ctx, s.link(st.Database, true), st, next)
+	if st.Replica && s.Tx.current == nil && len(st.Database.Replicas) > 0 {
+		rows, err := s.queryOn(ctx, s.Links.to(st.Database, true), st, next)
 		if err == nil || ctx.Err() != nil {
 			return rows, err
 		}
 	}
-	l := s.link(st.Database, false)
+	l := s.Links.to(st.Database, false)
 	rows, err := s.queryOn(ctx, l, st, next)
 	// A server starts a read again that deadlocks with DDL over tables, but not on a connection that holds a named lock.
-	for try := 0; try < 3 && err != nil && s.tx == nil && !st.Writes && !st.Locks && dialect.IsDeadlock(err); try++ {
+	for try := 0; try < 3 && err != nil && s.Tx.current == nil && !st.Writes && !st.Locks && dialect.IsDeadlock(err); try++ {
 		rows, err = s.queryOn(ctx, l, st, next)
 	}
 	return rows, err
@@ -167,8 +154,9 @@ func (s *Session) queryOn(ctx context.Context, l *link, st *Statement, next func
 	if err := s.enter(ctx, l, st); err != nil {
 		return nil, err
 	}
-	if l.serve(st, next != nil); next != nil {
-		return l.chain(ctx, st, next)
+	l.noteRequest(st, next != nil)
+	if next != nil {
+		return newChain(ctx, l, st, next)
 	}
 	rows, err := l.query(ctx, st)
 	if err != nil {
@@ -179,78 +167,28 @@ func (s *Session) queryOn(ctx context.Context, l *link, st *Statement, next func
 
 // enter makes a link ready for a statement.
 func (s *Session) enter(ctx context.Context, l *link, st *Statement) (err error) {
-	if s.tx != nil {
-		err = s.join(ctx, l, st)
+	if s.Tx.current != nil {
+		err = s.Tx.current.join(ctx, l, st)
 	} else {
 		err = l.open(ctx)
-	}
-	if err == nil {
-		err = l.keepKillable(ctx)
-	}
-	if err == nil {
-		err = l.fitPacket(st)
-	}
-	if err == nil {
-		err = l.applyPeeking(ctx)
-	}
-	if err == nil {
-		err = l.applyClock(ctx, st)
 	}
 	if err != nil {
 		return err
 	}
-	return l.applySelectLimit(ctx, st)
-}
-
-// Ping checks the connection to home.
-func (s *Session) Ping(ctx context.Context) error {
-	home := s.links[0]
-	if err := home.open(ctx); err != nil {
+	if err := l.fitPacket(st); err != nil {
 		return err
 	}
-	return home.ping(ctx)
-}
-
-// Park is called when the session goes back to the pool. It reports whether it may be used again.
-func (s *Session) Park() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, l := range s.links {
-		if l.conn != nil && !l.valid() {
-			l.drop(nil)
-		}
-		if !l.busy {
-			l.kept.trim()
-		}
-		// database/sql may park a session that it has never used, and then not resume it.
-		s.idle = s.idle || l.conn != nil
-	}
-	return s.tx == nil
-}
-
-// Resume is called when the session leaves the pool. Each link is checked when it is next used.
-func (s *Session) Resume() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.idle = false
-	for _, l := range s.links {
-		l.unchecked, l.stateful, l.lost = true, false, nil
-	}
+	return l.variables.apply(ctx, st)
 }
 
 // Close closes every connection, which rolls back what is not prepared.
 func (s *Session) Close() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.sessions.Delete(s)
-	if s.tx != nil {
-		s.tx.watch.End()
+	s.sessions.Delete(&s.Links)
+	if s.Tx.current != nil {
+		s.Tx.current.watch.End()
 	}
-	s.idle = false
-	for _, l := range s.links {
-		l.drop(nil)
-	}
+	s.Links.close()
 	return nil
 }
 
-func (s *Session) dialect() *dialect.Dialect { return &s.Fleet.Dialect }
+func (s *Shared) dialect() *dialect.Dialect { return &s.Fleet.Dialect }

@@ -45,21 +45,21 @@ func TestADeadlineHoldsAtEachStep(t *testing.T) {
 
 func TestADeadlineHoldsWhenUndoingHangsToo(t *testing.T) {
 	withRig(t, "in a transaction", func(r *rig) {
-		r.ok(r.session.Begin(driver.TxOptions{}))
+		r.ok(r.session.Tx.Begin(driver.TxOptions{}))
 		r.servers[0].set(&fault{text: "ROLLBACK", wait: forever})
 		r.servers[1].set(&fault{text: "UPDATE", wait: timeout - 1, err: answer(1062)})
 		if err := r.timedWrite(0, 1); !errors.Is(err, answer(1062)) {
 			r.Errorf("got %v", err)
 		}
-		if r.session.Commit(context.Background()) == nil {
+		if r.session.Tx.Commit(context.Background()) == nil {
 			r.Error("half of the statement was committed")
 		}
 	})
 	withRig(t, "a commit that never ends", func(r *rig) {
-		r.ok(r.session.Begin(driver.TxOptions{}))
+		r.ok(r.session.Tx.Begin(driver.TxOptions{}))
 		r.ok(r.timedWrite(0))
 		r.servers[0].set(&fault{text: "COMMIT", wait: forever})
-		if err := r.timed(r.session.Commit); !errors.Is(err, session.ErrCommitUnknown) {
+		if err := r.timed(r.session.Tx.Commit); !errors.Is(err, session.ErrCommitUnknown) {
 			r.Errorf("got %v", err)
 		}
 		r.session.Drain() // and the rig checks that its connection goes with the fleet
@@ -92,7 +92,8 @@ func TestTheBreakerOpensOnSilenceAlone(t *testing.T) {
 				r.Errorf("spread rows pass it over: %v", passed)
 			}
 			r.ok(r.timedWrite(0))
-			if r.servers[1].set(nil); c.hung {
+			r.servers[1].set(nil)
+			if c.hung {
 				time.Sleep(2500 * time.Millisecond)
 			}
 			r.ok(r.timedWrite(1))
@@ -119,7 +120,7 @@ func TestWhatAnErrorDoesToATransaction(t *testing.T) {
 		{answer(1053), true, true}, {mysql.ErrInvalidConn, true, true}, {driver.ErrBadConn, true, true},
 	} {
 		withRig(t, c.err.Error(), func(r *rig) {
-			r.ok(r.session.Begin(driver.TxOptions{}))
+			r.ok(r.session.Tx.Begin(driver.TxOptions{}))
 			r.ok(r.timedWrite(1))
 			r.servers[0].set(&fault{text: "UPDATE", err: c.err})
 			if err := r.timedWrite(0); err == nil || session.Retryable(err) != c.retryable || errors.Is(err, driver.ErrBadConn) {
@@ -128,7 +129,7 @@ func TestWhatAnErrorDoesToATransaction(t *testing.T) {
 			if ended := r.servers[1].count("ROLLBACK") == 1; ended != c.ends {
 				r.Errorf("the other branch is rolled back: %v", ended)
 			}
-			if err := r.timed(r.session.Commit); (err != nil) != c.ends || session.Retryable(err) != (c.ends && c.retryable) {
+			if err := r.timed(r.session.Tx.Commit); (err != nil) != c.ends || session.Retryable(err) != (c.ends && c.retryable) {
 				r.Errorf("Commit returned %v", err)
 			}
 		})
@@ -175,7 +176,7 @@ func TestKeptStatementsFollowTheRoomOnTheServer(t *testing.T) {
 		if again := fill(); alone != 50 || halved != 25 || full != 0 || again != 50 {
 			r.Errorf("kept %d, then %d, %d and %d", alone, halved, full, again)
 		}
-		r.session.Park()
+		r.session.Links.EnterPool()
 		r.session.CloseIdle()
 		recent := server.prepared.Load()
 		time.Sleep(time.Minute)

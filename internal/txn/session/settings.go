@@ -18,19 +18,19 @@ func (s *Session) Set(ctx context.Context, st Statement) error {
 		return refusal.Size.Errorf("",
 			"a connection keeps at most %d different SET statements; bind their values, or put them in the DSN", maxSettings)
 	}
-	for _, l := range s.links {
+	for _, l := range s.Links.all {
 		if l.busy {
 			return l.open(ctx)
 		}
 	}
-	home := s.links[0]
+	home := s.Links.home()
 	if err := home.open(ctx); err != nil {
 		return err
 	}
-	if err := home.set(ctx, st); err != nil {
+	if err := home.variables.set(ctx, st); err != nil {
 		return err
 	}
-	home.serve(&st, false)
+	home.noteRequest(&st, false)
 	if s.request.Asks&(classify.SetsInsertID|classify.InsertIDVariable) != 0 {
 		s.diagnostics.outdated &^= classify.InsertID
 		s.diagnostics.zeroed = false
@@ -42,18 +42,19 @@ func (s *Session) Set(ctx context.Context, st Statement) error {
 		}
 	}
 	s.settings = append(settings, st)
-	for _, l := range s.links[1:] {
+	for _, l := range s.Links.all[1:] {
 		if l.conn == nil {
 			continue
 		}
 		err := l.checkBreaker()
 		if err == nil {
-			err = l.set(ctx, st)
+			err = l.variables.set(ctx, st)
 		}
 		if err != nil {
 			// Its next connection replays the setting, or fails as this did.
-			if l.drop(err); l.branch != nil {
-				s.tx.doom(err)
+			l.drop(err)
+			if l.branch != nil {
+				s.Tx.current.fail(err)
 				return err
 			}
 		}
@@ -64,17 +65,18 @@ func (s *Session) Set(ctx context.Context, st Statement) error {
 // Settings returns the statements that Set has kept, in order.
 func (s *Session) Settings() []Statement { return s.settings }
 
-func (l *link) set(ctx context.Context, st Statement) error {
+func (v *variables) set(ctx context.Context, st Statement) error {
+	l := v.link
 	l.kept.clear() // a kept statement holds on to the settings it was prepared under
 	st.Database = l.database
 	_, err := l.exec(ctx, &st)
 	return err
 }
 
-func (l *link) replay(ctx context.Context) error {
-	for _, st := range l.session.settings {
-		if err := l.set(ctx, st); err != nil {
-			l.drop(nil)
+func (v *variables) replay(ctx context.Context) error {
+	for _, st := range v.link.session.settings {
+		if err := v.set(ctx, st); err != nil {
+			v.link.drop(nil)
 			return err
 		}
 	}

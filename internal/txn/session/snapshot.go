@@ -14,9 +14,10 @@ import (
 )
 
 // BeginTx is Begin, except that a transaction at sql.LevelSnapshot begins on every database at once.
-func (s *Session) BeginTx(ctx context.Context, opts driver.TxOptions) error {
-	if sql.IsolationLevel(opts.Isolation) != sql.LevelSnapshot || !s.dialect().Transactions().HasXA || s.tx != nil {
-		return s.Begin(opts)
+func (c *TxControl) BeginTx(ctx context.Context, opts driver.TxOptions) error {
+	s := c.session
+	if sql.IsolationLevel(opts.Isolation) != sql.LevelSnapshot || !s.dialect().Transactions().HasXA || c.current != nil {
+		return c.Begin(opts)
 	}
 	if !opts.ReadOnly {
 		return refusal.Transaction.Errorf("", "sql.LevelSnapshot is only for reading; set ReadOnly too, or choose another level")
@@ -24,22 +25,24 @@ func (s *Session) BeginTx(ctx context.Context, opts driver.TxOptions) error {
 	if _, err := s.Fleet.Freshness.Refresh(ctx); err != nil {
 		return cmp.Or(ctx.Err(), noSnapshot(err))
 	}
+	opts.Isolation = driver.IsolationLevel(sql.LevelRepeatableRead)
 	return gate.Retry(ctx, func() error {
-		s.tx = &transaction{opts: driver.TxOptions{Isolation: driver.IsolationLevel(sql.LevelRepeatableRead), ReadOnly: true}, shard: -1}
-		err := s.takeSnapshot(ctx)
+		c.current = &transaction{session: s, opts: opts, shard: -1}
+		err := c.takeSnapshot(ctx)
 		if err != nil {
-			s.Rollback(ctx)
+			c.Rollback(ctx)
 		}
 		return err
 	})
 }
 
-func (s *Session) takeSnapshot(ctx context.Context) error {
+func (c *TxControl) takeSnapshot(ctx context.Context) error {
+	s := c.session
 	members, err := s.Fleet.View.Members()
 	if err != nil {
 		return err
 	}
-	tx := s.tx
+	tx := c.current
 	if err := s.Join(ctx, members); err != nil {
 		return err
 	}
@@ -52,7 +55,8 @@ func (s *Session) takeSnapshot(ctx context.Context) error {
 	}
 	var failure error
 	err = s.Resolver.Gate.During(ctx, func(p *gate.Pause) error {
-		if failure = checkCovered(p, tx.branches); failure == nil {
+		failure = checkCovered(p, tx.branches)
+		if failure == nil {
 			failure = take()
 		}
 		return failure

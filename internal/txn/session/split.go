@@ -13,23 +13,23 @@ import (
 // transaction has been split meanwhile, the branch there holds no sharded rows, or the fence would have waited
 // for it. So the transaction goes on, unless it cannot take in the new owners or has lost that database.
 func (s *Session) Rerouted(before, after *catalog.Catalog) {
-	tx := s.tx
+	tx := s.Tx.current
 	if tx == nil {
 		return
 	}
 	for _, b := range tx.branches {
 		i := before.Index(b.link.database.Name)
 		if i >= 0 && before.Owns(i) && !after.Owns(i) && (tx.snapshot || s.Mode == OneDatabase || after.Retired(i)) {
-			tx.doom(errSplit(b))
+			tx.fail(errSplit(b))
 		}
 	}
 }
 
 // Yield rolls back a transaction whose write has met the fence of a split, if it could keep the tables from getting their names back.
 func (s *Session) Yield(ctx context.Context, source string) {
-	if l := s.link(s.Fleet.Named(source), false); l != nil && l.branch != nil && s.dialect().Transactions().LocksMissingTables {
-		s.tx.doom(notStored{fmt.Errorf("it met a split of %s that could not switch", source)})
-		s.rollbackIfFailed(ctx)
+	if l := s.Links.to(s.Fleet.Named(source), false); l != nil && l.branch != nil && s.dialect().Transactions().LocksMissingTables {
+		s.Tx.current.fail(notStored{fmt.Errorf("it met a split of %s that could not switch", source)})
+		s.Tx.rollbackIfFailed(ctx)
 	}
 }
 

@@ -2,9 +2,6 @@ package session
 
 import (
 	"context"
-	"database/sql/driver"
-	"errors"
-	"io"
 
 	"github.com/snowshard/snowshard/internal/fleet/replication"
 )
@@ -20,7 +17,7 @@ func (l *link) checkServer(ctx context.Context) error {
 	}
 	err = unreachable(l.database.Name, notStored{err})
 	if l.branch != nil {
-		l.branch.tx.doom(err)
+		l.branch.tx.fail(err)
 		return err
 	}
 	l.drop(err)
@@ -43,22 +40,11 @@ func (tx *transaction) checkServers(ctx context.Context) error {
 // checkWritable follows XA PREPARE, which read_only does not stop on MySQL or
 // MariaDB. A branch prepared after a switchover's fence never reaches the new
 // primary, so its transaction must not commit. One prepared before the fence does.
-func (l *link) checkWritable(ctx context.Context) error {
-	rows, err := l.query(ctx, &Statement{Database: l.database, SQL: "SELECT 1 FROM DUAL WHERE " + replication.Writable, control: true})
-	if err != nil {
+func (b *branch) checkWritable(ctx context.Context) error {
+	writable, err := b.link.value(ctx, "SELECT 1 FROM DUAL WHERE "+replication.Writable)
+	if err != nil || writable != "" {
 		return err
 	}
-	defer rows.Close()
-	row := make([]driver.Value, 1)
-	if err := rows.Next(row); errors.Is(err, io.EOF) {
-		l.demoted = true
-		return unreachable(l.database.Name, notStored{replication.ErrReadOnly})
-	} else if err != nil {
-		return err
-	}
-	// Reading to the end keeps the wait under ctx, which Close does not.
-	if err := rows.Next(row); !errors.Is(err, io.EOF) {
-		return err
-	}
-	return nil
+	b.link.demoted = true
+	return unreachable(b.link.database.Name, notStored{replication.ErrReadOnly})
 }

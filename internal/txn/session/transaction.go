@@ -1,7 +1,6 @@
 package session
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -10,7 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/txn/deadlock"
 )
@@ -19,13 +17,14 @@ import (
 // first uses a plain BEGIN, so a transaction on one database pays nothing; later
 // ones use XA, under an XID that names the first.
 type transaction struct {
-	opts       driver.TxOptions
-	savepoints []savepoint  // replayed on a database that joins late
-	guarding   bool         // within Atomically
-	implicit   bool         // made by Atomically, for one statement
-	snapshot   bool         // has begun on every database, at sql.LevelSnapshot
-	shard      int          // of spread rows; -1 until chosen
-	order      *commitOrder // nil unless something has been asked of the commit
+	session     *Session
+	opts        driver.TxOptions
+	savepoints  []savepoint  // replayed on a database that joins late
+	inStatement bool         // within Atomically
+	implicit    bool         // made by Atomically, for one statement
+	snapshot    bool         // has begun on every database, at sql.LevelSnapshot
+	shard       int          // of spread rows; -1 until chosen
+	order       *commitOrder // nil unless something has been asked of the commit
 
 	mu       sync.Mutex // guards branches and global, while links join in parallel
 	branches []*branch
@@ -45,8 +44,8 @@ func errRolledBack(cause error) error {
 	return fmt.Errorf("sharding: the transaction has been rolled back; run it again from the start: %w", cause)
 }
 
-// doom fails the transaction, because a server has undone one of its branches.
-func (tx *transaction) doom(cause error) {
+// fail marks the transaction as failed, because a server has undone one of its branches.
+func (tx *transaction) fail(cause error) {
 	err := errRolledBack(cause)
 	tx.failed.CompareAndSwap(nil, &err)
 }
@@ -58,31 +57,37 @@ func (tx *transaction) failure() error {
 	return nil
 }
 
+// TxControl begins and ends the transactions of a session.
+type TxControl struct {
+	session *Session
+	current *transaction // nil outside one
+}
+
 // Begin starts a transaction, without a word to any database.
-func (s *Session) Begin(opts driver.TxOptions) error {
+func (c *TxControl) Begin(opts driver.TxOptions) error {
 	level := sql.IsolationLevel(opts.Isolation)
 	switch {
-	case s.tx != nil:
+	case c.current != nil:
 		return refusal.Transaction.Errorf("", "this connection is in a transaction already; use a savepoint to nest")
-	case s.dialect().Transactions().HasXA && !slices.Contains([]sql.IsolationLevel{
+	case c.session.dialect().Transactions().HasXA && !slices.Contains([]sql.IsolationLevel{
 		sql.LevelDefault, sql.LevelReadUncommitted, sql.LevelReadCommitted, sql.LevelRepeatableRead, sql.LevelSerializable,
 	}, level):
 		return refusal.Transaction.Errorf("", "MySQL has no isolation level %v; use one of the four standard levels", level)
 	}
-	s.tx = &transaction{opts: opts, shard: -1}
+	c.current = &transaction{session: c.session, opts: opts, shard: -1}
 	return nil
 }
 
 // InTransaction reports whether locks will outlast the next statement.
-func (s *Session) InTransaction() bool { return s.tx != nil }
+func (s *Session) InTransaction() bool { return s.Tx.current != nil }
 
 // Engaged reports whether a transaction has begun on some database.
-func (s *Session) Engaged() bool { return s.tx != nil && len(s.tx.branches) > 0 }
+func (s *Session) Engaged() bool { return s.Tx.current != nil && len(s.Tx.current.branches) > 0 }
 
 // Spread returns the shard for rows that nothing steers: one for each statement,
 // or for the whole of a transaction.
 func (s *Session) Spread() int {
-	tx := s.tx
+	tx := s.Tx.current
 	if tx == nil {
 		return s.Fleet.View.Spread()
 	}
@@ -101,8 +106,8 @@ func (s *Session) Spread() int {
 
 // Inserted notes the shard of a new row, for the transaction's later spread rows to share.
 func (s *Session) Inserted(shard int) {
-	if s.tx != nil && s.tx.shard < 0 {
-		s.tx.shard = shard
+	if s.Tx.current != nil && s.Tx.current.shard < 0 {
+		s.Tx.current.shard = shard
 	}
 }
 
@@ -115,44 +120,30 @@ func (tx *transaction) writers() (writers []*branch) {
 	return writers
 }
 
-// define follows MySQL, where most DDL commits the transaction, often even if it
-// then fails. A savepoint that is gone afterwards shows that it did.
-func (s *Session) define(ctx context.Context, l *link, st *Statement) (driver.Result, error) {
-	if err := l.control(ctx, "SAVEPOINT "+statementSavepoint); err != nil {
-		return nil, err
-	}
-	result, err := l.exec(ctx, st)
-	graced, cancel := withGrace(ctx, stepTimeout)
-	defer cancel()
-	if gone := l.control(graced, "RELEASE SAVEPOINT "+statementSavepoint); dialect.IsFromServer(gone) && s.tx.failure() == nil {
-		err = cmp.Or(err, s.Commit(graced))
-	}
-	return result, err
-}
-
 // Rollback ends the transaction. It cannot fail, and outlasts ctx only briefly.
-func (s *Session) Rollback(ctx context.Context) {
-	if s.tx != nil {
-		s.followProcedure(ctx)
+func (c *TxControl) Rollback(ctx context.Context) {
+	if c.current != nil {
+		c.followProcedure(ctx)
 	}
-	if s.tx != nil {
-		s.tx.rollback(ctx)
-		s.tx = nil
+	if c.current != nil {
+		c.current.rollback(ctx)
+		c.current = nil
 	}
 }
 
-// rollbackIfFailed frees the locks of a doomed transaction at once, rather than when the user rolls back.
-func (s *Session) rollbackIfFailed(ctx context.Context) {
-	if tx := s.tx; tx != nil && tx.failure() != nil {
+// rollbackIfFailed frees the locks of a failed transaction at once, rather than when the user rolls back.
+func (c *TxControl) rollbackIfFailed(ctx context.Context) {
+	if tx := c.current; tx != nil && tx.failure() != nil {
 		tx.rollback(ctx)
 		tx.branches = nil
 	}
 }
 
 // rowsClosed is rollbackIfFailed for an error that came among the rows, after their request was over.
-func (s *Session) rowsClosed(ctx context.Context) {
-	if tx := s.tx; !s.serving && tx != nil && tx.failure() != nil && !slices.ContainsFunc(s.links, func(l *link) bool { return l.busy }) {
-		s.rollbackIfFailed(ctx)
+func (c *TxControl) rowsClosed(ctx context.Context) {
+	s, tx := c.session, c.current
+	if !s.serving && tx != nil && tx.failure() != nil && !slices.ContainsFunc(s.Links.all, func(l *link) bool { return l.busy }) {
+		c.rollbackIfFailed(ctx)
 	}
 }
 
