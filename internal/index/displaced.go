@@ -142,7 +142,7 @@ func CreateDisplaced(ctx context.Context, d dialect.Dialect, conn *sql.Conn) err
 	const table = catalog.DisplacedTable
 	_, err := conn.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+table+" (hash BIGINT NOT NULL, row_id BIGINT NOT NULL, "+
 		"shard INT NOT NULL, logical VARCHAR(64) NOT NULL, PRIMARY KEY (hash, row_id))"+d.DDL().TableOptions())
-	if err != nil || d.DatabaseLock() != "" {
+	if err != nil || d.Locks().DatabaseLock() != "" {
 		return err
 	}
 	if some, err := dialect.Texts(ctx, conn, "SELECT 1 FROM "+table+" LIMIT 1"); err != nil || len(some) > 0 {

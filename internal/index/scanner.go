@@ -50,7 +50,7 @@ func (s *Scanner) step(ctx context.Context, work func() error) error {
 			return err
 		}
 		var pause time.Duration
-		if err != nil || s.dialect.DatabaseLock() != "" {
+		if err != nil || s.dialect.Locks().DatabaseLock() != "" {
 			pause = min(time.Since(began), 100*time.Millisecond) // those who wait for a whole database poll, and would never find it free
 		}
 		select {

@@ -77,7 +77,7 @@ func Entries(rows []Row) (entries []Entry) {
 // Begin comes before a write's first read. Where a lock covers a whole database, nothing sees a deadlock between two,
 // so the writer first locks those that any of its entries may lie in, in order.
 func (tx Tx) Begin(ctx context.Context) error {
-	if tx.dialect.DatabaseLock() == "" {
+	if tx.dialect.Locks().DatabaseLock() == "" {
 		return nil
 	}
 	for _, index := range tx.Indexes {
@@ -95,7 +95,7 @@ func (tx Tx) Begin(ctx context.Context) error {
 
 // lockDatabase stands in for a locking read, where there is none.
 func (tx Tx) lockDatabase(ctx context.Context, database int) (err error) {
-	if sql := tx.dialect.DatabaseLock(); sql != "" {
+	if sql := tx.dialect.Locks().DatabaseLock(); sql != "" {
 		_, err = tx.Conn.Exec(ctx, Statement{Database: database, SQL: sql, Locks: true})
 	}
 	return err
@@ -103,7 +103,7 @@ func (tx Tx) lockDatabase(ctx context.Context, database int) (err error) {
 
 // waiting is the lock for a read within a write. A transaction that has read a database cannot wait for a lock on all of it.
 func (tx Tx) waiting(lock Lock) Lock {
-	if tx.dialect.DatabaseLock() != "" {
+	if tx.dialect.Locks().DatabaseLock() != "" {
 		return Exclusive
 	}
 	return lock
@@ -112,11 +112,11 @@ func (tx Tx) waiting(lock Lock) Lock {
 // Locking gives a read its lock, and an option such as NOWAIT.
 func (t *Table) Locking(st Statement, lock Lock, option string) Statement {
 	if lock != NoLock {
-		clause := t.dialect.ShareLock()
+		clause := t.dialect.Locks().ShareLock()
 		if lock == Exclusive {
-			clause = t.dialect.UpdateLock()
+			clause = t.dialect.Locks().UpdateLock()
 		} else if option == "NOWAIT" {
-			clause, option = t.dialect.ShareLockOrFail(), ""
+			clause, option = t.dialect.Locks().ShareLockOrFail(), ""
 		}
 		st.SQL, st.Locks = strings.TrimSpace(st.SQL+" "+clause+" "+option), true
 	}

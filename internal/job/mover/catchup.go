@@ -85,9 +85,9 @@ type refresher struct {
 
 // around copies the rows at some addresses. If it meets a lock it halves them, and waits only for a single one.
 func (r *refresher) around(ctx context.Context, addresses []address) error {
-	lock := r.dialect.ShareLock()
+	lock := r.dialect.Locks().ShareLock()
 	if len(addresses) > 1 || !r.patient {
-		lock = r.dialect.ShareLockOrFail()
+		lock = r.dialect.Locks().ShareLockOrFail()
 	}
 	err := r.replace(ctx, addresses, lock)
 	switch half := len(addresses) / 2; {

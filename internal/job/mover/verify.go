@@ -34,7 +34,7 @@ func (m *Mover) Verify(ctx context.Context) error {
 // compare marks the addresses in a chunk whose rows differ, or may once an open transaction has committed.
 func (m *Mover) compare(ctx context.Context, w *worker, s selection) (rows int64, err error) {
 	var inSource checksum
-	query := "SELECT COUNT(*), " + s.sum() + s.inSource() + " " + m.Dialect.ShareLockOrFail()
+	query := "SELECT COUNT(*), " + s.sum() + s.inSource() + " " + m.Dialect.Locks().ShareLockOrFail()
 	err = eachRow(ctx, w.source, query, s.args, func(row []any) error {
 		rows, _ = catalog.Integer(row[0])
 		inSource = inSource.plus(row[1])

@@ -196,7 +196,7 @@ func (p pieces) piece(splicer *splice.Splicer, site splice.Site) (piece operator
 			w.Text("SELECT ", sqltext.Quote(site.Source.Logical.Address()), " FROM ")
 			w.Copy(p.stmt.Tables)
 			w.Copy(p.stmt.Filter)
-			w.Text(" LIMIT 1 ", p.dialect.UpdateLock())
+			w.Text(" LIMIT 1 ", p.dialect.Locks().UpdateLock())
 		}))
 		if err != nil {
 			return piece, err

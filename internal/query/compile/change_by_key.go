@@ -145,7 +145,7 @@ func (c change) lockingRead(items []splice.Part) splice.Part {
 		w.Copy(c.stmt.Filter)
 		w.Text(" ")
 		w.Copy(c.stmt.Ordering)
-		w.Text(" ", c.dialect.UpdateLock())
+		w.Text(" ", c.dialect.Locks().UpdateLock())
 	}
 }
 

@@ -36,7 +36,7 @@ func (in *insertion) findConflict() error {
 	}
 	c.Displaces, c.Moved = in.plan.Write.Displaces, in.moved(in.source)
 	if t := in.in.Planner.Indexes(logical); t != nil && t.Directories != nil {
-		c.Order, c.LocksID = conflictOrder(t.Uniques, stmt.Conflicts), in.in.Attempt > Optimistic || in.dialect.DatabaseLock() != ""
+		c.Order, c.LocksID = conflictOrder(t.Uniques, stmt.Conflicts), in.in.Attempt > Optimistic || in.dialect.Locks().DatabaseLock() != ""
 		return in.acceptProbed(t)
 	}
 	c.RevealsID = logical.LocalUnique && !logical.NoID && c.Updates && !c.SetsLastID && len(stmt.Rows) == 1 && !in.in.WantsRows &&

@@ -85,7 +85,7 @@ func (f *fragment) splicer() *splice.Splicer {
 	c := f.c
 	s := splice.Splicer{Router: c.router(f.inputs), Dialect: c.dialect, Lock: c.lock, KeepsPlaceholder: c.floats}
 	if c.plan.Resolved {
-		s.GroupHint = c.dialect.UnsetFullGroupBy(c.sqlMode)
+		s.GroupHint = c.dialect.Grouping().UnsetFullGroupBy(c.sqlMode)
 	}
 	return s.For(f.scope)
 }

@@ -59,7 +59,7 @@ func (p pieces) Matches(all []operator.Piece) (*session.Statement, error) {
 			w.Copy(p.stmt.Tables)
 			w.Space()
 			w.Copy(p.stmt.Filter)
-			w.Text(" HAVING COUNT(*) > 0 ", p.dialect.UpdateLock())
+			w.Text(" HAVING COUNT(*) > 0 ", p.dialect.Locks().UpdateLock())
 		})
 	}
 	return p.statement(database, splicer.Write(splice.Site{Database: database}, func(w *splice.Writer) {

@@ -124,7 +124,7 @@ func (a *aggregation) final(e *parse.Expr, in clause, nested bool) splice.Part {
 	if slices.Contains(a.groups, i) {
 		return literal(a.value(columnName(i)))
 	}
-	return literal(a.value(s.f.c.dialect.AnyValue(columnName(i))))
+	return literal(a.value(s.f.c.dialect.Grouping().AnyValue(columnName(i))))
 }
 
 func isCondition(e *parse.Expr) bool {
@@ -168,10 +168,10 @@ func (a *aggregation) aggregate(e *parse.Expr, in clause, nested bool) splice.Pa
 	}
 	switch e.Name {
 	case "COUNT":
-		return literal(a.value(d.SumOfCounts(columnName(column("COUNT", "SUM")))))
+		return literal(a.value(d.Grouping().SumOfCounts(columnName(column("COUNT", "SUM")))))
 	case "AVG":
 		// Dividing in the outer query keeps the digits that AVG keeps.
-		sum, count := combined(column(d.AverageSum(), "SUM")), combined(column("COUNT", "SUM"))
+		sum, count := combined(column(d.Grouping().AverageSum(), "SUM")), combined(column("COUNT", "SUM"))
 		return wrapped(parentheses, func(w *splice.Writer) { sum(w); w.Text(" / "); count(w) })
 	}
 	return combined(column(e.Name, e.Name))

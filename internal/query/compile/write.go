@@ -34,7 +34,7 @@ const (
 type writing struct{ *compiler }
 
 func (w writing) compile() (operator.Operator, error) {
-	w.lock = w.dialect.ShareLock()
+	w.lock = w.dialect.Locks().ShareLock()
 	op, err := operator.Operator(nil), operator.ErrDeclined
 	switch {
 	case w.in.General || w.in.Attempt == LastResort:
@@ -103,7 +103,7 @@ func (w writing) broadcast(f *fragment, body operator.Operator) operator.Operato
 // atomic encloses a write that reads first. Where a lock covers a whole database, a transaction
 // that has read one cannot wait for another writer. So the write's are locked beforehand, in order.
 func (w writing) atomic(write operator.Operator) (operator.Operator, error) {
-	op, lock := operator.Atomic{Input: write}, w.dialect.DatabaseLock()
+	op, lock := operator.Atomic{Input: write}, w.dialect.Locks().DatabaseLock()
 	if lock == "" {
 		return op, nil
 	}

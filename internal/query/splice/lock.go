@@ -14,9 +14,9 @@ import (
 func (s *Splicer) TableLock(source *plan.Source) parse.Lock {
 	q := source.Scope.Query
 	if q == nil && slices.Contains(s.Router.Plan.Write.Targets, source) {
-		return parse.Lock{Mode: parse.LockMode(s.Dialect.UpdateLock())}
+		return parse.Lock{Mode: parse.LockMode(s.Dialect.Locks().UpdateLock())}
 	} else if q == nil {
-		return parse.Lock{Mode: parse.LockMode(s.Dialect.ShareLock())}
+		return parse.Lock{Mode: parse.LockMode(s.Dialect.Locks().ShareLock())}
 	}
 	names := func(label string) bool { return s.Dialect.SameTable(label, source.Label()) }
 	for _, lock := range q.Locks {

@@ -146,7 +146,7 @@ func (s *Splicer) Write(site Site, part Part) SQL {
 // LockOf is the locking clause for the tables of a scope.
 func (s *Splicer) LockOf(scope *plan.Scope) string {
 	if scope.Query == nil {
-		return s.Dialect.ShareLock()
+		return s.Dialect.Locks().ShareLock()
 	}
 	return cmp.Or(s.Router.Plan.Statement.Source(scope.Query.Lock), s.Lock)
 }

@@ -108,7 +108,7 @@ const Uncopyable = `SELECT table_name, CONCAT('its COMPRESSED column ', column_n
 	FROM information_schema.referential_constraints WHERE constraint_schema = DATABASE()`
 
 // ShareLockOrFail is ShareLock for a read that must fail rather than wait.
-func (d Dialect) ShareLockOrFail() string {
+func (d Locks) ShareLockOrFail() string {
 	if d.MariaDB {
 		return "LOCK IN SHARE MODE NOWAIT"
 	}

@@ -1,8 +1,8 @@
 // Package dialect holds what differs between MySQL, MariaDB and SQLite.
 //
 // A [Dialect] has a server's syntax and settings, and spells the pieces of a query. Each other job is a type
-// that it hands out: [Carrier], [Types], [DDL] and [Status] write SQL, and [Grammar], [Transactions] and
-// [Preparing] are tables of facts. [Server] checks a new connection.
+// that it hands out: [Carrier], [Types], [DDL], [Locks], [Grouping] and [Status] write SQL, and [Grammar],
+// [Transactions] and [Preparing] are tables of facts. [Server] checks a new connection.
 package dialect
 
 import (

@@ -305,7 +305,7 @@ func (b *Blueprint) Delete(table string, key []int, rows [][]driver.Value) (Boun
 // Clashes locks the rows that equal an image in a unique key, and reads their images.
 func (b *Blueprint) Clashes(table string, key BlueprintKey, rows [][]driver.Value) (Bound, error) {
 	m := &importer{Blueprint: b}
-	query := b.Select(sqltext.Quote(table)+" AS _a", b.All()) + " WHERE " + m.matching(key.Parts, rows) + " " + b.d.UpdateLock()
+	query := b.Select(sqltext.Quote(table)+" AS _a", b.All()) + " WHERE " + m.matching(key.Parts, rows) + " " + b.d.Locks().UpdateLock()
 	return Bound{query, m.args}, m.err
 }
 

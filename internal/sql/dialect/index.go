@@ -4,7 +4,7 @@ import "fmt"
 
 // DatabaseLock is a statement that changes nothing, but takes the write lock of a whole database.
 // It stands in for locking reads, and is empty where there are such.
-func (d Dialect) DatabaseLock() string { return d.pick("", "DELETE FROM snowshard_identity WHERE 0") }
+func (d Locks) DatabaseLock() string { return d.pick("", "DELETE FROM snowshard_identity WHERE 0") }
 
 // HintsIndexes reports whether a table takes FORCE INDEX (PRIMARY).
 func (d Dialect) HintsIndexes() bool { return !d.SQLite }

@@ -24,6 +24,12 @@ type Types struct{ product }
 // DDL reads and changes the definitions of tables.
 type DDL struct{ product }
 
+// Locks spells the ways in which a statement locks rows.
+type Locks struct{ product }
+
+// Grouping writes the aggregates that merge partial groups.
+type Grouping struct{ product }
+
 // Status asks a MySQL or MariaDB server about itself.
 type Status struct{ product }
 
@@ -35,6 +41,12 @@ func (d Dialect) Types() Types { return Types{d.product()} }
 
 // DDL returns the product's.
 func (d Dialect) DDL() DDL { return DDL{d.product()} }
+
+// Locks returns the product's.
+func (d Dialect) Locks() Locks { return Locks{d.product()} }
+
+// Grouping returns the product's.
+func (d Dialect) Grouping() Grouping { return Grouping{d.product()} }
 
 // Status returns the product's.
 func (d Dialect) Status() Status { return Status{d.product()} }

@@ -36,10 +36,10 @@ func (d Dialect) Arm(limited bool) Wrap {
 }
 
 // ShareLock makes a read see, and hold, the newest rows, as a write's subquery does.
-func (d Dialect) ShareLock() string { return d.pick("LOCK IN SHARE MODE", "") }
+func (d Locks) ShareLock() string { return d.pick("LOCK IN SHARE MODE", "") }
 
 // UpdateLock locks the rows that a read finds.
-func (d Dialect) UpdateLock() string { return d.pick("FOR UPDATE", "") }
+func (d Locks) UpdateLock() string { return d.pick("FOR UPDATE", "") }
 
 // NamesHaveCase reports whether two names of a table, a schema or an alias can differ in case alone.
 func (d Dialect) NamesHaveCase() bool { return d.namesHaveCase }
@@ -64,7 +64,7 @@ func (p product) noLimit() string { return p.pick(" LIMIT 18446744073709551615",
 
 // UnsetFullGroupBy returns the hint that lifts ONLY_FULL_GROUP_BY from a statement, or nothing.
 // MySQL lets a query select what its GROUP BY determines, but does not see keys through a union or JSON_TABLE.
-func (d Dialect) UnsetFullGroupBy(sqlMode string) string {
+func (d Grouping) UnsetFullGroupBy(sqlMode string) string {
 	modes := strings.Split(sqlMode, ",")
 	if d.SQLite || d.MariaDB || !slices.Contains(modes, "ONLY_FULL_GROUP_BY") {
 		return ""
@@ -95,7 +95,7 @@ func (d Dialect) NoSemijoin() string {
 }
 
 // AnyValue is a column that is neither grouped nor aggregated.
-func (d Dialect) AnyValue(column string) string {
+func (d Grouping) AnyValue(column string) string {
 	if d.SQLite || d.MariaDB {
 		return column
 	}
@@ -103,12 +103,12 @@ func (d Dialect) AnyValue(column string) string {
 }
 
 // SumOfCounts adds up counts, with the type that COUNT has.
-func (d Dialect) SumOfCounts(column string) string {
+func (d Grouping) SumOfCounts(column string) string {
 	return "CAST(COALESCE(SUM(" + column + "), 0) AS " + d.pick("SIGNED", "INTEGER") + ")"
 }
 
 // AverageSum is the function that sums as AVG does.
-func (d Dialect) AverageSum() string { return d.pick("SUM", "TOTAL") }
+func (d Grouping) AverageSum() string { return d.pick("SUM", "TOTAL") }
 
 // Numbered lists format applied to 0 through n-1.
 func Numbered(format string, n int) string {

@@ -59,7 +59,7 @@ func Inspect(ctx context.Context, db *sql.DB, like Dialect, more string, dest ..
 
 // readServer works in any character set, and under any sql_select_limit.
 func readServer(ctx context.Context, db *sql.DB, like Dialect, more string, dest []any) (s Server, err error) {
-	names, expressions := like.inspected()
+	names, expressions := like.product().inspected()
 	query := "SELECT CAST(CONVERT(CONCAT_WS('|', " + strings.Join(expressions, ", ") + ") USING utf8mb4) AS BINARY), " +
 		"DATABASE(), " + more + " LIMIT 1"
 	var (

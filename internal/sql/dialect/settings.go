@@ -37,9 +37,11 @@ var (
 const zoneOffsets = "CONCAT_WS(',', FROM_UNIXTIME(1736899200), FROM_UNIXTIME(1742428800), FROM_UNIXTIME(1752537600))"
 
 // inspected lists the keys of a server's variables, and the expressions for their values.
-func (d Dialect) inspected() (names, expressions []string) {
+func (d product) inspected() (names, expressions []string) {
 	names, expressions = []string{"version", zoneOffsets}, []string{"VERSION()", zoneOffsets}
-	others := []string{"autocommit", "sql_auto_is_null", "completion_type", "system_time_zone", "max_prepared_stmt_count", "max_allowed_packet"}
+	others := []string{
+		"autocommit", "sql_auto_is_null", "completion_type", "system_time_zone", "max_prepared_stmt_count", "max_allowed_packet",
+	}
 	for _, name := range slices.Concat(others, aligned, shapeWrites) {
 		if d.hasVariable(name) {
 			names, expressions = append(names, name), append(expressions, "COALESCE(CONCAT(@@"+name+"), 'NULL')")
@@ -48,7 +50,7 @@ func (d Dialect) inspected() (names, expressions []string) {
 	return names, expressions
 }
 
-func (d Dialect) hasVariable(name string) bool {
+func (d product) hasVariable(name string) bool {
 	switch name {
 	case "windowing_use_high_precision", "default_collation_for_utf8mb4", "ngram_token_size":
 		return !d.MariaDB
