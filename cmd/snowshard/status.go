@@ -84,7 +84,7 @@ func (a *app) status() *cobra.Command {
 			warnings, unread := migrations.Warnings(ctx, cluster)
 			err = cmp.Or(err, unread) // which has the same cause, if there are both
 			s := status{
-				Warnings: each(warnings, func(p migrations.Problem) problem { return problem(p) }),
+				Warnings: each(warnings, asProblem),
 				Format:   r.Format, Layout: r.Layout.String(), IDsEnd: r.Layout.End(),
 				Databases: each(r.Databases, func(d migrations.DatabaseReport) databaseStatus { return databaseStatus(d) }),
 				Tables: each(r.Tables, func(t migrations.TableReport) tableStatus {
@@ -130,6 +130,8 @@ func (s status) write(w io.Writer) {
 	}
 	writeWarnings(w, s.Warnings)
 }
+
+func asProblem(p migrations.Problem) problem { return problem(p) }
 
 func writeWarnings(w io.Writer, warnings []problem) {
 	for _, p := range warnings {
@@ -178,12 +180,12 @@ func (a *app) check() *cobra.Command {
 			}
 			warnings, unread := migrations.Warnings(ctx, cluster)
 			warn := func(w io.Writer) {
-				writeWarnings(w, each(warnings, func(p migrations.Problem) problem { return problem(p) }))
+				writeWarnings(w, each(warnings, asProblem))
 			}
 			if a.json {
 				warn(a.errOut) // the list is of problems alone
 			}
-			err = errors.Join(cmp.Or(err, unread), a.print(each(problems, func(p migrations.Problem) problem { return problem(p) }), func(w io.Writer) {
+			err = errors.Join(cmp.Or(err, unread), a.print(each(problems, asProblem), func(w io.Writer) {
 				for _, p := range problems {
 					fmt.Fprintf(w, "%s\t%s\t%s\n", p.Kind, strings.Trim(p.Database+"."+p.Table, "."), p.Detail)
 				}
