@@ -1,6 +1,7 @@
 package sharding_test
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -291,7 +292,8 @@ func (st statement) String() string {
 var computed = regexp.MustCompile(`\W|^g\d|^extra|^v$`)
 
 func (st statement) run(db *sql.DB) (table, error) {
-	ctx := context.Background()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
 	if st.general {
 		ctx = control.WithGeneralPath(ctx)
 	}
@@ -314,7 +316,12 @@ func (st statement) run(db *sql.DB) (table, error) {
 	if err != nil {
 		return table{}, err
 	}
-	defer tx.Rollback()
+	// A deferred rollback would wait for ever after a panic, and hide it.
+	t, err := st.writeAndRead(ctx, tx)
+	return t, cmp.Or(err, tx.Rollback())
+}
+
+func (st statement) writeAndRead(ctx context.Context, tx *sql.Tx) (table, error) {
 	affected, err := st.write(ctx, tx)
 	if err != nil {
 		return table{}, err

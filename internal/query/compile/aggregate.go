@@ -1,18 +1,17 @@
 package compile
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/query/operator"
+	"github.com/snowshard/snowshard/internal/query/physical"
 	"github.com/snowshard/snowshard/internal/query/route"
 	"github.com/snowshard/snowshard/internal/query/splice"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/parse"
-	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
 // aggregation answers a query with aggregates, GROUP BY or DISTINCT in two steps.
@@ -30,8 +29,8 @@ type aggregation struct {
 	items, order []splice.Part
 	having       splice.Part
 
-	// confirm, if set, checks the types that came from the cache.
-	confirm func(context.Context, describe.Server) error
+	// assumed is set if the types came from the cache.
+	assumed *describe.Assumption
 }
 
 // partial is a column of the partial groups, _c0 and on.
@@ -58,21 +57,20 @@ func (s *selection) aggregated() (operator.Operator, error) {
 	}
 	f, c := s.f, s.f.c
 	routing := f.route()
-	portable, err := a.describe(routing.Databases)
-	if err != nil || s.unclear || !portable {
+	if err := a.describe(routing.Databases); err != nil || s.unclear {
 		return nil, err
 	}
-	if (fanout{f: f}).byTable(routing) == nil && !c.repeatable(routing.Widest) {
+	if (physical.Reach{Fragment: f.physical()}).Driving(routing) == nil && !c.repeatable(routing.Widest) {
 		return nil, nil
 	}
 	if err := c.admit(f.inputs, routing, false); err != nil {
 		return nil, err
 	}
 	if a.fitsOneStatement(routing) {
-		return c.project(a.inOneStatement(), s.want, 0), nil
+		return s.want.project(a.inOneStatement(), 0), nil
 	}
 	op, err := a.inTwoSteps(routing.Databases[0])
-	return c.project(op, s.want, 0), err
+	return s.want.project(op, 0), err
 }
 
 // fitsOneStatement reports whether one database can finish its own partial groups. They lose in a union what a declaration says.
@@ -84,15 +82,9 @@ func (a *aggregation) fitsOneStatement(routing route.Routing) bool {
 
 func (a *aggregation) inOneStatement() operator.Operator {
 	o := a.fanout()
-	o.together, o.around = true, func(w *splice.Writer, union splice.Part) { union(w) }
-	o.outer = func(w *splice.Writer, partials splice.Part) { a.finish(w, wrapped(parentheses, partials)) }
-	return operator.Route{Statement: func() (*session.Statement, error) {
-		reads, err := o.reads()
-		if err != nil {
-			return nil, err
-		}
-		return reads[0].First, nil
-	}}
+	o.Together, o.Around = true, func(w *splice.Writer, union splice.Part) { union(w) }
+	o.Outer = func(w *splice.Writer, partials splice.Part) { a.finish(w, wrapped(parentheses, partials)) }
+	return operator.Route{Statement: o}
 }
 
 func (a *aggregation) inTwoSteps(database int) (operator.Operator, error) {
@@ -102,29 +94,25 @@ func (a *aggregation) inTwoSteps(database int) (operator.Operator, error) {
 		columns[i] = p.column
 	}
 	table, o := c.newTable("the partial groups", columns), a.fanout()
-	wrap := c.exporting(want{export: table.Types()}, len(columns))
-	o.outer = func(w *splice.Writer, statement splice.Part) { w.Wrap(wrap, statement) }
+	wrap := c.dialect.Carrier().Exporting(table.Types(), len(columns))
+	o.Outer = func(w *splice.Writer, statement splice.Part) { w.Wrap(wrap, statement) }
 	d, err := c.in.Member(database)
 	return operator.Finish{
-		Text: "Aggregate in one database", Database: d, Confirm: a.confirm,
-		Inputs: []*operator.Materialize{{Input: operator.Concatenate{Input: o.scatter()}, Table: table, Most: operator.All}},
-		Statement: func() (*session.Statement, error) {
-			return c.statement(database, f.splicer().Write(splice.Site{Database: database}, func(w *splice.Writer) {
-				a.finish(w, func(w *splice.Writer) { w.Carried(table) })
-			}))
-		},
+		Text: "Aggregate in one database", Database: d, Assumed: a.assumed,
+		Inputs:    []*operator.Materialize{{Input: operator.Concatenate{Input: operator.Scatter{Reads: o}}, Table: table, Most: operator.All}},
+		Statement: f.single(database, func(w *splice.Writer) { a.finish(w, func(w *splice.Writer) { w.Carried(table) }) }),
 	}, err
 }
 
-func (a *aggregation) fanout() fanout {
-	return fanout{
-		f: a.s.f,
-		arm: func(w *splice.Writer) {
+func (a *aggregation) fanout() physical.Fanout {
+	return physical.Fanout{
+		Reach: physical.Reach{Fragment: a.s.f.physical()},
+		Arm: func(w *splice.Writer) {
 			a.partialQuery(w, a.partialValue)
 			w.Lock(a.s.f.scope, nil)
 		},
 		// A database joins its periods' groups, so that what is carried does not grow with them.
-		around: func(w *splice.Writer, union splice.Part) {
+		Around: func(w *splice.Writer, union splice.Part) {
 			w.Text("SELECT ")
 			a.grouped(w, func(w *splice.Writer, i int) { w.Text(a.partials[i].combine, "(", columnName(i), ")") },
 				wrapped(dialect.Wrap{Before: "FROM (", After: ") AS _periods"}, union))
@@ -188,7 +176,7 @@ func (a *aggregation) finish(w *splice.Writer, partials splice.Part) {
 		w.Text(" AS _partial")
 		return
 	}
-	wrap := s.f.c.exporting(s.want, len(a.items))
+	wrap := s.f.c.dialect.Carrier().Exporting(s.want.export, len(a.items))
 	w.Text(wrap.Before, "SELECT ")
 	if s.q.Distinct && s.f.scope.Aggregated {
 		w.Text("DISTINCT ")
@@ -213,9 +201,9 @@ func (a *aggregation) finish(w *splice.Writer, partials splice.Part) {
 		w.Text(" WHERE ")
 		a.having(w)
 	}
-	writeOrder(w, s.q.OrderBy, func(i int) { a.order[i](w) })
+	w.OrderBy(s.q.OrderBy, func(i int) { a.order[i](w) })
 	switch {
-	case bindsLimit(s.q.Limit):
+	case s.q.Limit.HasParam():
 		w.Text(" LIMIT ")
 		w.Bind(s.count)
 		w.Text(" OFFSET ")
@@ -224,8 +212,8 @@ func (a *aggregation) finish(w *splice.Writer, partials splice.Part) {
 		w.Text(fmt.Sprintf(" LIMIT %d OFFSET %d", s.count, s.offset))
 	case s.count == operator.All && wrap.Before != "" && s.q.OrderBy != nil:
 		w.Text(s.f.c.dialect.NoLimit())
-	default:
-		writeLimit(w, s.count)
+	case s.count != operator.All:
+		w.Text(fmt.Sprint(" LIMIT ", s.count))
 	}
 	w.Text(wrap.After)
 }

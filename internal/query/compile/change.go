@@ -191,7 +191,7 @@ func (p pieces) piece(splicer *splice.Splicer, site splice.Site) (piece operator
 	statement := p.statementWith()
 	piece.Place = catalog.Place{Database: site.Database, Slot: site.Slot}
 	if err := (route.Target{Router: splicer.Router, Source: site.Source}).CheckMoves(piece.Place); errors.As(err, new(route.Misplaced)) {
-		piece.Refusal, statement = err, p.statementWith(splice.Edit{Span: p.stmt.Filter, With: literal(" WHERE 1 = 0 ")})
+		piece.Refusal, statement = err, p.statementWith(splice.Edit{Span: p.stmt.Filter, With: splice.Literal(" WHERE 1 = 0 ")})
 		piece.Guard, err = p.statement(site.Database, splicer.Write(site, func(w *splice.Writer) {
 			w.Text("SELECT ", sqltext.Quote(site.Source.Logical.Address()), " FROM ")
 			w.Copy(p.stmt.Tables)

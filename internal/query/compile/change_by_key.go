@@ -171,7 +171,7 @@ func (c change) keyed(target *plan.Source, first int) *keyedChange {
 
 func (k *keyedChange) items() (items []splice.Part) {
 	for _, name := range k.key {
-		items = append(items, literal(sqltext.Quote(k.source.Label()), ".", sqltext.Quote(name)))
+		items = append(items, splice.Literal(sqltext.Quote(k.source.Label()), ".", sqltext.Quote(name)))
 	}
 	for _, e := range k.joined {
 		items = append(items, text(e))
@@ -229,7 +229,7 @@ func (k *keyedChange) statements(rows [][]driver.Value) (statements operator.Sen
 func (k *keyedChange) writeFor(w *splice.Writer, rows [][]driver.Value) {
 	stmt, carried := k.stmt, k.rows.Table.With(rows)
 	w.Text(k.lift.Before)
-	w.Copy(stmt.Head, splice.Edit{Span: afterVerb(stmt), With: literal(k.lift.After)})
+	w.Copy(stmt.Head, splice.Edit{Span: afterVerb(stmt), With: splice.Literal(k.lift.After)})
 	if stmt.Delete {
 		w.Text(" FROM ")
 	}
@@ -268,7 +268,7 @@ func (k *keyedChange) assignments(w *splice.Writer) {
 	edits := make([]splice.Edit, len(k.joined))
 	for i, e := range k.joined {
 		carried := k.rows.Table.Columns[k.first+len(k.key)+i]
-		edits[i] = splice.Edit{Span: e.Span, With: literal(carried.Type.Narrow("_new." + carried.Name))}
+		edits[i] = splice.Edit{Span: e.Span, With: splice.Literal(carried.Type.Narrow("_new." + carried.Name))}
 	}
 	if len(k.set) == len(k.stmt.Set) {
 		w.Copy(k.stmt.Assignments, edits...)

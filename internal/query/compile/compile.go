@@ -2,7 +2,7 @@
 // tree of operators. Every strategy is chosen here, and every refusal is made here
 // but those of size and of the values that a write brings. It does no I/O.
 //
-// Read query.go first: it chooses how a SELECT runs. Writes start in write.go.
+// Read query.go first: it chooses how a SELECT runs, and each strategy has a file. Writes start in write.go.
 package compile
 
 import (
@@ -16,10 +16,10 @@ import (
 	"github.com/snowshard/snowshard/internal/query/carry"
 	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/query/operator"
+	"github.com/snowshard/snowshard/internal/query/physical"
 	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/query/route"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
-	"github.com/snowshard/snowshard/internal/sql/parse"
 )
 
 // Input is one execution of a plan.
@@ -67,7 +67,7 @@ func Compile(in *Input) (*Program, error) {
 	c := &compiler{in: in, program: &Program{}, dialect: in.Planner.Dialect, plan: in.Plan, args: in.Args}
 	var err error
 	if in.Plan.Write == nil {
-		c.program.Root, err = c.root()
+		c.program.Root, err = reading{c}.compile()
 	} else {
 		c.program.Root, err = writing{c}.compile()
 	}
@@ -88,9 +88,8 @@ type compiler struct {
 	floats bool
 
 	results map[*plan.Scope]*result // nil for a query whose values cannot be carried
-	traits  map[*parse.Expr]traits
-	// bare is the router for no inputs.
-	bare *route.Router
+	judged  *exactness
+	shared  *physical.Execution
 }
 
 // newTable declares carried rows.

@@ -49,7 +49,7 @@ func (in *insertion) acceptProbed(t *index.Table) error {
 		for i, n := in.position(column.Name), 0; i >= 0 && n < len(in.stmt.Rows); n++ {
 			e := in.stmt.Rows[n].Values[i]
 			if in.source.Column(column.Name) == plan.NoColumn && e.Contains(func(e *parse.Expr) bool {
-				return e.Kind == parse.Column || e.Query != nil || plan.MayVary(e) && !plan.IsStateful(e) || in.twoFaced(e)
+				return e.Kind == parse.Column || e.Query != nil || plan.MayVary(e) && !plan.IsStateful(e) || in.exactness().twoFaced(e)
 			}) {
 				return operator.ErrDeclined
 			}
@@ -104,7 +104,7 @@ func (in *insertion) given(row route.Row, value func(column int) splice.Part, fr
 				part = value(i)
 			}
 			if part == nil {
-				part = literal(cmp.Or(column.Default, "NULL"))
+				part = splice.Literal(cmp.Or(column.Default, "NULL"))
 			}
 			w.Wrap(parentheses, part)
 			w.Text(" AS ", sqltext.Quote(column.Name))
@@ -127,5 +127,5 @@ func (in listedRows) Given(row route.Row, number int) index.Statement {
 			return nil
 		}
 		return text(e)
-	}, literal())
+	}, splice.Literal())
 }

@@ -41,7 +41,7 @@ func (in *insertion) evaluateFirst() error {
 		} else if err != nil {
 			continue
 		}
-		in.f.load(r.load, true)
+		in.f.load(r.load)
 		if in.evaluated == nil {
 			in.evaluated = map[*parse.Expr]evaluated{}
 		}

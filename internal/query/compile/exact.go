@@ -13,6 +13,22 @@ import (
 // 1/3 has digits beyond 0.3333, and 0x10 is bytes or a number as its place asks. Such a
 // value is not carried. Its query is gathered instead, and one server computes it.
 
+// exactness judges whether the values of one plan's expressions can be carried.
+type exactness struct {
+	plan    *plan.Plan
+	dialect dialect.Dialect
+	// repeatsHours is set if the time zone may, and stores if the plan serves a write.
+	repeatsHours, stores bool
+	traits               map[*parse.Expr]traits
+}
+
+func (c *compiler) exactness() *exactness {
+	if c.judged == nil || c.judged.plan != c.plan {
+		c.judged = &exactness{plan: c.plan, dialect: c.dialect, repeatsHours: c.in.Facts.RepeatsHours(), stores: c.in.Plan.Write != nil}
+	}
+	return c.judged
+}
+
 // traits are what an expression's type does not show.
 type traits struct {
 	// quotients counts the divisions whose hidden digits reach its value.
@@ -25,26 +41,26 @@ type traits struct {
 	timestamp bool
 }
 
-func (c *compiler) traitsOf(e *parse.Expr) traits {
+func (v *exactness) traitsOf(e *parse.Expr) traits {
 	if e == nil {
 		return traits{}
 	}
-	if t, ok := c.traits[e]; ok {
+	if t, ok := v.traits[e]; ok {
 		return t
 	}
-	if c.traits == nil {
-		c.traits = map[*parse.Expr]traits{}
+	if v.traits == nil {
+		v.traits = map[*parse.Expr]traits{}
 	}
-	t := traits{quotients: e.Divisions, twoFaced: c.twoFaced(e), typeless: e.Kind == parse.Null || e.Kind == parse.Param}
-	if field := c.plan.Ref(e).Field(); field != nil {
+	t := traits{quotients: e.Divisions, twoFaced: v.twoFaced(e), typeless: e.Kind == parse.Null || e.Kind == parse.Param}
+	if field := v.plan.Ref(e).Field(); field != nil {
 		t.timestamp = field.Type.Is("TIMESTAMP")
 	}
-	if e.Kind == parse.Call && e.Name == "AVG" || e.Kind == parse.Column && c.mayBeQuotient(c.plan.Ref(e)) {
+	if e.Kind == parse.Call && e.Name == "AVG" || e.Kind == parse.Column && v.mayBeQuotient(v.plan.Ref(e)) {
 		t.quotients++
 	}
-	c.traits[e] = t // a recursive CTE meets itself
-	for _, operand := range c.operands(e) {
-		inner := c.traitsOf(operand)
+	v.traits[e] = t // a recursive CTE meets itself
+	for _, operand := range v.operands(e) {
+		inner := v.traitsOf(operand)
 		t.quotients = min(t.quotients+inner.quotients, 2)
 		if passesOn(e) {
 			t.twoFaced, t.typeless, t.timestamp = t.twoFaced || inner.twoFaced, t.typeless || inner.typeless, t.timestamp || inner.timestamp
@@ -54,7 +70,7 @@ func (c *compiler) traitsOf(e *parse.Expr) traits {
 		e.Kind == parse.Call && slices.Contains([]string{"CAST", "CONVERT", "COUNT", "ROUND", "TRUNCATE", "FLOOR", "CEIL"}, e.Name) {
 		t.quotients = 0
 	}
-	c.traits[e] = t
+	v.traits[e] = t
 	return t
 }
 
@@ -65,21 +81,21 @@ func passesOn(e *parse.Expr) bool {
 }
 
 // mayBeQuotient reports whether a column may be a division in a view, which shows no primary key.
-func (c *compiler) mayBeQuotient(r plan.Ref) bool {
+func (v *exactness) mayBeQuotient(r plan.Ref) bool {
 	const quotientScale = 4 // the least that a quotient shows
 	f := r.Field()
-	if f == nil || c.dialect.SQLite || !r.Source.Unsharded || !f.Type.Is("DECIMAL") || f.Type.Scale < quotientScale {
+	if f == nil || v.dialect.SQLite || !r.Source.Unsharded || !f.Type.Is("DECIMAL") || f.Type.Scale < quotientScale {
 		return false
 	}
 	return primaryKey(r.Source) == nil
 }
 
 // operands are the expressions that e's value comes from, also in subqueries and derived tables.
-func (c *compiler) operands(e *parse.Expr) []*parse.Expr {
+func (v *exactness) operands(e *parse.Expr) []*parse.Expr {
 	var scope *plan.Scope
-	switch r := c.plan.Ref(e); {
+	switch r := v.plan.Ref(e); {
 	case e.Kind == parse.Subquery:
-		scope = c.plan.Scope(e.Query)
+		scope = v.plan.Scope(e.Query)
 	case e.Kind == parse.Column && r.Field() != nil && r.Field().Expr != nil:
 		return []*parse.Expr{r.Field().Expr}
 	default:
@@ -92,14 +108,14 @@ func (c *compiler) operands(e *parse.Expr) []*parse.Expr {
 	return items
 }
 
-func (c *compiler) twoFaced(e *parse.Expr) bool {
+func (v *exactness) twoFaced(e *parse.Expr) bool {
 	switch e.Kind {
 	case parse.Constant:
-		source := strings.ToLower(c.plan.Statement.Source(e.Span))
+		source := strings.ToLower(v.plan.Statement.Source(e.Span))
 		return len(source) > 1 && slices.Contains([]string{"0x", "0b", "x'", "b'"}, source[:2])
 	case parse.Column:
-		field := c.plan.Ref(e).Field()
-		return field != nil && (field.Type.Is("BIT") || !field.Type.Ranked() && c.dialect.MariaDB && c.dialect.Carrier().NeedsSeed(field.Type))
+		field := v.plan.Ref(e).Field()
+		return field != nil && (field.Type.Is("BIT") || !field.Type.Ranked() && v.dialect.MariaDB && v.dialect.Carrier().NeedsSeed(field.Type))
 	case parse.Call:
 		json := strings.HasPrefix(e.Name, "JSON") && !slices.Contains([]string{"JSON_UNQUOTE", "JSON_VALUE", "JSON_TYPE"}, e.Name)
 		return json || slices.Contains([]string{"ADDTIME", "SUBTIME", "ADDDATE", "SUBDATE", "DATE_ADD", "DATE_SUB", "TIMESTAMPADD"}, e.Name)
@@ -117,26 +133,26 @@ func computed(t dialect.Type) dialect.Type {
 
 // survives reports whether a computed value of type t acts the same once carried, its digits and coercibility apart.
 // E is nil for the column of a set operation.
-func (c *compiler) survives(e *parse.Expr, t dialect.Type) bool {
-	if c.dialect.SQLite {
+func (v *exactness) survives(e *parse.Expr, t dialect.Type) bool {
+	if v.dialect.SQLite {
 		// These have an affinity, a declared type or a precedence of collation that no column shows.
 		marked := e != nil && (e.Bare().Name == "CAST" || e.Bare().Name == "COLLATE" || e.Bare().Kind == parse.Column)
-		return !marked && t.Name == "" && !c.traitsOf(e).twoFaced
+		return !marked && t.Name == "" && !v.traitsOf(e).twoFaced
 	}
-	traits := c.traitsOf(e)
+	traits := v.traitsOf(e)
 	return t.Number() || t.Temporal() ||
-		c.dialect.Carrier().Carries(t) && !t.Is("JSON", "GEOMETRY", "NULL") && !traits.twoFaced && (t.Collation != "" || !traits.typeless)
+		v.dialect.Carrier().Carries(t) && !t.Is("JSON", "GEOMETRY", "NULL") && !traits.twoFaced && (t.Collation != "" || !traits.typeless)
 }
 
 // hidesDigits reports whether a computed value may have more digits than its type shows.
-func (c *compiler) hidesDigits(e *parse.Expr, t dialect.Type) bool {
-	return !c.dialect.SQLite && e != nil && (t.FixedPoint() && !c.isExtreme(e) || t.Is("DECIMAL") && c.traitsOf(e).quotients > 0)
+func (v *exactness) hidesDigits(e *parse.Expr, t dialect.Type) bool {
+	return !v.dialect.SQLite && e != nil && (t.FixedPoint() && !v.isExtreme(e) || t.Is("DECIMAL") && v.traitsOf(e).quotients > 0)
 }
 
 // isExtreme reports whether e is the MIN or MAX of a table's column, and so one of its values.
-func (c *compiler) isExtreme(e *parse.Expr) bool {
+func (v *exactness) isExtreme(e *parse.Expr) bool {
 	e = e.Bare()
-	return e.Aggregates() && (e.Name == "MIN" || e.Name == "MAX") && c.stored(e.Args[0]).Source != nil
+	return e.Aggregates() && (e.Name == "MIN" || e.Name == "MAX") && v.stored(e.Args[0]).Source != nil
 }
 
 // isConstant reports whether an expression is one literal or placeholder.
@@ -146,15 +162,15 @@ func isConstant(e *parse.Expr) bool {
 
 // onlyShown reports whether no expression puts a derived table's column beside another
 // column or a subquery, whose collation it would have to yield to.
-func (c *compiler) onlyShown(derived *plan.Scope, index int) bool {
+func (v *exactness) onlyShown(derived *plan.Scope, index int) bool {
 	for _, source := range derived.References {
-		if source.Scope != c.plan.Root || index >= len(source.Fields) || source.Scope.MergesColumns() {
+		if source.Scope != v.plan.Root || index >= len(source.Fields) || source.Scope.MergesColumns() {
 			return false
 		}
 		column := plan.Ref{Source: source, Name: source.Fields[index].Name}
-		is := func(e *parse.Expr) bool { return c.plan.Ref(e).Is(column) }
+		is := func(e *parse.Expr) bool { return v.plan.Ref(e).Is(column) }
 		other := func(e *parse.Expr) bool { return e.Query != nil || e.Kind == parse.Column && !is(e) }
-		for _, s := range c.plan.Scopes {
+		for _, s := range v.plan.Scopes {
 			if slices.ContainsFunc(s.Exprs, func(e *parse.Expr) bool { return e.Contains(is) && (s != source.Scope || mixes(e, is, other)) }) {
 				return false
 			}
@@ -170,4 +186,18 @@ func mixes(e *parse.Expr, a, b func(*parse.Expr) bool) bool {
 		return slices.ContainsFunc(e.Args, func(arg *parse.Expr) bool { return mixes(arg, a, b) })
 	}
 	return e.Contains(a) && e.Contains(b)
+}
+
+// stored returns the table's column that an expression is, through any derived tables, or the zero Ref.
+func (v *exactness) stored(e *parse.Expr) plan.Ref {
+	if e == nil {
+		return plan.Ref{}
+	}
+	if !v.plan.Resolved && e.Bare().Kind == parse.Column {
+		return plan.Ref{Source: v.plan.Root.From[0], Name: e.Bare().Name} // there is no other table
+	}
+	if origin := v.plan.Origin(v.plan.Ref(e)); !v.mayBeQuotient(origin) {
+		return origin
+	}
+	return plan.Ref{}
 }

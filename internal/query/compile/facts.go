@@ -12,7 +12,6 @@ import (
 	"github.com/snowshard/snowshard/internal/query/splice"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/parse"
-	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
@@ -48,54 +47,13 @@ func (c *compiler) resolve() error {
 	if err != nil {
 		return err
 	}
-	c.plan, c.traits = resolved, nil
+	c.plan = resolved
 	for source := range resolved.Tables() {
-		if err := c.checkDerivable(source); err != nil {
+		if err := checkDerivable(c, source); err != nil {
 			return err
 		}
 	}
-	return c.checkZeroFill()
-}
-
-// checkZeroFill refuses to take a ZEROFILL column as text: a UNION or carried rows drop its zeros.
-func (c *compiler) checkZeroFill() error {
-	filled := func(e *parse.Expr) bool {
-		field := c.stored(e).Field()
-		return field != nil && strings.Contains(field.Type.Declared, " zerofill")
-	}
-	numeric := []string{"COUNT", "SUM", "AVG", "MIN", "MAX", "ROUND", "ABS", "FLOOR", "CEIL", "MOD", "COALESCE", "IFNULL"}
-	asText := func(e *parse.Expr) bool {
-		return (e.Name == "LIKE" || e.Kind == parse.Call && !slices.Contains(numeric, e.Name)) && slices.ContainsFunc(e.Args, filled)
-	}
-	for _, s := range c.plan.Scopes {
-		if s.Has(asText) {
-			return c.plan.Refusef(refusal.Value, "a ZEROFILL column loses its zeros when its rows are combined; write LPAD(column + 0, width, '0')")
-		}
-	}
-	return nil
-}
-
-// checkDerivable refuses what would differ once a table is replaced by a copy of its rows.
-func (c *compiler) checkDerivable(source *plan.Source) error {
-	scope := source.Scope
-	for _, e := range source.Native {
-		if e.Name == "DEFAULT" && source.Nullable && !c.dialect.MariaDB {
-			// MySQL gives it for a row without a match too, where a copy has NULL.
-			return c.plan.Refusef(refusal.Statement, "DEFAULT() of a table on the optional side of an outer join cannot be carried; write its value")
-		}
-		if e.Name == "MATCH" && source.Logical != nil && !c.plan.OnlyFilters(scope, e) && c.router(route.Inputs{}).RouteTable(source).Tables > 1 {
-			return refusal.FullText.Errorf(source.Logical.Name, "each physical table has a full-text index of its own, "+
-				"so relevance cannot be compared; use MATCH … AGAINST (… IN BOOLEAN MODE) as a condition")
-		}
-	}
-	if !source.Hides() || scope.Query == nil {
-		return nil
-	}
-	if scope.Outputs == nil || slices.ContainsFunc(scope.Joins, func(j *parse.Join) bool { return j.Natural }) {
-		return c.plan.Refusef(refusal.Statement, "beside an invisible column, DEFAULT() or MATCH(), a NATURAL join or the * of a table function "+
-			"would take in other columns; list the columns")
-	}
-	return nil
+	return checkZeroFill(c)
 }
 
 // fields are the columns of a stored table, from a database that the statement is likely to use.
@@ -178,23 +136,9 @@ func (c *compiler) types(s *plan.Scope, query splice.Part, n int, wanted []int) 
 	return known(c.in.Facts.Types(st))
 }
 
-// stored returns the table's column that an expression is, through any derived tables, or the zero Ref.
-func (c *compiler) stored(e *parse.Expr) plan.Ref {
-	if e == nil {
-		return plan.Ref{}
-	}
-	if !c.plan.Resolved && e.Bare().Kind == parse.Column {
-		return plan.Ref{Source: c.plan.Root.From[0], Name: e.Bare().Name} // there is no other table
-	}
-	if origin := c.plan.Origin(c.plan.Ref(e)); !c.mayBeQuotient(origin) {
-		return origin
-	}
-	return plan.Ref{}
-}
-
-// storedColumn describes a table's column for carrying. It is not portable if it borrows its type from a table at home.
-func (c *compiler) storedColumn(r plan.Ref, t dialect.Type) (column dialect.Carried, portable bool) {
-	column = dialect.Carried{Name: r.Name, Type: c.withInstant(t)}
+// storedColumn describes a table's column for carrying. It may borrow its type from a table that only home has.
+func (c *compiler) storedColumn(r plan.Ref, t dialect.Type) dialect.Carried {
+	column := dialect.Carried{Name: r.Name, Type: c.exactness().withInstant(t)}
 	if slices.ContainsFunc(c.plan.Scopes, func(s *plan.Scope) bool { return s.Recursive }) {
 		column.Width = dialect.AnyWidth // a recursive CTE keeps the widths of its first rows
 	}
@@ -202,9 +146,8 @@ func (c *compiler) storedColumn(r plan.Ref, t dialect.Type) (column dialect.Carr
 	case !c.dialect.Carrier().NeedsSeed(t):
 	case source.Unsharded:
 		column.Seed, column.SeedAtHome = dialect.Seed(source.Schema, source.Name, r.Name), true
-		return column, false
 	default:
 		column.Seed = dialect.Seed("", source.Logical.At(c.router(route.Inputs{}).Present(source.Logical)), r.Name)
 	}
-	return column, true
+	return column
 }

@@ -11,7 +11,7 @@ import (
 // is not stays in the statement as it was written, and its tables are read in place or carried.
 func (f *fragment) runsFirst(s *plan.Scope, how reach) bool {
 	switch {
-	case f.c.in.General, !f.c.standsAlone(s), f.holdsGroup(s):
+	case f.c.in.General, !standsAlone(f.c.plan, s), f.holdsGroup(s):
 		return false
 	case s.Role == plan.Derived && (len(s.From) == 0 || !s.Mergeable()) && s.HasWithin(plan.MayVary):
 		return true // so that all databases see the same values
@@ -34,11 +34,11 @@ func (f *fragment) holdsGroup(s *plan.Scope) bool {
 }
 
 // standsAlone reports whether a nested query does as a statement of its own what it does in its place.
-func (c *compiler) standsAlone(s *plan.Scope) bool {
+func standsAlone(p *plan.Plan, s *plan.Scope) bool {
 	switch {
-	case s.Correlated, c.plan.Stateful != "" && s.HasWithin(plan.IsStateful):
+	case s.Correlated, p.Stateful != "" && s.HasWithin(plan.IsStateful):
 		return false
-	case s.Role != plan.Derived && drawsForEachRow(s), s.Quantified() && !c.keepsClauses(s):
+	case s.Role != plan.Derived && drawsForEachRow(s), s.Quantified() && !keepsClauses(p, s):
 		return false
 	}
 	return isAlwaysRun(s) || !s.HasWithin(plan.MayFail)
@@ -52,10 +52,10 @@ func drawsForEachRow(s *plan.Scope) bool {
 }
 
 // keepsClauses reports whether a quantified subquery has nothing that a server drops from one, where that could show.
-func (c *compiler) keepsClauses(s *plan.Scope) bool {
+func keepsClauses(p *plan.Plan, s *plan.Scope) bool {
 	q := s.Query
 	ungrouped := func(o plan.Output) bool {
-		return !slices.ContainsFunc(q.GroupBy, func(e *parse.Expr) bool { return c.plan.Ref(e).Is(c.plan.Ref(o.Expr)) })
+		return !slices.ContainsFunc(q.GroupBy, func(e *parse.Expr) bool { return p.Ref(e).Is(p.Ref(o.Expr)) })
 	}
 	fails := func(item parse.Item) bool { return item.Expr.Contains(plan.MayFail) }
 	switch {
@@ -64,7 +64,7 @@ func (c *compiler) keepsClauses(s *plan.Scope) bool {
 	case s.Exists() && slices.ContainsFunc(q.Items, fails), q.Limit != nil && q.Limit.Offset != nil:
 		return false
 	}
-	return !slices.ContainsFunc(q.Arms, func(arm *parse.Query) bool { return !c.keepsClauses(c.plan.Scope(arm)) })
+	return !slices.ContainsFunc(q.Arms, func(arm *parse.Query) bool { return !keepsClauses(p, p.Scope(arm)) })
 }
 
 // isAlwaysRun reports whether a server that has a row to look at runs a nested query, and so would meet its errors.

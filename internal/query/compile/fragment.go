@@ -5,6 +5,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/query/operator"
+	"github.com/snowshard/snowshard/internal/query/physical"
 	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/query/route"
 	"github.com/snowshard/snowshard/internal/query/splice"
@@ -50,44 +51,52 @@ func (c *compiler) fragment(s *plan.Scope) *fragment {
 }
 
 // load adds an input.
-func (f *fragment) load(m *operator.Materialize, portable bool) {
+func (f *fragment) load(m *operator.Materialize) {
 	if f.inputs.Queries == nil {
 		f.inputs = f.inputs.Clone()
 	}
-	f.loads, f.homebound = append(f.loads, m), f.homebound || !portable
+	f.loads, f.homebound = append(f.loads, m), f.homebound || dialect.NeedsHome(m.Table.Columns)
 }
 
 func (f *fragment) omits(span parse.Span) bool {
 	return slices.ContainsFunc(f.omitted, func(o parse.Span) bool { return o.Encloses(span) })
 }
 
-// router returns the same one each time, with the answers that it remembers, unless rows still to be read can change them.
-func (c *compiler) router(inputs route.Inputs) *route.Router {
-	settled := inputs.None() && c.in.Confined == nil && c.in.Displaced == nil
-	if settled && c.bare != nil && c.bare.Plan == c.plan {
-		return c.bare
+// execution is what the statements of the plan share, as far as that is known by now.
+func (c *compiler) execution() *physical.Execution {
+	if c.shared == nil || c.shared.Base.Plan != c.plan {
+		in := c.in
+		c.shared = &physical.Execution{Member: in.Member, Base: route.Router{
+			Plan: c.plan, Catalog: in.Planner.Catalog, Args: c.args, Now: in.Now, Confined: in.Confined, Displaced: in.Displaced,
+		}}
+		if c.plan.Resolved {
+			c.shared.Splicing.GroupHint = c.dialect.Grouping().UnsetFullGroupBy(c.sqlMode)
+		}
 	}
-	router := &route.Router{
-		Plan: c.plan, Catalog: c.in.Planner.Catalog, Args: c.args, Now: c.in.Now, Inputs: inputs,
-		Confined: c.in.Confined, Displaced: c.in.Displaced,
+	e := c.shared
+	e.Splicing.Dialect, e.Splicing.Lock, e.Splicing.KeepsPlaceholder = c.dialect, c.lock, c.floats
+	e.Flags = session.Statement{
+		Keep: !c.in.Once, Binary: c.in.Prepared, Strict: c.failsOnWarnings(),
+		Locks: c.locks(), Verbatim: c.plan.Stateful != "", Replica: c.in.Replica && c.in.Plan.Write == nil && !c.locks(),
 	}
-	if settled {
-		c.bare = router
-	}
-	return router
+	return e
+}
+
+func (c *compiler) router(inputs route.Inputs) *route.Router { return c.execution().RouterFor(inputs) }
+
+// physical is the fragment as it stands, for the operators.
+func (f *fragment) physical() physical.Fragment {
+	return physical.Fragment{Execution: f.c.execution(), Scope: f.scope, Group: f.group, Inputs: f.inputs}
 }
 
 // route routes the fragment with what is loaded so far, which while compiling is nothing.
 func (f *fragment) route() route.Routing { return f.c.router(f.inputs).Route(f.scope, f.group) }
 
-// splicer is likewise for the present moment.
-func (f *fragment) splicer() *splice.Splicer {
-	c := f.c
-	s := splice.Splicer{Router: c.router(f.inputs), Dialect: c.dialect, Lock: c.lock, KeepsPlaceholder: c.floats}
-	if c.plan.Resolved {
-		s.GroupHint = c.dialect.Grouping().UnsetFullGroupBy(c.sqlMode)
-	}
-	return s.For(f.scope)
+func (f *fragment) splicer() *splice.Splicer { return f.physical().Splicer() }
+
+// single is a statement of the fragment for one database.
+func (f *fragment) single(database int, text splice.Part) physical.Single {
+	return physical.Single{Fragment: f.physical(), Database: database, Text: text}
 }
 
 // locks reports whether the statement's reads lock rows.
@@ -95,19 +104,7 @@ func (c *compiler) locks() bool { return c.plan.Locks || c.lock != "" }
 
 // statement addresses spliced SQL to a database, as a read.
 func (c *compiler) statement(database int, sql splice.SQL) (*session.Statement, error) {
-	d, err := c.in.Member(database)
-	if err != nil {
-		return nil, err
-	}
-	if len(sql.Args) > c.dialect.MaxParams() {
-		return nil, c.plan.Refusef(refusal.Size, "its placeholders come to %d, and a server takes %d; pass fewer values",
-			len(sql.Args), c.dialect.MaxParams())
-	}
-	return &session.Statement{
-		Database: d, SQL: sql.Text, Args: sql.Args, Tables: sql.Tables, Carried: sql.Carried,
-		Keep: !sql.Once && !c.in.Once, Binary: c.in.Prepared, Strict: c.failsOnWarnings(),
-		Locks: c.locks(), Verbatim: c.plan.Stateful != "", Replica: c.in.Replica && c.in.Plan.Write == nil && !c.locks(),
-	}, nil
+	return c.execution().Address(database, sql)
 }
 
 // failsOnWarnings reports whether the reads are part of a write that one table would fail where they only warn.
@@ -152,5 +149,5 @@ func (c *compiler) checkRearrangeable() error {
 // repeatable reports whether one statement can hold the text and arguments so many times over.
 func (c *compiler) repeatable(times int) bool {
 	const maxBytes, carriedArgs = 8 << 20, 2000 // within max_allowed_packet, and with room for inputs
-	return times <= 1 || times*len(c.args) <= c.dialect.MaxParams()-carriedArgs && times*sizeOf(c.plan.Statement.Text, c.args) <= maxBytes
+	return times <= 1 || times*len(c.args) <= c.dialect.MaxParams()-carriedArgs && times*physical.Size(c.plan.Statement.Text, c.args) <= maxBytes
 }

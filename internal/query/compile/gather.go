@@ -4,22 +4,24 @@ import (
 	"slices"
 
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/query/carry"
 	"github.com/snowshard/snowshard/internal/query/operator"
 	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/query/route"
-	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
 // gather carries the rows of every sharded table to one database, which runs the query
 // as it was written. Only stored columns and exact results travel, so it is right for any query.
-func (c *compiler) gather(s *plan.Scope, w want) (operator.Operator, error) {
-	f := &fragment{c: c, scope: s}
-	finish, _, err := f.gathered(nil, w)
-	return c.project(finish, w, 0), err
+func gather(c *compiler, s *plan.Scope, w want) (operator.Operator, error) {
+	finish, _, err := gathering{&fragment{c: c, scope: s}}.compile(nil, w)
+	return w.project(finish, 0), err
 }
 
-// gathered also returns the side of the driver, which may be nil. Its Materialize is left without an input.
-func (f *fragment) gathered(driver *plan.Source, w want) (finish operator.Finish, driving *side, err error) {
+// gathering is a query that is being gathered.
+type gathering struct{ *fragment }
+
+// compile also returns the side of the driver, which may be nil. Its Materialize is left without an input.
+func (f gathering) compile(driver *plan.Source, w want) (finish operator.Finish, driving *side, err error) {
 	c := f.c
 	if err := f.materialize(f.scope, shardedTables); err != nil {
 		return finish, nil, err
@@ -28,7 +30,7 @@ func (f *fragment) gathered(driver *plan.Source, w want) (finish operator.Finish
 	if err != nil {
 		return finish, nil, err
 	}
-	carried := f.mustCarry(sides, driver)
+	carried, local := f.mustCarry(sides, driver), map[*plan.Source]*carry.Table{}
 	for _, s := range sides {
 		load := &operator.Materialize{Table: s.table, Most: operator.All}
 		if s.source == driver {
@@ -37,22 +39,22 @@ func (f *fragment) gathered(driver *plan.Source, w want) (finish operator.Finish
 			return finish, nil, err
 		}
 		if carried[s] {
-			f.load(load, s.portable)
+			f.load(load)
 			f.inputs.Sources[s.source] = s.table
 		} else {
-			finish.Local = append(finish.Local, load)
+			finish.Local, local[s.source] = append(finish.Local, load), s.table
 		}
 	}
-	database := f.gatheringDatabase(len(finish.Local) > 0)
-	finish.Text, finish.Inputs, finish.Pinned = "Gather in one database", f.loads, c.plan.Stateful != ""
-	finish.Statement = func() (*session.Statement, error) { return f.withLoaded(sides).wholeStatement(database, w) }
-	finish.Database, err = c.in.Member(database)
+	statement := f.single(f.database(len(local) > 0), f.wholeQuery(w))
+	statement.Local = local
+	finish.Text, finish.Inputs, finish.Statement, finish.Pinned = "Gather in one database", f.loads, statement, c.plan.Stateful != ""
+	finish.Database, err = c.in.Member(statement.Database)
 	return finish, driving, err
 }
 
 // mustCarry leaves a table at home where it is, with its indexes, unless its rows must be
 // the very ones that narrowed another side, or be locked.
-func (f *fragment) mustCarry(sides []*side, driver *plan.Source) map[*side]bool {
+func (f gathering) mustCarry(sides []*side, driver *plan.Source) map[*side]bool {
 	carried := map[*side]bool{}
 	for i, s := range slices.Backward(sides) {
 		narrows := func(later *side) bool {
@@ -63,22 +65,10 @@ func (f *fragment) mustCarry(sides []*side, driver *plan.Source) map[*side]bool 
 	return carried
 }
 
-// gatheringDatabase is home if the query needs it, and otherwise one that is read anyway.
-func (f *fragment) gatheringDatabase(readsHome bool) int {
+// database is home if the query needs it, and otherwise one that is read anyway.
+func (f gathering) database(readsHome bool) int {
 	if readsHome || f.homebound || f.c.plan.Stateful != "" {
 		return catalog.Home
 	}
 	return f.c.fragment(f.scope).route().Databases[0]
-}
-
-// withLoaded is the fragment with the tables at home that have been carried after all.
-func (f *fragment) withLoaded(sides []*side) *fragment {
-	loaded := *f
-	loaded.inputs = f.inputs.Clone()
-	for _, s := range sides {
-		if s.table.Loaded() {
-			loaded.inputs.Sources[s.source] = s.table
-		}
-	}
-	return &loaded
 }

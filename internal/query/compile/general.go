@@ -101,18 +101,21 @@ func (g *general) carry() error {
 		if t != nil {
 			s.table.Columns = append(s.table.Columns, t.Blueprint.Images()...)
 			for column := range t.Blueprint.Columns {
-				s.stream.items = append(s.stream.items, literal(t.Blueprint.Image(column, "")))
+				s.stream.Items = append(s.stream.Items, splice.Literal(t.Blueprint.Image(column, "")))
 			}
 		}
 		load, err := s.read(g.in.Limits.MaxHeldBytes + g.in.Limits.MaxSpillBytes)
 		if err != nil {
 			return err
 		}
-		f.load(load, s.portable || written)
+		if !written {
+			f.load(load)
+			f.inputs.Sources[s.source] = s.table
+			continue
+		}
+		f.loads = append(f.loads, load)
 		if t != nil {
 			t.Rows = load
-		} else if !written {
-			f.inputs.Sources[s.source] = s.table
 		}
 	}
 	return nil
@@ -212,14 +215,14 @@ func (g *general) Statement(host *fleet.Database, probe bool) (*session.Statemen
 	}
 	text := g.statementWith()
 	if change := stmt.Change; change != nil {
-		edits := []splice.Edit{{Span: afterVerb(change), With: literal(g.lift.After)}}
+		edits := []splice.Edit{{Span: afterVerb(change), With: splice.Literal(g.lift.After)}}
 		if g.joinsItself() {
 			// A server that has a table twice finds all rows before it changes any. So it does for a table that is not the join's first.
-			edits = append(edits, splice.Edit{Span: parse.At(change.Tables.Start), With: literal("(SELECT 1 AS snowshard_one) AS _first, ")})
+			edits = append(edits, splice.Edit{Span: parse.At(change.Tables.Start), With: splice.Literal("(SELECT 1 AS snowshard_one) AS _first, ")})
 		}
 		if t := g.scratch[g.plan.Root.From[0]]; t != nil && !change.Delete && len(change.Sources) == 1 && change.Sources[0].Hints.Empty() {
 			// Rows change in the order of the index that finds them. Where all rows match, none would seem worth using.
-			edits = append(edits, splice.Edit{Span: parse.At(change.Tables.End), With: literal(t.Blueprint.PreferIndexes(t.Keys))})
+			edits = append(edits, splice.Edit{Span: parse.At(change.Tables.End), With: splice.Literal(t.Blueprint.PreferIndexes(t.Keys))})
 		}
 		text = wrapped(dialect.Wrap{Before: g.lift.Before}, g.statementWith(edits...))
 	} else if probe {

@@ -191,10 +191,10 @@ func (in listedRows) Statement(rows []route.Row, members []int, withID bool) (*s
 		w.List(len(members), func(i int) { in.writeRow(w, in.stmt.Rows[members[i]], rows[members[i]]) })
 	}})
 	if names := in.stmt.RowColumns; !names.Empty() && in.addsID() {
-		edits = append(edits, splice.Edit{Span: parse.At(names.End - 1), With: literal(", snowshard_id")})
+		edits = append(edits, splice.Edit{Span: parse.At(names.End - 1), With: splice.Literal(", snowshard_id")})
 	}
 	if id := sqltext.Quote(in.source.Logical.ID); in.conflict.RevealsID && rows[0].Generated {
-		edits = append(edits, splice.Edit{Span: parse.At(in.stmt.Upsert.End), With: literal(", ", id, " = LAST_INSERT_ID(", id, ")")})
+		edits = append(edits, splice.Edit{Span: parse.At(in.stmt.Upsert.End), With: splice.Literal(", ", id, " = LAST_INSERT_ID(", id, ")")})
 	}
 	site := splice.Site{Database: at.Database, Source: in.source, Slot: at.Slot}
 	return in.write(at.Database, in.splicer.Write(site, in.statementWith(in.returning(edits, withID)...)))
@@ -221,7 +221,7 @@ func (in *insertion) columnList(edits []splice.Edit) []splice.Edit {
 	if addsID {
 		names = append(names, sqltext.Quote(in.source.Logical.ID))
 	}
-	return append(edits, splice.Edit{Span: list, With: literal(" (", strings.Join(names, ", "), ")")})
+	return append(edits, splice.Edit{Span: list, With: splice.Literal(" (", strings.Join(names, ", "), ")")})
 }
 
 // returning adds the ID to a RETURNING clause, so that the rows of several statements can be put in order.
@@ -229,7 +229,7 @@ func (in *insertion) returning(edits []splice.Edit, withID bool) []splice.Edit {
 	if !withID {
 		return edits
 	}
-	return append(edits, splice.Edit{Span: parse.At(in.stmt.Returning.End), With: literal(", ", sqltext.Quote(in.source.Logical.ID))})
+	return append(edits, splice.Edit{Span: parse.At(in.stmt.Returning.End), With: splice.Literal(", ", sqltext.Quote(in.source.Logical.ID))})
 }
 
 // writeRow writes a row, with the values that were read first and the ID that was made for it.

@@ -92,12 +92,12 @@ func (s *insertSelect) insertAt(at catalog.Place, values [][]driver.Value, withI
 	if s.source.Logical != nil {
 		table = s.selection.Table.With(values, dialect.Carried{Name: carriedID, Type: dialect.BigInt})
 		if id := s.at[plan.ID]; id >= 0 {
-			items[id] = literal(carriedID)
+			items[id] = splice.Literal(carriedID)
 		} else if s.addsID() {
-			items = append(items, literal(carriedID))
+			items = append(items, splice.Literal(carriedID))
 		}
 	}
-	edits := s.columnList([]splice.Edit{{Span: s.stmt.WithClause, With: literal()}})
+	edits := s.columnList([]splice.Edit{{Span: s.stmt.WithClause, With: splice.Literal()}})
 	edits = append(edits, splice.Edit{Span: s.stmt.Select.Span, With: func(w *splice.Writer) {
 		w.Text("SELECT ")
 		w.List(len(items), func(i int) { items[i](w) })

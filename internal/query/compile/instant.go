@@ -12,38 +12,38 @@ import (
 // back, 02:30 stands for two instants. Most SQL sees only the local time; the rest is refused for a row that has the other one.
 
 // withInstant marks a TIMESTAMP whose instant the statement needs.
-func (c *compiler) withInstant(t dialect.Type) dialect.Type {
-	t.Instant = t.Is("TIMESTAMP") && c.needsInstants()
+func (v *exactness) withInstant(t dialect.Type) dialect.Type {
+	t.Instant = t.Is("TIMESTAMP") && v.needsInstants()
 	return t
 }
 
 // needsInstants reports whether a resolved statement could tell two instants with one local time apart.
-func (c *compiler) needsInstants() bool {
-	if !c.plan.Resolved || !c.in.Facts.RepeatsHours() {
+func (v *exactness) needsInstants() bool {
+	if !v.plan.Resolved || !v.repeatsHours {
 		return false
 	}
-	isTimestamp := func(e *parse.Expr) bool { return c.traitsOf(e).timestamp }
-	return slices.ContainsFunc(c.plan.Scopes, func(s *plan.Scope) bool {
+	isTimestamp := func(e *parse.Expr) bool { return v.traitsOf(e).timestamp }
+	return slices.ContainsFunc(v.plan.Scopes, func(s *plan.Scope) bool {
 		shown := slices.ContainsFunc(s.Outputs, func(o plan.Output) bool { return isTimestamp(o.Expr) })
 		sorts := func(o parse.Order) bool {
 			_, position := plan.Position(o.Expr)
 			return isTimestamp(o.Expr) || shown && (position || s.Aliased(o.Expr.Bare()) != nil || s.Query.Arms != nil)
 		}
 		// MariaDB also compares, groups and stores by the instant. MySQL stores by it unless it checks for zero dates.
-		stored := c.in.Plan.Write != nil && (shown || s.Query == nil && slices.ContainsFunc(s.Exprs, isTimestamp))
+		stored := v.stores && (shown || s.Query == nil && slices.ContainsFunc(s.Exprs, isTimestamp))
 		grouped := s.Query != nil && (shown && (s.Query.Distinct || s.Role != plan.Top) || slices.ContainsFunc(s.Query.GroupBy, isTimestamp))
-		return stored || c.dialect.MariaDB && grouped || slices.ContainsFunc(s.OrderBy, sorts) || s.Has(c.readsInstant)
+		return stored || v.dialect.MariaDB && grouped || slices.ContainsFunc(s.OrderBy, sorts) || s.Has(v.readsInstant)
 	})
 }
 
 // readsInstant reports whether e itself takes more of a TIMESTAMP than its local time.
-func (c *compiler) readsInstant(e *parse.Expr) bool {
+func (v *exactness) readsInstant(e *parse.Expr) bool {
 	timestamps := 0
 	for _, arg := range slices.Concat(e.Args, e.Mentions) {
-		if c.traitsOf(arg).timestamp {
+		if v.traitsOf(arg).timestamp {
 			timestamps++
 		}
 	}
 	return timestamps > 0 && (e.Name == "UNIX_TIMESTAMP" || e.Window || e.Modified && e.Name != "CONVERT") ||
-		c.dialect.MariaDB && (timestamps > 1 || timestamps > 0 && e.Aggregates())
+		v.dialect.MariaDB && (timestamps > 1 || timestamps > 0 && e.Aggregates())
 }

@@ -122,9 +122,9 @@ func (a *aggregation) final(e *parse.Expr, in clause, nested bool) splice.Part {
 	}
 	i := a.grouping(e, inSelect, nested)
 	if slices.Contains(a.groups, i) {
-		return literal(a.value(columnName(i)))
+		return splice.Literal(a.value(columnName(i)))
 	}
-	return literal(a.value(s.f.c.dialect.Grouping().AnyValue(columnName(i))))
+	return splice.Literal(a.value(s.f.c.dialect.Grouping().AnyValue(columnName(i))))
 }
 
 func isCondition(e *parse.Expr) bool {
@@ -150,9 +150,9 @@ func (a *aggregation) aggregate(e *parse.Expr, in clause, nested bool) splice.Pa
 			column := a.grouping(arg, in, e.Name != "COUNT")
 			names[i], a.partials[column].paired = columnName(column), a.partials[column].paired || len(e.Args) > 1
 		}
-		return literal(a.value(e.Name + "(DISTINCT " + strings.Join(names, ", ") + ")"))
+		return splice.Literal(a.value(e.Name + "(DISTINCT " + strings.Join(names, ", ") + ")"))
 	}
-	base := partial{part: literal("*")}
+	base := partial{part: splice.Literal("*")}
 	if len(e.Args) > 0 && e.Args[0].Kind != parse.Star {
 		base = partial{expr: a.unaliased(e.Args[0], in), part: s.withoutAliases(e.Args[0], in)}
 	}
@@ -168,7 +168,7 @@ func (a *aggregation) aggregate(e *parse.Expr, in clause, nested bool) splice.Pa
 	}
 	switch e.Name {
 	case "COUNT":
-		return literal(a.value(d.Grouping().SumOfCounts(columnName(column("COUNT", "SUM")))))
+		return splice.Literal(a.value(d.Grouping().SumOfCounts(columnName(column("COUNT", "SUM")))))
 	case "AVG":
 		// Dividing in the outer query keeps the digits that AVG keeps.
 		sum, count := combined(column(d.Grouping().AverageSum(), "SUM")), combined(column("COUNT", "SUM"))
@@ -178,10 +178,10 @@ func (a *aggregation) aggregate(e *parse.Expr, in clause, nested bool) splice.Pa
 }
 
 // describe gives each partial column its type, and finds those that would not survive the trip.
-func (a *aggregation) describe(databases []int) (portable bool, err error) {
+func (a *aggregation) describe(databases []int) error {
 	c := a.s.f.c
 	if err := c.learnMode(); err != nil {
-		return false, err
+		return err
 	}
 	var wanted []int
 	for i, p := range a.partials {
@@ -192,18 +192,15 @@ func (a *aggregation) describe(databases []int) (portable bool, err error) {
 	}
 	types, err := a.types(databases, wanted)
 	if err != nil {
-		return false, err
+		return err
 	}
-	portable = true
 	for n, t := range types {
-		ok, err := a.setType(&a.partials[wanted[n]], t)
-		if err != nil {
-			return false, err
+		if err := a.setType(&a.partials[wanted[n]], t); err != nil {
+			return err
 		}
-		portable = portable && ok
 	}
 	a.checkCollations()
-	return portable, nil
+	return nil
 }
 
 // types may take those of a query on one table from the cache, since a second database is free to confirm them while the first finishes.
@@ -221,7 +218,7 @@ func (a *aggregation) types(databases, wanted []int) (types []dialect.Type, err 
 	}
 	var ok bool
 	probe.Locks = false
-	types, a.confirm, ok = c.in.Facts.Assume(probe)
+	types, a.assumed, ok = c.in.Facts.Assume(probe)
 	return known(types, ok)
 }
 
@@ -233,32 +230,32 @@ func (a *aggregation) describedValue(w *splice.Writer, i int) {
 	}
 }
 
-func (a *aggregation) setType(p *partial, t dialect.Type) (portable bool, err error) {
+func (a *aggregation) setType(p *partial, t dialect.Type) (err error) {
 	c, name := a.s.f.c, p.column.Name
-	stored := c.stored(p.expr)
+	stored := c.exactness().stored(p.expr)
 	// Whether an instant is needed shows only in a resolved plan. For the BIT, see splice's guards.
 	a.s.unclear = a.s.unclear || t.Is("TIMESTAMP") && !c.plan.Resolved && c.in.Facts.RepeatsHours() ||
 		p.paired && (t.Is("BIT") || stored.Field() != nil && stored.Field().Type.Is("BIT"))
 	if stored.Source != nil && p.function == "" {
 		// The driver's name for a type may leave out what matters, and grouping may change it.
 		if stored.Field() != nil || t.NeedsDeclaration() || t.Is("BOOLEAN") {
-			if t, err = c.declaredType(stored); err != nil {
-				return false, err
+			if t, err = declaredType(c, stored); err != nil {
+				return err
 			}
 		}
-		p.column, portable = c.storedColumn(stored, t)
-		p.column.Name, a.s.unclear = name, a.s.unclear || !c.dialect.Carrier().Carries(t)
-		return portable, nil
+		p.column = c.storedColumn(stored, t)
+		p.column.Name, a.s.unclear = name, a.s.unclear || p.column.SeedAtHome || !c.dialect.Carrier().Carries(t)
+		return nil
 	}
-	t = c.withInstant(computed(t))
+	t = c.exactness().withInstant(computed(t))
 	extreme := p.function == "MIN" || p.function == "MAX"
-	switch hides := stored.Source == nil && c.hidesDigits(p.expr, t); {
+	switch hides := stored.Source == nil && c.exactness().hidesDigits(p.expr, t); {
 	case c.dialect.SQLite && extreme:
 		t.Name = ""
 	case strings.HasPrefix(p.function, "BIT_"):
 		a.s.unclear = a.s.unclear || !t.Integer()
 	case p.function == "" && t.Is("NULL") && !p.nested:
-	case (extreme || p.function == "") && !c.survives(p.expr, t), hides && t.FixedPoint():
+	case (extreme || p.function == "") && !c.exactness().survives(p.expr, t), hides && t.FixedPoint():
 		a.s.unclear = true
 	case hides && p.function != "":
 		p.widen, t = t.Widen()
@@ -267,7 +264,7 @@ func (a *aggregation) setType(p *partial, t dialect.Type) (portable bool, err er
 		a.s.unclear = true
 	}
 	p.column.Type = t
-	return true, nil
+	return nil
 }
 
 // checkCollations finds text that should yield to another column's collation, which once carried it does not.
@@ -284,8 +281,8 @@ func (a *aggregation) checkCollations() {
 	}
 }
 
-// declaredType is that of a table's column, whether or not the plan is resolved.
-func (c *compiler) declaredType(r plan.Ref) (dialect.Type, error) {
+// declaredType is the type of a table's column, whether or not the plan is resolved.
+func declaredType(c *compiler, r plan.Ref) (dialect.Type, error) {
 	fields, err := c.fields(r.Source)
 	for _, f := range fields {
 		if strings.EqualFold(f.Name, r.Name) {

@@ -6,6 +6,7 @@ import (
 	"github.com/snowshard/snowshard/internal/query/operator"
 	"github.com/snowshard/snowshard/internal/query/route"
 	"github.com/snowshard/snowshard/internal/query/splice"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/parse"
 )
 
@@ -30,14 +31,14 @@ func (w writing) read(of string, query splice.Part) (read, error) {
 	if root.Outputs == nil {
 		return read{}, operator.ErrDeclined
 	}
-	list := &selectList{scope: root, portable: true, want: want{most: operator.All}}
-	if err := sub.describeList(list, root.Outputs); err != nil {
+	list := &selectList{c: sub, scope: root, want: want{most: operator.All}}
+	if err := list.describe(root.Outputs); err != nil {
 		return read{}, err
 	}
 	if !storable(sub, list) {
 		return read{}, operator.ErrDeclined
 	}
-	r, err := sub.load(list, of)
+	r, err := list.load(of)
 	return read{r, sub}, err
 }
 
@@ -47,9 +48,9 @@ func storable(c *compiler, list *selectList) bool {
 		e, t := list.exprs[i], list.columns[i].Type
 		switch {
 		case c.dialect.SQLite:
-		case !c.survives(e, t), !c.dialect.Carrier().Carries(t), e != nil && isCondition(e) && !c.dialect.MariaDB:
+		case !c.exactness().survives(e, t), !c.dialect.Carrier().Carries(t), e != nil && isCondition(e) && !c.dialect.MariaDB:
 			return false // MySQL tells a condition from a number in a JSON column
-		case c.hidesDigits(e, t) && (t.FixedPoint() || c.traitsOf(e).quotients > 1 || !isQuotient(e) || !list.widen(i)):
+		case c.exactness().hidesDigits(e, t) && (t.FixedPoint() || c.exactness().traitsOf(e).quotients > 1 || !isQuotient(e) || !list.widen(i)):
 			return false
 		case e == nil && t.Is("DECIMAL") && list.scope.HasWithin(isQuotient):
 			return false
@@ -60,7 +61,7 @@ func storable(c *compiler, list *selectList) bool {
 			return false // which may hold a decimal or a date
 		}
 	}
-	return list.portable
+	return !dialect.NeedsHome(list.columns)
 }
 
 func isQuotient(e *parse.Expr) bool {

@@ -28,9 +28,9 @@ type selection struct {
 func (f *fragment) selection(w want) *selection {
 	s := &selection{f: f, q: f.scope.Query, want: w, outputs: f.scope.Outputs, count: operator.All}
 	if !f.c.plan.Resolved {
-		s.outputs = outputsOf(f.scope, w.columns)
+		s.outputs = outputsOf(f.scope, w.shown.Columns)
 	}
-	s.unclear = s.outputs == nil || w.columns != nil && len(s.outputs) != len(w.columns) || f.scope.Irregular && f.scope.MergesColumns()
+	s.unclear = s.outputs == nil || w.shown.Columns != nil && len(s.outputs) != len(w.shown.Columns) || f.scope.Irregular && f.scope.MergesColumns()
 	if limit := s.q.Limit; limit != nil {
 		s.count = s.limitValue(limit.Count, operator.All)
 		if limit.Offset != nil {
@@ -87,7 +87,7 @@ func (s *selection) limitValue(e *parse.Expr, ifNegative int64) int64 {
 // is no grouping, or each group has one address in a table that is always present and stays in place.
 func (s *selection) groupsLocally() bool {
 	pins := func(e *parse.Expr) bool {
-		r := s.f.c.stored(e)
+		r := s.f.c.exactness().stored(e)
 		return (r.Routing() == plan.ID || r.Routing() != plan.NoColumn && r.Source.Logical.NoID) &&
 			slices.Contains(s.f.group, r.Source) && (r.Source == s.f.group[0] || r.Source.Scope == s.f.scope) && !r.Source.Nullable
 	}
@@ -211,7 +211,7 @@ func (s *selection) checkUnknownCalls() error {
 			item(w)
 			w.Space()
 			if where := s.q.Where; where != nil {
-				w.Copy(s.q.From, splice.Edit{Span: where.Span, With: literal(" FALSE")})
+				w.Copy(s.q.From, splice.Edit{Span: where.Span, With: splice.Literal(" FALSE")})
 			} else {
 				w.Copy(s.q.From)
 				w.Text(" WHERE FALSE")

@@ -6,6 +6,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/query/carry"
 	"github.com/snowshard/snowshard/internal/query/operator"
+	"github.com/snowshard/snowshard/internal/query/physical"
 	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/query/route"
 	"github.com/snowshard/snowshard/internal/query/splice"
@@ -18,10 +19,9 @@ import (
 // side is a table of a join that is read on its own: with its own conditions, only the
 // columns that are used, and narrowed to the join values of the sides before it.
 type side struct {
-	source   *plan.Source
-	table    *carry.Table
-	stream   *stream
-	portable bool
+	source *plan.Source
+	table  *carry.Table
+	stream stream
 }
 
 // sides puts tables in the order that lets the most selective narrow the others, and adds
@@ -54,7 +54,7 @@ func (f *fragment) rank(source *plan.Source, unread []*plan.Source, read []*side
 		return other.Logical != nil && (driver == nil || other == driver) && slices.ContainsFunc(other.Equalities, toSource)
 	}
 	ranks := []bool{
-		source != driver && f.picked(source) && (driver == nil || joins(driver)),
+		source != driver && source.Picked() && (driver == nil || joins(driver)),
 		source != driver && source.Unsharded && slices.ContainsFunc(source.Pushable, isEquality) && slices.ContainsFunc(unread, joins),
 		source == driver,
 		len(f.semijoins(source, read, driver)) > 0,
@@ -69,11 +69,6 @@ func (f *fragment) rank(source *plan.Source, unread []*plan.Source, read []*side
 // isEquality reports whether a condition names the values of a column.
 func isEquality(e *parse.Expr) bool {
 	return e.Kind == parse.Compare && e.Name == "=" || e.Kind == parse.In && !e.Negated
-}
-
-// picked reports whether the conditions name a sharded table's rows by ID, key or parent.
-func (f *fragment) picked(source *plan.Source) bool {
-	return source.Filter.Picks(func(c *plan.Cond) bool { return c.Subquery == nil })
 }
 
 // semijoins are the equalities of a table with rows that have been read, and are worth narrowing it by.
@@ -119,28 +114,31 @@ func (f *fragment) carriedColumn(r plan.Ref, read []*side) (from *carry.Table, i
 func (f *fragment) side(source *plan.Source) (*side, error) {
 	c := f.c
 	own := &fragment{c: c, scope: source.Scope, inputs: route.Inputs{Queries: f.inputs.Queries, Semijoins: f.inputs.Semijoins}}
-	s := &side{source: source, portable: true}
-	s.stream = &stream{f: own, table: source, head: literal("SELECT"), from: func(w *splice.Writer) { w.From(source) }}
+	s := &side{source: source}
+	s.stream = stream{c: c, Stream: &physical.Stream{
+		Reach: physical.Reach{Fragment: own.physical(), Table: source},
+		Head:  splice.Literal("SELECT"), From: func(w *splice.Writer) { w.From(source) },
+	}}
 	var columns []dialect.Carried
 	for _, p := range splice.Projection(source) {
 		if !c.dialect.Carrier().Carries(p.Type) {
 			return nil, refusal.Value.Errorf(source.Name, "the %s column %s cannot be carried between databases; leave it out of this statement",
 				p.Type.Name, p.Name)
 		}
-		p.Type = c.withInstant(p.Type)
-		stored, item := plan.Ref{Source: source, Name: p.Name}, literal(c.dialect.Carrier().Export(p.Type, sqltext.Quote(p.Name)))
+		p.Type = c.exactness().withInstant(p.Type)
+		stored, item := plan.Ref{Source: source, Name: p.Name}, splice.Literal(c.dialect.Carrier().Export(p.Type, sqltext.Quote(p.Name)))
 		if p.Native != nil {
 			stored.Name, item = p.Native.Args[0].Name, copied(p.Native.Span)
 			if p.Native.Name == "DEFAULT" {
-				item = literal(c.dialect.Carrier().Export(p.Type, "DEFAULT("+sqltext.Quote(stored.Name)+")"))
+				item = splice.Literal(c.dialect.Carrier().Export(p.Type, "DEFAULT("+sqltext.Quote(stored.Name)+")"))
 			}
 		}
-		if wrap, wide := p.Type.Widen(); p.Native == nil && c.mayBeQuotient(stored) {
+		if wrap, wide := p.Type.Widen(); p.Native == nil && c.exactness().mayBeQuotient(stored) {
 			p.Type, item = wide, wrapped(wrap, item)
 		}
-		column, portable := c.storedColumn(stored, p.Type)
-		column.Name, s.portable = p.Name, s.portable && portable
-		columns, s.stream.items = append(columns, column), append(s.stream.items, item)
+		column := c.storedColumn(stored, p.Type)
+		column.Name = p.Name
+		columns, s.stream.Items = append(columns, column), append(s.stream.Items, item)
 	}
 	s.table = c.newTable(source.Name, columns)
 	return s, nil
@@ -148,9 +146,8 @@ func (f *fragment) side(source *plan.Source) (*side, error) {
 
 // read reads all of a side's rows, unless they come to more than maxBytes: then at least enough to show that.
 func (s *side) read(maxBytes int) (*operator.Materialize, error) {
-	o := s.stream.fanout(int64(maxBytes/(carry.ValueBytes*len(s.table.Columns)) + 1))
-	o.arm, o.limited = s.stream.fanout(operator.All).arm, false
-	return &operator.Materialize{Input: s.stream.merged(o), Table: s.table, Most: operator.All}, s.stream.admit(operator.All)
+	input := s.stream.AtLeast(int64(maxBytes/(carry.ValueBytes*len(s.table.Columns)) + 1))
+	return &operator.Materialize{Input: input, Table: s.table, Most: operator.All}, s.stream.admit(operator.All)
 }
 
 // broadcastTables adds tables to the inputs of a fragment whose group stays in place.
@@ -165,7 +162,7 @@ func (f *fragment) broadcastTables(tables []*plan.Source) error {
 		if err != nil {
 			return err
 		}
-		f.load(load, s.portable)
+		f.load(load)
 		f.inputs.Sources[s.source] = s.table
 	}
 	for _, member := range f.group {

@@ -10,7 +10,6 @@ import (
 	"github.com/snowshard/snowshard/internal/query/splice"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/parse"
-	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
 func atHome(routing route.Routing) bool {
@@ -22,14 +21,11 @@ func (f *fragment) whole(routing route.Routing, w want) (operator.Operator, erro
 	if err := f.c.admit(f.inputs, routing, false); err != nil {
 		return nil, err
 	}
-	return f.c.project(operator.Route{Statement: func() (*session.Statement, error) {
-		return f.wholeStatement(routing.Databases[0], w)
-	}}, w, 0), nil
+	return w.project(operator.Route{Statement: f.single(routing.Databases[0], f.wholeQuery(w))}, 0), nil
 }
 
-func (f *fragment) wholeStatement(database int, w want) (*session.Statement, error) {
+func (f *fragment) wholeQuery(w want) splice.Part {
 	c, s, q := f.c, f.scope, f.scope.Query
-	splicer := f.splicer()
 	span := q.Span
 	if s.Parent == nil && w.export == nil {
 		span = parse.Span{End: len(c.plan.Statement.Text)}
@@ -39,21 +35,21 @@ func (f *fragment) wholeStatement(database int, w want) (*session.Statement, err
 		e := s.Outputs[i].Expr
 		edits = append(edits, splice.Edit{Span: e.Span, With: wrapped(wrap, text(e))})
 	}
+	limit := f.addedLimit(w)
 	query := func(out *splice.Writer) {
 		out.CopyQuery(parse.Span{Start: span.Start, End: q.Body.End}, q, edits...)
-		out.Text(f.addedLimit(w))
+		out.Text(limit)
 		out.Copy(parse.Span{Start: q.Body.End, End: span.End})
 		// The lock of a set operation's last arm may stand beyond its parentheses, ORDER BY or LIMIT.
-		lock := splicer.LockOf(s)
-		if q.Arms == nil && (q.Lock.Empty() || q.Lock.Start >= span.End) && lock != "" && splicer.ReadsInPlace(s) {
-			out.Text(" ", lock)
+		if q.Arms == nil && (q.Lock.Empty() || q.Lock.Start >= span.End) && out.ReadsInPlace(s) {
+			out.Lock(s, nil)
 		}
 	}
-	exporting := c.exporting(w, len(w.export))
+	exporting := c.dialect.Carrier().Exporting(w.export, len(w.export))
 	if exporting != (dialect.Wrap{}) {
 		query = renamable(s, query)
 	}
-	return c.statement(database, splicer.Write(splice.Site{Database: database}, wrapped(exporting, query)))
+	return wrapped(exporting, query)
 }
 
 // addedLimit is for a query that has none. It keeps a server from sending rows that

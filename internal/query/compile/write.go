@@ -55,10 +55,9 @@ func (w writing) target(source *plan.Source) route.Target {
 
 // whole sends the statement to one database, with only its tables and inputs replaced.
 func (w writing) whole(f *fragment, routing route.Routing) (operator.Operator, error) {
-	database := routing.Databases[0]
-	return operator.Route{Statement: func() (*session.Statement, error) {
-		return w.write(database, f.splicer().Write(splice.Site{Database: database}, w.statementWith()))
-	}}, w.admit(f.inputs, routing, false)
+	statement := f.single(routing.Databases[0], w.statementWith())
+	statement.Writes = true
+	return operator.Route{Statement: statement}, w.admit(f.inputs, routing, false)
 }
 
 // statementWith writes the whole statement.

@@ -16,8 +16,8 @@ import (
 // Cache keeps facts from one execution to the next. Any process may alter a table, so each
 // use of a cached fact is checked before a row goes out:
 //
-//   - result columns, against the metadata of the result itself (Facts.Result);
-//   - types and collations, by asking again beside the statement's last step (Facts.Assume);
+//   - result columns, against the metadata of the result itself (Cached);
+//   - types and collations, by asking again beside the statement's last step (Assumption);
 //   - a table's fields, against its definition, which is quicker to ask for.
 type Cache struct {
 	entries *lru.Cache[string, entry]
@@ -118,9 +118,18 @@ func (f *Facts) Star() bool {
 	return f.starred
 }
 
-// Result is Columns for the user's own query. Check, unless nil, must see the result before its rows go out.
-// Constant, which may be nil, tells the columns whose type no table decides.
-func (f *Facts) Result(probe *session.Statement, constant func(int) bool) (columns []Column, check func(session.Rows) error, ok bool) {
+// Cached ties a result's columns to the cache. It must see the result before its rows go out.
+type Cached struct {
+	cache *Cache
+	key   string
+	entry
+	// recalled is set if the columns came from the cache. Otherwise they are added, if a change would show in the result or the key.
+	recalled, defined bool
+	constant          []bool
+}
+
+// Result is Columns for the user's own query. Constant, which may be nil, tells the columns whose type no table decides.
+func (f *Facts) Result(probe *session.Statement, constant []bool) (columns []Column, _ *Cached, ok bool) {
 	if f.cache == nil {
 		columns, ok = f.Columns(probe)
 		return columns, nil, ok
@@ -128,7 +137,7 @@ func (f *Facts) Result(probe *session.Statement, constant func(int) bool) (colum
 	key := "columns " + keyOf(probe) + f.definitions
 	if _, fresh := f.columns[keyOf(probe)]; !fresh {
 		if e, ok := f.recall(key); ok {
-			return e.columns, func(r session.Rows) error { return changedUnless(slices.Contains(e.shapes, shapeOf(r))) }, true
+			return e.columns, &Cached{entry: e, recalled: true}, true
 		}
 	}
 	columns, ok = f.Columns(probe)
@@ -138,16 +147,22 @@ func (f *Facts) Result(probe *session.Statement, constant func(int) bool) (colum
 		})
 	}
 	defined := f.definitions != "" && f.definitions == f.compared && !f.undefined
-	return columns, func(r session.Rows) error {
-		// A UNION gives a TINYINT(1) as any other TINYINT.
-		hidden := f.cache.booleans && slices.ContainsFunc(columns, func(c Column) bool { return c.TypeName == "TINYINT" })
-		if defined || !hidden && reflects(ColumnsOf(r), columns, constant) {
-			f.cache.addShape(key, columns, shapeOf(r))
-		} else {
-			f.cache.entries.Remove(key)
-		}
-		return nil
-	}, ok
+	return columns, &Cached{cache: f.cache, key: key, entry: entry{columns: columns}, defined: defined, constant: constant}, ok
+}
+
+// Check fails with ErrChanged if a result's metadata is not what the cache has seen.
+func (c *Cached) Check(r session.Rows) error {
+	if c.recalled {
+		return changedUnless(slices.Contains(c.shapes, shapeOf(r)))
+	}
+	// A UNION gives a TINYINT(1) as any other TINYINT.
+	hidden := c.cache.booleans && slices.ContainsFunc(c.columns, func(c Column) bool { return c.TypeName == "TINYINT" })
+	if c.defined || !hidden && reflects(ColumnsOf(r), c.columns, c.constant) {
+		c.cache.addShape(c.key, c.columns, shapeOf(r))
+	} else {
+		c.cache.entries.Remove(c.key)
+	}
+	return nil
 }
 
 func (c *Cache) addShape(key string, columns []Column, shape uint64) {
@@ -166,18 +181,28 @@ func changedUnless(same bool) error {
 	return ErrChanged
 }
 
-// Assume is Types for a statement that has time to confirm them. Confirm, unless nil, must succeed before a row goes out.
-func (f *Facts) Assume(probe *session.Statement) (types []dialect.Type, confirm func(context.Context, Server) error, ok bool) {
+// Assumption is types that came from the cache.
+type Assumption struct {
+	facts *Facts
+	probe *session.Statement
+	types []dialect.Type
+}
+
+// Confirm asks for them again. It must succeed before a row goes out.
+func (a *Assumption) Confirm(ctx context.Context, server Server) error {
+	now, err := a.facts.fetchTypes(ctx, server, a.probe)
+	if err != nil {
+		return err
+	}
+	return changedUnless(reflect.DeepEqual(now, a.types))
+}
+
+// Assume is Types for a statement that has time to confirm them. The Assumption is nil if they are fresh.
+func (f *Facts) Assume(probe *session.Statement) (types []dialect.Type, _ *Assumption, ok bool) {
 	key := "types " + keyOf(probe)
 	if _, fresh := f.types[keyOf(probe)]; !fresh {
 		if e, ok := f.recall(key); ok {
-			return e.types, func(ctx context.Context, server Server) error {
-				now, err := f.fetchTypes(ctx, server, probe)
-				if err != nil {
-					return err
-				}
-				return changedUnless(reflect.DeepEqual(now, e.types))
-			}, true
+			return e.types, &Assumption{f, probe, e.types}, true
 		}
 	}
 	types, ok = f.Types(probe)

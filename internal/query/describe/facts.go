@@ -106,7 +106,8 @@ func (f *Facts) Types(probe *session.Statement) ([]dialect.Type, bool) {
 // HasRows reports whether a query that reads no row gives one, as an aggregate does.
 func (f *Facts) HasRows(probe *session.Statement) (has, ok bool) {
 	key := keyOf(probe)
-	if has, ok = f.rows[key]; !ok {
+	has, ok = f.rows[key]
+	if !ok {
 		f.note(key, func(ctx context.Context, server Server) error {
 			_, rows, err := fetch(ctx, server, probe)
 			f.rows[key] = len(rows) > 0
@@ -121,7 +122,8 @@ func keyOf(probe *session.Statement) string {
 	var room [256]byte
 	key := append(room[:0], probe.SQL...)
 	for _, arg := range probe.Args {
-		if key = append(key, 0); arg.Value != nil {
+		key = append(key, 0)
+		if arg.Value != nil {
 			key = append(key, reflect.TypeOf(arg.Value).String()...)
 		}
 	}

@@ -28,14 +28,14 @@ func shapeOf(r session.Rows) uint64 {
 
 // reflects reports whether a result's columns are so like those of one table that a change to
 // the table would show in them. A UNION or carried rows can hide a type, or that a column has no NULLs.
-func reflects(result, described []Column, constant func(int) bool) bool {
+func reflects(result, described []Column, constant []bool) bool {
 	if len(result) < len(described) {
 		return false
 	}
 	for i, d := range described {
 		r := result[i]
 		sameType := r.TypeName == d.TypeName && (r.Scale == d.Scale || !d.HasScale) || isText(r) && isText(d)
-		if (!sameType || r.Nullable && !d.Nullable) && (constant == nil || !constant(i)) {
+		if (!sameType || r.Nullable && !d.Nullable) && (i >= len(constant) || !constant[i]) {
 			return false
 		}
 	}

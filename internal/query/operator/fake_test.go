@@ -235,19 +235,28 @@ func statement(sql string) *session.Statement {
 	return &session.Statement{Database: database, SQL: sql, Tables: []string{"orders_all"}, Writes: writes}
 }
 
+// template is an operator.Template.
+type template func() *session.Statement
+
+func (t template) Write() (*session.Statement, error) { return t(), nil }
+
 func send(sql string) operator.Route {
-	return operator.Route{Statement: func() (*session.Statement, error) { return statement(sql), nil }}
+	return operator.Route{Statement: template(func() *session.Statement { return statement(sql) })}
 }
 
+// fanout is an operator.Fanout.
+type fanout []operator.Read
+
+func (f fanout) Reads() ([]operator.Read, error) { return f, nil }
+
 func scatter(locks bool, sqls ...string) operator.Scatter {
-	return operator.Scatter{Reads: func() (reads []operator.Read, _ error) {
-		for _, sql := range sqls {
-			st := statement(sql)
-			st.Locks = locks
-			reads = append(reads, operator.Read{First: st, Tables: 1})
-		}
-		return reads, nil
-	}}
+	var reads fanout
+	for _, sql := range sqls {
+		st := statement(sql)
+		st.Locks = locks
+		reads = append(reads, operator.Read{First: st, Tables: 1})
+	}
+	return operator.Scatter{Reads: reads}
 }
 
 // materialize carries the rows of a statement, which has so many columns.
@@ -258,9 +267,9 @@ func materialize(of, sql string, width int) *operator.Materialize {
 
 // over is a statement that gives the rows which a table holds in memory when it is written.
 func over(m *operator.Materialize) operator.Route {
-	return operator.Route{Statement: func() (*session.Statement, error) {
-		return statement(strings.TrimSpace("over " + text(m.Table.Rows()))), nil
-	}}
+	return operator.Route{Statement: template(func() *session.Statement {
+		return statement(strings.TrimSpace("over " + text(m.Table.Rows())))
+	})}
 }
 
 func (f *fake) InTransaction() bool                           { return f.Engaged() }

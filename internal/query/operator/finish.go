@@ -20,11 +20,11 @@ type Finish struct {
 	// outside the session's transaction, so if there is one they are carried too.
 	Local     []*Materialize
 	Database  *fleet.Database
-	Statement func() (*session.Statement, error)
+	Statement Template
 	// Pinned is set if the statement must run on the session's own connection, and so cannot spill.
 	Pinned bool
-	// Confirm, if set, asks another database about facts that the plan assumes, while the statement runs.
-	Confirm func(context.Context, describe.Server) error
+	// Assumed, if set, is confirmed by another database while the statement runs.
+	Assumed *describe.Assumption
 }
 
 // Run implements Operator.
@@ -46,12 +46,12 @@ func (f Finish) run(ctx context.Context, env *Env, to *spill) (r Result, err err
 			return r, err
 		}
 	}
-	if f.Confirm == nil {
+	if f.Assumed == nil {
 		return f.send(ctx, env, to)
 	}
 	confirmed := make(chan error)
 	go func() {
-		confirmed <- f.Confirm(ctx, func(ctx context.Context, st *session.Statement) (session.Rows, error) {
+		confirmed <- f.Assumed.Confirm(ctx, func(ctx context.Context, st *session.Statement) (session.Rows, error) {
 			return env.Session.Query(ctx, st, nil)
 		})
 	}()
@@ -63,7 +63,7 @@ func (f Finish) run(ctx context.Context, env *Env, to *spill) (r Result, err err
 }
 
 func (f Finish) send(ctx context.Context, env *Env, to *spill) (r Result, err error) {
-	st, err := f.Statement()
+	st, err := f.Statement.Write()
 	if err != nil {
 		return r, err
 	}
@@ -105,7 +105,7 @@ func (f Finish) Describe() (Description, error) {
 	if err != nil {
 		return d, err
 	}
-	st, err := f.Statement()
+	st, err := f.Statement.Write()
 	d.Statements = []*session.Statement{st}
 	return d, err
 }

@@ -83,18 +83,20 @@ func TestBroadcastGivesWayWhenASideProvesLarge(t *testing.T) {
 	f.draws(broadcast(1), "Broadcast up to 72 bytes, or else gather", "  Materialize users as _users", "    db: 1", "  db: over")
 }
 
+// twenty is an operator.Ordered with so many rows.
+type twenty struct{}
+
+func (twenty) Page(_, count int64) operator.Operator { return send(upTo(min(count, 20))) }
+
 func TestLookupReadsMoreOfTheDriverUntilTheLimitIsMet(t *testing.T) {
 	// Of the driver's 20 rows, every fifth has a match.
 	lookup := func(count int64) operator.Lookup {
 		m := materialize("orders", "", 1)
 		gather := finish(m)
-		gather.Statement = func() (*session.Statement, error) {
-			return statement(fmt.Sprint("matches ", upTo(min(count, int64(m.Table.Len()/5))))), nil
-		}
-		return operator.Lookup{Driver: m.Table, Count: count, Attempt: func(rows int64) operator.Operator {
-			m.Input = send(upTo(min(rows, 20)))
-			return gather
-		}}
+		gather.Statement = template(func() *session.Statement {
+			return statement(fmt.Sprint("matches ", upTo(min(count, int64(m.Table.Len()/5)))))
+		})
+		return operator.Lookup{Gather: gather, Driver: m, Rows: twenty{}, Count: count}
 	}
 	f := newFake(t)
 	f.env.MaxHeldBytes = 1 << 20

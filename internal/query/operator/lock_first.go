@@ -22,19 +22,25 @@ func (c Candidate) key() string { return fmt.Sprintf("%#v", c) }
 // workers would starve. So it finds candidates with a plain read, and locks those by ID
 // with the query's conditions checked again. If too few are left, it adds the next ones.
 type LockFirst struct {
-	// Candidates reads the first matches, in order, and locks nothing. Their first Width columns name them.
-	Candidates func(limit int64) Operator
-	Width      int
-	// Among is the locking read of some rows, and Everywhere that of every table. Each yields the first Need.
-	// Among returns nil if it cannot name those rows.
-	Among      func([]Candidate) Operator
+	Rows Lockable
+	// Width is that of a Candidate.
+	Width int
+	// Everywhere is the locking read of the first Need rows of every table.
 	Everywhere Operator
-	// InOrder reports whether one statement would lock a, and then b.
-	InOrder func(a, b Candidate) bool
 
 	Need    int64
 	Waiting parse.Waiting
 	Ordered bool
+}
+
+// Lockable is a locking read whose rows can be found first.
+type Lockable interface {
+	// Candidates reads the first matches, in order, and locks nothing. Each row begins with its Candidate.
+	Candidates(limit int64) Operator
+	// Among locks some rows, and yields the first that still match. It returns nil if it cannot name them.
+	Among(rows []Candidate, limit int64) Operator
+	// InOrder reports whether one statement would lock a, and then b.
+	InOrder(a, b Candidate) bool
 }
 
 const (
@@ -142,7 +148,7 @@ func (c *firstLocking) next(ctx context.Context, level sql.IsolationLevel, limit
 	err := c.env.Session.Peek(level, func(side *session.Session) error {
 		env := *c.env
 		env.Session, env.Tables = side, c.tables
-		r, err := c.Candidates(limit).Run(ctx, &env)
+		r, err := c.Rows.Candidates(limit).Run(ctx, &env)
 		if err != nil {
 			return err
 		}
@@ -182,7 +188,7 @@ func (c *firstLocking) lockInTurn(ctx context.Context, ids []Candidate) error {
 	}
 	// The last run is left to the read that follows.
 	for start, i := 0, 1; i < len(ids); i++ {
-		if c.InOrder(ids[i-1], ids[i]) {
+		if c.Rows.InOrder(ids[i-1], ids[i]) {
 			continue
 		}
 		if _, _, _, err := c.among(ctx, ids[start:i]); err != nil {
@@ -194,7 +200,7 @@ func (c *firstLocking) lockInTurn(ctx context.Context, ids []Candidate) error {
 }
 
 func (c *firstLocking) among(ctx context.Context, ids []Candidate) (_ []describe.Column, _ [][]driver.Value, fits bool, _ error) {
-	read := c.Among(ids)
+	read := c.Rows.Among(ids, c.Need)
 	if read == nil {
 		return nil, nil, false, nil
 	}
@@ -211,5 +217,5 @@ func (c *firstLocking) among(ctx context.Context, ids []Candidate) (_ []describe
 // Describe shows the read of the candidates, on which the locking reads depend.
 func (c LockFirst) Describe() (Description, error) {
 	return describeAll(fmt.Sprintf("Lock the first %d rows: these candidates by ID, and the next ones while too few match", c.Need),
-		c.Candidates(c.Need))
+		c.Rows.Candidates(c.Need))
 }

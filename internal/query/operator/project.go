@@ -9,7 +9,6 @@ import (
 	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/query/merge"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
-	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
 // Project gives rows the columns that one table would report, since a UNION or carried
@@ -22,8 +21,11 @@ type Project struct {
 	Text bool
 	// Typed is set if the driver's Go type for a value follows from its column, as SQLite's does not.
 	Typed bool
-	// Check, if set, must accept the input's metadata. Columns may have come from a cache.
-	Check func(session.Rows) error
+	// Cached, if set, must accept the input's metadata, since Columns may have come from a cache.
+	Cached *describe.Cached
+	// Star is set if a physical table may expand a star itself. Under Retries, one that does so otherwise has the read compiled again.
+	Star    describe.Star
+	Retries bool
 }
 
 // Run implements Operator.
@@ -32,10 +34,11 @@ func (p Project) Run(ctx context.Context, env *Env) (Result, error) {
 	if err != nil {
 		return r, err
 	}
-	if p.Check != nil {
-		if err := p.Check(r.Rows); err != nil {
-			return Result{}, errors.Join(err, r.Rows.Close())
-		}
+	if err = p.CheckStar(env.Table, r.Rows.Columns()); err == nil && p.Cached != nil {
+		err = p.Cached.Check(r.Rows)
+	}
+	if err != nil {
+		return Result{}, errors.Join(err, r.Rows.Close())
 	}
 	width := len(r.Rows.Columns())
 	if width != len(p.Columns)+p.Hidden {
@@ -48,6 +51,17 @@ func (p Project) Run(ctx context.Context, env *Env) (Result, error) {
 		}
 	}
 	return Result{Rows: described{stream, p.Columns}}, nil
+}
+
+// CheckStar keeps a value from going out under another column's name.
+func (p Project) CheckStar(table string, names []string) error {
+	switch {
+	case !p.Star.Misaligned(names):
+		return nil
+	case p.Retries:
+		return describe.ErrChanged
+	}
+	return DifferingColumns(table)
 }
 
 func differingColumns(env *Env) error { return DifferingColumns(env.Table) }

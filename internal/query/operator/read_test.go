@@ -51,7 +51,7 @@ func TestScatterDescribesEachDatabasesFurtherStatements(t *testing.T) {
 		st, rest = rest[0], rest[1:]
 		return st, nil
 	}
-	reads := func() ([]operator.Read, error) { return []operator.Read{{First: statement("1"), Rest: next}}, nil }
+	reads := fanout{{First: statement("1"), Rest: next}}
 	newFake(t).draws(operator.MergeSort{Input: operator.Scatter{Reads: reads}, Keys: []merge.Key{{}}},
 		"MergeSort by column 1", "  db: 1", "  db: 2", "  db: 3")
 }
@@ -72,13 +72,14 @@ func TestMergeSortAndLimitGiveAPageOfTheWholeOrder(t *testing.T) {
 		"    db: 9,1 5,2 1,1", "    db: 5,1 2,1", "    db: 7,1 5,3")
 }
 
+// periods are forty with one row each, of which a read needs so many.
+type periods struct{ need int64 }
+
+func (periods) Count() int                      { return 40 }
+func (p periods) First(n int) operator.Operator { return send(upTo(min(p.need, int64(n)))) }
+
 func TestWalkWidensUntilItHasEnoughAndPaysForItsLastAttempt(t *testing.T) {
-	// Each period has one row.
-	walk := func(need int64) operator.Walk {
-		return operator.Walk{First: 1, Need: need, Periods: func() int { return 40 }, Attempt: func(periods int) operator.Operator {
-			return send(upTo(min(need, int64(periods))))
-		}}
-	}
+	walk := func(need int64) operator.Walk { return operator.Walk{First: 1, Need: need, Periods: periods{need}} }
 	f := newFake(t)
 	f.env.MaxHeldBytes = 1 << 20
 	f.gives(walk(5), upTo(5))
@@ -125,25 +126,28 @@ func TestProjectDropsHiddenColumnsAndRestoresTypes(t *testing.T) {
 	f.draws(project, "db: 1,2")
 }
 
-func TestLockFirstLocksFurtherCandidatesOnlyWhileRowsAreLacking(t *testing.T) {
-	// The jobs are 1 to 9, of which others have taken 1 and 3.
-	lock := func(need int64, waiting parse.Waiting) operator.LockFirst {
-		return operator.LockFirst{
-			Need: need, Waiting: waiting, Everywhere: send("everywhere"), Width: 1,
-			InOrder: func(_, _ operator.Candidate) bool { return true },
-			Candidates: func(limit int64) operator.Operator {
-				return given{send("candidates"), func() (ids [][]driver.Value) {
-					for id := range min(limit, 9) {
-						ids = append(ids, []driver.Value{id + 1})
-					}
-					return ids
-				}}
-			},
-			Among: func(ids []operator.Candidate) operator.Operator {
-				free := slices.DeleteFunc(slices.Concat(ids...), func(id driver.Value) bool { return id == int64(1) || id == int64(3) })
-				return send(strings.Trim(fmt.Sprint(free), "[]"))
-			},
+// jobs are 1 to 9, of which others have taken 1 and 3.
+type jobs struct{}
+
+func (jobs) InOrder(_, _ operator.Candidate) bool { return true }
+
+func (jobs) Candidates(limit int64) operator.Operator {
+	return given{send("candidates"), func() (ids [][]driver.Value) {
+		for id := range min(limit, 9) {
+			ids = append(ids, []driver.Value{id + 1})
 		}
+		return ids
+	}}
+}
+
+func (jobs) Among(ids []operator.Candidate, _ int64) operator.Operator {
+	free := slices.DeleteFunc(slices.Concat(ids...), func(id driver.Value) bool { return id == int64(1) || id == int64(3) })
+	return send(strings.Trim(fmt.Sprint(free), "[]"))
+}
+
+func TestLockFirstLocksFurtherCandidatesOnlyWhileRowsAreLacking(t *testing.T) {
+	lock := func(need int64, waiting parse.Waiting) operator.LockFirst {
+		return operator.LockFirst{Rows: jobs{}, Width: 1, Everywhere: send("everywhere"), Need: need, Waiting: waiting}
 	}
 	f := newFake(t)
 	f.env.MaxHeldBytes = 1 << 20

@@ -6,14 +6,17 @@ import (
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
-// Route sends one statement to one database.
-type Route struct {
-	Statement func() (*session.Statement, error)
+// Template is a statement that is written when it is sent, since it may hold rows that were read just before.
+type Template interface {
+	Write() (*session.Statement, error)
 }
+
+// Route sends one statement to one database.
+type Route struct{ Statement Template }
 
 // Run returns the driver's own result.
 func (r Route) Run(ctx context.Context, env *Env) (Result, error) {
-	st, err := r.Statement()
+	st, err := r.Statement.Write()
 	if err != nil {
 		return Result{}, err
 	}
@@ -22,6 +25,6 @@ func (r Route) Run(ctx context.Context, env *Env) (Result, error) {
 
 // Describe implements Operator.
 func (r Route) Describe() (Description, error) {
-	st, err := r.Statement()
+	st, err := r.Statement.Write()
 	return Description{Statements: []*session.Statement{st}}, err
 }

@@ -4,16 +4,20 @@ import (
 	"context"
 	"sync"
 
+	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/query/merge"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
 // Scatter starts a read on several databases. It is the input of Concatenate and MergeSort.
 type Scatter struct {
-	Reads func() ([]Read, error)
-	// Check, if set, must accept the metadata of each result.
-	Check func(session.Rows) error
+	Reads Fanout
+	// Star, if set, has the columns that each result must have.
+	Star describe.Star
 }
+
+// Fanout is a Template for several databases.
+type Fanout interface{ Reads() ([]Read, error) }
 
 // Read is what one database is asked. Its rows are those of First, then of each further statement.
 type Read struct {
@@ -25,7 +29,7 @@ type Read struct {
 
 // Open returns a result for each database.
 func (s Scatter) Open(ctx context.Context, env *Env) ([]session.Rows, error) {
-	reads, err := s.Reads()
+	reads, err := s.Reads.Reads()
 	if err != nil {
 		return nil, err
 	}
@@ -47,14 +51,17 @@ func (s Scatter) Open(ctx context.Context, env *Env) ([]session.Rows, error) {
 		// two statements do not wait for each other where no server can see it.
 		if !read.First.Locks && i < len(reads)-1 {
 			wg.Go(start)
-		} else if start(); errs[i] != nil {
+			continue
+		}
+		start()
+		if errs[i] != nil {
 			break
 		}
 	}
 	wg.Wait()
 	for i, err := range errs {
-		if err == nil && s.Check != nil {
-			err = s.Check(results[i])
+		if err == nil && s.Star != nil && !s.Star.Matches(results[i].Columns()) {
+			err = describe.ErrChanged
 		}
 		if err != nil {
 			_ = merge.CloseAll(streams(results)) // the first error says more
@@ -66,7 +73,7 @@ func (s Scatter) Open(ctx context.Context, env *Env) ([]session.Rows, error) {
 
 // Describe lists every statement.
 func (s Scatter) Describe() (d Description, err error) {
-	reads, err := s.Reads()
+	reads, err := s.Reads.Reads()
 	for _, read := range reads {
 		for st := read.First; st != nil; {
 			d.Statements, st = append(d.Statements, st), nil

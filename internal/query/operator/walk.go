@@ -9,12 +9,17 @@ import (
 // them until they hold enough rows. Each attempt stands alone and no row goes out before
 // the last, so the attempts need share no snapshot.
 type Walk struct {
-	// Attempt reads the first Need rows of each database, from so many periods.
-	Attempt func(periods int) Operator
-	// Periods counts those that can hold a match.
-	Periods func() int
+	Periods Periods
 	First   int
 	Need    int64
+}
+
+// Periods is a read of the first rows of each database, whose periods are in the order of the rows.
+type Periods interface {
+	// Count counts those that can hold a match.
+	Count() int
+	// First reads so many of them.
+	First(n int) Operator
 }
 
 // growth is how much wider each attempt is. All attempts together cost half as much again as the last.
@@ -22,9 +27,9 @@ const growth = 3
 
 // Run implements Operator.
 func (w Walk) Run(ctx context.Context, env *Env) (Result, error) {
-	all, tables := w.Periods(), env.Tables
+	all, tables := w.Periods.Count(), env.Tables
 	for periods := w.First; periods < all; periods *= growth {
-		r, err := Limit{Input: w.Attempt(periods), Count: w.Need}.Run(ctx, env)
+		r, err := Limit{Input: w.Periods.First(periods), Count: w.Need}.Run(ctx, env)
 		if err != nil {
 			return r, err
 		}
@@ -37,15 +42,15 @@ func (w Walk) Run(ctx context.Context, env *Env) (Result, error) {
 			break
 		}
 	}
-	return w.Attempt(all).Run(ctx, env)
+	return w.Periods.First(all).Run(ctx, env)
 }
 
 // Describe shows the first attempt.
 func (w Walk) Describe() (Description, error) {
-	all := w.Periods()
+	all := w.Periods.Count()
 	if all <= w.First {
-		return w.Attempt(all).Describe()
+		return w.Periods.First(all).Describe()
 	}
 	text := fmt.Sprintf("Walk %d of %d periods, then %d times as many until they hold %d rows", w.First, all, growth, w.Need)
-	return describeAll(text, w.Attempt(w.First))
+	return describeAll(text, w.Periods.First(w.First))
 }

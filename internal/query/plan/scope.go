@@ -189,6 +189,11 @@ func (s *Source) Field(name string) *Field {
 	return nil
 }
 
+// Picked reports whether the conditions name a sharded table's rows by ID, key or parent.
+func (s *Source) Picked() bool {
+	return s.Filter.Picks(func(c *Cond) bool { return c.Subquery == nil })
+}
+
 // Hides reports whether the statement reads something of the table that a star leaves out.
 func (s *Source) Hides() bool {
 	return len(s.Native) > 0 || slices.ContainsFunc(s.Fields, func(f *Field) bool { return f.Used && f.Invisible })

@@ -51,6 +51,12 @@ type SQL struct {
 // Part writes a piece of a statement.
 type Part func(*Writer)
 
+// Literal is a Part that is always the same, and holds no placeholder.
+func Literal(sql ...string) Part { return func(w *Writer) { w.Text(sql...) } }
+
+// Frame writes text around a part.
+type Frame func(*Writer, Part)
+
 // Edit replaces a span of the user's text.
 type Edit struct {
 	parse.Span
@@ -113,6 +119,27 @@ func (w *Writer) List(n int, entry func(i int)) {
 		entry(i)
 	}
 }
+
+// OrderBy writes an ORDER BY with the directions of order and other terms.
+func (w *Writer) OrderBy(order []parse.Order, term func(i int)) {
+	if len(order) == 0 {
+		return
+	}
+	w.Space()
+	w.Text("ORDER BY ")
+	w.List(len(order), func(i int) {
+		term(i)
+		if order[i].Desc {
+			w.Text(" DESC")
+		}
+		if order[i].Nulls != "" {
+			w.Text(" NULLS ", order[i].Nulls)
+		}
+	})
+}
+
+// ReadsInPlace is the splicer's.
+func (w *Writer) ReadsInPlace(scope *plan.Scope) bool { return w.splicer.ReadsInPlace(scope) }
 
 // Wrap writes a part between other text.
 func (w *Writer) Wrap(around dialect.Wrap, part Part) {

@@ -103,9 +103,12 @@ func (d Carrier) Export(t Type, column string) string {
 	return column
 }
 
-// Exporting encloses a query whose leading columns have these types, so that it exports them.
+// Exporting encloses a query whose leading columns have these types, so that it exports them, if a driver could change them.
 // The query's columns are _c0 and on within it, and a clause may follow After.
 func (d Carrier) Exporting(types []Type, width int) Wrap {
+	if !slices.ContainsFunc(types, func(t Type) bool { return d.Export(t, "c") != "c" }) {
+		return Wrap{}
+	}
 	items := make([]string, width)
 	for i := range items {
 		items[i] = fmt.Sprint("_c", i)

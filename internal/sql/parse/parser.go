@@ -72,7 +72,8 @@ func (p *parser) read(text string) error {
 		case t.Kind == sqltext.Variable && !strings.HasPrefix(t.Text, "@@"):
 			p.stmt.Stateful, p.stmt.Variables = "a user variable", append(p.stmt.Variables, t.Text)
 		case t.Is("("):
-			if open = append(open, n); len(open) > MaxDepth {
+			open = append(open, n)
+			if len(open) > MaxDepth {
 				return errTooDeep
 			}
 		case t.Is(")") && len(open) > 0:
@@ -223,14 +224,16 @@ func (p *parser) endsClause() bool {
 
 // count counts one table reference or CTE.
 func (p *parser) count() {
-	if p.parts++; p.parts > MaxParts {
+	p.parts++
+	if p.parts > MaxParts {
 		p.fail(errTooManyParts)
 	}
 }
 
 // descend counts one level of nesting. The caller defers p.ascend.
 func (p *parser) descend() {
-	if p.depth++; p.depth > 2*MaxDepth {
+	p.depth++
+	if p.depth > 2*MaxDepth {
 		p.fail(errTooDeep)
 	}
 }

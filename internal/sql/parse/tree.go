@@ -104,6 +104,12 @@ type Order struct {
 // Limit is a LIMIT clause. Offset may be nil.
 type Limit struct{ Count, Offset *Expr }
 
+// HasParam reports whether there is a LIMIT with a placeholder. It may be the statement's only one, so it must stay one:
+// a driver sends a statement without any as text, which is parsed each time and shows six digits of a FLOAT.
+func (l *Limit) HasParam() bool {
+	return l != nil && (l.Count.Bare().Kind == Param || l.Offset != nil && l.Offset.Bare().Kind == Param)
+}
+
 // Source is a table, a derived table (Query) or a table function (no Name).
 type Source struct {
 	Span

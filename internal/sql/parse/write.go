@@ -20,13 +20,15 @@ func (p *parser) insert(block Block) *Insert {
 	p.accept("INTO")
 	table := &Source{}
 	start := p.start()
-	if p.tableName(table); p.accept("AS") {
+	p.tableName(table)
+	if p.accept("AS") {
 		table.Alias = p.name()
 	}
 	table.Span = p.since(start)
 	in.Sources = []*Source{table}
 
-	if start = p.start(); !p.opensQuery(p.pos) && p.accept("(") {
+	start = p.start()
+	if !p.opensQuery(p.pos) && p.accept("(") {
 		if !p.peek().Is(")") {
 			p.list(func() { in.Columns = append(in.Columns, p.target(&in.Block).Name) })
 		}
@@ -56,7 +58,8 @@ func (p *parser) insert(block Block) *Insert {
 func (p *parser) row(b *Block) (row Row) {
 	start := p.start()
 	p.accept("ROW")
-	if p.expect("("); !p.peek().Is(")") {
+	p.expect("(")
+	if !p.peek().Is(")") {
 		p.list(func() { row.Values = append(row.Values, p.exprIn(b)) })
 	}
 	p.expect(")")
@@ -66,7 +69,8 @@ func (p *parser) row(b *Block) (row Row) {
 
 func (p *parser) upsert(in *Insert) {
 	if p.accept("AS") {
-		if in.RowAlias = p.name(); p.peek().Is("(") {
+		in.RowAlias = p.name()
+		if p.peek().Is("(") {
 			start := p.start()
 			p.names()
 			in.RowAlias, in.RowColumns = "", p.since(start)
@@ -143,7 +147,8 @@ func (p *parser) delete(block Block) *Change {
 
 func (p *parser) tables(c *Change) {
 	start := p.start()
-	if p.sources(&c.Block); len(c.Sources) == 0 {
+	p.sources(&c.Block)
+	if len(c.Sources) == 0 {
 		p.unexpected()
 	}
 	c.Tables = p.since(start)

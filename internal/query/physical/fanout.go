@@ -1,4 +1,4 @@
-package compile
+package physical
 
 import (
 	"slices"
@@ -12,34 +12,33 @@ import (
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
-// fanout reads each database with a UNION ALL of one arm for each physical
+// Reach is the tables that a read goes to.
+type Reach struct {
+	Fragment
+	// Table, if set, is all that is read of the fragment.
+	Table *plan.Source
+}
+
+// Fanout reads each database with a UNION ALL of one arm for each physical
 // table. A connection has one cursor, so that is how its tables stream together.
-type fanout struct {
-	f *fragment
-	// table, if set, is all that is read of the fragment.
-	table *plan.Source
+type Fanout struct {
+	Reach
+	Arm splice.Part
+	// Around encloses a union of several arms, and Outer, if set, each statement.
+	Around, Outer splice.Frame
+	// Together is set if a database's tables must share one statement.
+	Together bool
 
-	arm     splice.Part
 	limited bool // the arm has a LIMIT
-	// around writes the statement for a union of several arms.
-	around func(w *splice.Writer, union splice.Part)
-	// single, if set, writes the statement for one table in place of arm.
+	// single, if set, is the statement for one table in place of Arm.
 	single splice.Part
-	// outer, if set, encloses each statement.
-	outer func(w *splice.Writer, statement splice.Part)
-
-	// check, if set, must accept the metadata of each database's first statement.
-	check func(session.Rows) error
-
-	// together is set if a database's tables must share one statement.
-	together bool
 	// doubling reads a database's periods in turn, 1, 2, 4… to a statement, so that no server sorts them all at once.
 	doubling bool
 	// backward reads the newest period first, and periods, unless it is 0, only so many of them.
 	backward bool
 	periods  int
 	// only, if set, picks among the tables that can match.
-	only func(catalog.Place) bool
+	only map[catalog.Place]bool
 	// unlocked is set if the arms lock nothing, whatever the statement does.
 	unlocked bool
 }
@@ -47,39 +46,42 @@ type fanout struct {
 // A union is cut at this size, if it may be, to stay under max_allowed_packet.
 const statementBytes = 2 << 20
 
-func (o fanout) route(router *route.Router) route.Routing {
+// Routing is where the rows lie, as far as the inputs that are loaded tell.
+func (o Reach) Routing() route.Routing { return o.route(o.Router()) }
+
+func (o Reach) route(router *route.Router) route.Routing {
 	switch {
-	case o.table == nil:
-		return router.Route(o.f.scope, o.f.group)
-	case o.table.Unsharded:
+	case o.Table == nil:
+		return router.Route(o.Scope, o.Group)
+	case o.Table.Unsharded:
 		return route.Routing{Databases: []int{catalog.Home}, Exact: true}
 	}
-	return router.RouteTable(o.table)
+	return router.RouteTable(o.Table)
 }
 
-// byTable returns the source that has an arm for each of its tables. There is none in a join of
+// Driving returns the source that has an arm for each of its tables. There is none in a join of
 // sharded tables or under a WITH clause: then a database has one arm, with a union for each source.
-func (o fanout) byTable(routing route.Routing) *plan.Source {
-	if o.table == nil && len(routing.Sources) == 1 && o.f.scope.With == nil {
+func (o Reach) Driving(routing route.Routing) *plan.Source {
+	if o.Table == nil && len(routing.Sources) == 1 && o.Scope.With == nil {
 		return routing.Sources[0]
 	}
-	return o.table
+	return o.Table
 }
 
 // crossesFence reports whether periods that are read in turn could deadlock with a split, after rows
 // have gone out. Its RENAME locks tables in the order of their names, in which an adopted one comes last.
-func (o fanout) crossesFence() bool {
-	c := o.f.c.in.Planner.Catalog
+func (o Fanout) crossesFence() bool {
+	c := o.Base.Catalog
 	adopted := func(s *plan.Source) bool { return s.Logical.Legacy != "" }
-	return c.Split != nil && (o.backward || slices.ContainsFunc(o.f.c.plan.Sharded, adopted))
+	return c.Split != nil && (o.backward || slices.ContainsFunc(o.Base.Plan.Sharded, adopted))
 }
 
 // hasWith reports a WITH clause in or below a scope. One cannot follow ours, and on MariaDB a nested one may hide ours.
 func hasWith(s *plan.Scope) bool { return s.With != nil || slices.ContainsFunc(s.Children, hasWith) }
 
 // slots lists the periods that any database is read in, in the order of reading.
-func (o fanout) slots(router *route.Router, routing route.Routing) (slots []int) {
-	source := o.byTable(routing)
+func (o Fanout) slots(router *route.Router, routing route.Routing) (slots []int) {
+	source := o.Driving(routing)
 	if source == nil || source.Logical == nil {
 		return nil
 	}
@@ -97,13 +99,13 @@ func (o fanout) slots(router *route.Router, routing route.Routing) (slots []int)
 }
 
 // sites returns the arms of each database that is read. If no table can match, any one gives the columns and the errors.
-func (o fanout) sites(router *route.Router) (all [][]splice.Site, routing route.Routing) {
-	routing = o.route(router)
-	source, slots := o.byTable(routing), o.slots(router, routing)
+func (o Fanout) sites(router *route.Router) (all [][]splice.Site) {
+	routing := o.route(router)
+	source, slots := o.Driving(routing), o.slots(router, routing)
 	if o.periods > 0 {
 		slots = slots[:min(o.periods, len(slots))]
 	}
-	base := splice.Site{Source: source, Shares: o.table != nil || !hasWith(o.f.scope)}
+	base := splice.Site{Source: source, Shares: o.Table != nil || !hasWith(o.Scope)}
 	for _, base.Database = range routing.Databases {
 		if source == nil || source.Unsharded {
 			all = append(all, []splice.Site{base})
@@ -113,7 +115,7 @@ func (o fanout) sites(router *route.Router) (all [][]splice.Site, routing route.
 		sites := make([]splice.Site, 0, min(len(own), len(slots)))
 		for _, base.Slot = range slots {
 			_, found := slices.BinarySearch(own, base.Slot)
-			if found && (o.only == nil || o.only(catalog.Place{Database: base.Database, Slot: base.Slot})) {
+			if found && (o.only == nil || o.only[catalog.Place{Database: base.Database, Slot: base.Slot}]) {
 				sites = append(sites, base)
 			}
 		}
@@ -122,17 +124,25 @@ func (o fanout) sites(router *route.Router) (all [][]splice.Site, routing route.
 		}
 	}
 	if all == nil {
-		base.Database, base.Slot = o.route(o.f.c.router(o.f.inputs.Unloaded())).Databases[0], router.Present(source.Logical)
+		base.Database, base.Slot = o.route(o.RouterFor(o.Inputs.Unloaded())).Databases[0], router.Present(source.Logical)
 		all = [][]splice.Site{{base}}
 	}
-	return all, routing
+	return all
 }
 
-func (o fanout) scatter() operator.Scatter { return operator.Scatter{Reads: o.reads, Check: o.check} }
+// Write implements operator.Template, for a fanout whose tables lie together in one database.
+func (o Fanout) Write() (*session.Statement, error) {
+	reads, err := o.Reads()
+	if err != nil {
+		return nil, err
+	}
+	return reads[0].First, nil
+}
 
-func (o fanout) reads() ([]operator.Read, error) {
-	splicer := o.f.splicer()
-	all, _ := o.sites(splicer.Router)
+// Reads implements operator.Fanout.
+func (o Fanout) Reads() ([]operator.Read, error) {
+	splicer := o.Splicer()
+	all := o.sites(splicer.Router)
 	reads := make([]operator.Read, len(all))
 	for i, sites := range all {
 		sites[0].Leads = true
@@ -152,7 +162,7 @@ func (o fanout) reads() ([]operator.Read, error) {
 
 // batches yields the statements for one database.
 type batches struct {
-	fanout  fanout
+	fanout  Fanout
 	splicer *splice.Splicer
 	sites   []splice.Site // still to be read
 	size    int           // of the next statement, when doubling
@@ -166,9 +176,9 @@ func (b *batches) next() (*session.Statement, error) {
 	query := b.splicer.Write(site, b.union())
 	statement := func(w *splice.Writer) { w.Sharing(query) }
 	site.Shares = false // what encloses the statement cannot see its WITH
-	return o.f.c.statement(site.Database, b.splicer.Write(site, func(w *splice.Writer) {
-		if o.outer != nil {
-			o.outer(w, statement)
+	return o.Address(site.Database, b.splicer.Write(site, func(w *splice.Writer) {
+		if o.Outer != nil {
+			o.Outer(w, statement)
 		} else {
 			statement(w)
 		}
@@ -187,10 +197,10 @@ func (b *batches) union() splice.Part {
 		return o.single
 	}
 	arms, bytes, params := make([]splice.SQL, 0, min(len(b.sites), most)), 0, 0
-	for len(b.sites) > 0 && (o.together || len(arms) < most) {
-		arm := b.splicer.Write(b.sites[0], o.arm)
-		bytes, params = bytes+sizeOf(arm.Text, arm.Args), params+len(arm.Args)
-		if len(arms) > 0 && !o.together && (bytes > statementBytes || params > d.MaxParams()/2) {
+	for len(b.sites) > 0 && (o.Together || len(arms) < most) {
+		arm := b.splicer.Write(b.sites[0], o.Arm)
+		bytes, params = bytes+Size(arm.Text, arm.Args), params+len(arm.Args)
+		if len(arms) > 0 && !o.Together && (bytes > statementBytes || params > d.MaxParams()/2) {
 			break
 		}
 		arms, b.sites = append(arms, arm), b.sites[1:]
@@ -199,7 +209,7 @@ func (b *batches) union() splice.Part {
 	case len(arms) > 1:
 		return func(w *splice.Writer) {
 			w.Grow(min(bytes, statementBytes)+len(arms)*len("() UNION ALL "), params)
-			o.around(w, func(w *splice.Writer) { w.Union(len(arms), o.limited, func(i int) { w.Append(arms[i]) }) })
+			o.Around(w, func(w *splice.Writer) { w.Union(len(arms), o.limited, func(i int) { w.Append(arms[i]) }) })
 		}
 	case o.single != nil:
 		return o.single

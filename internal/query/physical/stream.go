@@ -1,0 +1,192 @@
+package physical
+
+import (
+	"strconv"
+
+	"github.com/snowshard/snowshard/internal/query/describe"
+	"github.com/snowshard/snowshard/internal/query/merge"
+	"github.com/snowshard/snowshard/internal/query/operator"
+	"github.com/snowshard/snowshard/internal/query/plan"
+	"github.com/snowshard/snowshard/internal/query/splice"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/parse"
+)
+
+// Stream merges rows that need no regrouping. Each table sorts and limits its
+// own, and hidden columns after the items carry what the merge compares.
+type Stream struct {
+	Reach
+
+	Head          splice.Part
+	Items, Hidden []splice.Part
+	From          splice.Part // up to the ORDER BY
+	// Outputs are what the items stand for, unless Table is set.
+	Outputs []plan.Output
+	// Export has the types of the items, if the rows are carried.
+	Export []dialect.Type
+	// Written, if set, is the items with their stars left in. The first table of each database is asked for those.
+	Written []splice.Part
+
+	Order []parse.Order
+	// For each term of the order: the column that a table sorts by, the column that a
+	// union of tables sorts by, and the client's key.
+	ByTable, ByUnion []int
+	Keys             []merge.Key
+	ByID             bool // the periods are in the order of the rows
+
+	// RowKey is set if a locking read may find its rows first, and lock them by key.
+	RowKey *RowKey
+	// unlocked leaves out the locking clause.
+	unlocked bool
+}
+
+const (
+	// MaxBuffered is the largest LIMIT whose rows are kept in memory until an attempt has proved wide enough.
+	MaxBuffered = 10_000
+	// keyedPeriods is a walk's first attempt where a key or parent picks the rows, which are few in each period.
+	keyedPeriods = 12
+)
+
+// Width counts the items and the hidden columns.
+func (s *Stream) Width() int { return len(s.Items) + len(s.Hidden) }
+
+// Hide adds a hidden column, and returns its index.
+func (s *Stream) Hide(part splice.Part) int {
+	s.Hidden = append(s.Hidden, part)
+	return s.Width() - 1
+}
+
+// Rows writes the query up to its ORDER BY.
+func (s *Stream) Rows(w *splice.Writer) {
+	s.Head(w)
+	w.Space()
+	items := s.Items
+	if s.Written != nil && w.Leads() {
+		items = s.Written
+	}
+	w.List(len(items)+len(s.Hidden), func(i int) {
+		if i < len(items) {
+			items[i](w)
+		} else {
+			s.Hidden[i-len(items)](w)
+			w.Text(" AS _hidden", strconv.Itoa(i-len(items)+len(s.Items)))
+		}
+	})
+	w.Space()
+	s.From(w)
+}
+
+// fanout reads the first rows of each database. Any table may hold all of them.
+func (s *Stream) fanout(need int64) Fanout {
+	sorted := func(w *splice.Writer, by []int, outermost bool) {
+		w.OrderBy(s.Order, func(i int) { w.Int(int64(by[i] + 1)) })
+		if outermost && s.Scope.Limit.HasParam() {
+			w.Text(" LIMIT ")
+			w.Bind(need)
+		} else if need != operator.All {
+			w.Text(" LIMIT ")
+			w.Int(need)
+		}
+	}
+	table := func(alone bool) splice.Part {
+		return func(w *splice.Writer) {
+			s.Rows(w)
+			if alone || need != operator.All {
+				sorted(w, s.ByTable, alone)
+			}
+			if !s.unlocked {
+				w.Lock(s.Scope, s.Table)
+			}
+		}
+	}
+	o := Fanout{
+		Reach: s.Reach, Arm: table(false), limited: need != operator.All, single: table(true),
+		Together: len(s.Keys) > 0 && !s.ByID, backward: s.ByID && s.Keys[0].Desc, unlocked: s.unlocked,
+		Around: func(w *splice.Writer, union splice.Part) {
+			union(w)
+			sorted(w, s.ByUnion, true)
+		},
+	}
+	if wrap := s.Splicing.Dialect.Carrier().Exporting(s.Export, s.Width()); wrap != (dialect.Wrap{}) {
+		o.Outer = func(w *splice.Writer, statement splice.Part) {
+			w.Wrap(wrap, statement)
+			w.OrderBy(s.Order, func(i int) { w.Text("_export._c", strconv.Itoa(s.ByUnion[i])) })
+		}
+	}
+	return o
+}
+
+// merged yields each database's first rows as one stream.
+func (s *Stream) merged(o Fanout) operator.Operator {
+	scatter := operator.Scatter{Reads: o}
+	if s.Written != nil {
+		scatter.Star = describe.StarOf(s.Outputs, s.Width())
+	}
+	if len(s.Keys) > 0 {
+		return operator.MergeSort{Input: scatter, Keys: s.Keys}
+	}
+	return operator.Concatenate{Input: scatter}
+}
+
+// AtLeast reads all rows or, of a database that has more, at least so many.
+func (s *Stream) AtLeast(rows int64) operator.Operator {
+	o := s.fanout(rows)
+	o.Arm, o.limited = s.fanout(operator.All).Arm, false
+	return s.merged(o)
+}
+
+// Page implements operator.Ordered. A locking read locks few rows beside those that it returns.
+func (s *Stream) Page(offset, count int64) operator.Operator {
+	need := Need(offset, count)
+	if s.RowKey == nil || !s.SuitsLockFirst(s.RowKey.Source, need) {
+		return s.page(offset, count)
+	}
+	var op operator.Operator = operator.LockFirst{
+		Rows: lockable{s}, Width: len(s.RowKey.naming()), Everywhere: s.page(0, need),
+		Need: need, Waiting: s.Splicer().TableLock(s.RowKey.Source).Waiting, Ordered: len(s.Keys) > 0,
+	}
+	if offset > 0 {
+		op = operator.Limit{Input: op, Offset: offset, Count: count}
+	}
+	return op
+}
+
+// Need is how many rows must be read for a page.
+func Need(offset, count int64) int64 { return count + min(offset, operator.All-count) }
+
+func (s *Stream) page(offset, count int64) operator.Operator {
+	need := Need(offset, count)
+	o := s.fanout(need)
+	// Where a list picks the rows, one round trip beats stopping early.
+	picked := s.ByID && s.Driving(s.Routing()).Picked()
+	// A lock must reach the rows that the user does not go on to read.
+	o.doubling = s.ByID && need > MaxBuffered && !picked && !s.Flags.Locks && !o.crossesFence()
+	op := s.merged(o)
+	if s.ByID && need <= MaxBuffered {
+		walk := operator.Walk{Periods: periods{s, o}, First: 1, Need: need}
+		if picked && !s.Flags.Locks {
+			walk.First = keyedPeriods
+		}
+		op = walk
+	}
+	if offset == 0 && count == operator.All {
+		return op
+	}
+	return operator.Limit{Input: op, Offset: offset, Count: count}
+}
+
+// periods implements operator.Periods.
+type periods struct {
+	stream *Stream
+	all    Fanout
+}
+
+func (p periods) Count() int {
+	router := p.all.Router()
+	return len(p.all.slots(router, p.all.route(router)))
+}
+
+func (p periods) First(n int) operator.Operator {
+	p.all.periods = n
+	return p.stream.merged(p.all)
+}
