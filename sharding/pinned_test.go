@@ -75,12 +75,8 @@ func TestPinnedStatementsActAsOnOneTable(t *testing.T) {
 				t.Errorf("%s gave %v, want %s", query, err, want)
 			}
 		}
-		if k == testserver.MariaDB {
-			const count = "level = (SELECT COUNT(*) FROM orders WHERE name = nick)"
-			s.refused(s.db, "put that assignment last", "UPDATE users SET id = id + 100, "+count)
-			s.both("UPDATE users SET " + count + ", id = id + 100")
-			s.same("SELECT * FROM users")
-		}
+		s.both("UPDATE users SET id = id + 100, level = (SELECT COUNT(*) FROM orders WHERE name = nick)")
+		s.same("SELECT * FROM users")
 		s.exec(s.db, "INSERT INTO sums (name) SELECT UUID() FROM orders")
 		if n := s.number(s.db, "SELECT COUNT(DISTINCT name) FROM sums WHERE LENGTH(name) = 36"); n != int64(len(s.orders)) {
 			t.Errorf("%d UUIDs for %d orders", n, len(s.orders))

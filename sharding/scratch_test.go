@@ -219,6 +219,9 @@ var awkwardWrites = map[string]string{
 		servers: INSERT INTO turns (team, turn, note) SELECT coach, 10 + k, COALESCE(v / 3, w / 7) FROM drills
 		servers: INSERT INTO turns (team, turn, note) SELECT coach, 10, AVG(v) / 7 FROM drills GROUP BY coach
 		servers: INSERT INTO turns (team, turn, note) SELECT coach, 10 + k, JSON_OBJECT('p', v / 4, 'b', v > 15) FROM drills
+		servers: INSERT INTO drills (id, id) VALUES ({7}, {7}); INSERT INTO drills (id, k) VALUES ({7}); INSERT INTO drills SELECT k FROM bins
+		servers: INSERT INTO lockers (a, b) VALUES ('p', 'q')
+		servers: SET @step = 4; INSERT INTO drills (id) VALUES ({1}) ON DUPLICATE KEY UPDATE v = @step
 		servers: INSERT INTO turns (team, turn, note) SELECT k, b'1111', 0x41 FROM bins`,
 }
 

@@ -1,6 +1,7 @@
 package sharding_test
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -138,7 +139,7 @@ func (s *shop) alike(sharded, plain runner, query string) {
 	outcome := func(on runner) string {
 		result, err := on.ExecContext(context.Background(), query)
 		if err != nil && dialect.IsDuplicate(err) {
-			return fmt.Sprintf("a duplicate of type %T", err)
+			return fmt.Sprintf("a duplicate of type %T", cmp.Or(errors.Unwrap(err), err)) // SQLite's is wrapped, to name the logical table
 		} else if lacksCommitOrder(err) && (s.kind == testserver.SQLite || s.cfg.Commit == sharding.BestEffort) {
 			return ""
 		} else if err != nil {
@@ -230,11 +231,11 @@ func TestALookupByAUniqueValueReadsTwoTables(t *testing.T) {
 		}
 		s.same("SELECT id FROM accounts WHERE email = ?", 0) // text that is compared with a number matches otherwise
 		plan, err := s.cluster.Explain(context.Background(), "SELECT id FROM accounts WHERE email = ?", "user1")
-		if s.ok(err); len(plan.Steps) != 2 || !strings.Contains(plan.Tree, "directory of email") {
+		if s.ok(err); len(plan.Steps) != 2 || !strings.Contains(plan.Tree, "entries of email") {
 			t.Errorf("the plan is\n%s", plan)
 		}
 		verb := map[bool]string{true: "UPDATE OR IGNORE", false: "UPDATE IGNORE"}[k == testserver.SQLite]
-		s.refused(s.db, "leave IGNORE or REPLACE out", verb+" accounts SET email = 'a'")
+		s.both(verb + " accounts SET email = 'a'")
 	}, testserver.SQLite, testserver.MySQL)
 }
 
@@ -270,7 +271,8 @@ func TestAnUpsertMayGiveTheRowItMeetsItsOwnValue(t *testing.T) {
 	s.both("INSERT INTO pairs VALUES (?, 2, 1) ON DUPLICATE KEY UPDATE a = VALUES(a)", s.id(1, 3))
 	s.same("SELECT * FROM pairs WHERE a = 2")
 	// The column rounds this to 2, and a CAST to 3.
-	s.refused(s.db, "store unchanged", "INSERT INTO pairs VALUES (?, 2.5e0, 7) ON DUPLICATE KEY UPDATE b = 8", s.id(1, 3))
+	s.both("INSERT INTO pairs VALUES (?, 2.5e0, 7) ON DUPLICATE KEY UPDATE b = 8", s.id(1, 3))
+	s.same("SELECT * FROM pairs")
 	s.sound()
 }
 

@@ -149,7 +149,7 @@ func (m *importer) value(column int, image driver.Value) string {
 	case t.Is("DECIMAL"):
 		return m.bind(fmt.Sprintf("CAST(? AS DECIMAL(65, %d))", t.Scale), text)
 	case t.Ranked(), t.Is("BIT"), strings.HasPrefix(t.Name, "UNSIGNED"):
-		return m.bind("CAST(? AS UNSIGNED)", text)
+		return m.bind("CAST(CONCAT(?) AS UNSIGNED)", text) // MySQL reads a bare placeholder as signed
 	case t.Number():
 		return m.bind("CAST(? AS SIGNED)", text)
 	case t.Is("TIMESTAMP") && text != "0":
