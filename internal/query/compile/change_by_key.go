@@ -52,7 +52,9 @@ func (c change) byKey() (operator.Operator, error) {
 		k := c.keyed(target, len(items))
 		changes, items = append(changes, k), append(items, k.items()...)
 	}
-	r, err := c.read("the rows to change", c.lockingRead(items))
+	r, err := c.read("the rows to change", c.lockingRead(items), func(int) bool {
+		return !slices.ContainsFunc(c.stmt.Set, func(a parse.Assignment) bool { return !isNumber(c.plan.Ref(a.Column).Field()) })
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -35,7 +35,7 @@ func (in *insertion) evaluateFirst() error {
 			w.Copy(in.stmt.WithClause)
 			w.Text(" SELECT ")
 			w.List(len(list), func(i int) { w.Expr(list[i]) })
-		})
+		}, func(int) bool { return false })
 		if missing.fatal(err) {
 			break
 		} else if err != nil {

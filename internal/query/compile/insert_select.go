@@ -37,7 +37,7 @@ func (in *insertion) selected() (operator.Operator, error) {
 		w.Copy(in.stmt.WithClause)
 		w.Text(" ")
 		w.Copy(q.Span)
-	})
+	}, func(i int) bool { return i < len(in.columns) && isNumber(in.source.Field(in.columns[i])) })
 	if err != nil {
 		return nil, err
 	}

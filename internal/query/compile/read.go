@@ -2,8 +2,10 @@ package compile
 
 import (
 	"database/sql/driver"
+	"slices"
 
 	"github.com/snowshard/snowshard/internal/query/operator"
+	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/query/route"
 	"github.com/snowshard/snowshard/internal/query/splice"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
@@ -17,7 +19,8 @@ type read struct {
 }
 
 // read compiles a query made of the write's own text. It declines one whose values a column would take otherwise once they are carried.
-func (w writing) read(of string, query splice.Part) (read, error) {
+// Numeric reports whether a column of the query is stored only in numbers.
+func (w writing) read(of string, query splice.Part, numeric func(column int) bool) (read, error) {
 	sql := (&fragment{c: w.compiler, scope: w.plan.Root}).splicer().Write(splice.Site{Logical: true}, query)
 	p, err := w.in.Planner.Read(w.plan, sql.Text)
 	if err != nil {
@@ -35,34 +38,35 @@ func (w writing) read(of string, query splice.Part) (read, error) {
 	if err := list.describe(root.Outputs); err != nil {
 		return read{}, err
 	}
-	if !storable(sub, list) {
+	if !storable(sub, list, numeric) {
 		return read{}, operator.ErrDeclined
 	}
 	r, err := list.load(of)
 	return read{r, sub}, err
 }
 
-// storable accepts the columns of tables, and computed values that are all that their types show, or are one quotient.
-func storable(c *compiler, list *selectList) bool {
+// storable accepts the columns of tables, and computed values that are all that their types show. It
+// accepts one quotient, with its hidden digits, for a number: as text, it would show how it was computed.
+func storable(c *compiler, list *selectList, numeric func(int) bool) bool {
+	exact := c.exactness()
 	for _, i := range list.computed {
 		e, t := list.exprs[i], list.columns[i].Type
 		switch {
 		case c.dialect.SQLite:
-		case !c.exactness().survives(e, t), !c.dialect.Carrier().Carries(t), e != nil && isCondition(e) && !c.dialect.MariaDB:
+		case !exact.survives(e, t), e != nil && isCondition(e) && !c.dialect.MariaDB:
 			return false // MySQL tells a condition from a number in a JSON column
-		case c.exactness().hidesDigits(e, t) && (t.FixedPoint() || c.exactness().traitsOf(e).quotients > 1 || !isQuotient(e) || !list.widen(i)):
-			return false
 		case e == nil && t.Is("DECIMAL") && list.scope.HasWithin(isQuotient):
 			return false
+		case !exact.hidesDigits(e, t):
+		case t.FixedPoint(), exact.traitsOf(e).quotients > 1, !numeric(i), !isQuotient(e) && e.Bare().Kind != parse.Column, !list.widen(i):
+			return false
 		}
 	}
-	for _, column := range list.columns {
-		if !c.dialect.Carrier().Carries(column.Type) || column.Type.Is("JSON") {
-			return false // which may hold a decimal or a date
-		}
-	}
-	return !dialect.NeedsHome(list.columns)
+	uncarried := func(column dialect.Carried) bool { return !c.dialect.Carrier().Carries(column.Type) }
+	return !slices.ContainsFunc(list.columns, uncarried) && !dialect.NeedsHome(list.columns)
 }
+
+func isNumber(f *plan.Field) bool { return f != nil && f.Type.Number() }
 
 func isQuotient(e *parse.Expr) bool {
 	e = e.Bare()
