@@ -64,14 +64,14 @@ func TestStatementsOutgrowTheTableDefinitionCache(t *testing.T) {
 	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		t.Parallel()
-		days, options := 135, []string{"--table-definition-cache=400", "--table-open-cache=64"}
+		days, options := 104, []string{"--table-definition-cache=400", "--table-open-cache=64"}
 		if *defaultCaches {
 			days, options = 700, nil
 		}
 		server := testserver.Start(t, k, options...)
 		s := newShop(t, k, func(cfg *sharding.Config) {
 			onServer(t, server)(cfg)
-			cfg.Since = today.AddDate(0, 0, -days)
+			cfg.Now = func() time.Time { return january.AddDate(0, 0, days).Add(time.Since(started)) }
 			cfg.Tables = []sharding.Table{{Name: "events", Period: sharding.Day}, {Name: "others", Period: sharding.Day}}
 			for i := range cfg.Databases {
 				cfg.Databases[i].DSN += "&loc=Asia%2FTokyo"
