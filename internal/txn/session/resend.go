@@ -45,7 +45,8 @@ func resend[T any](
 	if former.SQL == st.SQL {
 		return result, failure
 	}
-	if result, err = send(l, ctx, &former); dialect.IsMissingTable(err) {
+	result, err = send(l, ctx, &former)
+	if dialect.IsMissingTable(err) {
 		return send(l, ctx, &st)
 	}
 	return result, err
