@@ -51,6 +51,30 @@ var crossedReads = []string{
 	"SELECT no FROM {a} WHERE {missing|(SELECT n FROM {b} WHERE n = 1) = no|no IN (SELECT no, n FROM {b})}",
 }
 
+var crossedWrites = []string{
+	"INSERT {|{ignore}} INTO {a} (id, owner, no, {u}) VALUES ({new}, {{u=}|{u?}})",
+	"INSERT {|{ignore}} INTO {a} (id, owner, no, {u}) VALUES ({new}, {u=}), ({new}, {u!}), ({new}, NULL)",
+	"INSERT {ignore} INTO {a} (id, owner, no, {f}) VALUES ({old}, {f!}), ({new}, {f=})",
+	"REPLACE INTO {a} (id, owner, no, {u}) VALUES ({{new}|{old}}, {u!}){|, ({new}, {u!})}",
+	"INSERT INTO {a} (id, owner, no, {u}) VALUES ({new}, {u!}), ({new}, {u!}) {upsert} n = n + 10{|, {u} = NULL|, {u} = {u!}}",
+	"INSERT {|{ignore}} INTO {a} (id, owner, no, {f}) SELECT {new}, {f} FROM {b} WHERE no = {n}",
+	"INSERT INTO home (id, owner, no, {f}) SELECT no + 100, owner, no, {f} FROM {a} WHERE n < {n}",
+	"UPDATE {a} SET {u} = {{u=}|{u?}|NULL} WHERE {no = {n}|id = {id}|{u} = {u!}|owner = {owner}}",
+	"UPDATE {a} SET n = n + 1, {f} = {f=} WHERE {u} {= {u!}|IN ({u!}, {u!})|> {u!}}",
+	"UPDATE {a} SET {owner=}, n = n + 1 WHERE {{u} = {u!}|owner = {owner}|n = {n}}",
+	"UPDATE {a} SET {f} = (SELECT y.{f} FROM {b} y WHERE y.no = {a}.no) WHERE no = {n}",
+	"UPDATE {a} SET n = (SELECT COUNT(*) FROM {b} y WHERE y.{f} = {a}.{f})",
+	"DELETE FROM {a} WHERE {u} {= {u!}|IN ({u!}, {u!})|IS NULL}",
+	"DELETE FROM {a} WHERE {f} {|NOT} IN (SELECT {f} FROM {b} WHERE {f} IS NOT NULL)",
+	"DELETE FROM {a} WHERE {|NOT} EXISTS (SELECT 1 FROM {b} y WHERE y.{f} = {a}.{f} AND y.n = {n})",
+	"mysql: DELETE x FROM {a} x JOIN {b} y ON y.{f} = x.{f} WHERE y.n = {n}",
+	"mysql: DELETE x, y FROM {a} x JOIN {b} y ON y.no = x.no WHERE x.{u} = {u!}",
+	"mysql: UPDATE {|IGNORE} {a} x JOIN {b} y ON y.no = x.no SET x.{{f} = y.{f}|{u} = y.{u}} WHERE y.no = {n}",
+	"mysql: UPDATE {a} x LEFT JOIN {b} y ON y.{f} = x.{f} SET x.n = x.n + 10 WHERE y.no IS {|NOT} NULL",
+	"mysql: UPDATE {|IGNORE} {a} SET {u} = {u=} ORDER BY no {|DESC} LIMIT {n}",
+	"mysql: DELETE FROM {a} ORDER BY {f} {|DESC}, no LIMIT {n}",
+}
+
 // crosser fills in one template.
 type crosser struct {
 	*world
@@ -182,9 +206,9 @@ func TestGeneratedSchemasAnswerAsOneTable(t *testing.T) {
 		for number := (*seed - 1) * *worlds; number < *seed**worlds; number++ {
 			t.Run(fmt.Sprint("world ", number), func(t *testing.T) {
 				w := newWorld(t, k, number)
-				for name, templates := range map[string][]string{"reads": crossedReads} {
+				for name, templates := range map[string][]string{"reads": crossedReads, "writes": crossedWrites} {
 					t.Run(name, func(t *testing.T) {
-						w.judgeEach(t, *from, *statements/4, 0.4, func(i int) statement { return w.statement(templates, number<<20+i) })
+						w.judgeEach(t, *from, *statements/5, 0.4, func(i int) statement { return w.statement(templates, number<<20+i) })
 					})
 				}
 				if problems, err := migrations.Check(t.Context(), w.cluster); err != nil || len(problems) > 0 {

@@ -106,6 +106,11 @@ var unprovable = map[string]string{
 		mysql,mariadb: SELECT FIND_IN_SET('lost', marks) AS v FROM (SELECT marks FROM loans ORDER BY no LIMIT 8) first
 		mysql,mariadb: SELECT FIND_IN_SET('lost', marks) AS v FROM (SELECT DISTINCT marks FROM loans) kinds
 		mysql,mariadb: SELECT marks FROM loans GROUP BY marks HAVING FIND_IN_SET('lost', marks) < 3`,
+	"a quotient that is stored": `
+		mysql,mariadb: (SELECT no, title FROM loans) l <- INSERT INTO loans (id, no, title) \
+			SELECT id + printing * 100, 20, COALESCE(copies / 3, printing / 7.0) FROM editions
+		mysql,mariadb: (SELECT no, stamp FROM loans) l <- INSERT INTO loans (id, no, stamp) \
+			SELECT id + printing * 100, 20, COALESCE(copies / 3 / 7, printing / 7) FROM editions`,
 	"an aggregate with no type": `
 		SELECT IFNULL(MAX(NULL), MAX(out_at)) + 0 AS v FROM loans
 		SELECT COALESCE((SELECT MIN(NULL) FROM editions), MAX(due)) + 0 AS v FROM loans

@@ -181,6 +181,9 @@ func (s *shop) compare(st statement) (problem string, valid bool) {
 	for _, st.general = range []bool{false, true} {
 		s.trace.take("^$")
 		got, gotErr := st.run(s.db)
+		if s.kind == testserver.SQLite && lacksCommitOrder(gotErr) {
+			continue // as the manual says of a fleet without XA
+		}
 		if errorCode(gotErr) != errorCode(wantErr) {
 			problem = fmt.Sprintf("got %v, and on one table %v", gotErr, wantErr)
 		} else if wantErr == nil {

@@ -149,5 +149,6 @@ func (c *compiler) checkRearrangeable() error {
 // repeatable reports whether one statement can hold the text and arguments so many times over.
 func (c *compiler) repeatable(times int) bool {
 	const maxBytes, carriedArgs = 8 << 20, 2000 // within max_allowed_packet, and with room for inputs
-	return times <= 1 || times*len(c.args) <= c.dialect.MaxParams()-carriedArgs && times*physical.Size(c.plan.Statement.Text, c.args) <= maxBytes
+	return times <= 1 ||
+		times*len(c.args) <= c.dialect.MaxParams()-carriedArgs && times*physical.Size(c.plan.Statement.Text, c.args) <= maxBytes
 }

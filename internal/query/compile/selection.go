@@ -30,7 +30,8 @@ func (f *fragment) selection(w want) *selection {
 	if !f.c.plan.Resolved {
 		s.outputs = outputsOf(f.scope, w.shown.Columns)
 	}
-	s.unclear = s.outputs == nil || w.shown.Columns != nil && len(s.outputs) != len(w.shown.Columns) || f.scope.Irregular && f.scope.MergesColumns()
+	s.unclear = s.outputs == nil || w.shown.Columns != nil && len(s.outputs) != len(w.shown.Columns) ||
+		f.scope.Irregular && f.scope.MergesColumns()
 	if limit := s.q.Limit; limit != nil {
 		s.count = s.limitValue(limit.Count, operator.All)
 		if limit.Offset != nil {
