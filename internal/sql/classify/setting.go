@@ -2,6 +2,7 @@ package classify
 
 import (
 	"database/sql/driver"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -33,6 +34,15 @@ func Setting(d dialect.Dialect, text string, args []driver.NamedValue) (everywhe
 		}
 	}
 	return true, nil
+}
+
+// LeavesToServer reports a SET that may mean another value on each server, and so needs a dialect.Pin.
+func LeavesToServer(d dialect.Dialect, text string, args []driver.NamedValue) bool {
+	isSystem := func(arg driver.NamedValue) bool { return strings.EqualFold(fmt.Sprintf("%s", arg.Value), "SYSTEM") }
+	isRelative := func(t sqltext.Token) bool {
+		return t.IsAny("DEFAULT", "CHARACTER", "CHAR", "CHARSET") || strings.EqualFold(t.Unquoted(), "SYSTEM")
+	}
+	return !d.SQLite && (slices.ContainsFunc(args, isSystem) || slices.ContainsFunc(sqltext.Tokens(d.Syntax, text), isRelative))
 }
 
 // checkToken judges one token of a SET. Args are those of the placeholders after it.

@@ -60,8 +60,7 @@ func Inspect(ctx context.Context, db *sql.DB, like Dialect, more string, dest ..
 // readServer works in any character set, and under any sql_select_limit.
 func readServer(ctx context.Context, db *sql.DB, like Dialect, more string, dest []any) (s Server, err error) {
 	names, expressions := like.product().inspected()
-	query := "SELECT CAST(CONVERT(CONCAT_WS('|', " + strings.Join(expressions, ", ") + ") USING utf8mb4) AS BINARY), " +
-		"DATABASE(), " + more + " LIMIT 1"
+	query := "SELECT " + asList(expressions) + ", DATABASE(), " + more + " LIMIT 1"
 	var (
 		list   string
 		schema sql.NullString
@@ -69,10 +68,7 @@ func readServer(ctx context.Context, db *sql.DB, like Dialect, more string, dest
 	if err := db.QueryRowContext(ctx, query).Scan(append([]any{&list, &schema}, dest...)...); err != nil {
 		return s, err
 	}
-	v := variables{}
-	for i, value := range strings.SplitN(list, "|", len(names)) {
-		v[names[i]] = value
-	}
+	v := readList(names, list)
 	if s.Version, s.MariaDB, err = readVersion(v["version"]); err != nil {
 		return s, err
 	}

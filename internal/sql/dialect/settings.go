@@ -44,10 +44,25 @@ func (d product) inspected() (names, expressions []string) {
 	}
 	for _, name := range slices.Concat(others, aligned, shapeWrites) {
 		if d.hasVariable(name) {
-			names, expressions = append(names, name), append(expressions, "COALESCE(CONCAT(@@"+name+"), 'NULL')")
+			names, expressions = append(names, name), append(expressions, asText(name))
 		}
 	}
 	return names, expressions
+}
+
+func asText(variable string) string { return "COALESCE(CONCAT(@@" + variable + "), 'NULL')" }
+
+// asList joins values into one that arrives alike in any character set, for readList.
+func asList(expressions []string) string {
+	return "CAST(CONVERT(CONCAT_WS('|', " + strings.Join(expressions, ", ") + ") USING utf8mb4) AS BINARY)"
+}
+
+func readList(names []string, list string) variables {
+	v := variables{}
+	for i, value := range strings.SplitN(list, "|", len(names)) {
+		v[names[i]] = value
+	}
+	return v
 }
 
 func (d product) hasVariable(name string) bool {

@@ -80,6 +80,7 @@ type Session struct {
 	Links    Links
 	Tx       TxControl
 	settings []Statement
+	pin      string // the last of them, once one has left its value to the server
 
 	// serving, ctx and request are set from Before to After.
 	serving     bool

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/snowshard/snowshard/internal/sql/classify"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
 
@@ -13,8 +14,8 @@ const maxSettings = 256
 // Set runs a session setting at home and on every open connection, and keeps it
 // for those that open later.
 func (s *Session) Set(ctx context.Context, st Statement) error {
-	settings := slices.DeleteFunc(slices.Clone(s.settings), func(old Statement) bool { return old.SQL == st.SQL })
-	if len(settings) == maxSettings {
+	settings := slices.DeleteFunc(slices.Clone(s.settings), func(old Statement) bool { return old.SQL == st.SQL || old.SQL == s.pin })
+	if len(settings) >= maxSettings {
 		return refusal.Size.Errorf("",
 			"a connection keeps at most %d different SET statements; bind their values, or put them in the DSN", maxSettings)
 	}
@@ -41,25 +42,47 @@ func (s *Session) Set(ctx context.Context, st Statement) error {
 			st.Args[i].Value = slices.Clone(buffer) // the caller may reuse it
 		}
 	}
-	s.settings = append(settings, st)
+	added := []Statement{st}
+	if s.pin != "" || classify.LeavesToServer(s.Fleet.Dialect, st.SQL, st.Args) {
+		answer, err := home.value(ctx, dialect.PinQuery(s.Fleet.Dialect))
+		if err != nil {
+			s.abandon(home, err)
+			return err
+		}
+		s.pin = dialect.Pin(s.Fleet.Dialect, answer)
+		added = append(added, Statement{SQL: s.pin})
+	}
+	s.settings = append(settings, added...)
+	return s.spread(ctx, added)
+}
+
+// spread runs new settings on the open connections other than home's.
+func (s *Session) spread(ctx context.Context, added []Statement) (failure error) {
 	for _, l := range s.Links.all[1:] {
 		if l.conn == nil {
 			continue
 		}
 		err := l.checkBreaker()
-		if err == nil {
-			err = l.variables.set(ctx, st)
+		for i := 0; err == nil && i < len(added); i++ {
+			err = l.variables.set(ctx, added[i])
 		}
-		if err != nil {
-			// Its next connection replays the setting, or fails as this did.
-			l.drop(err)
-			if l.branch != nil {
-				s.Tx.current.fail(err)
-				return err
-			}
+		if err == nil {
+			continue
+		}
+		s.abandon(l, err)
+		if l.branch != nil {
+			failure = err
 		}
 	}
-	return nil
+	return failure
+}
+
+// abandon closes a connection whose settings are not those that are kept. Its next one replays them, or fails as this did.
+func (s *Session) abandon(l *link, cause error) {
+	l.drop(cause)
+	if l.branch != nil {
+		s.Tx.current.fail(cause)
+	}
 }
 
 // Settings returns the statements that Set has kept, in order.
