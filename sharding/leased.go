@@ -13,9 +13,6 @@ import (
 	"github.com/snowshard/snowshard/internal/query/route"
 )
 
-// maxLeaseLength keeps IDs writable after a failover, when they start a lease and a minute ahead of the clock.
-const maxLeaseLength = route.WriteAhead - 10*time.Minute
-
 // leasedIDs leases a worker number at the first ID, so that a process which only reads uses none.
 type leasedIDs struct {
 	settings  *fleet.Settings
@@ -31,7 +28,7 @@ type leasedIDs struct {
 }
 
 func newLeasedIDs(settings *fleet.Settings, clock *fleet.Clock, length time.Duration) *leasedIDs {
-	return &leasedIDs{settings: settings, clock: clock, length: min(length, maxLeaseLength), starting: make(chan struct{}, 1)}
+	return &leasedIDs{settings: settings, clock: clock, length: min(length, route.MaxLead), starting: make(chan struct{}, 1)}
 }
 
 func (l *leasedIDs) Fill(ctx context.Context, shard int, ids []idgen.ID) error {

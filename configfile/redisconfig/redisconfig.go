@@ -3,10 +3,12 @@
 package redisconfig
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
@@ -15,6 +17,7 @@ import (
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/idgen/redisstore"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/query/route"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/sharding"
 )
@@ -55,7 +58,7 @@ func newCounter(cfg sharding.Config, section configfile.RedisCounter) (*counter,
 	if err := dialect.CheckDSN(cfg.Driver, section.DSN); err != nil {
 		return nil, err
 	}
-	connector, err := fleet.Connector(cfg.Driver, section.DSN)
+	connector, err := fleet.CheckedApart(cfg.Driver, "redis_counter", section.DSN, cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)))
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +71,7 @@ func newCounter(cfg sharding.Config, section configfile.RedisCounter) (*counter,
 	db.SetMaxOpenConns(2)
 	return &counter{starting: make(chan struct{}, 1), config: redisstore.Config{
 		Redis: client, DB: db, Driver: dialect.OfDriver(cfg.Driver), Layout: cfg.Layout,
-		Timeout: section.Timeout, MaxAhead: section.MaxAhead, Now: cfg.Now, Logger: cfg.Logger,
+		Timeout: section.Timeout, MaxAhead: min(section.MaxAhead, route.MaxLead), Now: cfg.Now, Logger: cfg.Logger,
 	}}, nil
 }
 

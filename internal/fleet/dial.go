@@ -5,8 +5,10 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"log/slog"
 	"math"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/snowshard/snowshard/internal/fleet/replication"
@@ -49,6 +51,41 @@ func (c checked) Connect(ctx context.Context) (driver.Conn, error) {
 	}
 	// Leases and recovery must go on when other programs have taken all of the server's prepared statements.
 	return unprepared.AtLimit(conn, c.endpoint.database.view.Dialect.Syntax), nil
+}
+
+// CheckedApart is the library's own connector for a DSN that need not be one of a fleet's. What it finds first stands for home.
+func CheckedApart(driverName, name, dsn string, log *slog.Logger) (driver.Connector, error) {
+	connector, err := Connector(driverName, dsn)
+	if err != nil {
+		return nil, err
+	}
+	d := NewDatabase(driverName, name, nil, connector, nil)
+	d.DSN = dsn
+	d.view = &View{Settings: &Settings{Config: Config{Driver: driverName, Databases: []*Database{d}, Log: log}}}
+	return &apart{checked: checked{&d.Primary}}, d.Admin.Close()
+}
+
+type apart struct {
+	checked
+	mu       sync.Mutex
+	detected bool
+}
+
+func (a *apart) Connect(ctx context.Context) (driver.Conn, error) {
+	if err := a.detect(ctx); err != nil {
+		return nil, err
+	}
+	return a.checked.Connect(ctx)
+}
+
+func (a *apart) detect(ctx context.Context) (err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !a.detected {
+		err = a.endpoint.database.view.detect(ctx)
+		a.detected = err == nil
+	}
+	return err
 }
 
 // dial opens a connection that has home's settings and leads to the right database. On SQLite its Server is nil.

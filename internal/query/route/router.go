@@ -24,6 +24,9 @@ const (
 	ReadAhead  = 2 * time.Hour
 )
 
+// MaxLead bounds a lease and the counter's MaxAhead. After a failover IDs start about that far ahead, and must still be writable.
+const MaxLead = WriteAhead - 10*time.Minute
+
 // Router routes one execution of a plan.
 type Router struct {
 	Plan    *plan.Plan
