@@ -22,8 +22,8 @@ type row struct {
 
 // rows returns the worker numbers from lo through hi that were ever used, in order.
 func (p primary) rows(ctx context.Context, lo, hi int) ([]row, error) {
-	rows, err := p.db.QueryContext(ctx, "SELECT worker, first_tick, high_tick, token, holder, expires_ms"+
-		" FROM snowshard_id_workers WHERE worker BETWEEN ? AND ? ORDER BY worker", lo, hi)
+	rows, err := p.db.QueryContext(ctx, fmt.Sprintf("SELECT worker, first_tick, high_tick, token, holder, expires_ms"+
+		" FROM snowshard_id_workers WHERE worker BETWEEN %d AND %d ORDER BY worker", lo, hi)) // bound values would cost a round trip
 	if err != nil {
 		return nil, fmt.Errorf("reading snowshard_id_workers: %w", err)
 	}

@@ -90,7 +90,7 @@ type closingSource interface {
 
 // open uses so few worker numbers that processes must inherit or share them.
 func (o orders) open(ctx context.Context, db *sql.DB) (closingSource, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	layout, now := idgen.Classic(), func() time.Time { return time.Now().Add(o.Skew) }
 	if o.Skew == 0 {
