@@ -22,12 +22,7 @@ func TestAnErrorReadsAsOnePlainTablesWould(t *testing.T) {
 				"paid_202504 INT NOT NULL DEFAULT 0, twice INT AS (total * 2), CONSTRAINT positive CHECK (total > 0))",
 				"CREATE UNIQUE INDEX by_code ON orders (code)")
 		}
-		inSchema := func(err error, db *sql.DB) string {
-			if k == testserver.SQLite {
-				return err.Error()
-			}
-			return strings.ReplaceAll(err.Error(), s.rows(db, "SELECT DATABASE()")[0], "home")
-		}
+		inSchema := func(err error, db *sql.DB) string { return withoutSchema(s, k, err, db) }
 		const wrong = "ALTER TABLE orders CHANGE missing extra INT"
 		if got, want := failure(s.ddl.Exec(wrong)), failure(plain.Exec(wrong)); fmt.Sprint(got) != fmt.Sprint(want) {
 			t.Errorf("%s gave\n%v, want\n%v", wrong, got, want)
@@ -70,6 +65,13 @@ func TestAnErrorReadsAsOnePlainTablesWould(t *testing.T) {
 			}
 		}
 	})
+}
+
+func withoutSchema(s *site, k testserver.Kind, err error, db *sql.DB) string {
+	if k == testserver.SQLite {
+		return err.Error()
+	}
+	return strings.ReplaceAll(err.Error(), s.rows(db, "SELECT DATABASE()")[0], "home")
 }
 
 // queryFailure also gives an error that comes among the rows.

@@ -45,6 +45,7 @@ func TestNoStatementWaitsForAnothersSpill(t *testing.T) {
 				open, err := s.db.QueryContext(ctx, query)
 				s.ok(err)
 				t.Cleanup(func() { open.Close() })
+				s.ok(open.Err())
 			})
 		}
 		s.spills(query, func() { s.same(query) })

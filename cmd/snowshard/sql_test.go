@@ -160,9 +160,10 @@ func (p *typist) AppendHistory(line string) { p.history = append(p.history, line
 
 func (p *typist) Prompt(string) (line string, err error) {
 	line, p.lines = p.lines[0], p.lines[1:]
-	if line == "^C" {
+	switch line {
+	case "^C":
 		return "", liner.ErrPromptAborted
-	} else if line == "SIGINT" {
+	case "SIGINT":
 		p.interrupt()
 		return "", nil
 	}

@@ -136,7 +136,8 @@ func (tx Tx) exec(ctx context.Context, st Statement) (affected int64, err error)
 	return tx.Conn.Exec(ctx, tx.lenient(st))
 }
 
-// lenient lets a statement take a date with a zero in it, which a row can have whatever the session's sql_mode is. It also applies other settings.
+// lenient lets a statement take a date with a zero in it, which a row can have whatever the session's sql_mode is.
+// It also applies other settings.
 func (t *Table) lenient(st Statement, settings ...string) Statement {
 	zero := func(v driver.Value) bool {
 		text, _ := v.(string)

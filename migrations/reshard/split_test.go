@@ -159,7 +159,8 @@ func everyKindOfValue(t *testing.T, on servers) {
 		{"BINARY(4)", "0xff00"}, {"LONGBLOB", "REPEAT(0x00ff, 600000)"}, {"TEXT CHARSET cp1251", "'Жук'"}, {"POINT", "POINT(1, 2)"},
 		{"JSON", `JSON_OBJECT('a', 1e100, 'b', 'é😀', 'c', 1.5, 'e', 18446744073709551615)`},
 		{"JSON", `JSON_OBJECT('é"<', JSON_ARRAY('1.50', -0.10, 2.500))`},
-		{"JSON", "JSON_EXTRACT(JSON_ARRAY(1.50), '$[0]')"}, {"INT AS (c0 + 1) STORED", "DEFAULT"}, {"INT AS (c0 + 2)", "DEFAULT"}, {"INT INVISIBLE", "4"},
+		{"JSON", "JSON_EXTRACT(JSON_ARRAY(1.50), '$[0]')"},
+		{"INT AS (c0 + 1) STORED", "DEFAULT"}, {"INT AS (c0 + 2)", "DEFAULT"}, {"INT INVISIBLE", "4"},
 	}
 	if on.kind == testserver.MariaDB {
 		columns = append(columns, [2]string{"UUID", "'123e4567-e89b-12d3-a456-426655440000'"}, [2]string{"INET6", "'2001:db8::ff:4283:1'"})

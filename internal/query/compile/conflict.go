@@ -31,7 +31,8 @@ func (in *insertion) findConflict() error {
 			return operator.ErrDeclined
 		}
 	}
-	if !in.knowsMoves() || in.plan.Stateful != "" && slices.ContainsFunc(in.plan.Scopes[1:], func(s *plan.Scope) bool { return s.Has(plan.IsStateful) }) {
+	stateful := func(s *plan.Scope) bool { return s.Has(plan.IsStateful) }
+	if !in.knowsMoves() || in.plan.Stateful != "" && slices.ContainsFunc(in.plan.Scopes[1:], stateful) {
 		return operator.ErrDeclined
 	}
 	c.Displaces, c.Moved = in.plan.Write.Displaces, in.moved(in.source)

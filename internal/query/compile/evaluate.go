@@ -68,7 +68,8 @@ func (in *insertion) unknownValues() (exprs []*parse.Expr, err error) {
 				continue
 			}
 			// A statement that is declined later must not have set a variable yet.
-			if isConstant(e) || e.Contains(ofRow) || !in.readsFirst() || in.plan.Root.Whole != "" || e.Contains(plan.MayWrite) && in.plan.Stateful != "" {
+			setsVariable := e.Contains(plan.MayWrite) && in.plan.Stateful != ""
+			if isConstant(e) || e.Contains(ofRow) || !in.readsFirst() || in.plan.Root.Whole != "" || setsVariable {
 				return nil, operator.ErrDeclined
 			}
 			exprs = append(exprs, e)

@@ -44,9 +44,9 @@ func (d DDL) Rename(ctx context.Context, conn *sql.Conn, from, to []string) erro
 
 // TableLockWait is how long the connection's DDL waits for transactions. SQLite has no such setting, and gets 20 seconds.
 func (d DDL) TableLockWait(ctx context.Context, conn *sql.Conn) (time.Duration, error) {
-	var seconds time.Duration
+	var seconds int64
 	err := conn.QueryRowContext(ctx, d.pick("SELECT @@lock_wait_timeout", "SELECT 20")).Scan(&seconds)
-	return seconds * time.Second, err
+	return time.Duration(seconds) * time.Second, err
 }
 
 // ShortLockWaits returns a statement that has a connection wait a second for a table, and one that undoes it.

@@ -33,8 +33,8 @@ type waitReader struct {
 type blockerReader func(ctx context.Context, conn *sql.Conn, waiters []innodbTransaction) (map[string][]uint64, error)
 
 const (
-	cacheIdle = 100 * time.Millisecond
-	// readPeriod leaves time for the refresh itself, which takes 15 to 40 ms with 200 waiters.
+	// InnoDB refreshes its tables of transactions only after nobody has read them for 100 ms.
+	// readPeriod also leaves time for the refresh itself, which takes 15 to 40 ms with 200 waiters.
 	readPeriod   = 150 * time.Millisecond
 	maxDoublings = 3
 	// manyTransactions is the number below which a slow reading is put down to chance.
