@@ -18,8 +18,11 @@ import (
 
 func (s *site) wantNameTaken() {
 	s.Helper()
+	s.run(s.direct[0], "CREATE TABLE notes (id INT)", "INSERT INTO notes VALUES (1)")
+	defer s.run(s.direct[0], "DROP TABLE notes")
 	for _, statement := range []string{
 		createOrders, "SELECT COUNT(*) FROM orders", "SELECT * FROM orders", "INSERT INTO orders (total) VALUES (1)", "DELETE FROM orders",
+		"DELETE IGNORE FROM notes WHERE id NOT IN (SELECT id FROM orders)", "INSERT IGNORE INTO notes SELECT COUNT(*) FROM orders",
 	} {
 		if _, err := dialect.Texts(ctx, s.direct[0], statement); err == nil {
 			s.Errorf("past the cluster, %s succeeded", statement)
@@ -36,6 +39,8 @@ func TestAnAdoptedTablesNameStaysTakenUntilItIsDropped(t *testing.T) {
 		if k == testserver.SQLite {
 			s.want("items, orders", "SELECT name FROM sqlite_master WHERE type = 'table'")
 		} else {
+			// These are what a dump asks of a view.
+			s.run(s.direct[0], "SHOW FIELDS FROM orders", "SHOW CREATE TABLE orders", "SHOW TABLE STATUS LIKE 'orders'")
 			s.want("items BASE TABLE, orders BASE TABLE", "SHOW FULL TABLES")
 			s.want("items BASE TABLE, orders BASE TABLE",
 				"SELECT table_name, table_type FROM information_schema.tables WHERE table_schema = DATABASE() ORDER BY 1")
@@ -54,7 +59,7 @@ func TestAProcessThatHasNotHeardOfAnAdoptionFollowsAtItsNextStatement(t *testing
 		s.ok(err)
 		defer kept.Close()
 		var stale []*site
-		for range 8 {
+		for range 9 {
 			stale = append(stale, s.reopen())
 		}
 		s.ok(migrations.Adopt(ctx, s.cluster, rules...))
@@ -73,6 +78,11 @@ func TestAProcessThatHasNotHeardOfAnAdoptionFollowsAtItsNextStatement(t *testing
 		s.ok(err)
 		defer late.Close()
 		stale[7].want(1, "SELECT EXISTS (SELECT * FROM orders)")
+		if k != testserver.SQLite {
+			s.run(s.db, "CREATE TABLE counts (n INT)")
+			s.run(stale[8].db, "INSERT IGNORE INTO counts SELECT COUNT(*) FROM orders")
+			s.want(4, "SELECT n FROM counts")
+		}
 		var before, after int
 		s.ok(kept.QueryRow(1).Scan(&before))
 		s.ok(late.QueryRow(1).Scan(&after))

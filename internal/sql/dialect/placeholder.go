@@ -22,10 +22,13 @@ type Placeholders struct {
 const (
 	placeholderColumn = "sharded_by_snowshard"
 	placeholderTable  = "snowshard_placeholder"
+	// overflow gives error 1690, which IGNORE does not turn into a warning, and whose message quotes it.
+	// The UNION keeps a server from evaluating it before the view is read.
+	overflow = "(SELECT 0 UNION SELECT EXP(999 + LENGTH('this table is sharded: open it through Snowshard')) LIMIT 1, 1)"
 )
 
 // MayBePlaceholder reports one of the errors that a statement gets from a placeholder, other than that of a missing table.
-func MayBePlaceholder(err error) bool { return is(err, "", 1054, 1176, 1242, 1288, 1471, 1747) }
+func MayBePlaceholder(err error) bool { return is(err, "", 1054, 1176, 1288, 1471, 1690, 1747) }
 
 // Has reports whether a placeholder has the name.
 func (p Placeholders) Has(ctx context.Context, name string) (bool, error) {
@@ -37,7 +40,7 @@ func (p Placeholders) Has(ctx context.Context, name string) (bool, error) {
 
 func (p Placeholders) definition(name string) string {
 	return fmt.Sprintf(p.Dialect.pick(
-		"CREATE SQL SECURITY INVOKER VIEW %[1]s AS SELECT 1 AS %[2]s FROM DUAL WHERE (SELECT 1 UNION SELECT 2)",
+		"CREATE SQL SECURITY INVOKER VIEW %[1]s AS SELECT 1 AS %[2]s FROM DUAL WHERE "+overflow,
 		"CREATE TABLE IF NOT EXISTS "+placeholderTable+" (%[2]s); CREATE INDEX %[1]s ON "+placeholderTable+" (%[2]s)"),
 		sqltext.Quote(name), placeholderColumn)
 }
