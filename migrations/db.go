@@ -76,7 +76,7 @@ type conn struct {
 func (c *conn) exec(ctx context.Context, statement string, args []driver.NamedValue) (driver.Result, error) {
 	// MySQL's own commit, on an unsharded table's DDL, would be at home only.
 	if d := c.fleet.Dialect; d.Transactions().DDLCommits && hasDDL(d, statement) {
-		if err := c.Control().Commit(ctx); err != nil {
+		if err := c.Control().CommitForDDL(ctx, statement, args); err != nil {
 			return nil, err
 		}
 	}

@@ -29,3 +29,23 @@ func TestDDLWorksOnTheAppsOwnHandle(t *testing.T) {
 		s.wantTables("^orders")
 	})
 }
+
+func TestMistypedDDLCommitsNothing(t *testing.T) {
+	each(t, func(t *testing.T, k testserver.Kind) {
+		s := newSite(t, k, 2)
+		s.run(s.db, createOrders, "CREATE TABLE notes (n INT)")
+		for _, db := range []*sql.DB{s.db, s.ddl} {
+			for _, mistyped := range []string{"CREATE INDEX by_user ON orders (user_id));", "ALTER TABLE notes ADDD m INT", "DROP TABEL notes"} {
+				tx, err := db.Begin()
+				s.ok(err)
+				s.ok(failure(tx.Exec("INSERT INTO notes VALUES (1)")))
+				s.ok(failure(tx.Exec("INSERT INTO orders (user_id) VALUES (1), (2), (3)")))
+				if _, err := tx.Exec(mistyped); err == nil {
+					t.Errorf("%s succeeded", mistyped)
+				}
+				s.ok(tx.Rollback())
+				s.want(0, "SELECT (SELECT COUNT(*) FROM orders) + (SELECT COUNT(*) FROM notes)")
+			}
+		}
+	})
+}

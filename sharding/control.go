@@ -19,3 +19,7 @@ func (c controlled) Begin() error                     { return c.session.Tx.Begi
 func (c controlled) Rollback(ctx context.Context)     { c.session.Tx.Rollback(ctx) }
 func (c controlled) Spread() int                      { return c.session.Spread() }
 func (c controlled) Fleet() *fleet.Fleet              { return c.session.Fleet }
+
+func (c controlled) CommitForDDL(ctx context.Context, text string, args []driver.NamedValue) error {
+	return c.session.Tx.CommitForDDL(ctx, text, args)
+}

@@ -15,7 +15,7 @@ func (e *Engine) define(ctx context.Context, req *Request) (_ operator.Result, s
 	if change == nil {
 		return operator.Result{}, err != nil, err
 	}
-	if err := req.Session.Tx.CommitForDDL(ctx); err != nil {
+	if err := req.Session.Tx.CommitForDDL(ctx, req.SQL, req.Args); err != nil {
 		return operator.Result{}, true, err
 	}
 	return operator.Result{Write: driver.RowsAffected(0)}, true, change.ApplyUnder(ctx, req.Session.Settings())

@@ -5,6 +5,7 @@ package control
 
 import (
 	"context"
+	"database/sql/driver"
 
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/sql/querier"
@@ -15,6 +16,8 @@ type Session interface {
 	// Commit commits the open transaction, if any, as DDL does on MySQL. A change to a
 	// sharded table runs on other connections, which the transaction's locks would block.
 	Commit(ctx context.Context) error
+	// CommitForDDL is Commit, unless the statement does not parse or the transaction is read-only.
+	CommitForDDL(ctx context.Context, text string, args []driver.NamedValue) error
 	// Begin starts a transaction with the default options, and Rollback ends any. They serve a migration file's own.
 	Begin() error
 	Rollback(ctx context.Context)

@@ -4,15 +4,26 @@ import (
 	"cmp"
 	"context"
 	"database/sql/driver"
+	"strings"
 
+	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
 
-// CommitForDDL commits any transaction, before DDL that runs on other connections.
-func (c *TxControl) CommitForDDL(ctx context.Context) error {
+// CommitForDDL commits any transaction before DDL. As on MySQL, a statement that does not parse commits nothing.
+func (c *TxControl) CommitForDDL(ctx context.Context, text string, args []driver.NamedValue) error {
 	if c.current != nil && c.current.opts.ReadOnly {
 		return refusal.Transaction.Errorf("", "a read-only transaction cannot change a table; run the DDL outside it")
+	}
+	// A server prepares neither several statements, nor DDL whose arguments the driver would write in.
+	s := c.session
+	if s.Engaged() && len(args) == 0 && !classify.One(s.dialect().Syntax, strings.TrimRight(text, "; \t\r\n")).Tokens.Has(";") {
+		var trial Prepared
+		_, err := s.Prepare(ctx, &Statement{Database: s.Links.home().database, SQL: text, Prepared: &trial})
+		if err = cmp.Or(err, trial.Close()); dialect.IsSyntaxError(err) {
+			return err
+		}
 	}
 	return c.Commit(ctx)
 }
