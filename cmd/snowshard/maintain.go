@@ -26,6 +26,10 @@ func (a *app) maintain() *cobra.Command {
 		RunE: a.onClusterFounding(always, func(ctx context.Context, cluster *sharding.Cluster, _ []string) error {
 			f := fleet.Of(cluster.DB())
 			before := f.View.Catalog()
+			unguarded, err := ddl.Unguarded(ctx, f, before)
+			if err != nil {
+				return err
+			}
 			// First, since a lost table may be the model of the coming periods.
 			remade, left, err := ddl.Remake(ctx, f, remake)
 			if err == nil {
@@ -33,6 +37,9 @@ func (a *app) maintain() *cobra.Command {
 			}
 			name := func(l ddl.Lost) string { return l.Database + "." + l.Table }
 			made := each(remade, name)
+			if err == nil {
+				made = append(made, each(unguarded, func(table string) string { return "the placeholder " + table })...)
+			}
 			for _, t := range f.View.Catalog().Tables {
 				if old := before.Table(t.Name); old != nil {
 					made = append(made, t.Periods(old.Last+1, t.Last)...)
