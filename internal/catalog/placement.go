@@ -132,11 +132,12 @@ func (c *Catalog) parentID(t *Table, parent driver.Value) (idgen.ID, error) {
 		return 0, refusal.Placement.Errorf(t.Name, "the value of the parent %s is not an ID; pass an integer or its decimal text", t.Parent)
 	}
 	id := idgen.ID(n)
-	if c.isSerial(id) {
+	database, owned := c.Owner(c.Shard(id))
+	if c.isSerial(id) || !owned && c.isSmall(id) {
 		return 0, refusal.Placement.Errorf(t.Name, "the parent %s is %d, which looks like an auto-increment ID, and %w with such IDs; "+
 			"declare the column as the key instead, or adopt the table that it points to", t.Parent, id, ErrNoPlace)
 	}
-	if database, ok := c.Owner(c.Shard(id)); !ok || database >= c.Writable {
+	if !owned || database >= c.Writable {
 		return 0, refusal.Placement.Errorf(t.Name,
 			"%w for a child of %d: no active database owns its shard, %d; %s must hold an ID of this cluster",
 			ErrNoPlace, id, c.Shard(id), t.Parent)
