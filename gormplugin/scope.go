@@ -19,6 +19,7 @@ import (
 // primary key, so it needs no index, and on a cluster it reads only the periods
 // that overlap it. A condition on a created_at column reads them all.
 //
+// An ID's time can be up to 90 s after its row's, if home had just restarted or failed over.
 // The IDs of adopted rows hold no time, so a range that starts before a table's adoption is refused.
 func CreatedBetween(from, to time.Time) func(*gorm.DB) *gorm.DB {
 	return func(db *gorm.DB) *gorm.DB { return db.Where(createdBetween{from, to}) }
