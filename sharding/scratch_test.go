@@ -22,6 +22,7 @@ type club struct {
 	*shop
 	// names gives each {name} in a statement its value.
 	names *strings.Replacer
+	views []string
 }
 
 // clubViews read all that a club stores, but for IDs that a statement may make.
@@ -56,7 +57,7 @@ func newClub(tb testing.TB, k testserver.Kind, change func(*sharding.Config)) cl
 	for i := range 9 {
 		names = append(names, fmt.Sprintf("{%d}", i), fmt.Sprint(s.id(i%3, 2+i%2)))
 	}
-	c := club{s, strings.NewReplacer(names...)}
+	c := club{s, strings.NewReplacer(names...), clubViews}
 	for _, insert := range []string{
 		"INSERT INTO players VALUES ({0}, 'ann', 1, '09:00:00', 0, 0), ({1}, 'bob', 2, '09:30:00', NULL, 0), ({2}, '7', 3, NULL, NULL, 0)",
 		"INSERT INTO turns (team, turn) VALUES (1, 1), (1, 2), (1, 3), (2, 1), (3, 1)",
@@ -92,7 +93,7 @@ func (c club) effect(ctx context.Context, db *sql.DB, first string, statements [
 			effect = append(effect, rows...)
 		}
 	}
-	for _, view := range clubViews {
+	for _, view := range c.views {
 		effect = append(effect, fmt.Sprint(slices.Sorted(slices.Values(c.query(tx, view)))))
 	}
 	// The indexes must lead to every row.
@@ -169,6 +170,14 @@ var awkwardWrites = map[string]string{
 		servers: UPDATE drills d JOIN bins b ON b.k = d.k SET d.v = b.v + 7, b.tag = d.word /* at home */
 		servers: UPDATE bins SET k = k + 10, v = (SELECT MAX(d.v) FROM drills d WHERE d.k = bins.v)
 		UPDATE drills SET coach = coach + 1, v = (SELECT MAX(b.v) FROM bins b WHERE b.k = drills.coach)
+		UPDATE drills SET g = g + 1, v = (SELECT MAX(b.v) FROM bins b WHERE b.k = drills.g)
+		UPDATE drills SET g = 3, v = (SELECT MAX(b.v) FROM bins b WHERE b.k = drills.g) WHERE g = 1
+		UPDATE bins SET v = 3, tag = (SELECT MAX(turn) FROM turns WHERE team = bins.v) WHERE v = 1
+		servers: UPDATE players p JOIN bins b ON b.k = p.seat SET p.visits = b.v, b.v = p.seat + 5 WHERE p.nick = 'ann' /* at home */
+		servers: UPDATE players p JOIN bins b ON b.k = p.seat SET p.visits = b.v, b.v = p.seat + 5 WHERE p.nick = 'bob' /* at home */
+		servers: UPDATE drills d JOIN bins b ON b.k = d.k SET d.v = b.v, b.v = d.w + 5 WHERE d.coach = 1 /* at home */
+		servers: UPDATE drills d JOIN bins b ON b.k = d.k SET d.v = b.v, b.v = d.w + 5 WHERE d.coach = 2 /* at home */
+		servers: UPDATE (players) SET seat = seat + 10
 		UPDATE turns SET turn = turn - 1 WHERE team = 1
 		servers: UPDATE players SET seat = seat + 1 ORDER BY seat DESC
 		servers: UPDATE players SET seat = seat + 1 ORDER BY seat
@@ -202,6 +211,7 @@ var awkwardWrites = map[string]string{
 		REPLACE INTO players SELECT * FROM players WHERE seat = 1
 		servers: INSERT IGNORE INTO players (id, grade) VALUES ({7}, -1)
 		servers: INSERT IGNORE INTO players (nick, opens) VALUES ('far too long', 'soon'), ('far too late', NULL), ('ANN', NULL)
+		servers: INSERT IGNORE INTO players (seat, visits) VALUES (7, 1000), (8, 1)
 		servers: UPDATE IGNORE players SET seat = 2 WHERE seat = 1
 		servers: UPDATE IGNORE players SET seat = seat + 1 WHERE seat < 3 ORDER BY seat
 		sqlite: UPDATE OR IGNORE players SET seat = 2 WHERE seat = 1
@@ -231,7 +241,7 @@ func TestAwkwardWritesDoWhatTheyDoToOneTable(t *testing.T) {
 		t.Parallel()
 		c := newClub(t, k, nil)
 		for name, lines := range awkwardWrites {
-			t.Run(name, func(t *testing.T) { club{c.in(t), c.names}.judge(lines) })
+			t.Run(name, func(t *testing.T) { club{c.in(t), c.names, c.views}.judge(lines) })
 		}
 		c.sound()
 	})

@@ -58,6 +58,12 @@ func (g *general) compile() (operator.Operator, error) {
 	return g.prechecked(g.op, safe)
 }
 
+// WritesAtHome reports whether a write changes a table there, or calls a function that only home's connection can run.
+func WritesAtHome(p *plan.Plan) bool {
+	unsharded := func(target *plan.Source) bool { return target.Unsharded }
+	return slices.ContainsFunc(p.Write.Targets, unsharded) || p.Root.HasWithin(isLocal) || p.Root.HasWithin(plan.MayWrite)
+}
+
 func isLastID(e *parse.Expr) bool { return e.Kind == parse.Call && e.Name == "LAST_INSERT_ID" }
 
 // isLocal reports whether e needs something of home's connection that another cannot be given, such as a named lock.
@@ -220,11 +226,7 @@ func (g *general) Statement(host *fleet.Database, probe bool) (*session.Statemen
 			// A server that has a table twice finds all rows before it changes any. So it does for a table that is not the join's first.
 			edits = append(edits, splice.Edit{Span: parse.At(change.Tables.Start), With: splice.Literal("(SELECT 1 AS snowshard_one) AS _first, ")})
 		}
-		if t := g.scratch[g.plan.Root.From[0]]; t != nil && !change.Delete && len(change.Sources) == 1 && change.Sources[0].Hints.Empty() {
-			// Rows change in the order of the index that finds them. Where all rows match, none would seem worth using.
-			edits = append(edits, splice.Edit{Span: parse.At(change.Tables.End), With: splice.Literal(t.Blueprint.PreferIndexes(t.Keys))})
-		}
-		text = wrapped(dialect.Wrap{Before: g.lift.Before}, g.statementWith(edits...))
+		text = wrapped(dialect.Wrap{Before: g.lift.Before}, g.statementWith(append(edits, g.indexHints()...)...))
 	} else if probe {
 		text = copied(parse.Span{End: stmt.Insert.Upsert.Start})
 	}
@@ -237,6 +239,27 @@ func (g *general) Statement(host *fleet.Database, probe bool) (*session.Statemen
 		}
 	}
 	return st, err
+}
+
+// indexHints takes those from a scratch table that may name an index which it lacks, and gives some to the only table of an UPDATE.
+func (g *general) indexHints() (edits []splice.Edit) {
+	change := g.plan.Statement.Change
+	for _, source := range g.plan.Root.From {
+		t := g.scratch[source]
+		if t == nil || !source.Hints.Empty() && t.Blueprint.TakesHints(t.Keys) {
+			continue
+		}
+		edit := splice.Edit{Span: source.Hints, With: splice.Literal()}
+		if source.Hints.Empty() {
+			edit.Span = parse.At(source.End)
+		}
+		if !change.Delete && len(change.Sources) == 1 {
+			// Rows change in the order of the index that finds them. Where all rows match, none would seem worth using.
+			edit.With = splice.Literal(t.Blueprint.PreferIndexes(t.Keys))
+		}
+		edits = append(edits, edit)
+	}
+	return edits
 }
 
 // joinsItself reports whether an UPDATE joins one of its targets with the same table.

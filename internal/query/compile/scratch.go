@@ -2,7 +2,9 @@ package compile
 
 import (
 	"slices"
+	"strings"
 
+	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/query/operator"
 	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
@@ -22,9 +24,11 @@ func (d scratchDesign) complete() error {
 	insert := stmt.Insert
 	if insert == nil {
 		d.Before, d.Deletes = d.Name+"_before", stmt.Change.Delete
-		d.MeetsOthers = !d.Deletes && (stmt.Ignore || stmt.Replace) && !logical.LocalUnique
+		d.MeetsOthers = !d.Deletes && (stmt.Ignore || stmt.Replace)
 		if logical.LocalUnique { // rows of two physical tables may be alike in the others
-			d.Keys = slices.DeleteFunc(slices.Clone(d.Keys), func(k dialect.BlueprintKey) bool { return !k.Has(logical.Address()) })
+			d.Keys = slices.DeleteFunc(slices.Clone(d.Keys), func(k dialect.BlueprintKey) bool {
+				return !k.Has(logical.Address()) && (!d.MeetsOthers || !d.assignsTo(k))
+			})
 		}
 		if !keyed && logical.NoID {
 			return operator.Keyless(logical)
@@ -42,6 +46,14 @@ func (d scratchDesign) complete() error {
 		return err
 	}
 	return d.chooseIdentity(insert.Updates, keyed && !stmt.Replace)
+}
+
+// assignsTo reports whether an UPDATE sets a column of a key, or one from which such a column is computed.
+func (d scratchDesign) assignsTo(key dialect.BlueprintKey) bool {
+	return slices.ContainsFunc(d.plan.Statement.Change.Set, func(a parse.Assignment) bool {
+		inKey := func(c dialect.BlueprintColumn) bool { return key.Has(c.Name) }
+		return key.Has(a.Column.Name) || slices.ContainsFunc(d.Blueprint.Following(a.Column.Name), inKey)
+	})
 }
 
 // chooseKey takes the primary key, with the address. Without one it reports false, and takes the address alone.
@@ -99,12 +111,59 @@ func (d scratchDesign) chooseIdentity(assignments []parse.Assignment, inPlace bo
 
 // checkProvisional refuses to compute with the ID of a new row, which is provisional until the row's key has been computed.
 func (d scratchDesign) checkProvisional(insert *parse.Insert) error {
-	isID := func(e *parse.Expr) bool { return e.Kind == parse.Column && d.Target.Source.Column(e.Name) == plan.ID }
-	computes := d.Numbered && d.in.WantsRows && slices.ContainsFunc(d.plan.Root.Exprs, func(e *parse.Expr) bool {
+	id := d.Target.Source.Logical.ID
+	if !d.Numbered {
+		return nil
+	}
+	following := d.Blueprint.Following(id)
+	if d.listsIDs(insert) {
+		d.Numbered = following == nil // a server computes no column from one that it numbers
+		return nil
+	}
+	isID := func(e *parse.Expr) bool { return e.Kind == parse.Column && strings.EqualFold(e.Name, id) }
+	if d.in.WantsRows && slices.ContainsFunc(d.plan.Root.Exprs, func(e *parse.Expr) bool {
 		return insert.Returning.Encloses(e.Span) && !isID(e.Bare()) && e.Contains(isID)
-	})
-	if computes {
-		return d.plan.Refusef(refusal.Statement, "the IDs of these rows are made after their values; return %s itself", d.Target.Source.Logical.ID)
+	}) {
+		return d.plan.Refusef(refusal.Statement, "the IDs of these rows are made after their values; return %s itself", id)
+	}
+	// A row can meet an earlier one of the same statement.
+	if len(insert.Rows) != 1 && slices.ContainsFunc(insert.Updates, func(a parse.Assignment) bool { return !isID(a.Column) && d.readsID(a.Value) }) {
+		return d.plan.Refusef(refusal.Statement, "the IDs of these rows are made after their values, so an assignment cannot read %s; "+
+			"list IDs from Cluster.NewID, or send one row at a time", id)
+	}
+	for _, column := range following {
+		named := func(e *parse.Expr) bool { return e.Kind == parse.Column && strings.EqualFold(e.Name, column.Name) }
+		unique := slices.ContainsFunc(d.Keys, func(k dialect.BlueprintKey) bool { return k.Has(column.Name) })
+		if !column.Computed || unique || !insert.Returning.Empty() || d.plan.Root.HasWithin(named) {
+			return d.plan.Refusef(refusal.Statement, "the IDs of these rows are made after their values, so %s cannot be computed from %s; "+
+				"list IDs from Cluster.NewID", column.Name, id)
+		}
 	}
 	return nil
+}
+
+// listsIDs reports whether the statement gives each row its ID, as a literal or an argument.
+func (d scratchDesign) listsIDs(insert *parse.Insert) bool {
+	at := slices.IndexFunc(insert.Columns, func(name string) bool { return d.Target.Source.Column(name) == plan.ID })
+	return at >= 0 && insert.Select == nil && !slices.ContainsFunc(insert.Rows, func(row parse.Row) bool {
+		if at >= len(row.Values) {
+			return true
+		}
+		v, _ := d.Target.Router.Value(row.Values[at])
+		id, _ := catalog.Integer(v)
+		return id == 0
+	})
+}
+
+// readsID reports whether an upsert's assignment may read the ID of the row that is met, or of the new one.
+func (d scratchDesign) readsID(value *parse.Expr) bool {
+	source := d.Target.Source
+	return value.Contains(func(e *parse.Expr) bool {
+		if e.Query != nil {
+			return d.plan.Scope(e.Query).HasWithin(func(inner *parse.Expr) bool {
+				return inner.Kind == parse.Column && d.plan.Ref(inner).Is(source.Named(plan.ID))
+			})
+		}
+		return e.Kind == parse.Column && source.Column(e.Name) == plan.ID && (e.Qualifier == "" || d.plan.Ref(e).Source == source)
+	})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/index"
+	"github.com/snowshard/snowshard/internal/query/compile"
 	"github.com/snowshard/snowshard/internal/query/operator"
 	"github.com/snowshard/snowshard/internal/query/route"
 )
@@ -17,6 +18,9 @@ import (
 func (x *execution) lookUp(ctx context.Context, l operator.IndexLookup, keys [][]driver.Value) (_ operator.Operator, err error) {
 	p := x.in.Plan
 	l.Writes, l.Replica, l.Member = p.Write != nil, x.opts.Replica && p.Write == nil && !p.Locks, x.in.Member
+	if p.Write != nil && compile.WritesAtHome(p) {
+		l.First = x.Fleet.Databases[catalog.Home]
+	}
 	if l.Reads, err = l.Index.Lookups(ctx, x.env.IndexTx(l.Table, l.Replica).Conn, keys); err != nil {
 		return nil, err
 	}

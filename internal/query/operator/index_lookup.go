@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/index"
 )
 
@@ -16,6 +17,8 @@ type IndexLookup struct {
 	// Option follows the lock, as NOWAIT does.
 	Option          string
 	Writes, Replica bool
+	// First, unless nil, joins the transaction before the entries' databases do. Only the first may have temporary tables.
+	First *fleet.Database
 	// Excludes is set if the entries rule out every other table, as a unique index's do. Each read is then for one row.
 	Excludes bool
 	// Single is set if each row of the result is a row that an entry names.
@@ -70,6 +73,11 @@ func (l IndexLookup) find(ctx context.Context, tx index.Tx, reads []index.Statem
 
 // locked needs no second look: while an entry is locked, no row can take or give up its values.
 func (l IndexLookup) locked(ctx context.Context, env *Env, tx index.Tx) (r Result, err error) {
+	if l.First != nil {
+		if err := env.Session.Join(ctx, []*fleet.Database{l.First}); err != nil {
+			return r, err
+		}
+	}
 	if l.Writes {
 		if err := tx.Begin(ctx); err != nil {
 			return r, err

@@ -51,6 +51,7 @@ type placed struct {
 	members    [][]int
 	statements []*session.Statement
 	takesNull  bool
+	ignores    bool
 	// met is the ID of a row that one of them has met, if that is known.
 	met int64
 }
@@ -109,11 +110,14 @@ func (p *placed) blame(err error, members []int) error {
 	if p.takesNull && len(members) == 1 && dialect.IsNullRefused(err) {
 		return ErrDeclined // a row that is sent alone takes no NULL in any mode
 	}
+	if p.ignores && len(p.rows) > 1 && len(members) == 1 && dialect.IsCheckFailed(err) {
+		return ErrDeclined // nor does MariaDB pass over it for a CHECK
+	}
 	return dialect.Renumber(err, func(row int) int { return members[min(row, len(members)-1)] })
 }
 
 func (in Insert) place(ctx context.Context, source idgen.Source, spread func() int, wantsRows bool) (p placed, err error) {
-	p.takesNull = in.TakesNull
+	p.takesNull, p.ignores = in.TakesNull, in.Conflict.Ignores
 	if p.rows, err = in.Rows.Read(); err != nil {
 		return p, err
 	}

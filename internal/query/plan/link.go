@@ -34,7 +34,8 @@ func (p *Plan) derive(source *Source) {
 		for _, sides := range [...][2]Ref{{t.left, t.right}, {t.right, t.left}} {
 			own := p.filtered(sides[0])
 			equality := Equality{own.Name, sides[1]}
-			if own.Source == source && sides[1].Source != nil && p.Origin(sides[1]).Source != source && len(source.Equalities) < maxEqualities {
+			joins := own.Source == source && sides[1].Source != nil && p.Origin(sides[1]).Source != source
+			if joins && len(source.Equalities) < maxEqualities && !p.seesAssigned(source, sides[1]) {
 				source.Equalities = append(source.Equalities, equality)
 			}
 		}
@@ -52,6 +53,21 @@ func (p *Plan) derive(source *Source) {
 	if source.Logical != nil {
 		source.Filter, source.Confines = combine(AllOf, conds), p.prove(source.Scope.confines, prover{classify: own})
 	}
+}
+
+// seesAssigned reports whether a table in one of an UPDATE's assignments is compared with a column that another sets. The stored
+// values of that column then say nothing of it:
+//
+//	UPDATE t SET k = k + 1, v = (SELECT v FROM u WHERE u.k = t.k)
+func (p *Plan) seesAssigned(source *Source, column Ref) bool {
+	change := p.Statement.Change
+	column = p.Origin(column)
+	if change == nil || !change.Assignments.Encloses(source.Span) || column.Source == nil || column.Source.Scope != p.Root {
+		return false
+	}
+	return slices.ContainsFunc(change.Set, func(a parse.Assignment) bool {
+		return strings.EqualFold(a.Column.Name, column.Name) && !a.Value.Encloses(source.Span)
+	})
 }
 
 // maxEqualities keeps planning linear in the length of a statement.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
@@ -19,6 +20,8 @@ type Blueprint struct {
 	sqlMode string
 	others  []clause // CHECK constraints and plain indexes
 	options string
+	// omitsIndexes is set if the table has one that a scratch table cannot.
+	omitsIndexes bool
 }
 
 // BlueprintColumn is a column of a Blueprint.
@@ -58,6 +61,19 @@ func (c clause) names(column string) bool {
 	return slices.ContainsFunc(c.tokens[1:], func(t sqltext.Token) bool { return t.IsName() && strings.EqualFold(t.Unquoted(), column) })
 }
 
+// computesFrom reports whether the expression after a column's AS or DEFAULT names another.
+func (c BlueprintColumn) computesFrom(column string) bool {
+	start := slices.IndexFunc(c.tokens, func(t sqltext.Token) bool { return t.IsAny("AS", "DEFAULT") })
+	if start < 0 {
+		return false
+	}
+	rest := c.tokens[start:]
+	if end := slices.IndexFunc(rest, func(t sqltext.Token) bool { return t.IsAny("CHECK", "REFERENCES") }); end >= 0 {
+		rest = rest[:end]
+	}
+	return clause{tokens: rest}.names(column)
+}
+
 // BlueprintQuery returns a query for the rows that NewBlueprint reads. A table that is being renamed may still have its former name.
 func BlueprintQuery(d Dialect, table, former string) (query string, args []string) {
 	if d.SQLite {
@@ -70,24 +86,52 @@ func BlueprintQuery(d Dialect, table, former string) (query string, args []strin
 func NewBlueprint(d Dialect, rows [][]string, fields []Field, sqlMode string) *Blueprint {
 	b := &Blueprint{d: d, sqlMode: sqlMode}
 	for i, row := range rows {
-		tokens := sqltext.Tokens(d.Syntax, row[1])
+		text := asTyped(d, row[1])
+		tokens := sqltext.Tokens(d.Syntax, text)
 		open := slices.IndexFunc(tokens, func(t sqltext.Token) bool { return t.Is("(") })
 		if open < 0 {
 			continue
 		}
-		clauses, rest := enclosed(row[1], tokens[open:])
+		clauses, rest := enclosed(text, tokens[open:])
 		if i == 0 {
-			b.readTable(row[1], clauses, fields)
+			b.readTable(text, clauses, fields)
 			if d.SQLite && (clause{tokens: rest}).has("STRICT") {
 				b.options = " STRICT"
 			}
 		} else if tokens[1].Is("UNIQUE") {
-			key := readKey(row[1], tokens[open:])
-			key.sql, key.separate, key.Partial = row[1][tokens[open].Start:], true, key.Partial || len(rest) > 0
+			key := readKey(text, tokens[open:])
+			key.sql, key.separate, key.Partial = text[tokens[open].Start:], true, key.Partial || len(rest) > 0
 			b.Keys = append(b.Keys, key)
 		}
 	}
 	return b
+}
+
+// asTyped rewrites the strings of a printed definition, so that the session that printed it reads them back unchanged. A server
+// escapes with backslashes in every sql_mode, and names a string's character set even once it has converted it to the session's.
+func asTyped(d Dialect, definition string) string {
+	if d.SQLite {
+		return definition
+	}
+	printed := d.Syntax
+	printed.NoBackslashEscapes = false
+	var text strings.Builder
+	tokens, copied := sqltext.Tokens(printed, definition), 0
+	for i, t := range tokens {
+		if t.Kind != sqltext.String {
+			continue
+		}
+		start, literal := t.Start, t.Text
+		if i > 0 && tokens[i-1].IsAny("_UTF8MB4", "_UTF8MB3") && !utf8.ValidString(literal) {
+			start = tokens[i-1].Start
+		}
+		if d.Syntax.NoBackslashEscapes {
+			literal = "'" + strings.ReplaceAll(printed.Value(t), "'", "''") + "'"
+		}
+		text.WriteString(definition[copied:start] + literal)
+		copied = t.End()
+	}
+	return text.String() + definition[copied:]
 }
 
 // enclosed cuts what the leading parentheses hold at its commas, and also returns the tokens after them.
@@ -117,7 +161,8 @@ func (b *Blueprint) readTable(text string, clauses []clause, fields []Field) {
 		}
 		field := slices.IndexFunc(fields, func(f Field) bool { return strings.EqualFold(f.Name, c.tokens[0].Unquoted()) })
 		switch {
-		case words[0].Is("PRIMARY") && serversOwn:
+		case words[0].Is("PRIMARY") && serversOwn, words[0].IsAny("FULLTEXT", "SPATIAL") && !b.d.SQLite:
+			b.omitsIndexes = true
 		case words[0].IsAny("PRIMARY", "UNIQUE"):
 			open := slices.IndexFunc(words, func(t sqltext.Token) bool { return t.Is("(") })
 			key := readKey(text, words[open:])
@@ -128,7 +173,7 @@ func (b *Blueprint) readTable(text string, clauses []clause, fields []Field) {
 			b.Keys = append(b.Keys, key)
 		case words[0].Is("CHECK"), words[0].Is("KEY") && !b.d.SQLite:
 			b.others = append(b.others, c)
-		case field < 0, words[0].IsAny("FOREIGN", "FULLTEXT", "SPATIAL") && !b.d.SQLite:
+		case field < 0, words[0].Is("FOREIGN") && !b.d.SQLite:
 		case c.has("AUTO_INCREMENT") && fields[field].Invisible:
 			serversOwn = true
 		default:

@@ -123,8 +123,14 @@ type Bound struct {
 type importer struct {
 	*Blueprint
 	args []driver.Value
-	utc  bool // a time must be read in a zone that has none twice
 	err  error
+	allowances
+}
+
+// allowances are what some values need of the statement that stores them.
+type allowances struct {
+	utc     bool // a time must be read in a zone that has none twice
+	lenient bool // strict mode refuses the empty string that an ENUM holds for an invalid value
 }
 
 func (m *importer) bind(format string, v driver.Value) string {
@@ -149,6 +155,7 @@ func (m *importer) value(column int, image driver.Value) string {
 	case t.Is("DECIMAL"):
 		return m.bind(fmt.Sprintf("CAST(? AS DECIMAL(65, %d))", t.Scale), text)
 	case t.Ranked(), t.Is("BIT"), strings.HasPrefix(t.Name, "UNSIGNED"):
+		m.lenient = m.lenient || t.Is("ENUM") && text == "0"
 		return m.bind("CAST(CONCAT(?) AS UNSIGNED)", text) // MySQL reads a bare placeholder as signed
 	case t.Number():
 		return m.bind("CAST(? AS SIGNED)", text)
@@ -232,16 +239,17 @@ func (m *importer) matching(key []KeyPart, rows [][]driver.Value) string {
 }
 
 func (m *importer) statement(verb, rest string) (Bound, error) {
-	return Bound{m.exactly(verb, rest, m.utc), m.args}, m.err
+	return Bound{m.exactly(verb, rest, m.allowances), m.args}, m.err
 }
 
 // exactly has a statement take any value that a column can hold, and needs no key of it.
-func (b *Blueprint) exactly(verb, rest string, utc bool) string {
+func (b *Blueprint) exactly(verb, rest string, needs allowances) string {
 	modes := slices.DeleteFunc(strings.Split(b.sqlMode, ","), func(mode string) bool {
-		return slices.Contains([]string{"", "NO_ZERO_DATE", "NO_ZERO_IN_DATE", "TRADITIONAL"}, mode)
+		return slices.Contains([]string{"", "NO_ZERO_DATE", "NO_ZERO_IN_DATE", "TRADITIONAL"}, mode) ||
+			needs.lenient && strings.HasPrefix(mode, "STRICT_")
 	})
 	settings := []string{"sql_mode = '" + strings.Join(append(modes, "ALLOW_INVALID_DATES"), ",") + "'", NoSafeUpdates}
-	if utc {
+	if needs.utc {
 		settings = append(settings, "time_zone = '+00:00'")
 	}
 	with := With(b.d, settings...)
@@ -276,21 +284,41 @@ func (b *Blueprint) Insert(table string, rows [][]driver.Value, keep bool) (Boun
 }
 
 // Update gives some columns the values of images, in the rows that have their key.
+// Only the keys stand in a derived table, whose columns MySQL sizes before it has seen their arguments: it would cut a long value.
 func (b *Blueprint) Update(table string, key, columns []int, rows [][]driver.Value) (Bound, error) {
-	m, all, selects := &importer{Blueprint: b}, slices.Concat(key, columns), make([]string, len(rows))
-	for i, row := range rows {
-		values := m.values(all, row)
-		for j := 0; i == 0 && j < len(values); j++ {
-			values[j] += " AS " + sqltext.Quote(b.Columns[all[j]].Name)
-		}
-		selects[i] = "SELECT " + strings.Join(values, ", ")
-	}
-	images, on := "("+strings.Join(selects, " UNION ALL ")+") AS _new", b.list(key, "_old.%[1]s = _new.%[1]s", " AND ")
+	m, on := &importer{Blueprint: b}, b.list(key, "_old.%[1]s = _new.%[1]s", " AND ")
 	table = sqltext.Quote(table) + " AS _old"
 	if b.d.SQLite {
-		return m.statement("UPDATE", " "+table+" SET "+b.list(columns, "%[1]s = _new.%[1]s", ", ")+" FROM "+images+" WHERE "+on)
+		return m.statement("UPDATE", " "+table+" SET "+m.assignments("", columns, rows)+" FROM "+m.numberedKeys(key, rows)+" WHERE "+on)
 	}
-	return m.statement("UPDATE", " "+images+" STRAIGHT_JOIN "+table+" ON "+on+" SET "+b.list(columns, "_old.%[1]s = _new.%[1]s", ", "))
+	keys := m.numberedKeys(key, rows)
+	return m.statement("UPDATE", " "+keys+" STRAIGHT_JOIN "+table+" ON "+on+" SET "+m.assignments("_old.", columns, rows))
+}
+
+// numberedKeys is the derived table _new, which has the key and the position of each image.
+func (m *importer) numberedKeys(key []int, rows [][]driver.Value) string {
+	selects := make([]string, len(rows))
+	for i, row := range rows {
+		values := m.values(key, row)
+		for j := 0; i == 0 && j < len(values); j++ {
+			values[j] += " AS " + sqltext.Quote(m.Columns[key[j]].Name)
+		}
+		selects[i] = fmt.Sprintf("SELECT %d AS snowshard_row, %s", i, strings.Join(values, ", "))
+	}
+	return "(" + strings.Join(selects, " UNION ALL ") + ") AS _new"
+}
+
+// assignments give each column the value of the image that _new names.
+func (m *importer) assignments(qualifier string, columns []int, rows [][]driver.Value) string {
+	all := make([]string, len(columns))
+	for i, column := range columns {
+		cases := make([]string, len(rows))
+		for j, row := range rows {
+			cases[j] = fmt.Sprintf(" WHEN %d THEN %s", j, m.value(column, row[column]))
+		}
+		all[i] = qualifier + sqltext.Quote(m.Columns[column].Name) + " = CASE _new.snowshard_row" + strings.Join(cases, "") + " END"
+	}
+	return strings.Join(all, ", ")
 }
 
 // Delete deletes the rows that have the key of an image.

@@ -2,6 +2,7 @@ package dialect
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
@@ -82,6 +83,24 @@ func (b *Blueprint) columnClause(c BlueprintColumn, numbered string) string {
 	return c.sql
 }
 
+// TakesHints reports whether a scratch table with these keys has every index of the table, by the same name.
+func (b *Blueprint) TakesHints(keys []BlueprintKey) bool {
+	return !b.d.SQLite && !b.omitsIndexes && len(keys) == len(b.Keys)
+}
+
+// Following lists the columns whose default or generated value is computed from another, at any remove.
+func (b *Blueprint) Following(column string) (following []BlueprintColumn) {
+	for names := []string{column}; len(names) > 0; names = names[1:] {
+		for _, c := range b.Columns {
+			listed := slices.ContainsFunc(following, func(other BlueprintColumn) bool { return other.Name == c.Name })
+			if !listed && !strings.EqualFold(c.Name, column) && c.computesFrom(names[0]) {
+				following, names = append(following, c), append(names, c.Name)
+			}
+		}
+	}
+	return following
+}
+
 // PreferIndexes follows a scratch table with these keys, and has a server use any index that it can.
 func (b *Blueprint) PreferIndexes(keys []BlueprintKey) string {
 	var names []string
@@ -116,8 +135,8 @@ func DropScratch(d Dialect, names []string) (statements []string) {
 func (b *Blueprint) Refill(name, from string) []string {
 	columns := b.list(b.stored(), "%s", ", ")
 	return []string{
-		b.exactly("DELETE", " FROM "+name, false),
-		b.exactly("INSERT", " INTO "+name+" ("+columns+") SELECT "+columns+" FROM "+from, false),
+		b.exactly("DELETE", " FROM "+name, allowances{}),
+		b.exactly("INSERT", " INTO "+name+" ("+columns+") SELECT "+columns+" FROM "+from, allowances{lenient: true}),
 	}
 }
 
