@@ -110,7 +110,16 @@ var unprovable = map[string]string{
 		mysql,mariadb: (SELECT no, title FROM loans) l <- INSERT INTO loans (id, no, title) \
 			SELECT id + printing * 100, 20, COALESCE(copies / 3, printing / 7.0) FROM editions
 		mysql,mariadb: (SELECT no, stamp FROM loans) l <- INSERT INTO loans (id, no, stamp) \
-			SELECT id + printing * 100, 20, COALESCE(copies / 3 / 7, printing / 7) FROM editions`,
+			SELECT id + printing * 100, 20, COALESCE(copies / 3 / 7, printing / 7) FROM editions
+		mysql,mariadb: (SELECT no, stamp FROM loans) l <- INSERT INTO loans (id, no, stamp) SELECT id + 1000, 20, rack / 3 FROM loans
+		mysql,mariadb: (SELECT no, stamp FROM loans) l <- INSERT INTO loans (id, no, stamp) \
+			(SELECT DISTINCT id + 1000, 20, rack / 3 FROM loans) UNION ALL SELECT id + 2000, 21, rack / 7 FROM loans
+		mysql,mariadb: (SELECT no, stamp FROM loans) l <- INSERT INTO loans (id, no, stamp) \
+			WITH few AS (SELECT id, rack FROM loans WHERE no < 4) SELECT id + 1000, (SELECT 20), rack / 3 FROM few
+		mysql,mariadb: (SELECT no, stamp FROM loans) l <- INSERT INTO loans (id, no, stamp) \
+			SELECT id + printing * 100, 20, copies / 3 FROM editions WHERE printing IN (SELECT rack FROM loans)
+		mysql,mariadb: (SELECT no, stamp FROM loans) l <- INSERT INTO loans (id, no, stamp) \
+			SELECT SQL_BUFFER_RESULT id + printing * 100, 20, copies / 3 FROM editions`,
 	"an aggregate with no type": `
 		SELECT IFNULL(MAX(NULL), MAX(out_at)) + 0 AS v FROM loans
 		SELECT COALESCE((SELECT MIN(NULL) FROM editions), MAX(due)) + 0 AS v FROM loans

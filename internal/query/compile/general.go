@@ -227,8 +227,8 @@ func (g *general) Statement(host *fleet.Database, probe bool) (*session.Statemen
 			edits = append(edits, splice.Edit{Span: parse.At(change.Tables.Start), With: splice.Literal("(SELECT 1 AS snowshard_one) AS _first, ")})
 		}
 		text = wrapped(dialect.Wrap{Before: g.lift.Before}, g.statementWith(append(edits, g.indexHints()...)...))
-	} else if probe {
-		text = copied(parse.Span{End: stmt.Insert.Upsert.Start})
+	} else {
+		text = g.insertion(probe)
 	}
 	database := g.in.Planner.Catalog.Index(host.Name)
 	st, err := g.write(database, f.splicer().Write(splice.Site{Database: database}, text))
@@ -260,6 +260,18 @@ func (g *general) indexHints() (edits []splice.Edit) {
 		edits = append(edits, edit)
 	}
 	return edits
+}
+
+// insertion writes an INSERT, and for a probe leaves out its upsert clause.
+func (g *general) insertion(probe bool) splice.Part {
+	whole, edits := parse.Span{End: len(g.plan.Statement.Text)}, []splice.Edit(nil)
+	if probe {
+		whole.End = g.plan.Statement.Insert.Upsert.Start
+	}
+	if first := g.buffered(); first != nil {
+		edits = append(edits, splice.Edit{Span: parse.At(first.Head.End), With: splice.Literal(" SQL_BUFFER_RESULT ")})
+	}
+	return func(w *splice.Writer) { w.Copy(whole, edits...) }
 }
 
 // joinsItself reports whether an UPDATE joins one of its targets with the same table.

@@ -33,11 +33,12 @@ func (in *insertion) selected() (operator.Operator, error) {
 	if others || !in.readsFirst() || slices.ContainsFunc(in.stmt.Updates, in.readsSource) {
 		return nil, operator.ErrDeclined
 	}
+	buffered := in.buffered() != nil
 	r, err := in.read("the SELECT", func(w *splice.Writer) {
 		w.Copy(in.stmt.WithClause)
 		w.Text(" ")
 		w.Copy(q.Span)
-	}, func(i int) bool { return i < len(in.columns) && isNumber(in.source.Field(in.columns[i])) })
+	}, func(i int) bool { return !buffered && i < len(in.columns) && isNumber(in.source.Field(in.columns[i])) })
 	if err != nil {
 		return nil, err
 	}
@@ -60,6 +61,27 @@ func (in *insertion) selected() (operator.Operator, error) {
 		Text: "Insert each row of the read into its table", Read: r.load, Steps: []operator.Step{{Writer: s}}, Database: database,
 		Inserts: true,
 	})
+}
+
+// buffered returns the first SELECT of an INSERT whose rows a server would keep in a temporary table before it stores any, or nil.
+// It does so when told to, or when the target is read too, and there a quotient loses its hidden digits.
+func (w writing) buffered() *parse.Query {
+	first, target := w.plan.Statement.Insert.Select, w.plan.Write.Targets[0]
+	for first != nil && first.Arms != nil {
+		first = first.Arms[0]
+	}
+	if first == nil || first.Head.Empty() || w.dialect.SQLite {
+		return nil
+	}
+	if first.Buffered {
+		return first
+	}
+	for source := range w.plan.Tables() {
+		if source != target && source.TableName() == target.TableName() {
+			return first
+		}
+	}
+	return nil
 }
 
 // readsSource reports whether an assignment names a column that a table of the SELECT may have.

@@ -112,6 +112,7 @@ func (p *parser) selectBlock(q *Query) {
 	for t := p.peek(); p.acceptAny("ALL", "DISTINCT", "DISTINCTROW", "HIGH_PRIORITY", "STRAIGHT_JOIN", "SQL_SMALL_RESULT",
 		"SQL_BIG_RESULT", "SQL_BUFFER_RESULT", "SQL_CACHE", "SQL_NO_CACHE", "SQL_CALC_FOUND_ROWS"); t = p.peek() {
 		q.Distinct = q.Distinct || t.IsAny("DISTINCT", "DISTINCTROW")
+		q.Buffered = q.Buffered || t.Is("SQL_BUFFER_RESULT")
 		if t.Is("SQL_CALC_FOUND_ROWS") {
 			p.stmt.Stateful, q.Whole = "SQL_CALC_FOUND_ROWS", "SQL_CALC_FOUND_ROWS"
 		}

@@ -65,6 +65,7 @@ type Query struct {
 
 	Head     Span // SELECT with its hints and options
 	Distinct bool
+	Buffered bool // by SQL_BUFFER_RESULT
 	Items    []Item
 	From     Span // the FROM and WHERE clauses
 	GroupBy  []*Expr
