@@ -25,10 +25,11 @@ func TestAScratchTableKeepsEveryValue(t *testing.T) {
 			`id BIGINT PRIMARY KEY, n INT UNIQUE, photo LONGBLOB, story MEDIUMTEXT CHARACTER SET latin1, size ENUM('s', 'm')`,
 			"(id, n, photo, story, size) VALUES ({0}, 1, 'a', 'b', 's'), ({6}, 2, 'c', 'd', 'm')")
 		c.both(c.names.Replace("INSERT IGNORE INTO kits (id, n, size) VALUES ({1}, 3, 'huge')"))
-		c.views = []string{"SELECT n, MD5(photo), MD5(story), size FROM kits"}
+		c.views = []string{"SELECT n, MD5(photo), MD5(story), size FROM kits", "SELECT k, v, word FROM drills"}
 		c.judge(`
 			UPDATE kits SET photo = REPEAT(photo, 70000), story = REPEAT(story, 70000)
 			UPDATE kits SET n = n + 1 ORDER BY n DESC
+			UPDATE drills d JOIN kits ON n = d.k SET d.word = size, d.v = size WHERE n < 3
 			UPDATE IGNORE kits SET size = 'tiny' WHERE n = 1`)
 	}, servers...)
 }

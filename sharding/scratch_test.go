@@ -62,7 +62,8 @@ func newClub(tb testing.TB, k testserver.Kind, change func(*sharding.Config)) cl
 		"INSERT INTO players VALUES ({0}, 'ann', 1, '09:00:00', 0, 0), ({1}, 'bob', 2, '09:30:00', NULL, 0), ({2}, '7', 3, NULL, NULL, 0)",
 		"INSERT INTO turns (team, turn) VALUES (1, 1), (1, 2), (1, 3), (2, 1), (3, 1)",
 		"INSERT INTO lockers VALUES (1, 'x,y', 'z', 1), (1, 'x', 'y,z', 2), (2, 'x', 'y', 3), (3, 'x', 'y', 4)",
-		"INSERT INTO drills VALUES ({0}, 1, 1, 1, 10, 1, 'x'), ({1}, 1, 2, 2, 20, 2, 'y'), ({2}, 2, 3, 2, 30, 3, 'z'), ({3}, 3, 4, 2, 40, 4, '0')",
+		"INSERT INTO drills VALUES ({0}, 1, 1, 1, 10, 1, 'x'), ({1}, 1, 2, 2, 20, 2, 'y'), " +
+			"({2}, 2, 3, 2, 30, 3, 'z'), ({3}, 3, 4, 2, 40, 4, '0')",
 		"INSERT INTO drafts VALUES ({0}, 1, 1), ({0}, 2, 2), ({1}, 1, 3), ({1}, 2, 4)",
 		"INSERT INTO bins VALUES (1, 1, 'one'), (2, 2, 'two'), (3, 3, 'three')",
 	} {
@@ -128,7 +129,7 @@ func (c club) judge(lines string) {
 		}
 		statements := strings.Split(c.names.Replace(strings.TrimSpace(line)), "; ")
 		want := c.effect(context.Background(), c.plain, "", statements)
-		for name, ctx := range map[string]context.Context{"fast": context.Background(), "general": control.WithGeneralPath(context.Background())} {
+		for name, ctx := range map[string]context.Context{"fast": c.Context(), "general": control.WithGeneralPath(c.Context())} {
 			for _, first := range []string{"", "SELECT 1 FROM drafts WHERE id = {1}"} {
 				if first != "" && c.kind == testserver.MySQL && strings.Contains(line, "/* at home */") {
 					continue
@@ -179,6 +180,9 @@ var awkwardWrites = map[string]string{
 		servers: UPDATE drills d JOIN bins b ON b.k = d.k SET d.v = b.v, b.v = d.w + 5 WHERE d.coach = 2 /* at home */
 		servers: UPDATE (players) SET seat = seat + 10
 		UPDATE turns SET turn = turn - 1 WHERE team = 1
+		UPDATE drafts SET rev = rev - 1
+		servers: UPDATE drafts SET rev = rev + 1 ORDER BY (SELECT MAX(k) FROM bins WHERE k <= rev) DESC LIMIT 4
+		servers: INSERT INTO drafts VALUES ({0}, 2, 7), ({0}, 2, 8) ON DUPLICATE KEY UPDATE rev = 3
 		servers: UPDATE players SET seat = seat + 1 ORDER BY seat DESC
 		servers: UPDATE players SET seat = seat + 1 ORDER BY seat
 		servers: UPDATE lockers SET n = CASE n WHEN 1 THEN 9 WHEN 3 THEN 1 WHEN 2 THEN 3 ELSE n END ORDER BY FIELD(n, 1, 3, 2)
@@ -317,14 +321,15 @@ func TestARowKeepsEveryValueOnItsWayThroughAScratchTable(t *testing.T) {
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newShop(t, k, func(cfg *sharding.Config) { cfg.Tables = []sharding.Table{{Name: "samples"}} })
 		s.create(`CREATE TABLE samples (id BIGINT PRIMARY KEY, n INT, f FLOAT, d DOUBLE, m DECIMAL(30, 12), u BIGINT UNSIGNED, bits BIT(11),
-			y YEAR, e ENUM('b', 'a'), tags SET('x', 'y'), day DATE, at DATETIME(6), stamp TIMESTAMP(3) NULL, span TIME(2), old TEXT CHARACTER SET latin1,
-			padded CHAR(4), raw VARBINARY(9), doc JSON, spot POINT, twice INT AS (n * 2) STORED, hidden INT INVISIBLE DEFAULT 4, words TEXT,
-			UNIQUE (n), FULLTEXT (words))`)
+			y YEAR, e ENUM('b', 'a'), tags SET('x', 'y'), day DATE, at DATETIME(6), stamp TIMESTAMP(3) NULL, span TIME(2),
+			old TEXT CHARACTER SET latin1, padded CHAR(4), raw VARBINARY(9), doc JSON, spot POINT, twice INT AS (n * 2) STORED,
+			hidden INT INVISIBLE DEFAULT 4, words TEXT, UNIQUE (n), FULLTEXT (words))`)
 		for _, db := range []*sql.DB{s.db, s.plain} {
 			db.SetMaxOpenConns(1)
 			s.exec(db, "SET sql_mode = ''")
 		}
-		s.both(`INSERT INTO samples VALUES (?, 1, 1.2345678, 0.1e0 + 0.2e0, 123456789012345678.000000000001, 18446744073709551615, 1027, 0, 'a', 'x,y',
+		s.both(`INSERT INTO samples VALUES (?, 1, 1.2345678, 0.1e0 + 0.2e0, 123456789012345678.000000000001, 18446744073709551615,
+			1027, 0, 'a', 'x,y',
 			'0000-00-00', '2024-02-29 23:59:59.999999', 0, '-838:59:58.99', 'é€', 'a ', x'00FF27', JSON_OBJECT('p', 1.50, 'q', JSON_ARRAY(2.5, 2.5e0,
 			DATE '2024-01-02', '2024-01-02'), 'a "b', TIME '10:00:00'), POINT(1, 2), DEFAULT, '')`, s.id(1, 0))
 		s.both("INSERT INTO samples (id, n, stamp, doc, hidden) VALUES (?, 2, '2024-01-02 03:04:05.678', 'null', 9)", s.id(2, 1))
@@ -332,7 +337,8 @@ func TestARowKeepsEveryValueOnItsWayThroughAScratchTable(t *testing.T) {
 			s.exec(db, "SET sql_mode = 'TRADITIONAL'")
 		}
 		s.both("UPDATE samples SET n = n + 1 ORDER BY n DESC")
-		s.same(`SELECT id, n, f + 0e0, d, m, u, bits + 0, y + 0, e, tags, CONCAT(day), at, CONCAT(stamp), span, HEX(old), padded, raw, CONCAT(doc),
+		s.same(`SELECT id, n, f + 0e0, d, m, u, bits + 0, y + 0, e, tags, CONCAT(day), at, CONCAT(stamp), span, HEX(old), padded, raw,
+			CONCAT(doc),
 			JSON_TYPE(JSON_EXTRACT(doc, '$.q[0]')) AS q0, JSON_TYPE(JSON_EXTRACT(doc, '$.q[1]')) AS q1, JSON_TYPE(JSON_EXTRACT(doc, '$.q[2]')) AS q2,
 			JSON_TYPE(JSON_EXTRACT(doc, '$.q[3]')) AS q3, HEX(spot), twice, hidden, words FROM samples`)
 		s.sound()
@@ -414,8 +420,8 @@ func TestEverydayWritesNeedNoTemporaryTables(t *testing.T) {
 		cfg, user := c.cfg, fmt.Sprint("clerk", time.Now().UnixNano())
 		cfg.Databases, cfg.NoRollover = slices.Clone(cfg.Databases), true
 		c.exec(c.plain, "CREATE USER "+user)
-		c.exec(c.plain, "GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, PROCESS"+map[testserver.Kind]string{testserver.MySQL: ", XA_RECOVER_ADMIN"}[k]+
-			" ON *.* TO "+user)
+		recovery := map[testserver.Kind]string{testserver.MySQL: ", XA_RECOVER_ADMIN"}[k]
+		c.exec(c.plain, "GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, PROCESS"+recovery+" ON *.* TO "+user)
 		for i := range cfg.Databases {
 			cfg.Databases[i].DSN = strings.Replace(cfg.Databases[i].DSN, "root@", user+"@", 1)
 		}

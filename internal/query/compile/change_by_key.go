@@ -99,15 +99,20 @@ func (c change) acceptsByKey() bool {
 }
 
 // dependsOnOrder reports whether a row may take a unique value that another gives up. None does if all are given the same.
+// A table's own index is no hindrance, as long as its statement can keep the ORDER BY.
 func (c change) dependsOnOrder(target *plan.Source) bool {
-	t := c.in.Planner.Indexes(target.Logical)
-	if l := c.plan.Lookup; t == nil || l != nil && l.Source == target && len(l.Values) == 1 {
+	if l := c.plan.Lookup; l != nil && l.Source == target && len(l.Values) == 1 {
 		return false
 	}
+	t := c.in.Planner.Indexes(target.Logical)
 	return slices.ContainsFunc(c.stmt.Set, func(a parse.Assignment) bool {
 		varies := a.Value.Contains(func(e *parse.Expr) bool { return e.Kind == parse.Column || plan.IsRandom(e) })
-		return t.InDirectory(a.Column.Name) && (varies || t.GeneratesKeys())
+		return varies && c.sortsByOthers(target) || t != nil && t.InDirectory(a.Column.Name) && (varies || t.GeneratesKeys())
 	})
+}
+
+func (c change) sortsByOthers(target *plan.Source) bool {
+	return slices.ContainsFunc(c.stmt.OrderBy, func(o parse.Order) bool { return !c.plan.DependsOnlyOn(o.Expr, target) })
 }
 
 // rowKey lists the columns of a table's primary key, and then its address if that is not among them. It is nil if there is no such key.
@@ -254,8 +259,7 @@ func (k *keyedChange) writeFor(w *splice.Writer, rows [][]driver.Value) {
 		join(" FROM ")
 	}
 	k.where(w, rows)
-	sortsByOthers := func(o parse.Order) bool { return !k.plan.DependsOnlyOn(o.Expr, k.source) }
-	if k.joined == nil && !slices.ContainsFunc(stmt.OrderBy, sortsByOthers) && !k.dialect.SQLite {
+	if k.joined == nil && !k.sortsByOthers(k.source) && !k.dialect.SQLite {
 		w.Text(" ")
 		w.Copy(stmt.Ordering) // rows that take each other's unique values need it
 	}

@@ -173,7 +173,8 @@ func (in listedRows) Statement(rows []route.Row, members []int, withID bool) (*s
 	if err := in.target(in.source).CheckMoves(at); err != nil {
 		return nil, err
 	}
-	asWritten := len(members) == len(rows) && in.evaluated == nil && !slices.ContainsFunc(members, func(i int) bool { return rows[i].Generated })
+	generated := func(i int) bool { return rows[i].Generated }
+	asWritten := len(members) == len(rows) && in.evaluated == nil && !slices.ContainsFunc(members, generated)
 	if asWritten && in.plan.Positional && len(in.plan.Scopes) == 1 && in.stmt.Columns != nil {
 		return in.write(at.Database, splice.SQL{Text: splice.Renamed(in.plan, at.Slot), Args: in.args, Tables: in.source.Logical.Only(at.Slot)})
 	}

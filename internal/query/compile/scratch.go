@@ -93,11 +93,13 @@ func (d scratchDesign) chooseIdentity(assignments []parse.Assignment, inPlace bo
 		}
 	}
 	d.Identity = slices.Compact(slices.Sorted(slices.Values(d.Identity)))
+	var rekeys bool
 	for i, column := range b.Columns {
 		assigned := slices.ContainsFunc(assignments, func(a parse.Assignment) bool {
 			owner := d.plan.Ref(a.Column).Source
 			return b.Position(a.Column.Name) == i && (owner == source || owner == nil || len(d.plan.Write.Targets) == 1)
 		})
+		rekeys = rekeys || slices.Contains(d.Key, i) && (assigned || column.Computed || column.OnUpdate) && assignments != nil
 		switch identifies := slices.Contains(d.Identity, i); {
 		case assigned && identifies && twin:
 			return d.plan.Refusef(refusal.Statement, "this UPDATE changes %s under two names, and its key %s too; "+
@@ -105,6 +107,9 @@ func (d scratchDesign) chooseIdentity(assignments []parse.Assignment, inPlace bo
 		case (assigned || column.OnUpdate && assignments != nil) && !identifies && !column.Computed:
 			d.Assigned = append(d.Assigned, i)
 		}
+	}
+	if rekeys && !twin { // a row may take the key of another, and then stands for it in every column
+		d.Assigned = slices.DeleteFunc(b.All(), func(i int) bool { return slices.Contains(d.Identity, i) || b.Columns[i].Computed })
 	}
 	return nil
 }
@@ -127,7 +132,8 @@ func (d scratchDesign) checkProvisional(insert *parse.Insert) error {
 		return d.plan.Refusef(refusal.Statement, "the IDs of these rows are made after their values; return %s itself", id)
 	}
 	// A row can meet an earlier one of the same statement.
-	if len(insert.Rows) != 1 && slices.ContainsFunc(insert.Updates, func(a parse.Assignment) bool { return !isID(a.Column) && d.readsID(a.Value) }) {
+	storesID := func(a parse.Assignment) bool { return !isID(a.Column) && d.readsID(a.Value) }
+	if len(insert.Rows) != 1 && slices.ContainsFunc(insert.Updates, storesID) {
 		return d.plan.Refusef(refusal.Statement, "the IDs of these rows are made after their values, so an assignment cannot read %s; "+
 			"list IDs from Cluster.NewID, or send one row at a time", id)
 	}

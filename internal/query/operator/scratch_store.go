@@ -22,7 +22,7 @@ func (s *scratchRun) store(ctx context.Context, t *ScratchTable, ids *newIDs) er
 	if t.Before != "" {
 		err = s.eachBatch(ctx, t, b.Removed(diff, t.Key), func(images [][]driver.Value) error { return s.change(ctx, t, images, true) })
 	}
-	if err == nil && t.Assigned != nil {
+	if err == nil && len(t.Assigned) > 0 {
 		query := b.Changed(diff, append(t.Assigned[:len(t.Assigned):len(t.Assigned)], t.Key...))
 		err = s.eachBatch(ctx, t, query, func(images [][]driver.Value) error { return s.change(ctx, t, images, false) })
 	}

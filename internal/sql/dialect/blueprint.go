@@ -218,8 +218,8 @@ func (b *Blueprint) readColumn(c clause, field Field) {
 		case t.Is("UPDATE"):
 			column.OnUpdate = !b.d.SQLite
 		case t.IsAny("PRIMARY", "UNIQUE", "AUTO_INCREMENT"):
-			end := i + 1
-			for end < len(c.tokens) && (c.tokens[end].IsAny("KEY", "ASC", "DESC", "ON", "CONFLICT", "AUTOINCREMENT") || c.tokens[end-1].Is("CONFLICT")) {
+			end, keyWords := i+1, []string{"KEY", "ASC", "DESC", "ON", "CONFLICT", "AUTOINCREMENT"}
+			for end < len(c.tokens) && (c.tokens[end].IsAny(keyWords...) || c.tokens[end-1].Is("CONFLICT")) {
 				end++
 			}
 			copy(text[t.Start-offset:], strings.Repeat(" ", c.tokens[end-1].End()-t.Start))

@@ -243,7 +243,7 @@ func (d Carrier) Importing(columns []Carried, from string) string {
 		items[i] = d.Import(c.Type, fmt.Sprint("_j", i)) + " AS " + names[i]
 		anchors[i] = items[i]
 		if c.Seed != "" && !d.SQLite {
-			anchors[i], seeds = fmt.Sprintf("_s%d.*", i), fmt.Sprintf("%s, (%s LIMIT 0) AS _s%d", seeds, c.Seed, i)
+			anchors[i], seeds = fmt.Sprintf("_s%d._seed AS %s", i, names[i]), fmt.Sprintf("%s, (%s LIMIT 0) AS _s%d", seeds, c.Seed, i)
 		}
 	}
 	query := "SELECT " + strings.Join(items, ", ") + " FROM " + from

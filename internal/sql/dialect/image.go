@@ -198,12 +198,12 @@ func (m *importer) document(column, image string) string {
 		path, kind, value := s[0], s[1], s[2]
 		document += m.bind(", "+text, hex.EncodeToString([]byte(path)))
 		_, fraction, _ := strings.Cut(value, ".")
-		switch {
-		case kind == "DECIMAL":
+		switch kind {
+		case "DECIMAL":
 			document += m.bind(fmt.Sprintf(", CAST(? AS DECIMAL(65, %d))", min(len(fraction), maxScale)), value)
-		case kind == "DATE":
+		case "DATE":
 			document += m.bind(", CAST(? AS DATE)", value)
-		case kind == "DATETIME", kind == "TIME":
+		case "DATETIME", "TIME":
 			document += m.bind(", CAST(? AS "+kind+"(6))", value)
 		default:
 			m.err = fmt.Errorf("a value of %s %w", column, ErrNoImage)

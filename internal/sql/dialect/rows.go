@@ -206,5 +206,5 @@ func sqliteLiteral(v driver.Value) string {
 
 // Seed is a Carried.Seed.
 func Seed(schema, table, column string) string {
-	return "SELECT " + sqltext.Quote(column) + " FROM " + QualifiedName(schema, table)
+	return "SELECT " + sqltext.Quote(column) + " AS _seed FROM " + QualifiedName(schema, table)
 }

@@ -44,7 +44,8 @@ func (b *Blueprint) Create(name string, keys []BlueprintKey, numbered string) []
 	if !b.d.SQLite {
 		options += " ENGINE=InnoDB"
 		if numbered != "" {
-			clauses, options = append(clauses, "KEY snowshard_id ("+sqltext.Quote(numbered)+")"), fmt.Sprint(options, " AUTO_INCREMENT=", int64(firstProvisional))
+			clauses = append(clauses, "KEY snowshard_id ("+sqltext.Quote(numbered)+")")
+			options += fmt.Sprint(" AUTO_INCREMENT=", int64(firstProvisional))
 		}
 	}
 	return append([]string{"CREATE TEMPORARY TABLE " + name + " (" + strings.Join(clauses, ",\n") + "\n)" + options}, after...)
@@ -159,7 +160,8 @@ func (b *Blueprint) Added(diff Difference, wanted []int) string {
 
 // Changed is Removed for each row that differs in the wanted columns.
 func (b *Blueprint) Changed(diff Difference, wanted []int) string {
-	return b.Select(diff.After+" AS _a", wanted) + " JOIN " + diff.Before + " AS _b ON " + b.paired(diff) + " WHERE NOT (" + b.same(wanted) + ")"
+	return b.Select(diff.After+" AS _a", wanted) + " JOIN " + diff.Before + " AS _b ON " + b.paired(diff) +
+		" WHERE NOT (" + b.same(wanted) + ")"
 }
 
 func (b *Blueprint) unpaired(diff Difference, in, notIn string, wanted []int) string {

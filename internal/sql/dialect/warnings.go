@@ -51,7 +51,8 @@ func ScansTable(columns []string, row []driver.Value) bool {
 		return slices.Contains(texts, fmt.Sprintf("%s", row[slices.Index(columns, column)]))
 	}
 	return is("Extra", "Deleting all rows") ||
-		is("select_type", "SIMPLE", "PRIMARY", "UPDATE", "DELETE") && is("type", "ALL", "index") && row[slices.Index(columns, "possible_keys")] == nil
+		is("select_type", "SIMPLE", "PRIMARY", "UPDATE", "DELETE") && is("type", "ALL", "index") &&
+			row[slices.Index(columns, "possible_keys")] == nil
 }
 
 // UnsafeUpdate is the error of sql_safe_updates.
