@@ -22,13 +22,13 @@ func newLibrary(tb testing.TB, k testserver.Kind) *shop {
 	more, types := "", ""
 	if k != testserver.SQLite {
 		types = `, wood ENUM('fir','FIR','oak') CHARACTER SET utf8mb4 COLLATE utf8mb4_bin, marks SET('torn','wet','lost'), flags BIT(3),
-			stamp CHAR(40), fine BIGINT UNSIGNED`
+			stamp CHAR(40), fine BIGINT UNSIGNED, weight FLOAT, overdue TIME`
 	}
 	s.create("CREATE TABLE loans (id BIGINT NOT NULL PRIMARY KEY, no INT, rack INT, size INT, title VARCHAR(12), abbr VARCHAR(3), " +
 		"out_at DATETIME, due DATE" + types + ")")
 	for i := range 9 {
 		if k != testserver.SQLite {
-			more = fmt.Sprintf(", %d, %d, %d, 'stamp %[3]d', %d", 1+i%3, i%8, 2+i%2, i)
+			more = fmt.Sprintf(", %d, %d, %d, 'stamp %[3]d', %d, %[4]d.1234567, '%d:00:00'", 1+i%3, i%8, 2+i%2, i, 92+i)
 		}
 		title := []string{"oak", "oakwood", "fir", "firs", "elm"}[i%5]
 		s.both(fmt.Sprintf("INSERT INTO loans VALUES (%d, %d, %d, %d, '%s', '%.3[5]s', '2025-02-0%[2]d 0%[6]d:00:00', '2025-02-0%[2]d'%[7]s)",
@@ -120,6 +120,10 @@ var unprovable = map[string]string{
 			SELECT id + printing * 100, 20, copies / 3 FROM editions WHERE printing IN (SELECT rack FROM loans)
 		mysql,mariadb: (SELECT no, stamp FROM loans) l <- INSERT INTO loans (id, no, stamp) \
 			SELECT SQL_BUFFER_RESULT id + printing * 100, 20, copies / 3 FROM editions`,
+	"a MIN or MAX that is computed with": `
+		mysql,mariadb: SELECT CONCAT(MAX(weight)) AS a, CAST(MIN(weight) AS CHAR) AS b, MAX(weight) * 2 AS c FROM loans
+		mysql,mariadb: SELECT MAX(overdue) = '100:0:0' AS a, MAX(overdue) > '99:00:00' AS b FROM loans
+		mysql,mariadb: SELECT JSON_ARRAY(MAX(no > 1)) AS v FROM loans`,
 	"an aggregate with no type": `
 		SELECT IFNULL(MAX(NULL), MAX(out_at)) + 0 AS v FROM loans
 		SELECT COALESCE((SELECT MIN(NULL) FROM editions), MAX(due)) + 0 AS v FROM loans
