@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -69,15 +70,30 @@ func (s Scratch) Run(ctx context.Context, env *Env) (Result, error) {
 		err = closed
 	}
 	if run.temporary != nil {
-		// Whatever stays is dropped by the next such statement, or with the connection.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), dropTimeout)
-		defer cancel()
-		_ = run.exec(ctx, dialect.DropScratch(env.Dialect, run.temporary)...)
+		_ = run.drop(ctx) // whatever stays is dropped by the next such statement, or with the connection
 	}
 	if errors.Is(err, dialect.ErrNoImage) {
 		err = refusal.Value.Errorf(env.Table, "this statement must copy whole rows, and %w; change those rows by their IDs", err)
 	}
 	return r, err
+}
+
+// drop drops the temporary tables. Where their names do not recur, it looks for those that earlier statements have left.
+func (s *scratchRun) drop(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), dropTimeout)
+	defer cancel()
+	if err := s.exec(ctx, dialect.DropScratch(s.env.Dialect, s.temporary)...); err != nil || !s.env.Dialect.InProcess() {
+		return err
+	}
+	rows, err := s.env.fetch(ctx, &session.Statement{Database: s.host, SQL: dialect.LeftScratch})
+	if err != nil {
+		return err
+	}
+	left := make([]string, len(rows))
+	for i, row := range rows {
+		left[i] = fmt.Sprintf("%s", row[0])
+	}
+	return s.exec(ctx, dialect.DropScratch(s.env.Dialect, left)...)
 }
 
 func (s *scratchRun) run(ctx context.Context) (Result, error) {

@@ -132,6 +132,9 @@ func DropScratch(d Dialect, names []string) (statements []string) {
 	return statements
 }
 
+// LeftScratch lists the scratch tables of a connection to a database in this process, where none can be dropped while a result is open.
+const LeftScratch = "SELECT name FROM sqlite_temp_master WHERE type = 'table' AND name GLOB '" + ScratchPrefix + "[0-9]*'"
+
 // Refill empties a scratch table, and copies another's rows into it.
 func (b *Blueprint) Refill(name, from string) []string {
 	columns := b.list(b.stored(), "%s", ", ")
