@@ -216,6 +216,10 @@ var awkwardWrites = map[string]string{
 		servers: INSERT IGNORE INTO players (id, grade) VALUES ({7}, -1)
 		servers: INSERT IGNORE INTO players (nick, opens) VALUES ('far too long', 'soon'), ('far too late', NULL), ('ANN', NULL)
 		servers: INSERT IGNORE INTO players (seat, visits) VALUES (7, 1000), (8, 1)
+		servers: INSERT INTO players (nick) VALUES ('ann'), ('ann') ON DUPLICATE KEY UPDATE seat = IF(seat = 1, 2, 30)
+		servers: INSERT IGNORE INTO players (nick) VALUES ('ann'), ('ann') ON DUPLICATE KEY UPDATE seat = IF(seat = 1, 2, 30)
+		servers: INSERT INTO players (nick) VALUES ('ann'), ('cy'), ('ann') ON DUPLICATE KEY UPDATE seat = seat + 10
+		sqlite: INSERT INTO players (nick) VALUES ('ann'), ('ann') ON CONFLICT (nick) DO UPDATE SET seat = IIF(seat = 1, 2, 30)
 		servers: UPDATE IGNORE players SET seat = 2 WHERE seat = 1
 		servers: UPDATE IGNORE players SET seat = seat + 1 WHERE seat < 3 ORDER BY seat
 		sqlite: UPDATE OR IGNORE players SET seat = 2 WHERE seat = 1
@@ -308,6 +312,11 @@ func TestTheGeneralPathTakesMoreRowsThanFitInMemory(t *testing.T) {
 			UPDATE drills SET w = (SELECT COUNT(*) FROM drafts r WHERE r.v <= drills.g), coach = g
 			REPLACE INTO players (seat, visits) SELECT k % 300, v FROM drills ORDER BY k
 			UPDATE bins SET v = (SELECT SUM(a.v + b.g) FROM drills a, drills b WHERE a.g = bins.k AND b.k = a.k + bins.k) /* at home */`)
+		if k != testserver.SQLite {
+			c.both("INSERT INTO players (seat) SELECT k + 10 FROM drills WHERE k < 200")
+			c.refused(c.db, "one row at a time",
+				"INSERT INTO players (seat) VALUES (1), (901) ON DUPLICATE KEY UPDATE seat = seat + IFNULL(@no, 900)")
+		}
 		if k == testserver.MySQL {
 			tx := c.begin()
 			c.query(tx, c.names.Replace("SELECT 1 FROM drafts WHERE id = {1}"))

@@ -278,6 +278,7 @@ func (g *general) insertion(probe bool) splice.Part {
 func (g *general) joinsItself() bool {
 	change := g.plan.Statement.Change
 	return !change.Delete && change.From.Empty() && slices.ContainsFunc(g.plan.Root.From, func(s *plan.Source) bool {
-		return s.IsTable() && slices.ContainsFunc(g.plan.Write.Targets, func(t *plan.Source) bool { return t != s && t.TableName() == s.TableName() })
+		twin := func(t *plan.Source) bool { return t != s && t.TableName() == s.TableName() }
+		return s.IsTable() && slices.ContainsFunc(g.plan.Write.Targets, twin)
 	})
 }

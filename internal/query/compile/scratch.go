@@ -27,7 +27,8 @@ func (d scratchDesign) complete() error {
 		d.MeetsOthers = !d.Deletes && (stmt.Ignore || stmt.Replace)
 		if logical.LocalUnique { // rows of two physical tables may be alike in the others
 			d.Keys = slices.DeleteFunc(slices.Clone(d.Keys), func(k dialect.BlueprintKey) bool {
-				return !k.Has(logical.Address()) && (!d.MeetsOthers || !d.assignsTo(k))
+				assigned := slices.ContainsFunc(stmt.Change.Set, func(a parse.Assignment) bool { return d.changes(a, k) })
+				return !k.Has(logical.Address()) && (!d.MeetsOthers || !assigned)
 			})
 		}
 		if !keyed && logical.NoID {
@@ -40,7 +41,7 @@ func (d scratchDesign) complete() error {
 		d.Before = d.Name + "_before"
 	}
 	if d.MeetsOthers && len(insert.Rows) != 1 {
-		d.Probe = d.Name + "_probe"
+		d.Probe, d.Wanders = d.Name+"_probe", slices.ContainsFunc(d.Keys, d.computes)
 	}
 	if err := d.checkProvisional(insert); err != nil {
 		return err
@@ -48,12 +49,31 @@ func (d scratchDesign) complete() error {
 	return d.chooseIdentity(insert.Updates, keyed && !stmt.Replace)
 }
 
-// assignsTo reports whether an UPDATE sets a column of a key, or one from which such a column is computed.
-func (d scratchDesign) assignsTo(key dialect.BlueprintKey) bool {
-	return slices.ContainsFunc(d.plan.Statement.Change.Set, func(a parse.Assignment) bool {
-		inKey := func(c dialect.BlueprintColumn) bool { return key.Has(c.Name) }
-		return key.Has(a.Column.Name) || slices.ContainsFunc(d.Blueprint.Following(a.Column.Name), inKey)
-	})
+// changes reports whether an assignment sets a column of a key, or one from which such a column is computed.
+func (d scratchDesign) changes(a parse.Assignment, key dialect.BlueprintKey) bool {
+	inKey := func(c dialect.BlueprintColumn) bool { return key.Has(c.Name) }
+	return key.Has(a.Column.Name) || slices.ContainsFunc(d.Blueprint.Following(a.Column.Name), inKey)
+}
+
+// computes reports whether an upsert may give a key other values than those of the row that is met, or of the new one.
+func (d scratchDesign) computes(key dialect.BlueprintKey) bool {
+	insert, fromNew := d.plan.Statement.Insert, map[string]bool{}
+	for _, a := range insert.Updates {
+		value := a.Value.Bare()
+		isNew := plan.IsNewValue(value)
+		if isNew || plan.IsRevealing(a) {
+			value = value.Args[0]
+		}
+		same := value.Kind == parse.Column && strings.EqualFold(value.Name, a.Column.Name)
+		switch {
+		case !d.changes(a, key), same && !isNew && (value.Qualifier == "" || d.plan.Ref(value).Source == d.Target.Source):
+		case same && (isNew || insert.Select == nil) && key.Has(a.Column.Name): // also by a row alias
+			fromNew[strings.ToLower(a.Column.Name)] = true
+		default:
+			return true
+		}
+	}
+	return len(fromNew) > 0 && len(fromNew) < len(key.Parts)
 }
 
 // chooseKey takes the primary key, with the address. Without one it reports false, and takes the address alone.

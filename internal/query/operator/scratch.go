@@ -251,7 +251,7 @@ func (s *scratchRun) attempt(ctx context.Context, probe bool, o *outcome) (settl
 	for i := 0; i < len(clashing) && err == nil; i++ {
 		c := s.newClashes(clashing[i], probe)
 		defer c.release()
-		clashes, err = append(clashes, c), c.readValues(ctx)
+		clashes, err = append(clashes, c), c.readValues(ctx, o)
 	}
 	settled = !probe
 	for i := 0; i < len(clashes) && err == nil && (!probe || !undoes); i++ {

@@ -33,6 +33,8 @@ type ScratchTable struct {
 	Rows *Materialize
 	// Numbered is set if new rows take provisional IDs, and MeetsOthers if a row in the way of a unique value is no mere error.
 	Numbered, MeetsOthers bool
+	// Wanders is set if an upsert of several rows computes unique values. A row that it changes twice may then have had any in between.
+	Wanders bool
 	// Key lists the columns by which a row is found in its physical table. A row that changes in Identity is deleted and inserted
 	// anew, so that every old unique value is given up before a new one is taken. Any other is updated in the Assigned columns.
 	Key, Identity, Assigned []int
@@ -166,20 +168,45 @@ type clashes struct {
 	table  *ScratchTable
 	probe  bool
 	values *Materialize
+	// unknown is set if the run may have given values that it has not kept. Any row may clash with those.
+	unknown bool
 }
 
 func (s *scratchRun) newClashes(t *ScratchTable, probe bool) *clashes {
 	return &clashes{scratchRun: s, table: t, probe: probe}
 }
 
-func (c *clashes) readValues(ctx context.Context) (err error) {
+func (c *clashes) readValues(ctx context.Context, run *outcome) (err error) {
 	t := c.table
 	diff := t.difference()
 	if c.probe {
 		diff.Before, diff.After = "", t.Probe
 	}
 	c.values, err = c.readImages(ctx, t, t.Blueprint.Added(diff, t.Identity))
+	if err == nil && t.Wanders && !c.probe {
+		c.unknown, err = c.rewrote(ctx, run)
+	}
 	return err
+}
+
+// rewrote reports whether a run of an upsert may have written some row twice.
+func (c *clashes) rewrote(ctx context.Context, run *outcome) (bool, error) {
+	t, writes := c.table, run.affected
+	diff := t.difference()
+	diff.Identity = t.Blueprint.All()
+	rows, err := c.env.fetch(ctx, &session.Statement{Database: c.host, SQL: t.Blueprint.CountAdded(diff)})
+	if err != nil {
+		return false, err
+	}
+	after, _ := catalog.Integer(rows[0][0])
+	differing, _ := catalog.Integer(rows[0][1])
+	before, err := c.count(ctx)
+	if c.env.WantsRows {
+		writes = int64(len(run.returned[0]))
+	} else if !c.env.ReportsLastID { // a server counts an update twice
+		writes = (writes + after - before) / updated
+	}
+	return writes > differing, err
 }
 
 func (c *clashes) release() { c.values.release(c.env) }
@@ -196,6 +223,9 @@ func (c *clashes) fetch(ctx context.Context) (added bool, err error) {
 		}
 		return err
 	})
+	if err == nil && c.unknown {
+		err = c.fetchAll(ctx)
+	}
 	if err != nil {
 		return false, err
 	}
@@ -210,6 +240,34 @@ func (c *clashes) count(ctx context.Context) (int64, error) {
 	}
 	n, _ := catalog.Integer(rows[0][0])
 	return n, nil
+}
+
+// fetchAll takes physical tables that fit in memory, one at a time.
+func (c *clashes) fetchAll(ctx context.Context) error {
+	t, logical := c.table, c.table.Target.Source.Logical
+	tooMany := c.env.MaxHeldBytes/(carry.ValueBytes*len(t.Blueprint.Columns)) + 1
+	for _, at := range index.Places(t.Target.Router.Catalog, logical, c.env.Horizon) {
+		st, err := t.physical(c.env, at, dialect.Bound{SQL: t.Blueprint.Whole(logical.At(at.Slot), tooMany)})
+		if err != nil {
+			return err
+		}
+		st.Locks = true
+		rows, err := c.env.Session.Query(ctx, st, nil)
+		if err != nil {
+			return err
+		}
+		_, found, fits, err := c.env.collect(rows)
+		if err != nil {
+			return err
+		} else if !fits || len(found) == tooMany {
+			return refusal.Size.Errorf(logical.Name, "this upsert computes a unique value and may write one row twice, so it must read "+
+				"the whole table, which is larger than MaxHeldBytes; send one row at a time")
+		}
+		if err := c.addBefore(ctx, t, found, true); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *clashes) fetchBy(ctx context.Context, key dialect.BlueprintKey, images [][]driver.Value) error {

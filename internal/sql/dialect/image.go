@@ -337,6 +337,11 @@ func (b *Blueprint) Clashes(table string, key BlueprintKey, rows [][]driver.Valu
 	return Bound{query, m.args}, m.err
 }
 
+// Whole locks the rows of a table, up to a limit, and reads their images.
+func (b *Blueprint) Whole(table string, most int) string {
+	return fmt.Sprint(b.Select(sqltext.Quote(table)+" AS _a", b.All()), " LIMIT ", most, " ", b.d.Locks().UpdateLock())
+}
+
 // All lists every column.
 func (b *Blueprint) All() []int {
 	all := make([]int, len(b.Columns))

@@ -161,6 +161,12 @@ func (b *Blueprint) Added(diff Difference, wanted []int) string {
 	return b.unpaired(diff, diff.After, diff.Before, wanted)
 }
 
+// CountAdded counts the rows of After, and then those of them that are new.
+func (b *Blueprint) CountAdded(diff Difference) string {
+	return "SELECT COUNT(*), COUNT(CASE WHEN NOT EXISTS (SELECT 1 FROM " + diff.Before + " AS _b WHERE " + b.paired(diff) + ") THEN 1 END)" +
+		" FROM " + diff.After + " AS _a"
+}
+
 // Changed is Removed for each row that differs in the wanted columns.
 func (b *Blueprint) Changed(diff Difference, wanted []int) string {
 	return b.Select(diff.After+" AS _a", wanted) + " JOIN " + diff.Before + " AS _b ON " + b.paired(diff) +
