@@ -41,7 +41,8 @@ func TestSpansAndMetricsFollowTheStatements(t *testing.T) {
 	must(t, err)
 
 	ctx, request := provider.Tracer("").Start(t.Context(), "request")
-	for _, query := range []string{"INSERT INTO notes VALUES (?, 'private')", "INSERT INTO notes VALUES (?, 'private')", "DROP TABLE notes"} {
+	const insert = "INSERT INTO notes VALUES (?, 'private')"
+	for _, query := range []string{insert, insert, "DELETE FROM " + at.Table + " WHERE id = ?"} {
 		_, _ = cluster.DB().ExecContext(ctx, query, id) // the second is a duplicate, and the third is refused
 	}
 	var statuses []codes.Code

@@ -287,24 +287,26 @@ func (k *keyedChange) assignments(w *splice.Writer) {
 }
 
 func (k *keyedChange) where(w *splice.Writer, rows [][]driver.Value) {
+	// Within one physical table the primary key is enough. An address that follows it may be NULL, which equals nothing.
+	key := slices.DeleteFunc(slices.Clone(k.key), func(name string) bool { return !k.source.Field(name).Primary })
 	ids := make([]driver.Value, len(rows))
-	integers := len(k.key) == 1
+	integers := len(key) == 1
 	for i, row := range rows {
 		id, ok := catalog.Integer(row[k.first])
 		ids[i], integers = id, integers && ok && k.rows.Table.Columns[k.first].Type.Integer()
 	}
 	w.Text(" WHERE ")
-	for i := 0; i < len(k.key) && k.joined != nil; i++ {
-		w.Text("_new.", columnName(k.first+i), " = ", sqltext.Quote(k.key[i]), " AND ")
+	for i := 0; i < len(key) && k.joined != nil; i++ {
+		w.Text("_new.", columnName(k.first+i), " = ", sqltext.Quote(key[i]), " AND ")
 	}
 	w.Text("(")
-	w.List(len(k.key), func(i int) { w.Text(sqltext.Quote(k.key[i])) })
+	w.List(len(key), func(i int) { w.Text(sqltext.Quote(key[i])) })
 	w.Text(") IN (")
 	if integers {
 		w.Integers(ids)
 	} else {
 		w.Text("SELECT ")
-		w.List(len(k.key), func(i int) { w.Text(fmt.Sprint("_keys.", columnName(k.first+i))) })
+		w.List(len(key), func(i int) { w.Text(fmt.Sprint("_keys.", columnName(k.first+i))) })
 		w.Text(" FROM ")
 		w.Carried(k.rows.Table.With(rows))
 		w.Text(" AS _keys")
