@@ -81,7 +81,16 @@ func Keyless(t *catalog.Table) error {
 }
 
 func (s *scratchRun) addBefore(ctx context.Context, t *ScratchTable, images [][]driver.Value, mayHave bool) error {
+	address := t.Blueprint.Position(t.Target.Source.Logical.Address())
 	for batch := range imageBatches(images) {
+		// A unique key lets a row whose address is NULL in twice.
+		nulls := slices.DeleteFunc(slices.Clone(batch), func(image []driver.Value) bool { return image[address] != nil })
+		if mayHave && len(nulls) > 0 {
+			sql, err := t.Blueprint.Delete(t.Before, t.Key, nulls)
+			if err := s.execBound(ctx, sql, err); err != nil {
+				return err
+			}
+		}
 		sql, err := t.Blueprint.Insert(t.Before, batch, mayHave)
 		if err := s.execBound(ctx, sql, err); err != nil {
 			return err

@@ -286,7 +286,7 @@ func (b *Blueprint) Insert(table string, rows [][]driver.Value, keep bool) (Boun
 // Update gives some columns the values of images, in the rows that have their key.
 // Only the keys stand in a derived table, whose columns MySQL sizes before it has seen their arguments: it would cut a long value.
 func (b *Blueprint) Update(table string, key, columns []int, rows [][]driver.Value) (Bound, error) {
-	m, on := &importer{Blueprint: b}, b.list(key, "_old.%[1]s = _new.%[1]s", " AND ")
+	m, on := &importer{Blueprint: b}, b.list(key, "_old.%[1]s "+b.d.NullSafeEqual()+" _new.%[1]s", " AND ")
 	table = sqltext.Quote(table) + " AS _old"
 	if b.d.SQLite {
 		return m.statement("UPDATE", " "+table+" SET "+m.assignments("", columns, rows)+" FROM "+m.numberedKeys(key, rows)+" WHERE "+on)
