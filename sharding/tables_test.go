@@ -35,7 +35,8 @@ func TestTablesWithoutPeriodsArePrunedAndJoinedInPlace(t *testing.T) {
 	s.both("INSERT INTO notes VALUES (NULL, 1)")
 	s.refused(s.db, "no primary key", "UPDATE notes SET n = (SELECT MAX(n) FROM wallets WHERE coin = notes.n)")
 	s.refused(s.db, "cannot be NULL", "INSERT INTO limits VALUES (NULL, 1)")
-	s.refused(s.db, "list it", "INSERT INTO limits (n) VALUES (1)")
+	s.both("INSERT INTO limits (n) VALUES (1)")
+	s.same("SELECT * FROM limits ORDER BY owner")
 	s.refused(s.db, "not positive", "INSERT INTO people VALUES (-1, NULL, 1)")
 }
 

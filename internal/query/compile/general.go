@@ -219,7 +219,7 @@ func (g *general) Statement(host *fleet.Database, probe bool) (*session.Statemen
 			f.inputs.Scratch[source] = t.Probe
 		}
 	}
-	text := g.statementWith()
+	var text splice.Part
 	if change := stmt.Change; change != nil {
 		edits := []splice.Edit{{Span: afterVerb(change), With: splice.Literal(g.lift.After)}}
 		if g.joinsItself() {

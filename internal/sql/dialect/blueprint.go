@@ -125,7 +125,7 @@ func asTyped(d Dialect, definition string) string {
 		if i > 0 && tokens[i-1].IsAny("_UTF8MB4", "_UTF8MB3") && !utf8.ValidString(literal) {
 			start = tokens[i-1].Start
 		}
-		if d.Syntax.NoBackslashEscapes {
+		if d.NoBackslashEscapes {
 			literal = "'" + strings.ReplaceAll(printed.Value(t), "'", "''") + "'"
 		}
 		text.WriteString(definition[copied:start] + literal)

@@ -204,7 +204,7 @@ func (m *importer) document(column, image string) string {
 		case "DATE":
 			document += m.bind(", CAST(? AS DATE)", value)
 		case "DATETIME", "TIME":
-			document += m.bind(", CAST(? AS "+kind+"(6))", value)
+			document += m.bind(", CAST(CONCAT(?) AS "+kind+"(6))", value) // MySQL makes midnight of a bare placeholder's TIME
 		default:
 			m.err = fmt.Errorf("a value of %s %w", column, ErrNoImage)
 		}

@@ -18,7 +18,7 @@ func (c *TxControl) CommitForDDL(ctx context.Context, text string, args []driver
 	}
 	// A server prepares neither several statements, nor DDL whose arguments the driver would write in.
 	s := c.session
-	if s.Engaged() && len(args) == 0 && !classify.One(s.dialect().Syntax, strings.TrimRight(text, "; \t\r\n")).Tokens.Has(";") {
+	if s.Engaged() && len(args) == 0 && !classify.One(s.dialect().Syntax, strings.TrimRight(text, "; \t\r\n")).Has(";") {
 		var trial Prepared
 		_, err := s.Prepare(ctx, &Statement{Database: s.Links.home().database, SQL: text, Prepared: &trial})
 		if err = cmp.Or(err, trial.Close()); dialect.IsSyntaxError(err) {
