@@ -20,9 +20,10 @@ type Server struct {
 }
 
 // Before MySQL 8.0.30 a crash can lose a prepared branch from the binary log, and JSON_TABLE returns NULL as text.
+// Before 8.0.33 an outer hash join can match an empty string with NULL, and carried rows have no index to be joined by.
 // Before MariaDB 10.6 there is no JSON_TABLE.
 const (
-	oldestMySQL   = 80030
+	oldestMySQL   = 80033
 	oldestMariaDB = 100600
 )
 
@@ -92,7 +93,7 @@ func readVersion(text string) (version int, mariaDB bool, err error) {
 	}
 	version, mariaDB = major*10000+minor*100+patch, strings.Contains(text, "MariaDB")
 	if version < oldestMySQL || mariaDB && version < oldestMariaDB {
-		return 0, false, Unfit("the server's version " + text + " is too old; use MySQL 8.0.30, MariaDB 10.6 or later")
+		return 0, false, Unfit("the server's version " + text + " is too old; use MySQL 8.0.33, MariaDB 10.6 or later")
 	}
 	return version, mariaDB, nil
 }

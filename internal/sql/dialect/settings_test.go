@@ -24,8 +24,8 @@ func wantUnfit(t *testing.T, what string, err error, words string) {
 func TestDetectNamesAVersionThatIsTooOld(t *testing.T) {
 	errWentOn := errors.New("the version was accepted")
 	for version, want := range map[string]string{
-		"5.7.44-log": "5.7.44-log is too old", "8.0.29": "8.0.29 is too old", "10.5.27-MariaDB": "10.5.27-MariaDB is too old",
-		"other": "not one of MySQL", "8.0.30": "", "9.1.0": "", "10.6.0-MariaDB": "", "5.5.5-10.11.6-MariaDB-log": "",
+		"5.7.44-log": "5.7.44-log is too old", "8.0.32": "8.0.32 is too old", "10.5.27-MariaDB": "10.5.27-MariaDB is too old",
+		"other": "not one of MySQL", "8.0.33": "", "9.1.0": "", "10.6.0-MariaDB": "", "5.5.5-10.11.6-MariaDB-log": "",
 	} {
 		db, mock, err := sqlmock.New()
 		if err != nil {
