@@ -22,6 +22,8 @@ type routines struct {
 	mu    sync.Mutex // guards the fields below
 	known map[routineKey]bool
 	since time.Time
+	// texts spare a short statement that comes again the lexer.
+	texts map[string][]classify.Reference
 }
 
 type routineKey struct {
@@ -31,34 +33,58 @@ type routineKey struct {
 
 const (
 	// routinesLife is how long it may go unnoticed that a view has taken a table's name.
-	routinesLife = time.Minute
-	maxRoutines  = 4096
+	routinesLife           = time.Minute
+	maxRoutines            = 4096
+	maxTexts, maxTextBytes = 1024, 2048
 )
 
 // mayWrite reports whether a user's read may run a stored function in d. In doubt it says so.
-func (r *routines) mayWrite(ctx context.Context, f *fleet.Fleet, d *fleet.Database, req *Request) (may bool) {
-	classify.References(f.Dialect.Syntax, req.Text, func(ref classify.Reference) {
+func (r *routines) mayWrite(ctx context.Context, f *fleet.Fleet, d *fleet.Database, req *Request) bool {
+	for _, ref := range r.references(f, req.Text) {
 		// A table that is not sharded is read at home.
-		if may || !ref.Call && !req.Direct && (d != f.Databases[catalog.Home] || ref.Schema == "" && f.View.Catalog().Table(ref.Name) != nil) {
-			return
+		if !ref.Call && !req.Direct && (d != f.Databases[catalog.Home] || ref.Schema == "" && f.View.Catalog().Table(ref.Name) != nil) {
+			continue
 		}
 		key := routineKey{d, ref}
-		var known bool
-		may, known = r.lookUp(key)
-		if !known {
-			may = r.ask(ctx, f, key)
+		if stored, known := r.lookUp(key); stored || !known && r.ask(ctx, f, key) {
+			return true
 		}
-	})
-	return may
+	}
+	return false
 }
 
 // mayHaveCalled is mayWrite that asks no server. It doubts a call that it does not know, but not a table.
-func (r *routines) mayHaveCalled(f *fleet.Fleet, d *fleet.Database, req *Request) (may bool) {
-	classify.References(f.Dialect.Syntax, req.Text, func(ref classify.Reference) {
-		stored, known := r.lookUp(routineKey{d, ref})
-		may = may || stored || !known && ref.Call
-	})
-	return may
+func (r *routines) mayHaveCalled(f *fleet.Fleet, d *fleet.Database, req *Request) bool {
+	for _, ref := range r.references(f, req.Text) {
+		if stored, known := r.lookUp(routineKey{d, ref}); stored || !known && ref.Call {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *routines) references(f *fleet.Fleet, text string) []classify.Reference {
+	r.mu.Lock()
+	refs, known := r.texts[text]
+	r.mu.Unlock()
+	if known {
+		return refs
+	}
+	refs = listReferences(f, text)
+	if len(text) <= maxTextBytes {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if r.texts == nil || len(r.texts) >= maxTexts {
+			r.texts = map[string][]classify.Reference{}
+		}
+		r.texts[text] = refs
+	}
+	return refs
+}
+
+func listReferences(f *fleet.Fleet, text string) (refs []classify.Reference) {
+	classify.References(f.Dialect.Syntax, text, func(ref classify.Reference) { refs = append(refs, ref) })
+	return refs
 }
 
 func (r *routines) lookUp(key routineKey) (stored, known bool) {
