@@ -3,6 +3,7 @@ package compile
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/query/describe"
@@ -21,7 +22,7 @@ import (
 //	SELECT <items> FROM (SELECT <values> FROM <partial groups> GROUP BY <groups>) WHERE <having> ORDER BY … LIMIT …
 type aggregation struct {
 	s        *selection
-	partials []partial
+	partials []*partial
 	byText   map[string]int // of partials
 	groups   []int          // of partials
 	values   []string       // the inner select list, _v0 and on
@@ -75,15 +76,15 @@ func (s *selection) aggregated() (operator.Operator, error) {
 
 // fitsOneStatement reports whether one database can finish its own partial groups. They lose in a union what a declaration says.
 func (a *aggregation) fitsOneStatement(routing route.Routing) bool {
-	special := func(p partial) bool { return p.column.Type.Wide || p.column.Type.NeedsDeclaration() }
+	special := func(p *partial) bool { return p.column.Type.Wide || p.column.Type.NeedsDeclaration() }
 	return len(routing.Databases) == 1 && routing.Widest <= dialect.MaxArms && a.s.f.c.repeatable(routing.Widest) &&
 		!slices.ContainsFunc(a.partials, special)
 }
 
 func (a *aggregation) inOneStatement() operator.Operator {
-	o := a.fanout()
-	o.Together, o.Around = true, func(w *splice.Writer, union splice.Part) { union(w) }
-	o.Outer = func(w *splice.Writer, partials splice.Part) { a.finish(w, wrapped(parentheses, partials)) }
+	o, finishing, subquery := a.fanout(), a.finishing(), splice.FrameOf(parentheses)
+	o.Together, o.Around = true, splice.Frame{}
+	o.Outer = splice.Frame{Before: append(finishing.Before, subquery.Before), After: append(subquery.After, finishing.After)}
 	return operator.Route{Statement: o}
 }
 
@@ -94,69 +95,68 @@ func (a *aggregation) inTwoSteps(database int) (operator.Operator, error) {
 		columns[i] = p.column
 	}
 	table, o := c.newTable("the partial groups", columns), a.fanout()
-	wrap := c.dialect.Carrier().Exporting(table.Types(), len(columns))
-	o.Outer = func(w *splice.Writer, statement splice.Part) { w.Wrap(wrap, statement) }
+	o.Outer = splice.FrameOf(c.dialect.Carrier().Exporting(table.Types(), len(columns)))
 	d, err := c.in.Member(database)
 	return operator.Finish{
 		Text: "Aggregate in one database", Database: d, Assumed: a.assumed,
 		Inputs:    []*operator.Materialize{{Input: operator.Concatenate{Input: operator.Scatter{Reads: o}}, Table: table, Most: operator.All}},
-		Statement: f.single(database, func(w *splice.Writer) { a.finish(w, func(w *splice.Writer) { w.Carried(table) }) }),
+		Statement: f.single(database, a.finishing().Around(splice.Carried{Table: table})),
 	}, err
 }
 
 func (a *aggregation) fanout() physical.Fanout {
+	combined := func(i int) splice.Part { return splice.Literal(a.partials[i].combine, "(", columnName(i), ")") }
+	items, groupBy := a.grouped(combined)
 	return physical.Fanout{
 		Reach: physical.Reach{Fragment: a.s.f.physical()},
-		Arm: func(w *splice.Writer) {
-			a.partialQuery(w, a.partialValue)
-			w.Lock(a.s.f.scope, nil)
-		},
+		Arm:   append(a.partialQuery(a.partialValue), splice.Lock{Scope: a.s.f.scope}),
 		// A database joins its periods' groups, so that what is carried does not grow with them.
-		Around: func(w *splice.Writer, union splice.Part) {
-			w.Text("SELECT ")
-			a.grouped(w, func(w *splice.Writer, i int) { w.Text(a.partials[i].combine, "(", columnName(i), ")") },
-				wrapped(dialect.Wrap{Before: "FROM (", After: ") AS _periods"}, union))
+		Around: splice.Frame{
+			Before: splice.Parts{splice.Literal("SELECT "), items, splice.Literal(" FROM (")},
+			After:  splice.Parts{splice.Literal(") AS _periods"), groupBy},
 		},
 	}
 }
 
-func (a *aggregation) partialValue(w *splice.Writer, i int) {
+func (a *aggregation) partialValue(i int) splice.Part {
 	switch p := a.partials[i]; {
 	case p.function == "":
-		p.part(w)
+		return p.part
 	case len(a.groups) == 0:
-		called(p.function, wrapped(p.widen, p.part))(w)
+		return called(p.function, wrapped(p.widen, p.part))
 	default:
 		// One table rounds each term only if it has groups, and then may or may not.
-		w.Wrap(p.widen, called(p.function, p.part))
+		return wrapped(p.widen, called(p.function, p.part))
 	}
 }
 
-func (a *aggregation) partialQuery(w *splice.Writer, item func(*splice.Writer, int)) {
+func (a *aggregation) partialQuery(value func(int) splice.Part) splice.Parts {
 	q := a.s.q
-	w.Copy(parse.Span{Start: q.Start, End: q.Head.End}) // with any WITH clause
-	w.Space()
-	a.grouped(w, item, copied(q.From))
+	head := copied(parse.Span{Start: q.Start, End: q.Head.End}) // with any WITH clause
+	items, groupBy := a.grouped(value)
+	return splice.Parts{head, splice.Space{}, items, splice.Space{}, copied(q.From), groupBy}
 }
 
-// grouped writes the select list of partial groups, then from, then their GROUP BY.
-func (a *aggregation) grouped(w *splice.Writer, item func(*splice.Writer, int), from splice.Part) {
-	var positions []int64
-	w.List(len(a.partials), func(i int) {
-		item(w, i)
-		if a.partials[i].combine == "" {
-			positions = append(positions, int64(i+1))
+// grouped returns the select list of partial groups, and their GROUP BY.
+func (a *aggregation) grouped(value func(int) splice.Part) (items splice.List, groupBy splice.Part) {
+	var positions []string
+	for i, p := range a.partials {
+		alias := " AS " + columnName(i)
+		if p.combine == "" {
+			positions = append(positions, strconv.Itoa(i+1))
 		} else {
-			w.Text(a.s.f.c.dialect.Types().Collate(a.partials[i].column.Type))
+			alias = a.s.f.c.dialect.Types().Collate(p.column.Type) + alias
 		}
-		w.Text(" AS ", columnName(i))
-	})
-	w.Space()
-	from(w)
-	if positions != nil {
-		w.Text(" GROUP BY ")
-		w.List(len(positions), func(i int) { w.Int(positions[i]) })
+		items = append(items, wrapped(dialect.Wrap{After: alias}, value(i)))
 	}
+	return items, splice.Literal(groupByClause(positions))
+}
+
+func groupByClause(terms []string) string {
+	if terms == nil {
+		return ""
+	}
+	return " GROUP BY " + strings.Join(terms, ", ")
 }
 
 // onlyCounts reports whether the user's result is one COUNT of all rows.
@@ -166,54 +166,50 @@ func (a *aggregation) onlyCounts() bool {
 		a.having == nil && a.order == nil && s.q.Limit == nil && s.count > 0 && s.want.export == nil
 }
 
-// finish writes the query that makes the result of a table of partial groups.
-func (a *aggregation) finish(w *splice.Writer, partials splice.Part) {
+// finishing is the query that makes the result, around a table of partial groups.
+func (a *aggregation) finishing() splice.Frame {
 	s := a.s
 	if a.onlyCounts() {
 		// Without the outer query, the server needs one temporary table less.
-		w.Text("SELECT ", a.values[0], " FROM ")
-		partials(w)
-		w.Text(" AS _partial")
-		return
+		return splice.FrameOf(dialect.Wrap{Before: "SELECT " + a.values[0] + " FROM ", After: " AS _partial"})
 	}
-	wrap := s.f.c.dialect.Carrier().Exporting(s.want.export, len(a.items))
-	w.Text(wrap.Before, "SELECT ")
+	export := s.f.c.dialect.Carrier().Exporting(s.want.export, len(a.items))
+	head, items := export.Before+"SELECT ", make(splice.List, len(a.items))
 	if s.q.Distinct && s.f.scope.Aggregated {
-		w.Text("DISTINCT ")
+		head += "DISTINCT "
 	}
-	w.List(len(a.items), func(i int) { w.Wrap(s.want.widen[i], a.items[i]) })
-	w.Text(" FROM (SELECT ")
+	for i, item := range a.items {
+		items[i] = wrapped(s.want.widen[i], item)
+	}
+	inner := []string{" FROM (SELECT "}
 	for i, sql := range a.values {
-		w.Text(sql, fmt.Sprint(" AS _v", i), ", ")
+		inner = append(inner, sql, " AS _v", strconv.Itoa(i), ", ")
 	}
-	w.Text("COUNT(*) AS _count FROM ")
-	partials(w)
-	w.Text(" AS _partial")
-	if len(a.groups) > 0 {
-		names := make([]string, len(a.groups))
-		for i, g := range a.groups {
-			names[i] = columnName(g)
-		}
-		w.Text(" GROUP BY ", strings.Join(names, ", "))
+	var groups []string
+	for _, g := range a.groups {
+		groups = append(groups, columnName(g))
 	}
-	w.Text(") AS _groups")
+	after := splice.Parts{splice.Literal(" AS _partial", groupByClause(groups), ") AS _groups")}
 	if a.having != nil {
-		w.Text(" WHERE ")
-		a.having(w)
+		after = append(after, splice.Literal(" WHERE "), a.having)
 	}
-	w.OrderBy(s.q.OrderBy, func(i int) { a.order[i](w) })
-	switch {
+	return splice.Frame{
+		Before: splice.Parts{splice.Literal(head), items, splice.Literal(append(inner, "COUNT(*) AS _count FROM ")...)},
+		After:  append(after, splice.OrderBy{Order: s.q.OrderBy, Terms: a.order}, a.limit(export.Before != ""), splice.Literal(export.After)),
+	}
+}
+
+// limit ends the finishing query. One that is enclosed keeps its order only with a LIMIT.
+func (a *aggregation) limit(enclosed bool) splice.Part {
+	switch s := a.s; {
 	case s.q.Limit.HasParam():
-		w.Text(" LIMIT ")
-		w.Bind(s.count)
-		w.Text(" OFFSET ")
-		w.Bind(s.offset)
+		return splice.Parts{splice.Arg{Before: " LIMIT ", Value: s.count}, splice.Arg{Before: " OFFSET ", Value: s.offset}}
 	case s.offset > 0:
-		w.Text(fmt.Sprintf(" LIMIT %d OFFSET %d", s.count, s.offset))
-	case s.count == operator.All && wrap.Before != "" && s.q.OrderBy != nil:
-		w.Text(s.f.c.dialect.NoLimit())
+		return splice.Literal(fmt.Sprintf(" LIMIT %d OFFSET %d", s.count, s.offset))
 	case s.count != operator.All:
-		w.Text(fmt.Sprint(" LIMIT ", s.count))
+		return splice.Literal(fmt.Sprint(" LIMIT ", s.count))
+	case enclosed && s.q.OrderBy != nil:
+		return splice.Literal(s.f.c.dialect.NoLimit())
 	}
-	w.Text(wrap.After)
+	return splice.Literal()
 }

@@ -181,7 +181,7 @@ func (p pieces) Pieces() (all []operator.Piece, err error) {
 	}
 	if all == nil {
 		site := splice.Site{Database: routing.Databases[0]}
-		st, err := p.write(site.Database, splicer.Write(site, p.statementWith()))
+		st, err := p.write(site.Database, splicer.Write(site, p.statementWith().Write))
 		return []operator.Piece{{Statement: st}}, err
 	}
 	return all, nil
@@ -204,6 +204,6 @@ func (p pieces) piece(splicer *splice.Splicer, site splice.Site) (piece operator
 	} else if err != nil {
 		return piece, err
 	}
-	piece.Statement, err = p.write(site.Database, splicer.Write(site, statement))
+	piece.Statement, err = p.write(site.Database, splicer.Write(site, statement.Write))
 	return piece, err
 }

@@ -135,12 +135,12 @@ func isID(source *plan.Source, key []string) bool {
 }
 
 // lockingRead writes a SELECT of the rows that the change matches.
-func (c change) lockingRead(items []splice.Part) splice.Part {
+func (c change) lockingRead(items []splice.Part) splice.Func {
 	return func(w *splice.Writer) {
 		w.Copy(c.stmt.WithClause)
 		w.Text(" SELECT ")
 		w.List(len(items), func(i int) {
-			items[i](w)
+			items[i].Write(w)
 			w.Text(" AS ", columnName(i))
 		})
 		w.Text(" FROM ")

@@ -12,7 +12,6 @@ import (
 	"strconv"
 
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/query/carry"
 	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/query/operator"
@@ -29,8 +28,7 @@ type Input struct {
 	Args    []driver.NamedValue
 	Now     catalog.Present
 	Facts   *describe.Facts
-	// Member returns the database at an index of the catalog.
-	Member func(int) (*fleet.Database, error)
+	operator.Members
 	Limits operator.Limits
 	// Displaced is nil unless a table has a mutable key or parent.
 	Displaced *route.Displaced

@@ -100,17 +100,17 @@ func (in *insertion) given(row route.Row, value func(column int) splice.Part, fr
 		w.List(len(columns), func(n int) {
 			column, part := columns[n], splice.Part(nil)
 			if in.source.Column(column.Name) == plan.ID {
-				part = bound("", int64(row.ID))
+				part = splice.Arg{Value: int64(row.ID)}
 			} else if i := in.position(column.Name); i >= 0 {
 				part = value(i)
 			}
 			if part == nil {
 				part = splice.Literal(cmp.Or(column.Default, "NULL"))
 			}
-			w.Wrap(parentheses, part)
+			w.Wrap(parentheses, part.Write)
 			w.Text(" AS ", sqltext.Quote(column.Name))
 		})
-		from(w)
+		from.Write(w)
 	})
 	st := index.Statement{Database: row.Place.Database, SQL: sql.Text}
 	for _, arg := range sql.Args {
@@ -123,7 +123,7 @@ func (in listedRows) Given(row route.Row, number int) index.Statement {
 	return in.given(row, func(column int) splice.Part {
 		e := in.stmt.Rows[number].Values[column]
 		if evaluated, ok := in.evaluated[e]; ok {
-			return bound("", evaluated.value())
+			return splice.Arg{Value: evaluated.value()}
 		} else if e.Kind == parse.Default {
 			return nil
 		}

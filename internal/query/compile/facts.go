@@ -88,7 +88,7 @@ func (c *compiler) probe(s *plan.Scope, query splice.Part) (*session.Statement, 
 	if !s.Unsharded {
 		site.Database = f.route().Databases[0]
 	}
-	st, err := c.statement(site.Database, f.splicer().Write(site, query))
+	st, err := c.statement(site.Database, f.splicer().Write(site, query.Write))
 	if err == nil {
 		st.Locks, st.Verbatim = false, false
 	}
@@ -96,10 +96,7 @@ func (c *compiler) probe(s *plan.Scope, query splice.Part) (*session.Statement, 
 }
 
 func withoutRows(query splice.Part) splice.Part {
-	return func(w *splice.Writer) {
-		query(w)
-		w.Text(" LIMIT 0")
-	}
+	return wrapped(dialect.Wrap{After: " LIMIT 0"}, query)
 }
 
 // renamable writes a query so that a CTE can name its columns, which MySQL fails to do for a ROLLUP's aggregates.
@@ -111,7 +108,7 @@ func renamable(s *plan.Scope, query splice.Part) splice.Part {
 }
 
 // body writes a query without its LIMIT and lock.
-func body(q *parse.Query) splice.Part { return func(w *splice.Writer) { w.CopyQuery(q.Body, q) } }
+func body(q *parse.Query) splice.Part { return splice.Copy{Span: q.Body, Query: q} }
 
 // columns are the result columns that one table would give for a query. If the query is not valid, Learn fails as it would.
 func (c *compiler) columns(s *plan.Scope) ([]describe.Column, error) {
@@ -127,9 +124,7 @@ func (c *compiler) types(s *plan.Scope, query splice.Part, n int, wanted []int) 
 	if len(wanted) == 0 {
 		return nil, nil
 	}
-	st, err := c.probe(s, func(w *splice.Writer) {
-		w.Wrap(c.dialect.Types().Describe(n, wanted), renamable(s, withoutRows(query)))
-	})
+	st, err := c.probe(s, wrapped(c.dialect.Types().Describe(n, wanted), renamable(s, withoutRows(query))))
 	if err != nil {
 		return nil, err
 	}

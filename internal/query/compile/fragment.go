@@ -66,7 +66,7 @@ func (f *fragment) omits(span parse.Span) bool {
 func (c *compiler) execution() *physical.Execution {
 	if c.shared == nil || c.shared.Base.Plan != c.plan {
 		in := c.in
-		c.shared = &physical.Execution{Member: in.Member, Base: route.Router{
+		c.shared = &physical.Execution{Members: in.Members, Base: route.Router{
 			Plan: c.plan, Catalog: in.Planner.Catalog, Args: c.args, Now: in.Now, Confined: in.Confined, Displaced: in.Displaced,
 		}}
 		if c.plan.Resolved {

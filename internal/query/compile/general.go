@@ -7,15 +7,14 @@ import (
 	"sync/atomic"
 
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/query/operator"
+	"github.com/snowshard/snowshard/internal/query/physical"
 	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/query/route"
 	"github.com/snowshard/snowshard/internal/query/splice"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/parse"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
-	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
 // general is a write on the general path: see operator.Scratch. Nothing but its tables is replaced, so it is right for any shape.
@@ -24,7 +23,6 @@ type general struct {
 	f       *fragment
 	op      operator.Scratch
 	scratch map[*plan.Source]*operator.ScratchTable
-	lift    dialect.Wrap
 }
 
 func (g *general) compile() (operator.Operator, error) {
@@ -47,7 +45,7 @@ func (g *general) compile() (operator.Operator, error) {
 	if err := g.carry(); err != nil {
 		return nil, err
 	}
-	g.lift, g.op.Text, g.op.Inputs, g.op.Variables = lift, g, g.f.loads, g.variables()
+	g.op.Text, g.op.Inputs, g.op.Variables = g.text(lift), g.f.loads, g.variables()
 	g.op.HasEffects = g.op.AtHome || root.HasWithin(plan.MayWrite)
 	g.op.AtHome = g.op.AtHome || g.f.homebound || root.HasWithin(isLocal)
 	g.op.PrefersHome = g.op.HasEffects || g.plan.Stateful != ""
@@ -210,35 +208,20 @@ func (g *general) blueprint(target *plan.Source) (*dialect.Blueprint, error) {
 	return b, nil
 }
 
-// Statement implements operator.ScratchText.
-func (g *general) Statement(host *fleet.Database, probe bool) (*session.Statement, error) {
-	stmt, f := g.plan.Statement, *g.f
-	f.inputs = f.inputs.Clone()
-	for source, t := range g.scratch {
-		if f.inputs.Scratch[source] = t.Name; probe {
-			f.inputs.Scratch[source] = t.Probe
-		}
+// text is the user's statement. Lift takes sql_safe_updates from an UPDATE or a DELETE.
+func (g *general) text(lift dialect.Wrap) physical.Scratch {
+	s, change := physical.Scratch{Fragment: g.f.physical(), Tables: g.scratch}, g.plan.Statement.Change
+	if change == nil {
+		s.Text, s.Probe = g.insertion(false), g.insertion(true)
+		return s
 	}
-	var text splice.Part
-	if change := stmt.Change; change != nil {
-		edits := []splice.Edit{{Span: afterVerb(change), With: splice.Literal(g.lift.After)}}
-		if g.joinsItself() {
-			// A server that has a table twice finds all rows before it changes any. So it does for a table that is not the join's first.
-			edits = append(edits, splice.Edit{Span: parse.At(change.Tables.Start), With: splice.Literal("(SELECT 1 AS snowshard_one) AS _first, ")})
-		}
-		text = wrapped(dialect.Wrap{Before: g.lift.Before}, g.statementWith(append(edits, g.indexHints()...)...))
-	} else {
-		text = g.insertion(probe)
+	edits := []splice.Edit{{Span: afterVerb(change), With: splice.Literal(lift.After)}}
+	if g.joinsItself() {
+		// A server that has a table twice finds all rows before it changes any. So it does for a table that is not the join's first.
+		edits = append(edits, splice.Edit{Span: parse.At(change.Tables.Start), With: splice.Literal("(SELECT 1 AS snowshard_one) AS _first, ")})
 	}
-	database := g.in.Planner.Catalog.Index(host.Name)
-	st, err := g.write(database, f.splicer().Write(splice.Site{Database: database}, text))
-	if err == nil {
-		st.Keep, st.Locks = false, false
-		for source := range g.scratch {
-			st.Tables = append(st.Tables, source.Logical.At(g.router(route.Inputs{}).Present(source.Logical)))
-		}
-	}
-	return st, err
+	s.Text = wrapped(dialect.Wrap{Before: lift.Before}, g.statementWith(append(edits, g.indexHints()...)...))
+	return s
 }
 
 // indexHints takes those from a scratch table that may name an index which it lacks, and gives some to the only table of an UPDATE.
@@ -271,7 +254,7 @@ func (g *general) insertion(probe bool) splice.Part {
 	if first := g.buffered(); first != nil {
 		edits = append(edits, splice.Edit{Span: parse.At(first.Head.End), With: splice.Literal(" SQL_BUFFER_RESULT ")})
 	}
-	return func(w *splice.Writer) { w.Copy(whole, edits...) }
+	return copied(whole, edits...)
 }
 
 // joinsItself reports whether an UPDATE joins one of its targets with the same table.

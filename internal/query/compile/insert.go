@@ -187,10 +187,10 @@ func (in listedRows) Statement(rows []route.Row, members []int, withID bool) (*s
 		in.splicer = in.f.splicer()
 	}
 	span := parse.Span{Start: in.stmt.Rows[0].Start, End: in.stmt.Rows[len(rows)-1].End}
-	edits := append(in.columnList(nil), splice.Edit{Span: span, With: func(w *splice.Writer) {
+	edits := append(in.columnList(nil), splice.Edit{Span: span, With: splice.Func(func(w *splice.Writer) {
 		w.Grow(len(in.plan.Statement.Text)/len(rows)*len(members), (len(in.args)/len(rows)+1)*len(members))
 		w.List(len(members), func(i int) { in.writeRow(w, in.stmt.Rows[members[i]], rows[members[i]]) })
-	}})
+	})})
 	if names := in.stmt.RowColumns; !names.Empty() && in.addsID() {
 		edits = append(edits, splice.Edit{Span: parse.At(names.End - 1), With: splice.Literal(", snowshard_id")})
 	}
@@ -198,7 +198,7 @@ func (in listedRows) Statement(rows []route.Row, members []int, withID bool) (*s
 		edits = append(edits, splice.Edit{Span: parse.At(in.stmt.Upsert.End), With: splice.Literal(", ", id, " = LAST_INSERT_ID(", id, ")")})
 	}
 	site := splice.Site{Database: at.Database, Source: in.source, Slot: at.Slot}
-	return in.write(at.Database, in.splicer.Write(site, in.statementWith(in.returning(edits, withID)...)))
+	return in.write(at.Database, in.splicer.Write(site, in.statementWith(in.returning(edits, withID)...).Write))
 }
 
 // addsID reports whether the rows have an ID that the statement does not list.
@@ -242,9 +242,9 @@ func (in listedRows) writeRow(w *splice.Writer, parsed parse.Row, row route.Row)
 	var edits []splice.Edit
 	for i, e := range parsed.Values {
 		if i == in.at[plan.ID] && row.Generated {
-			edits = append(edits, splice.Edit{Span: e.Span, With: bound("", int64(row.ID))})
+			edits = append(edits, splice.Edit{Span: e.Span, With: splice.Arg{Value: int64(row.ID)}})
 		} else if evaluated, ok := in.evaluated[e]; ok {
-			edits = append(edits, splice.Edit{Span: e.Span, With: bound("", evaluated.value())})
+			edits = append(edits, splice.Edit{Span: e.Span, With: splice.Arg{Value: evaluated.value()}})
 		}
 	}
 	if in.addsID() {
@@ -254,14 +254,7 @@ func (in listedRows) writeRow(w *splice.Writer, parsed parse.Row, row route.Row)
 		} else if len(parsed.Values) == 0 {
 			before = ""
 		}
-		edits = append(edits, splice.Edit{Span: parse.At(end), With: bound(before, int64(row.ID))})
+		edits = append(edits, splice.Edit{Span: parse.At(end), With: splice.Arg{Before: before, Value: int64(row.ID)}})
 	}
 	w.Copy(parsed.Span, edits...)
-}
-
-func bound(before string, v driver.Value) splice.Part {
-	return func(w *splice.Writer) {
-		w.Text(before)
-		w.Bind(v)
-	}
 }

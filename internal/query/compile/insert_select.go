@@ -120,15 +120,12 @@ func (s *insertSelect) insertAt(at catalog.Place, values [][]driver.Value, withI
 		}
 	}
 	edits := s.columnList([]splice.Edit{{Span: s.stmt.WithClause, With: splice.Literal()}})
-	edits = append(edits, splice.Edit{Span: s.stmt.Select.Span, With: func(w *splice.Writer) {
-		w.Text("SELECT ")
-		w.List(len(items), func(i int) { items[i](w) })
-		w.Text(" FROM ")
-		w.Carried(table)
-		w.Text(" AS _new WHERE 1") // SQLite would take an ON CONFLICT for a join's
+	edits = append(edits, splice.Edit{Span: s.stmt.Select.Span, With: splice.Parts{
+		splice.Literal("SELECT "), splice.List(items), splice.Literal(" FROM "), splice.Carried{Table: table},
+		splice.Literal(" AS _new WHERE 1"), // SQLite would take an ON CONFLICT for a join's
 	}})
 	site := splice.Site{Database: at.Database, Source: s.source, Slot: at.Slot}
-	return s.write(at.Database, s.f.splicer().Write(site, s.statementWith(s.returning(edits, withID)...)))
+	return s.write(at.Database, s.f.splicer().Write(site, s.statementWith(s.returning(edits, withID)...).Write))
 }
 
 // selectedRows are a batch of the read.
@@ -169,9 +166,7 @@ func (s selectedRows) Statement(rows []route.Row, members []int, withID bool) (*
 func (selectedRows) Value(int, string) driver.Value { return nil }
 
 func (s selectedRows) Given(row route.Row, number int) index.Statement {
-	return s.given(row, func(column int) splice.Part { return s.items[column] }, func(w *splice.Writer) {
-		w.Text(" FROM ")
-		w.Carried(s.selection.Table.With(s.values[number : number+1]))
-		w.Text(" AS _new")
-	})
+	own := splice.Carried{Table: s.selection.Table.With(s.values[number : number+1])}
+	from := wrapped(dialect.Wrap{Before: " FROM ", After: " AS _new"}, own)
+	return s.given(row, func(column int) splice.Part { return s.items[column] }, from)
 }

@@ -63,6 +63,6 @@ func (p pieces) Matches(all []operator.Piece) (*session.Statement, error) {
 		})
 	}
 	return p.statement(database, splicer.Write(splice.Site{Database: database}, func(w *splice.Writer) {
-		w.Union(len(all), true, func(i int) { w.Append(arm(i)) })
+		w.Union(len(all), true, func(i int) { arm(i).Write(w) })
 	}))
 }

@@ -41,7 +41,7 @@ func (a *aggregation) ignoresUnmatched() bool {
 	if !anchor.Nullable {
 		return true
 	}
-	return !slices.ContainsFunc(a.partials, func(column partial) bool {
+	return !slices.ContainsFunc(a.partials, func(column *partial) bool {
 		if column.function == "" {
 			return mayRead(p, column.expr, anchor)
 		}

@@ -2,6 +2,7 @@ package compile
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/query/plan"
@@ -22,7 +23,7 @@ func (a *aggregation) split() {
 	}
 	for _, o := range s.q.OrderBy {
 		if index, _ := s.term(o.Expr, true); index >= 0 {
-			a.order = append(a.order, func(w *splice.Writer) { w.Int(int64(index + 1)) })
+			a.order = append(a.order, splice.Literal(strconv.Itoa(index+1)))
 		} else {
 			a.order = append(a.order, a.final(o.Expr, inOrder, false))
 		}
@@ -54,7 +55,7 @@ func (a *aggregation) splitGroups() {
 func (a *aggregation) add(identity string, p partial) int {
 	if _, ok := a.byText[identity]; !ok {
 		p.column.Name = columnName(len(a.partials))
-		a.byText[identity], a.partials = len(a.partials), append(a.partials, p)
+		a.byText[identity], a.partials = len(a.partials), append(a.partials, &p)
 	}
 	return a.byText[identity]
 }
@@ -163,8 +164,7 @@ func (a *aggregation) aggregate(e *parse.Expr, in clause, nested bool) splice.Pa
 		return i
 	}
 	combined := func(i int) splice.Part {
-		value := a.value(a.partials[i].combine + "(" + columnName(i) + ")")
-		return func(w *splice.Writer) { w.Text(a.partials[i].column.Type.Narrow(value)) }
+		return narrowed{a.value(a.partials[i].combine + "(" + columnName(i) + ")"), &a.partials[i].column.Type}
 	}
 	switch e.Name {
 	case "COUNT":
@@ -172,10 +172,18 @@ func (a *aggregation) aggregate(e *parse.Expr, in clause, nested bool) splice.Pa
 	case "AVG":
 		// Dividing in the outer query keeps the digits that AVG keeps.
 		sum, count := combined(column(d.Grouping().AverageSum(), "SUM")), combined(column("COUNT", "SUM"))
-		return wrapped(parentheses, func(w *splice.Writer) { sum(w); w.Text(" / "); count(w) })
+		return wrapped(parentheses, splice.Parts{sum, splice.Literal(" / "), count})
 	}
 	return combined(column(e.Name, e.Name))
 }
+
+// narrowed is a value with the digits that its type hides. That type is filled in when the partial groups are described.
+type narrowed struct {
+	value string
+	of    *dialect.Type
+}
+
+func (n narrowed) Write(w *splice.Writer) { w.Text(n.of.Narrow(n.value)) }
 
 // describe gives each partial column its type, and finds those that would not survive the trip.
 func (a *aggregation) describe(databases []int) error {
@@ -195,7 +203,7 @@ func (a *aggregation) describe(databases []int) error {
 		return err
 	}
 	for n, t := range types {
-		if err := a.setType(&a.partials[wanted[n]], t); err != nil {
+		if err := a.setType(a.partials[wanted[n]], t); err != nil {
 			return err
 		}
 	}
@@ -206,13 +214,13 @@ func (a *aggregation) describe(databases []int) error {
 // types may take those of a query on one table from the cache, since a second database is free to confirm them while the first finishes.
 func (a *aggregation) types(databases, wanted []int) (types []dialect.Type, err error) {
 	f, c := a.s.f, a.s.f.c
-	query := func(w *splice.Writer) { a.partialQuery(w, a.describedValue) }
+	query := a.partialQuery(a.describedValue)
 	if len(wanted) == 0 || len(databases) == 1 || c.plan.Resolved {
 		return c.types(f.scope, query, len(a.partials), wanted)
 	}
 	site := splice.Site{Database: databases[1], Sample: true}
 	describing := c.dialect.Types().Describe(len(a.partials), wanted)
-	probe, err := c.statement(site.Database, f.splicer().Write(site, wrapped(describing, withoutRows(query))))
+	probe, err := c.statement(site.Database, f.splicer().Write(site, wrapped(describing, withoutRows(query)).Write))
 	if err != nil {
 		return nil, err
 	}
@@ -222,12 +230,11 @@ func (a *aggregation) types(databases, wanted []int) (types []dialect.Type, err 
 	return known(types, ok)
 }
 
-func (a *aggregation) describedValue(w *splice.Writer, i int) {
+func (a *aggregation) describedValue(i int) splice.Part {
 	if p := a.partials[i]; a.s.f.c.dialect.SQLite && (p.function == "MIN" || p.function == "MAX") {
-		p.part(w) // which has the collation that they compare by
-	} else {
-		a.partialValue(w, i)
+		return p.part // which has the collation that they compare by
 	}
+	return a.partialValue(i)
 }
 
 func (a *aggregation) setType(p *partial, t dialect.Type) (err error) {
@@ -282,7 +289,7 @@ func (a *aggregation) actsUnlikeAColumn(e *parse.Expr, t dialect.Type) bool {
 func (a *aggregation) checkCollations() {
 	for _, p := range a.partials {
 		t := p.column.Type
-		differs := func(other partial) bool {
+		differs := func(other *partial) bool {
 			return other.nested && other.column.Type.Collation != "" && other.column.Type.Collation != t.Collation
 		}
 		computes := a.s.want.export == nil || a.having != nil

@@ -20,7 +20,7 @@ type read struct {
 
 // read compiles a query made of the write's own text. It declines one whose values a column would take otherwise once they are carried.
 // Numeric reports whether a column of the query is stored only in numbers.
-func (w writing) read(of string, query splice.Part, numeric func(column int) bool) (read, error) {
+func (w writing) read(of string, query splice.Func, numeric func(column int) bool) (read, error) {
 	sql := (&fragment{c: w.compiler, scope: w.plan.Root}).splicer().Write(splice.Site{Logical: true}, query)
 	p, err := w.in.Planner.Read(w.plan, sql.Text)
 	if err != nil {
@@ -75,8 +75,7 @@ func isQuotient(e *parse.Expr) bool {
 
 // column writes a column of the read, for a statement in which its rows stand as carried ones.
 func (r read) column(i int) splice.Part {
-	sql := r.c.fragment(r.c.plan.Root).splicer().Write(splice.Site{Logical: true}, func(w *splice.Writer) { w.Column(r.Result, i) })
-	return func(w *splice.Writer) { w.Append(sql) }
+	return r.c.fragment(r.c.plan.Root).splicer().Write(splice.Site{Logical: true}, func(w *splice.Writer) { w.Column(r.Result, i) })
 }
 
 // binds reports whether a column holds integers, text or bytes, which mean the same as an argument.

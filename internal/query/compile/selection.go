@@ -10,6 +10,7 @@ import (
 	"github.com/snowshard/snowshard/internal/query/operator"
 	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/query/splice"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/parse"
 )
 
@@ -207,17 +208,11 @@ func (s *selection) checkUnknownCalls() error {
 		if s.unclear {
 			return nil
 		}
-		probe, err := s.f.c.probe(s.f.scope, func(w *splice.Writer) {
-			w.Copy(parse.Span{Start: s.q.Start, End: s.q.Head.End})
-			item(w)
-			w.Space()
-			if where := s.q.Where; where != nil {
-				w.Copy(s.q.From, splice.Edit{Span: where.Span, With: splice.Literal(" FALSE")})
-			} else {
-				w.Copy(s.q.From)
-				w.Text(" WHERE FALSE")
-			}
-		})
+		noRows := wrapped(dialect.Wrap{After: " WHERE FALSE"}, copied(s.q.From))
+		if where := s.q.Where; where != nil {
+			noRows = copied(s.q.From, splice.Edit{Span: where.Span, With: splice.Literal(" FALSE")})
+		}
+		probe, err := s.f.c.probe(s.f.scope, splice.Parts{copied(parse.Span{Start: s.q.Start, End: s.q.Head.End}), item, splice.Space{}, noRows})
 		if err != nil {
 			return err
 		}

@@ -117,7 +117,7 @@ func (f *fragment) side(source *plan.Source) (*side, error) {
 	s := &side{source: source}
 	s.stream = stream{c: c, Stream: &physical.Stream{
 		Reach: physical.Reach{Fragment: own.physical(), Table: source},
-		Head:  splice.Literal("SELECT"), From: func(w *splice.Writer) { w.From(source) },
+		Head:  splice.Literal("SELECT"), From: splice.From{Source: source},
 	}}
 	var columns []dialect.Carried
 	for _, p := range splice.Projection(source) {

@@ -96,15 +96,16 @@ func (b *bench) answer(ctx context.Context, st *session.Statement) (session.Rows
 	return operator.Buffered(columns, all), rows.Err()
 }
 
-// strategy lists the first word of each operator that says how a query runs, and what is read first.
-func (b *bench) strategy(query string, general bool) string {
+func (*bench) Member(int) (*fleet.Database, error) { return &fleet.Database{}, nil }
+
+func (b *bench) compile(query string, general bool) operator.Operator {
 	p, _ := b.planner.Plan(query)
 	b.ok(p.Err)
 	now := time.Date(2026, time.June, 1, 0, 0, 0, 0, time.UTC)
 	in := &compile.Input{
 		Planner: b.planner, Plan: p, Now: catalog.Present{Earliest: now, Latest: now}, General: general,
 		Facts: describe.New(b.planner.Dialect, new(string)), Limits: operator.Limits{MaxTables: 100, MaxHeldBytes: 1 << 20},
-		Member: func(int) (*fleet.Database, error) { return &fleet.Database{}, nil },
+		Members: b,
 	}
 	program, err := compile.Compile(in)
 	for errors.Is(err, compile.ErrUndescribed) {
@@ -112,7 +113,12 @@ func (b *bench) strategy(query string, general bool) string {
 		program, err = compile.Compile(in)
 	}
 	b.ok(err)
-	described, err := program.Root.Describe()
+	return program.Root
+}
+
+// strategy lists the first word of each operator that says how a query runs, and what is read first.
+func (b *bench) strategy(query string, general bool) string {
+	described, err := b.compile(query, general).Describe()
 	b.ok(err)
 	return strings.Join(summary(described), ", ")
 }

@@ -32,18 +32,12 @@ func (s *selection) streamed() (operator.Operator, error) {
 	c, m := s.f.c, stream{c: s.f.c, Stream: &physical.Stream{
 		Reach: physical.Reach{Fragment: s.f.physical()}, Outputs: s.outputs, Export: w.export, Order: q.OrderBy,
 		Head: copied(parse.Span{Start: q.Start, End: q.Head.End}),
-		From: func(w *splice.Writer) {
-			w.Copy(q.From)
-			w.Space()
-			w.Copy(q.Grouping)
-		},
+		From: splice.Parts{copied(q.From), splice.Space{}, copied(q.Grouping)},
 	}}
 	for i, o := range s.outputs {
 		item := wrapped(w.widen[i], text(o.Expr))
 		if !o.Expr.Empty() {
-			item = func(out *splice.Writer) {
-				out.Copy(o.Item.Span, splice.Edit{Span: o.Expr.Span, With: wrapped(w.widen[i], text(o.Expr))})
-			}
+			item = copied(o.Item.Span, splice.Edit{Span: o.Expr.Span, With: item})
 		}
 		m.Items = append(m.Items, item)
 		if w.shown.Columns != nil && !c.dialect.SQLite && c.exactness().stored(o.Expr).Source == nil {
@@ -141,7 +135,7 @@ func (m stream) sortTypes(terms []sortTerm, columns []describe.Column) ([]dialec
 			unknown, wanted = append(unknown, i), append(wanted, term.index)
 		}
 	}
-	described, err := c.types(m.Scope, m.Rows, m.Width(), wanted)
+	described, err := c.types(m.Scope, splice.Func(m.Rows), m.Width(), wanted)
 	for i, t := range described {
 		types[unknown[i]] = t
 	}

@@ -8,14 +8,17 @@ import (
 
 var parentheses = dialect.Wrap{Before: "(", After: ")"}
 
-func text(e *parse.Expr, edits ...splice.Edit) splice.Part {
-	return func(w *splice.Writer) { w.Expr(e, edits...) }
+func text(e *parse.Expr, edits ...splice.Edit) splice.Part { return splice.Expr{Expr: e, Edits: edits} }
+
+func copied(span parse.Span, edits ...splice.Edit) splice.Part {
+	return splice.Copy{Span: span, Edits: edits}
 }
 
-func copied(span parse.Span) splice.Part { return func(w *splice.Writer) { w.Copy(span) } }
-
 func wrapped(around dialect.Wrap, part splice.Part) splice.Part {
-	return func(w *splice.Writer) { w.Wrap(around, part) }
+	if around == (dialect.Wrap{}) {
+		return part
+	}
+	return splice.Wrapped{Wrap: around, Inner: part}
 }
 
 func called(function string, arg splice.Part) splice.Part {

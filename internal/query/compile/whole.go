@@ -35,21 +35,18 @@ func (f *fragment) wholeQuery(w want) splice.Part {
 		e := s.Outputs[i].Expr
 		edits = append(edits, splice.Edit{Span: e.Span, With: wrapped(wrap, text(e))})
 	}
-	limit := f.addedLimit(w)
-	query := func(out *splice.Writer) {
-		out.CopyQuery(parse.Span{Start: span.Start, End: q.Body.End}, q, edits...)
-		out.Text(limit)
-		out.Copy(parse.Span{Start: q.Body.End, End: span.End})
-		// The lock of a set operation's last arm may stand beyond its parentheses, ORDER BY or LIMIT.
-		if q.Arms == nil && (q.Lock.Empty() || q.Lock.Start >= span.End) && out.ReadsInPlace(s) {
-			out.Lock(s, nil)
-		}
+	query := splice.Parts{
+		splice.Copy{Span: parse.Span{Start: span.Start, End: q.Body.End}, Edits: edits, Query: q},
+		splice.Literal(f.addedLimit(w)), copied(parse.Span{Start: q.Body.End, End: span.End}),
 	}
-	exporting := c.dialect.Carrier().Exporting(w.export, len(w.export))
-	if exporting != (dialect.Wrap{}) {
-		query = renamable(s, query)
+	// The lock of a set operation's last arm may stand beyond its parentheses, ORDER BY or LIMIT.
+	if q.Arms == nil && (q.Lock.Empty() || q.Lock.Start >= span.End) {
+		query = append(query, splice.Lock{Scope: s})
 	}
-	return wrapped(exporting, query)
+	if exporting := c.dialect.Carrier().Exporting(w.export, len(w.export)); exporting != (dialect.Wrap{}) {
+		return wrapped(exporting, renamable(s, query))
+	}
+	return query
 }
 
 // addedLimit is for a query that has none. It keeps a server from sending rows that

@@ -60,9 +60,9 @@ func (w writing) whole(f *fragment, routing route.Routing) (operator.Operator, e
 	return operator.Route{Statement: statement}, w.admit(f.inputs, routing, false)
 }
 
-// statementWith writes the whole statement.
-func (w writing) statementWith(edits ...splice.Edit) splice.Part {
-	return func(out *splice.Writer) { out.Copy(parse.Span{End: len(w.plan.Statement.Text)}, edits...) }
+// statementWith is the whole statement.
+func (w writing) statementWith(edits ...splice.Edit) splice.Copy {
+	return splice.Copy{Span: parse.Span{End: len(w.plan.Statement.Text)}, Edits: edits}
 }
 
 // write addresses spliced SQL to a database. Only home has what the user's own statements have left on a connection.
@@ -139,7 +139,7 @@ func (w writing) prechecked(write operator.Operator, safeUpdates bool) (operator
 		return op, err
 	}
 	site := splice.Site{Database: catalog.Home, Sample: true}
-	st, err := w.statement(catalog.Home, (&fragment{c: w.compiler, scope: root}).splicer().Write(site, w.statementWith()))
+	st, err := w.statement(catalog.Home, (&fragment{c: w.compiler, scope: root}).splicer().Write(site, w.statementWith().Write))
 	if err != nil {
 		return nil, err
 	}

@@ -17,7 +17,7 @@ import (
 // lookUp completes the node that reads an index's entries under some keys.
 func (x *execution) lookUp(ctx context.Context, l operator.IndexLookup, keys [][]driver.Value) (_ operator.Operator, err error) {
 	p := x.in.Plan
-	l.Writes, l.Replica, l.Member = p.Write != nil, x.opts.Replica && p.Write == nil && !p.Locks, x.in.Member
+	l.Writes, l.Replica, l.Members = p.Write != nil, x.opts.Replica && p.Write == nil && !p.Locks, x.in.Members
 	if p.Write != nil && compile.WritesAtHome(p) {
 		l.First = x.Fleet.Databases[catalog.Home]
 	}

@@ -31,7 +31,7 @@ func (e *Engine) route(ctx context.Context, req *Request, opts Options, planner 
 	}
 	x := &execution{Engine: e, req: *req, opts: opts} // a copy, so that a request for one table can stay on the stack
 	x.in = compile.Input{
-		Planner: planner, Plan: p, Args: args, Now: e.Fleet.Clock.Present(), Facts: e.facts(req), Member: e.Fleet.View.Member,
+		Planner: planner, Plan: p, Args: args, Now: e.Fleet.Clock.Present(), Facts: e.facts(req), Members: e.Fleet.View,
 		Limits: e.Limits, WantsRows: req.Rows, Prepared: req.Prepared != nil, Replica: opts.Replica, FoundRows: e.Fleet.FoundRows,
 		RequirePruning: e.RequirePruning && !opts.Unpruned, Once: !e.keeps(p, args), General: control.General(ctx),
 	}

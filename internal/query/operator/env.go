@@ -46,8 +46,10 @@ type Session interface {
 	KeepsGapsLocked() bool
 }
 
-// Members returns the database at a position of the catalog.
-type Members func(int) (*fleet.Database, error)
+// Members finds the database at a position of the catalog, as a fleet.View does.
+type Members interface {
+	Member(int) (*fleet.Database, error)
+}
 
 // Limits bound one statement.
 type Limits struct{ MaxTables, MaxHeldBytes, MaxSpillBytes int }
@@ -55,6 +57,7 @@ type Limits struct{ MaxTables, MaxHeldBytes, MaxSpillBytes int }
 // Env is what the operators of one execution share.
 type Env struct {
 	Limits
+	Members
 	Session Session
 	// Fork returns new connections with the session's settings, outside its transaction.
 	Fork func() Conn
@@ -62,7 +65,6 @@ type Env struct {
 	MaxPacket int
 	IDs       idgen.Source
 	Dialect   dialect.Dialect
-	Member    Members
 	// Horizon is a time that no row's ID has reached.
 	Horizon time.Time
 	// FoundRows is set if a count of affected rows includes those that were left unchanged.

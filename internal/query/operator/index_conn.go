@@ -38,9 +38,9 @@ func named(args []driver.Value) []driver.NamedValue {
 }
 
 // addressed gives a statement of an index its database.
-func addressed(member Members, st index.Statement) (*session.Statement, error) {
+func addressed(members Members, st index.Statement) (*session.Statement, error) {
 	const keptArgs = 16 // a longer list seldom has the same length twice
-	d, err := member(st.Database)
+	d, err := members.Member(st.Database)
 	sent := &session.Statement{Database: d, SQL: st.SQL, Args: named(st.Args), Locks: st.Locks, Keep: len(st.Args) <= keptArgs}
 	if st.Table != "" {
 		sent.Tables = []string{st.Table}
@@ -57,7 +57,7 @@ func (c *indexConn) Query(ctx context.Context, st index.Statement) (found [][]dr
 		})
 		return found, err
 	}
-	sent, err := addressed(c.env.Member, st)
+	sent, err := addressed(c.env.Members, st)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (env *Env) fetch(ctx context.Context, st *session.Statement) ([][]driver.Va
 }
 
 func (c *indexConn) Exec(ctx context.Context, st index.Statement) (int64, error) {
-	sent, err := addressed(c.env.Member, st)
+	sent, err := addressed(c.env.Members, st)
 	if err != nil {
 		return 0, err
 	}

@@ -25,9 +25,9 @@ type IndexLookup struct {
 	Single bool
 	// Rest plans the statement, whose strategy depends on where its rows lie.
 	Rest Planner
-	// Shown is the plan for no entries. Only Describe needs it, and Member.
-	Shown  Operator
-	Member Members
+	// Shown is the plan for no entries. Only Describe needs it, and Members.
+	Shown   Operator
+	Members Members
 }
 
 // Planner plans what follows an IndexLookup.
@@ -149,7 +149,7 @@ func (l IndexLookup) rest(ctx context.Context, env *Env, entries []index.Entry) 
 func (l IndexLookup) Describe() (Description, error) {
 	entries := Description{Text: "Read the entries of " + l.Index.String()}
 	for _, read := range l.Reads {
-		st, err := addressed(l.Member, l.Table.Locking(read, l.Lock, l.Option))
+		st, err := addressed(l.Members, l.Table.Locking(read, l.Lock, l.Option))
 		if err != nil {
 			return entries, err
 		}

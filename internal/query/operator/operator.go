@@ -1,8 +1,8 @@
 // Package operator runs the tree that package compile makes. Each operator can run
 // and can describe itself, so an explanation is the plan that would run.
 //
-// An operator's SQL may depend on rows that an earlier one carries, so it holds a
-// function that writes the SQL. Describe calls that function with nothing carried yet.
+// An operator's SQL may depend on rows that an earlier one carries, so it holds a template,
+// most often a value of package physical. Describe writes that template with nothing carried yet.
 package operator
 
 import (

@@ -24,7 +24,7 @@ type Reach struct {
 type Fanout struct {
 	Reach
 	Arm splice.Part
-	// Around encloses a union of several arms, and Outer, if set, each statement.
+	// Around encloses a union of several arms, and Outer each statement.
 	Around, Outer splice.Frame
 	// Together is set if a database's tables must share one statement.
 	Together bool
@@ -174,19 +174,14 @@ func (b *batches) next() (*session.Statement, error) {
 	}
 	o, site := b.fanout, b.sites[0]
 	query := b.splicer.Write(site, b.union())
-	statement := func(w *splice.Writer) { w.Sharing(query) }
 	site.Shares = false // what encloses the statement cannot see its WITH
 	return o.Address(site.Database, b.splicer.Write(site, func(w *splice.Writer) {
-		if o.Outer != nil {
-			o.Outer(w, statement)
-		} else {
-			statement(w)
-		}
+		w.Frame(o.Outer, func(w *splice.Writer) { w.Sharing(query) })
 	}))
 }
 
 // union takes the next sites.
-func (b *batches) union() splice.Part {
+func (b *batches) union() splice.Func {
 	o, d := b.fanout, b.splicer.Dialect
 	most := dialect.MaxArms
 	if o.doubling && !d.InProcess() {
@@ -194,11 +189,11 @@ func (b *batches) union() splice.Part {
 	}
 	if o.single != nil && (len(b.sites) == 1 || most == 1) {
 		b.sites = b.sites[1:]
-		return o.single
+		return o.single.Write
 	}
 	arms, bytes, params := make([]splice.SQL, 0, min(len(b.sites), most)), 0, 0
 	for len(b.sites) > 0 && (o.Together || len(arms) < most) {
-		arm := b.splicer.Write(b.sites[0], o.Arm)
+		arm := b.splicer.Write(b.sites[0], o.Arm.Write)
 		bytes, params = bytes+Size(arm.Text, arm.Args), params+len(arm.Args)
 		if len(arms) > 0 && !o.Together && (bytes > statementBytes || params > d.MaxParams()/2) {
 			break
@@ -209,10 +204,10 @@ func (b *batches) union() splice.Part {
 	case len(arms) > 1:
 		return func(w *splice.Writer) {
 			w.Grow(min(bytes, statementBytes)+len(arms)*len("() UNION ALL "), params)
-			o.Around(w, func(w *splice.Writer) { w.Union(len(arms), o.limited, func(i int) { w.Append(arms[i]) }) })
+			w.Frame(o.Around, func(w *splice.Writer) { w.Union(len(arms), o.limited, func(i int) { arms[i].Write(w) }) })
 		}
 	case o.single != nil:
-		return o.single
+		return o.single.Write
 	}
-	return func(w *splice.Writer) { w.Append(arms[0]) }
+	return arms[0].Write
 }

@@ -1,4 +1,4 @@
-// Package physical holds the statements of a compiled read, and writes them for the physical tables when they are sent.
+// Package physical holds the statements of a compiled plan, and writes them for the physical tables when they are sent.
 // That cannot happen sooner: in "WHERE id IN (SELECT order_id FROM items)" the subquery's rows decide which tables are read.
 //
 // Its types are the leaves of a tree of operators. They are plain values that choose no strategy and ask no server.
@@ -8,8 +8,8 @@ package physical
 import (
 	"database/sql/driver"
 
-	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/query/carry"
+	"github.com/snowshard/snowshard/internal/query/operator"
 	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/query/route"
 	"github.com/snowshard/snowshard/internal/query/splice"
@@ -24,8 +24,7 @@ type Execution struct {
 	Splicing splice.Splicer
 	// Flags is a statement with no text.
 	Flags session.Statement
-	// Member returns the database at an index of the catalog.
-	Member func(int) (*fleet.Database, error)
+	operator.Members
 }
 
 // RouterFor returns the same one each time, with the answers that it remembers, unless rows still to be read can change them.
@@ -93,7 +92,7 @@ func (s Single) Write() (*session.Statement, error) {
 			s.Inputs.Sources[source] = table
 		}
 	}
-	st, err := s.Address(s.Database, s.Splicer().Write(splice.Site{Database: s.Database}, s.Text))
+	st, err := s.Address(s.Database, s.Splicer().Write(splice.Site{Database: s.Database}, s.Text.Write))
 	if err == nil {
 		st.Writes = s.Writes
 	}

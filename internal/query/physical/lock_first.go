@@ -42,12 +42,17 @@ func (k *RowKey) naming() []splice.Part {
 	if k.Carried == nil {
 		return []splice.Part{splice.Literal(k.Columns[0], " AS _candidate")}
 	}
-	items := []splice.Part{func(w *splice.Writer) { w.Text(fmt.Sprint(w.Place().Database, " AS _database")) }}
+	items := []splice.Part{databaseIndex{}}
 	for i, column := range k.Carried.Columns {
 		items = append(items, splice.Literal(k.Carried.Carrier.Export(column.Type, k.Columns[i]), " AS ", column.Name))
 	}
 	return items
 }
+
+// databaseIndex is a column that tells which database a row is from.
+type databaseIndex struct{}
+
+func (databaseIndex) Write(w *splice.Writer) { w.Text(fmt.Sprint(w.Place().Database, " AS _database")) }
 
 // lockable implements operator.Lockable for a Stream with a RowKey.
 type lockable struct{ *Stream }
@@ -59,7 +64,7 @@ func (s lockable) Candidates(limit int64) operator.Operator {
 	}
 	columns, moved := slices.Concat(s.Items, s.Hidden), map[int]int{}
 	for i, o := range s.Outputs {
-		columns[i] = func(w *splice.Writer) { w.Expr(o.Expr) } // without its alias
+		columns[i] = splice.Expr{Expr: o.Expr} // without its alias
 	}
 	keep := func(column int) int {
 		if _, ok := moved[column]; !ok {
@@ -114,24 +119,34 @@ func (s lockable) Among(rows []operator.Candidate, need int64) operator.Operator
 		}
 	}
 	narrowed := *s.Stream
-	narrowed.From = func(w *splice.Writer) {
-		w.Text("FROM ")
-		if keys[w.Place()] != nil {
-			k.byKey(w, keys[w.Place()])
-		} else {
-			k.byID(w, ids[w.Place()])
-		}
-		if s.Table != nil {
-			w.Conditions(k.Source, " AND ")
-		} else if s.Scope.Where != nil {
-			w.Text(" AND (")
-			w.Expr(s.Scope.Where)
-			w.Text(")")
-		}
-	}
+	narrowed.From = among{s.Stream, ids, keys}
 	o := narrowed.fanout(need)
 	o.only = only
 	return operator.Limit{Input: narrowed.merged(o), Count: need}
+}
+
+// among is the FROM and WHERE of a stream, for the rows that have these IDs or keys in each table.
+type among struct {
+	stream *Stream
+	ids    map[catalog.Place][]driver.Value
+	keys   map[catalog.Place]*carry.Table
+}
+
+func (a among) Write(w *splice.Writer) {
+	s, k := a.stream, a.stream.RowKey
+	w.Text("FROM ")
+	if keys := a.keys[w.Place()]; keys != nil {
+		k.byKey(w, keys)
+	} else {
+		k.byID(w, a.ids[w.Place()])
+	}
+	if s.Table != nil {
+		w.Conditions(k.Source, " AND ")
+	} else if s.Scope.Where != nil {
+		w.Text(" AND (")
+		w.Expr(s.Scope.Where)
+		w.Text(")")
+	}
 }
 
 // byID writes the tables and the first condition for some rows of one table. For an IN that names much

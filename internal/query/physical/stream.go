@@ -58,7 +58,7 @@ func (s *Stream) Hide(part splice.Part) int {
 
 // Rows writes the query up to its ORDER BY.
 func (s *Stream) Rows(w *splice.Writer) {
-	s.Head(w)
+	s.Head.Write(w)
 	w.Space()
 	items := s.Items
 	if s.Written != nil && w.Leads() {
@@ -66,52 +66,67 @@ func (s *Stream) Rows(w *splice.Writer) {
 	}
 	w.List(len(items)+len(s.Hidden), func(i int) {
 		if i < len(items) {
-			items[i](w)
+			items[i].Write(w)
 		} else {
-			s.Hidden[i-len(items)](w)
+			s.Hidden[i-len(items)].Write(w)
 			w.Text(" AS _hidden", strconv.Itoa(i-len(items)+len(s.Items)))
 		}
 	})
 	w.Space()
-	s.From(w)
+	s.From.Write(w)
+}
+
+// sorting is the ORDER BY, by these columns, and the LIMIT of a stream's first rows.
+type sorting struct {
+	stream    *Stream
+	by        []int
+	need      int64
+	outermost bool
+}
+
+func (o sorting) Write(w *splice.Writer) {
+	w.OrderBy(o.stream.Order, func(i int) { w.Int(int64(o.by[i] + 1)) })
+	if o.outermost && o.stream.Scope.Limit.HasParam() {
+		w.Text(" LIMIT ")
+		w.Bind(o.need)
+	} else if o.need != operator.All {
+		w.Text(" LIMIT ")
+		w.Int(o.need)
+	}
+}
+
+// arm reads the first rows of one physical table, alone or in a union.
+type arm struct {
+	stream *Stream
+	need   int64
+	alone  bool
+}
+
+func (a arm) Write(w *splice.Writer) {
+	s := a.stream
+	s.Rows(w)
+	if a.alone || a.need != operator.All {
+		sorting{s, s.ByTable, a.need, a.alone}.Write(w)
+	}
+	if !s.unlocked {
+		w.Lock(s.Scope, s.Table)
+	}
 }
 
 // fanout reads the first rows of each database. Any table may hold all of them.
 func (s *Stream) fanout(need int64) Fanout {
-	sorted := func(w *splice.Writer, by []int, outermost bool) {
-		w.OrderBy(s.Order, func(i int) { w.Int(int64(by[i] + 1)) })
-		if outermost && s.Scope.Limit.HasParam() {
-			w.Text(" LIMIT ")
-			w.Bind(need)
-		} else if need != operator.All {
-			w.Text(" LIMIT ")
-			w.Int(need)
-		}
-	}
-	table := func(alone bool) splice.Part {
-		return func(w *splice.Writer) {
-			s.Rows(w)
-			if alone || need != operator.All {
-				sorted(w, s.ByTable, alone)
-			}
-			if !s.unlocked {
-				w.Lock(s.Scope, s.Table)
-			}
-		}
-	}
 	o := Fanout{
-		Reach: s.Reach, Arm: table(false), limited: need != operator.All, single: table(true),
+		Reach: s.Reach, Arm: arm{s, need, false}, limited: need != operator.All, single: arm{s, need, true},
 		Together: len(s.Keys) > 0 && !s.ByID, backward: s.ByID && s.Keys[0].Desc, unlocked: s.unlocked,
-		Around: func(w *splice.Writer, union splice.Part) {
-			union(w)
-			sorted(w, s.ByUnion, true)
-		},
+		Around: splice.Frame{After: splice.Parts{sorting{s, s.ByUnion, need, true}}},
+		Outer:  splice.FrameOf(s.Splicing.Dialect.Carrier().Exporting(s.Export, s.Width())),
 	}
-	if wrap := s.Splicing.Dialect.Carrier().Exporting(s.Export, s.Width()); wrap != (dialect.Wrap{}) {
-		o.Outer = func(w *splice.Writer, statement splice.Part) {
-			w.Wrap(wrap, statement)
-			w.OrderBy(s.Order, func(i int) { w.Text("_export._c", strconv.Itoa(s.ByUnion[i])) })
+	if o.Outer.After != nil {
+		order := splice.OrderBy{Order: s.Order}
+		for _, column := range s.ByUnion {
+			order.Terms = append(order.Terms, splice.Literal("_export._c", strconv.Itoa(column)))
 		}
+		o.Outer.After = append(o.Outer.After, order)
 	}
 	return o
 }
@@ -131,7 +146,7 @@ func (s *Stream) merged(o Fanout) operator.Operator {
 // AtLeast reads all rows or, of a database that has more, at least so many.
 func (s *Stream) AtLeast(rows int64) operator.Operator {
 	o := s.fanout(rows)
-	o.Arm, o.limited = s.fanout(operator.All).Arm, false
+	o.Arm, o.limited = arm{s, operator.All, false}, false
 	return s.merged(o)
 }
 

@@ -71,7 +71,7 @@ func (w *Writer) Sharing(query SQL) {
 		w.Text(") ")
 	}
 	query.shared = nil
-	w.Append(query)
+	query.Write(w)
 }
 
 // addResult puts a materialized query's rows in its place.
@@ -138,7 +138,7 @@ func (s *Splicer) addReference(source *plan.Source) {
 	}
 	s.add(source.Span, always(func(w *Writer) {
 		w.Text("(")
-		w.CopyQuery(cte.Query.Span, cte.Query)
+		w.copyQuery(cte.Query.Span, cte.Query)
 		w.Text(") AS ", sqltext.Quote(source.Label()))
 		if names := slices.Clone(source.CTE.Columns); names != nil {
 			for i := range names {

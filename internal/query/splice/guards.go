@@ -67,7 +67,7 @@ func (s *Splicer) looksUpExactly(scope *plan.Scope, column dialect.Type) bool {
 }
 
 // guard returns what stands for an expression that MySQL gets wrong on a derived table, or nil.
-func (s *Splicer) guard(e *parse.Expr) Part {
+func (s *Splicer) guard(e *parse.Expr) Func {
 	switch {
 	case s.Dialect.NoIndexLookup() == "":
 	case e.Kind == parse.Compare && (e.Name == "=" || e.Name == "<=>") && s.recollatesMember(e):
@@ -84,7 +84,7 @@ func (s *Splicer) guard(e *parse.Expr) Part {
 			var edits []Edit
 			for _, arg := range e.Args {
 				if s.isBit(arg) {
-					edits = append(edits, Edit{parse.At(arg.End), func(w *Writer) { w.Text(" + 0") }})
+					edits = append(edits, Edit{parse.At(arg.End), literal(" + 0")})
 				}
 			}
 			w.Copy(e.Span, edits...)

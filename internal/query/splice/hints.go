@@ -35,7 +35,7 @@ func (s *Splicer) addHints(scope *plan.Scope) {
 	if i := strings.Index(s.Router.Plan.Statement.Source(head), "/*+"); i >= 0 {
 		span, text = parse.Span{Start: head.Start + i, End: head.Start + i + len("/*+")}, "/*+ "+hints+" "
 	}
-	s.add(span, func(site Site) Part {
+	s.add(span, func(site Site) Func {
 		if site.Sample {
 			return nil
 		}

@@ -27,7 +27,7 @@ func (s *Splicer) splitLists(source *plan.Source, c *plan.Cond) {
 	if c.List == nil || c.Subquery == nil && len(c.Values) < 2 {
 		return
 	}
-	s.add(c.List.Inner, func(site Site) Part {
+	s.add(c.List.Inner, func(site Site) Func {
 		if site.Source != source && (!site.Sample || c.Subquery != nil) {
 			return nil
 		}

@@ -10,9 +10,9 @@ import (
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
-// CopyQuery is Copy for a span that holds q. It keeps the names of result columns
+// copyQuery is Copy for a span that holds q. It keeps the names of result columns
 // that are called by their own text, where that text may change.
-func (w *Writer) CopyQuery(span parse.Span, q *parse.Query, edits ...Edit) {
+func (w *Writer) copyQuery(span parse.Span, q *parse.Query, edits ...Edit) {
 	edits = w.names(slices.Clone(edits), w.splicer.Router.Plan.Scope(q))
 	slices.SortStableFunc(edits, func(a, b Edit) int { return cmp.Compare(a.Start, b.Start) })
 	w.Copy(span, edits...)
@@ -30,7 +30,7 @@ func (w *Writer) names(edits []Edit, s *plan.Scope) []Edit {
 	for _, item := range s.Query.Items {
 		if item.Alias == "" && item.Expr.Contains(changes) {
 			name := sqltext.Quote(w.splicer.columnName(item.Name))
-			edits = append(edits, Edit{parse.At(item.End), func(w *Writer) { w.Text(" AS ", name) }})
+			edits = append(edits, Edit{parse.At(item.End), Literal(" AS ", name)})
 		}
 	}
 	return edits

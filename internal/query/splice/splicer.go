@@ -31,7 +31,7 @@ type Splicer struct {
 // rule replaces a span wherever choose returns a part.
 type rule struct {
 	parse.Span
-	choose func(Site) Part
+	choose func(Site) Func
 }
 
 // For readies the splicer for the text of a scope, and returns it.
@@ -41,11 +41,11 @@ func (s Splicer) For(scope *plan.Scope) *Splicer {
 	return &s
 }
 
-func (s *Splicer) add(span parse.Span, choose func(Site) Part) {
+func (s *Splicer) add(span parse.Span, choose func(Site) Func) {
 	s.rules = append(s.rules, rule{span, choose})
 }
 
-func always(part Part) func(Site) Part { return func(Site) Part { return part } }
+func always(part Func) func(Site) Func { return func(Site) Func { return part } }
 
 func (s *Splicer) addScope(scope *plan.Scope) {
 	s.losesArguments = s.losesArguments || s.Dialect.Preparing().LosesNestedArguments && scope.InNestedCTE()
@@ -63,7 +63,7 @@ func (s *Splicer) addScope(scope *plan.Scope) {
 	s.addHints(scope)
 	s.addGuards(scope)
 	s.addStars(scope)
-	if len(scope.From) > 0 && scope.Query != nil && !scope.Query.Lock.Empty() && !s.ReadsInPlace(scope) {
+	if len(scope.From) > 0 && scope.Query != nil && !scope.Query.Lock.Empty() && !s.readsInPlace(scope) {
 		s.add(scope.Query.Lock, always(func(*Writer) {})) // carried rows were locked where they lie
 	} else if len(scope.From) > 0 && scope.Query != nil && !scope.Query.Lock.Empty() {
 		s.add(scope.Query.Lock, always(func(w *Writer) { w.Text(s.scopeLock(scope, w.site)) }))
@@ -73,20 +73,20 @@ func (s *Splicer) addScope(scope *plan.Scope) {
 	}
 }
 
-// ReadsInPlace reports whether some table in or below a scope is not carried, and so can be locked.
-func (s *Splicer) ReadsInPlace(scope *plan.Scope) bool {
+// readsInPlace reports whether some table in or below a scope is not carried, and so can be locked.
+func (s *Splicer) readsInPlace(scope *plan.Scope) bool {
 	return len(s.Router.Inputs.Remaining(scope)) > 0
 }
 
 func (s *Splicer) addTable(source *plan.Source) {
-	s.add(source.Span, func(site Site) Part {
+	s.add(source.Span, func(site Site) Func {
 		if !s.derived(source, site) {
 			return nil
 		}
 		return func(w *Writer) { w.derivedTable(source) }
 	})
 	for i, e := range source.Native {
-		s.add(e.Span, func(site Site) Part {
+		s.add(e.Span, func(site Site) Func {
 			if !s.derived(source, site) {
 				return nil
 			}
@@ -95,7 +95,7 @@ func (s *Splicer) addTable(source *plan.Source) {
 	}
 	if source.StandIn != source.Label() {
 		for _, qualifier := range source.Qualifiers {
-			s.add(qualifier, func(site Site) Part {
+			s.add(qualifier, func(site Site) Func {
 				if !s.derived(source, site) {
 					return nil
 				}
@@ -109,7 +109,7 @@ func (s *Splicer) addTable(source *plan.Source) {
 	}
 	for _, rename := range renames {
 		part := func(w *Writer) { w.rename(source, rename) }
-		s.add(rename.Span, func(site Site) Part {
+		s.add(rename.Span, func(site Site) Func {
 			if source.Unsharded && !s.derived(source, site) {
 				return nil
 			}
@@ -135,7 +135,7 @@ const usualBytes = 192
 
 // Write builds the SQL of a part at a site. Once every source is routed, it may
 // be called from several goroutines.
-func (s *Splicer) Write(site Site, part Part) SQL {
+func (s *Splicer) Write(site Site, part Func) SQL {
 	w := &Writer{splicer: s, site: site}
 	w.text.Grow(usualBytes)
 	part(w)

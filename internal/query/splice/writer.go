@@ -48,21 +48,6 @@ type SQL struct {
 	shared []*carry.Table
 }
 
-// Part writes a piece of a statement.
-type Part func(*Writer)
-
-// Literal is a Part that is always the same, and holds no placeholder.
-func Literal(sql ...string) Part { return func(w *Writer) { w.Text(sql...) } }
-
-// Frame writes text around a part.
-type Frame func(*Writer, Part)
-
-// Edit replaces a span of the user's text.
-type Edit struct {
-	parse.Span
-	With Part
-}
-
 // Writer builds one SQL.
 type Writer struct {
 	splicer *Splicer
@@ -138,14 +123,18 @@ func (w *Writer) OrderBy(order []parse.Order, term func(i int)) {
 	})
 }
 
-// ReadsInPlace is the splicer's.
-func (w *Writer) ReadsInPlace(scope *plan.Scope) bool { return w.splicer.ReadsInPlace(scope) }
-
 // Wrap writes a part between other text.
-func (w *Writer) Wrap(around dialect.Wrap, part Part) {
+func (w *Writer) Wrap(around dialect.Wrap, part Func) {
 	w.Text(around.Before)
 	part(w)
 	w.Text(around.After)
+}
+
+// Frame writes a part within a frame.
+func (w *Writer) Frame(f Frame, part Func) {
+	f.Before.Write(w)
+	part(w)
+	f.After.Write(w)
 }
 
 // Expr writes an expression, which may be a column of a star.
@@ -163,8 +152,8 @@ func (w *Writer) Expr(e *parse.Expr, edits ...Edit) {
 	sqltext.WriteQuoted(&w.text, e.Name)
 }
 
-// Append writes SQL that was built apart.
-func (w *Writer) Append(sql SQL) {
+// Write implements Part, for SQL that was built apart.
+func (sql SQL) Write(w *Writer) {
 	w.Grow(len(sql.Text), len(sql.Args))
 	w.Text(sql.Text)
 	for _, arg := range sql.Args {
@@ -183,7 +172,7 @@ func (w *Writer) Append(sql SQL) {
 func (w *Writer) Place() catalog.Place { return w.site.place() }
 
 // At writes a part for another site.
-func (w *Writer) At(site Site, part Part) {
+func (w *Writer) At(site Site, part Func) {
 	was := w.site
 	w.site = site
 	part(w)
@@ -216,7 +205,7 @@ func (w *Writer) Union(n int, limited bool, arm func(i int)) {
 func (w *Writer) Copy(span parse.Span, edits ...Edit) {
 	for _, e := range edits {
 		w.route(parse.Span{Start: span.Start, End: e.Start})
-		e.With(w)
+		e.With.Write(w)
 		span.Start = e.End
 	}
 	w.route(span)
