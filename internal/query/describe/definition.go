@@ -68,5 +68,5 @@ func fetchDefinition(ctx context.Context, server Server, st *session.Statement) 
 	case err != nil || len(rows) == 0:
 		return "", err
 	}
-	return dialect.Definition(texts(rows)[0]), nil
+	return dialect.Definition(dialect.AsTexts(rows)[0]), nil
 }

@@ -8,7 +8,6 @@ import (
 	"context"
 	"database/sql/driver"
 	"fmt"
-	"math"
 	"reflect"
 
 	"github.com/snowshard/snowshard/internal/catalog"
@@ -178,7 +177,7 @@ func (f *Facts) fetchFields(ctx context.Context, server Server, database *fleet.
 			return nil, err
 		}
 	}
-	fields := f.Dialect.Types().Fields(texts(rows))
+	fields := f.Dialect.Types().Fields(dialect.AsTexts(rows))
 	if f.Dialect.Types().ListsCollations() {
 		return fields, nil
 	}
@@ -198,7 +197,7 @@ func (f *Facts) SQLMode(database *fleet.Database) (string, bool) {
 	f.note("sql_mode", func(ctx context.Context, server Server) error {
 		_, rows, err := fetch(ctx, server, &session.Statement{Database: database, SQL: "SELECT @@sql_mode, @@time_zone, @@system_time_zone"})
 		f.sqlMode = new(string)
-		for _, row := range texts(rows) {
+		for _, row := range dialect.AsTexts(rows) {
 			*f.sqlMode, f.fixedZone = row[0], dialect.FixedZone(row[1], row[2])
 		}
 		return err
@@ -214,24 +213,7 @@ func fetch(ctx context.Context, server Server, st *session.Statement) ([]Column,
 	if err != nil {
 		return nil, nil, err
 	}
-	columns, budget := ColumnsOf(result), math.MaxInt
-	rows, err := merge.Collect(result, len(columns), math.MaxInt64, &budget)
+	columns := ColumnsOf(result)
+	rows, err := merge.All(result)
 	return columns, rows, err
-}
-
-func texts(rows [][]driver.Value) [][]string {
-	all := make([][]string, len(rows))
-	for i, row := range rows {
-		all[i] = make([]string, len(row))
-		for j, v := range row {
-			switch v := v.(type) {
-			case nil:
-			case []byte:
-				all[i][j] = string(v)
-			default:
-				all[i][j] = fmt.Sprint(v)
-			}
-		}
-	}
-	return all
 }

@@ -25,7 +25,7 @@ func (f *Facts) Blueprint(table string) ([][]string, bool) {
 		if f.blueprints == nil {
 			f.blueprints = map[string][][]string{}
 		}
-		f.blueprints[table] = texts(rows)
+		f.blueprints[table] = dialect.AsTexts(rows)
 		return err
 	})
 	return nil, false
@@ -41,7 +41,7 @@ func (f *Facts) SafeUpdates() (on, ok bool) {
 	}
 	f.note("sql_safe_updates", func(ctx context.Context, server Server) error {
 		_, rows, err := fetch(ctx, server, &session.Statement{SQL: dialect.SafeUpdatesQuery})
-		on := err == nil && texts(rows)[0][0] == "1"
+		on := err == nil && dialect.AsTexts(rows)[0][0] == "1"
 		f.safeUpdates = &on
 		return err
 	})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/ddl"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
@@ -73,7 +74,8 @@ func (t *translation) showCreate(ctx context.Context, i int) error {
 	}
 	t.SQL = t.onSample(i, table) + t.SQL[t.at(rest).Start:]
 	t.Patch = func(row []driver.Value) {
-		row[0], row[1] = []byte(table.Name), []byte(ddl.LogicalText(t.dialect(), table.Name, t.sample(table.Name), Text(row[1])))
+		definition := ddl.LogicalText(t.dialect(), table.Name, t.sample(table.Name), dialect.AsText(row[1]))
+		row[0], row[1] = []byte(table.Name), []byte(definition)
 	}
 	return nil
 }
@@ -102,7 +104,7 @@ func (t *translation) showIndexes(ctx context.Context, i int) error {
 	t.SQL = query + t.SQL[copied:]
 	t.Patch = func(row []driver.Value) {
 		row[indexTable] = []byte(table.Name)
-		key := "//" + Text(row[indexName]) + "/" + Text(row[indexSequence])
+		key := "//" + dialect.AsText(row[indexName]) + "/" + dialect.AsText(row[indexSequence])
 		if n, ok := totals[part{t.sample(table.Name), key}]["CARDINALITY"]; ok {
 			if _, asText := row[indexCardinality].([]byte); asText {
 				row[indexCardinality] = strconv.AppendInt(nil, n, 10)
@@ -149,15 +151,4 @@ func (t *translation) showStatus(ctx context.Context, i int) error {
 	t.SQL = fmt.Sprintf("SELECT * FROM (SELECT %s FROM (%s) AS _tables WHERE TABLE_SCHEMA = %s) AS _status %s ORDER BY Name",
 		columns, logical, literal(t.dialect().Schema), filter)
 	return err
-}
-
-// Text is a value of the dictionary as an Ask gives it.
-func Text(v driver.Value) string {
-	switch v := v.(type) {
-	case nil:
-		return ""
-	case []byte:
-		return string(v)
-	}
-	return fmt.Sprint(v)
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/query/dictionary"
 	"github.com/snowshard/snowshard/internal/sql/classify"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
@@ -29,7 +29,7 @@ func protect(ctx context.Context, f *fleet.Fleet, req *Request, verb classify.Ve
 		}
 		value := make([]driver.Value, len(rows.Columns()))
 		err = rows.Next(value)
-		text := dictionary.Text(value[0])
+		text := dialect.AsText(value[0])
 		return text, cmp.Or(err, rows.Close())
 	})
 }

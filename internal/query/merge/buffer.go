@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"io"
+	"math"
 )
 
 // ErrFull means that rows did not fit their budget.
@@ -13,36 +14,48 @@ var ErrFull = errors.New("the rows exceed their budget")
 // valueBytes is what a value costs beside its text.
 const valueBytes = 24
 
-// Collect copies at most limit rows of a stream into memory, takes their size
-// from budget, and closes the stream.
-func Collect(input Stream, width int, limit int64, budget *int) (rows [][]driver.Value, err error) {
+// All is Collect for a result that is known to be short.
+func All(result driver.Rows) ([][]driver.Value, error) {
+	return Collect(result, len(result.Columns()), math.MaxInt)
+}
+
+// Collect copies a stream's rows into memory, unless their Size is over the budget, and closes the stream.
+func Collect(input Stream, width, budget int) (rows [][]driver.Value, err error) {
 	defer func() {
 		if closed := input.Close(); err == nil {
 			err = closed
 		}
 	}()
-	for int64(len(rows)) < limit {
+	for {
 		row := make([]driver.Value, width)
 		if err := input.Next(row); errors.Is(err, io.EOF) {
-			break
+			return rows, nil
 		} else if err != nil {
 			return nil, err
 		}
-		for i, v := range row {
-			*budget -= valueBytes
-			switch v := v.(type) {
-			case []byte:
-				row[i], *budget = bytes.Clone(v), *budget-len(v)
-			case string:
-				*budget -= len(v)
-			}
-		}
-		if *budget < 0 {
+		budget -= Size(row)
+		if budget < 0 {
 			return nil, ErrFull
+		}
+		for i, v := range row {
+			if text, ok := v.([]byte); ok {
+				row[i] = bytes.Clone(text)
+			}
 		}
 		rows = append(rows, row)
 	}
-	return rows, nil
+}
+
+// Size is about what rows take in memory.
+func Size(rows ...[]driver.Value) (size int) {
+	for _, row := range rows {
+		for _, v := range row {
+			data, _ := v.([]byte)
+			text, _ := v.(string)
+			size += valueBytes + len(data) + len(text)
+		}
+	}
+	return size
 }
 
 // Buffer yields rows that are in memory; dest takes their leading columns.

@@ -44,8 +44,7 @@ func (in *input) Close() error { in.closed++; return nil }
 func of(values ...driver.Value) *input { return &input{values: values} }
 
 func all(s merge.Stream) (string, error) {
-	budget := math.MaxInt
-	rows, err := merge.Collect(s, 1, math.MaxInt64, &budget)
+	rows, err := merge.Collect(s, 1, math.MaxInt)
 	return fmt.Sprint(slices.Concat(rows...)), err
 }
 
@@ -157,7 +156,7 @@ func TestInterleaveLeavesNoInputWaiting(t *testing.T) {
 
 func TestCollectStopsAtItsBudget(t *testing.T) {
 	in, budget := of(slices.Repeat([]driver.Value{make([]byte, 50), string(make([]byte, 50))}, 50)...), 500
-	if _, err := merge.Collect(in, 1, math.MaxInt64, &budget); !errors.Is(err, merge.ErrFull) || in.read > 10 || in.closed != 1 {
+	if _, err := merge.Collect(in, 1, budget); !errors.Is(err, merge.ErrFull) || in.read > 10 || in.closed != 1 {
 		t.Errorf("got %v after %d rows, closed %d times", err, in.read, in.closed)
 	}
 }

@@ -5,8 +5,8 @@ import (
 	"database/sql/driver"
 	"slices"
 
-	"github.com/snowshard/snowshard/internal/query/carry"
 	"github.com/snowshard/snowshard/internal/query/describe"
+	"github.com/snowshard/snowshard/internal/query/merge"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
@@ -44,17 +44,6 @@ type outcome struct {
 	bytes    int                // of those rows
 }
 
-func heldBytes(rows [][]driver.Value) (bytes int) {
-	for _, row := range rows {
-		for _, v := range row {
-			text, _ := v.([]byte)
-			plain, _ := v.(string)
-			bytes += carry.ValueBytes + len(text) + len(plain)
-		}
-	}
-	return bytes
-}
-
 // apply runs statements in the order given, which is that of databases and periods,
 // so that two writes do not wait for each other where no server can see it.
 func (o *outcome) apply(ctx context.Context, env *Env, statements []*session.Statement) error {
@@ -89,7 +78,7 @@ func (o *outcome) add(env *Env, r Result) error {
 		return err
 	}
 	columns, rows, fits, err := env.collect(r.Rows)
-	o.bytes += heldBytes(rows)
+	o.bytes += merge.Size(rows...)
 	switch {
 	case err != nil:
 		return err

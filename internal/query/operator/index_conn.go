@@ -3,7 +3,6 @@ package operator
 import (
 	"context"
 	"database/sql/driver"
-	"math"
 	"slices"
 
 	"github.com/snowshard/snowshard/internal/index"
@@ -71,8 +70,7 @@ func (env *Env) fetch(ctx context.Context, st *session.Statement) ([][]driver.Va
 	if err != nil {
 		return nil, err
 	}
-	budget := math.MaxInt
-	return merge.Collect(rows, len(rows.Columns()), All, &budget)
+	return merge.All(rows)
 }
 
 func (c *indexConn) Exec(ctx context.Context, st index.Statement) (int64, error) {

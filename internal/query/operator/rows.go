@@ -83,8 +83,8 @@ func (d described) ColumnTypePrecisionScale(i int) (precision, scale int64, ok b
 
 // collect reads and closes a result. Fits is false if its rows are more than the statement may hold.
 func (env *Env) collect(r session.Rows) (columns []describe.Column, rows [][]driver.Value, fits bool, err error) {
-	columns, budget := describe.ColumnsOf(r), env.MaxHeldBytes
-	rows, err = merge.Collect(r, len(columns), All, &budget)
+	columns = describe.ColumnsOf(r)
+	rows, err = merge.Collect(r, len(columns), env.MaxHeldBytes)
 	if errors.Is(err, merge.ErrFull) {
 		return columns, nil, false, nil
 	}

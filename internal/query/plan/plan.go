@@ -18,7 +18,6 @@ import (
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/parse"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
-	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
 // Plan is shared among goroutines and never changes, but for Newest.
@@ -51,7 +50,6 @@ type Plan struct {
 	// Newest is the statement's text for the latest period that it has gone to alone.
 	Newest atomic.Pointer[Text]
 
-	syntax  sqltext.Syntax
 	catalog *catalog.Catalog
 	owners  map[*parse.Expr]*Source // of columns
 	scopes  map[*parse.Query]*Scope
@@ -159,7 +157,7 @@ func (pl *Planner) Resolve(p *Plan, tables Tables) (*Plan, error) {
 }
 
 func (pl *Planner) analyze(p *Plan, stmt *parse.Statement, tables Tables) (err error) {
-	p.Statement, p.Stateful, p.syntax, p.catalog = stmt, stmt.Stateful, pl.Dialect.Syntax, pl.Catalog
+	p.Statement, p.Stateful, p.catalog = stmt, stmt.Stateful, pl.Catalog
 	p.owners, p.scopes = map[*parse.Expr]*Source{}, map[*parse.Query]*Scope{}
 	b := binder{planner: pl, plan: p, tables: tables}
 	b.statement(stmt)

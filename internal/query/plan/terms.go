@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/snowshard/snowshard/internal/sql/parse"
-	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
 // term is one of the conditions that a WHERE or an ON joins with AND.
@@ -149,16 +148,6 @@ func (p *Plan) reachesBeyond(e *parse.Expr, source *Source) bool {
 	return e.Kind == parse.Variable
 }
 
-// Reads reports whether a column is named within an expression, its subqueries included.
-func (p *Plan) Reads(e *parse.Expr, column Ref) bool {
-	for name := range p.owners {
-		if e.Encloses(name.Span) && p.Ref(name).Is(column) {
-			return true
-		}
-	}
-	return false
-}
-
 // rejectsNulls reports whether e fails whenever the column on its left is NULL.
 func (p *Plan) rejectsNulls(e *parse.Expr) bool {
 	compares := e.Kind == parse.Compare && e.Name != "<=>" || e.Kind == parse.Between || e.Kind == parse.In && !e.Negated
@@ -167,8 +156,7 @@ func (p *Plan) rejectsNulls(e *parse.Expr) bool {
 
 // OnlyFilters reports whether a MATCH picks the same rows of its table whatever other rows there are.
 func (p *Plan) OnlyFilters(s *Scope, match *parse.Expr) bool {
-	tokens := sqltext.Tokens(p.syntax, p.Statement.Source(match.Span))
-	return tokens[max(len(tokens)-3, 0)].Is("BOOLEAN") && s.Where != nil && isTruthValue(s.Where, match)
+	return match.Boolean && s.Where != nil && isTruthValue(s.Where, match)
 }
 
 func isTruthValue(condition, e *parse.Expr) bool {

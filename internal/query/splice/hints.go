@@ -6,7 +6,6 @@ import (
 
 	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/sql/parse"
-	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
 func comment(hints string) string {
@@ -21,7 +20,9 @@ func (s *Splicer) addHints(scope *plan.Scope) {
 	if scope.Query == nil || scope.Query.Head.Empty() || s.Router.Plan.Statement.Executable {
 		return
 	}
-	s.dropOptions(scope.Query.Head)
+	for _, option := range scope.Query.Outermost {
+		s.add(option, always(func(*Writer) {}))
+	}
 	hints := s.semijoinHint(scope)
 	if scope.Aggregated || scope.Whole != "" {
 		hints = strings.TrimSpace(hints + " " + s.GroupHint)
@@ -41,19 +42,6 @@ func (s *Splicer) addHints(scope *plan.Scope) {
 		}
 		return func(w *Writer) { w.Text(text) }
 	})
-}
-
-// dropOptions leaves out those of a SELECT that change no result, and that only an outermost one may have.
-func (s *Splicer) dropOptions(head parse.Span) {
-	text := s.Router.Plan.Statement.Source(head)
-	if !strings.Contains(text, "_") {
-		return
-	}
-	for _, t := range sqltext.Tokens(s.Dialect.Syntax, text) {
-		if t.IsAny("HIGH_PRIORITY", "SQL_BUFFER_RESULT", "SQL_CACHE", "SQL_NO_CACHE") {
-			s.add(parse.Span{Start: head.Start + t.Start, End: head.Start + t.End()}, always(func(*Writer) {}))
-		}
-	}
 }
 
 // semijoinHint keeps MySQL from making a semijoin of a subquery on the optional

@@ -20,6 +20,23 @@ func inspects(syntax sqltext.Syntax, last, t sqltext.Token) bool {
 	return last.Is("SHOW") && t.IsAny("TABLES", "TABLE", "CREATE", "COLUMNS", "FIELDS", "INDEX", "INDEXES", "KEYS", "FULL", "EXTENDED")
 }
 
+// Explained returns the statement whose plan an EXPLAIN asks for as a tree, or the empty text.
+func (s Statement) Explained() string {
+	if !s.At(0).IsAny("EXPLAIN", "DESCRIBE", "DESC") {
+		return ""
+	}
+	rest := s.Tokens[1:]
+	if rest.StartsWith("QUERY", "PLAN") {
+		rest = rest[2:]
+	} else if rest.StartsWith("FORMAT", "=", "TREE") {
+		rest = rest[3:]
+	}
+	if !rest.At(0).IsAny("SELECT", "WITH", "(", "INSERT", "REPLACE", "UPDATE", "DELETE") {
+		return ""
+	}
+	return s.Text[rest[0].Start:]
+}
+
 // Listing reports whether the statement lists home's tables.
 func (s Statement) Listing(d dialect.Dialect) (l dialect.Listing, ok bool) {
 	rest := s.Tokens

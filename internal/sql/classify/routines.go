@@ -27,8 +27,8 @@ func init() {
 	}
 }
 
-// References calls found for each call in text but those of the commonest built-in functions, and for each name in a FROM clause.
-func References(syntax sqltext.Syntax, text string, found func(Reference)) {
+// References lists each call in text but those of the commonest built-in functions, and each name in a FROM clause.
+func References(syntax sqltext.Syntax, text string) (found []Reference) {
 	var (
 		last   sqltext.Token
 		inFrom uint64 // a bit for each open parenthesis, the innermost lowest
@@ -54,9 +54,10 @@ func References(syntax sqltext.Syntax, text string, found func(Reference)) {
 			r.Name, r.Call = t.Unquoted(), next.Is("(")
 			table := inFrom&1 != 0 && last.IsAny("FROM", "TABLE", "JOIN", "STRAIGHT_JOIN", ",", "(")
 			if r.Call && (r.Schema != "" || t.Kind != sqltext.Word || builtIn.find(r.Name) == "") || !r.Call && table {
-				found(r)
+				found = append(found, r)
 			}
 		}
 		last, t = t, next
 	}
+	return found
 }

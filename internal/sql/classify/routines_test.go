@@ -17,13 +17,13 @@ func TestReferencesAreTheCallsAndTheNamesInAFromClause(t *testing.T) {
 		"TABLE v": "v",
 	} {
 		var got []string
-		classify.References(sqltext.Syntax{}, text, func(r classify.Reference) {
+		for _, r := range classify.References(sqltext.Syntax{}, text) {
 			name := strings.TrimPrefix(r.Schema+"."+r.Name, ".")
 			if r.Call {
 				name += "()"
 			}
 			got = append(got, name)
-		})
+		}
 		if strings.Join(got, " ") != want {
 			t.Errorf("%s: got %q, want %s", text, got, want)
 		}

@@ -61,9 +61,6 @@ func (d Dialect) WithMode(sqlMode string) sqltext.Syntax {
 	return s
 }
 
-// Driver is the name of the database/sql driver.
-func (d Dialect) Driver() string { return d.pick(MySQLDriver, SQLiteDriver) }
-
 // UnixNow is an expression for the server's clock, in seconds.
 func (d Dialect) UnixNow() string {
 	return d.pick("UNIX_TIMESTAMP()", "CAST(strftime('%s', 'now') AS INTEGER)")

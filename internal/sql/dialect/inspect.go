@@ -3,6 +3,8 @@ package dialect
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
+	"fmt"
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/sql/querier"
@@ -38,6 +40,28 @@ func Texts(ctx context.Context, q Querier, query string, args ...any) (all [][]s
 		all = append(all, row)
 	}
 	return all, rows.Err()
+}
+
+// AsText gives a driver's value as Texts would.
+func AsText(v driver.Value) string {
+	switch v := v.(type) {
+	case nil:
+		return ""
+	case []byte:
+		return string(v)
+	}
+	return fmt.Sprint(v)
+}
+
+// AsTexts is AsText for each value of some rows.
+func AsTexts(rows [][]driver.Value) [][]string {
+	all := make([][]string, len(rows))
+	for i, row := range rows {
+		for _, v := range row {
+			all[i] = append(all[i], AsText(v))
+		}
+	}
+	return all
 }
 
 // Tables is a set of table names, in any case.

@@ -14,8 +14,6 @@ type Grammar struct {
 	CTEsSeeLaterOnes bool
 	// UsingKeepsPlaces is set if a star shows the columns of USING where the left table has them, rather than first.
 	UsingKeepsPlaces bool
-	// AssignsInTurn is set if an assignment of a one-table UPDATE sees those before it.
-	AssignsInTurn bool
 	// NegativeLimit is set if a LIMIT below zero means no limit.
 	NegativeLimit bool
 	// HasInformationSchema is set if there are SHOW, DESCRIBE and the views behind them.
@@ -58,7 +56,7 @@ type Preparing struct {
 }
 
 var (
-	serverGrammar = Grammar{HavingPrefersAlias: true, AssignsInTurn: true, HasInformationSchema: true, MaxLabel: 255}
+	serverGrammar = Grammar{HavingPrefersAlias: true, HasInformationSchema: true, MaxLabel: 255}
 	sqliteGrammar = Grammar{
 		AliasInWhere: true, OnSeesAllTables: true, CTEsSeeLaterOnes: true, UsingKeepsPlaces: true, NegativeLimit: true, MaxLabel: math.MaxInt,
 	}

@@ -42,8 +42,8 @@ func (p *parser) callSuffixes(e *Expr) {
 	for {
 		switch {
 		case p.at(p.pos+1).Is("(") && p.acceptAny("FILTER", "AGAINST"), p.accept("WITHIN", "GROUP"):
-			e.Modified = true
 			e.absorb(p.enclosed())
+			e.Modified, e.Boolean = true, p.at(p.pos-3).Is("BOOLEAN")
 		case p.accept("RESPECT", "NULLS"):
 		case p.accept("OVER"):
 			e.Window = true

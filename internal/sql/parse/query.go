@@ -113,6 +113,9 @@ func (p *parser) selectBlock(q *Query) {
 		"SQL_BIG_RESULT", "SQL_BUFFER_RESULT", "SQL_CACHE", "SQL_NO_CACHE", "SQL_CALC_FOUND_ROWS"); t = p.peek() {
 		q.Distinct = q.Distinct || t.IsAny("DISTINCT", "DISTINCTROW")
 		q.Buffered = q.Buffered || t.Is("SQL_BUFFER_RESULT")
+		if t.IsAny("HIGH_PRIORITY", "SQL_BUFFER_RESULT", "SQL_CACHE", "SQL_NO_CACHE") {
+			q.Outermost = append(q.Outermost, Span{t.Start, t.End()})
+		}
 		if t.Is("SQL_CALC_FOUND_ROWS") {
 			p.stmt.Stateful, q.Whole = "SQL_CALC_FOUND_ROWS", "SQL_CALC_FOUND_ROWS"
 		}

@@ -63,17 +63,18 @@ type Query struct {
 	Block
 	Arms []*Query
 
-	Head     Span // SELECT with its hints and options
-	Distinct bool
-	Buffered bool // by SQL_BUFFER_RESULT
-	Items    []Item
-	From     Span // the FROM and WHERE clauses
-	GroupBy  []*Expr
-	Having   *Expr
-	Grouping Span // the GROUP BY and HAVING clauses
-	Body     Span // everything before LIMIT and the locking clause
-	Locks    []Lock
-	Lock     Span // the text of Locks
+	Head      Span // SELECT with its hints and options
+	Distinct  bool
+	Buffered  bool   // by SQL_BUFFER_RESULT
+	Outermost []Span // the options that change no result, and that no nested SELECT may have
+	Items     []Item
+	From      Span // the FROM and WHERE clauses
+	GroupBy   []*Expr
+	Having    *Expr
+	Grouping  Span // the GROUP BY and HAVING clauses
+	Body      Span // everything before LIMIT and the locking clause
+	Locks     []Lock
+	Lock      Span // the text of Locks
 	// Whole names a feature that needs all rows in one statement, such as ROLLUP.
 	Whole string
 }
@@ -250,6 +251,7 @@ type Expr struct {
 	Distinct bool // COUNT(DISTINCT …)
 	Window   bool // has an OVER clause
 	Modified bool // a call with more than a list of arguments, such as FILTER
+	Boolean  bool // MATCH … AGAINST (… IN BOOLEAN MODE)
 
 	Qualifier, Name string
 	// Inner is a column's qualifier with its schema, or what the parentheses of an IN hold.

@@ -70,7 +70,7 @@ func (r *routines) references(f *fleet.Fleet, text string) []classify.Reference 
 	if known {
 		return refs
 	}
-	refs = listReferences(f, text)
+	refs = classify.References(f.Dialect.Syntax, text)
 	if len(text) <= maxTextBytes {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -79,11 +79,6 @@ func (r *routines) references(f *fleet.Fleet, text string) []classify.Reference 
 		}
 		r.texts[text] = refs
 	}
-	return refs
-}
-
-func listReferences(f *fleet.Fleet, text string) (refs []classify.Reference) {
-	classify.References(f.Dialect.Syntax, text, func(ref classify.Reference) { refs = append(refs, ref) })
 	return refs
 }
 
