@@ -37,7 +37,7 @@ func newDepot(tb testing.TB, k testserver.Kind) *shop {
 
 // pin checks each line against the oracle, on the fast and the general path: a read's rows, or what a write leaves, or else the server's
 // error. A line that starts with a reason and "!" must be refused for it, and one that starts with
-// "fails!" must fail on one table too. With "indexed!" the answer depends on an index, which carried rows lack.
+// "fails!" must fail on one table too.
 func (s *shop) pin(lines string) {
 	s.Helper()
 	s.eachRead(lines, func(line string, _ ...any) {
@@ -62,8 +62,7 @@ func (s *shop) pin(lines string) {
 				if serverCode(wantErr) == 0 || serverCode(gotErr) != serverCode(wantErr) {
 					s.Errorf("%v: got %v, and on one table %v", st, gotErr, wantErr)
 				}
-			case verdict == "indexed" && st.general:
-			case marked && verdict != "indexed":
+			case marked:
 				if !st.general && refusalOf(gotErr).Reason != verdict {
 					s.Errorf("%v: got %v, want a refusal for its %s", st, gotErr, verdict)
 				}
@@ -118,7 +117,8 @@ var hiddenMeanings = map[string]string{
 	"bytes that are also numbers": `
 		SELECT no FROM orders WHERE user_id IN (SELECT 0x05 FROM items)
 		SELECT bay, 0x21 AS mark FROM orders GROUP BY bay, mark HAVING mark > 32
-		indexed! SELECT gates, COUNT(*) FROM (SELECT gates FROM orders WHERE user_id = 3) own GROUP BY gates
+		SELECT gates, COUNT(*) FROM (SELECT gates FROM orders WHERE user_id = 3) own GROUP BY gates
+		SELECT gates, COUNT(*) FROM orders GROUP BY gates
 		SELECT shut + 1 FROM (SELECT IF(bay > 0, gates, NULL) AS shut FROM orders) picked
 		SELECT IFNULL(gates, gates) FROM orders
 		mysql: SELECT HEX(BIT_OR(UNHEX(SHA1(qty)))) FROM items WHERE qty = 2`,

@@ -14,6 +14,12 @@ import (
 // as it was written. Only stored columns and exact results travel, so it is right for any query.
 func gather(c *compiler, s *plan.Scope, w want) (operator.Operator, error) {
 	finish, _, err := gathering{&fragment{c: c, scope: s}}.compile(nil, w)
+	w.shown.BitBytes = map[int]int{}
+	for i, o := range s.Outputs {
+		if field := c.exactness().stored(o.Expr).Field(); field != nil && field.Type.Is("BIT") {
+			w.shown.BitBytes[i] = field.Type.BitBytes()
+		}
+	}
 	return w.project(finish, 0), err
 }
 

@@ -3,6 +3,7 @@ package operator
 import (
 	"context"
 	"database/sql/driver"
+	"encoding/binary"
 	"errors"
 	"strconv"
 
@@ -21,6 +22,8 @@ type Project struct {
 	Text bool
 	// Typed is set if the driver's Go type for a value follows from its column, as SQLite's does not.
 	Typed bool
+	// BitBytes has the lengths of BIT columns, by position. Where no index gives their groups, a server may send them as integers.
+	BitBytes map[int]int
 	// Cached, if set, must accept the input's metadata, since Columns may have come from a cache.
 	Cached *describe.Cached
 	// Star is set if a physical table may expand a star itself. Under Retries, one that does so otherwise has the read compiled again.
@@ -46,7 +49,7 @@ func (p Project) Run(ctx context.Context, env *Env) (Result, error) {
 	}
 	stream := &projected{Stream: r.Rows, row: make([]driver.Value, width), project: p}
 	for i, c := range p.Columns {
-		if p.Typed && c.Type().Is("FLOAT", "DOUBLE", "BOOLEAN") {
+		if p.Typed && c.Type().Is("FLOAT", "DOUBLE", "BOOLEAN") || c.TypeName == "BIT" && p.BitBytes[i] > 0 {
 			stream.converted = append(stream.converted, i)
 		}
 	}
@@ -88,17 +91,24 @@ func (p *projected) Next(dest []driver.Value) error {
 	}
 	copy(dest, p.row)
 	for _, i := range p.converted {
-		dest[i] = p.project.convert(&p.project.Columns[i], dest[i])
+		dest[i] = p.project.convert(i, dest[i])
 	}
 	return nil
 }
 
 // convert gives a number the Go type, and the digits, that the driver would have for a column.
-func (p Project) convert(c *describe.Column, value driver.Value) driver.Value {
+func (p Project) convert(column int, value driver.Value) driver.Value {
+	c := &p.Columns[column]
 	switch v := value.(type) {
 	case int64:
 		if c.TypeName == "BOOLEAN" {
 			return v != 0
+		} else if c.TypeName == "BIT" {
+			return p.convert(column, uint64(v))
+		}
+	case uint64:
+		if c.TypeName == "BIT" {
+			return binary.BigEndian.AppendUint64(nil, v)[8-p.BitBytes[column]:]
 		}
 	case float32:
 		return p.float(c, float64(v))

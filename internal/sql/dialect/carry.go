@@ -59,6 +59,12 @@ func (t Type) characters() (n int) {
 	return n
 }
 
+// BitBytes is the length of the values of a table's BIT column.
+func (t Type) BitBytes() int {
+	size, _ := strconv.Atoi(strings.Trim(t.Declared, "bit()")) // the server's own text
+	return (size + 7) / 8
+}
+
 // FixedZone reports whether a value of time_zone never repeats an hour. System is that of system_time_zone.
 func FixedZone(zone, system string) bool {
 	return strings.HasPrefix(zone, "+") || strings.HasPrefix(zone, "-") || zone == "UTC" || zone == "SYSTEM" && system == "UTC"
@@ -173,8 +179,7 @@ func (d Carrier) storedAs(t Type, width int) string {
 		return fmt.Sprintf("DECIMAL(65, %d)", t.Scale+hiddenDigits)
 	case t.Is("BIT"):
 		// JSON_TABLE garbles the bits beyond whole bytes.
-		size, _ := strconv.Atoi(strings.Trim(t.Declared, "bit()")) // the server's own text
-		return fmt.Sprintf("BIT(%d)", (size+7)/8*8)
+		return fmt.Sprintf("BIT(%d)", 8*t.BitBytes())
 	case t.Declared != "" && t.Number():
 		return t.Declared
 	case unsigned:
@@ -278,6 +283,9 @@ func (d Carrier) Retyping(columns []Carried, anchor string) Wrap {
 	for i, c := range columns {
 		names[i] = sqltext.Quote(c.Name)
 		items[i] = "_union." + names[i]
+		if invalid := c.Type.invalidMember(); invalid != "" {
+			items[i] = fmt.Sprintf("IF(%[1]s = '', '%[2]s', %[1]s)", items[i], invalid)
+		}
 		if lost(c) {
 			tables += fmt.Sprintf(", JSON_TABLE(JSON_ARRAY(%s), '$' COLUMNS (v %s PATH '$[0]' ERROR ON ERROR)) AS _r%d",
 				items[i], d.storedAs(c.Type, 0), i)

@@ -2,6 +2,7 @@ package dialect
 
 import (
 	"database/sql/driver"
+	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -18,7 +19,7 @@ import (
 // expression. On a server it is ASCII, which no character set or option of a driver converts.
 
 // ErrNoImage means that a value cannot travel.
-var ErrNoImage = errors.New("is too long for the server to send in hexadecimal, or is a JSON document with binary data in it")
+var ErrNoImage = errors.New("is too long for the server to send in hexadecimal, or of an unknown type")
 
 // Images are the carried columns that hold a row's image.
 func (b *Blueprint) Images() []Carried {
@@ -46,14 +47,15 @@ func (b *Blueprint) Select(table string, wanted []int) string {
 	return "SELECT " + strings.Join(items, ", ") + " FROM " + table
 }
 
-// typedScalars lists the path, type and text of each value of a document whose type its text does not show.
+// typedScalars lists the path, type and text of each value of a document that its text does not give back.
 const typedScalars = `(WITH RECURSIVE _node(path, v) AS (SELECT CAST('$' AS CHAR(2000) CHARACTER SET utf8mb4), %s UNION ALL
 SELECT CONCAT(path, IF(JSON_TYPE(v) = 'ARRAY', CONCAT('[', _k.i - 1, ']'), CONCAT('.', JSON_QUOTE(_k.name)))),
 JSON_EXTRACT(v, CONCAT('$', IF(JSON_TYPE(v) = 'ARRAY', CONCAT('[', _k.i - 1, ']'), CONCAT('.', JSON_QUOTE(_k.name)))))
 FROM _node, JSON_TABLE(IF(JSON_TYPE(v) = 'ARRAY', v, COALESCE(JSON_KEYS(v), JSON_ARRAY())), '$[*]'
 COLUMNS (i FOR ORDINALITY, name TEXT CHARACTER SET utf8mb4 PATH '$' NULL ON ERROR)) AS _k)
 SELECT JSON_ARRAYAGG(JSON_ARRAY(path, JSON_TYPE(v), JSON_UNQUOTE(v))) FROM _node
-WHERE JSON_TYPE(v) IN ('DECIMAL', 'DATE', 'DATETIME', 'TIME', 'BLOB', 'BIT', 'OPAQUE'))`
+WHERE JSON_TYPE(v) IN ('DECIMAL', 'DATE', 'DATETIME', 'TIME', 'BLOB', 'BIT', 'OPAQUE')
+OR IF(JSON_TYPE(v) = 'DOUBLE', CAST(JSON_UNQUOTE(v) AS JSON) <> v, FALSE))`
 
 // image marks with ! a value that is too long, and with ? a time that the session's zone has twice.
 func (b *Blueprint) image(c BlueprintColumn, name string) string {
@@ -167,7 +169,7 @@ func (m *importer) value(column int, image driver.Value) string {
 	case t.Temporal(), t.opaque:
 		return m.bind("CAST(? AS CHAR(48))", text)
 	case t.Is("JSON"):
-		return m.document(c.Name, text)
+		return m.document(text)
 	case t.Collation == "":
 		return m.bind("UNHEX(?)", text)
 	}
@@ -184,7 +186,7 @@ func collated(text, collation string) string {
 }
 
 // document gives the typedScalars of a JSON text their types again.
-func (m *importer) document(column, image string) string {
+func (m *importer) document(image string) string {
 	const text = "CONVERT(UNHEX(?) USING utf8mb4)"
 	image, typed, _ := strings.Cut(image, " ")
 	document := m.bind("CAST("+text+" AS JSON)", image)
@@ -205,11 +207,33 @@ func (m *importer) document(column, image string) string {
 			document += m.bind(", CAST(? AS DATE)", value)
 		case "DATETIME", "TIME":
 			document += m.bind(", CAST(CONCAT(?) AS "+kind+"(6))", value) // MySQL makes midnight of a bare placeholder's TIME
+		case "DOUBLE":
+			document += m.bind(", CAST(? AS DOUBLE)", value)
 		default:
-			m.err = fmt.Errorf("a value of %s %w", column, ErrNoImage)
+			document += ", " + m.opaque(value)
 		}
 	}
 	return "JSON_SET(" + document + ")"
+}
+
+// opaque takes back the bytes that JSON prints as "base64:type252:AP8=". The number is the type of the column that they came from.
+func (m *importer) opaque(printed string) string {
+	number, encoded, _ := strings.Cut(strings.TrimPrefix(printed, "base64:type"), ":")
+	bytes, err := base64.StdEncoding.DecodeString(encoded)
+	value, declared := "UNHEX(?)", map[string]string{
+		"15": "VARBINARY(%d)", "16": "BIT(%d)", "249": "TINYBLOB", "250": "MEDIUMBLOB", "251": "LONGBLOB", "252": "BLOB", "254": "BINARY(%d)",
+	}[number]
+	if err != nil || declared == "" {
+		m.err = errors.Join(m.err, fmt.Errorf("a value within JSON %w", ErrNoImage))
+		return "NULL"
+	}
+	size := len(bytes)
+	if number == "16" {
+		value, size = "CAST(CONV(?, 16, 10) AS UNSIGNED)", 8*size
+	}
+	declared = strings.Replace(declared, "%d", strconv.Itoa(size), 1)
+	return m.bind("(SELECT JSON_EXTRACT(JSON_ARRAY(v), '$[0]') FROM JSON_TABLE(JSON_ARRAY("+value+"), '$[0]' "+
+		"COLUMNS (v "+declared+" PATH '$' ERROR ON ERROR)) AS _bytes)", hex.EncodeToString(bytes))
 }
 
 func (m *importer) values(columns []int, row []driver.Value) []string {

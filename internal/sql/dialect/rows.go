@@ -100,9 +100,13 @@ func appendJSON(out []byte, t Type, v driver.Value) []byte {
 	case nil:
 		return append(out, "null"...)
 	case float64:
-		return strconv.AppendFloat(out, v, 'e', -1, 64)
+		// As a number of JSON, MySQL may read it wrong by its last bit.
+		return append(strconv.AppendFloat(append(out, '"'), v, 'e', -1, 64), '"')
 	case []byte:
 		out = append(out, '"')
+		if len(v) == 0 {
+			out = append(out, t.invalidMember()...)
+		}
 		if t.binary() {
 			return append(hex.AppendEncode(out, v), '"')
 		}
@@ -124,6 +128,20 @@ func appendJSON(out []byte, t Type, v driver.Value) []byte {
 		return strconv.AppendInt(out, n, 10)
 	}
 	return fmt.Append(out, v)
+}
+
+// invalidMember is a text that an ENUM takes for the invalid value, which it shows as an empty string but refuses as one.
+// It is empty for another type, and for an ENUM that has the empty string as a member.
+func (t Type) invalidMember() string {
+	isEmpty := func(token sqltext.Token) bool { return token.Text == "''" }
+	if !t.Is("ENUM") || slices.ContainsFunc(sqltext.Tokens(sqltext.Syntax{}, t.Declared), isEmpty) {
+		return ""
+	}
+	zero := "0"
+	for strings.Contains(t.Declared, "'"+zero+"'") {
+		zero += "0"
+	}
+	return zero
 }
 
 func escaped(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }
