@@ -103,6 +103,7 @@ func settings(cfg *sharding.Config, counter **RedisCounter) field {
 		"tables":             list(&cfg.Tables, table),
 		"layout":             layout(&cfg.Layout),
 		"since":              date(&cfg.Since),
+		"table_rows":         number(&cfg.TableRows),
 		"commit":             choice(&cfg.Commit, commitModes),
 		"require_pruning":    boolean(&cfg.RequirePruning),
 		"no_rollover":        boolean(&cfg.NoRollover),
@@ -125,7 +126,9 @@ func database(d *sharding.Database) field {
 	}, "name", "dsn")
 }
 
-var periods = map[string]sharding.Period{"day": sharding.Day, "month": sharding.Month, "year": sharding.Year, "none": sharding.NoPeriod}
+var periods = map[string]sharding.Period{
+	"auto": sharding.Auto, "day": sharding.Day, "month": sharding.Month, "year": sharding.Year, "none": sharding.NoPeriod,
+}
 
 func table(t *sharding.Table) field {
 	return mapping(map[string]field{

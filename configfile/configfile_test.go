@@ -37,8 +37,8 @@ func TestEveryKeyIsReadHoweverTheFileWasSaved(t *testing.T) {
 		Driver: "mysql", Layout: layout, Since: time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC), Commit: sharding.OneDatabase,
 		AllShards: true, RequirePruning: true, NoRollover: true, NoRecovery: true, NoStatementCache: true,
 		CatalogTrust: 30 * time.Second, MaxTables: 500, MaxHeldBytes: 1 << 20,
-		MaxSpillBytes: 1 << 28,
-		LeaseLength:   5 * time.Minute,
+		MaxSpillBytes: 1 << 28, TableRows: 5_000_000,
+		LeaseLength: 5 * time.Minute,
 		Databases: []sharding.Database{
 			{
 				Name: "db0", DSN: "app:" + password + "@tcp(db0.example:3306)/shop?parseTime=true",
@@ -48,7 +48,7 @@ func TestEveryKeyIsReadHoweverTheFileWasSaved(t *testing.T) {
 		},
 		Tables: []sharding.Table{
 			{Name: "orders", ID: "order_no", Key: "user_id", Period: sharding.Day, LocalUnique: true, MutableKey: true},
-			{Name: "items", Parent: "order_id", Period: sharding.NoPeriod, MutableParent: true},
+			{Name: "items", Parent: "order_id", Period: sharding.Auto, MutableParent: true},
 			{Name: "wallets", Key: "user_id", NoID: true},
 		},
 	}

@@ -68,7 +68,7 @@ func (m migrator) AutoMigrate(values ...any) error {
 			if err := ddl.BuildIndexes(t.declare(ctx), f, t.rule.Name); err != nil {
 				return err
 			}
-			if err := ddl.MakeMutable(ctx, f, t.rule); err != nil {
+			if err := ddl.Redeclare(ctx, f, t.rule); err != nil {
 				return err
 			}
 		}

@@ -88,6 +88,9 @@ func newClusterSite(tb testing.TB, k testserver.Kind, databases int, config shar
 	tb.Helper()
 	s := site{kind: k, config: config}
 	s.config.Driver = k.Driver()
+	if s.config.TableRows == 0 {
+		s.config.TableRows = 1
+	}
 	if s.config.CatalogTrust == 0 {
 		s.config.CatalogTrust = 700 * time.Millisecond
 	}

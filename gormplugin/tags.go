@@ -108,13 +108,13 @@ func (t *tags) setOptions(options []string) error {
 			t.unsharded = true
 		case "localunique":
 			t.localUnique = true
-		case "period=day", "period=month", "period=year", "period=none":
+		case "period=auto", "period=day", "period=month", "period=year", "period=none":
 			if t.period != "" {
 				return errors.New("its tag gives two periods; keep one")
 			}
 			t.period = strings.TrimPrefix(option, "period=")
 		default:
-			return fmt.Errorf("the option %q is unknown; use period=day, period=month, period=year, period=none, "+
+			return fmt.Errorf("the option %q is unknown; use period=auto, period=day, period=month, period=year, period=none, "+
 				"unsharded or localunique", option)
 		}
 	}

@@ -1,12 +1,15 @@
 package gormplugin
 
 import (
+	"cmp"
 	"context"
+	"strings"
 
 	"gorm.io/gorm"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/ddl"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
 
 // target is the table that an argument of the migrator, a model or a name, stands for.
@@ -44,12 +47,23 @@ func (m migrator) target(value any) (t target, err error) {
 		return t, errSharded(tagged, t.stmt.Table)
 	case !tagged.unsharded:
 		if t.sharded {
-			err = checkAgrees(tagged, t.rule)
+			err = cmp.Or(checkAgrees(tagged, t.rule), checkConfiguredPeriod(tagged, t.stmt.Table, p.fleet.Rules))
 		}
 		t.sharded, t.rule = true, tagged.rule.WithMutable(t.rule)
 		t.rule.Name = t.stmt.Table
 	}
 	return t, err
+}
+
+// checkConfiguredPeriod keeps the tags and the config from changing a table between auto and month in turn.
+func checkConfiguredPeriod(m *model, table string, configured []catalog.Rule) error {
+	for _, rule := range configured {
+		if strings.EqualFold(rule.Name, table) && rule.Period != "" && m.rule.Period != "" && rule.Period != m.rule.Period {
+			return refusal.Schema.Errorf(table, "its period is %q in the config but %q in the tags of %s; give it in one of them",
+				rule.Period, m.rule.Period, m.name)
+		}
+	}
+	return nil
 }
 
 // targets orders tables as GORM does, those referred to first, and with related

@@ -218,7 +218,7 @@ func (a *adoption) bound(ctx context.Context) error {
 	}
 	ceiling, first := int64(math.MaxInt64), ""
 	for _, t := range states {
-		start := t.Period.Start(t.First)
+		start := t.Period.Start(t.StartOf(t.First))
 		if t.Period == catalog.None {
 			start = a.fleet.Clock.Now().Add(-time.Hour) // checkLowIDs looks for older IDs
 		}

@@ -26,6 +26,7 @@ func Example() {
 		Databases: []sharding.Database{{Name: "db0", DSN: filepath.Join(dir, "0")}, {Name: "db1", DSN: filepath.Join(dir, "1")}},
 		Tables:    []sharding.Table{{Name: "orders", Key: "user_id"}},
 		Since:     time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC),
+		TableRows: 1, // a table for every month
 	})
 	if err != nil {
 		log.Fatal(err)

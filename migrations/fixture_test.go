@@ -63,7 +63,7 @@ func unopened(tb testing.TB, k testserver.Kind, databases int) *site {
 	s := &site{TB: tb, kind: k, offset: new(atomic.Int64)}
 	s.setClock(april)
 	s.cfg = sharding.Config{Driver: k.Driver(), Tables: rules, Since: april.AddDate(0, -1, 0), CatalogTrust: 500 * time.Millisecond,
-		Now: func() time.Time { return time.Now().Add(time.Duration(s.offset.Load())) }}
+		TableRows: 1, Now: func() time.Time { return time.Now().Add(time.Duration(s.offset.Load())) }}
 	for range databases {
 		s.addDatabase()
 	}

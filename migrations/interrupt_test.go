@@ -128,7 +128,7 @@ func (s *site) worksOrSaysWhatToRun() {
 		s.run(s.db, "DELETE FROM orders WHERE user_id = 77")
 		return
 	}
-	const command = "snowshard adopt orders:id=id,period=month,key=user_id"
+	const command = "snowshard adopt orders:id=id,period=auto,key=user_id"
 	if !dialect.MayBePlaceholder(err) || !strings.Contains(fmt.Sprint(health), command) || !strings.Contains(problems, command) {
 		s.Errorf("the app gets %v, Health gives %v, and Check %q", err, health, problems)
 	}

@@ -57,7 +57,8 @@ func runChild(plan string) {
 		done.Store(true)
 	}()
 	cluster, err := sharding.Open(ctx, sharding.Config{
-		Driver: "mysql", Databases: job.Databases, Now: func() time.Time { return time.Now().Add(time.Duration(offset.Load())) },
+		TableRows: 1,
+		Driver:    "mysql", Databases: job.Databases, Now: func() time.Time { return time.Now().Add(time.Duration(offset.Load())) },
 	})
 	must(err)
 	defer cluster.Close()

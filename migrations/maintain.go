@@ -13,8 +13,8 @@ import (
 // present, with the present schema. A cluster does so by itself unless
 // Config.NoRollover is set; then call this at least once in every period.
 //
-// It also turns on the mutable columns that Config.Tables declares for existing tables,
-// and keeps the names of adopted tables taken at home.
+// It also gives existing tables the mutable columns that Config.Tables declares, changes
+// them between Auto and Month as it says, and keeps the names of adopted tables taken at home.
 func Maintain(ctx context.Context, cluster *sharding.Cluster) error {
 	f := fleetOf(cluster)
 	if _, err := f.View.Reload(ctx); err != nil {
@@ -30,7 +30,7 @@ func Maintain(ctx context.Context, cluster *sharding.Cluster) error {
 	for _, t := range f.View.Catalog().Tables {
 		rules = append(rules, t.Rule) // in case another process stopped halfway
 	}
-	return ddl.MakeMutable(ctx, f, rules...)
+	return ddl.Redeclare(ctx, f, rules...)
 }
 
 // Lock runs work in one process of the fleet at a time. Put a series of migrations

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,11 +28,19 @@ type Retention struct {
 type Pruned struct {
 	// Tables are the physical tables, each of which is in every database.
 	Tables []string
+	// Trimmed are the physical tables that hold later months too, as under sharding.Auto. They stay, and lose their older rows.
+	Trimmed []Trimmed
 	// Warnings tell of children that would outlive their parents, and of old rows
 	// that stay: adopted ones, and those of a table without periods.
 	Warnings []string
 	// Blocked is set if there are such children. Apply is refused until they are gone.
 	Blocked bool
+}
+
+// Trimmed is a physical table that loses the rows whose IDs were made before a time.
+type Trimmed struct {
+	Table  string
+	Before time.Time
 }
 
 // Prune drops old periods with their rows. It refuses while a row that stays has one of
@@ -61,7 +70,7 @@ func Prune(ctx context.Context, cluster *sharding.Cluster, r Retention) (pruned 
 			return errors.Join(orphans...)
 		}
 		pruned = report(cat, firsts, orphans)
-		if !r.Apply || len(pruned.Tables) == 0 {
+		if !r.Apply || len(pruned.Tables)+len(pruned.Trimmed) == 0 {
 			return nil
 		}
 		return dropPeriods(ctx, f, c, firsts)
@@ -93,7 +102,10 @@ func report(cat *catalog.Catalog, firsts map[string]int, orphans []error) Pruned
 		if !named {
 			continue
 		}
-		pruned.Tables = append(pruned.Tables, t.Periods(t.First-t.Pruning, first-1)...)
+		pruned.Tables = append(pruned.Tables, t.Before(first)...)
+		if first > max(t.StartOf(first), t.First-t.Pruning) {
+			pruned.Trimmed = append(pruned.Trimmed, Trimmed{t.Physical(first), t.Period.Start(first)})
+		}
 		if t.Period == catalog.None {
 			pruned.Warnings = append(pruned.Warnings, t.Name+": it has no periods, so it keeps all its rows; remove old ones with DELETE")
 		} else if t.Legacy != "" {
@@ -117,18 +129,24 @@ func dropPeriods(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, firsts
 	if err := f.Freshness.Propagate(ctx); err != nil {
 		return err
 	}
-	for _, t := range f.View.Catalog().Tables {
+	// Children are mostly made after their parents, and should go before them.
+	for _, t := range slices.Backward(f.View.Catalog().Tables) {
 		if _, chosen := firsts[t.Name]; !chosen || t.Pruning == 0 {
 			continue
 		}
-		if err := ddl.DropTables(ctx, c.Lock, t.Name, t.Periods(t.First-t.Pruning, t.First-1)); err != nil {
+		if err := ddl.DropTables(ctx, c.Lock, t.Name, t.Before(t.First)); err != nil {
 			return err
 		}
 		lo, hi := f.Layout.Bounds(t.Period.Start(t.First-t.Pruning), t.Period.Start(t.First))
+		if t.StartOf(t.First) < t.First {
+			if err := deleteBelow(ctx, c, t.Physical(t.First), t.ID, int64(hi)); err != nil {
+				return fmt.Errorf("migrations: delete the old rows of %s; prune again: %w", t.Physical(t.First), err)
+			}
+		}
 		if err := c.Indexes.SweepRange(ctx, t.Rule, int64(lo), int64(hi)); err != nil {
 			return err
 		}
-		if err := c.Update(ctx, func(s *catalog.State) { s.Find(t.Name).Pruning = 0 }); err != nil {
+		if err := c.Update(ctx, func(s *catalog.State) { s.Find(t.Name).EndPruning() }); err != nil {
 			return err
 		}
 	}

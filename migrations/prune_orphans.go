@@ -29,12 +29,11 @@ type orphanSearch struct {
 // run returns a refusal for each column that would be left pointing at pruned rows.
 func (o orphanSearch) run(ctx context.Context) (refusals []error, err error) {
 	for _, parent := range o.catalog.Tables {
-		periods := o.firsts[parent.Name] - parent.First
-		if periods <= 0 {
+		if o.firsts[parent.Name] <= parent.First {
 			continue
 		}
 		lo, _ := o.catalog.Table(parent.Name).Range(1)
-		_, hi := o.catalog.Table(parent.Name).Range(periods)
+		hi, _ := o.catalog.Bounds(parent, o.firsts[parent.Name])
 		for _, child := range o.catalog.Tables {
 			for _, column := range idColumns(child) {
 				n, err := o.count(ctx, child, reference{column, parent.Rule, int64(lo), int64(hi - 1)})
@@ -70,14 +69,19 @@ type reference struct {
 }
 
 func (o orphanSearch) count(ctx context.Context, child catalog.TableState, ref reference) (int64, error) {
-	places, going := ddl.Places(o.catalog, o.catalog.Table(child.Name)), child.Periods(child.First, o.firsts[child.Name]-1)
+	first := max(o.firsts[child.Name], child.First)
+	places, going := ddl.Places(o.catalog, o.catalog.Table(child.Name)), child.Before(first)
 	var total atomic.Int64
 	err := o.coordinator.EachMember(ctx, func(database int, conn *sql.Conn) error {
 		for _, table := range places[database] {
 			if slices.Contains(going, table) {
 				continue
 			}
-			n, err := o.countIn(ctx, conn, table, ref)
+			staying := "TRUE"
+			if kept, _ := o.catalog.Bounds(child, first); table == child.Physical(first) && child.StartOf(first) < first {
+				staying = fmt.Sprintf("%s >= %d", sqltext.Quote(child.ID), kept)
+			}
+			n, err := o.countIn(ctx, conn, table, staying, ref)
 			if err != nil {
 				return err
 			}
@@ -91,9 +95,9 @@ func (o orphanSearch) count(ctx context.Context, child catalog.TableState, ref r
 // parentsAtOnce bounds one lookup of parents.
 const parentsAtOnce = 500
 
-func (o orphanSearch) countIn(ctx context.Context, conn *sql.Conn, table string, ref reference) (total int64, err error) {
-	rows, err := conn.QueryContext(ctx, fmt.Sprintf("SELECT %[1]s, COUNT(*) FROM %[2]s WHERE %[1]s BETWEEN ? AND ? GROUP BY 1 ORDER BY 1",
-		sqltext.Quote(ref.column), sqltext.Quote(table)), ref.first, ref.last)
+func (o orphanSearch) countIn(ctx context.Context, conn *sql.Conn, table, staying string, ref reference) (total int64, err error) {
+	const byParent = "SELECT %[1]s, COUNT(*) FROM %[2]s WHERE %[1]s BETWEEN ? AND ? AND %[3]s GROUP BY 1 ORDER BY 1"
+	rows, err := conn.QueryContext(ctx, fmt.Sprintf(byParent, sqltext.Quote(ref.column), sqltext.Quote(table), staying), ref.first, ref.last)
 	if err != nil {
 		return 0, err
 	}

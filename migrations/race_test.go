@@ -108,7 +108,7 @@ func TestRacer(t *testing.T) {
 	if json.Unmarshal([]byte(os.Getenv(racerVariable)), &plan) != nil {
 		t.Skip("it is started by another test")
 	}
-	s := (&site{TB: t, cfg: sharding.Config{Driver: plan.Driver, Databases: plan.Databases, NoRollover: true,
+	s := (&site{TB: t, cfg: sharding.Config{Driver: plan.Driver, Databases: plan.Databases, NoRollover: true, TableRows: 1,
 		Now: func() time.Time { return time.Now().Add(plan.Offset) }}}).reopen()
 	random, out := rand.New(rand.NewPCG(uint64(plan.First), 0)), json.NewEncoder(os.Stdout)
 	verbs := []string{"insert", "insert", "replace", "upsert", "move", "delete", "delete", "read"}

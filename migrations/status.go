@@ -2,9 +2,7 @@ package migrations
 
 import (
 	"context"
-	"database/sql"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -12,9 +10,9 @@ import (
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/idgen/sqlstore"
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/job"
-	"github.com/snowshard/snowshard/internal/sql/sqltext"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -53,7 +51,7 @@ type TableReport struct {
 // PeriodReport describes the physical tables of one name.
 type PeriodReport struct {
 	Table string
-	// Start is zero for an adopted table, and for one without periods.
+	// Start is that of its first period that has not been pruned. It is zero for an adopted table, and for one without periods.
 	Start time.Time
 	// Rows are those of all databases. On MySQL the size of a physical table with
 	// more than 10,000 is the server's guess, and Estimated is set.
@@ -74,8 +72,8 @@ func Status(ctx context.Context, cluster *sharding.Cluster) (Report, error) {
 	for _, t := range cat.Tables {
 		table := TableReport{Table: sharding.Table(catalog.Declare[sharding.Period](t.Rule))}
 		table.Periods = []PeriodReport{{Table: t.Legacy}}
-		for n := t.First; n <= t.Last; n++ {
-			table.Periods = append(table.Periods, PeriodReport{Table: t.Physical(n), Start: t.Period.Start(n)})
+		for _, n := range t.StartsIn(t.First, t.Last) {
+			table.Periods = append(table.Periods, PeriodReport{Table: t.PeriodName(n), Start: t.Period.Start(max(n, t.First))})
 		}
 		c.Tables = append(c.Tables, table)
 	}
@@ -135,7 +133,7 @@ func (c *rowCounter) database(ctx context.Context, index int, d *fleet.Database)
 			if slot == catalog.Legacy && (index != c.catalog.HomeShardOwner() || p.Table == "") {
 				continue
 			}
-			rows, estimated, err := c.count(ctx, conn, p.Table)
+			rows, estimated, err := ddl.CountRows(ctx, c.fleet.Dialect, conn, p.Table)
 			if err != nil {
 				return total, err
 			}
@@ -146,16 +144,4 @@ func (c *rowCounter) database(ctx context.Context, index int, d *fleet.Database)
 		}
 	}
 	return total, nil
-}
-
-// exactRows is the size up to which a table is counted rather than estimated.
-const exactRows = 10_000
-
-func (c *rowCounter) count(ctx context.Context, conn *sql.Conn, table string) (rows int64, estimated bool, err error) {
-	query := fmt.Sprintf("SELECT COUNT(*) FROM (SELECT 1 FROM %s LIMIT %d) AS few", sqltext.Quote(table), exactRows+1)
-	if err := conn.QueryRowContext(ctx, query).Scan(&rows); err != nil || rows <= exactRows {
-		return rows, false, err
-	}
-	size, exact, err := c.fleet.Dialect.DDL().Size(ctx, conn, table)
-	return max(rows, size), !exact, err
 }

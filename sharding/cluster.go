@@ -72,7 +72,7 @@ func open(ctx context.Context, cfg Config) (*Cluster, error) {
 		return nil, err
 	}
 	f, err := fleet.Open(ctx, fleet.Config{
-		Driver: cfg.Driver, Databases: databases, Rules: rules, Layout: cfg.Layout, Since: cfg.Since,
+		Driver: cfg.Driver, Databases: databases, Rules: rules, Layout: cfg.Layout, Since: cfg.Since, TableRows: int64(cfg.TableRows),
 		Trust: cfg.CatalogTrust, NeedXA: cfg.Commit == Atomic && len(databases) > 1, TestClock: cfg.Now, Log: cfg.Logger,
 		OneDatabase: cfg.Commit == OneDatabase, AllShards: cfg.AllShards,
 		FoundRows: slices.ContainsFunc(cfg.Databases, func(d Database) bool { return dialect.CountsFoundRows(cfg.Driver, d.DSN) }),

@@ -41,6 +41,9 @@ type Config struct {
 	LeaseLength time.Duration
 	// Since lies in the first period of a newly declared table. Zero is the present.
 	Since time.Time
+	// TableRows is the size, in one database, that a physical table of the period Auto should not reach.
+	// Zero is 20 million, and 1 starts a table in every month.
+	TableRows int
 
 	// Commit says how a transaction that wrote to several databases ends.
 	Commit CommitMode
@@ -105,7 +108,8 @@ type Table struct {
 	Key string
 	// Parent is a column that holds the ID of another row, whose shard a new row takes.
 	Parent string
-	// Period is the span of one physical table. Empty is Month, or NoPeriod with NoID.
+	// Period is the span of one physical table. Empty is Auto for a new table, or NoPeriod with NoID,
+	// and what the catalog has for an existing one. That can change between Auto and Month.
 	Period Period
 	// LocalUnique accepts unique indexes that hold within one physical table only.
 	LocalUnique bool
@@ -120,6 +124,9 @@ type Period string
 
 // The sizes of a period.
 const (
+	// Auto starts a new physical table, with a month, only when the last is large: see Config.TableRows.
+	// A table has the name of its first month.
+	Auto  Period = "auto"
 	Day   Period = "day"   // orders_20261225
 	Month Period = "month" // orders_202612
 	Year  Period = "year"  // orders_2026
@@ -160,6 +167,8 @@ func (c Config) withDefaults() (Config, error) {
 		return c, fmt.Errorf("unknown Commit mode %d", c.Commit)
 	case c.MaxTables < 0 || c.MaxHeldBytes < 0 || c.MaxSpillBytes < 0:
 		return c, errors.New("MaxTables, MaxHeldBytes and MaxSpillBytes cannot be negative")
+	case c.TableRows < 0:
+		return c, errors.New("TableRows cannot be negative")
 	case c.LeaseLength != 0 && c.LeaseLength < time.Second:
 		return c, fmt.Errorf("LeaseLength is %v; use at least 1s", c.LeaseLength)
 	case c.LeaseLength != 0 && c.IDs != nil:
@@ -171,6 +180,7 @@ func (c Config) withDefaults() (Config, error) {
 		return c, fmt.Errorf("IDs has the layout %v but Layout is %v; set both alike", ids.Layout(), c.Layout)
 	}
 	c.CatalogTrust = cmp.Or(c.CatalogTrust, 10*time.Second)
+	c.TableRows = cmp.Or(c.TableRows, 20_000_000)
 	c.MaxTables = cmp.Or(c.MaxTables, 32768)
 	c.MaxHeldBytes = cmp.Or(c.MaxHeldBytes, 12<<20)
 	c.MaxSpillBytes = cmp.Or(c.MaxSpillBytes, 1<<30)

@@ -49,7 +49,7 @@ type shop struct {
 }
 
 func newConfig(tb testing.TB, k testserver.Kind, databases int) sharding.Config {
-	cfg := sharding.Config{Driver: k.Driver(), Tables: rules, Since: january, Now: now}
+	cfg := sharding.Config{Driver: k.Driver(), Tables: rules, Since: january, TableRows: 1, Now: now}
 	for i := range databases {
 		cfg.Databases = append(cfg.Databases, sharding.Database{Name: fmt.Sprint("db", i), DSN: k.NewDatabase(tb)})
 	}

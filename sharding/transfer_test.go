@@ -37,7 +37,7 @@ const (
 )
 
 func transferConfig(dsns []string) sharding.Config {
-	cfg := sharding.Config{Driver: "mysql", Since: january, Now: now}
+	cfg := sharding.Config{Driver: "mysql", Since: january, TableRows: 1, Now: now}
 	cfg.Tables = []sharding.Table{{Name: "accounts", Period: sharding.Year}, {Name: "entries", Period: sharding.Year}}
 	for i, dsn := range dsns {
 		cfg.Databases = append(cfg.Databases, sharding.Database{Name: fmt.Sprint("db", i), DSN: dsn})

@@ -83,7 +83,7 @@ func TestAFleetsLife(t *testing.T) {
 			return time.Date(now.Year(), now.Month()+time.Month(offset), 1, 0, 0, 0, 0, time.UTC)
 		}
 		table := func(offset int) string { return month(offset).Format("orders_200601") }
-		config := fmt.Sprintf("driver: %s\nsince: %s\ncatalog_trust: 200ms\ntables: [{name: orders, key: user_id}]\ndatabases:\n",
+		config := fmt.Sprintf("driver: %s\nsince: %s\ncatalog_trust: 200ms\ntables: [{name: orders, key: user_id, period: month}]\ndatabases:\n",
 			k.Driver(), month(-2).Format(time.DateOnly))
 		var dsns []string
 		list := func() {

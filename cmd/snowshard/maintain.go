@@ -42,7 +42,7 @@ func (a *app) maintain() *cobra.Command {
 			}
 			for _, t := range f.View.Catalog().Tables {
 				if old := before.Table(t.Name); old != nil {
-					made = append(made, t.Periods(old.Last+1, t.Last)...)
+					made = append(made, t.After(old.Last)...)
 				}
 			}
 			if len(left) > 0 {

@@ -13,7 +13,7 @@ import (
 
 // newFleet writes the config of two empty databases, and returns the arguments that name it.
 func newFleet(t *testing.T, k testserver.Kind, dsnOptions string, settings ...string) (s shell, args string, direct []*sql.DB) {
-	config := fmt.Sprintf("driver: %s\ncatalog_trust: 1s\n%s\n", k.Driver(), strings.Join(settings, "\n")) +
+	config := fmt.Sprintf("driver: %s\ncatalog_trust: 1s\ntable_rows: 1\n%s\n", k.Driver(), strings.Join(settings, "\n")) +
 		"tables: [{name: orders, key: user_id}, {name: items, parent: order_id}, {name: wallets, no_id: true, key: user_id}]\ndatabases:\n"
 	for i := range 2 {
 		dsn := k.NewDatabase(t)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -24,6 +25,15 @@ func (a *app) report(label string, names []string) error {
 			fmt.Fprintf(w, "%s: %s\n", label, strings.Join(names, ", "))
 		}
 	})
+}
+
+type trimmedTable struct {
+	Table  string    `json:"table"`
+	Before time.Time `json:"before"`
+}
+
+func (t trimmedTable) String() string {
+	return "the rows of " + t.Table + " from before " + t.Before.Format(time.DateOnly)
 }
 
 func (a *app) prune() *cobra.Command {
@@ -51,12 +61,14 @@ func (a *app) prune() *cobra.Command {
 			if pruned.Blocked {
 				err = exitError{errors.New("--apply would be refused, since children would outlive their parents"), exitProblems}
 			}
+			trimmed := each(pruned.Trimmed, func(t migrations.Trimmed) trimmedTable { return trimmedTable(t) })
 			return errors.Join(err, a.print(struct {
-				Applied  bool     `json:"applied"`
-				Tables   []string `json:"tables"`
-				Warnings []string `json:"warnings"`
-			}{r.Apply, each(pruned.Tables, itself), each(pruned.Warnings, itself)}, func(w io.Writer) {
-				switch list := strings.Join(pruned.Tables, "\n  "); {
+				Applied  bool           `json:"applied"`
+				Tables   []string       `json:"tables"`
+				Trimmed  []trimmedTable `json:"trimmed,omitempty"`
+				Warnings []string       `json:"warnings"`
+			}{r.Apply, each(pruned.Tables, itself), trimmed, each(pruned.Warnings, itself)}, func(w io.Writer) {
+				switch list := strings.Join(append(pruned.Tables, each(trimmed, trimmedTable.String)...), "\n  "); {
 				case list == "":
 					fmt.Fprintln(w, "Nothing to drop.")
 				case r.Apply:
@@ -71,7 +83,7 @@ func (a *app) prune() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringVar(&before, "before", "", "a date in UTC, or an RFC 3339 time")
-	cmd.Flags().BoolVar(&r.Apply, "apply", false, "drop the tables, with their rows")
+	cmd.Flags().BoolVar(&r.Apply, "apply", false, "drop the periods, with their rows")
 	cobra.CheckErr(cmd.MarkFlagRequired("before"))
 	return cmd
 }

@@ -18,7 +18,7 @@ tables:
     mutable_key: true
   - name: items
     parent: order_id
-    period: none
+    period: auto
     mutable_parent: true
   - name: wallets
     key: user_id
@@ -31,6 +31,7 @@ layout:
   worker_bits: 8
   sequence_bits: 9
 since: 2026-01-01
+table_rows: 5000000
 commit: one_database
 require_pruning: true
 no_rollover: true

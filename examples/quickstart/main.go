@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"gorm.io/driver/mysql"
 	"gorm.io/driver/sqlite"
@@ -52,7 +53,8 @@ func main() {
 }
 
 func run(ctx context.Context, out io.Writer, dsns []string) error {
-	config := sharding.Config{Driver: "mysql"}
+	// A new table starts with a month, once the last is large. Here one row counts as large; the default is 20 million.
+	config := sharding.Config{Driver: "mysql", TableRows: 1}
 	if len(dsns) == 0 {
 		dir, err := os.MkdirTemp("", "snowshard-quickstart")
 		if err != nil {
@@ -126,7 +128,14 @@ func (t *tour) create() error {
 			}
 		}
 	}
-	return nil
+	now := time.Now().UTC()
+	later, err := idgen.Classic().Compose(idgen.Parts{Time: time.Date(now.Year(), now.Month()+1, 1, 0, 0, 0, 0, time.UTC)})
+	if err != nil {
+		return err
+	}
+	place, err := t.cluster.Locate("orders", later)
+	fmt.Fprintf(t.out, "\nAn ID of next month, such as %d, will lead to %s.\n", later, place.Table)
+	return err
 }
 
 func (t *tour) show(label, table string, id idgen.ID) error {

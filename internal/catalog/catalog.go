@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 	"strings"
+	"time"
 
 	"github.com/snowshard/snowshard/idgen"
 )
@@ -21,11 +22,15 @@ type Catalog struct {
 }
 
 // Table is a logical table. Its physical tables are numbered by slot: Legacy,
-// then the periods from 1.
+// then those of its periods from 1.
 type Table struct {
 	TableState
 	names  []string   // by slot
 	starts []idgen.ID // the lowest ID of each slot, and the end of the last
+	opens  []int      // the first period of each slot after Legacy
+	// kept is the lowest ID of the period First. Pruning can leave that in the middle of a physical table,
+	// which is still read whole, so that a row is found by its ID for as long as it is found otherwise.
+	kept idgen.ID
 }
 
 // Legacy is the slot of an adopted table.
@@ -52,13 +57,14 @@ func New(state State, version int64) (*Catalog, error) {
 	}
 	c.open = state.RingSizes[slices.Index(state.Sizes, state.Writable)]
 	for _, s := range state.Tables {
-		t := &Table{TableState: s, names: []string{s.Legacy}, starts: []idgen.ID{0}}
-		var lo, hi idgen.ID
-		for n := s.First; n <= s.Last; n++ {
-			lo, hi = c.bounds(s, n)
-			t.names, t.starts = append(t.names, s.Physical(n)), append(t.starts, lo)
+		t := &Table{TableState: s, names: []string{s.Legacy}, starts: []idgen.ID{0}, opens: s.StartsIn(s.First, s.Last)}
+		for _, n := range t.opens {
+			lo, _ := c.Bounds(s, n)
+			t.names, t.starts = append(t.names, s.PeriodName(n)), append(t.starts, lo)
 		}
-		t.starts = append(t.starts, hi)
+		_, end := c.Bounds(s, s.Last)
+		t.starts = append(t.starts, end)
+		t.kept, _ = c.Bounds(s, s.First)
 		if s.Period != None && int64(t.starts[1]) < state.LegacyBelow {
 			return nil, fmt.Errorf("%s would hold IDs below %d, which belong to adopted tables; start it in a later period", t.names[1],
 				state.LegacyBelow)
@@ -68,8 +74,8 @@ func New(state State, version int64) (*Catalog, error) {
 	return c, nil
 }
 
-// bounds are those of the IDs in period n of a table.
-func (c *Catalog) bounds(t TableState, n int) (lo, hi idgen.ID) {
+// Bounds are those of the IDs in period n of a table.
+func (c *Catalog) Bounds(t TableState, n int) (lo, hi idgen.ID) {
 	switch {
 	case t.Period != None:
 		return c.IDLayout().Bounds(t.Period.Start(n), t.Period.Start(n+1))
@@ -111,6 +117,9 @@ func (t *Table) Range(slot int) (lo, hi idgen.ID) { return t.starts[slot], t.sta
 func (t *Table) Slot(id idgen.ID) int {
 	return sort.Search(len(t.starts)-1, func(i int) bool { return t.starts[i+1] > id })
 }
+
+// SlotAt is the slot that holds a time, or the nearest.
+func (t *Table) SlotAt(at time.Time) int { return max(1, sort.SearchInts(t.opens, t.Period.Of(at)+1)) }
 
 // Shard is the shard that an ID belongs to.
 func (c *Catalog) Shard(id idgen.ID) int {

@@ -93,7 +93,7 @@ func TestAKeyIsFoundWhereverGrowthHasPutIt(t *testing.T) {
 }
 
 func ExampleTableState_Physical() {
-	rule := Rule{Name: "orders"}.WithDefaults()
+	rule := Rule{Name: "orders", Period: Month}
 	fmt.Println(TableState{Rule: rule}.Physical(rule.Period.Of(time.Date(2026, time.December, 25, 0, 0, 0, 0, time.UTC))))
 	// Output: orders_202612
 }

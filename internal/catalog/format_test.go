@@ -142,6 +142,7 @@ func TestAKeyKeepsItsShardWhenShardsChangeOwners(t *testing.T) {
 func TestNewKindsOfTableAreListedAsFeatures(t *testing.T) {
 	for feature, rule := range map[Feature]Rule{
 		noPeriodFeature: {Name: "users", Period: None},
+		autoFeature:     {Name: "orders", Period: Auto},
 		noIDFeature:     {Name: "wallets", Key: "owner", NoID: true},
 		mutableFeature:  {Name: "carts", Key: "owner", MutableKey: true},
 	} {

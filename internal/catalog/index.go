@@ -127,19 +127,6 @@ func InGeneration(physical string, n int) string {
 	return physical + "g" + strconv.Itoa(n)
 }
 
-// Physical is the name of the physical table for period n.
-func (t TableState) Physical(n int) string {
-	return InGeneration(t.Name+"_"+t.Period.Suffix(n), t.Generation)
-}
-
-// Periods are the names of the physical tables for periods first through last.
-func (t TableState) Periods(first, last int) (names []string) {
-	for n := first; n <= last; n++ {
-		names = append(names, t.Physical(n))
-	}
-	return names
-}
-
 // FormerName is what a physical table of a later generation was called in the one before.
 func FormerName(physical string) string {
 	return InGeneration(physical, max(generationOf(physical)-1, 0))

@@ -8,12 +8,16 @@ type Period string
 
 // The sizes of a period.
 const (
+	// Auto counts in months, and a physical table holds as many as it has room for.
+	Auto  Period = "auto"
 	Day   Period = "day"
 	Month Period = "month"
 	Year  Period = "year"
 	// None has one period, number 0, which holds all time.
 	None Period = "none"
 )
+
+func (p Period) monthly() bool { return p == Auto || p == Month }
 
 // Present bounds the true time, on which clocks may disagree. Reads cover every period that
 // may have begun, by Latest. Writes, rollover and retention go by Earliest.

@@ -94,24 +94,25 @@ func (c *Catalog) ParentFits(t *Table, p Place, parent driver.Value) (bool, erro
 // Admit returns the place of a row that is to be written with this ID.
 func (c *Catalog) Admit(t *Table, id idgen.ID) (Place, error) {
 	p, ok := c.Locate(t, id)
-	if ok && p.Database < c.Writable {
+	pruned := p.Slot != Legacy && id < t.kept
+	if ok && !pruned && p.Database < c.Writable {
 		if t.NoSmallIDs && c.isSmall(id) {
 			return p, &FirstSmallID{t.Name}
 		}
 		return p, nil
 	}
-	switch t.Slot(id) {
-	case Legacy:
+	switch slot := t.Slot(id); {
+	case slot == Legacy, pruned:
 		if t.Period == None {
 			return p, refusal.Placement.Errorf(t.Name, "ID %d is not positive; leave the ID out to be given one", id)
 		}
 		return p, refusal.NoTable.Errorf(t.Name, "ID %d is older than the first period, %s; leave the ID out to be given one, "+
 			"or declare the table with an earlier Since",
-			id, t.At(1))
-	case t.Slots():
+			id, t.PeriodName(t.First))
+	case slot == t.Slots():
 		return p, refusal.NoTable.Errorf(t.Name, "%w for ID %d: it is later than the last period, %s; if the ID is right, "+
 			"make the periods with migrations.Maintain",
-			ErrNoPlace, id, t.At(t.Slots()-1))
+			ErrNoPlace, id, t.PeriodName(t.Last))
 	}
 	return p, refusal.Placement.Errorf(t.Name, "%w for ID %d: no active database owns its shard, %d; take IDs from the cluster, "+
 		"or list the shard in a database's Shards",

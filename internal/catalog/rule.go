@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -22,12 +23,13 @@ type Rule struct {
 	MutableParent bool `json:"mutable_parent,omitempty"`
 }
 
-// WithDefaults fills in the default ID column and period.
+// WithDefaults fills in the default ID column. A declared rule may leave the period
+// empty, which is Auto for a new table and the catalog's for an existing one.
 func (r Rule) WithDefaults() Rule {
 	if r.NoID {
 		r.Period = cmp.Or(r.Period, None)
 	} else {
-		r.ID, r.Period = cmp.Or(r.ID, "id"), cmp.Or(r.Period, Month)
+		r.ID = cmp.Or(r.ID, "id")
 	}
 	return r
 }
@@ -63,14 +65,18 @@ func (r Rule) Validate() error {
 		return fmt.Errorf("table %s: no ID column is named", r.Name)
 	case same(r.Key, r.ID), same(r.Parent, r.ID), same(r.Key, r.Parent):
 		return fmt.Errorf("table %s: the ID, key and parent must be different columns", r.Name)
-	case r.Period != Day && r.Period != Month && r.Period != Year && r.Period != None:
-		return fmt.Errorf("table %s: unknown period %q; use day, month, year or none", r.Name, r.Period)
+	case !slices.Contains([]Period{"", Auto, Day, Month, Year, None}, r.Period):
+		return fmt.Errorf("table %s: unknown period %q; use auto, day, month, year or none", r.Name, r.Period)
 	}
 	return nil
 }
 
 // Agrees returns an error if a declared rule would route otherwise than the stored rule r.
+// Auto and Month agree, since the catalog says which table holds each month.
 func (r Rule) Agrees(declared Rule) error {
+	if r.Period == "" || declared.Period == "" || r.Period.monthly() && declared.Period.monthly() {
+		declared.Period = r.Period
+	}
 	for _, f := range [...]struct{ what, stored, declared string }{
 		{"ID column", r.ID, declared.ID},
 		{"key column", r.Key, declared.Key},
@@ -96,6 +102,9 @@ const (
 func (s *State) useRule(r Rule) {
 	if r.Period == None {
 		s.Use(noPeriodFeature)
+	}
+	if r.Period == Auto {
+		s.Use(autoFeature)
 	}
 	if r.NoID {
 		s.Use(noIDFeature)

@@ -92,10 +92,12 @@ type TableState struct {
 	KeyType KeyType `json:"key_type,omitzero"`
 	First   int     `json:"first"`
 	Last    int     `json:"last"`
+	// Starts lists the periods in which a physical table starts. It is nil if one starts in each.
+	Starts []int `json:"starts,omitempty"`
 	// RingSize is the length of the ring when a table with no ID was made. Its keys hash to those shards for good.
 	RingSize int     `json:"ring_size,omitempty"`
 	Pending  Pending `json:"pending_mutable,omitzero"`
-	// Pruning counts the periods before First that are still to be dropped.
+	// Pruning counts the periods before First whose rows are still to go.
 	Pruning int `json:"retired,omitempty"`
 	// Legacy names the adopted table at home, if there is one.
 	Legacy string `json:"legacy,omitempty"`
@@ -201,6 +203,9 @@ func (s *State) validate() error {
 		}
 		if t.Last < t.First || t.Last-t.First >= MaxPeriods {
 			return fmt.Errorf("table %s must have between 1 and %d periods", t.Name, MaxPeriods)
+		}
+		if t.Period == "" || !t.validStarts() {
+			return fmt.Errorf("table %s: its physical tables do not match its periods", t.Name)
 		}
 	}
 	return nil

@@ -59,8 +59,10 @@ func (c *Coordinator) enterTable(ctx context.Context, rule catalog.Rule, o outco
 }
 
 func (c *Coordinator) newState(rule catalog.Rule, o outcome) catalog.TableState {
+	adopting := c.fleet.View.Catalog().Adopting // whose physical tables exist already
+	rule.Period = cmp.Or(rule.Period, declaredPeriod(slices.Concat(c.fleet.Rules, adopting), rule.Name), catalog.Auto)
 	now := rule.Period.Of(c.fleet.Clock.Now())
-	state := catalog.TableState{Rule: rule, KeyType: o.keyType, First: now, Last: rule.Period.Ahead(c.fleet.Clock.Now(), 1)}
+	state := catalog.TableState{Rule: rule, KeyType: o.keyType, First: now}
 	if rule.NoID && rule.Key != "" {
 		state.RingSize = len(c.fleet.View.Catalog().WritableShards())
 	}
@@ -72,7 +74,8 @@ func (c *Coordinator) newState(rule catalog.Rule, o outcome) catalog.TableState 
 		state.First = min(now, rule.Period.Of(slices.MaxFunc([]time.Time{since, c.fleet.Layout.Epoch}, time.Time.Compare)))
 	}
 	state.NoSmallIDs = !rule.NoID && !rule.Period.Start(state.First).After(c.fleet.Layout.Epoch)
-	return state
+	state.Last = state.First
+	return fill{}.extended(state, now, rule.Period.Ahead(c.fleet.Clock.Now(), 1), c.fleet.TableRows)
 }
 
 // addIndexes gives a new table its indexes. Those of an adopted one are not ready until BuildIndexes has entered its rows.

@@ -68,7 +68,8 @@ func (c *Coordinator) awaitDrop(ctx context.Context, next catalog.TableState) er
 			return err
 		}
 	}
-	if old.Agrees(next.Rule) == nil && old.WithMutable(next.Rule) == old.Rule && old.KeyType == next.KeyType && old.RingSize == next.RingSize {
+	sameRule := old.Agrees(next.Rule) == nil && old.WithMutable(next.Rule) == old.Rule
+	if sameRule && old.KeyType == next.KeyType && old.RingSize == next.RingSize && old.SharesNames(next) {
 		return nil
 	}
 	return c.fleet.Freshness.Propagate(ctx)

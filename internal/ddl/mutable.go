@@ -13,9 +13,12 @@ import (
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
 
-// MakeMutable turns on the mutable columns that rules declare for existing tables,
-// and finishes where that has stopped halfway. It does no I/O if they are on.
-func MakeMutable(ctx context.Context, f *fleet.Fleet, declared ...catalog.Rule) error {
+// Redeclare gives existing tables what rules may change: the period, between Auto and Month, and mutable columns.
+// It also finishes where turning those on has stopped halfway. It does no I/O if nothing changes.
+func Redeclare(ctx context.Context, f *fleet.Fleet, declared ...catalog.Rule) error {
+	if err := setPeriods(ctx, f, declared); err != nil {
+		return err
+	}
 	due := func(rule catalog.Rule) bool {
 		t := f.View.Catalog().Table(rule.Name)
 		return t != nil && (t.WithMutable(rule) != t.Rule || t.Pending != catalog.Pending{})
@@ -83,11 +86,11 @@ func (x Indexer) listDisplaced(ctx context.Context, rule catalog.Rule) error {
 	return err
 }
 
-// makeMutable turns on what is declared for the table of a migration.
-func (ch *Change) makeMutable(ctx context.Context) error {
+// redeclare applies what is declared for the table of a migration.
+func (ch *Change) redeclare(ctx context.Context) error {
 	if ch.verb == dropTable {
 		return nil
 	}
 	other := func(r catalog.Rule) bool { return !strings.EqualFold(r.Name, ch.table) }
-	return MakeMutable(ctx, ch.fleet, slices.DeleteFunc(declaredRules(ctx, ch.fleet), other)...)
+	return Redeclare(ctx, ch.fleet, slices.DeleteFunc(declaredRules(ctx, ch.fleet), other)...)
 }

@@ -131,7 +131,7 @@ func ownerOf(cat *catalog.Catalog, name string) *catalog.Table {
 	if t == nil {
 		return nil
 	}
-	suffix, first := catalog.InGeneration(strings.ToLower(name[cut+1:]), 0), t.Period.Suffix(t.First)
+	suffix, first := catalog.InGeneration(strings.ToLower(name[cut+1:]), 0), t.Period.Suffix(t.StartOf(t.First))
 	later := len(suffix) == len(first) && suffix > first && strings.Trim(suffix, "0123456789") == ""
 	if suffix == first || later || suffix == "legacy" && t.Legacy != "" {
 		return t

@@ -42,7 +42,7 @@ type remaking struct {
 }
 
 func (r *remaking) table(ctx context.Context, f *fleet.Fleet, cat *catalog.Catalog, t *catalog.Table) error {
-	coming := t.Periods(t.Period.Of(f.Clock.Present().Latest)+1, t.Last)
+	coming := t.After(t.Period.Of(f.Clock.Present().Latest))
 	for database, conn := range r.conns {
 		for _, table := range t.Periods(t.First, t.Last) {
 			lost := Lost{cat.Databases[database].Name, table}

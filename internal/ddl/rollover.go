@@ -1,9 +1,11 @@
 package ddl
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
@@ -16,10 +18,10 @@ func lacks(f *fleet.Fleet, ahead int) bool {
 	return slices.ContainsFunc(f.View.Catalog().Tables, func(t catalog.TableState) bool { return t.Last < t.Period.Ahead(now, ahead) })
 }
 
-// Maintain makes every table's periods through the next one. It does no I/O if they exist.
+// Maintain makes every table's periods through the next one, as the config declares them. It does no I/O if they exist.
 func Maintain(ctx context.Context, f *fleet.Fleet) error {
-	if !lacks(f, 1) {
-		return nil
+	if err := setPeriods(ctx, f, f.Rules); err != nil || !lacks(f, 1) {
+		return err
 	}
 	return Locked(ctx, f, func(ctx context.Context, c *Coordinator) error {
 		var errs []error
@@ -47,10 +49,16 @@ func CatchUp(ctx context.Context, f *fleet.Fleet) error {
 }
 
 func (c *Coordinator) extend(ctx context.Context, t *catalog.Table) error {
-	last := t.Period.Ahead(c.fleet.Clock.Now(), 1)
+	now := c.fleet.Clock.Now()
+	present, last := t.Period.Of(now), t.Period.Ahead(now, 1)
 	if last <= t.Last {
 		return nil
 	}
+	size, err := c.measure(ctx, t, present)
+	if err != nil {
+		return err
+	}
+	next := size.extended(t.TableState, present, min(last, t.First+catalog.MaxPeriods-1), c.fleet.TableRows)
 	members, err := c.fleet.View.Members()
 	if err != nil {
 		return err
@@ -59,15 +67,46 @@ func (c *Coordinator) extend(ctx context.Context, t *catalog.Table) error {
 	if err != nil {
 		return err
 	}
-	tables := t.Periods(t.Last+1, min(last, t.First+catalog.MaxPeriods-1))
+	tables := next.After(t.Last)
 	if err := c.CreateTables(ctx, members, def, tables); err != nil {
 		return err
 	}
-	if err := c.Update(ctx, func(s *catalog.State) { s.Find(t.Name).Last = last }); err != nil {
+	if err := c.Update(ctx, func(s *catalog.State) { s.Find(t.Name).Last, s.Find(t.Name).Starts = last, next.Starts }); err != nil {
 		return err
 	}
-	c.fleet.Log.InfoContext(ctx, "snowshard: made coming periods", "table", t.Name, "periods", len(tables), "through", t.Physical(last))
+	c.fleet.Log.InfoContext(ctx, "snowshard: made coming periods", "table", t.Name, "periods", last-t.Last, "through", next.Physical(last))
 	return nil
+}
+
+// declaredPeriod is the first period that rules give a table, or empty.
+func declaredPeriod(rules []catalog.Rule, table string) catalog.Period {
+	for _, rule := range rules {
+		if rule.Period != "" && strings.EqualFold(rule.Name, table) {
+			return rule.Period
+		}
+	}
+	return ""
+}
+
+// setPeriods changes existing tables between Auto and Month, as rules declare. It does no I/O if none changes.
+func setPeriods(ctx context.Context, f *fleet.Fleet, rules []catalog.Rule) error {
+	due := func(t catalog.TableState) bool {
+		declared := t.Rule
+		declared.Period = cmp.Or(declaredPeriod(rules, t.Name), t.Period)
+		return declared != t.Rule && t.Agrees(declared) == nil
+	}
+	if !slices.ContainsFunc(f.View.Catalog().Tables, due) {
+		return nil
+	}
+	return Locked(ctx, f, func(ctx context.Context, c *Coordinator) error {
+		return c.Update(ctx, func(s *catalog.State) {
+			for _, t := range s.Tables {
+				if due(t) {
+					s.SetPeriod(t.Name, declaredPeriod(rules, t.Name))
+				}
+			}
+		})
+	})
 }
 
 // Define returns the present definition of a logical table: its sample's.

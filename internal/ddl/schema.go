@@ -152,7 +152,7 @@ func (ch *Change) Apply(ctx context.Context) error {
 		return nil
 	}
 	return Locked(ctx, ch.fleet, func(ctx context.Context, c *Coordinator) error {
-		if err := ch.makeMutable(ctx); err != nil {
+		if err := ch.redeclare(ctx); err != nil {
 			return err
 		}
 		rule, _ := ruleOf(ctx, ch.fleet, ch.table)

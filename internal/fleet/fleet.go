@@ -37,6 +37,8 @@ type Config struct {
 	Layout idgen.Layout
 	Since  time.Time
 	Trust  time.Duration
+	// TableRows is the size that a physical table of the period Auto should not reach.
+	TableRows int64
 	// AllShards deals out the whole layout at the founding.
 	AllShards bool
 	// NeedXA asks that every database allow the recovery of prepared branches.

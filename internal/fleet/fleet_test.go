@@ -249,7 +249,7 @@ func TestAPauseHoldsReloadsButNotRouting(t *testing.T) {
 	t.Parallel()
 	dsns := newDSNs(t, 1)
 	operator, p := start(t, dsns), start(t, dsns)
-	orders := catalog.Rule{Name: "orders", Key: "user_id", LocalUnique: true}.WithDefaults()
+	orders := catalog.Rule{Name: "orders", Key: "user_id", Period: catalog.Month, LocalUnique: true}.WithDefaults()
 	release, err := operator.View.Pause(t.Context(), []catalog.Rule{orders})
 	p.ok(err)
 	defer release()

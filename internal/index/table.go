@@ -129,8 +129,8 @@ func Places(c *catalog.Catalog, t *catalog.Table, horizon time.Time) (places []c
 		places = append(places, catalog.Place{Database: c.HomeShardOwner(), Slot: catalog.Legacy})
 	}
 	for database := range c.Databases {
-		for n := t.First; n <= min(t.Last, t.Period.Of(horizon)) && c.Owns(database); n++ {
-			places = append(places, catalog.Place{Database: database, Slot: n - t.First + 1})
+		for slot := 1; slot <= t.SlotAt(horizon) && c.Owns(database); slot++ {
+			places = append(places, catalog.Place{Database: database, Slot: slot})
 		}
 	}
 	return places

@@ -70,7 +70,7 @@ type site struct {
 func unopened(tb testing.TB, on servers, tables ...sharding.Table) *site {
 	s := &site{TB: tb, servers: on, offset: new(atomic.Int64)}
 	s.setClock(april)
-	s.cfg = sharding.Config{Driver: "mysql", AllShards: true, Tables: tables, Since: april.AddDate(0, -1, 0),
+	s.cfg = sharding.Config{Driver: "mysql", AllShards: true, Tables: tables, Since: april.AddDate(0, -1, 0), TableRows: 1,
 		CatalogTrust: time.Second, Now: func() time.Time { return time.Now().Add(time.Duration(s.offset.Load())) }}
 	s.add(on.old, "db0", "db1")
 	return s

@@ -68,6 +68,7 @@ func New(tb testing.TB, opts ...Option) *Fleet {
 	cfg := o.config
 	cfg.Layout = cmp.Or(cfg.Layout, idgen.Classic())
 	cfg.CatalogTrust = cmp.Or(cfg.CatalogTrust, time.Second) // pruning and growth wait this long
+	cfg.TableRows = cmp.Or(cfg.TableRows, 1)                 // so that a test's few rows lie in several tables
 	f := &Fleet{tb: tb, base: cfg.Now}
 	if f.base == nil {
 		f.base = time.Now
@@ -132,7 +133,8 @@ func (f *Fleet) Advance(d time.Duration) {
 	}
 }
 
-// NextMonth advances the clock to the start of the next month, in UTC.
+// NextMonth advances the clock to the start of the next month, in UTC. That starts new
+// physical tables, since a fleet's TableRows is 1 unless [Configure] sets it.
 func (f *Fleet) NextMonth() {
 	f.tb.Helper()
 	now := f.Now().UTC()

@@ -29,7 +29,7 @@ var errDown = errors.New("the database is down")
 
 func newDesk(t *testing.T, k testserver.Kind) *desk {
 	d := &desk{T: t, direct: map[string]*sql.DB{}}
-	cfg := sharding.Config{Driver: k.Driver(), Tables: []sharding.Table{{Name: "orders"}}}
+	cfg := sharding.Config{Driver: k.Driver(), Tables: []sharding.Table{{Name: "orders", Period: sharding.Month}}}
 	for _, name := range []string{"home", "other"} {
 		dsn := k.NewDatabase(t)
 		cfg.Databases, d.direct[name] = append(cfg.Databases, sharding.Database{Name: name, DSN: dsn}), k.Open(t, dsn)

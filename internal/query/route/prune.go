@@ -23,7 +23,7 @@ type pruner struct {
 }
 
 func newPruner(r *Router, s *plan.Source) pruner {
-	p := pruner{Router: r, source: s, table: s.Logical, last: slotAt(s.Logical, r.Now.Latest.Add(ReadAhead))}
+	p := pruner{Router: r, source: s, table: s.Logical, last: s.Logical.SlotAt(r.Now.Latest.Add(ReadAhead))}
 	p.all = p.between(catalog.Legacy, p.last)
 	return p
 }

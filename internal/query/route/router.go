@@ -117,11 +117,7 @@ func (r *Router) Point() (catalog.Place, bool) {
 
 // Present is the slot of the present period, or the nearest that exists. It
 // stands in where any physical table will do.
-func (r *Router) Present(t *catalog.Table) int { return slotAt(t, r.Now.Earliest) }
-
-func slotAt(t *catalog.Table, at time.Time) int {
-	return min(max(t.Period.Of(at), t.First), t.Last) - t.First + 1
-}
+func (r *Router) Present(t *catalog.Table) int { return t.SlotAt(r.Now.Earliest) }
 
 // sourceRoute is the physical tables that may hold a source's rows.
 type sourceRoute struct {
