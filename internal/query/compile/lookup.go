@@ -93,16 +93,3 @@ func identifies(r plan.Ref) bool {
 	return r.Field() != nil && r.Field().Primary && !slices.ContainsFunc(r.Source.Fields, other) &&
 		(r.Source.Logical == nil || r.Routing() == plan.ID || r.Routing() != plan.NoColumn && r.Source.Logical.NoID)
 }
-
-// primaryKey returns the columns that tell a physical table's rows apart, if it has such.
-func primaryKey(source *plan.Source) (names []string) {
-	if source.Logical != nil && !source.Logical.NoID {
-		return []string{source.Logical.ID}
-	}
-	for _, f := range source.Fields {
-		if f.Primary {
-			names = append(names, f.Name)
-		}
-	}
-	return names
-}

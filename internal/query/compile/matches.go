@@ -30,7 +30,8 @@ func (p pieces) narrows(routing route.Routing) (bool, error) {
 // mayWarn reports whether a condition may warn of a row. One that compares columns only with text, or an
 // ID, key or parent with its values, can warn only of those values, and the change itself shows that.
 func (p pieces) mayWarn(e *parse.Expr) bool {
-	switch e = e.Bare(); e.Kind {
+	e = e.Bare()
+	switch e.Kind {
 	case parse.And, parse.Or, parse.Not:
 		return slices.ContainsFunc(e.Args, p.mayWarn)
 	case parse.Compare, parse.In, parse.Between:

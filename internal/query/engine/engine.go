@@ -178,7 +178,8 @@ func (e *Engine) newer(
 	}
 	if planner.Catalog == old.Catalog {
 		// A fence is lifted in the catalog before its tables have their names back.
-		if req.repeats++; req.repeats > 1 || !old.Catalog.Split.Copying() {
+		req.repeats++
+		if req.repeats > 1 || !old.Catalog.Split.Copying() {
 			return nil, err
 		}
 	}
@@ -249,7 +250,7 @@ func (e *Engine) Prepare(ctx context.Context, req *Request) (int, error) {
 	inputs, err := req.Session.Prepare(ctx, &session.Statement{Database: home, SQL: req.SQL, Prepared: req.Prepared})
 	if dialect.IsMissingTable(err) || dialect.MayBePlaceholder(err) {
 		if _, failed := e.Fleet.View.ReloadForStatement(ctx); failed == nil {
-			if p, _ = e.Planner().Plan(req.SQL); p.Routed() {
+			if again, _ := e.Planner().Plan(req.SQL); again.Routed() {
 				return -1, nil
 			}
 		}
@@ -280,7 +281,8 @@ func (req *Request) verbatim(ctx context.Context, d *fleet.Database, opts Option
 
 // send runs a statement whose result is the request's.
 func (req *Request) send(ctx context.Context, st *session.Statement) (r operator.Result, err error) {
-	switch st.Whole = true; {
+	st.Whole = true
+	switch {
 	case req.Explain != nil:
 		explained := *st // so that st can stay on the stack
 		*req.Explain = operator.Description{Statements: []*session.Statement{&explained}}

@@ -84,7 +84,8 @@ type Env struct {
 
 // touch charges the statement for physical tables.
 func (env *Env) touch(tables int) error {
-	if env.Tables += tables; env.Tables > env.MaxTables {
+	env.Tables += tables
+	if env.Tables > env.MaxTables {
 		return TooManyTables(env.Table, env.Tables, env.MaxTables)
 	}
 	return nil

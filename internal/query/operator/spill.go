@@ -40,10 +40,7 @@ func (s *spill) write(ctx context.Context, env *Env, t *carry.Table, bytes int) 
 
 func (s *spill) run(ctx context.Context, commands []carry.Command) error {
 	for _, c := range commands {
-		st := &session.Statement{Database: s.database, SQL: c.SQL, Keep: c.Args != nil, Verbatim: true, Carried: c.Rows}
-		for i, v := range c.Args {
-			st.Args = append(st.Args, driver.NamedValue{Ordinal: i + 1, Value: v})
-		}
+		st := &session.Statement{Database: s.database, SQL: c.SQL, Args: named(c.Args), Keep: c.Args != nil, Verbatim: true, Carried: c.Rows}
 		if _, err := s.conn.Exec(ctx, st); err != nil {
 			return err
 		}

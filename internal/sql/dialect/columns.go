@@ -99,7 +99,8 @@ var exactInASCII = regexp.MustCompile(`^latin1_swedish_ci$|` +
 
 // Equality classifies a collation. The empty one is that of bytes.
 func (d Types) Equality(collation string) Equality {
-	switch collation = strings.ToLower(collation); {
+	collation = strings.ToLower(collation)
+	switch {
 	case collation == "", d.SQLite && slices.Contains([]string{"binary", "nocase", "rtrim"}, collation):
 		return Exact
 	case d.SQLite:

@@ -61,6 +61,17 @@ func (d Dialect) WithMode(sqlMode string) sqltext.Syntax {
 	return s
 }
 
+// System names the kind of server, as OpenTelemetry does.
+func System(d Dialect) string {
+	switch {
+	case d.SQLite:
+		return "sqlite"
+	case d.MariaDB:
+		return "mariadb"
+	}
+	return "mysql"
+}
+
 // UnixNow is an expression for the server's clock, in seconds.
 func (d Dialect) UnixNow() string {
 	return d.pick("UNIX_TIMESTAMP()", "CAST(strftime('%s', 'now') AS INTEGER)")

@@ -109,6 +109,28 @@ func IsReadOnly(err error) bool { return is(err, "", 1290, 1836) }
 // NeedsRowLogging reports a write that binlog_format=STATEMENT cannot log at the session's isolation level.
 func NeedsRowLogging(err error) bool { return is(err, "", 1665) }
 
+// IsUnavailable reports that a server turned a connection away for the time being. It is out of
+// connections (1040, 1203, 1226), memory or threads (1041, 1135), lost the handshake (1043, 1158
+// to 1161), has not joined its cluster (1047), or is in offline mode (3032).
+func IsUnavailable(err error) bool {
+	return is(err, "", 1040, 1041, 1043, 1047, 1135, 1158, 1159, 1160, 1161, 1203, 1226, 3032)
+}
+
+// IsUnknownSchema reports that a statement named a schema which does not exist. A user
+// who could not see it if it did is denied access instead.
+func IsUnknownSchema(err error) bool { return is(err, "", 1049) }
+
+// IsAlreadyDone reports DDL that fails because the column or index that it adds is there, or the one that it drops is gone.
+func IsAlreadyDone(err error) bool {
+	return is(err, "already exists", 1060, 1061, 1091) || is(err, "duplicate column name") || is(err, "no such index")
+}
+
+// IsNullRefused reports a NULL for a column that takes none.
+func IsNullRefused(err error) bool { return is(err, "NOT NULL constraint failed", 1048) }
+
+// IsCheckFailed reports a row that breaks a CHECK constraint on a server.
+func IsCheckFailed(err error) bool { return is(err, "", 3819, 4025) }
+
 // IsDisconnect reports an error after which a connection is of no more use.
 func IsDisconnect(err error) bool {
 	return is(err, "", 1053, 1927, 3169, 4031) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, mysql.ErrInvalidConn)

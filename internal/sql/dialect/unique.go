@@ -50,8 +50,3 @@ func (d DDL) Uniques(ctx context.Context, q Querier, table string) (uniques []Un
 	}
 	return uniques, err
 }
-
-// IsAlreadyDone reports DDL that fails because the column or index that it adds is there, or the one that it drops is gone.
-func IsAlreadyDone(err error) bool {
-	return is(err, "already exists", 1060, 1061, 1091) || is(err, "duplicate column name") || is(err, "no such index")
-}

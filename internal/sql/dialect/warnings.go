@@ -61,12 +61,6 @@ func UnsafeUpdate() error {
 		Message: "You are using safe update mode and you tried to update a table without a WHERE that uses a KEY column"}
 }
 
-// IsNullRefused reports a NULL for a column that takes none.
-func IsNullRefused(err error) bool { return is(err, "NOT NULL constraint failed", 1048) }
-
-// IsCheckFailed reports a row that breaks a CHECK constraint on a server.
-func IsCheckFailed(err error) bool { return is(err, "", 3819, 4025) }
-
 var atRow = regexp.MustCompile(`at row (\d+)$`)
 
 // Renumber changes the row that a server's error names, from its place in a physical statement to that in the user's. Both count from 0.
