@@ -96,7 +96,7 @@ func final(err error) error {
 }
 
 // CheckNamedValue leaves all but the commonest types to the real driver. It has no
-// context to dial under, so with no connection open it leaves them to convertRest.
+// context to dial under, so before the cluster's first connection it leaves them to convertRest.
 func (c *conn) CheckNamedValue(arg *driver.NamedValue) error {
 	switch v := arg.Value.(type) {
 	case idgen.ID:
@@ -107,8 +107,8 @@ func (c *conn) CheckNamedValue(arg *driver.NamedValue) error {
 	if driver.IsValue(arg.Value) {
 		return nil
 	}
-	switch checker, open := c.session.Links.Checker(); {
-	case !open:
+	switch checker, known := c.session.Links.Checker(); {
+	case !known:
 		c.unconverted = true
 		return nil
 	case checker == nil:

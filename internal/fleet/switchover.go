@@ -108,6 +108,17 @@ func (s *Server) Current(ctx context.Context) error {
 	return err
 }
 
+// Sole reports whether a new dial can be expected to reach s again. A nil Server is sole.
+func (s *Server) Sole() bool {
+	if s == nil {
+		return true
+	}
+	all := &s.endpoint.servers
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return len(all.known) == 1
+}
+
 func (s *Server) inEpoch() bool { return s.epoch.Load() >= s.endpoint.servers.epoch.Load() }
 
 // seek dials until it reaches a server.

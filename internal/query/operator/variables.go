@@ -35,7 +35,7 @@ func (env *Env) readVariables(ctx context.Context, d *fleet.Database, names []st
 
 func (env *Env) setVariables(ctx context.Context, d *fleet.Database, values variables) error {
 	for _, set := range values {
-		if _, err := env.Session.Exec(ctx, &session.Statement{Database: d, SQL: set.SQL, Args: named(set.Args)}); err != nil {
+		if _, err := env.Session.Exec(ctx, &session.Statement{Database: d, SQL: set.SQL, Args: named(set.Args), Verbatim: true}); err != nil {
 			return err
 		}
 	}

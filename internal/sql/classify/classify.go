@@ -51,6 +51,9 @@ type Result struct {
 	Clock bool
 	// ReleasesLocks is set if it calls RELEASE_ALL_LOCKS().
 	ReleasesLocks bool
+	// Stateful is set if it may keep something in its connection: it names a user variable, calls a function
+	// that is not among the commonest, as GET_LOCK is not, or has a later statement such as CALL.
+	Stateful bool
 }
 
 // Names is a set of table names, in any case.
@@ -83,6 +86,7 @@ func Scan(syntax sqltext.Syntax, text string, sharded Names) Result {
 	for t := lexer.Next(); t.Kind != sqltext.End; past, last, t = last, t, lexer.Next() {
 		r.note(syntax, past, last, t, statements > 1)
 		r.Inspects = r.Inspects || inspects(syntax, last, t)
+		r.Stateful = r.Stateful || stateful(past, last, t)
 		switch {
 		case t.Is(";"):
 		case statements == 0:
@@ -92,7 +96,7 @@ func Scan(syntax sqltext.Syntax, text string, sharded Names) Result {
 		case last.Is(";") && !routine(first, columns):
 			statements, first, columns = statements+1, t, false
 			v := verb(t, lexer)
-			session = session || v >= Set
+			session, r.Stateful = session || v >= Set, r.Stateful || v == Other
 			if v == Define || r.Verb == Read && v != Read || r.Verb == Write && t.IsAny("PREPARE", "EXECUTE") {
 				r.Verb = v
 			}

@@ -78,6 +78,17 @@ func (r *Result) note(syntax sqltext.Syntax, past, last, t sqltext.Token, later 
 	r.Asks |= asks
 }
 
+// stateful reports whether the token t, which follows past and last, may keep something in the connection.
+func stateful(past, last, t sqltext.Token) bool {
+	switch {
+	case t.Kind == sqltext.Variable:
+		return !strings.HasPrefix(t.Text, "@@")
+	case t.Is("(") && last.IsName():
+		return !past.Is("INTO") && (past.Is(".") || last.Kind != sqltext.Word || builtIn.find(last.Text) == "")
+	}
+	return last.Is("VALUE") && t.Is("FOR") // of a sequence
+}
+
 // Substitute puts a value for each call that reads a fact, in the first statement
 // of text. It reports false if that would change the name of a column.
 func Substitute(syntax sqltext.Syntax, text string, fact Facts, value int64) (string, bool) {

@@ -156,15 +156,11 @@ func (c *statementCache) keep(key signature, stmt contextStmt, memory int64) boo
 		return false
 	}
 	if c.lru == nil {
-		c.lru, _ = simplelru.NewLRU(keptPerLink, func(_ signature, old *kept) {
-			c.budget.release(c.quota, old.memory)
-			c.memory -= old.memory
-			_ = old.stmt.Close() // a broken connection shows at its next use
-		})
+		c.lru, _ = simplelru.NewLRU[signature, *kept](keptPerLink, nil)
 	}
-	c.lru.Remove(key) // it has grown old
-	for !c.budget.reserve(c.quota, memory) {
-		if _, _, removed := c.lru.RemoveOldest(); !removed {
+	c.remove(key) // it has grown old
+	for c.lru.Len() == keptPerLink || !c.budget.reserve(c.quota, memory) {
+		if !c.removeOldest() {
 			return false
 		}
 	}
@@ -174,20 +170,41 @@ func (c *statementCache) keep(key signature, stmt contextStmt, memory int64) boo
 	return true
 }
 
-// trim closes the statements that have been idle for long, or that are beyond the quota.
+func (c *statementCache) remove(key signature) {
+	if old, ok := c.lru.Peek(key); ok {
+		c.lru.Remove(key)
+		c.budget.release(c.quota, old.memory)
+		c.memory -= old.memory
+		_ = old.stmt.Close() // a broken connection shows at its next use
+	}
+}
+
+func (c *statementCache) removeOldest() bool {
+	key, _, ok := c.lru.GetOldest()
+	if ok {
+		c.remove(key)
+	}
+	return ok
+}
+
+// overfull reports whether a statement has been idle for long, or is beyond the quota.
+func (c *statementCache) overfull() bool {
+	if c.lru == nil {
+		return false
+	}
+	_, oldest, ok := c.lru.GetOldest()
+	return ok && (time.Since(oldest.used) >= idleLife || c.quota.kept.Load() > c.quota.limit.Load())
+}
+
 func (c *statementCache) trim() {
-	for c.lru != nil {
-		_, oldest, ok := c.lru.GetOldest()
-		if !ok || time.Since(oldest.used) < idleLife && c.quota.kept.Load() <= c.quota.limit.Load() {
-			return
-		}
-		c.lru.RemoveOldest()
+	for c.overfull() {
+		c.removeOldest()
 	}
 }
 
 func (c *statementCache) clear() {
-	if c.lru != nil {
-		c.lru.Purge()
+	for c.lru != nil && c.lru.Len() > 0 {
+		c.removeOldest()
 	}
 }
 
@@ -198,14 +215,16 @@ func (c *statementCache) evict() {
 	c.link.session.trimStatements(&c.link.session.Links)
 }
 
-// CloseIdle closes the kept statements and the side connections that have not been used for a while. Call it every few seconds.
+// CloseIdle closes the kept statements and the spare connections that have not been used for a while. Call it every few seconds.
 func (s *Shared) CloseIdle() {
 	s.side.closeIdle(idleLife)
+	s.pool.shrink()
 	s.trimStatements(nil)
 }
 
-// trimStatements trims the caches of the sessions that lie in the pool, and of the caller's own if it has one.
+// trimStatements trims the caches of idle connections and sessions, and of the caller's own session if it has one.
 func (s *Shared) trimStatements(own *Links) {
+	s.pool.trim()
 	for key := range s.sessions.Range {
 		links := key.(*Links)
 		links.trim(links == own)

@@ -24,6 +24,7 @@ func newChain(ctx context.Context, l *link, first *Statement, next func() (*Stat
 		if err != nil {
 			return nil, err
 		}
+		l.chained = true
 	}
 	c.cursor, err = l.query(ctx, first)
 	if err != nil {
@@ -67,8 +68,11 @@ func (c *chain) Close() error {
 
 func (c *chain) release(l *link) error {
 	snapshot := c.snapshot
-	c.snapshot = nil
-	if snapshot == nil || l.conn == nil {
+	if snapshot == nil {
+		return nil
+	}
+	c.snapshot, l.chained = nil, false
+	if l.conn == nil {
 		return nil
 	}
 	var err error

@@ -53,6 +53,7 @@ func (t *tasks) wait(timeout time.Duration) {
 // Drain gives background commits and kills a short time to finish. Closing the fleet ends the rest.
 func (s *Shared) Drain() {
 	s.side.closeIdle(0)
+	s.pool.closeIdle(func(*shelf, connection) bool { return true })
 	s.commits.wait(5 * time.Second)
 	s.kills.wait(time.Second)
 }

@@ -44,8 +44,12 @@ type diagnostics struct {
 
 // Before begins a request. Unless it fails, After must follow.
 func (s *Session) Before(ctx context.Context, req Request) error {
+	if !s.Engaged() {
+		s.Links.giveBackBefore(&req)
+	}
+	asks := req.Asks &^ s.diagnostics.outdated & (classify.RowCount | classify.FoundRows | classify.Warnings)
 	if req.Direct {
-		req.Asks = 0 // that database answers for itself
+		asks, req.Asks = req.Asks, 0 // that database answers for itself
 	} else if req.Routed && req.Asks&^(classify.InsertID|classify.SetsInsertID) != 0 {
 		return refusal.Session.Errorf(req.Mention,
 			"each database would answer for its own last statement; read the value first, and pass it as an argument")
@@ -55,6 +59,7 @@ func (s *Session) Before(ctx context.Context, req Request) error {
 		return err
 	}
 	s.ctx, s.request, s.serving = ctx, req, true
+	s.needsOwn = !req.Routed && (asks != 0 || req.pins())
 	s.diagnostics.serial++
 	return nil
 }
@@ -75,7 +80,7 @@ func (s *Session) After(out Outcome) {
 		d.inserted(out, control.GeneratedIn(s.ctx), s.dialect().SQLite)
 	}
 	s.clock.several, s.clock.at = false, ""
-	s.ctx, s.request, s.serving = context.Background(), Request{}, false
+	s.ctx, s.request, s.serving, s.needsOwn = context.Background(), Request{}, false, false
 }
 
 func (d *diagnostics) ranAtHome(req *Request, out Outcome, sqlite bool) {
@@ -171,8 +176,11 @@ func (d *diagnostics) supply(ctx context.Context, st *Statement) error {
 	if req.Asks != 0 {
 		st.Replica = false
 	}
-	if !st.Verbatim || st.Database != s.Links.home().database || d.outdated == 0 && !d.zeroed {
+	if !st.Verbatim || st.Database != s.Links.home().database {
 		return nil
+	}
+	if err := d.noteForeignID(ctx); err != nil || d.outdated == 0 && !d.zeroed {
+		return err
 	}
 	stale := req.Asks & d.outdated
 	switch {
@@ -198,6 +206,21 @@ func (d *diagnostics) supply(ctx context.Context, st *Statement) error {
 	return nil
 }
 
+// noteForeignID keeps a question about LAST_INSERT_ID() from reading what another session has left on home's connection.
+func (d *diagnostics) noteForeignID(ctx context.Context) error {
+	asks, home := d.session.request.Asks, d.session.Links.home()
+	if asks != classify.InsertID && asks != classify.InsertIDVariable {
+		return nil
+	}
+	if err := home.open(ctx); err != nil {
+		return err
+	}
+	if home.inserter != nil && home.inserter != home {
+		d.outdated |= classify.InsertID
+	}
+	return nil
+}
+
 const unknownID = "the ID of the last insert is not known here; insert one row with Exec and its ID left out, or use Cluster.NewID"
 
 func (d *diagnostics) substitute(st *Statement, fact classify.Facts, value int64, advice string) error {
@@ -217,6 +240,9 @@ func (d *diagnostics) forward(st *Statement) error {
 		if l.request == d.last {
 			ran = append(ran, l)
 		}
+	}
+	if len(ran) == 1 && ran[0].conn == nil {
+		s.pool.lend(ran[0], true)
 	}
 	if req := s.request; len(ran) != 1 || ran[0].conn == nil || ran[0].replica || ran[0].warningsLost ||
 		req.Asks != classify.Warnings || req.Verb != classify.Read || req.NeedsHome {
@@ -254,6 +280,7 @@ func (d *diagnostics) sendInsertID(ctx context.Context, stale classify.Facts) er
 			return err
 		}
 		d.outdated &^= classify.InsertID
+		home.inserter = home
 	}
 	if !reads || !d.zeroed {
 		return nil

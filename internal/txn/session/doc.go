@@ -1,8 +1,8 @@
-// Package session is one connection of Cluster.DB: a raw connection to each
-// database, opened when first needed, and the transaction that spans them.
+// Package session is one connection of Cluster.DB: raw connections to the
+// databases, borrowed from a pool while they are needed, and the transaction that spans them.
 //
 // A request is a statement of the user's. The engine turns it into Statements, each for one
-// database, and has a Session run them. A link is the raw connection that one goes over, and a
+// database, and has a Session run them. A link is the way to that database, and a
 // branch is a transaction's part on one link. With orders in db0 and db1:
 //
 //	the user                   db0                         db1
@@ -17,7 +17,7 @@
 // branch back, the transaction has failed, and the other branches are rolled back too.
 //
 //	Session      runs a request's statements, for the engine
-//	Links        opens, pools and closes the connections, for the driver
+//	Links        gives back and closes the connections, for the driver
 //	TxControl    begins and ends transactions, for the driver
 //	Shared       is what all sessions of a cluster have in common
 //

@@ -10,24 +10,18 @@ import (
 	"sync"
 
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/sql/dialect"
-	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
 
-// link is the session's raw connection to one database.
+// link is the session's way to one database. It has a connection while it needs one.
 type link struct {
 	session  *Session
 	database *fleet.Database
 	replica  bool
+	shelf    *shelf // nil if it does not use the pool
 
-	conn      driver.Conn     // nil while closed
-	endpoint  *fleet.Endpoint // nil until a replica is chosen
-	server    *fleet.Server   // nil for a replica
-	thread    fleet.Thread
-	kept      statementCache
-	variables variables
-	branch    *branch
-	scratch   []driver.Value // for rows that are discarded
+	connection
+	branch  *branch
+	scratch []driver.Value // for rows that are discarded
 
 	// request is the serial of the last request that it served, and warningsLost is
 	// set unless the connection's warnings are all that request's.
@@ -37,9 +31,9 @@ type link struct {
 	// starting is held while a statement starts, perhaps beside those of other links.
 	starting sync.Mutex
 
-	unchecked  bool // has lain in the pool since its last use
-	demoted    bool // its server has refused a write as read-only, so its next use from the pool dials again
+	unchecked  bool // its connection has lain in a pool since it was last checked
 	busy       bool // a result is being read
+	chained    bool // is in the transaction of a chain
 	committing bool
 	detached   bool // left to a commit in the background; guarded by the mu of the session's Links
 	// A user's own statements may have left state, such as a named lock, that a
@@ -49,85 +43,10 @@ type link struct {
 	lost     error
 }
 
-var errNoReplica = errors.New("no replica answers")
-
 func newLink(s *Session, d *fleet.Database, replica bool) *link {
 	l := &link{session: s, database: d, replica: replica}
-	l.kept = statementCache{link: l, budget: &s.Kept}
-	if !replica {
-		l.endpoint = &d.Primary
-	}
+	l.forget()
 	return l
-}
-
-func (l *link) open(ctx context.Context) error {
-	switch {
-	case l.lost != nil:
-		return l.lost
-	case l.busy:
-		return refusal.Session.Errorf("",
-			"database %s is still sending an earlier result on this connection; close its rows first", l.database.Name)
-	}
-	if err := l.checkBreaker(); err != nil {
-		return err
-	}
-	if err := l.checkServer(ctx); err != nil {
-		return err
-	}
-	if resetter, ok := l.conn.(driver.SessionResetter); l.unchecked && (l.demoted || ok && resetter.ResetSession(ctx) != nil) {
-		l.drop(nil)
-	}
-	l.unchecked = false
-	if l.conn != nil {
-		return nil
-	}
-	if err := l.connect(ctx); err != nil {
-		return err
-	}
-	return l.variables.replay(ctx)
-}
-
-func (l *link) connect(ctx context.Context) (err error) {
-	f := l.session.Fleet
-	var conn driver.Conn
-	if l.replica {
-		conn, l.endpoint = f.Connections.ConnectReplica(ctx, l.database)
-		if conn == nil {
-			return errNoReplica
-		}
-	} else {
-		conn, l.server, err = f.Connections.Connect(ctx, l.database)
-	}
-	if err != nil {
-		var unfit dialect.Unfit
-		if ctx.Err() == nil && !errors.As(err, &unfit) && !dialect.IsFromServer(err) {
-			err = notStored{err}
-		}
-		return unreachable(l.database.Name, err)
-	}
-	l.conn, l.demoted, l.variables = conn, false, variables{link: l}
-	l.thread, err = f.Connections.Identify(ctx, conn)
-	l.kept.quota = l.session.Kept.quotaOn(l.thread.Server)
-	// A server that will not say is still of use, though its statements cannot be killed.
-	err = l.answered(ctx, controlStatement, err)
-	if err != nil && (l.conn == nil || ctx.Err() != nil) {
-		l.drop(nil)
-		return err
-	}
-	return nil
-}
-
-// drop closes the connection. Cause, if not nil, is why it cannot go on.
-func (l *link) drop(cause error) {
-	if l.conn == nil {
-		return
-	}
-	if l.stateful {
-		l.lost = cause
-	}
-	l.kept.clear()
-	_ = l.conn.Close() // nothing more can be done with it
-	l.conn, l.busy = nil, false
 }
 
 func (l *link) valid() bool {
@@ -166,15 +85,20 @@ func (l *link) direct(st *Statement) bool {
 	return st.Prepared == nil && (!st.Binary || l.session.dialect().InProcess())
 }
 
-func (l *link) execOnce(ctx context.Context, st *Statement) (result driver.Result, err error) {
+// start precedes every statement that is sent.
+func (l *link) start(st *Statement) error {
 	if l.conn == nil {
-		return nil, l.closed()
-	}
-	if err := l.startWatch(st); err != nil {
-		return nil, err
+		return l.closed()
 	}
 	if st.Verbatim {
-		l.stateful = true
+		l.noteState()
+	}
+	return l.startWatch(st)
+}
+
+func (l *link) execOnce(ctx context.Context, st *Statement) (result driver.Result, err error) {
+	if err := l.start(st); err != nil {
+		return nil, err
 	}
 	ctx, end := l.trace(ctx, st)
 	err = driver.ErrSkip
@@ -195,14 +119,8 @@ func (l *link) execOnce(ctx context.Context, st *Statement) (result driver.Resul
 }
 
 func (l *link) queryOnce(ctx context.Context, st *Statement) (_ *cursor, err error) {
-	if l.conn == nil {
-		return nil, l.closed()
-	}
-	if err := l.startWatch(st); err != nil {
+	if err := l.start(st); err != nil {
 		return nil, err
-	}
-	if st.Verbatim {
-		l.stateful = true
 	}
 	c := &cursor{ctx: ctx, link: l, kind: l.kindOf(st)}
 	ctx, c.end = l.trace(ctx, st)

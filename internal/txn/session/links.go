@@ -6,16 +6,18 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
 )
 
-// Links is a session's connections, and their life in and out of database/sql's pool.
+// Links is a session's links, and their life in and out of database/sql's pool.
 type Links struct {
 	shared *Shared
 	all    []*link // the primaries in the config's order, then their replicas
+	closed atomic.Bool
 
 	mu   sync.Mutex // guards idle, and the links while it is set
 	idle bool       // in the pool
@@ -32,13 +34,10 @@ func (ls *Links) to(d *fleet.Database, replica bool) *link {
 	return nil
 }
 
-// Checker returns the argument converter of a connection that is open, which may be nil.
-func (ls *Links) Checker() (checker driver.NamedValueChecker, open bool) {
-	for _, l := range ls.all {
-		if l.conn != nil {
-			checker, _ = l.conn.(driver.NamedValueChecker)
-			return checker, true
-		}
+// Checker returns the driver's argument converter, which may be nil. It is known once any session has connected.
+func (ls *Links) Checker() (checker driver.NamedValueChecker, known bool) {
+	if last := ls.shared.pool.checker.Load(); last != nil {
+		return *last, true
 	}
 	return nil, false
 }
@@ -87,7 +86,7 @@ func (ls *Links) Ping(ctx context.Context) error {
 	return home.ping(ctx)
 }
 
-// EnterPool is called when the session goes back to the pool.
+// EnterPool is called when the session goes back to database/sql's pool.
 func (ls *Links) EnterPool() {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
@@ -98,6 +97,7 @@ func (ls *Links) EnterPool() {
 		if !l.busy {
 			l.kept.trim()
 		}
+		l.giveBack()
 		// database/sql may put a session that it has never used in the pool, and take it out without a word.
 		ls.idle = ls.idle || l.conn != nil
 	}
@@ -119,7 +119,7 @@ func (ls *Links) detach(tx *transaction, cause error) {
 	defer ls.mu.Unlock()
 	for _, b := range tx.branches {
 		old, fresh := b.link, newLink(b.link.session, b.link.database, false)
-		old.detached = true
+		old.detached, fresh.shelf = true, old.shelf
 		if old.stateful {
 			fresh.lost = unreachable(old.database.Name, cause)
 		}
@@ -133,6 +133,9 @@ func (ls *Links) close() {
 	ls.idle = false
 	for _, l := range ls.all {
 		l.drop(nil)
+	}
+	if !ls.closed.Swap(true) && ls.home().shelf != nil {
+		ls.shared.pool.leave()
 	}
 }
 

@@ -138,6 +138,9 @@ func (p *Prepared) prepare(ctx context.Context, l *link, sql string) (err error)
 	}
 	p.link, p.conn = l, l.conn
 	p.stmt, err = l.kept.prepare(ctx, sql)
+	if err == nil {
+		l.prepared++
+	}
 	return err
 }
 
@@ -150,7 +153,9 @@ func (p *Prepared) Close() error {
 	}
 	p.link.session.Links.mu.Lock()
 	defer p.link.session.Links.mu.Unlock()
-	if (p.link.detached || p.conn != p.link.conn) && !p.link.session.dialect().InProcess() {
+	if !p.link.detached && p.conn == p.link.conn {
+		p.link.prepared--
+	} else if !p.link.session.dialect().InProcess() {
 		return nil // it went with its connection
 	}
 	return stmt.Close()

@@ -38,6 +38,7 @@ type Shared struct {
 	clockDenied    atomic.Bool  // a server does not let a session set its time
 	commits, kills tasks
 	sessions       sync.Map // its keys are the Links of the open sessions
+	pool           pool
 	side           sideSlot
 	routines       routines
 }
@@ -82,8 +83,9 @@ type Session struct {
 	settings []Statement
 	pin      string // the last of them, once one has left its value to the server
 
-	// serving, ctx and request are set from Before to After.
+	// serving, ctx and request are set from Before to After, and so is needsOwn if no other session's connection will do.
 	serving     bool
+	needsOwn    bool
 	ctx         context.Context
 	request     Request
 	diagnostics diagnostics
@@ -96,6 +98,14 @@ type Session struct {
 
 // New connects to nothing yet.
 func New(shared *Shared) *Session {
+	s := newUnpooled(shared)
+	if !shared.dialect().InProcess() { // where a connection costs no server anything
+		shared.pool.join(s.Links.all)
+	}
+	return s
+}
+
+func newUnpooled(shared *Shared) *Session {
 	s := &Session{Shared: shared, ctx: context.Background(), Links: Links{shared: shared}}
 	s.Tx.session, s.diagnostics.session = s, s
 	for _, replica := range []bool{false, true} {

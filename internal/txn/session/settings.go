@@ -34,7 +34,7 @@ func (s *Session) Set(ctx context.Context, st Statement) error {
 	home.noteRequest(&st, false)
 	if s.request.Asks&(classify.SetsInsertID|classify.InsertIDVariable) != 0 {
 		s.diagnostics.outdated &^= classify.InsertID
-		s.diagnostics.zeroed = false
+		s.diagnostics.zeroed, home.inserter = false, home
 	}
 	st.Args = slices.Clone(st.Args)
 	for i, arg := range st.Args {
@@ -91,9 +91,17 @@ func (s *Session) Settings() []Statement { return s.settings }
 func (v *variables) set(ctx context.Context, st Statement) error {
 	l := v.link
 	l.kept.clear() // a kept statement holds on to the settings it was prepared under
-	st.Database = l.database
+	l.pinned, st.Database = true, l.database
 	_, err := l.exec(ctx, &st)
 	return err
+}
+
+// replayOnce gives the session's settings to a connection that is new to them.
+func (v *variables) replayOnce(ctx context.Context) error {
+	if v.link.pinned {
+		return nil
+	}
+	return v.replay(ctx)
 }
 
 func (v *variables) replay(ctx context.Context) error {
