@@ -123,7 +123,7 @@ func (c *Cluster) followLayout(ctx context.Context) error {
 }
 
 // DB returns the handle through which SQL is routed. Its pool settings count
-// outer connections, each of which holds one connection to each database at most.
+// outer connections, which borrow a connection to a database while they need it.
 func (c *Cluster) DB() *sql.DB { return c.db }
 
 // Layout returns the layout of the fleet's IDs.
