@@ -83,7 +83,7 @@ func open(ctx context.Context, cfg Config) (*Cluster, error) {
 	c := &Cluster{
 		fleet: f,
 		engine: &engine.Engine{Fleet: f, IDs: cfg.IDs, RequirePruning: cfg.RequirePruning,
-			Described: describe.NewCache(dialect.MayGiveBooleans(cfg.Databases[0].DSN)),
+			Described: describe.NewCache(),
 			Limits:    operator.Limits{MaxTables: cfg.MaxTables, MaxHeldBytes: cfg.MaxHeldBytes, MaxSpillBytes: cfg.MaxSpillBytes}},
 		shared: &session.Shared{Fleet: f, Mode: session.Mode(cfg.Commit), Resolver: resolve.New(f.View, f.Membership, f.Connections)},
 	}

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/query/operator"
 	"github.com/snowshard/snowshard/internal/query/physical"
 	"github.com/snowshard/snowshard/internal/query/route"
@@ -29,9 +28,6 @@ type aggregation struct {
 
 	items, order []splice.Part
 	having       splice.Part
-
-	// assumed is set if the types came from the cache.
-	assumed *describe.Assumption
 }
 
 // partial is a column of the partial groups, _c0 and on.
@@ -58,7 +54,7 @@ func (s *selection) aggregated() (operator.Operator, error) {
 	}
 	f, c := s.f, s.f.c
 	routing := f.route()
-	if err := a.describe(routing.Databases); err != nil || s.unclear {
+	if err := a.describe(); err != nil || s.unclear {
 		return nil, err
 	}
 	if (physical.Reach{Fragment: f.physical()}).Driving(routing) == nil && !c.repeatable(routing.Widest) {
@@ -98,7 +94,7 @@ func (a *aggregation) inTwoSteps(database int) (operator.Operator, error) {
 	o.Outer = splice.FrameOf(c.dialect.Carrier().Exporting(table.Types(), len(columns)))
 	d, err := c.in.Member(database)
 	return operator.Finish{
-		Text: "Aggregate in one database", Database: d, Assumed: a.assumed,
+		Text: "Aggregate in one database", Database: d,
 		Inputs:    []*operator.Materialize{{Input: operator.Concatenate{Input: operator.Scatter{Reads: o}}, Table: table, Most: operator.All}},
 		Statement: f.single(database, a.finishing().Around(splice.Carried{Table: table})),
 	}, err

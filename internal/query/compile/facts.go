@@ -63,7 +63,7 @@ func (c *compiler) fields(source *plan.Source) ([]dialect.Field, error) {
 		if err != nil {
 			return nil, err
 		}
-		return known(c.in.Facts.Fields(home, source.Schema, source.Name))
+		return known(c.in.Facts.HomeFields(home, source.Schema, source.Name))
 	}
 	router := c.router(route.Inputs{})
 	var database *fleet.Database
@@ -73,7 +73,7 @@ func (c *compiler) fields(source *plan.Source) ([]dialect.Field, error) {
 			return nil, err
 		}
 	}
-	return known(c.in.Facts.Fields(database, "", source.Logical.At(router.Present(source.Logical))))
+	return known(c.in.Facts.Fields(database, source.Logical.At(router.Present(source.Logical))))
 }
 
 func (c *compiler) learnMode() (err error) {

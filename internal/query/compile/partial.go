@@ -186,7 +186,7 @@ type narrowed struct {
 func (n narrowed) Write(w *splice.Writer) { w.Text(n.of.Narrow(n.value)) }
 
 // describe gives each partial column its type, and finds those that would not survive the trip.
-func (a *aggregation) describe(databases []int) error {
+func (a *aggregation) describe() error {
 	c := a.s.f.c
 	if err := c.learnMode(); err != nil {
 		return err
@@ -198,7 +198,7 @@ func (a *aggregation) describe(databases []int) error {
 			wanted = append(wanted, i)
 		}
 	}
-	types, err := a.types(databases, wanted)
+	types, err := a.s.f.c.types(a.s.f.scope, a.partialQuery(a.describedValue), len(a.partials), wanted)
 	if err != nil {
 		return err
 	}
@@ -209,25 +209,6 @@ func (a *aggregation) describe(databases []int) error {
 	}
 	a.checkCollations()
 	return nil
-}
-
-// types may take those of a query on one table from the cache, since a second database is free to confirm them while the first finishes.
-func (a *aggregation) types(databases, wanted []int) (types []dialect.Type, err error) {
-	f, c := a.s.f, a.s.f.c
-	query := a.partialQuery(a.describedValue)
-	if len(wanted) == 0 || len(databases) == 1 || c.plan.Resolved {
-		return c.types(f.scope, query, len(a.partials), wanted)
-	}
-	site := splice.Site{Database: databases[1], Sample: true}
-	describing := c.dialect.Types().Describe(len(a.partials), wanted)
-	probe, err := c.statement(site.Database, f.splicer().Write(site, wrapped(describing, withoutRows(query)).Write))
-	if err != nil {
-		return nil, err
-	}
-	var ok bool
-	probe.Locks = false
-	types, a.assumed, ok = c.in.Facts.Assume(probe)
-	return known(types, ok)
 }
 
 func (a *aggregation) describedValue(i int) splice.Part {

@@ -44,25 +44,15 @@ func (c reading) compile() (operator.Operator, error) {
 	return c.query(c.plan.Root, w)
 }
 
-// describeResult finds the columns of the user's result. They may come from the cache where a new one would show.
-func (c reading) describeResult(w *want) (err error) {
+// describeResult finds the columns of the user's result.
+func (c reading) describeResult(w *want) error {
 	s := c.plan.Root
-	if !c.plan.Resolved && hasStar(s.Query) && (s.Aggregated || s.Query.Distinct || c.locks()) || namedByArgument(s.Query) {
-		w.shown.Columns, err = c.columns(s)
-		return err
-	}
 	probe, err := c.probe(s, withoutRows(body(s.Query)))
 	if err != nil {
 		return err
 	}
-	var counts []bool
-	if s.Query.Arms == nil && !hasStar(s.Query) {
-		for _, item := range s.Query.Items {
-			counts = append(counts, item.Expr.Aggregates() && item.Expr.Name == "COUNT")
-		}
-	}
 	var ok bool
-	w.shown.Columns, w.shown.Cached, ok = c.in.Facts.Result(probe, counts)
+	w.shown.Columns, w.shown.Cached, ok = c.in.Facts.Result(probe, namedByArgument(s.Query))
 	if !ok {
 		return ErrUndescribed
 	}

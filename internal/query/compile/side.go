@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/snowshard/snowshard/internal/query/carry"
+	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/query/operator"
 	"github.com/snowshard/snowshard/internal/query/physical"
 	"github.com/snowshard/snowshard/internal/query/plan"
@@ -146,8 +147,29 @@ func (f *fragment) side(source *plan.Source) (*side, error) {
 
 // read reads all of a side's rows, unless they come to more than maxBytes: then at least enough to show that.
 func (s *side) read(maxBytes int) (*operator.Materialize, error) {
-	input := s.stream.AtLeast(int64(maxBytes/(carry.ValueBytes*len(s.table.Columns)) + 1))
-	return &operator.Materialize{Input: input, Table: s.table, Most: operator.All}, s.stream.admit(operator.All)
+	rows := int64(maxBytes/(carry.ValueBytes*len(s.table.Columns)) + 1)
+	load := &operator.Materialize{Table: s.table, Most: operator.All}
+	if witness := s.witness(); witness != nil {
+		width := s.stream.Hide(splice.Literal("1")) + 1
+		load.Input = operator.Witnessed{Input: s.stream.AtLeast(rows, witness.Wrap(width)), Types: s.table.Types(), Witness: witness}
+	} else {
+		load.Input = s.stream.AtLeast(rows, dialect.Wrap{})
+	}
+	return load, s.stream.admit(operator.All)
+}
+
+// witness returns that of an unsharded table, if the side is the statement's only use of it.
+func (s *side) witness() *describe.Witness {
+	c, source := s.stream.c, s.source
+	if !source.Unsharded || slices.ContainsFunc(source.Fields, func(f *plan.Field) bool { return f.Used && !f.Witnessed() }) {
+		return nil
+	}
+	for other := range c.plan.Tables() {
+		if other != source && other.TableName() == source.TableName() {
+			return nil
+		}
+	}
+	return c.in.Facts.Witness(source.Schema, source.Name)
 }
 
 // broadcastTables adds tables to the inputs of a fragment whose group stays in place.

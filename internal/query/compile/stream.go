@@ -63,7 +63,7 @@ func (s *selection) streamed() (operator.Operator, error) {
 		return nil, err
 	}
 	// The columns of a star are known only from a result that may be cached.
-	if !c.plan.Resolved && w.shown.Cached != nil && hasStar(q) && c.in.Facts.Star() {
+	if !c.plan.Resolved && w.shown.Cached != nil && hasStar(q) && !s.f.scope.Aggregated && !q.Distinct && !c.locks() && c.in.Facts.Star() {
 		for _, item := range q.Items {
 			m.Written = append(m.Written, copied(item.Span))
 		}

@@ -1,28 +1,28 @@
 package describe
 
 import (
-	"context"
 	"errors"
-	"reflect"
 	"slices"
-	"time"
+	"strconv"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
-// Cache keeps facts from one execution to the next. Any process may alter a table, so each
-// use of a cached fact is checked before a row goes out:
+// Cache keeps facts from one execution to the next, with no expiry.
 //
-//   - result columns, against the metadata of the result itself (Cached);
-//   - types and collations, by asking again beside the statement's last step (Assumption);
-//   - a table's fields, against its definition, which is quicker to ask for.
-type Cache struct {
-	entries *lru.Cache[string, entry]
-	// booleans is set if the driver may give a TINYINT(1) as a bool.
-	booleans bool
+// A change of a sharded table's definition is a new version of the catalog, and gives the physical tables new names. So a
+// read trusts what is known of them under its catalog: if that is out of date, it meets a missing table. An unsharded table
+// has no version, and every use of its definition is checked; see HomeFields.
+type Cache struct{ entries *lru.Cache[key, entry] }
+
+// key names a fact, under a version of the tables that it is about.
+type key struct {
+	kind, about string
+	version     uint64
 }
 
 type entry struct {
@@ -30,64 +30,69 @@ type entry struct {
 	// shapes are the digests of results that were seen while columns held.
 	shapes []uint64
 	types  []dialect.Type
-	fields []dialect.Field
-	until  time.Time
+	table  *table
 }
 
-const (
-	maxEntries, maxKeyBytes, maxShapes = 2048, 16 << 10, 8
-	// lifetime bounds how long a change that alters no value, such as the name of a text type, can go unseen.
-	lifetime = time.Minute
-)
+const maxEntries, maxKeyBytes, maxShapes = 2048, 16 << 10, 8
 
 // ErrChanged means that a fact has proved wrong, and that no row has gone out. See Facts.Reconsider.
 var ErrChanged = errors.New("sharding: a table was altered while the statement ran; try again")
 
-// NewCache returns an empty cache. Booleans says that the driver may give a TINYINT(1) as a bool.
-func NewCache(booleans bool) *Cache {
-	entries, _ := lru.New[string, entry](maxEntries) // fails only for a size below 1
-	return &Cache{entries, booleans}
+// NewCache returns an empty cache.
+func NewCache() *Cache {
+	entries, _ := lru.New[key, entry](maxEntries) // fails only for a size below 1
+	return &Cache{entries}
 }
 
-func (c *Cache) get(key string) (entry, bool) {
-	e, ok := c.entries.Get(key)
-	return e, ok && time.Now().Before(e.until)
-}
-
-func (c *Cache) put(key string, e entry) {
-	e.until = time.Now().Add(lifetime)
-	if len(key) <= maxKeyBytes {
-		c.entries.Add(key, e)
+func (c *Cache) put(k key, e entry) {
+	if len(k.about) <= maxKeyBytes {
+		c.entries.Add(k, e)
 	}
 }
 
-// caching is what one execution has to do with a Cache.
-type caching struct {
-	cache *Cache
-	// assumes is set if cached facts may be used. Otherwise they are only renewed.
-	assumes bool
-	assumed []string // keys
-	starred bool
-	// definitions are those of the tables whose fields are known, and undefined is set if one has none.
-	definitions string
-	undefined   bool
-	asked       []asked
-	// compared is what definitions were when the result's columns were asked for.
-	compared string
+// Use is what one execution has to do with a Cache.
+type Use struct {
+	Cache *Cache
+	// Catalog is the version under which Plan was made.
+	Catalog int64
+	Plan    *plan.Plan
+	// Typing has the arguments on which the types of the statement's columns may depend.
+	Typing string
+	// Trusts is set if cached facts may be used without asking. Otherwise they are only renewed.
+	Trusts bool
 }
 
-// Use makes f add to a cache and, if assume is set, take from it.
-func (f *Facts) Use(c *Cache, assume bool) { f.caching = caching{cache: c, assumes: assume} }
+// caching is a Use, and what has come of it.
+type caching struct {
+	Use
+	recalled, starred bool
+	// unsharded digests the definitions of the unsharded tables that have been looked up.
+	unsharded uint64
+	witnesses map[string]*Witness // by table; nil for one that has none
+}
 
-func (f *Facts) recall(key string) (entry, bool) {
-	if !f.assumes {
+// Use makes f work with a cache.
+func (f *Facts) Use(use Use) { f.caching = caching{Use: use} }
+
+// Version differs if the definition of a sharded table does, or that of an unsharded one which has been looked up.
+func (f *Facts) Version() uint64 { return uint64(f.Catalog) + f.unsharded }
+
+func (f *Facts) recall(k key) (entry, bool) {
+	if !f.Trusts {
 		return entry{}, false
 	}
-	e, ok := f.cache.get(key)
-	if ok {
-		f.assumed = append(f.assumed, key)
-	}
+	e, ok := f.Cache.entries.Get(k)
+	f.recalled = f.recalled || ok
 	return e, ok
+}
+
+// probeKey returns the key for the answer to a probe, unless that may change with no table's definition.
+func (f *Facts) probeKey(kind string, probe *session.Statement) (_ key, lasts bool) {
+	callsRoutine := func(s *plan.Scope) bool { return s.UnknownCalls != nil }
+	if f.Cache == nil || f.Plan.Write != nil || f.Plan.Stateful != "" || slices.ContainsFunc(f.Plan.Scopes, callsRoutine) {
+		return key{}, false
+	}
+	return key{kind, keyOf(probe) + strconv.Quote(f.Typing), f.Version()}, true
 }
 
 // Reconsider reports whether a read that has failed should be compiled and run again, because it
@@ -95,13 +100,9 @@ func (f *Facts) recall(key string) (entry, bool) {
 func (f *Facts) Reconsider(err error) bool {
 	changed := errors.Is(err, ErrChanged) || dialect.IsUnknownColumn(err) || dialect.IsColumnCount(err)
 	switch {
-	case f.assumed != nil && !session.Retryable(err) && !dialect.IsTimeLimit(err):
-		if !errors.Is(err, ErrChanged) {
-			for _, key := range f.assumed {
-				f.cache.entries.Remove(key)
-			}
-		}
-		f.caching = caching{cache: f.cache}
+	case f.recalled && !session.Retryable(err) && !dialect.IsTimeLimit(err) && !dialect.IsMissingTable(err):
+		f.Trusts = false
+		f.caching = caching{Use: f.caching.Use}
 	case f.starred && changed:
 		f.caching = caching{}
 	default:
@@ -111,67 +112,60 @@ func (f *Facts) Reconsider(err error) bool {
 	return true
 }
 
-// Star reports whether a statement should keep its star for one table of each database, so
-// that a new column shows in the result. If that table's columns prove to differ, it fails with ErrChanged.
+// Star reports whether a statement should keep its star for one table of each database, so that a column which was
+// added with no new version shows in the result. If that table's columns prove to differ, it fails with ErrChanged.
 func (f *Facts) Star() bool {
-	f.starred = f.cache != nil
+	f.starred = f.Cache != nil
 	return f.starred
 }
 
 // Cached ties a result's columns to the cache. It must see the result before its rows go out.
 type Cached struct {
-	cache *Cache
-	key   string
+	facts *Facts
+	key   key
 	entry
-	// recalled is set if the columns came from the cache. Otherwise they are added, if a change would show in the result or the key.
-	recalled, defined bool
-	constant          []bool
 }
 
-// Result is Columns for the user's own query. Constant, which may be nil, tells the columns whose type no table decides.
-func (f *Facts) Result(probe *session.Statement, constant []bool) (columns []Column, _ *Cached, ok bool) {
-	if f.cache == nil {
-		columns, ok = f.Columns(probe)
+// Result is Columns for the user's own query. Named says that the name of a column may hold an argument's value.
+func (f *Facts) Result(probe *session.Statement, named bool) (columns []Column, _ *Cached, ok bool) {
+	if f.Cache == nil {
+		columns, ok = f.askColumns(probe, nil)
 		return columns, nil, ok
 	}
-	key := "columns " + keyOf(probe) + f.definitions
+	c := &Cached{facts: f, key: key{"result", keyOf(probe), f.Version()}}
+	if named {
+		c.key.about += strconv.Quote(f.Typing)
+	}
 	if _, fresh := f.columns[keyOf(probe)]; !fresh {
-		if e, ok := f.recall(key); ok {
-			return e.columns, &Cached{entry: e, recalled: true}, true
-		}
+		c.entry, ok = f.recall(c.key)
 	}
-	columns, ok = f.Columns(probe)
+	hidden := func(c Column) bool { return c.TypeName == "TINYINT" }
+	if !versioned && (slices.ContainsFunc(c.columns, hidden) || f.Plan.Root.Query.Distinct || f.Plan.Locks) {
+		c.entry, ok = entry{}, false
+	}
 	if !ok {
-		f.note("definitions", func(ctx context.Context, server Server) error {
-			return f.compareDefinitions(ctx, server, probe.Database)
-		})
+		c.columns, ok = f.askColumns(probe, nil)
 	}
-	defined := f.definitions != "" && f.definitions == f.compared && !f.undefined
-	return columns, &Cached{cache: f.cache, key: key, entry: entry{columns: columns}, defined: defined, constant: constant}, ok
+	return c.columns, c, ok
 }
 
-// Check fails with ErrChanged if a result's metadata is not what the cache has seen.
+// Check fails with ErrChanged if a result's metadata is not what the cache has seen, or a witness has not been heard. The
+// metadata shows what no version does: another type of an argument or a stored function, or an ALTER by an earlier release.
 func (c *Cached) Check(r session.Rows) error {
-	if c.recalled {
-		return changedUnless(slices.Contains(c.shapes, shapeOf(r)))
+	if err := c.facts.hearWitnesses(); err != nil {
+		return err
 	}
-	// A UNION gives a TINYINT(1) as any other TINYINT.
-	hidden := c.cache.booleans && slices.ContainsFunc(c.columns, func(c Column) bool { return c.TypeName == "TINYINT" })
-	if c.defined || !hidden && reflects(ColumnsOf(r), c.columns, c.constant) {
-		c.cache.addShape(c.key, c.columns, shapeOf(r))
-	} else {
-		c.cache.entries.Remove(c.key)
+	shape, cache := shapeOf(r, 0), c.facts.Cache
+	if c.shapes != nil {
+		return changedUnless(slices.Contains(c.shapes, shape))
 	}
-	return nil
-}
-
-func (c *Cache) addShape(key string, columns []Column, shape uint64) {
 	shapes := []uint64{shape}
-	if old, _ := c.entries.Peek(key); slices.Equal(old.columns, columns) {
+	if old, _ := cache.entries.Peek(c.key); slices.Equal(old.columns, c.columns) {
 		others := slices.DeleteFunc(slices.Clone(old.shapes), func(s uint64) bool { return s == shape })
 		shapes = append(shapes, others[:min(len(others), maxShapes-1)]...)
 	}
-	c.put(key, entry{columns: columns, shapes: shapes})
+	cache.put(c.key, entry{columns: c.columns, shapes: shapes})
+	return nil
 }
 
 func changedUnless(same bool) error {
@@ -179,35 +173,4 @@ func changedUnless(same bool) error {
 		return nil
 	}
 	return ErrChanged
-}
-
-// Assumption is types that came from the cache.
-type Assumption struct {
-	facts *Facts
-	probe *session.Statement
-	types []dialect.Type
-}
-
-// Confirm asks for them again. It must succeed before a row goes out.
-func (a *Assumption) Confirm(ctx context.Context, server Server) error {
-	now, err := a.facts.fetchTypes(ctx, server, a.probe)
-	if err != nil {
-		return err
-	}
-	return changedUnless(reflect.DeepEqual(now, a.types))
-}
-
-// Assume is Types for a statement that has time to confirm them. The Assumption is nil if they are fresh.
-func (f *Facts) Assume(probe *session.Statement) (types []dialect.Type, _ *Assumption, ok bool) {
-	key := "types " + keyOf(probe)
-	if _, fresh := f.types[keyOf(probe)]; !fresh {
-		if e, ok := f.recall(key); ok {
-			return e.types, &Assumption{f, probe, e.types}, true
-		}
-	}
-	types, ok = f.Types(probe)
-	if ok && f.cache != nil {
-		f.cache.put(key, entry{types: types})
-	}
-	return types, nil, ok
 }

@@ -62,10 +62,6 @@ func (f *Facts) note(key string, ask func(context.Context, Server) error) {
 
 // Learn fetches the facts that were looked up in vain. A server's error is the statement's own.
 func (f *Facts) Learn(ctx context.Context, server Server) error {
-	if f.fields == nil {
-		f.fields, f.columns, f.types = map[string][]dialect.Field{}, map[string][]Column{}, map[string][]dialect.Type{}
-		f.rows = map[string]bool{}
-	}
 	missing := f.missing
 	f.missing = nil
 	for _, q := range missing {
@@ -76,13 +72,36 @@ func (f *Facts) Learn(ctx context.Context, server Server) error {
 	return nil
 }
 
+func set[V any](m *map[string]V, key string, value V) {
+	if *m == nil {
+		*m = map[string]V{}
+	}
+	(*m)[key] = value
+}
+
 // Columns returns the result columns of a query for no rows.
 func (f *Facts) Columns(probe *session.Statement) ([]Column, bool) {
-	key := keyOf(probe)
-	columns, ok := f.columns[key]
+	k, lasts := f.probeKey("columns", probe)
+	if !lasts || !versioned {
+		return f.askColumns(probe, nil)
+	}
+	if e, ok := f.recall(k); ok {
+		return e.columns, true
+	}
+	return f.askColumns(probe, &k)
+}
+
+// askColumns caches the answer if it is given a key.
+func (f *Facts) askColumns(probe *session.Statement, k *key) ([]Column, bool) {
+	asked := keyOf(probe)
+	columns, ok := f.columns[asked]
 	if !ok {
-		f.note(key, func(ctx context.Context, server Server) (err error) {
-			f.columns[key], _, err = fetch(ctx, server, probe)
+		f.note(asked, func(ctx context.Context, server Server) error {
+			columns, _, err := fetch(ctx, server, probe)
+			set(&f.columns, asked, columns)
+			if err == nil && k != nil {
+				f.Cache.put(*k, entry{columns: columns})
+			}
 			return err
 		})
 	}
@@ -91,15 +110,26 @@ func (f *Facts) Columns(probe *session.Statement) ([]Column, bool) {
 
 // Types returns the types that a query enclosed by dialect.Describe is about.
 func (f *Facts) Types(probe *session.Statement) ([]dialect.Type, bool) {
-	key := keyOf(probe)
-	types, ok := f.types[key]
-	if !ok {
-		f.note(key, func(ctx context.Context, server Server) (err error) {
-			f.types[key], err = f.fetchTypes(ctx, server, probe)
-			return err
-		})
+	asked := keyOf(probe)
+	if types, ok := f.types[asked]; ok {
+		return types, true
 	}
-	return types, ok
+	k, lasts := f.probeKey("types", probe)
+	lasts = lasts && versioned
+	if lasts {
+		if e, ok := f.recall(k); ok {
+			return e.types, true
+		}
+	}
+	f.note(asked, func(ctx context.Context, server Server) error {
+		types, err := f.fetchTypes(ctx, server, probe)
+		set(&f.types, asked, types)
+		if err == nil && lasts {
+			f.Cache.put(k, entry{types: types})
+		}
+		return err
+	})
+	return nil, false
 }
 
 // HasRows reports whether a query that reads no row gives one, as an aggregate does.
@@ -109,7 +139,7 @@ func (f *Facts) HasRows(probe *session.Statement) (has, ok bool) {
 	if !ok {
 		f.note(key, func(ctx context.Context, server Server) error {
 			_, rows, err := fetch(ctx, server, probe)
-			f.rows[key] = len(rows) > 0
+			set(&f.rows, key, len(rows) > 0)
 			return err
 		})
 	}
@@ -142,19 +172,6 @@ func (f *Facts) fetchTypes(ctx context.Context, server Server, probe *session.St
 		return nil, fmt.Errorf("sharding: database %v did not describe the statement's columns", probe.Database.Name)
 	}
 	return f.Dialect.Types().Described(types, rows[0]), nil
-}
-
-// Fields returns the columns of a table in a database, which may be nil for any.
-func (f *Facts) Fields(database *fleet.Database, schema, table string) ([]dialect.Field, bool) {
-	name := dialect.QualifiedName(schema, table)
-	fields, ok := f.fields[name]
-	if !ok {
-		f.note(name, func(ctx context.Context, server Server) (err error) {
-			f.fields[name], err = f.cachedFields(ctx, server, database, schema, table)
-			return err
-		})
-	}
-	return fields, ok
 }
 
 func (f *Facts) fetchFields(ctx context.Context, server Server, database *fleet.Database, schema, table string) ([]dialect.Field, error) {

@@ -51,11 +51,11 @@ func TestEachMissingFactIsAskedForOnce(t *testing.T) {
 
 func TestFieldsIncludeThoseThatAStarLeavesOut(t *testing.T) {
 	facts := describe.New(dialect.Dialect{}, nil)
-	facts.Fields(nil, "", "users")
+	facts.Fields(nil, "users")
 	learn(t, facts, make([]describe.Column, 7),
 		[]driver.Value{[]byte("id"), []byte("bigint"), nil, "NO", []byte("PRI"), nil, ""},
 		[]driver.Value{[]byte("name"), []byte("varchar(9)"), []byte("utf8mb4_bin"), "YES", "", nil, []byte("INVISIBLE")})
-	fields, _ := facts.Fields(nil, "", "users")
+	fields, _ := facts.Fields(nil, "users")
 	var got []string
 	for _, f := range fields {
 		got = append(got, fmt.Sprintf("%s %s(%s) %v", f.Name, f.Type.Name, f.Type.Collation, f.Invisible))

@@ -37,7 +37,7 @@ func start(t *testing.T, dir string) process {
 	p.ok(err)
 	f := fleet.Of(cluster.DB())
 	p.Engine = &engine.Engine{
-		Fleet: f, IDs: cluster, Described: describe.NewCache(false),
+		Fleet: f, IDs: cluster, Described: describe.NewCache(),
 		Limits: operator.Limits{MaxTables: 100, MaxHeldBytes: 1 << 20, MaxSpillBytes: 1 << 20},
 	}
 	p.session = session.New(&session.Shared{Fleet: f, Resolver: resolve.New(f.View, f.Membership, f.Connections)})

@@ -31,7 +31,7 @@ func (e *Engine) route(ctx context.Context, req *Request, opts Options, planner 
 	}
 	x := &execution{Engine: e, req: *req, opts: opts} // a copy, so that a request for one table can stay on the stack
 	x.in = compile.Input{
-		Planner: planner, Plan: p, Args: args, Now: e.Fleet.Clock.Present(), Facts: e.facts(req), Members: e.Fleet.View,
+		Planner: planner, Plan: p, Args: args, Now: e.Fleet.Clock.Present(), Facts: e.facts(req, &router), Members: e.Fleet.View,
 		Limits: e.Limits, WantsRows: req.Rows, Prepared: req.Prepared != nil, Replica: opts.Replica, FoundRows: e.Fleet.FoundRows,
 		RequirePruning: e.RequirePruning && !opts.Unpruned, Once: !e.keeps(p, args), General: control.General(ctx),
 	}
@@ -87,14 +87,18 @@ func (e *Engine) keeps(p *plan.Plan, args []driver.NamedValue) bool {
 	return !e.Fleet.Dialect.Preparing().RemembersArgumentTypes || p.Reusable(args)
 }
 
-func (e *Engine) facts(req *Request) *describe.Facts {
+func (e *Engine) facts(req *Request, router *route.Router) *describe.Facts {
 	if len(req.Session.Settings()) > 0 {
 		return describe.New(e.Fleet.Dialect, nil) // one of them may be the sql_mode
 	}
 	mode := e.Fleet.Dialect.SQLMode()
 	facts := describe.New(e.Fleet.Dialect, &mode)
 	if !e.Fleet.Dialect.InProcess() { // where a question costs no round trip
-		facts.Use(e.Described, req.Explain == nil)
+		p := router.Plan
+		facts.Use(describe.Use{
+			Cache: e.Described, Catalog: router.Catalog.Version, Plan: p, Typing: p.TypingArguments(router.Args),
+			Trusts: req.Explain == nil && p.Write == nil,
+		})
 	}
 	return facts
 }

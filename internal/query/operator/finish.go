@@ -2,10 +2,8 @@ package operator
 
 import (
 	"context"
-	"errors"
 
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
@@ -23,8 +21,6 @@ type Finish struct {
 	Statement Template
 	// Pinned is set if the statement must run on the session's own connection, and so cannot spill.
 	Pinned bool
-	// Assumed, if set, is confirmed by another database while the statement runs.
-	Assumed *describe.Assumption
 }
 
 // Run implements Operator.
@@ -46,20 +42,7 @@ func (f Finish) run(ctx context.Context, env *Env, to *spill) (r Result, err err
 			return r, err
 		}
 	}
-	if f.Assumed == nil {
-		return f.send(ctx, env, to)
-	}
-	confirmed := make(chan error)
-	go func() {
-		confirmed <- f.Assumed.Confirm(ctx, func(ctx context.Context, st *session.Statement) (session.Rows, error) {
-			return env.Session.Query(ctx, st, nil)
-		})
-	}()
-	r, err = f.send(ctx, env, to)
-	if refuted := <-confirmed; err == nil && refuted != nil {
-		return Result{}, errors.Join(refuted, r.Rows.Close())
-	}
-	return r, err
+	return f.send(ctx, env, to)
 }
 
 func (f Finish) send(ctx context.Context, env *Env, to *spill) (r Result, err error) {

@@ -143,9 +143,10 @@ func (s *Stream) merged(o Fanout) operator.Operator {
 	return operator.Concatenate{Input: scatter}
 }
 
-// AtLeast reads all rows or, of a database that has more, at least so many.
-func (s *Stream) AtLeast(rows int64) operator.Operator {
+// AtLeast reads all rows or, of a database that has more, at least so many. Outer, if set, encloses each statement.
+func (s *Stream) AtLeast(rows int64, outer dialect.Wrap) operator.Operator {
 	o := s.fanout(rows)
+	o.Outer = splice.FrameOf(outer)
 	o.Arm, o.limited = arm{s, operator.All, false}, false
 	return s.merged(o)
 }

@@ -147,12 +147,6 @@ func (o Options) Check(other Options) error {
 	return nil
 }
 
-// MayGiveBooleans reports whether a DSN has tinyInt1IsBool, or is empty because a connector has the options.
-func MayGiveBooleans(dsn string) bool {
-	on, _ := strconv.ParseBool(dsnOptions(dsn)["tinyInt1IsBool"])
-	return on || dsn == ""
-}
-
 // CountsFoundRows reports whether a DSN has clientFoundRows.
 func CountsFoundRows(driverName, dsn string) bool {
 	on, _ := strconv.ParseBool(dsnOptions(dsn)["clientFoundRows"])

@@ -1,0 +1,56 @@
+package sharding_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
+)
+
+// Anybody may alter a table at home, so these changes go straight to its database.
+func TestAJoinFollowsAnALTEROfATableAtHome(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s := newCachedShop(t, k)
+		order := s.number(s.plain, "SELECT MIN(id) FROM orders WHERE user_id = ?", s.userIn(1))
+		const from = " FROM orders o LEFT JOIN users u ON u.id = o.user_id "
+		for _, change := range []string{
+			"ALTER TABLE users ADD level INT DEFAULT 3",
+			"ALTER TABLE users MODIFY name VARCHAR(40); UPDATE users SET name = CONCAT(name, REPEAT('é', 30))",
+			"ALTER TABLE users MODIFY name VARCHAR(40) COLLATE utf8mb4_bin",
+			"ALTER TABLE users MODIFY level DECIMAL(6, 2) AFTER id; UPDATE users SET level = 1.25",
+			"ALTER TABLE users MODIFY level DECIMAL(6, 3); UPDATE users SET level = 1.125",
+			"ALTER TABLE users RENAME COLUMN level TO grade",
+			"ALTER TABLE users ADD size ENUM('s', 'l') NOT NULL; UPDATE users SET size = 'l' ORDER BY id LIMIT 1",
+			"ALTER TABLE users MODIFY size ENUM('l', 's') NOT NULL",
+			"ALTER TABLE users DROP size",
+			"",
+		} {
+			for range 2 {
+				s.same("SELECT u.*, o.total"+from+"WHERE o.id = ?", order)
+				s.same("SELECT u.*, o.id" + from + "ORDER BY o.id LIMIT 5")
+				s.same("SELECT COUNT(*), MIN(u.name)" + from + "WHERE CONCAT(u.name, o.total) LIKE 'USER%' OR o.total = 0")
+				s.same("SELECT COALESCE(u.name, 'paid') = 'PAID'"+from+"AND u.id < 0 WHERE o.id = ?", order)
+			}
+			if t.Failed() {
+				t.Fatal("before ", change)
+			}
+			for statement := range strings.SplitSeq(change, "; ") {
+				if statement != "" {
+					s.exec(s.direct[0], statement)
+					s.exec(s.plain, statement)
+				}
+			}
+		}
+	}, servers...)
+}
+
+func TestTheTypeOfAGroupFollowsItsArgument(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s := newCachedShop(t, k)
+		for _, digits := range []int{1, 3, 0, 1} {
+			s.same("SELECT SUM(ROUND(total / 7, ?)) + 0e0 FROM orders WHERE total > ?", digits, digits)
+		}
+	}, servers...)
+}
