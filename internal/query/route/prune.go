@@ -188,7 +188,8 @@ func (p pruner) among(column plan.Column, values []driver.Value) (places *big.In
 			continue
 		}
 		if found, ok = p.holders(found[:0], column, v); !ok {
-			if known = false; !p.source.Mutable(column) {
+			known = false
+			if !p.source.Mutable(column) {
 				break // otherwise go on to learn every bucket that is wanted
 			}
 		}
@@ -200,7 +201,8 @@ func (p pruner) among(column plan.Column, values []driver.Value) (places *big.In
 	if !known {
 		return p.all, nil, false
 	}
-	if places = new(big.Int); p.source.Mutable(column) {
+	places = new(big.Int)
+	if p.source.Mutable(column) {
 		list.shareEverySlot()
 	}
 	for at := range list.entries {

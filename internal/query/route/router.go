@@ -52,7 +52,8 @@ type Confined struct {
 
 // Value returns the value of a literal, a placeholder, or a scalar subquery that is loaded.
 func (r *Router) Value(e *parse.Expr) (driver.Value, bool) {
-	switch e = e.Bare(); e.Kind {
+	e = e.Bare()
+	switch e.Kind {
 	case parse.Param:
 		v := r.Args[e.Index].Value
 		if b, ok := v.([]byte); ok && b == nil {

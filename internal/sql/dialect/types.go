@@ -21,8 +21,6 @@ type Type struct {
 	Coercible bool
 	// Wide is set if the values have come through Widen.
 	Wide bool
-	// Truth is set for the values of a condition, which a JSON function tells from numbers.
-	Truth bool
 	// Instant is set for a TIMESTAMP whose local time is not enough, since that repeats an hour when the clocks go back.
 	Instant bool
 	// explicit is set if the collation is a COLLATE clause's.
@@ -80,11 +78,8 @@ func (t Type) Widen() (Wrap, Type) {
 	return Wrap{}, t
 }
 
-// Narrow undoes Widen for a column, if t is Wide: a division hides the digits again. A Truth becomes a condition again.
+// Narrow undoes Widen for a column, if t is Wide: a division hides the digits again.
 func (t Type) Narrow(column string) string {
-	if t.Truth {
-		return "(" + column + " <> 0)"
-	}
 	if !t.Wide {
 		return column
 	}

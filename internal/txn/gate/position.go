@@ -40,7 +40,6 @@ func (p *Pause) positions(ctx context.Context, d dialect.Dialect) ([]Position, e
 		first := &positions[slices.Index(p.servers, server)]
 		first.Databases = append(first.Databases, p.Databases[i].Name)
 	}
-	var unfit error
 	errs := make([]error, len(positions))
 	err := fleet.Each(p.Databases, func(i int, _ *fleet.Database) error {
 		if positions[i].Databases != nil {
@@ -50,15 +49,15 @@ func (p *Pause) positions(ctx context.Context, d dialect.Dialect) ([]Position, e
 	})
 	switch {
 	case slices.ContainsFunc(errs, dialect.IsDenied):
-		unfit = refusal.Fleet.Errorf("", "to read log positions, the user needs REPLICATION CLIENT; grant it: %v", err)
+		return nil, refusal.Fleet.Errorf("", "to read log positions, the user needs REPLICATION CLIENT; grant it: %v", err)
 	case err != nil:
 		return nil, explain(err)
 	}
 	positions = slices.DeleteFunc(positions, func(at Position) bool { return at.Databases == nil })
-	if i := slices.IndexFunc(positions, func(at Position) bool { return at.File == "" }); unfit == nil && i >= 0 {
-		unfit = refusal.Fleet.Errorf("", "the server of %s keeps no binary log; start it with --log-bin", positions[i].Databases[0])
+	if i := slices.IndexFunc(positions, func(at Position) bool { return at.File == "" }); i >= 0 {
+		return nil, refusal.Fleet.Errorf("", "the server of %s keeps no binary log; start it with --log-bin", positions[i].Databases[0])
 	}
-	return positions, unfit
+	return positions, nil
 }
 
 // read leaves File empty if the server keeps no log.

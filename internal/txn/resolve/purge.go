@@ -80,23 +80,12 @@ func (r *Resolver) unfinished(ctx context.Context, visible [][]string) (map[stri
 	return needed, err
 }
 
-func readGlobals(ctx context.Context, conn *sql.Conn, level sql.IsolationLevel, clause string) (globals []string, err error) {
+func readGlobals(ctx context.Context, conn *sql.Conn, level sql.IsolationLevel, clause string) ([]string, error) {
 	if err := setIsolation(ctx, conn, level); err != nil {
 		return nil, err
 	}
-	rows, err := conn.QueryContext(ctx, "SELECT xid FROM snowshard_decisions "+clause)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var global string
-		if err := rows.Scan(&global); err != nil {
-			return nil, err
-		}
-		globals = append(globals, global)
-	}
-	return globals, rows.Err()
+	rows, err := dialect.Texts(ctx, conn, "SELECT xid FROM snowshard_decisions "+clause)
+	return slices.Concat(rows...), err
 }
 
 // setIsolation spares each statement a transaction, whose COMMIT the driver would send with no deadline.

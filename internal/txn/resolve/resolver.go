@@ -154,10 +154,8 @@ func (r *Resolver) listInDoubt(ctx context.Context) ([]XID, error) {
 	if len(before) == 0 {
 		return nil, err
 	}
-	select {
-	case <-time.After(ownerDelay):
-	case <-ctx.Done():
-		return before, ctx.Err()
+	if err := fleet.Sleep(ctx, ownerDelay); err != nil {
+		return before, err
 	}
 	after, err := r.Prepared(ctx)
 	return slices.DeleteFunc(after, func(x XID) bool { return !slices.Contains(before, x) }), err
