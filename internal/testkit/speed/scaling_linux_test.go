@@ -1,0 +1,137 @@
+package speed
+
+import (
+	"database/sql/driver"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/testkit/bench"
+	"github.com/snowshard/snowshard/internal/testkit/testserver"
+)
+
+// BenchmarkScaling gives each database a server of its own. A job's gain is the CPU time that it costs one plain server, over
+// what it costs the busiest of the fleet's. That is how much more of it the fleet can do, and a few cores suffice to measure it.
+func BenchmarkScaling(b *testing.B) {
+	var all []*testserver.Server
+	started := func(n int) []*testserver.Server {
+		for len(all) < n {
+			// Those threads spin, which would count as work.
+			all = append(all, testserver.Start(b, testserver.MySQL, "--innodb-log-writer-threads=OFF"))
+		}
+		return all[:n]
+	}
+	for _, servers := range []int{4, 16} {
+		for _, months := range []int{12, 36} {
+			for _, tables := range []tableChoice{oneTable, threeTables, monthlyTables} {
+				b.Run(fmt.Sprintf("%dServers/%dMonths/%s", servers, months, tables), func(b *testing.B) {
+					own := started(1 + servers)
+					sharded := openShardedStore(b, oneOnEach(b, own[1:]), storeSize{servers, months, tables})
+					plain := sharded.copyTo(b, openPlain(b, oneOnEach(b, own[:1])))
+					compareCosts(b, deployment{sharded, own[1:]}, deployment{plain, own[:1]})
+				})
+			}
+		}
+	}
+}
+
+func oneOnEach(b *testing.B, servers []*testserver.Server) newDatabase {
+	return func() driver.Connector {
+		connector, err := fleet.Connector("mysql", servers[0].NewDatabase(b))
+		check(b, err)
+		servers = servers[1:]
+		return connector
+	}
+}
+
+type deployment struct {
+	store   *store
+	servers []*testserver.Server
+}
+
+// cost is CPU time, in microseconds.
+type cost struct {
+	servers []float64
+	app     float64
+}
+
+func (c *cost) add(other cost, weight float64) {
+	if c.servers == nil {
+		c.servers = make([]float64, len(other.servers))
+	}
+	for i, spent := range other.servers {
+		c.servers[i] += weight * spent
+	}
+	c.app += weight * other.app
+}
+
+func (d deployment) spent(b *testing.B) (c cost) {
+	for _, s := range d.servers {
+		c.servers = append(c.servers, float64(s.CPUTime(b))/float64(time.Microsecond))
+	}
+	c.app = float64(testserver.OwnCPUTime(b)) / float64(time.Microsecond)
+	return c
+}
+
+// run does a job n times, and returns the cost of one.
+func (d deployment) run(b *testing.B, j storeJob, n int) (c cost) {
+	c.add(d.spent(b), -1/float64(n))
+	for range n {
+		check(b, j.do(d.store))
+	}
+	c.add(d.spent(b), 1/float64(n))
+	return c
+}
+
+// medianCost leaves out the rounds in which a server had work of its own, such as flushing pages.
+func medianCost(rounds []cost) (c cost) {
+	median := func(of func(cost) float64) float64 {
+		var values []float64
+		for _, round := range rounds {
+			values = append(values, of(round))
+		}
+		return bench.Median(values)
+	}
+	for i := range rounds[0].servers {
+		c.servers = append(c.servers, median(func(round cost) float64 { return round.servers[i] }))
+	}
+	c.app = median(func(round cost) float64 { return round.app })
+	return c
+}
+
+func compareCosts(b *testing.B, sharded, plain deployment) {
+	const rounds, eachServer = 9, 30
+	var ourMix, theirMix cost
+	for _, j := range storeJobs {
+		n := eachServer * len(sharded.servers)
+		if j.everywhere {
+			n = eachServer
+		}
+		b.Run(j.name, func(b *testing.B) {
+			var ours, theirs []cost
+			sharded.run(b, j, 2*n) // until the statements are prepared
+			for range rounds {
+				ours, theirs = append(ours, sharded.run(b, j, n)), append(theirs, plain.run(b, j, 2*eachServer))
+			}
+			reportGain(b, medianCost(ours), medianCost(theirs))
+			ourMix.add(medianCost(ours), j.share)
+			theirMix.add(medianCost(theirs), j.share)
+		})
+	}
+	b.Run("Mix", func(b *testing.B) {
+		if ourMix.servers != nil {
+			reportGain(b, ourMix, theirMix)
+		}
+	})
+}
+
+func reportGain(b *testing.B, ours, theirs cost) {
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(theirs.servers[0]/slices.Max(ours.servers), "gain")
+	b.ReportMetric(slices.Max(ours.servers), "busiest-µs")
+	b.ReportMetric(theirs.servers[0], "their-server-µs")
+	b.ReportMetric(ours.app, "app-µs")
+	b.ReportMetric(theirs.app, "their-app-µs")
+}
