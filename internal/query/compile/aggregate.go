@@ -78,9 +78,9 @@ func (a *aggregation) fitsOneStatement(routing route.Routing) bool {
 }
 
 func (a *aggregation) inOneStatement() operator.Operator {
-	o, finishing, subquery := a.fanout(), a.finishing(), splice.FrameOf(parentheses)
-	o.Together, o.Around = true, splice.Frame{}
-	o.Outer = splice.Frame{Before: append(finishing.Before, subquery.Before), After: append(subquery.After, finishing.After)}
+	o, finishing := a.fanout(), a.finishing()
+	o.Together = true
+	o.Outer = splice.Frame{Before: splice.Parts{finishing.Before, splice.Text("(")}, After: splice.Parts{splice.Text(")"), finishing.After}}
 	return operator.Route{Statement: o}
 }
 
@@ -90,27 +90,29 @@ func (a *aggregation) inTwoSteps(database int) (operator.Operator, error) {
 	for i, p := range a.partials {
 		columns[i] = p.column
 	}
-	table, o := c.newTable("the partial groups", columns), a.fanout()
-	o.Outer = splice.FrameOf(c.dialect.Carrier().Exporting(table.Types(), len(columns)))
+	table, o, finishing := c.newTable("the partial groups", columns), a.fanout(), a.finishing()
+	o.Around, o.Outer = a.overPeriods(), splice.FrameOf(c.dialect.Carrier().Exporting(table.Types(), len(columns)))
 	d, err := c.in.Member(database)
 	return operator.Finish{
 		Text: "Aggregate in one database", Database: d,
 		Inputs:    []*operator.Materialize{{Input: operator.Concatenate{Input: operator.Scatter{Reads: o}}, Table: table, Most: operator.All}},
-		Statement: f.single(database, a.finishing().Around(splice.Carried{Table: table})),
+		Statement: f.single(database, splice.Parts{finishing.Before, splice.Carried{Table: table}, finishing.After}),
 	}, err
 }
 
 func (a *aggregation) fanout() physical.Fanout {
-	combined := func(i int) splice.Part { return splice.Literal(a.partials[i].combine, "(", columnName(i), ")") }
-	items, groupBy := a.grouped(combined)
 	return physical.Fanout{
 		Reach: physical.Reach{Fragment: a.s.f.physical()},
-		Arm:   append(a.partialQuery(a.partialValue), splice.Lock{Scope: a.s.f.scope}),
-		// A database joins its periods' groups, so that what is carried does not grow with them.
-		Around: splice.Frame{
-			Before: splice.Parts{splice.Literal("SELECT "), items, splice.Literal(" FROM (")},
-			After:  splice.Parts{splice.Literal(") AS _periods"), groupBy},
-		},
+		Arm:   splice.Parts{a.partialQuery(a.partialValue), splice.Lock{Scope: a.s.f.scope}},
+	}
+}
+
+// overPeriods has a database join its periods' groups, so that what is carried does not grow with them.
+func (a *aggregation) overPeriods() splice.Frame {
+	items, groupBy := a.grouped(func(i int) splice.Part { return splice.Literal(a.partials[i].combine, "(", columnName(i), ")") })
+	return splice.Frame{
+		Before: splice.Parts{splice.Text("SELECT "), items, splice.Text(" FROM (")},
+		After:  splice.Literal(") AS _periods", groupBy),
 	}
 }
 
@@ -126,16 +128,17 @@ func (a *aggregation) partialValue(i int) splice.Part {
 	}
 }
 
-func (a *aggregation) partialQuery(value func(int) splice.Part) splice.Parts {
+func (a *aggregation) partialQuery(value func(int) splice.Part) splice.Part {
 	q := a.s.q
 	head := copied(parse.Span{Start: q.Start, End: q.Head.End}) // with any WITH clause
 	items, groupBy := a.grouped(value)
-	return splice.Parts{head, splice.Space{}, items, splice.Space{}, copied(q.From), groupBy}
+	return splice.Parts{head, splice.Space{}, items, splice.Space{}, copied(q.From), splice.Text(groupBy)}
 }
 
 // grouped returns the select list of partial groups, and their GROUP BY.
-func (a *aggregation) grouped(value func(int) splice.Part) (items splice.List, groupBy splice.Part) {
+func (a *aggregation) grouped(value func(int) splice.Part) (items splice.List, groupBy string) {
 	var positions []string
+	items = make(splice.List, len(a.partials))
 	for i, p := range a.partials {
 		alias := " AS " + columnName(i)
 		if p.combine == "" {
@@ -143,9 +146,9 @@ func (a *aggregation) grouped(value func(int) splice.Part) (items splice.List, g
 		} else {
 			alias = a.s.f.c.dialect.Types().Collate(p.column.Type) + alias
 		}
-		items = append(items, wrapped(dialect.Wrap{After: alias}, value(i)))
+		items[i] = wrapped(dialect.Wrap{After: alias}, value(i))
 	}
-	return items, splice.Literal(groupByClause(positions))
+	return items, groupByClause(positions)
 }
 
 func groupByClause(terms []string) string {
@@ -187,11 +190,11 @@ func (a *aggregation) finishing() splice.Frame {
 	}
 	after := splice.Parts{splice.Literal(" AS _partial", groupByClause(groups), ") AS _groups")}
 	if a.having != nil {
-		after = append(after, splice.Literal(" WHERE "), a.having)
+		after = append(after, splice.Text(" WHERE "), a.having)
 	}
 	return splice.Frame{
-		Before: splice.Parts{splice.Literal(head), items, splice.Literal(append(inner, "COUNT(*) AS _count FROM ")...)},
-		After:  append(after, splice.OrderBy{Order: s.q.OrderBy, Terms: a.order}, a.limit(export.Before != ""), splice.Literal(export.After)),
+		Before: splice.Parts{splice.Text(head), items, splice.Literal(append(inner, "COUNT(*) AS _count FROM ")...)},
+		After:  append(after, splice.OrderBy{Order: s.q.OrderBy, Terms: a.order}, a.limit(export.Before != ""), splice.Text(export.After)),
 	}
 }
 

@@ -172,7 +172,7 @@ func (a *aggregation) aggregate(e *parse.Expr, in clause, nested bool) splice.Pa
 	case "AVG":
 		// Dividing in the outer query keeps the digits that AVG keeps.
 		sum, count := combined(column(d.Grouping().AverageSum(), "SUM")), combined(column("COUNT", "SUM"))
-		return wrapped(parentheses, splice.Parts{sum, splice.Literal(" / "), count})
+		return wrapped(parentheses, splice.Parts{sum, splice.Text(" / "), count})
 	}
 	return combined(column(e.Name, e.Name))
 }
@@ -198,7 +198,10 @@ func (a *aggregation) describe() error {
 			wanted = append(wanted, i)
 		}
 	}
-	types, err := a.s.f.c.types(a.s.f.scope, a.partialQuery(a.describedValue), len(a.partials), wanted)
+	if wanted == nil {
+		return nil
+	}
+	types, err := c.types(a.s.f.scope, a.partialQuery(a.describedValue), len(a.partials), wanted)
 	if err != nil {
 		return err
 	}

@@ -76,7 +76,7 @@ func ExampleFanout() {
 	d, _ := operator.Scatter{Reads: physical.Fanout{
 		Reach:  physical.Reach{Fragment: f},
 		Arm:    splice.Copy{Span: f.Scope.Query.Span},
-		Around: splice.Frame{After: splice.Parts{splice.Literal(" LIMIT 1")}},
+		Around: splice.Frame{After: splice.Text(" LIMIT 1")},
 	}}.Describe()
 	fmt.Print(d)
 	// Output:

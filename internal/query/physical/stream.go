@@ -95,6 +95,17 @@ func (o sorting) Write(w *splice.Writer) {
 	}
 }
 
+// exportEnd ends the query that exports a stream's rows, and keeps their order.
+type exportEnd struct {
+	stream *Stream
+	text   string
+}
+
+func (e exportEnd) Write(w *splice.Writer) {
+	w.Text(e.text)
+	w.OrderBy(e.stream.Order, func(i int) { w.Text("_export._c", strconv.Itoa(e.stream.ByUnion[i])) })
+}
+
 // arm reads the first rows of one physical table, alone or in a union.
 type arm struct {
 	stream *Stream
@@ -118,15 +129,10 @@ func (s *Stream) fanout(need int64) Fanout {
 	o := Fanout{
 		Reach: s.Reach, Arm: arm{s, need, false}, limited: need != operator.All, single: arm{s, need, true},
 		Together: len(s.Keys) > 0 && !s.ByID, backward: s.ByID && s.Keys[0].Desc, unlocked: s.unlocked,
-		Around: splice.Frame{After: splice.Parts{sorting{s, s.ByUnion, need, true}}},
-		Outer:  splice.FrameOf(s.Splicing.Dialect.Carrier().Exporting(s.Export, s.Width())),
+		Around: splice.Frame{After: sorting{s, s.ByUnion, need, true}},
 	}
-	if o.Outer.After != nil {
-		order := splice.OrderBy{Order: s.Order}
-		for _, column := range s.ByUnion {
-			order.Terms = append(order.Terms, splice.Literal("_export._c", strconv.Itoa(column)))
-		}
-		o.Outer.After = append(o.Outer.After, order)
+	if wrap := s.Splicing.Dialect.Carrier().Exporting(s.Export, s.Width()); wrap != (dialect.Wrap{}) {
+		o.Outer = splice.Frame{Before: splice.Text(wrap.Before), After: exportEnd{s, wrap.After}}
 	}
 	return o
 }

@@ -84,7 +84,7 @@ func (s *Splicer) guard(e *parse.Expr) Func {
 			var edits []Edit
 			for _, arg := range e.Args {
 				if s.isBit(arg) {
-					edits = append(edits, Edit{parse.At(arg.End), literal(" + 0")})
+					edits = append(edits, Edit{parse.At(arg.End), Text(" + 0")})
 				}
 			}
 			w.Copy(e.Span, edits...)

@@ -13,7 +13,7 @@ import (
 // Part is a piece of a statement that can be written for any site. Parts are values, so a plan
 // that holds them can be printed and compared. This one counts the rows of a query:
 //
-//	Parts{Literal("SELECT COUNT(*) "), Copy{Span: query.From}, Lock{Scope: scope}}
+//	Parts{Text("SELECT COUNT(*) "), Copy{Span: query.From}, Lock{Scope: scope}}
 type Part interface{ Write(*Writer) }
 
 // Func is text that is written at once. No plan keeps one.
@@ -22,12 +22,14 @@ type Func func(*Writer)
 // Write implements Part.
 func (f Func) Write(w *Writer) { f(w) }
 
-// Literal is a Part that is always the same, and holds no placeholder.
-func Literal(sql ...string) Part { return literal(strings.Join(sql, "")) }
+// Text is always the same, and holds no placeholder.
+type Text string
 
-type literal string
+// Write implements Part.
+func (t Text) Write(w *Writer) { w.Text(string(t)) }
 
-func (l literal) Write(w *Writer) { w.Text(string(l)) }
+// Literal is the Text of several pieces.
+func Literal(sql ...string) Part { return Text(strings.Join(sql, "")) }
 
 // Space is Writer.Space.
 type Space struct{}
@@ -60,19 +62,11 @@ type Wrapped struct {
 // Write implements Part.
 func (p Wrapped) Write(w *Writer) { w.Wrap(p.Wrap, p.Inner.Write) }
 
-// Frame is what stands before and after a part that is not known yet.
-type Frame struct{ Before, After Parts }
+// Frame is what stands before and after a part that is not known yet. Either may be nil.
+type Frame struct{ Before, After Part }
 
 // FrameOf returns the frame of fixed text.
-func FrameOf(wrap dialect.Wrap) Frame {
-	if wrap == (dialect.Wrap{}) {
-		return Frame{}
-	}
-	return Frame{Parts{literal(wrap.Before)}, Parts{literal(wrap.After)}}
-}
-
-// Around returns the frame with a part in it.
-func (f Frame) Around(inner Part) Part { return Parts{f.Before, inner, f.After} }
+func FrameOf(wrap dialect.Wrap) Frame { return Frame{Text(wrap.Before), Text(wrap.After)} }
 
 // Copy is a span of the user's text; see Writer.Copy. If it holds a Query, that keeps the names of its columns.
 type Copy struct {

@@ -132,9 +132,13 @@ func (w *Writer) Wrap(around dialect.Wrap, part Func) {
 
 // Frame writes a part within a frame.
 func (w *Writer) Frame(f Frame, part Func) {
-	f.Before.Write(w)
+	if f.Before != nil {
+		f.Before.Write(w)
+	}
 	part(w)
-	f.After.Write(w)
+	if f.After != nil {
+		f.After.Write(w)
+	}
 }
 
 // Expr writes an expression, which may be a column of a star.
