@@ -54,3 +54,24 @@ func TestTheTypeOfAGroupFollowsItsArgument(t *testing.T) {
 		}
 	}, servers...)
 }
+
+func TestAKeptStatementForgetsTheTypeOfAColumnAtHome(t *testing.T) {
+	t.Parallel()
+	s := newCachedShop(t, testserver.MySQL)
+	s.db.SetMaxOpenConns(1)
+	s.create("ALTER TABLE users ADD seen DATETIME")
+	use := func() {
+		for database := range 2 {
+			order := s.number(s.plain, "SELECT MIN(id) FROM orders WHERE user_id = ?", s.userIn(database))
+			for range 3 {
+				s.same("SELECT o.total FROM orders o JOIN users u ON u.id = o.user_id WHERE o.id = ? AND u.seen = ?", order, 101)
+			}
+		}
+	}
+	use()
+	for _, change := range []string{"ALTER TABLE users MODIFY seen BIGINT", "UPDATE users SET seen = 101"} {
+		s.exec(s.direct[0], change)
+		s.exec(s.plain, change)
+	}
+	use()
+}

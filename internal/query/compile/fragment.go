@@ -75,8 +75,10 @@ func (c *compiler) execution() *physical.Execution {
 	}
 	e := c.shared
 	e.Splicing.Dialect, e.Splicing.Lock, e.Splicing.KeepsPlaceholder = c.dialect, c.lock, c.floats
+	// Only a resolved plan has asked for the definitions of its unsharded tables, which are part of the version.
+	unversioned := !c.plan.Resolved && c.dialect.Preparing().RemembersArgumentTypes && c.plan.BindsUnsharded()
 	e.Flags = session.Statement{
-		Keep: !c.in.Once, Binary: c.in.Prepared, Strict: c.failsOnWarnings(),
+		Keep: !c.in.Once && !unversioned, Version: c.in.Facts.Version(), Binary: c.in.Prepared, Strict: c.failsOnWarnings(),
 		Locks: c.locks(), Verbatim: c.plan.Stateful != "", Replica: c.in.Replica && c.in.Plan.Write == nil && !c.locks(),
 	}
 	return e

@@ -74,7 +74,7 @@ func (f *Facts) learnTable(s stored, t *table) {
 	if !versioned && !s.unsharded && f.Cache != nil {
 		f.unsharded += maphash.String(seed, t.definition)
 	}
-	if !s.unsharded || f.Cache == nil {
+	if !s.unsharded {
 		return
 	}
 	if t.definition == "" {

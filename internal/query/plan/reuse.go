@@ -2,6 +2,7 @@ package plan
 
 import (
 	"database/sql/driver"
+	"slices"
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/sql/parse"
@@ -19,7 +20,8 @@ const (
 // Reusable reports whether a statement that was prepared earlier takes these arguments as a new one would.
 //
 // MySQL turns the text '007' into a number for a numeric column, and goes on doing so after the
-// column has become a VARCHAR: it would store '7', and match '7x'. Nothing tells a client of that ALTER.
+// column has become a VARCHAR: it would store '7', and match '7x'.
+// Nothing tells a client of that ALTER, if an earlier release makes it.
 func (p *Plan) Reusable(args []driver.NamedValue) bool {
 	for i := range args {
 		var text string
@@ -42,6 +44,35 @@ func (p *Plan) Reusable(args []driver.NamedValue) bool {
 		}
 	}
 	return true
+}
+
+// BindsUnsharded reports whether a placeholder may take its type from a column of an unsharded table.
+func (p *Plan) BindsUnsharded() bool {
+	if !slices.ContainsFunc(p.Scopes, func(s *Scope) bool { return s.Unsharded }) {
+		return false
+	}
+	var apart []*parse.Expr // from such columns
+	for _, s := range p.Scopes {
+		if s.Limit != nil {
+			apart = append(apart, s.Limit.Count, s.Limit.Offset)
+		}
+	}
+	for _, source := range p.Sharded {
+		apart = append(apart, source.Pushable...)
+	}
+	uses := slices.Clone(p.uses)
+	for _, e := range apart {
+		if e.Contains(func(e *parse.Expr) bool { return e.Query != nil }) {
+			continue
+		}
+		e.Walk(func(e *parse.Expr) bool {
+			if e.Kind == parse.Param {
+				uses[e.Index] = routes
+			}
+			return true
+		})
+	}
+	return slices.ContainsFunc(uses, func(use paramUse) bool { return use != routes })
 }
 
 // isNumberOrTime errs on the side of yes.

@@ -21,8 +21,6 @@ const (
 	keptMemory = 128 << 20
 	// A statement over largeMemory leaves a quarter of keptMemory to the small ones, and one over maxMemory is not kept.
 	largeMemory, maxMemory = 256 << 10, 8 << 20
-	// keptLife bounds how long MySQL takes an argument for a time after its column has ceased to be one. See also plan.Plan.Reusable.
-	keptLife = time.Minute
 	// idleLife is how long a statement is kept without being used.
 	idleLife = 10 * time.Second
 )
@@ -129,9 +127,9 @@ type statementCache struct {
 }
 
 type kept struct {
-	stmt           contextStmt
-	memory         int64
-	prepared, used time.Time
+	stmt   contextStmt
+	memory int64
+	used   time.Time
 }
 
 // get returns nil if no such statement is kept.
@@ -144,9 +142,6 @@ func (c *statementCache) get(key signature) contextStmt {
 		return nil
 	}
 	k.used = time.Now()
-	if k.used.Sub(k.prepared) > keptLife {
-		return nil
-	}
 	return k.stmt
 }
 
@@ -158,14 +153,13 @@ func (c *statementCache) keep(key signature, stmt contextStmt, memory int64) boo
 	if c.lru == nil {
 		c.lru, _ = simplelru.NewLRU[signature, *kept](keptPerLink, nil)
 	}
-	c.remove(key) // it has grown old
+	c.remove(key)
 	for c.lru.Len() == keptPerLink || !c.budget.reserve(c.quota, memory) {
 		if !c.removeOldest() {
 			return false
 		}
 	}
-	now := time.Now()
-	c.lru.Add(key, &kept{stmt, memory, now, now})
+	c.lru.Add(key, &kept{stmt, memory, time.Now()})
 	c.memory += memory
 	return true
 }

@@ -63,6 +63,8 @@ type Statement struct {
 	Defines bool
 	// Keep allows the statement to stay prepared on the connection.
 	Keep bool
+	// Version tells apart the definitions of its tables where their names do not, since a kept statement remembers its columns' types.
+	Version uint64
 	// Binary prepares it even where the driver could send it as text.
 	Binary bool
 	// Replica allows a replica to answer.

@@ -11,7 +11,7 @@ type signature struct {
 }
 
 func signatureOf(st *Statement) signature {
-	s := signature{sql: st.SQL}
+	s := signature{sql: st.SQL, types: st.Version}
 	for _, arg := range st.Args {
 		s.types = (s.types ^ typeCode(arg.Value)) * 0x100000001b3
 	}
