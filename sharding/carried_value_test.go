@@ -35,7 +35,8 @@ func TestTheInvalidValueOfAnEnumIsCarried(t *testing.T) {
 
 func TestAScratchTableKeepsTheBytesAndDoublesWithinJSON(t *testing.T) {
 	t.Parallel()
-	c := clubWithKits(t, testserver.MySQL, sharding.Table{}, "id BIGINT PRIMARY KEY, n INT UNIQUE, doc JSON, photo BLOB, code BINARY(2), mask BIT(9)",
+	c := clubWithKits(t, testserver.MySQL, sharding.Table{},
+		"id BIGINT PRIMARY KEY, n INT UNIQUE, doc JSON, photo BLOB, code BINARY(2), mask BIT(9)",
 		"VALUES ({0}, 1, JSON_OBJECT('raw', x'00ff', 'tiny', 1.2345678901234567e-30), 'a', 'b', 3), ({1}, 2, NULL, REPEAT('c', 99), '', 256)")
 	c.both("UPDATE kits SET doc = JSON_ARRAY(doc, photo, code, mask)")
 	c.judge("UPDATE kits SET n = n + 1 ORDER BY n DESC")

@@ -168,16 +168,20 @@ var awkwardWrites = map[string]string{
 	"the order of assignments and rows": `
 		servers: UPDATE drills a JOIN drills b ON b.k = a.k + 1 SET a.v = b.v, a.w = a.v
 		servers: UPDATE drills a JOIN drills b ON b.k = a.k + 1 SET a.v = a.v + 1, b.w = b.v
-		servers: UPDATE drills d JOIN bins b ON b.k = d.k SET d.v = b.v + 7, b.tag = d.word /* at home */
+		servers: UPDATE drills d JOIN bins b ON b.k = d.k SET d.v = b.v + 7, b.tag = d.word
+		servers: UPDATE drills a JOIN drills b ON b.k = a.k + 1 SET a.v = a.v + 1, b.v = b.v
+		servers: UPDATE drills a JOIN drills b ON b.k = a.k + 1 SET a.v = a.v + 1, b.v = b.v + 1
+		servers: UPDATE drills a JOIN drills b ON b.k = a.k + 1 SET a.id = {6}, b.v = 1 WHERE a.k = 1
+		servers: DELETE a, b FROM drills a JOIN drills b ON b.k = a.k + 1
 		servers: UPDATE bins SET k = k + 10, v = (SELECT MAX(d.v) FROM drills d WHERE d.k = bins.v)
 		UPDATE drills SET coach = coach + 1, v = (SELECT MAX(b.v) FROM bins b WHERE b.k = drills.coach)
 		UPDATE drills SET g = g + 1, v = (SELECT MAX(b.v) FROM bins b WHERE b.k = drills.g)
 		UPDATE drills SET g = 3, v = (SELECT MAX(b.v) FROM bins b WHERE b.k = drills.g) WHERE g = 1
 		UPDATE bins SET v = 3, tag = (SELECT MAX(turn) FROM turns WHERE team = bins.v) WHERE v = 1
-		servers: UPDATE players p JOIN bins b ON b.k = p.seat SET p.visits = b.v, b.v = p.seat + 5 WHERE p.nick = 'ann' /* at home */
-		servers: UPDATE players p JOIN bins b ON b.k = p.seat SET p.visits = b.v, b.v = p.seat + 5 WHERE p.nick = 'bob' /* at home */
-		servers: UPDATE drills d JOIN bins b ON b.k = d.k SET d.v = b.v, b.v = d.w + 5 WHERE d.coach = 1 /* at home */
-		servers: UPDATE drills d JOIN bins b ON b.k = d.k SET d.v = b.v, b.v = d.w + 5 WHERE d.coach = 2 /* at home */
+		servers: UPDATE players p JOIN bins b ON b.k = p.seat SET p.visits = b.v, b.v = p.seat + 5 WHERE p.nick = 'ann'
+		servers: UPDATE players p JOIN bins b ON b.k = p.seat SET p.visits = b.v, b.v = p.seat + 5 WHERE p.nick = 'bob'
+		servers: UPDATE drills d JOIN bins b ON b.k = d.k SET d.v = b.v, b.v = d.w + 5 WHERE d.coach = 1
+		servers: UPDATE drills d JOIN bins b ON b.k = d.k SET d.v = b.v, b.v = d.w + 5 WHERE d.coach = 2
 		servers: UPDATE (players) SET seat = seat + 10
 		UPDATE turns SET turn = turn - 1 WHERE team = 1
 		UPDATE drafts SET rev = rev - 1
@@ -311,16 +315,12 @@ func TestTheGeneralPathTakesMoreRowsThanFitInMemory(t *testing.T) {
 		c.judge(`
 			UPDATE drills SET w = (SELECT COUNT(*) FROM drafts r WHERE r.v <= drills.g), coach = g
 			REPLACE INTO players (seat, visits) SELECT k % 300, v FROM drills ORDER BY k
-			UPDATE bins SET v = (SELECT SUM(a.v + b.g) FROM drills a, drills b WHERE a.g = bins.k AND b.k = a.k + bins.k) /* at home */`)
+			UPDATE bins SET v = (SELECT SUM(a.v + b.g) FROM drills a, drills b WHERE a.g = bins.k AND b.k = a.k + bins.k)
+			servers: INSERT INTO bins (k) SELECT k FROM drills d ON DUPLICATE KEY UPDATE v = d.v + d.k`)
 		if k != testserver.SQLite {
 			c.both("INSERT INTO players (seat) SELECT k + 10 FROM drills WHERE k < 200")
 			c.refused(c.db, "one row at a time",
 				"INSERT INTO players (seat) VALUES (1), (901) ON DUPLICATE KEY UPDATE seat = seat + IFNULL(@no, 900)")
-		}
-		if k == testserver.MySQL {
-			tx := c.begin()
-			c.query(tx, c.names.Replace("SELECT 1 FROM drafts WHERE id = {1}"))
-			c.refused(tx, "outside the transaction", "UPDATE bins SET v = (SELECT SUM(v + w) FROM drills WHERE g = bins.k + k)")
 		}
 	})
 }

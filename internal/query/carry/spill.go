@@ -12,7 +12,7 @@ type Command struct {
 	SQL  string
 	Args []driver.Value
 	Rows int // that it carries
-	// Makes names the table that it creates, if that is a copy.
+	// Makes names the table or variable that it creates, if that is a copy.
 	Makes string
 }
 
@@ -45,6 +45,14 @@ func (t *Table) Spill() (commands []Command) {
 func (t *Table) Fill(rows [][]driver.Value) Command {
 	from, args := t.Carrier.Stored(t.Columns, rows)
 	return Command{SQL: "INSERT INTO " + t.Name + " SELECT *, NULL FROM " + from, Args: args, Rows: len(rows)}
+}
+
+// FillVariable is Fill for a connection that can have no temporary table. The command Makes one more user variable.
+func (t *Table) FillVariable(rows [][]driver.Value) Command {
+	name := fmt.Sprint("@snowshard", t.Name, "_", len(t.variables))
+	t.variables = append(t.variables, name)
+	set := t.Carrier.StoreIn(name, t.Columns, rows)
+	return Command{SQL: set.SQL, Args: set.Args, Rows: len(rows), Makes: name}
 }
 
 func (t *Table) copyName(n int) string { return fmt.Sprint(t.Name, "_", n) }

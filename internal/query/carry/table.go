@@ -38,6 +38,8 @@ type Table struct {
 
 	storage []string // of its temporary table; nil unless it has spilled
 	reads   int      // of that table, by the statement being written
+	// variables, if there are any, hold a copy of that table, and are read in its place.
+	variables []string
 }
 
 // Add keeps a copy of an exported row's leading columns, and returns its size.
@@ -116,6 +118,8 @@ func (t *Table) Project(column int) *Table {
 func (t *Table) Query() (sql string, args []driver.Value) {
 	from := t.Name
 	switch {
+	case t.variables != nil:
+		return t.Carrier.Importing(t.Columns, t.Carrier.StoredIn(t.variables, t.Columns)), nil
 	case !t.Spilled():
 		from, args = t.Carrier.Stored(t.Columns, t.rows)
 	case t.reads > 0 && !t.Carrier.ReopensTemporary():

@@ -22,8 +22,9 @@ import (
 type keyedChange struct {
 	change
 	source *plan.Source
-	key    []string
-	set    []parse.Assignment
+	// key is the primary key, which is enough within one physical table, and then the address if that is not in it.
+	key, primary []string
+	set          []parse.Assignment
 	// joined are those columns. In the read, the key starts at column first, and they follow it.
 	joined []*parse.Expr
 	first  int
@@ -77,24 +78,34 @@ func (c change) byKey() (operator.Operator, error) {
 func (c change) acceptsByKey() bool {
 	targets := c.plan.Write.Targets
 	declines := func(t *plan.Source) bool {
-		return !t.IsTable() || rowKey(t) == nil || c.meetsOthers(t) || c.dependsOnOrder(t) || c.returnsInOrder() && !isID(t, rowKey(t))
+		key := primaryFields(t)
+		return !t.IsTable() || key == nil || c.meetsOthers(t) || c.dependsOnOrder(t) || c.returnsInOrder() && !isID(t, key)
 	}
 	if !c.readsFirst() || !c.knowsMoves() || slices.ContainsFunc(targets, declines) {
 		return false
 	}
-	joins := len(c.plan.Root.From) > 1
+	joins := len(c.plan.Root.From) > 1 ||
+		slices.ContainsFunc(c.stmt.Set, func(a parse.Assignment) bool { return a.Value.Contains(isConnectionID) })
 	return !slices.ContainsFunc(c.stmt.Set, func(a parse.Assignment) bool {
 		return joins && c.stmt.From.Empty() && c.plan.Ref(a.Column).Source == nil || a.Value.Contains(func(e *parse.Expr) bool {
-			column := c.plan.Ref(e)
-			// In a join, a server chooses whether one assignment sees another.
-			setElsewhere := func(other parse.Assignment) bool {
-				set := c.plan.Ref(other.Column).Source
-				return other.Column != a.Column && strings.EqualFold(other.Column.Name, e.Name) && (set == nil || set == column.Source ||
-					len(targets) > 1 && column.Source.IsTable() && set.TableName() == column.Source.TableName())
-			}
-			return e.Query != nil || plan.IsStateful(e) || plan.MayWrite(e) || plan.IsRandom(e) && len(e.Args) > 0 || joins && (plan.IsNative(e) ||
-				e.Mentions != nil || e.Kind == parse.Column && (column.Source == nil || slices.ContainsFunc(c.stmt.Set, setElsewhere)))
+			fetched := isConnectionID(e) && c.in.AwayFromHome // where the general path cannot have it
+			return e.Query != nil || plan.IsStateful(e) && !fetched || plan.MayWrite(e) || plan.IsRandom(e) && len(e.Args) > 0 ||
+				joins && (plan.IsNative(e) || e.Mentions != nil || e.Kind == parse.Column && c.maySeeOthers(a, e))
 		})
+	})
+}
+
+// isConnectionID reports whether e needs home's connection, but is the same for every row.
+func isConnectionID(e *parse.Expr) bool { return e.Kind == parse.Call && e.Name == "CONNECTION_ID" }
+
+// maySeeOthers reports whether an assignment reads a column that another may change. In a join, a server chooses whether it sees that.
+func (c change) maySeeOthers(a parse.Assignment, e *parse.Expr) bool {
+	column := c.plan.Ref(e)
+	reacts := column.Field() != nil && column.Field().Reacts
+	return column.Source == nil || slices.ContainsFunc(c.stmt.Set, func(other parse.Assignment) bool {
+		set := c.plan.Ref(other.Column).Source
+		return other.Column != a.Column && (reacts || strings.EqualFold(other.Column.Name, e.Name)) && (set == nil || set == column.Source ||
+			len(c.plan.Write.Targets) > 1 && column.Source.IsTable() && set.TableName() == column.Source.TableName())
 	})
 }
 
@@ -115,16 +126,12 @@ func (c change) sortsByOthers(target *plan.Source) bool {
 	return slices.ContainsFunc(c.stmt.OrderBy, func(o parse.Order) bool { return !c.plan.DependsOnlyOn(o.Expr, target) })
 }
 
-// rowKey lists the columns of a table's primary key, and then its address if that is not among them. It is nil if there is no such key.
-func rowKey(source *plan.Source) (names []string) {
-	addressed := source.Logical == nil
+// primaryFields lists the columns of a table's primary key.
+func primaryFields(source *plan.Source) (names []string) {
 	for _, f := range source.Fields {
 		if f.Primary {
-			names, addressed = append(names, f.Name), addressed || source.Column(f.Name) == source.Column(source.Logical.Address())
+			names = append(names, f.Name)
 		}
-	}
-	if names != nil && !addressed {
-		names = append(names, source.Logical.Address())
 	}
 	return names
 }
@@ -157,9 +164,14 @@ func (c change) lockingRead(items []splice.Part) splice.Func {
 }
 
 func (c change) keyed(target *plan.Source, first int) *keyedChange {
-	k := &keyedChange{change: c, source: target, key: rowKey(target), first: first}
+	k := &keyedChange{change: c, source: target, primary: primaryFields(target), first: first}
+	k.key = k.primary
 	if t := target.Logical; t != nil {
-		k.address = first + slices.IndexFunc(k.key, func(name string) bool { return target.Column(name) == target.Column(t.Address()) })
+		isAddress := func(name string) bool { return target.Column(name) == target.Column(t.Address()) }
+		if !slices.ContainsFunc(k.key, isAddress) {
+			k.key = append(slices.Clip(k.key), t.Address())
+		}
+		k.address = first + slices.IndexFunc(k.key, isAddress)
 	}
 	for _, a := range c.stmt.Set {
 		if len(c.plan.Write.Targets) > 1 && c.plan.Ref(a.Column).Source != target {
@@ -167,7 +179,8 @@ func (c change) keyed(target *plan.Source, first int) *keyedChange {
 		}
 		k.set = append(k.set, a)
 		a.Value.Walk(func(e *parse.Expr) bool {
-			if e.Kind == parse.Column && len(c.plan.Root.From) > 1 && c.plan.Ref(e).Source != target && !slices.Contains(k.joined, e) {
+			joined := e.Kind == parse.Column && len(c.plan.Root.From) > 1 && c.plan.Ref(e).Source != target
+			if (joined || isConnectionID(e)) && !slices.Contains(k.joined, e) {
 				k.joined = append(k.joined, e)
 			}
 			return true
@@ -188,6 +201,12 @@ func (k *keyedChange) items() (items []splice.Part) {
 
 // Batch changes these rows of the read, table by table.
 func (k *keyedChange) Batch(rows [][]driver.Value) (operator.Operator, error) {
+	// A NULL is from an outer join that has found no row, or else in a primary key of SQLite, where it tells no rows apart.
+	keyless := func(row []driver.Value) bool { return slices.Contains(row[k.first:k.first+len(k.primary)], nil) }
+	if slices.ContainsFunc(rows, keyless) && k.dialect.SQLite {
+		return nil, operator.ErrDeclined
+	}
+	rows = slices.DeleteFunc(slices.Clone(rows), keyless)
 	statements, err := k.statements(rows)
 	if err != nil || k.source.Unsharded {
 		return statements, err
@@ -287,9 +306,7 @@ func (k *keyedChange) assignments(w *splice.Writer) {
 }
 
 func (k *keyedChange) where(w *splice.Writer, rows [][]driver.Value) {
-	// Within one physical table the primary key is enough. An address that follows it may be NULL, which equals nothing.
-	key := slices.DeleteFunc(slices.Clone(k.key), func(name string) bool { return !k.source.Field(name).Primary })
-	ids := make([]driver.Value, len(rows))
+	key, ids := k.primary, make([]driver.Value, len(rows))
 	integers := len(key) == 1
 	for i, row := range rows {
 		id, ok := catalog.Integer(row[k.first])

@@ -38,6 +38,8 @@ type Input struct {
 	Replica, RequirePruning bool
 	// General is set if the fast strategies must be passed over.
 	General bool
+	// AwayFromHome is set if the transaction lets home's connection have no temporary table.
+	AwayFromHome bool
 	// Once is set if no statement may be one that is kept prepared.
 	Once bool
 	// FoundRows is set if RowsAffected counts the rows that a write matches.

@@ -36,7 +36,16 @@ func checkDerivable(c *compiler, source *plan.Source) error {
 			// MySQL gives it for a row without a match too, where a copy has NULL.
 			return c.plan.Refusef(refusal.Statement, "DEFAULT() of a table on the optional side of an outer join cannot be carried; write its value")
 		}
-		if e.Name == "MATCH" && source.Logical != nil && !c.plan.OnlyFilters(scope, e) && c.router(route.Inputs{}).RouteTable(source).Tables > 1 {
+		if e.Name != "MATCH" || source.Logical == nil {
+			continue
+		}
+		routing := c.router(route.Inputs{}).RouteTable(source)
+		searched := func(variable string) bool { return strings.Contains(c.plan.Statement.Source(e.Span), variable) }
+		if slices.ContainsFunc(c.plan.Statement.Variables, searched) && !atHome(routing) {
+			return refusal.FullText.Errorf(source.Logical.Name, "each database searches its own rows, and only home has this connection's "+
+				"variables; give AGAINST an argument")
+		}
+		if !c.plan.OnlyFilters(scope, e) && routing.Tables > 1 {
 			return refusal.FullText.Errorf(source.Logical.Name, "each physical table has a full-text index of its own, "+
 				"so relevance cannot be compared; use MATCH … AGAINST (… IN BOOLEAN MODE) as a condition")
 		}

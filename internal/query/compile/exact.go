@@ -87,7 +87,7 @@ func (v *exactness) mayBeQuotient(r plan.Ref) bool {
 	if f == nil || v.dialect.SQLite || !r.Source.Unsharded || !f.Type.Is("DECIMAL") || f.Type.Scale < quotientScale {
 		return false
 	}
-	return rowKey(r.Source) == nil
+	return primaryFields(r.Source) == nil
 }
 
 // operands are the expressions that e's value comes from, also in subqueries and derived tables.

@@ -15,6 +15,7 @@ import (
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/parse"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
 // general is a write on the general path: see operator.Scratch. Nothing but its tables is replaced, so it is right for any shape.
@@ -23,6 +24,8 @@ type general struct {
 	f       *fragment
 	op      operator.Scratch
 	scratch map[*plan.Source]*operator.ScratchTable
+	// listed give the rows of an INSERT their IDs, if it computes with those.
+	listed []splice.Edit
 }
 
 func (g *general) compile() (operator.Operator, error) {
@@ -33,11 +36,13 @@ func (g *general) compile() (operator.Operator, error) {
 	g.f, g.scratch = &fragment{c: g.compiler, scope: root, inputs: route.Inputs{}.Clone()}, map[*plan.Source]*operator.ScratchTable{}
 	lift, safe, err := g.safeUpdates()
 	missing := undescribed{err}
+	copiesHome := g.in.AwayFromHome && slices.ContainsFunc(g.plan.Write.Targets, func(t *plan.Source) bool { return t.Logical != nil })
 	for _, target := range g.plan.Write.Targets {
-		if target.Logical != nil && missing.fatal(g.addTarget(target)) {
+		if target.Unsharded && !copiesHome {
+			g.op.AtHome = true
+		} else if target.IsTable() && missing.fatal(g.addTarget(target)) {
 			break
 		}
-		g.op.AtHome = g.op.AtHome || target.Unsharded
 	}
 	if missing.err != nil {
 		return nil, missing.err
@@ -103,10 +108,7 @@ func (g *general) carry() error {
 			continue
 		}
 		if t != nil {
-			s.table.Columns = append(s.table.Columns, t.Blueprint.Images()...)
-			for column := range t.Blueprint.Columns {
-				s.stream.Items = append(s.stream.Items, splice.Literal(t.Blueprint.Image(column, "")))
-			}
+			s.table.Columns, s.stream.Items = append(s.table.Columns, t.Copy.Images()...), append(s.stream.Items, imageItems(g.plan, t)...)
 		}
 		load, err := s.read(g.in.Limits.MaxHeldBytes + g.in.Limits.MaxSpillBytes)
 		if err != nil {
@@ -123,6 +125,21 @@ func (g *general) carry() error {
 		}
 	}
 	return nil
+}
+
+// imageItems read a row of a table for its Copy.
+func imageItems(p *plan.Plan, t *operator.ScratchTable) (items []splice.Part) {
+	for column := range t.Blueprint.Columns {
+		items = append(items, splice.Literal(t.Blueprint.Image(column, "")))
+	}
+	for _, match := range matches(t.Target.Source) {
+		items = append(items, wrapped(dialect.RelevanceImage(p.OnlyFilters(p.Root, match)), copied(match.Span)))
+	}
+	return append(items, slices.Repeat([]splice.Part{splice.Literal("NULL")}, len(t.Marks))...)
+}
+
+func matches(source *plan.Source) []*parse.Expr {
+	return slices.DeleteFunc(slices.Clone(source.Native), func(e *parse.Expr) bool { return e.Name != "MATCH" })
 }
 
 // materialize leaves the SELECT of an INSERT in the statement, where its values go straight into their columns.
@@ -166,7 +183,8 @@ var scratches atomic.Int64
 
 func (g *general) addTarget(target *plan.Source) error {
 	logical, router := target.Logical, g.router(route.Inputs{})
-	if slices.ContainsFunc(target.Native, func(e *parse.Expr) bool { return e.Name == "MATCH" }) {
+	inserts := g.plan.Statement.Insert != nil
+	if inserts && len(matches(target)) > 0 {
 		return refusal.FullText.Errorf(logical.Name, "this statement runs on a copy of its rows, which has no full-text index; "+
 			"move the MATCH into a subquery for their IDs")
 	}
@@ -179,14 +197,28 @@ func (g *general) addTarget(target *plan.Source) error {
 		number = scratches.Add(1)
 	}
 	t := &operator.ScratchTable{
-		Target: route.Target{Router: router, Source: target}, Blueprint: b, Indexes: g.in.Planner.Indexes(logical),
+		Target: route.Target{Router: router, Source: target}, Blueprint: b, Copy: b,
 		Name: fmt.Sprint(dialect.ScratchPrefix, number), Keys: b.Keys,
 	}
+	if logical != nil {
+		t.Indexes = g.in.Planner.Indexes(logical)
+	}
+	for _, match := range matches(target) {
+		t.Copy = t.Copy.Extended(splice.RelevanceName(match), dialect.Relevance)
+	}
 	g.scratch[target], g.op.Targets = t, append(g.op.Targets, t)
-	if !slices.Contains(g.program.Scanned, logical) && g.plan.Statement.Insert != nil {
+	if !slices.Contains(g.program.Scanned, logical) && inserts {
 		g.program.Scanned = append(g.program.Scanned, logical)
 	}
-	return scratchDesign{g.writing, t}.complete()
+	design := scratchDesign{g.writing, t}
+	if !inserts {
+		return design.forChange()
+	}
+	design.forInsert()
+	if t.Unnumbered != nil {
+		g.listed, err = design.listIDs()
+	}
+	return err
 }
 
 func (g *general) blueprint(target *plan.Source) (*dialect.Blueprint, error) {
@@ -194,7 +226,10 @@ func (g *general) blueprint(target *plan.Source) (*dialect.Blueprint, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows, err := known(g.in.Facts.Blueprint(target.Logical.At(g.router(route.Inputs{}).Present(target.Logical))))
+	if target.Unsharded {
+		return g.homeBlueprint(target, fields)
+	}
+	rows, err := known(g.in.Facts.Blueprint(nil, "", target.Logical.At(g.router(route.Inputs{}).Present(target.Logical))))
 	if err != nil {
 		return nil, err
 	}
@@ -205,6 +240,23 @@ func (g *general) blueprint(target *plan.Source) (*dialect.Blueprint, error) {
 	if key := b.Position(target.Logical.Key); key >= 0 {
 		b.Columns[key].Routes = true
 	}
+	return b, nil
+}
+
+func (g *general) homeBlueprint(target *plan.Source, fields []dialect.Field) (*dialect.Blueprint, error) {
+	if primaryFields(target) == nil { // as of a view
+		return nil, operator.Keyless(target)
+	}
+	home, err := g.in.Member(catalog.Home)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := known(g.in.Facts.Blueprint(home, target.Schema, target.Name))
+	if err != nil {
+		return nil, err
+	}
+	b := dialect.NewBlueprint(g.dialect, rows, fields, g.sqlMode)
+	b.Schema, b.Ignores = target.Schema, g.plan.Statement.Ignore
 	return b, nil
 }
 
@@ -220,8 +272,20 @@ func (g *general) text(lift dialect.Wrap) physical.Scratch {
 		// A server that has a table twice finds all rows before it changes any. So it does for a table that is not the join's first.
 		edits = append(edits, splice.Edit{Span: parse.At(change.Tables.Start), With: splice.Literal("(SELECT 1 AS snowshard_one) AS _first, ")})
 	}
-	s.Text = wrapped(dialect.Wrap{Before: lift.Before}, g.statementWith(append(edits, g.indexHints()...)...))
+	s.Text = wrapped(dialect.Wrap{Before: lift.Before}, g.statementWith(slices.Concat(edits, g.indexHints(), g.marking())...))
 	return s
+}
+
+// marking has an UPDATE note the key of each row that it matches, before its own assignments can change that.
+func (g *general) marking() (edits []splice.Edit) {
+	for _, t := range g.op.Targets {
+		label := sqltext.Quote(t.Target.Source.Label()) + "."
+		for i, mark := range t.Marks {
+			set := splice.Literal(" ", label, t.Copy.Columns[mark].Name, " = ", label, sqltext.Quote(t.Copy.Columns[t.Key[i]].Name), ", ")
+			edits = append(edits, splice.Edit{Span: parse.At(g.plan.Statement.Change.Assignments.Start), With: set})
+		}
+	}
+	return edits
 }
 
 // indexHints takes those from a scratch table that may name an index which it lacks, and gives some to the only table of an UPDATE.
@@ -247,7 +311,7 @@ func (g *general) indexHints() (edits []splice.Edit) {
 
 // insertion writes an INSERT, and for a probe leaves out its upsert clause.
 func (g *general) insertion(probe bool) splice.Part {
-	whole, edits := parse.Span{End: len(g.plan.Statement.Text)}, []splice.Edit(nil)
+	whole, edits := parse.Span{End: len(g.plan.Statement.Text)}, slices.Clip(g.listed)
 	if probe {
 		whole.End = g.plan.Statement.Insert.Upsert.Start
 	}
@@ -260,8 +324,6 @@ func (g *general) insertion(probe bool) splice.Part {
 // joinsItself reports whether an UPDATE joins one of its targets with the same table.
 func (g *general) joinsItself() bool {
 	change := g.plan.Statement.Change
-	return !change.Delete && change.From.Empty() && slices.ContainsFunc(g.plan.Root.From, func(s *plan.Source) bool {
-		twin := func(t *plan.Source) bool { return t != s && t.TableName() == s.TableName() }
-		return s.IsTable() && slices.ContainsFunc(g.plan.Write.Targets, twin)
-	})
+	joined := func(twin *plan.Source) bool { return twin.Scope == g.plan.Root }
+	return !change.Delete && change.From.Empty() && slices.ContainsFunc(g.twins(g.plan.Write.Targets...), joined)
 }

@@ -189,11 +189,9 @@ func (in listedRows) Statement(rows []route.Row, members []int, withID bool) (*s
 	span := parse.Span{Start: in.stmt.Rows[0].Start, End: in.stmt.Rows[len(rows)-1].End}
 	edits := append(in.columnList(nil), splice.Edit{Span: span, With: splice.Func(func(w *splice.Writer) {
 		w.Grow(len(in.plan.Statement.Text)/len(rows)*len(members), (len(in.args)/len(rows)+1)*len(members))
-		w.List(len(members), func(i int) { in.writeRow(w, in.stmt.Rows[members[i]], rows[members[i]]) })
+		w.List(len(members), func(i int) { w.Copy(in.stmt.Rows[members[i]].Span, in.rowEdits(rows, members[i])...) })
 	})})
-	if names := in.stmt.RowColumns; !names.Empty() && in.addsID() {
-		edits = append(edits, splice.Edit{Span: parse.At(names.End - 1), With: splice.Literal(", snowshard_id")})
-	}
+	edits = in.rowAlias(edits)
 	if id := sqltext.Quote(in.source.Logical.ID); in.conflict.RevealsID && rows[0].Generated {
 		edits = append(edits, splice.Edit{Span: parse.At(in.stmt.Upsert.End), With: splice.Literal(", ", id, " = LAST_INSERT_ID(", id, ")")})
 	}
@@ -225,6 +223,14 @@ func (in *insertion) columnList(edits []splice.Edit) []splice.Edit {
 	return append(edits, splice.Edit{Span: list, With: splice.Literal(" (", strings.Join(names, ", "), ")")})
 }
 
+// rowAlias adds the edit that gives the ID a name among those after a row alias.
+func (in *insertion) rowAlias(edits []splice.Edit) []splice.Edit {
+	if names := in.stmt.RowColumns; !names.Empty() && in.addsID() {
+		return append(edits, splice.Edit{Span: parse.At(names.End - 1), With: splice.Literal(", snowshard_id")})
+	}
+	return edits
+}
+
 // returning adds the ID to a RETURNING clause, so that the rows of several statements can be put in order.
 func (in *insertion) returning(edits []splice.Edit, withID bool) []splice.Edit {
 	if !withID {
@@ -233,16 +239,15 @@ func (in *insertion) returning(edits []splice.Edit, withID bool) []splice.Edit {
 	return append(edits, splice.Edit{Span: parse.At(in.stmt.Returning.End), With: splice.Literal(", ", sqltext.Quote(in.source.Logical.ID))})
 }
 
-// writeRow writes a row, with the values that were read first and the ID that was made for it.
-func (in listedRows) writeRow(w *splice.Writer, parsed parse.Row, row route.Row) {
+// rowEdits give a row the values that were read first, and the ID that is made for it.
+func (in listedRows) rowEdits(rows []route.Row, number int) (edits []splice.Edit) {
+	parsed, row := in.stmt.Rows[number], &rows[number]
 	if !row.Generated && in.evaluated == nil {
-		w.Copy(parsed.Span)
-		return
+		return nil
 	}
-	var edits []splice.Edit
 	for i, e := range parsed.Values {
 		if i == in.at[plan.ID] && row.Generated {
-			edits = append(edits, splice.Edit{Span: e.Span, With: splice.Arg{Value: int64(row.ID)}})
+			edits = append(edits, splice.Edit{Span: e.Span, With: rowID{row: row}})
 		} else if evaluated, ok := in.evaluated[e]; ok {
 			edits = append(edits, splice.Edit{Span: e.Span, With: splice.Arg{Value: evaluated.value()}})
 		}
@@ -254,7 +259,15 @@ func (in listedRows) writeRow(w *splice.Writer, parsed parse.Row, row route.Row)
 		} else if len(parsed.Values) == 0 {
 			before = ""
 		}
-		edits = append(edits, splice.Edit{Span: parse.At(end), With: splice.Arg{Before: before, Value: int64(row.ID)}})
+		edits = append(edits, splice.Edit{Span: parse.At(end), With: rowID{before, row}})
 	}
-	w.Copy(parsed.Span, edits...)
+	return edits
 }
+
+// rowID is a placeholder, after some text, for the ID that a row has when the statement is written.
+type rowID struct {
+	before string
+	row    *route.Row
+}
+
+func (r rowID) Write(w *splice.Writer) { splice.Arg{Before: r.before, Value: int64(r.row.ID)}.Write(w) }

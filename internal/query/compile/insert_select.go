@@ -70,18 +70,10 @@ func (w writing) buffered() *parse.Query {
 	for first != nil && first.Arms != nil {
 		first = first.Arms[0]
 	}
-	if first == nil || first.Head.Empty() || w.dialect.SQLite {
+	if first == nil || first.Head.Empty() || w.dialect.SQLite || !first.Buffered && w.twins(target) == nil {
 		return nil
 	}
-	if first.Buffered {
-		return first
-	}
-	for source := range w.plan.Tables() {
-		if source != target && source.TableName() == target.TableName() {
-			return first
-		}
-	}
-	return nil
+	return first
 }
 
 // readsSource reports whether an assignment names a column that a table of the SELECT may have.

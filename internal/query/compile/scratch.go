@@ -1,12 +1,15 @@
 package compile
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/query/operator"
 	"github.com/snowshard/snowshard/internal/query/plan"
+	"github.com/snowshard/snowshard/internal/query/route"
+	"github.com/snowshard/snowshard/internal/query/splice"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/parse"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
@@ -18,41 +21,57 @@ type scratchDesign struct {
 	*operator.ScratchTable
 }
 
-func (d scratchDesign) complete() error {
-	stmt, logical := d.plan.Statement, d.Target.Source.Logical
-	keyed := d.chooseKey()
-	insert := stmt.Insert
-	if insert == nil {
-		d.Before, d.Deletes = d.Name+"_before", stmt.Change.Delete
-		d.MeetsOthers = !d.Deletes && (stmt.Ignore || stmt.Replace)
-		if logical.LocalUnique { // rows of two physical tables may be alike in the others
-			d.Keys = slices.DeleteFunc(slices.Clone(d.Keys), func(k dialect.BlueprintKey) bool {
-				assigned := slices.ContainsFunc(stmt.Change.Set, func(a parse.Assignment) bool { return d.changes(a, k) })
-				return !k.Has(logical.Address()) && (!d.MeetsOthers || !assigned)
-			})
-		}
-		if !keyed && logical.NoID {
-			return operator.Keyless(logical)
-		}
-		return d.chooseIdentity(stmt.Change.Set, keyed)
+func (d scratchDesign) forChange() error {
+	stmt, source := d.plan.Statement, d.Target.Source
+	logical, keyed := source.Logical, d.chooseKey()
+	if !keyed && (logical == nil || logical.NoID) {
+		return operator.Keyless(source)
 	}
-	d.Numbered, d.MeetsOthers = !logical.NoID, stmt.Ignore || stmt.Replace || !insert.Upsert.Empty()
+	d.Before, d.BeforeKeys, d.Deletes = d.Name+"_before", []dialect.BlueprintKey{d.Blueprint.KeyOn(d.Key)}, stmt.Change.Delete
+	d.MeetsOthers = logical != nil && !d.Deletes && (stmt.Ignore || stmt.Replace)
+	if logical != nil && logical.LocalUnique { // rows of two physical tables may be alike in the others
+		d.Keys = slices.DeleteFunc(slices.Clone(d.Keys), func(k dialect.BlueprintKey) bool {
+			assigned := slices.ContainsFunc(stmt.Change.Set, func(a parse.Assignment) bool { return d.changes(a, k) })
+			return !k.Has(logical.Address()) && (!d.MeetsOthers || !assigned)
+		})
+	}
+	isTarget := func(twin *plan.Source) bool { return slices.Contains(d.plan.Write.Targets, twin) }
+	d.Replays = logical == nil || slices.ContainsFunc(d.twins(source), isTarget)
+	d.chooseIdentity(stmt.Change.Set, keyed)
+	if d.Replays && !d.Deletes {
+		d.Assigned = slices.DeleteFunc(d.assigned(stmt.Change.Set), func(i int) bool { return d.Blueprint.Columns[i].Computed })
+		for i, column := range d.Key {
+			d.Marks = append(d.Marks, len(d.Copy.Columns))
+			d.Copy = d.Copy.Extended(fmt.Sprint("snowshard_key", i), d.Blueprint.Columns[column])
+		}
+	}
+	return nil
+}
+
+func (d scratchDesign) forInsert() {
+	stmt, insert, keyed := d.plan.Statement, d.plan.Statement.Insert, d.chooseKey()
+	d.Numbered, d.MeetsOthers = !d.Target.Source.Logical.NoID, stmt.Ignore || stmt.Replace || !insert.Upsert.Empty()
 	if d.MeetsOthers {
-		d.Before = d.Name + "_before"
+		d.Before, d.BeforeKeys = d.Name+"_before", []dialect.BlueprintKey{d.Blueprint.KeyOn(d.Key)}
+	}
+	if d.MeetsOthers && !keyed { // a row that is met is found again by its unique values
+		d.Key, d.BeforeKeys = slices.Compact(slices.Sorted(slices.Values(append(d.Blueprint.ReadBy(d.Keys...), d.Key...)))), d.Keys
 	}
 	if d.MeetsOthers && len(insert.Rows) != 1 {
 		d.Probe, d.Wanders = d.Name+"_probe", slices.ContainsFunc(d.Keys, d.computes)
 	}
-	if err := d.checkProvisional(insert); err != nil {
-		return err
+	if d.Numbered {
+		d.Unnumbered = d.computesWithID(insert)
+		// A server computes no column from one that it numbers.
+		d.Numbered = d.Unnumbered == nil || d.Blueprint.Following(d.Target.Source.Logical.ID) == nil
 	}
-	return d.chooseIdentity(insert.Updates, keyed && !stmt.Replace)
+	d.chooseIdentity(insert.Updates, keyed && !stmt.Replace)
 }
 
 // changes reports whether an assignment sets a column of a key, or one from which such a column is computed.
 func (d scratchDesign) changes(a parse.Assignment, key dialect.BlueprintKey) bool {
-	inKey := func(c dialect.BlueprintColumn) bool { return key.Has(c.Name) }
-	return key.Has(a.Column.Name) || slices.ContainsFunc(d.Blueprint.Following(a.Column.Name), inKey)
+	inKey := func(c dialect.BlueprintColumn) bool { return key.Reads(c.Name) }
+	return key.Reads(a.Column.Name) || slices.ContainsFunc(d.Blueprint.Following(a.Column.Name), inKey)
 }
 
 // computes reports whether an upsert may give a key other values than those of the row that is met, or of the new one.
@@ -81,14 +100,14 @@ func (d scratchDesign) chooseKey() (keyed bool) {
 	b := d.Blueprint
 	if i := slices.IndexFunc(b.Keys, func(k dialect.BlueprintKey) bool { return k.Primary }); i >= 0 {
 		d.Key = d.positions(b.Keys[i])
-	} else if names := rowKey(d.Target.Source); !slices.ContainsFunc(names, func(name string) bool { return b.Position(name) < 0 }) {
+	} else if names := primaryFields(d.Target.Source); !slices.ContainsFunc(names, func(name string) bool { return b.Position(name) < 0 }) {
 		for _, name := range names { // a unique index with no NULL, which the server takes for one
 			d.Key = append(d.Key, b.Position(name))
 		}
 	}
 	keyed = d.Key != nil
-	if address := b.Position(d.Target.Source.Logical.Address()); !slices.Contains(d.Key, address) {
-		d.Key = append(d.Key, address)
+	if logical := d.Target.Source.Logical; logical != nil && !slices.Contains(d.Key, b.Position(logical.Address())) {
+		d.Key = append(d.Key, b.Position(logical.Address()))
 	}
 	return keyed
 }
@@ -101,50 +120,34 @@ func (d scratchDesign) positions(key dialect.BlueprintKey) (columns []int) {
 }
 
 // chooseIdentity lets a row be updated where it is, if inPlace, unless one of its unique values changes.
-func (d scratchDesign) chooseIdentity(assignments []parse.Assignment, inPlace bool) error {
-	b, source := d.Blueprint, d.Target.Source
-	twin := slices.ContainsFunc(d.plan.Write.Targets, func(t *plan.Source) bool { return t != source && t.Logical == source.Logical })
-	if d.Identity = d.Key; !twin { // of which each would insert the row without the other's changes
-		for _, key := range b.Keys {
-			d.Identity, inPlace = slices.Concat(d.Identity, d.positions(key)), inPlace && !key.Partial
-		}
-		if !inPlace {
-			d.Identity = b.All()
-		}
+func (d scratchDesign) chooseIdentity(assignments []parse.Assignment, inPlace bool) {
+	b := d.Blueprint
+	d.Identity = slices.Compact(slices.Sorted(slices.Values(append(b.ReadBy(b.Keys...), d.Key...))))
+	if !inPlace {
+		d.Identity = b.All()
 	}
-	d.Identity = slices.Compact(slices.Sorted(slices.Values(d.Identity)))
-	var rekeys bool
-	for i, column := range b.Columns {
-		assigned := slices.ContainsFunc(assignments, func(a parse.Assignment) bool {
-			owner := d.plan.Ref(a.Column).Source
-			return b.Position(a.Column.Name) == i && (owner == source || owner == nil || len(d.plan.Write.Targets) == 1)
-		})
-		rekeys = rekeys || slices.Contains(d.Key, i) && (assigned || column.Computed || column.OnUpdate) && assignments != nil
-		switch identifies := slices.Contains(d.Identity, i); {
-		case assigned && identifies && twin:
-			return d.plan.Refusef(refusal.Statement, "this UPDATE changes %s under two names, and its key %s too; "+
-				"change the key in a statement of its own", source.Logical.Name, column.Name)
-		case (assigned || column.OnUpdate && assignments != nil) && !identifies && !column.Computed:
-			d.Assigned = append(d.Assigned, i)
-		}
-	}
-	if rekeys && !twin { // a row may take the key of another, and then stands for it in every column
-		d.Assigned = slices.DeleteFunc(b.All(), func(i int) bool { return slices.Contains(d.Identity, i) || b.Columns[i].Computed })
-	}
-	return nil
+	assigned := d.assigned(assignments)
+	changes := func(i int) bool { return slices.Contains(assigned, i) || assignments != nil && b.Columns[i].OnUpdate }
+	// A row may take the key of another, and then stands for it in every column.
+	rekeys := slices.ContainsFunc(d.Key, func(i int) bool { return changes(i) || assignments != nil && b.Columns[i].Computed })
+	d.Assigned = slices.DeleteFunc(b.All(), func(i int) bool {
+		return !rekeys && !changes(i) || slices.Contains(d.Identity, i) || b.Columns[i].Computed
+	})
 }
 
-// checkProvisional refuses to compute with the ID of a new row, which is provisional until the row's key has been computed.
-func (d scratchDesign) checkProvisional(insert *parse.Insert) error {
+// assigned lists the table's columns that are given a value.
+func (d scratchDesign) assigned(assignments []parse.Assignment) []int {
+	return slices.DeleteFunc(d.Blueprint.All(), func(i int) bool {
+		return !slices.ContainsFunc(assignments, func(a parse.Assignment) bool {
+			owner := d.plan.Ref(a.Column).Source
+			return d.Blueprint.Position(a.Column.Name) == i && (owner == d.Target.Source || owner == nil || len(d.plan.Write.Targets) == 1)
+		})
+	})
+}
+
+// computesWithID returns the refusal for an INSERT that would compute with a new row's provisional ID, or nil.
+func (d scratchDesign) computesWithID(insert *parse.Insert) error {
 	id := d.Target.Source.Logical.ID
-	if !d.Numbered {
-		return nil
-	}
-	following := d.Blueprint.Following(id)
-	if d.listsIDs(insert) {
-		d.Numbered = following == nil // a server computes no column from one that it numbers
-		return nil
-	}
 	isID := func(e *parse.Expr) bool { return e.Kind == parse.Column && strings.EqualFold(e.Name, id) }
 	if d.in.WantsRows && slices.ContainsFunc(d.plan.Root.Exprs, func(e *parse.Expr) bool {
 		return insert.Returning.Encloses(e.Span) && !isID(e.Bare()) && e.Contains(isID)
@@ -157,7 +160,7 @@ func (d scratchDesign) checkProvisional(insert *parse.Insert) error {
 		return d.plan.Refusef(refusal.Statement, "the IDs of these rows are made after their values, so an assignment cannot read %s; "+
 			"list IDs from Cluster.NewID, or send one row at a time", id)
 	}
-	for _, column := range following {
+	for _, column := range d.Blueprint.Following(id) {
 		named := func(e *parse.Expr) bool { return e.Kind == parse.Column && strings.EqualFold(e.Name, column.Name) }
 		unique := slices.ContainsFunc(d.Keys, func(k dialect.BlueprintKey) bool { return k.Has(column.Name) })
 		if !column.Computed || unique || !insert.Returning.Empty() || d.plan.Root.HasWithin(named) {
@@ -168,16 +171,45 @@ func (d scratchDesign) checkProvisional(insert *parse.Insert) error {
 	return nil
 }
 
-// listsIDs reports whether the statement gives each row its ID, as a literal or an argument.
-func (d scratchDesign) listsIDs(insert *parse.Insert) bool {
-	at := slices.IndexFunc(insert.Columns, func(name string) bool { return d.Target.Source.Column(name) == plan.ID })
-	return at >= 0 && insert.Select == nil && !slices.ContainsFunc(insert.Rows, func(row parse.Row) bool {
-		if at >= len(row.Values) {
-			return true
-		}
-		v, _ := d.Target.Router.Value(row.Values[at])
-		id, _ := catalog.Integer(v)
-		return id == 0
+// listIDs has the IDs of an INSERT's rows made beforehand, if their keys and parents are known, and returns the edits that list them.
+func (d scratchDesign) listIDs() (edits []splice.Edit, err error) {
+	in := listedRows{newInsertion(d.writing)}
+	in.source = d.Target.Source
+	if err = in.findColumns(); err == nil && in.stmt.Select == nil && in.knowsPlaces() {
+		d.Listed, err = in.Read()
+	}
+	if d.Listed == nil {
+		return nil, d.unlisted(err, in.at[plan.ID] >= 0)
+	}
+	edits = in.columnList(nil)
+	for i := range d.Listed {
+		d.Listed[i].Generated = d.Listed[i].ID == 0
+		edits = append(edits, in.rowEdits(d.Listed, i)...)
+	}
+	return in.rowAlias(edits), nil
+}
+
+// unlisted lets a statement run whose rows may all bring their IDs. Err is what has kept listIDs from reading them.
+func (d scratchDesign) unlisted(err error, hasColumn bool) error {
+	if err != nil && !errors.Is(err, operator.ErrDeclined) {
+		return err
+	} else if !hasColumn && !d.Numbered {
+		return d.Unnumbered
+	}
+	return nil
+}
+
+// knowsPlaces reports whether each row's ID, key and parent are left out, or are literals or arguments.
+func (in listedRows) knowsPlaces() bool {
+	router := in.router(route.Inputs{})
+	return !slices.ContainsFunc(in.stmt.Rows, func(row parse.Row) bool {
+		return slices.ContainsFunc(in.at[plan.ID:], func(at int) bool {
+			if at < 0 || at == in.at[plan.ID] && row.Values[at].Kind == parse.Default {
+				return false
+			}
+			_, known := router.Value(row.Values[at])
+			return !known
+		})
 	})
 }
 

@@ -125,17 +125,16 @@ func (w writing) atomic(write operator.Operator) (operator.Operator, error) {
 }
 
 // prechecked is atomic for a write that a server will not see whole. It has one judge the whole first, if the pieces could hide a
-// fault: a join with an order or a limit, a subquery on the table that is changed, or a scan under sql_safe_updates.
+// fault: a join with an order or a limit, a changed table that is read by a subquery or changed under another alias too,
+// or a scan under sql_safe_updates.
 func (w writing) prechecked(write operator.Operator, safeUpdates bool) (operator.Operator, error) {
 	op, err := w.atomic(write)
 	root, stmt := w.plan.Root, w.plan.Statement
-	readsTarget := stmt.Insert == nil || stmt.Insert.Select == nil
-	readsTarget = readsTarget && slices.ContainsFunc(slices.Collect(w.plan.Tables()), func(s *plan.Source) bool {
-		return s.Scope != root && slices.ContainsFunc(w.plan.Write.Targets, func(t *plan.Source) bool { return t.TableName() == s.TableName() })
-	})
+	doubtful := func(twin *plan.Source) bool { return twin.Scope != root || slices.Contains(w.plan.Write.Targets, twin) }
+	namesTwice := (stmt.Insert == nil || stmt.Insert.Select == nil) && slices.ContainsFunc(w.twins(w.plan.Write.Targets...), doubtful)
 	ordersJoin := stmt.Change != nil && len(root.From) > 1 && !stmt.Change.Ordering.Empty()
 	safeUpdates = safeUpdates && (len(root.From) > 1 || root.Limit == nil || w.dialect.MariaDB && stmt.Change.Delete && root.Where == nil)
-	if err != nil || w.dialect.InProcess() || !readsTarget && !ordersJoin && !safeUpdates {
+	if err != nil || w.dialect.InProcess() || !namesTwice && !ordersJoin && !safeUpdates {
 		return op, err
 	}
 	site := splice.Site{Database: catalog.Home, Sample: true}
@@ -145,6 +144,16 @@ func (w writing) prechecked(write operator.Operator, safeUpdates bool) (operator
 	}
 	st.Locks, st.Verbatim, st.Keep = false, false, false
 	return operator.Precheck{Statement: st, SafeUpdates: safeUpdates, Input: op}, nil
+}
+
+// twins are the statement's other mentions of the tables of some targets.
+func (w writing) twins(targets ...*plan.Source) (twins []*plan.Source) {
+	for source := range w.plan.Tables() {
+		if slices.ContainsFunc(targets, func(t *plan.Source) bool { return t != source && t.TableName() == source.TableName() }) {
+			twins = append(twins, source)
+		}
+	}
+	return twins
 }
 
 // safeUpdates returns what lifts sql_safe_updates from a statement, if that is on. The pieces of a write that has passed it must pass too.

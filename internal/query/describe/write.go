@@ -5,19 +5,21 @@ import (
 	"database/sql/driver"
 
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
-// Blueprint returns the rows that dialect.NewBlueprint reads for a physical table.
-func (f *Facts) Blueprint(table string) ([][]string, bool) {
-	rows, ok := f.blueprints[table]
+// Blueprint returns the rows that dialect.NewBlueprint reads for a table in a database, which may be nil for any.
+func (f *Facts) Blueprint(database *fleet.Database, schema, table string) ([][]string, bool) {
+	name := dialect.QualifiedName(schema, table)
+	rows, ok := f.blueprints[name]
 	if ok {
 		return rows, true
 	}
-	f.note("blueprint "+table, func(ctx context.Context, server Server) error {
-		query, args := dialect.BlueprintQuery(f.Dialect, table, catalog.FormerName(table))
-		st := &session.Statement{SQL: query}
+	f.note("blueprint "+name, func(ctx context.Context, server Server) error {
+		query, args := dialect.BlueprintQuery(f.Dialect, schema, table, catalog.FormerName(table))
+		st := &session.Statement{Database: database, SQL: query}
 		for i, arg := range args {
 			st.Args = append(st.Args, driver.NamedValue{Ordinal: i + 1, Value: arg})
 		}
@@ -25,7 +27,7 @@ func (f *Facts) Blueprint(table string) ([][]string, bool) {
 		if f.blueprints == nil {
 			f.blueprints = map[string][][]string{}
 		}
-		f.blueprints[table] = dialect.AsTexts(rows)
+		f.blueprints[name] = dialect.AsTexts(rows)
 		return err
 	})
 	return nil, false

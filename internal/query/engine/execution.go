@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/query/compile"
 	"github.com/snowshard/snowshard/internal/query/operator"
@@ -85,6 +86,7 @@ func (x *execution) compile(ctx context.Context) (operator.Operator, error) {
 		if lookup, err := x.lookUpDisplaced(ctx); lookup != nil || err != nil {
 			return lookup, err
 		}
+		in.AwayFromHome = in.Plan.Write != nil && x.req.Session.TemporaryHost() != x.Fleet.Databases[catalog.Home]
 		program, err := compile.Compile(in)
 		switch {
 		case errors.Is(err, compile.ErrUndescribed):

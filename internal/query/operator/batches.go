@@ -72,7 +72,7 @@ func (s Step) run(ctx context.Context, env *Env, read *Materialize, from *spill,
 	})
 }
 
-// keyFilter keeps the first row of each key, and none whose key an outer join has made NULL.
+// keyFilter keeps the first row of each key.
 type keyFilter struct {
 	key    []int
 	sorted bool // equal keys follow each other, so only the last need be remembered
@@ -88,7 +88,7 @@ func (f *keyFilter) filter(rows [][]driver.Value) (kept [][]driver.Value) {
 		for _, column := range f.key {
 			key = fmt.Appendf(key, "%#v,", row[column])
 		}
-		if row[f.key[0]] == nil || f.seen[string(key)] {
+		if f.seen[string(key)] {
 			continue
 		}
 		if f.seen == nil || f.sorted {

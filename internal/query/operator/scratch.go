@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/query/carry"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
@@ -20,7 +22,8 @@ import (
 //
 // The tables that the statement reads are carried to the host. The rows that it can touch of a sharded table are locked, and
 // copied into a scratch table with the same definition. Whatever the statement then does to that table is stored in the
-// physical ones, and the user gets that run's count, rows or error. A table at home is changed where it is.
+// physical ones, and the user gets that run's count, rows or error. A table at home is changed where it is,
+// unless the statement has scratch tables and home cannot be their host.
 //
 // The host is a connection of the session's own, so a stored function sees the transaction, and nothing waits for a spill slot.
 type Scratch struct {
@@ -58,6 +61,8 @@ type scratchRun struct {
 	spill *spill
 	// temporary lists the tables that the host may have.
 	temporary []string
+	// variables hold spilled rows at home, if that can have no such table.
+	variables []string
 	reads     int // of images so far, each of which may spill
 }
 
@@ -69,7 +74,7 @@ func (s Scratch) Run(ctx context.Context, env *Env) (Result, error) {
 	if closed := run.spill.close(env); err == nil {
 		err = closed
 	}
-	if run.temporary != nil {
+	if run.temporary != nil || run.variables != nil {
 		_ = run.drop(ctx) // whatever stays is dropped by the next such statement, or with the connection
 	}
 	if errors.Is(err, dialect.ErrNoImage) {
@@ -82,6 +87,9 @@ func (s Scratch) Run(ctx context.Context, env *Env) (Result, error) {
 func (s *scratchRun) drop(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), dropTimeout)
 	defer cancel()
+	if s.variables != nil {
+		return s.exec(ctx, "SET "+strings.Join(s.variables, " = NULL, ")+" = NULL")
+	}
 	if err := s.exec(ctx, dialect.DropScratch(s.env.Dialect, s.temporary)...); err != nil || !s.env.Dialect.InProcess() {
 		return err
 	}
@@ -111,12 +119,15 @@ func (s *scratchRun) run(ctx context.Context) (Result, error) {
 	if o, err = s.converge(ctx); err != nil {
 		return Result{}, err
 	}
-	ids := &newIDs{}
+	ids := &newIDs{listed: map[idgen.ID]bool{}}
+	for _, row := range s.Targets[0].Listed {
+		ids.listed[row.ID] = row.Generated
+	}
 	if o.returned != nil {
 		ids.byProvisional = map[int64]int64{}
 	}
 	for _, t := range s.Targets {
-		if err := s.store(ctx, t, ids); err != nil {
+		if err := s.store(ctx, t, &o, ids); err != nil {
 			return Result{}, err
 		}
 	}
@@ -140,14 +151,12 @@ func (s *scratchRun) load(ctx context.Context) error {
 			spilled = append(spilled, m.Table)
 		}
 	}
-	s.host = s.Home
-	if s.Targets == nil && spilled == nil {
-		return nil
-	}
 	s.host = env.Session.TemporaryHost()
-	if s.AtHome && s.host != s.Home {
-		return refusal.Transaction.Errorf(env.Table, "this statement needs temporary tables at home, where MySQL allows none once the "+
-			"transaction has begun on %s; run it outside the transaction, or begin that with a read of an unsharded table", s.host.Name)
+	if s.Targets == nil {
+		s.host = s.Home
+	} else if s.AtHome && s.host != s.Home {
+		return refusal.Transaction.Errorf(env.Table, "this statement needs home's connection and temporary tables, which MySQL does not allow "+
+			"there once the transaction has begun on %s; call GET_LOCK() and its kin in a statement of their own", s.host.Name)
 	}
 	for _, t := range spilled {
 		if err := s.bring(ctx, t); err != nil {
@@ -162,14 +171,21 @@ func (s *scratchRun) load(ctx context.Context) error {
 	return nil
 }
 
-// bring copies a spilled table to the host, under the same name.
+// bring copies a spilled table to the host: into one of the same name, or else into user variables.
 func (s *scratchRun) bring(ctx context.Context, t *carry.Table) error {
-	if err := s.create(ctx, t.Name, s.env.Dialect.Carrier().CreateTemporary(t.Name, t.Columns)); err != nil {
-		return err
+	fill := t.FillVariable
+	if s.host == s.env.Session.TemporaryHost() {
+		fill = t.Fill
+		if err := s.create(ctx, t.Name, s.env.Dialect.Carrier().CreateTemporary(t.Name, t.Columns)); err != nil {
+			return err
+		}
 	}
 	return s.spill.batches(ctx, t, nil, func(rows [][]driver.Value) error {
-		fill := t.Fill(rows)
-		return s.execBound(ctx, dialect.Bound{SQL: fill.SQL, Args: fill.Args}, nil)
+		command := fill(rows)
+		if command.Makes != "" {
+			s.variables = append(s.variables, command.Makes)
+		}
+		return s.execBound(ctx, dialect.Bound{SQL: command.SQL, Args: command.Args}, nil)
 	})
 }
 
@@ -241,7 +257,7 @@ func (s *scratchRun) attempt(ctx context.Context, probe bool, o *outcome) (settl
 	}
 	for _, t := range s.Targets {
 		if err == nil && t.Before != "" && !probe {
-			err = s.exec(ctx, t.Blueprint.Refill(t.Name, t.Before)...)
+			err = s.exec(ctx, t.Copy.Refill(t.Name, t.Before)...)
 		}
 	}
 	if err == nil {
@@ -291,7 +307,7 @@ func (s *scratchRun) send(ctx context.Context, probe bool, o *outcome) error {
 	for _, t := range s.Targets {
 		for _, name := range []string{t.Probe, t.Name} {
 			if err != nil && name != "" {
-				err = dialect.WithLogicalNames(s.env.Dialect, err, dialect.Renaming{Logical: t.Target.Source.Logical.Name, Physical: name})
+				err = dialect.WithLogicalNames(s.env.Dialect, err, dialect.Renaming{Logical: t.name(), Physical: name})
 			}
 		}
 	}

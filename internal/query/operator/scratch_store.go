@@ -3,6 +3,7 @@ package operator
 import (
 	"context"
 	"database/sql/driver"
+	"slices"
 
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
@@ -13,23 +14,34 @@ import (
 )
 
 // store makes the physical tables differ from what they were as the scratch table does.
-func (s *scratchRun) store(ctx context.Context, t *ScratchTable, ids *newIDs) error {
+func (s *scratchRun) store(ctx context.Context, t *ScratchTable, run *outcome, ids *newIDs) error {
 	wantsRows, tables := s.env.WantsRows, s.env.Tables
 	defer func() { s.env.WantsRows, s.env.Tables = wantsRows, max(tables, s.env.Tables) }()
 	s.env.WantsRows = false
 	b, diff := t.Blueprint, t.difference()
+	changing := func(deletes bool) func([][]driver.Value) error {
+		return func(images [][]driver.Value) error {
+			affected, err := s.change(ctx, t, images, deletes)
+			if t.Replays {
+				run.affected += affected - int64(len(images))
+			}
+			return err
+		}
+	}
+	if t.Marks != nil {
+		return s.eachBatch(ctx, t, t.Copy, t.Copy.Marked(t.Name, t.Marks, slices.Concat(t.Assigned, t.Key)), changing(false))
+	}
 	var err error
 	if t.Before != "" {
-		err = s.eachBatch(ctx, t, b.Removed(diff, t.Key), func(images [][]driver.Value) error { return s.change(ctx, t, images, true) })
+		err = s.eachBatch(ctx, t, b, b.Removed(diff, t.Key), changing(true))
 	}
 	if err == nil && len(t.Assigned) > 0 {
-		query := b.Changed(diff, append(t.Assigned[:len(t.Assigned):len(t.Assigned)], t.Key...))
-		err = s.eachBatch(ctx, t, query, func(images [][]driver.Value) error { return s.change(ctx, t, images, false) })
+		err = s.eachBatch(ctx, t, b, b.Changed(diff, slices.Concat(t.Assigned, t.Key)), changing(false))
 	}
 	if err != nil || t.Deletes {
 		return err
 	}
-	return s.eachBatch(ctx, t, b.Added(diff, b.All()), func(images [][]driver.Value) error {
+	return s.eachBatch(ctx, t, b, b.Added(diff, b.All()), func(images [][]driver.Value) error {
 		_, err := Insert{
 			Catalog: t.Target.Router.Catalog, Table: t.Target.Source.Logical, Rows: imageRows{s.env, t, images, ids},
 			Indexes: t.Indexes, Placement: t.Target,
@@ -38,8 +50,9 @@ func (s *scratchRun) store(ctx context.Context, t *ScratchTable, ids *newIDs) er
 	})
 }
 
-func (s *scratchRun) eachBatch(ctx context.Context, t *ScratchTable, query string, write func([][]driver.Value) error) error {
-	m, err := s.readImages(ctx, t, query)
+func (s *scratchRun) eachBatch(ctx context.Context, t *ScratchTable, b *dialect.Blueprint, query string,
+	write func([][]driver.Value) error) error {
+	m, err := s.readImages(ctx, t, b, query)
 	defer m.release(s.env)
 	if err != nil {
 		return err
@@ -55,51 +68,70 @@ func (s *scratchRun) eachBatch(ctx context.Context, t *ScratchTable, query strin
 	})
 }
 
-// change deletes or updates the rows of some images.
-func (s *scratchRun) change(ctx context.Context, t *ScratchTable, images [][]driver.Value, deletes bool) error {
-	logical := t.Target.Source.Logical
+// change deletes or updates the rows of some images, and counts those that it affects.
+func (s *scratchRun) change(ctx context.Context, t *ScratchTable, images [][]driver.Value, deletes bool) (int64, error) {
+	var (
+		o     outcome
+		write Operator
+		err   error
+	)
+	if source := t.Target.Source; source.Unsharded {
+		var sql dialect.Bound
+		sql, err = t.changing(source.Name, images, deletes)
+		write = Send{{Database: s.Home, SQL: sql.SQL, Args: named(sql.Args), Writes: true}}
+	} else {
+		write, err = t.changeShards(s.env, images, deletes)
+	}
+	if err == nil {
+		err = o.run(ctx, s.env, write)
+	}
+	if err == nil && o.affected > int64(len(images)) {
+		err = Keyless(t.Target.Source)
+	}
+	return o.affected, err
+}
+
+func (t *ScratchTable) changeShards(env *Env, images [][]driver.Value, deletes bool) (Operator, error) {
 	var (
 		statements Send
 		owners     []driver.Value
+		placed     int
 	)
+	address := t.Target.Source.Logical.Address()
 	for at, own := range t.byPlace(images) {
-		st, err := t.changeAt(s.env, at, own, deletes)
+		st, err := t.changeAt(env, at, own, deletes)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		st.Writes, statements = true, append(statements, st)
+		st.Writes, statements, placed = true, append(statements, st), placed+len(own)
 		for _, image := range own {
-			owners = append(owners, t.value(logical.Address(), image))
+			owners = append(owners, t.value(address, image))
+			if t.Marks != nil {
+				owners = append(owners, t.value(address, t.found(image)))
+			}
 		}
 	}
-	if len(owners) < len(images) {
-		return t.Target.Astray()
+	if placed < len(images) {
+		return nil, t.Target.Astray()
+	} else if t.Indexes == nil {
+		return statements, nil
 	}
-	var (
-		o     outcome
-		write Operator = statements
-	)
-	if t.Indexes != nil {
-		write = Maintain{Table: t.Indexes, Owners: owners, Placement: t.Target, Input: write}
+	return Maintain{Table: t.Indexes, Owners: owners, Placement: t.Target, Input: statements}, nil
+}
+
+func (t *ScratchTable) changing(table string, images [][]driver.Value, deletes bool) (dialect.Bound, error) {
+	if deletes {
+		return t.Blueprint.Delete(table, t.Key, images)
 	}
-	err := o.run(ctx, s.env, write)
-	if err == nil && o.affected > int64(len(images)) {
-		return t.errKeyless()
+	found := make([][]driver.Value, len(images))
+	for i, image := range images {
+		found[i] = t.found(image)
 	}
-	return err
+	return t.Blueprint.Update(table, t.Key, t.Assigned, found, images)
 }
 
 func (t *ScratchTable) changeAt(env *Env, at catalog.Place, images [][]driver.Value, deletes bool) (*session.Statement, error) {
-	logical := t.Target.Source.Logical
-	var (
-		sql dialect.Bound
-		err error
-	)
-	if deletes {
-		sql, err = t.Blueprint.Delete(logical.At(at.Slot), t.Key, images)
-	} else {
-		sql, err = t.Blueprint.Update(logical.At(at.Slot), t.Key, t.Assigned, images)
-	}
+	sql, err := t.changing(t.Target.Source.Logical.At(at.Slot), images, deletes)
 	for i := 0; i < len(images) && err == nil && !deletes; i++ {
 		for _, column := range t.Assigned {
 			name := t.Blueprint.Columns[column].Name
@@ -133,6 +165,9 @@ func (r imageRows) Read() ([]route.Row, error) {
 		if t.Numbered && dialect.Provisional(int64(row.ID)) {
 			row.ID = 0
 		}
+		if row.ID == 0 && t.Unnumbered != nil {
+			return nil, t.Unnumbered
+		}
 		rows[i] = row
 	}
 	return rows, nil
@@ -146,6 +181,8 @@ func (r imageRows) Place(rows []route.Row) error {
 			provisional, _ := catalog.Integer(r.table.Blueprint.Value(column, r.images[i][column]))
 			r.ids.add(provisional, row.ID)
 			r.images[i][column] = r.table.Blueprint.IntegerImage(int64(row.ID))
+		} else if r.ids.listed[row.ID] {
+			r.ids.add(int64(row.ID), row.ID)
 		}
 	}
 	return r.table.Target.Place(rows)
@@ -173,6 +210,8 @@ type newIDs struct {
 	leaps       bool
 	// byProvisional is nil unless the statement returns rows.
 	byProvisional map[int64]int64
+	// listed are those that were made before the statement ran.
+	listed map[idgen.ID]bool
 }
 
 func (n *newIDs) add(provisional int64, id idgen.ID) {

@@ -10,23 +10,26 @@ import (
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/index"
 	"github.com/snowshard/snowshard/internal/query/carry"
+	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/query/route"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
-// ScratchTable is a sharded table that a Scratch writes to.
+// ScratchTable is a table that a Scratch writes to by way of a copy. It is sharded, unless it Replays.
 type ScratchTable struct {
-	Target    route.Target
-	Blueprint *dialect.Blueprint
+	Target route.Target
+	// Blueprint is the table's definition. Copy adds the Marks, and a column for each MATCH on it.
+	Blueprint, Copy *dialect.Blueprint
 	// Indexes is nil unless it has global ones.
 	Indexes *index.Table
 	// Name is the temporary table that stands for it, with these Keys.
 	Name string
 	Keys []dialect.BlueprintKey
-	// Before keeps the rows that it begins with. It is empty for a plain INSERT, which begins with none.
-	Before string
+	// Before keeps the rows that it begins with, once each by BeforeKeys. It is empty for a plain INSERT, which begins with none.
+	Before     string
+	BeforeKeys []dialect.BlueprintKey
 	// Probe, unless empty, has no keys. A first run on it shows the values of every new row, also of one that a later row replaces.
 	Probe string
 	// Rows are the rows that an UPDATE or a DELETE can touch. Each ends in its image.
@@ -40,6 +43,23 @@ type ScratchTable struct {
 	Key, Identity, Assigned []int
 	// Deletes is set for a DELETE.
 	Deletes bool
+	// Replays is set for a table at home, which may have triggers and foreign keys, and for one that is changed under several aliases,
+	// each with a copy of its own. Each row that the statement has matched is then changed in place, and counts as it does there.
+	Replays bool
+	// Marks are the columns of Copy to which such an UPDATE first assigns the row's Key.
+	Marks []int
+	// Listed, unless nil, are the rows of a VALUES that computes with their IDs. Those are made before it runs.
+	Listed []route.Row
+	// Unnumbered, unless nil, refuses any other statement that does so, if one of its rows turns out to bring no ID.
+	Unnumbered error
+}
+
+// name is that of the logical table.
+func (t *ScratchTable) name() string {
+	if logical := t.Target.Source.Logical; logical != nil {
+		return logical.Name
+	}
+	return t.Target.Source.Name
 }
 
 // prepare makes a target's tables on the host.
@@ -48,55 +68,59 @@ func (s *scratchRun) prepare(ctx context.Context, t *ScratchTable) error {
 	if t.Numbered {
 		numbered = t.Target.Source.Logical.ID
 	}
-	err := s.create(ctx, t.Name, t.Blueprint.Create(t.Name, t.Keys, numbered)...)
+	err := s.create(ctx, t.Name, t.Copy.Create(t.Name, t.Keys, numbered)...)
 	if err == nil && t.Probe != "" {
 		err = s.create(ctx, t.Probe, t.Blueprint.CreateProbe(t.Probe, numbered))
 	}
 	if err == nil && t.Before != "" {
-		err = s.create(ctx, t.Before, t.Blueprint.Create(t.Before, []dialect.BlueprintKey{t.Blueprint.KeyOn(t.Key)}, "")...)
+		err = s.create(ctx, t.Before, t.Copy.Create(t.Before, t.BeforeKeys, "")...)
+	}
+	if err == nil && t.Listed != nil {
+		err = Insert{Catalog: t.Target.Router.Catalog, Table: t.Target.Source.Logical}.generate(ctx, s.env.IDs, s.env.Session.Spread, t.Listed)
 	}
 	if err != nil || t.Rows == nil {
 		return err
 	}
-	first := len(t.Rows.Table.Columns) - len(t.Blueprint.Columns)
-	err = s.spill.batches(ctx, t.Rows.Table, nil, func(rows [][]driver.Value) error {
+	return s.fillBefore(ctx, t)
+}
+
+// fillBefore refuses rows that their keys do not tell apart.
+func (s *scratchRun) fillBefore(ctx context.Context, t *ScratchTable) error {
+	first, nulls := len(t.Rows.Table.Columns)-len(t.Copy.Columns), false
+	err := s.spill.batches(ctx, t.Rows.Table, nil, func(rows [][]driver.Value) error {
 		images := make([][]driver.Value, len(rows))
 		for i, row := range rows {
-			images[i] = row[first:]
+			images[i], nulls = row[first:], nulls || t.hasNullKey(row[first:])
 		}
-		return s.addBefore(ctx, t, images, false)
-	})
-	if dialect.IsDuplicate(err) {
-		return t.errKeyless()
-	}
-	return err
-}
-
-func (t *ScratchTable) errKeyless() error { return Keyless(t.Target.Source.Logical) }
-
-// Keyless refuses to change some of the rows that share an ID, key or parent, where nothing tells them apart.
-func Keyless(t *catalog.Table) error {
-	return refusal.Statement.Errorf(t.Name, "this statement must first read the rows of %s, which has no primary key to find them by; "+
-		"give it one, or name one value of %s", t.Name, t.Address())
-}
-
-func (s *scratchRun) addBefore(ctx context.Context, t *ScratchTable, images [][]driver.Value, mayHave bool) error {
-	address := t.Blueprint.Position(t.Target.Source.Logical.Address())
-	for batch := range imageBatches(images) {
-		// A unique key lets a row whose address is NULL in twice.
-		nulls := slices.DeleteFunc(slices.Clone(batch), func(image []driver.Value) bool { return image[address] != nil })
-		if mayHave && len(nulls) > 0 {
-			sql, err := t.Blueprint.Delete(t.Before, t.Key, nulls)
+		for batch := range imageBatches(images) {
+			sql, err := t.Copy.Insert(t.Before, batch, false)
 			if err := s.execBound(ctx, sql, err); err != nil {
 				return err
 			}
 		}
-		sql, err := t.Blueprint.Insert(t.Before, batch, mayHave)
-		if err := s.execBound(ctx, sql, err); err != nil {
-			return err
-		}
+		return nil
+	})
+	var repeated [][]driver.Value
+	if err == nil && nulls {
+		repeated, err = s.env.fetch(ctx, &session.Statement{Database: s.host, SQL: t.Blueprint.Repeated(t.Before, t.Key)})
 	}
-	return nil
+	if dialect.IsDuplicate(err) || len(repeated) > 0 {
+		return Keyless(t.Target.Source)
+	}
+	return err
+}
+
+func (t *ScratchTable) hasNullKey(image []driver.Value) bool {
+	return slices.ContainsFunc(t.Key, func(column int) bool { return image[column] == nil })
+}
+
+// Keyless refuses to change some of the rows that share an ID, key or parent, where nothing tells them apart.
+func Keyless(source *plan.Source) error {
+	const cause = "this statement must first read the rows of %s, which has no primary key to find them by; give it one, or "
+	if t := source.Logical; t != nil {
+		return refusal.Statement.Errorf(t.Name, cause+"name one value of %s", t.Name, t.Address())
+	}
+	return refusal.Statement.Errorf("", cause+"change it in a statement of its own", source.Name)
 }
 
 // imageBatches cuts images into lists that one statement takes.
@@ -119,11 +143,11 @@ func imageBatches(images [][]driver.Value) iter.Seq[[][]driver.Value] {
 	}
 }
 
-// readImages reads the result of one of the Blueprint's queries on the host. The caller releases it.
-func (s *scratchRun) readImages(ctx context.Context, t *ScratchTable, query string) (*Materialize, error) {
+// readImages reads the result of one of a blueprint's queries on the host. The caller releases it.
+func (s *scratchRun) readImages(ctx context.Context, t *ScratchTable, b *dialect.Blueprint, query string) (*Materialize, error) {
 	s.reads++
 	name := fmt.Sprint("_images", s.reads)
-	table := &carry.Table{Name: name, Of: t.Target.Source.Logical.Name, Columns: t.Blueprint.Images(), Carrier: s.env.Dialect.Carrier()}
+	table := &carry.Table{Name: name, Of: t.name(), Columns: b.Images(), Carrier: s.env.Dialect.Carrier()}
 	m := &Materialize{Input: Send{{Database: s.host, SQL: query}}, Table: table, Most: All}
 	_, err := m.load(ctx, s.env, s.env.MaxHeldBytes, s.spill)
 	return m, err
@@ -136,7 +160,7 @@ func (t *ScratchTable) byPlace(images [][]driver.Value) iter.Seq2[catalog.Place,
 		places []catalog.Place
 	)
 	for _, image := range images {
-		if at, err := t.Target.Locate(t.value(t.Target.Source.Logical.Address(), image)); err == nil {
+		if at, err := t.Target.Locate(t.value(t.Target.Source.Logical.Address(), t.found(image))); err == nil {
 			held, places = append(held, image), append(places, at)
 		}
 	}
@@ -157,6 +181,18 @@ func pick(rows [][]driver.Value, members []int) [][]driver.Value {
 	return picked
 }
 
+// found is an image with the key that its row has in the table.
+func (t *ScratchTable) found(image []driver.Value) []driver.Value {
+	if len(image) == len(t.Blueprint.Columns) {
+		return image
+	}
+	found := slices.Clone(image)
+	for i, mark := range t.Marks {
+		found[t.Key[i]] = image[mark]
+	}
+	return found
+}
+
 // value is that of the ID, the key or the parent in an image, or nil if the table has no such column.
 func (t *ScratchTable) value(column string, image []driver.Value) driver.Value {
 	if i := t.Blueprint.Position(column); i >= 0 {
@@ -169,158 +205,6 @@ func (t *ScratchTable) value(column string, image []driver.Value) driver.Value {
 func (t *ScratchTable) physical(env *Env, at catalog.Place, sql dialect.Bound) (*session.Statement, error) {
 	d, err := env.Member(at.Database)
 	return &session.Statement{Database: d, SQL: sql.SQL, Args: named(sql.Args), Tables: t.Target.Source.Logical.Only(at.Slot)}, err
-}
-
-// clashes finds the stored rows that have a unique value which a run has given to a row of the scratch table.
-type clashes struct {
-	*scratchRun
-	table  *ScratchTable
-	probe  bool
-	values *Materialize
-	// unknown is set if the run may have given values that it has not kept. Any row may clash with those.
-	unknown bool
-}
-
-func (s *scratchRun) newClashes(t *ScratchTable, probe bool) *clashes {
-	return &clashes{scratchRun: s, table: t, probe: probe}
-}
-
-func (c *clashes) readValues(ctx context.Context, run *outcome) (err error) {
-	t := c.table
-	diff := t.difference()
-	if c.probe {
-		diff.Before, diff.After = "", t.Probe
-	}
-	c.values, err = c.readImages(ctx, t, t.Blueprint.Added(diff, t.Identity))
-	if err == nil && t.Wanders && !c.probe {
-		c.unknown, err = c.rewrote(ctx, run)
-	}
-	return err
-}
-
-// rewrote reports whether a run of an upsert may have written some row twice.
-func (c *clashes) rewrote(ctx context.Context, run *outcome) (bool, error) {
-	t, writes := c.table, run.affected
-	diff := t.difference()
-	diff.Identity = t.Blueprint.All()
-	rows, err := c.env.fetch(ctx, &session.Statement{Database: c.host, SQL: t.Blueprint.CountAdded(diff)})
-	if err != nil {
-		return false, err
-	}
-	after, _ := catalog.Integer(rows[0][0])
-	differing, _ := catalog.Integer(rows[0][1])
-	before, err := c.count(ctx)
-	if c.env.WantsRows {
-		writes = int64(len(run.returned[0]))
-	} else if !c.env.ReportsLastID { // a server counts an update twice
-		writes = (writes + after - before) / updated
-	}
-	return writes > differing, err
-}
-
-func (c *clashes) release() { c.values.release(c.env) }
-
-// fetch locks those rows, and adds them to Before. It reports whether any was new there.
-func (c *clashes) fetch(ctx context.Context) (added bool, err error) {
-	was, err := c.count(ctx)
-	if err != nil {
-		return false, err
-	}
-	err = c.spill.batches(ctx, c.values.Table, nil, func(images [][]driver.Value) (err error) {
-		for i := 0; i < len(c.table.Keys) && err == nil; i++ {
-			err = c.fetchBy(ctx, c.table.Keys[i], images)
-		}
-		return err
-	})
-	if err == nil && c.unknown {
-		err = c.fetchAll(ctx)
-	}
-	if err != nil {
-		return false, err
-	}
-	now, err := c.count(ctx)
-	return now > was, err
-}
-
-func (c *clashes) count(ctx context.Context) (int64, error) {
-	rows, err := c.env.fetch(ctx, &session.Statement{Database: c.host, SQL: "SELECT COUNT(*) FROM " + c.table.Before})
-	if err != nil {
-		return 0, err
-	}
-	n, _ := catalog.Integer(rows[0][0])
-	return n, nil
-}
-
-// fetchAll takes physical tables that fit in memory, one at a time.
-func (c *clashes) fetchAll(ctx context.Context) error {
-	t, logical := c.table, c.table.Target.Source.Logical
-	tooMany := c.env.MaxHeldBytes/(carry.ValueBytes*len(t.Blueprint.Columns)) + 1
-	for _, at := range index.Places(t.Target.Router.Catalog, logical, c.env.Horizon) {
-		st, err := t.physical(c.env, at, dialect.Bound{SQL: t.Blueprint.Whole(logical.At(at.Slot), tooMany)})
-		if err != nil {
-			return err
-		}
-		st.Locks = true
-		rows, err := c.env.Session.Query(ctx, st, nil)
-		if err != nil {
-			return err
-		}
-		_, found, fits, err := c.env.collect(rows)
-		if err != nil {
-			return err
-		} else if !fits || len(found) == tooMany {
-			return refusal.Size.Errorf(logical.Name, "this upsert computes a unique value and may write one row twice, so it must read "+
-				"the whole table, which is larger than MaxHeldBytes; send one row at a time")
-		}
-		if err := c.addBefore(ctx, t, found, true); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *clashes) fetchBy(ctx context.Context, key dialect.BlueprintKey, images [][]driver.Value) error {
-	t := c.table
-	logical := t.Target.Source.Logical
-	images = slices.DeleteFunc(slices.Clone(images), func(image []driver.Value) bool {
-		return slices.ContainsFunc(key.Parts, func(p dialect.KeyPart) bool { return image[t.Blueprint.Position(p.Column)] == nil })
-	})
-	places := t.byPlace(images)
-	if !key.Has(logical.Address()) {
-		places = func(yield func(catalog.Place, [][]driver.Value) bool) {
-			for _, at := range index.Places(t.Target.Router.Catalog, logical, c.env.Horizon) {
-				if len(key.Parts) == 0 || !yield(at, images) {
-					return
-				}
-			}
-		}
-	}
-	for at, own := range places {
-		for batch := range imageBatches(own) {
-			if err := c.fetchAt(ctx, at, key, batch); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (c *clashes) fetchAt(ctx context.Context, at catalog.Place, key dialect.BlueprintKey, images [][]driver.Value) error {
-	t := c.table
-	sql, err := t.Blueprint.Clashes(t.Target.Source.Logical.At(at.Slot), key, images)
-	if err != nil {
-		return err
-	}
-	st, err := t.physical(c.env, at, sql)
-	if err != nil {
-		return err
-	}
-	st.Locks = true
-	found, err := c.env.fetch(ctx, st)
-	if err != nil {
-		return err
-	}
-	return c.addBefore(ctx, t, found, true)
 }
 
 func (t *ScratchTable) difference() dialect.Difference {

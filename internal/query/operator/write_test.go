@@ -79,8 +79,8 @@ func batches(read string, distinct ...int) operator.Batches {
 
 func TestBatchesWriteEachRowOnce(t *testing.T) {
 	f := newWriter(t)
-	f.gives(batches("2 1 NULL 2 3 1", 0), "3 affected")
-	f.sent("2 1 NULL 2 3 1", "write 2 1 3")
+	f.gives(batches("2 1 2 3 1", 0), "3 affected")
+	f.sent("2 1 2 3 1", "write 2 1 3")
 	f.gives(batches("none"), "0 affected")
 	f.sent("none", "write")
 

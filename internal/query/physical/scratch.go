@@ -37,7 +37,9 @@ func (s Scratch) Statement(host *fleet.Database, probe bool) (*session.Statement
 	// Only home has what the user's own statements have left on a connection.
 	st.Writes, st.Verbatim, st.Keep, st.Locks = true, st.Verbatim && database == catalog.Home, false, false
 	for source := range s.Tables {
-		st.Tables = append(st.Tables, source.Logical.At(s.Base.Present(source.Logical)))
+		if source.Logical != nil {
+			st.Tables = append(st.Tables, source.Logical.At(s.Base.Present(source.Logical)))
+		}
 	}
 	return st, nil
 }

@@ -85,8 +85,12 @@ func (s *Splicer) addTable(source *plan.Source) {
 		}
 		return func(w *Writer) { w.derivedTable(source) }
 	})
+	scratch := s.Router.Inputs.Scratch[source] != ""
 	for i, e := range source.Native {
 		s.add(e.Span, func(site Site) Func {
+			if scratch && e.Name == "MATCH" {
+				return Literal(RelevanceName(e)).Write
+			}
 			if !s.derived(source, site) {
 				return nil
 			}
@@ -103,20 +107,25 @@ func (s *Splicer) addTable(source *plan.Source) {
 			})
 		}
 	}
+	s.addRenames(source, source.Unsharded && !scratch)
+	s.splitLists(source, source.Filter)
+}
+
+// addRenames leaves a table that keepsName as it was written, wherever it is read in place.
+func (s *Splicer) addRenames(source *plan.Source, keepsName bool) {
 	renames := source.Renames
-	if source.Unsharded {
+	if keepsName {
 		renames = source.Requalify
 	}
 	for _, rename := range renames {
 		part := func(w *Writer) { w.rename(source, rename) }
 		s.add(rename.Span, func(site Site) Func {
-			if source.Unsharded && !s.derived(source, site) {
+			if keepsName && !s.derived(source, site) {
 				return nil
 			}
 			return part
 		})
 	}
-	s.splitLists(source, source.Filter)
 }
 
 // derived reports whether a table stands as a derived one at a site: as carried rows, or as the union of its periods.

@@ -19,6 +19,9 @@ type Projected struct {
 
 func nativeName(i int) string { return fmt.Sprint("_native", i) }
 
+// RelevanceName is the column that stands for a MATCH in a scratch table, which has no full-text index.
+func RelevanceName(match *parse.Expr) string { return fmt.Sprint("snowshard_match", match.Start) }
+
 // Projection leaves out the columns that the statement does not read, since each row of a derived table is copied.
 func Projection(source *plan.Source) (columns []Projected) {
 	for _, f := range source.Fields {

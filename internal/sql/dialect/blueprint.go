@@ -15,6 +15,9 @@ type Blueprint struct {
 	Columns []BlueprintColumn
 	// Keys are its primary key and unique indexes.
 	Keys []BlueprintKey
+	// Schema is set by the caller for a table at home that lies in another, and Ignores if its rows are changed under IGNORE.
+	Schema  string
+	Ignores bool
 
 	d       Dialect
 	sqlMode string
@@ -45,6 +48,9 @@ type BlueprintKey struct {
 	sql      string // as a clause of CREATE TABLE or, if separate, what follows the table in CREATE UNIQUE INDEX
 	separate bool
 	name     string // on a server, quoted
+	// expressions are its other parts, and tokens all that follows its name.
+	expressions []clause
+	tokens      []sqltext.Token
 }
 
 // clause is one item of a CREATE TABLE.
@@ -75,11 +81,11 @@ func (c BlueprintColumn) computesFrom(column string) bool {
 }
 
 // BlueprintQuery returns a query for the rows that NewBlueprint reads. A table that is being renamed may still have its former name.
-func BlueprintQuery(d Dialect, table, former string) (query string, args []string) {
+func BlueprintQuery(d Dialect, schema, table, former string) (query string, args []string) {
 	if d.SQLite {
 		return "SELECT name, sql FROM sqlite_master WHERE tbl_name IN (?, ?) AND sql IS NOT NULL ORDER BY type DESC", []string{table, former}
 	}
-	return DefinitionQuery("", table), nil
+	return DefinitionQuery(schema, table), nil
 }
 
 // NewBlueprint reads the rows of BlueprintQuery, given the table's fields and the session's sql_mode.
@@ -184,6 +190,7 @@ func (b *Blueprint) readTable(text string, clauses []clause, fields []Field) {
 
 func readKey(text string, tokens []sqltext.Token) (key BlueprintKey) {
 	parts, _ := enclosed(text, tokens)
+	key.tokens = tokens
 	for _, p := range parts {
 		part, rest := KeyPart{Column: p.tokens[0].Unquoted()}, p.tokens[1:]
 		if len(rest) > 2 && rest[0].Is("(") && rest[1].Kind == sqltext.Number && p.tokens[0].Kind == sqltext.Name {
@@ -196,7 +203,7 @@ func readKey(text string, tokens []sqltext.Token) (key BlueprintKey) {
 		if p.tokens[0].IsName() && (len(rest) == 0 || rest[0].IsAny("ASC", "DESC", "AUTOINCREMENT")) {
 			key.Parts = append(key.Parts, part)
 		} else {
-			key.Partial = true
+			key.Partial, key.expressions = true, append(key.expressions, p)
 		}
 	}
 	return key
@@ -264,6 +271,31 @@ func (b *Blueprint) KeyOn(columns []int) BlueprintKey {
 // Has reports whether a column is one of the key's parts.
 func (k BlueprintKey) Has(column string) bool {
 	return slices.ContainsFunc(k.Parts, func(p KeyPart) bool { return strings.EqualFold(p.Column, column) })
+}
+
+// Reads reports whether the key's values depend on a column.
+func (k BlueprintKey) Reads(column string) bool {
+	return k.Has(column) || k.Partial && clause{tokens: k.tokens}.names(column)
+}
+
+// ReadBy lists the columns that some keys read.
+func (b *Blueprint) ReadBy(keys ...BlueprintKey) []int {
+	return slices.DeleteFunc(b.All(), func(i int) bool {
+		return !slices.ContainsFunc(keys, func(k BlueprintKey) bool { return k.Reads(b.Columns[i].Name) })
+	})
+}
+
+// Extended returns the blueprint with a last column more, which is of the type of another and which no star shows.
+func (b *Blueprint) Extended(name string, like BlueprintColumn) *Blueprint {
+	column := BlueprintColumn{Field: Field{Name: name, Type: like.Type, Invisible: true}, Routes: like.Routes}
+	column.sql = name + " " + like.Type.Declared
+	if !like.Type.opaque {
+		column.sql += like.Type.charset()
+	}
+	column.sql += " NULL INVISIBLE"
+	extended := *b
+	extended.Columns = append(slices.Clip(b.Columns), column)
+	return &extended
 }
 
 // Position finds a column, or gives -1.

@@ -18,6 +18,8 @@ type Field struct {
 	Primary   bool
 	// Generated is set for a column that an INSERT with no list of columns passes over.
 	Generated bool
+	// Reacts is set on a server if a change to other columns may change it: it is generated, or has ON UPDATE.
+	Reacts bool
 }
 
 // FieldsQuery returns a query with a row for each column of a table or view. Schema may be empty.
@@ -49,6 +51,7 @@ func (d Types) Fields(rows [][]string) (fields []Field) {
 			f.Generated = row[3] > "1"
 		} else {
 			f.Type, f.Primary, f.Invisible = declaredType(row[1], row[2]), row[4] == "PRI", strings.Contains(row[6], "INVISIBLE")
+			f.Reacts = strings.Contains(row[6], " GENERATED") || strings.Contains(row[6], "on update")
 		}
 		fields = append(fields, f)
 		if f.Primary {

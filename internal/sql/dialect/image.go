@@ -38,6 +38,17 @@ func (b *Blueprint) Image(column int, qualifier string) string {
 	return b.image(b.Columns[column], qualifier+sqltext.Quote(b.Columns[column].Name))
 }
 
+// Relevance is a column for the value of a MATCH.
+var Relevance = BlueprintColumn{Field: Field{Type: declaredType("double", "")}}
+
+// RelevanceImage goes around a MATCH to give its image. A condition keeps only its truth: in a new table, MySQL's value can be infinite.
+func RelevanceImage(condition bool) Wrap {
+	if condition {
+		return Wrap{"IF(", ", '1', '0')"}
+	}
+	return Wrap{"CAST(", " AS CHAR)"}
+}
+
 // Select reads the image of each row of a table, which has the alias _a. Columns that are not wanted are NULL.
 func (b *Blueprint) Select(table string, wanted []int) string {
 	items := slices.Repeat([]string{"NULL"}, len(b.Columns))
@@ -245,11 +256,11 @@ func (m *importer) values(columns []int, row []driver.Value) []string {
 }
 
 // matching is the condition for the rows that equal one of some images in a key.
-func (m *importer) matching(key []KeyPart, rows [][]driver.Value) string {
+func (m *importer) matching(key BlueprintKey, rows [][]driver.Value) string {
 	alternatives := make([]string, len(rows))
 	for i, row := range rows {
-		terms := make([]string, len(key))
-		for j, part := range key {
+		terms := make([]string, len(key.Parts))
+		for j, part := range key.Parts {
 			column := m.Position(part.Column)
 			name, value := sqltext.Quote(part.Column), m.value(column, row[column])
 			if part.Prefix > 0 {
@@ -257,12 +268,44 @@ func (m *importer) matching(key []KeyPart, rows [][]driver.Value) string {
 			}
 			terms[j] = name + m.d.Types().Collate(Type{Collation: part.Collation}) + " " + m.d.NullSafeEqual() + " " + value
 		}
+		for _, e := range key.expressions {
+			terms = append(terms, m.sameValue(e, m.ReadBy(key), row))
+		}
 		alternatives[i] = strings.Join(terms, " AND ")
 	}
 	return strings.Join(alternatives, " OR ")
 }
 
+// sameValue is the condition that an index's expression, which reads some columns, has the value that it has for an image.
+func (m *importer) sameValue(e clause, columns []int, row []driver.Value) string {
+	values := m.values(columns, row)
+	for i, column := range columns {
+		if t := m.Columns[column].Type; t.Ranked() { // whose image is its rank
+			members := strings.TrimPrefix(t.Declared, strings.ToLower(t.Name)+"(")
+			values[i] = map[string]string{"ENUM": "ELT(", "SET": "MAKE_SET("}[t.Name] + values[i] + ", " + members
+		}
+		values[i] += " AS " + sqltext.Quote(m.Columns[column].Name)
+	}
+	const own = "(SELECT %[1]s FROM (SELECT %[2]s) AS _new)"
+	tokens, format := e.tokens, "%[1]s = "+own
+	if last := len(tokens) - 1; tokens[last].IsAny("ASC", "DESC") {
+		tokens = tokens[:last]
+	}
+	if e.has("ARRAY") && !m.d.SQLite { // (CAST(list AS type ARRAY))
+		tokens, format = tokens[3:], "JSON_OVERLAPS(%[1]s, "+own+")"
+		for !tokens[len(tokens)-1].Is("AS") {
+			tokens = tokens[:len(tokens)-1]
+		}
+		tokens = tokens[:len(tokens)-1]
+	}
+	offset := e.tokens[0].Start
+	return fmt.Sprintf(format, "("+e.sql[tokens[0].Start-offset:tokens[len(tokens)-1].End()-offset]+")", strings.Join(values, ", "))
+}
+
 func (m *importer) statement(verb, rest string) (Bound, error) {
+	if m.Ignores && verb != "INSERT" {
+		rest = " IGNORE" + rest
+	}
 	return Bound{m.exactly(verb, rest, m.allowances), m.args}, m.err
 }
 
@@ -307,15 +350,15 @@ func (b *Blueprint) Insert(table string, rows [][]driver.Value, keep bool) (Boun
 	return m.statement("INSERT", sql)
 }
 
-// Update gives some columns the values of images, in the rows that have their key.
+// Update gives some columns the values of images, in the rows that have the keys of as many others, found.
 // Only the keys stand in a derived table, whose columns MySQL sizes before it has seen their arguments: it would cut a long value.
-func (b *Blueprint) Update(table string, key, columns []int, rows [][]driver.Value) (Bound, error) {
+func (b *Blueprint) Update(table string, key, columns []int, found, rows [][]driver.Value) (Bound, error) {
 	m, on := &importer{Blueprint: b}, b.list(key, "_old.%[1]s "+b.d.NullSafeEqual()+" _new.%[1]s", " AND ")
-	table = sqltext.Quote(table) + " AS _old"
+	table = QualifiedName(b.Schema, table) + " AS _old"
 	if b.d.SQLite {
-		return m.statement("UPDATE", " "+table+" SET "+m.assignments("", columns, rows)+" FROM "+m.numberedKeys(key, rows)+" WHERE "+on)
+		return m.statement("UPDATE", " "+table+" SET "+m.assignments("", columns, rows)+" FROM "+m.numberedKeys(key, found)+" WHERE "+on)
 	}
-	keys := m.numberedKeys(key, rows)
+	keys := m.numberedKeys(key, found)
 	return m.statement("UPDATE", " "+keys+" STRAIGHT_JOIN "+table+" ON "+on+" SET "+m.assignments("_old.", columns, rows))
 }
 
@@ -351,13 +394,13 @@ func (b *Blueprint) Delete(table string, key []int, rows [][]driver.Value) (Boun
 	for i, column := range key {
 		parts[i].Column = b.Columns[column].Name
 	}
-	return m.statement("DELETE", " FROM "+sqltext.Quote(table)+" WHERE "+m.matching(parts, rows))
+	return m.statement("DELETE", " FROM "+QualifiedName(b.Schema, table)+" WHERE "+m.matching(BlueprintKey{Parts: parts}, rows))
 }
 
 // Clashes locks the rows that equal an image in a unique key, and reads their images.
 func (b *Blueprint) Clashes(table string, key BlueprintKey, rows [][]driver.Value) (Bound, error) {
 	m := &importer{Blueprint: b}
-	query := b.Select(sqltext.Quote(table)+" AS _a", b.All()) + " WHERE " + m.matching(key.Parts, rows) + " " + b.d.Locks().UpdateLock()
+	query := b.Select(sqltext.Quote(table)+" AS _a", b.All()) + " WHERE " + m.matching(key, rows) + " " + b.d.Locks().UpdateLock()
 	return Bound{query, m.args}, m.err
 }
 

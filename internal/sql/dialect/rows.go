@@ -82,6 +82,17 @@ func (d Carrier) StoredLiteral(columns []Carried, rows [][]driver.Value) string 
 	return d.jsonTable(columns, "_utf8mb4 x'"+hex.EncodeToString(document(columns, rows))+"'")
 }
 
+// StoreIn keeps exported rows in a user variable of MySQL.
+func (d Carrier) StoreIn(variable string, columns []Carried, rows [][]driver.Value) Bound {
+	return Bound{"SET " + variable + " = ?", []driver.Value{string(document(columns, rows))}}
+}
+
+// StoredIn is Stored for the rows of such variables.
+func (d Carrier) StoredIn(variables []string, columns []Carried) string {
+	batches := "SELECT " + strings.Join(variables, " AS _batch UNION ALL SELECT ") + " AS _batch"
+	return "(" + batches + ") AS _batches, " + d.jsonTable(columns, "_batches._batch")
+}
+
 func document(columns []Carried, rows [][]driver.Value) []byte {
 	out := []byte{'['}
 	for _, row := range rows {

@@ -173,6 +173,17 @@ func (b *Blueprint) Changed(diff Difference, wanted []int) string {
 		" WHERE NOT (" + b.same(wanted) + ")"
 }
 
+// Marked reads the images of the wanted columns for each row of a table whose marks have been set, in their order.
+func (b *Blueprint) Marked(table string, marks, wanted []int) string {
+	return b.Select(table+" AS _a", slices.Concat(marks, wanted)) + " WHERE " + b.list(marks[:1], "%s IS NOT NULL", "") +
+		" ORDER BY " + b.list(marks, "%s", ", ")
+}
+
+// Repeated gives a row if two of a table's are alike in some columns.
+func (b *Blueprint) Repeated(table string, columns []int) string {
+	return "SELECT 1 FROM " + table + " GROUP BY " + b.list(columns, "%s", ", ") + " HAVING COUNT(*) > 1 LIMIT 1"
+}
+
 func (b *Blueprint) unpaired(diff Difference, in, notIn string, wanted []int) string {
 	query := b.Select(in+" AS _a", wanted)
 	if notIn != "" {
