@@ -5,12 +5,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
 
 // Command is SQL for the connection that holds a statement's temporary tables.
 type Command struct {
-	SQL  string
-	Args []driver.Value
+	dialect.Bound
 	Rows int // that it carries
 	// Makes names the table or variable that it creates, if that is a copy.
 	Makes string
@@ -24,11 +25,15 @@ func (t *Table) Spilled() bool { return t.storage != nil }
 
 // Spill returns the commands that move the rows in memory to the temporary table, and forgets those rows.
 func (t *Table) Spill() (commands []Command) {
-	switch storage := t.Carrier.Storage(t.Columns); {
-	case !t.Spilled():
-		commands, t.storage = append(commands, Command{SQL: t.Carrier.CreateTemporary(t.Name, t.Columns)}), storage
-	case !slices.Equal(storage, t.storage):
-		commands, t.storage = append(commands, Command{SQL: t.Carrier.AlterTemporary(t.Name, t.Columns)}), storage
+	var define Command
+	storage := t.Carrier.Storage(t.Columns)
+	if !t.Spilled() {
+		define.SQL = t.Carrier.CreateTemporary(t.Name, t.Columns)
+	} else if !slices.Equal(storage, t.storage) {
+		define.SQL = t.Carrier.AlterTemporary(t.Name, t.Columns)
+	}
+	if define.SQL != "" {
+		commands, t.storage = []Command{define}, storage
 	}
 	batches := [][][]driver.Value{t.rows}
 	if last := len(t.rows) - 1; last > 0 && t.lastSize > largeRow {
@@ -44,15 +49,14 @@ func (t *Table) Spill() (commands []Command) {
 // Fill returns the command that adds rows to the temporary table.
 func (t *Table) Fill(rows [][]driver.Value) Command {
 	from, args := t.Carrier.Stored(t.Columns, rows)
-	return Command{SQL: "INSERT INTO " + t.Name + " SELECT *, NULL FROM " + from, Args: args, Rows: len(rows)}
+	return Command{Bound: dialect.Bound{SQL: "INSERT INTO " + t.Name + " SELECT *, NULL FROM " + from, Args: args}, Rows: len(rows)}
 }
 
 // FillVariable is Fill for a connection that can have no temporary table. The command Makes one more user variable.
 func (t *Table) FillVariable(rows [][]driver.Value) Command {
 	name := fmt.Sprint("@snowshard", t.Name, "_", len(t.variables))
 	t.variables = append(t.variables, name)
-	set := t.Carrier.StoreIn(name, t.Columns, rows)
-	return Command{SQL: set.SQL, Args: set.Args, Rows: len(rows), Makes: name}
+	return Command{Bound: t.Carrier.StoreIn(name, t.Columns, rows), Rows: len(rows), Makes: name}
 }
 
 func (t *Table) copyName(n int) string { return fmt.Sprint(t.Name, "_", n) }
@@ -61,7 +65,7 @@ func (t *Table) copyName(n int) string { return fmt.Sprint(t.Name, "_", n) }
 // MySQL cannot read a temporary table twice in one statement.
 func (t *Table) Copies() (commands []Command) {
 	for n := 1; n < t.reads && !t.Carrier.ReopensTemporary(); n++ {
-		commands = append(commands, Command{SQL: t.Carrier.CopyTemporary(t.copyName(n), t.Name), Makes: t.copyName(n)})
+		commands = append(commands, Command{Bound: dialect.Bound{SQL: t.Carrier.CopyTemporary(t.copyName(n), t.Name)}, Makes: t.copyName(n)})
 	}
 	return commands
 }

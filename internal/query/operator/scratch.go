@@ -185,7 +185,7 @@ func (s *scratchRun) bring(ctx context.Context, t *carry.Table) error {
 		if command.Makes != "" {
 			s.variables = append(s.variables, command.Makes)
 		}
-		return s.execBound(ctx, dialect.Bound{SQL: command.SQL, Args: command.Args}, nil)
+		return s.execBound(ctx, command.Bound, nil)
 	})
 }
 
