@@ -82,8 +82,9 @@ func (in *installation) answer(db *gorm.DB, q question) error {
 func answerOnSQLite(f *fleet.Fleet, stmt *gorm.Statement, q question, t *catalog.Table) error {
 	home, sample := ddl.Sample(f.Settings, t)
 	if q == indexList {
+		suffix, _ := ddl.IndexNames(t.Rule, sample, "")
 		replace(stmt, `SELECT seq, iif(origin = 'c', substr(name, 1, length(name) - length(?)), name) AS name, "unique", origin, partial `+
-			"FROM pragma_index_list(?)", ddl.IndexName(f, t.Rule, sample, ""), sample)
+			"FROM pragma_index_list(?)", suffix, sample)
 		return nil
 	}
 	def, err := ddl.Define(stmt.Context, f.Dialect, home.Admin, t.Rule, sample)
@@ -114,7 +115,8 @@ func findIndex(f *fleet.Fleet, stmt *gorm.Statement) {
 	cat, names := f.View.Catalog(), []any{name}
 	for _, t := range cat.Tables {
 		_, sample := ddl.Sample(f.Settings, cat.Table(t.Name))
-		names = append(names, ddl.IndexName(f, t.Rule, sample, name))
+		plain, alternate := ddl.IndexNames(t.Rule, sample, name)
+		names = append(names, plain, alternate)
 	}
 	found := "(SELECT name FROM sqlite_master WHERE type = 'index' AND name IN (?" + strings.Repeat(", ?", len(names)-1) + "))"
 	replace(stmt, "SELECT name FROM pragma_index_info("+found+")", names...)

@@ -2,7 +2,9 @@ package migrations
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"time"
 
 	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/job"
@@ -20,7 +22,7 @@ func Maintain(ctx context.Context, cluster *sharding.Cluster) error {
 	if _, err := f.View.Reload(ctx); err != nil {
 		return err
 	}
-	if err := ddl.Maintain(ctx, f); err != nil {
+	if err := errors.Join(ddl.CleanUp(ctx, f), ddl.Maintain(ctx, f)); err != nil {
 		return err
 	}
 	if err := ddl.GuardAdopted(ctx, f, true); err != nil {
@@ -48,7 +50,24 @@ func WithProgress(ctx context.Context, report func(done, total int)) context.Con
 	return job.WithProgress(ctx, job.Tables, func(p job.Progress) { report(int(p.Done), int(p.Total)) })
 }
 
-// PartialError means that a change did not reach all physical tables. Its fields
+// CopyProgress says how far a schema change has come that copies the rows of a table.
+type CopyProgress struct {
+	Table string
+	// Done and Total count rows. Total is an estimate.
+	Done, Total int64
+	// Left is an estimate of the time that the rest will take, or zero.
+	Left time.Duration
+}
+
+// WithCopyProgress has the context's schema changes call report as they copy rows, one call at a time.
+func WithCopyProgress(ctx context.Context, report func(CopyProgress)) context.Context {
+	if report == nil {
+		return job.WithProgress(ctx, job.Copied, nil)
+	}
+	return job.WithProgress(ctx, job.Copied, func(p job.Progress) { report(CopyProgress{p.Step, p.Done, p.Total, p.Left}) })
+}
+
+// PartialError means that a CREATE or DROP TABLE, or a job, did not reach all physical tables. Its fields
 // are Table, the logical name; Done, the tables that this call dealt with, each
 // as "db0.orders_202612"; Left, the number of the others; and Err, the cause.
 type PartialError = ddl.PartialError

@@ -174,7 +174,7 @@ func noIDRepeats(sw switchover) func(*testing.T) {
 
 func ddlFollows(sw switchover) func(*testing.T) {
 	s := sw.shop(0, nil)
-	locked, unlock, err := ddl.Lock(context.Background(), fleet.Of(s.db))
+	locked, unlock, err := ddl.LockTable(context.Background(), fleet.Of(s.db), "events")
 	s.ok(err)
 	sw.t.Cleanup(unlock)
 	return func(t *testing.T) {
@@ -187,7 +187,7 @@ func ddlFollows(sw switchover) func(*testing.T) {
 		unlock()
 		s.exec(db, alter)
 		for _, direct := range s.direct {
-			s.query(direct, "SELECT note FROM events_202501")
+			s.query(direct, "SELECT note FROM events_202501g2")
 		}
 	}
 }

@@ -55,6 +55,7 @@ func (c *Cluster) startUpkeep(opening context.Context, recovers bool) {
 		}
 		cancel()
 		c.repeat(ctx, what, refresh, nil, catchUp)
+		c.repeat(ctx, "clean up after a schema change", refresh, nil, func(ctx context.Context) error { return ddl.CleanUp(ctx, c.fleet) })
 	}
 	if resolver := c.shared.Resolver; recovers && c.fleet.NeedXA && c.fleet.Dialect.Transactions().HasXA {
 		resolver.Trigger()

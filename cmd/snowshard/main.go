@@ -167,7 +167,7 @@ func (a *app) onClusterFounding(founds func(args []string) bool, do work) func(*
 		if err != nil {
 			return err
 		}
-		err = do(migrations.WithProgress(cmd.Context(), a.progress()), cluster, args)
+		err = do(migrations.WithCopyProgress(migrations.WithProgress(cmd.Context(), a.progress()), a.copyProgress()), cluster, args)
 		return errors.Join(err, cluster.Close())
 	}
 }
@@ -179,6 +179,17 @@ func (a *app) progress() func(done, total int) {
 		if time.Since(last) >= 2*time.Second {
 			last = time.Now()
 			fmt.Fprintf(a.errOut, "%d of %d tables\n", done, total)
+		}
+	}
+}
+
+// copyProgress does the same for a schema change that copies rows.
+func (a *app) copyProgress() func(migrations.CopyProgress) {
+	last := time.Now()
+	return func(p migrations.CopyProgress) {
+		if p.Done > 0 && time.Since(last) >= 2*time.Second {
+			last = time.Now()
+			fmt.Fprintf(a.errOut, "%s: copied %d of about %d rows, %v left\n", p.Table, p.Done, p.Total, p.Left.Round(time.Second))
 		}
 	}
 }

@@ -16,7 +16,10 @@ const Format = 2
 type Feature string
 
 // features are those that this program understands.
-var features = []Feature{noPeriodFeature, noIDFeature, mutableFeature, directoryFeature, generationFeature, splitFeature, autoFeature}
+var features = []Feature{
+	noPeriodFeature, noIDFeature, mutableFeature, directoryFeature, generationFeature, splitFeature, autoFeature,
+	changeLogFeature,
+}
 
 // Use lists a feature, so that a program which does not know it refuses the
 // catalog. Call it in the update that first needs it.

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,6 +43,8 @@ type Part struct {
 	Digest bool `json:"digest,omitempty"`
 	// Key is set if this is the table's key, and alone places the entry.
 	Key bool `json:"key,omitempty"`
+	// Held is the name of the directory's column, if the table's has since been renamed.
+	Held string `json:"held,omitempty"`
 	// Weights is zero for text that does not help to place the entry.
 	Weights Weights `json:"weights,omitzero"`
 }
@@ -68,6 +71,19 @@ type Column struct {
 	OnUpdate bool `json:"on_update,omitempty"`
 }
 
+// Inherit gives an index the directory of an earlier one with the same entries, whatever its columns were called.
+func (i *Index) Inherit(old Index) {
+	parts := slices.Clone(old.Parts)
+	for n := range parts {
+		p := &parts[n]
+		p.Held, p.Column = cmp.Or(p.Held, p.Column), i.Parts[n].Column
+		if p.Held == p.Column {
+			p.Held = ""
+		}
+	}
+	i.Directory, i.Parts, i.Ring = old.Directory, parts, old.Ring
+}
+
 // SetIndexes replaces a table's indexes. Without a directory among them, none are kept.
 func (s *State) SetIndexes(t *TableState, indexes []Index) {
 	if t.Indexes = nil; slices.ContainsFunc(indexes, func(i Index) bool { return i.Directory != "" }) {
@@ -81,11 +97,8 @@ func (s *State) SetIndexes(t *TableState, indexes []Index) {
 
 // NextGeneration gives a table's physical tables new names, which the databases have yet to follow.
 func (s *State) NextGeneration(t *TableState) {
-	t.Generation, t.Renaming = t.Generation+1, true
-	if t.Legacy != "" {
-		// It counts on its own, since periods that follow a dropped table's do not start at 0.
-		t.Legacy = InGeneration(t.Legacy, generationOf(t.Legacy)+1)
-	}
+	*t = t.Later(1)
+	t.Renaming = true
 	s.Use(generationFeature)
 }
 
@@ -128,9 +141,7 @@ func InGeneration(physical string, n int) string {
 }
 
 // FormerName is what a physical table of a later generation was called in the one before.
-func FormerName(physical string) string {
-	return InGeneration(physical, max(generationOf(physical)-1, 0))
-}
+func FormerName(physical string) string { return LaterName(physical, -1) }
 
 func generationOf(physical string) int {
 	n, _ := strconv.Atoi(strings.TrimPrefix(physical, InGeneration(physical, 0)+"g")) // 0 if it has none

@@ -110,6 +110,10 @@ type TableState struct {
 	// Generation ends the names of the physical tables, unless it is 0. Renaming is set while some may have the one before.
 	Generation int  `json:"generation,omitempty"`
 	Renaming   bool `json:"renaming,omitempty"`
+	// Altering is set while its definition is being changed.
+	Altering *Alteration `json:"altering,omitempty"`
+	// Rebuilt is the attempt with which its rows were last copied or truncated; see RebuiltTable.
+	Rebuilt int64 `json:"rebuilt,omitempty"`
 }
 
 // NewFleetName returns a random name for a fleet.

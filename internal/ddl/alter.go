@@ -3,192 +3,224 @@ package ddl
 import (
 	"context"
 	"database/sql"
-	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
-	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
 
-// step changes one physical table.
-type step func(ctx context.Context, d *fleet.Database, conn *sql.Conn, table string) error
+// alteration is one change to the definition of a logical table. It runs under the table's lock, and takes the fleet's
+// only to plan and to switch. It goes one of three ways:
+//
+//	ADD INDEX (paid)           in place, table by table: no statement sees it, and it can be undone
+//	ADD COLUMN note TEXT       instant: behind the fence, and only forwards once decided
+//	MODIFY amount TINYINT      a rebuild: the rows are copied while the app uses them, and one switch ends it
+type alteration struct {
+	*Coordinator
+	rule catalog.Rule
+	edit edit
 
-func (c *Coordinator) running(rule catalog.Rule, s statement, checks []string) step {
-	return func(ctx context.Context, _ *fleet.Database, conn *sql.Conn, table string) error {
-		_, err := conn.ExecContext(ctx, s.moved(c.fleet.Dialect, naming{rule.Name, rule.Name}, naming{rule.Name, table}, checks))
-		return err
-	}
+	variants variants
+	sample   *variant
+	result   outcome
+	// indexes are those of the result. Kept are the directories among theirs that are in use, and stay right.
+	indexes []catalog.Index
+	kept    []string
+	// variables are the session's, with one time for all tables.
+	variables map[string]string
 }
 
-// variant is one of the definitions that a logical table's physical tables have,
-// and what a change makes of it.
-type variant struct {
-	Definition
-	example string
-	change  step
-	after   outcome
-	err     error
-}
-
-// alter changes the physical tables that do not have the result yet. The result is
-// what the change makes of the sample. If it fails there but makes other tables
-// equal to the sample, it undoes a change that stopped halfway, or mends drift.
-// The statement, which is nil for a Rebuild, is the one that change runs.
-func (c *Coordinator) alter(ctx context.Context, rule catalog.Rule, t *catalog.Table, s *statement, change func(Definition) step) error {
-	declarative, marks := true, 0
-	if s != nil {
-		declarative, marks = s.onlyModifies(), s.questionMarks()
-	}
-	places := Places(c.fleet.View.Catalog(), t)
-	variants, of, err := c.readVariants(ctx, rule, places)
-	if err != nil {
-		return err
-	}
-	home, name := Sample(c.fleet.Settings, t)
-	sample := of[catalog.Home][catalog.InGeneration(name, 0)]
-	for _, v := range variants {
-		v.change = change(v.Definition)
-		v.after, v.err = c.try(ctx, rule, marks+v.statements[0].questionMarks(),
-			func() error { return v.create(ctx, c.Home(), trialTable) },
-			func() error { return v.change(ctx, home, c.Home(), trialTable) })
-	}
-	result := sample
-	if sample.err != nil {
-		i := slices.IndexFunc(variants, func(v *variant) bool { return v.err == nil && v.after.key() == sample.key() })
-		if i < 0 {
-			return c.resume(ctx, rule, t, sample.err)
+// alter makes a change to every physical table of a logical one, or to none.
+func (c *Coordinator) alter(ctx context.Context, name string, e edit) error {
+	var run func(context.Context) error
+	err := beside(ctx, c.fleet, func(ctx context.Context, _ *Coordinator) (err error) {
+		if c.fleet.View.Catalog().Table(name) == nil {
+			return fleet.NotCreated(name)
 		}
-		result = variants[i]
-	}
-	if err := c.guardKey(ctx, t, result.after.keyType); err != nil {
+		run, err = (&alteration{Coordinator: c, rule: c.ruleAfter(ctx, name), edit: e}).plan(ctx)
 		return err
-	}
-	// A change that leaves a definition as it was, such as a rebuild, is for all tables,
-	// unless the definition is all that it is about.
-	finished := func(v *variant) bool {
-		return v.key() == result.after.key() && (declarative && !v.narrow || v.err != nil || sample.key() != v.key())
-	}
-	for _, v := range variants {
-		switch {
-		case finished(v):
-		case v.err != nil:
-			return refusal.Schema.Errorf(t.Name, "%s %s, and there the change fails; finish or undo the earlier change, "+
-				"or see migrations.Check: %w", v.example, v.Differences(sample.Definition), v.err)
-		case !slices.Equal(sample.columns, result.after.columns) && !slices.Equal(v.after.columns, result.after.columns):
-			// The tables would end with their columns in different orders.
-			return refusal.Schema.Errorf(t.Name, "%s %s; finish or undo that change before another adds, drops or moves a column",
-				v.example, v.Differences(sample.Definition))
-		}
-	}
-	if err := c.Indexes.prepare(ctx, t, sample.Definition, result.after); err != nil {
-		return err
-	}
-	// A new directory may have given the physical tables new names.
-	t = c.fleet.View.Catalog().Table(t.Name)
-	variantOf := func(database int, table string) *variant { return of[database][catalog.InGeneration(table, 0)] }
-	places = Places(c.fleet.View.Catalog(), t)
-	for database := range places {
-		places[database] = slices.DeleteFunc(places[database], func(table string) bool { return finished(variantOf(database, table)) })
-	}
-	err = c.apply(ctx, t, places, func(ctx context.Context, d *fleet.Database, conn *sql.Conn, table string) error {
-		return variantOf(c.fleet.View.Catalog().Index(d.Name), table).change(ctx, d, conn, table)
 	})
-	c.fleet.Timestamps.Altered(t.Name)
-	if err != nil {
+	if err != nil || run == nil {
 		return err
 	}
-	return c.record(ctx, rule, t, result.after)
+	return run(ctx)
 }
 
-// record brings the catalog and the directories into line with a table's new definition.
-func (c *Coordinator) record(ctx context.Context, rule catalog.Rule, t *catalog.Table, after outcome) (err error) {
-	stored := rule
-	stored.LocalUnique = rule.LocalUnique || t.LocalUnique // until the directories are built
-	if t.KeyType != after.keyType || t.Rule != stored {
-		err = c.Update(ctx, func(s *catalog.State) { s.Find(t.Name).Rule, s.Find(t.Name).KeyType = stored, after.keyType })
+// ruleAfter is ruleOf, except that once no local unique index is left, the next one is as declared.
+func (c *Coordinator) ruleAfter(ctx context.Context, name string) catalog.Rule {
+	rule, _ := ruleOf(ctx, c.fleet, name)
+	if declared, _ := declaredRule(ctx, c.fleet, name); declared != rule {
+		if indexes, err := c.Indexes.wanted(ctx, declared); err == nil && indexes == nil {
+			return declared
+		}
 	}
-	if err != nil || after.indexes == nil && t.Indexes == nil && rule == stored {
-		return err
+	return rule
+}
+
+func (a *alteration) table() *catalog.Table { return a.fleet.View.Catalog().Table(a.rule.Name) }
+
+// plan tries the change on empty copies, chooses its way and enters it in the catalog. It returns nil if no table must change.
+func (a *alteration) plan(ctx context.Context) (run func(context.Context) error, err error) {
+	if err := a.readVariants(ctx); err != nil {
+		return nil, err
 	}
-	return c.Indexes.build(ctx, rule, false)
+	if err := a.tryVariants(ctx); err != nil {
+		return nil, a.resume(ctx, err)
+	}
+	if err := a.guardKey(ctx); err != nil {
+		return nil, err
+	}
+	if err := a.judgeVariants(); err != nil {
+		return nil, err
+	}
+	if len(a.unfinished()) == 0 {
+		return nil, a.record(ctx)
+	}
+	if added := a.addedIndexes(); added != nil {
+		return a.addInPlace, a.begin(ctx, a.rule.Name, catalog.Alteration{Indexes: added})
+	}
+	if err := checkRoom(a.table().TableState, a.table().Generation+3); err != nil {
+		return nil, err
+	}
+	if err := a.placeIndexes(ctx); err != nil {
+		return nil, err
+	}
+	if a.variables, err = a.fleet.Dialect.DDL().Variables(ctx, a.Home()); err != nil {
+		return nil, err
+	}
+	instant, err := a.asInstant(ctx)
+	if err != nil {
+		return nil, err
+	}
+	leftovers := slices.Concat(a.table().Directories(), catalog.TableState{Indexes: a.indexes}.Directories())
+	if instant != nil {
+		run = func(ctx context.Context) error { return a.applyInstant(ctx, instant) }
+		return run, a.begin(ctx, a.rule.Name, catalog.Alteration{Leftovers: leftovers, Switching: true})
+	}
+	r, err := newRebuild(a)
+	if err != nil {
+		return nil, err
+	}
+	return r.run, a.begin(ctx, a.rule.Name, catalog.Alteration{Leftovers: append(leftovers, r.log, r.stage)})
+}
+
+// begin enters an alteration in the catalog, under the fleet's lock.
+func (c *Coordinator) begin(ctx context.Context, name string, entry catalog.Alteration) error {
+	if c.fleet.View.Catalog().Table(name) == nil {
+		return fleet.NotCreated(name)
+	}
+	return c.Update(ctx, func(s *catalog.State) { s.Find(name).Altering = &entry })
+}
+
+// describe gives the catalog's entry what follows from the new definition.
+func (a *alteration) describe(s *catalog.State, t *catalog.TableState) {
+	t.LocalUnique, t.KeyType = a.rule.LocalUnique, a.result.keyType
+	s.SetIndexes(t, a.indexes)
+}
+
+// record brings the catalog and the directories into line with a definition that an earlier release has given every table.
+func (a *alteration) record(ctx context.Context) error {
+	t := a.table()
+	if t.KeyType != a.result.keyType {
+		if err := a.Update(ctx, func(s *catalog.State) { s.Find(t.Name).KeyType = a.result.keyType }); err != nil {
+			return err
+		}
+	}
+	if a.result.indexes == nil && t.Indexes == nil && a.rule.LocalUnique == t.LocalUnique {
+		return nil
+	}
+	return a.Indexes.build(ctx, a.rule, false)
 }
 
 // resume takes a change that fails for having been made already as the wish to finish its directories, if they need it.
-func (c *Coordinator) resume(ctx context.Context, rule catalog.Rule, t *catalog.Table, failure error) error {
+func (a *alteration) resume(ctx context.Context, failure error) error {
 	if !dialect.IsAlreadyDone(failure) {
 		return failure
 	}
-	indexes, err := c.Indexes.wanted(ctx, rule)
+	t := a.table()
+	indexes, err := a.Indexes.wanted(ctx, a.rule)
 	if _, unused := keepDirectories(indexes, t.Indexes, false); err != nil || len(unused) == 0 && Unbuilt(t, indexes) == nil {
 		return failure
 	}
-	return c.Indexes.build(ctx, rule, false)
+	return a.Indexes.build(ctx, a.rule, false)
 }
 
-// readVariants reads every definition, and returns the different ones and each table's, by its name in generation 0.
-func (c *Coordinator) readVariants(ctx context.Context, rule catalog.Rule, places [][]string) (
-	variants []*variant, of []map[string]*variant, err error,
-) {
-	definitions := make([][]Definition, len(places))
-	err = c.EachMember(ctx, func(database int, conn *sql.Conn) error {
-		for _, table := range places[database] {
-			def, err := Define(ctx, c.fleet.Dialect, conn, rule, table)
-			if err != nil {
-				return err
-			}
-			definitions[database] = append(definitions[database], def)
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, nil, fmt.Errorf("sharding: %s: nothing was changed: %w", rule.Name, err)
-	}
-	byKey := map[string]*variant{}
-	for database, tables := range places {
-		of = append(of, map[string]*variant{})
-		for i, table := range tables {
-			def := definitions[database][i]
-			key := fmt.Sprint(def.narrow, def.key())
-			if byKey[key] == nil {
-				byKey[key] = &variant{Definition: def, example: c.fleet.View.Catalog().Databases[database].Name + "." + table}
-				variants = append(variants, byKey[key])
-			}
-			of[database][catalog.InGeneration(table, 0)] = byKey[key]
-		}
-	}
-	return variants, of, nil
-}
-
-func (c *Coordinator) guardKey(ctx context.Context, t *catalog.Table, next catalog.KeyType) error {
-	if err := checkKeyChange(t.Rule, t.KeyType, next); err != nil || next == t.KeyType {
+func (a *alteration) guardKey(ctx context.Context) error {
+	t := a.table()
+	if err := checkKeyChange(t.Rule, t.KeyType, a.result.keyType); err != nil || a.result.keyType == t.KeyType {
 		return err
 	}
 	// Otherwise NOT NULL would turn a NULL key into 0, which belongs in one database only.
-	return c.EachMember(ctx, func(_ int, conn *sql.Conn) error {
-		_, err := conn.ExecContext(ctx, c.fleet.Dialect.DDL().Strictly())
+	return a.EachMember(ctx, func(_ int, conn *sql.Conn) error {
+		_, err := conn.ExecContext(ctx, a.fleet.Dialect.DDL().Strictly())
 		return err
 	})
 }
 
-// apply goes on in each database until a step fails there. The sample comes last, if none did.
-func (c *Coordinator) apply(ctx context.Context, t *catalog.Table, places [][]string, change step) error {
-	progress := newTally(ctx, len(slices.Concat(places...)))
-	_, sample := Sample(c.fleet.Settings, t)
-	for _, last := range []bool{false, true} {
-		err := c.EachMember(ctx, func(database int, conn *sql.Conn) error {
-			d := c.fleet.Named(c.fleet.View.Catalog().Databases[database].Name)
-			tables := slices.DeleteFunc(slices.Clone(places[database]), func(table string) bool {
-				return last != (database == catalog.Home && table == sample)
-			})
-			return progress.each(ctx, d.Name, tables, func(table string) error {
-				return change(ctx, d, conn, table)
-			})
-		})
-		if err != nil {
-			return progress.partial(t.Name, err)
+// placeIndexes gives each unique index of the result a directory: one that is in use, if its entries stay as they are, or a new one.
+func (a *alteration) placeIndexes(ctx context.Context) (err error) {
+	t := a.table()
+	next := t.TableState
+	next.KeyType = a.result.keyType
+	if a.indexes, err = a.Indexes.place(ctx, next, a.result.indexes); err != nil {
+		return err
+	}
+	for i := range a.indexes {
+		index := &a.indexes[i]
+		if index.Directory == "" {
+			continue
+		}
+		index.Ready = true
+		serves := func(old catalog.Index) bool {
+			return !slices.Contains(a.kept, old.Directory) && a.keepsEntries(old, *index)
+		}
+		if at := slices.IndexFunc(t.Indexes, serves); at >= 0 {
+			index.Inherit(t.Indexes[at])
+			a.kept = append(a.kept, index.Directory)
+		} else if slices.Contains(t.Directories(), index.Directory) {
+			index.Directory = directoryName(t.Name, index.Directory, t.Generation)
 		}
 	}
 	return nil
+}
+
+// keepsEntries reports whether every row has the same entry in an index of the result as in one that is ready now.
+func (a *alteration) keepsEntries(old, next catalog.Index) bool {
+	if !old.Ready || len(old.Columns) != len(next.Columns) || len(old.Parts) != len(next.Parts) || !a.edit.every(clause.understood) {
+		return false
+	}
+	next.Parts = slices.Clone(next.Parts)
+	for _, v := range a.unfinished() {
+		for i, c := range next.Columns {
+			// Outside strict mode, NOT NULL gives a value to rows that had none.
+			from, _ := a.origin(v, c.Name)
+			to := v.after.types[slices.IndexFunc(v.after.types, named(c.Name))]
+			if !strings.EqualFold(from.Name, old.Columns[i].Name) || from.Declared != to.Declared || from.Collation != to.Collation ||
+				from.Nullable && !to.Nullable {
+				return false
+			}
+		}
+	}
+	for i, p := range next.Parts {
+		next.Parts[i].Column = old.Columns[slices.IndexFunc(next.Columns, func(c catalog.Column) bool { return c.Name == p.Column })].Name
+	}
+	return signature(old) == signature(next)
+}
+
+// newIndexes are those of the result whose directories must be filled.
+func (a *alteration) newIndexes() []catalog.Index {
+	return those(a.indexes, func(index catalog.Index) bool {
+		return index.Directory != "" && !slices.Contains(a.kept, index.Directory)
+	})
+}
+
+// warnReaders returns once no process would take a directory's word that a value is absent, if the change gives one up.
+// Such a directory falls behind at the switch, and a reader that asks no physical table would not learn of that.
+func (a *alteration) warnReaders(ctx context.Context) error {
+	if len(a.kept) == len(a.table().Directories()) {
+		return nil
+	}
+	return a.fleet.Freshness.Propagate(ctx)
 }

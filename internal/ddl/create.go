@@ -30,7 +30,9 @@ func (c *Coordinator) create(ctx context.Context, rule catalog.Rule, statements 
 	}
 	var steps []func() error
 	for _, s := range statements {
-		steps = append(steps, func() error { return c.running(rule, s, nil)(ctx, nil, c.Home(), trialTable) })
+		steps = append(steps, func() error {
+			return editOf(c.fleet.Dialect, s).apply(ctx, c.Home(), trialTable, Definition{rule: rule})
+		})
 	}
 	o, err := c.try(ctx, rule, statements[0].questionMarks(), steps...)
 	if err != nil {

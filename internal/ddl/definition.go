@@ -26,6 +26,8 @@ type Definition struct {
 	narrow bool
 	// numbered is set if the table itself has AUTO_INCREMENT on its ID, or on what places its rows instead.
 	numbered bool
+	// shares is set if the table has names that must be unique in its database, and alternate if they have that suffix of a naming.
+	shares, alternate bool
 }
 
 // Define reads the definition of a physical table.
@@ -37,7 +39,13 @@ func Define(ctx context.Context, d dialect.Dialect, q dialect.Querier, rule cata
 	d = d.Printed()
 	def := Definition{dialect: d, rule: rule}
 	for _, text := range texts {
-		s := read(d, read(d, text).moved(d, naming{rule.Name, table}, naming{rule.Name, rule.Name}, nil))
+		printed := read(d, text)
+		for _, name := range printed.sharedNames(d) {
+			if !strings.HasPrefix(name, table+unnamedCheck) {
+				def.shares, def.alternate = true, strings.HasSuffix(name, namesOf(rule.Name, table).alternately(true).suffix())
+			}
+		}
+		s := read(d, printed.moved(d, namesOf(rule.Name, table), namesOf(rule.Name, rule.Name), nil))
 		if s.verb == createTable {
 			replaced := forPeriods(d, s, rule)
 			for i, with := range replaced {
@@ -181,17 +189,54 @@ func (def Definition) collation(column string) string {
 }
 
 func (def Definition) checks() (names []string) {
-	create := def.statements[0]
-	for i, t := range create.tokens {
-		if t.Is("CONSTRAINT") && create.at(i+2).Is("CHECK") {
-			names = append(names, create.at(i+1).Unquoted())
+	for _, s := range def.statements {
+		names = append(names, s.checks()...)
+	}
+	return names
+}
+
+func (s statement) checks() (names []string) {
+	for i, t := range s.tokens {
+		if t.Is("CONSTRAINT") && s.at(i+2).Is("CHECK") {
+			names = append(names, s.at(i+1).Unquoted())
 		}
 	}
 	return names
 }
 
+// sharedNames are those in a part of a definition that no other table of the database can have.
+func (s statement) sharedNames(d dialect.Dialect) []string {
+	switch {
+	case d.DDL().SharesCheckNames():
+		return s.checks()
+	case d.DDL().SharesIndexNames() && s.index > 0:
+		return []string{s.at(s.index).Unquoted()}
+	}
+	return nil
+}
+
+// indexNames lists MySQL's plain indexes, and those of SQLite that have a statement of their own.
+func (def Definition) indexNames() (names []string) {
+	create := def.statements[0]
+	for _, item := range items(create) {
+		if create.at(item.first).Is("KEY") {
+			names = append(names, create.at(item.first+1).Unquoted())
+		}
+	}
+	for _, s := range def.statements[1:] {
+		names = append(names, s.at(s.index).Unquoted())
+	}
+	return names
+}
+
 func (def Definition) hasIndex(name string) bool {
-	return slices.ContainsFunc(def.statements[1:], func(s statement) bool { return strings.EqualFold(s.at(s.index).Unquoted(), name) })
+	return slices.ContainsFunc(def.indexNames(), func(index string) bool { return strings.EqualFold(index, name) })
+}
+
+// plainlyNamed is the definition as a table has it that create has made.
+func (def Definition) plainlyNamed() Definition {
+	def.alternate = false
+	return def
 }
 
 // Statements yields the definition's text, CREATE TABLE first. On SQLite each index follows, with its name.
@@ -234,9 +279,15 @@ func (def Definition) Differences(want Definition) string {
 
 // create makes a physical table with this definition.
 func (def Definition) create(ctx context.Context, q dialect.Querier, table string) error {
+	return def.createBeside(ctx, q, table, Definition{})
+}
+
+// createBeside is create for the copy of a physical table that has the definition original.
+func (def Definition) createBeside(ctx context.Context, q dialect.Querier, table string, original Definition) error {
+	to := namesOf(def.rule.Name, table).alternately(original.shares && !original.alternate)
 	var texts []string
 	for _, s := range def.statements {
-		texts = append(texts, s.moved(def.dialect, naming{def.rule.Name, def.rule.Name}, naming{def.rule.Name, table}, nil))
+		texts = append(texts, s.moved(def.dialect, namesOf(def.rule.Name, def.rule.Name), to, nil))
 	}
 	return def.dialect.DDL().ExecPrinted(ctx, q, texts)
 }

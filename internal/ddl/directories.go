@@ -5,7 +5,6 @@ import (
 	"errors"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
@@ -23,7 +22,7 @@ func BuildIndexes(ctx context.Context, f *fleet.Fleet, name string) error {
 	if scopeOf(ctx).needsLock != nil && builtDuringSplit(ctx, f, name) {
 		return nil
 	}
-	return Locked(ctx, f, func(ctx context.Context, c *Coordinator) error {
+	return onTable(ctx, f, name, func(ctx context.Context, c *Coordinator) error {
 		rule, _ := declaredRule(ctx, f, name)
 		if f.View.Catalog().Table(name) == nil {
 			return nil
@@ -34,7 +33,7 @@ func BuildIndexes(ctx context.Context, f *fleet.Fleet, name string) error {
 
 // Reindex is BuildIndexes that trusts no directory: it places each as a new one would be, and compares it with every row.
 func Reindex(ctx context.Context, f *fleet.Fleet, name string) error {
-	return Locked(ctx, f, func(ctx context.Context, c *Coordinator) error {
+	return onTable(ctx, f, name, func(ctx context.Context, c *Coordinator) error {
 		rule, _ := declaredRule(ctx, f, name)
 		if f.View.Catalog().Table(name) == nil {
 			return fleet.NotCreated(name)
@@ -86,13 +85,16 @@ func serving(stored []catalog.Index, index catalog.Index) int {
 func keepDirectories(indexes, stored []catalog.Index, anew bool) (merged, unused []catalog.Index) {
 	unused = slices.DeleteFunc(slices.Clone(stored), func(old catalog.Index) bool { return old.Directory == "" })
 	for _, index := range indexes {
-		i := slices.IndexFunc(unused, func(old catalog.Index) bool { return old.Directory == index.Directory })
+		i := slices.IndexFunc(unused, func(old catalog.Index) bool {
+			return old.Directory == index.Directory && signature(old) == signature(index)
+		})
 		if i < 0 && !anew {
 			i = serving(unused, index)
 		}
 		if i >= 0 {
 			old := unused[i]
-			index.Directory, index.Parts, index.Ring, index.Ready = old.Directory, old.Parts, old.Ring, old.Ready && !anew
+			index.Inherit(old)
+			index.Ready = old.Ready && !anew
 			unused = slices.Delete(unused, i, i+1)
 		}
 		merged = append(merged, index)
@@ -132,57 +134,12 @@ func (x Indexer) build(ctx context.Context, rule catalog.Rule, anew bool) error 
 	return x.Update(ctx, func(s *catalog.State) { s.Find(rule.Name).LocalUnique = rule.LocalUnique })
 }
 
-// prepare comes before a change that takes a table from the columns of one definition to the indexes of another. Where the
-// columns are there already it fills the new directories now, so that duplicates stop the change before it has begun.
-func (x Indexer) prepare(ctx context.Context, t *catalog.Table, from Definition, to outcome) error {
-	indexes, err := x.place(ctx, t.TableState, to.indexes)
-	if err != nil {
-		return err
-	}
-	indexes, unused := keepDirectories(indexes, t.Indexes, false)
-	changes := func(index catalog.Index) bool {
-		return slices.ContainsFunc(index.Columns, func(c catalog.Column) bool { return from.columnPart(c.Name) != to.columnPart(c.Name) })
-	}
-	// A directory must not outlast its columns, nor answer reads once they compare otherwise.
-	loses := func(index catalog.Index) bool {
-		return slices.ContainsFunc(index.Columns, func(c catalog.Column) bool { return to.columnPart(c.Name) == "" })
-	}
-	if err := x.stopReads(ctx, t.Name, those(unused, changes)); err != nil {
-		return err
-	}
-	kept := slices.DeleteFunc(slices.Clone(x.Fleet.View.Catalog().Table(t.Name).Indexes), loses)
-	if err := x.replace(ctx, t.Name, those(x.Fleet.View.Catalog().Table(t.Name).Indexes, loses), kept); err != nil || t.LocalUnique {
-		return err
-	}
-	early := false
-	for _, index := range indexes {
-		if index.Directory != "" && !index.Ready && !changes(index) {
-			early = true
-			if !slices.ContainsFunc(kept, sameDirectory(index)) {
-				kept = append(kept, index)
-			}
-		}
-	}
-	if !early {
-		return nil
-	}
-	return x.fill(ctx, t.Name, kept)
-}
-
 func those(indexes []catalog.Index, match func(catalog.Index) bool) []catalog.Index {
 	return slices.DeleteFunc(slices.Clone(indexes), func(index catalog.Index) bool { return !match(index) })
 }
 
 func sameDirectory(index catalog.Index) func(catalog.Index) bool {
 	return func(other catalog.Index) bool { return other.Directory == index.Directory }
-}
-
-// columnPart is the normalized text of a column, or nothing.
-func (def Definition) columnPart(name string) string {
-	if i := slices.IndexFunc(def.columns, func(column string) bool { return strings.EqualFold(column, name) }); i >= 0 {
-		return def.parts[i]
-	}
-	return ""
 }
 
 // store lists a table's indexes in the catalog, unless it has just these.

@@ -82,9 +82,25 @@ func DropTables(ctx context.Context, l *job.Lock, logical string, tables []strin
 		return err
 	}
 	progress := newTally(ctx, len(members)*len(tables))
-	return progress.partial(logical, l.Each(ctx, members, func(i int, conn *sql.Conn) error {
-		return progress.each(ctx, members[i].Name, tables, func(table string) error { return drop(ctx, conn, table) })
+	return progress.partial(logical, coordinator(l).eachFence(ctx, func(_ int, fence fleet.Fence) error {
+		return dropInTurns(ctx, fence, tables, func(table string) { progress.add(fence.Database.Name, table) })
 	}))
+}
+
+// dropInTurns goes on from the table that kept the last turn waiting.
+func dropInTurns(ctx context.Context, fence fleet.Fence, tables []string, done func(table string)) error {
+	if len(tables) == 0 {
+		return nil
+	}
+	return fence.Run(ctx, func() error {
+		for ; len(tables) > 0; tables = tables[1:] {
+			if err := drop(ctx, fence.Conn, tables[0]); err != nil {
+				return fmt.Errorf("%s: %w", tables[0], err)
+			}
+			done(tables[0])
+		}
+		return nil
+	})
 }
 
 func drop(ctx context.Context, conn *sql.Conn, table string) error {

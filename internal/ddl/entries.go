@@ -15,12 +15,22 @@ import (
 
 // Scan passes work the means to backfill, check and sweep a table's global indexes. It does nothing for a nil table.
 func Scan(f *fleet.Fleet, t *index.Table, work func(*index.Scanner) error) error {
+	s, err := newScanner(f, t)
+	if s == nil {
+		return err
+	}
+	defer s.Close()
+	return work(s)
+}
+
+// newScanner returns nil for a nil table.
+func newScanner(f *fleet.Fleet, t *index.Table) (*index.Scanner, error) {
 	if t == nil {
-		return nil
+		return nil, nil
 	}
 	owners, err := f.View.Owners(t.Catalog)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	pools := make([]*sql.DB, len(owners))
 	for i, d := range owners {
@@ -28,9 +38,7 @@ func Scan(f *fleet.Fleet, t *index.Table, work func(*index.Scanner) error) error
 			pools[i] = d.Admin
 		}
 	}
-	s := index.NewScanner(t, pools, f.Clock.Present().Latest.Add(24*time.Hour), f.FoundRows)
-	defer s.Close()
-	return work(s)
+	return index.NewScanner(t, pools, f.Clock.Present().Latest.Add(24*time.Hour), f.FoundRows), nil
 }
 
 // indexesOf returns the global indexes of a table, which may have left the catalog, or nil if it has none.

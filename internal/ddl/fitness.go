@@ -15,6 +15,7 @@ import (
 // outcome is what a trial showed.
 type outcome struct {
 	Definition
+	types   []dialect.Column
 	keyType catalog.KeyType
 	indexes []catalog.Index
 }
@@ -29,8 +30,7 @@ func (c *Coordinator) try(ctx context.Context, rule catalog.Rule, marks int, ste
 	defer func() { err = cmp.Or(err, drop(ctx, home, trialTable)) }()
 	for _, step := range steps {
 		if err := step(); err != nil {
-			trial := naming{rule.Name, trialTable}
-			return o, dialect.WithLogicalNames(d, err, dialect.Renaming{Logical: rule.Name, Physical: trialTable, Suffix: trial.suffix()})
+			return o, namesOf(rule.Name, trialTable).inError(d, err)
 		}
 	}
 	o.Definition, err = Define(ctx, d, home, rule, trialTable)
@@ -50,6 +50,7 @@ func (c *Coordinator) try(ctx context.Context, rule catalog.Rule, marks int, ste
 	if err != nil {
 		return o, err
 	}
+	o.types = columns
 	if err := checkColumns(rule, columns); err != nil {
 		return o, err
 	}

@@ -2,9 +2,10 @@ package ddl
 
 import (
 	"context"
-	"database/sql"
 
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
 
@@ -40,11 +41,17 @@ func checkRoom(t catalog.TableState, generation int) error {
 
 func (x Indexer) finishRenaming(ctx context.Context) error {
 	for _, t := range x.Fleet.View.Catalog().Tables {
-		if !t.Renaming {
+		if !t.Renaming || t.Altering != nil { // which does so itself, in a pause
 			continue
 		}
-		names := append(t.Periods(t.First-t.Pruning, t.Last), t.Legacy)
-		if err := x.EachMember(ctx, func(database int, _ *sql.Conn) error { return x.renameFromFormer(ctx, database, names) }); err != nil {
+		err := coordinator(x.Lock).eachFence(ctx, func(_ int, fence fleet.Fence) error {
+			from, to, err := stillToRename(ctx, fence, t)
+			if err != nil || len(from) == 0 {
+				return err
+			}
+			return fence.Raise(ctx, from, to)
+		})
+		if err != nil {
 			return err
 		}
 		if err := x.Update(ctx, func(s *catalog.State) { s.Find(t.Name).Renaming = false }); err != nil {
@@ -54,20 +61,24 @@ func (x Indexer) finishRenaming(ctx context.Context) error {
 	return nil
 }
 
-func (x Indexer) renameFromFormer(ctx context.Context, database int, names []string) error {
-	fence, err := x.Fence(ctx, x.Fleet.Named(x.Fleet.View.Catalog().Databases[database].Name))
-	if err != nil {
-		return err
-	}
-	existing, err := x.Fleet.Dialect.DDL().Tables(ctx, fence.Conn)
-	var from, to []string
-	for _, name := range names {
+// stillToRename lists the physical tables that have the names of the generation before in one database, and their new ones.
+func stillToRename(ctx context.Context, fence fleet.Fence, t catalog.TableState) (from, to []string, err error) {
+	existing, err := fence.Settings.Dialect.DDL().Tables(ctx, fence.Conn)
+	for _, name := range t.Names() {
 		if former := catalog.FormerName(name); existing.Find(former) != "" {
 			from, to = append(from, former), append(to, name)
 		}
 	}
-	if err != nil || len(from) == 0 {
-		return err
+	return from, to, err
+}
+
+// defineEither is Define for a physical table that may be among those.
+func defineEither(ctx context.Context, d dialect.Dialect, q dialect.Querier, rule catalog.Rule, table string) (Definition, error) {
+	def, err := Define(ctx, d, q, rule, table)
+	if former := catalog.FormerName(table); dialect.IsMissingTable(err) && former != table {
+		if def, failed := Define(ctx, d, q, rule, former); failed == nil {
+			return def, nil
+		}
 	}
-	return fence.Raise(ctx, from, to)
+	return def, err
 }

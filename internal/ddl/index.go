@@ -40,7 +40,7 @@ func ReadIndexes(ctx context.Context, d dialect.Dialect, q dialect.Querier, def 
 	var indexes []catalog.Index
 	for _, u := range uniques {
 		if d.DDL().SharesIndexNames() {
-			u.Name = naming{def.rule.Name, table}.toLogical(u.Name)
+			u.Name = namesOf(def.rule.Name, table).toLogical(u.Name)
 		}
 		// An index that holds by itself is listed only for the order in which an upsert meets it.
 		if index, err := def.index(u, columns); err == nil {
@@ -185,16 +185,21 @@ func (x Indexer) place(ctx context.Context, t catalog.TableState, indexes []cata
 		if err := x.chooseRing(ctx, t, index); err != nil {
 			return nil, err
 		}
-		const longest = 64 - len(global.DirectoryPrefix) - len("_01234567_owner")
-		name := []rune(strings.ToLower(t.Name))
-		hash := crc32.ChecksumIEEE(fmt.Append(nil, string(name), signature(*index), index.Parts, index.Ring))
-		index.Directory = fmt.Sprintf("%s%s_%08x", global.DirectoryPrefix, string(name[:min(len(name), longest)]), hash)
+		index.Directory = directoryName(t.Name, signature(*index), index.Parts, index.Ring)
 		// Of two equal indexes the first has the directory.
 		if slices.ContainsFunc(indexes[:i], func(other catalog.Index) bool { return other.Directory == index.Directory }) {
 			index.Directory, index.Ring = "", 0
 		}
 	}
 	return indexes, nil
+}
+
+// directoryName ends in a hash of what tells the directory from the table's others.
+func directoryName(table string, identity ...any) string {
+	const longest = 64 - len(global.DirectoryPrefix) - len("_01234567_owner")
+	name := []rune(strings.ToLower(table))
+	hash := crc32.ChecksumIEEE(fmt.Append(nil, append([]any{string(name)}, identity...)...))
+	return fmt.Sprintf("%s%s_%08x", global.DirectoryPrefix, string(name[:min(len(name), longest)]), hash)
 }
 
 // chooseRing spreads the entries by the key if that keeps them beside their rows, or else by their values. Without XA they stay at
@@ -231,7 +236,7 @@ func (x Indexer) chooseRing(ctx context.Context, t catalog.TableState, index *ca
 func signature(index catalog.Index) string {
 	parts := slices.Clone(index.Parts)
 	for i := range parts {
-		parts[i].Key, parts[i].Weights = false, catalog.Weights{}
+		parts[i].Key, parts[i].Weights, parts[i].Held = false, catalog.Weights{}, ""
 	}
 	all := []any{parts, index.Where}
 	for _, c := range index.Columns {

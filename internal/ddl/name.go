@@ -15,18 +15,46 @@ import (
 // trialTable is where a statement is tried, at home, before it touches a user's table.
 const trialTable = "snowshard_trial"
 
+// stagePrefix starts the name of the table in which a rebuild has rows converted.
+const stagePrefix = catalog.ReservedPrefix + "stage_"
+
 // naming says how one table names the indexes and checks whose names must be
 // unique in a database: with its period's suffix, which is a stored format.
-type naming struct{ logical, table string }
+//
+// A rebuilt table must lie beside the one that it replaces, and cannot rename them afterwards. So it
+// takes the other of two suffixes: positive_202612 becomes positive$202612, and the next rebuild turns it back.
+type naming struct {
+	logical, table string
+	alternate      bool
+}
+
+func namesOf(logical, table string) naming { return naming{logical: logical, table: table} }
 
 func (n naming) suffix() string {
-	if n.table == trialTable {
+	switch {
+	case n.table == trialTable:
 		return "_on_trial" // as long as a day's
+	case strings.HasPrefix(n.table, stagePrefix):
+		return "_on_stage"
 	}
-	if suffix := catalog.InGeneration(n.table[len(n.logical):], 0); suffix != "_legacy" {
+	switch suffix := catalog.InGeneration(n.table[len(n.logical):], 0); {
+	case n.alternate && suffix != "":
+		return "$" + suffix[1:]
+	case suffix == "_legacy":
+		return ""
+	default:
 		return suffix
 	}
-	return ""
+}
+
+func (n naming) alternately(is bool) naming {
+	n.alternate = is
+	return n
+}
+
+// inError gives a server's error the names that one plain table would have.
+func (n naming) inError(d dialect.Dialect, err error) error {
+	return dialect.WithLogicalNames(d, err, dialect.Renaming{Logical: n.logical, Physical: n.table, Suffix: n.suffix()})
 }
 
 // MySQL calls an unnamed check <table>_chk_<n>, and renames it with its table.
@@ -43,15 +71,16 @@ func (n naming) toLogical(name string) string {
 	if number, ok := strings.CutPrefix(name, n.table+unnamedCheck); ok {
 		return n.logical + unnamedCheck + number
 	}
+	if logical, ok := strings.CutSuffix(name, n.alternately(true).suffix()); ok {
+		return logical
+	}
 	return strings.TrimSuffix(name, n.suffix())
 }
 
-// IndexName is what a physical table calls an index of its logical table.
-func IndexName(f *fleet.Fleet, rule catalog.Rule, table, name string) string {
-	if !f.Dialect.DDL().SharesIndexNames() {
-		return name
-	}
-	return naming{rule.Name, table}.toPhysical(name)
+// IndexNames are the two names that a physical table of SQLite may have for an index of its logical table. They are equally long.
+func IndexNames(rule catalog.Rule, table, name string) (plain, alternate string) {
+	n := namesOf(rule.Name, table)
+	return n.toPhysical(name), n.alternately(true).toPhysical(name)
 }
 
 // CheckName is what a physical table calls a CHECK constraint of its logical table.
@@ -59,7 +88,7 @@ func CheckName(f *fleet.Fleet, rule catalog.Rule, table, name string) string {
 	if !f.Dialect.DDL().SharesCheckNames() {
 		return name
 	}
-	return naming{rule.Name, table}.toCheck(name)
+	return namesOf(rule.Name, table).toCheck(name)
 }
 
 // maxCheckName leaves room for the longest suffix within MySQL's 64 characters.
@@ -74,6 +103,11 @@ func (n naming) toCheck(name string) string {
 		name = string(letters[:maxCheckName-len(hash)]) + hash
 	}
 	return n.toPhysical(name)
+}
+
+// on rewrites a statement about a logical table for a physical one that has a definition.
+func (s statement) on(d dialect.Dialect, def Definition, table string) string {
+	return s.moved(d, namesOf(def.rule.Name, def.rule.Name), namesOf(def.rule.Name, table).alternately(def.alternate), def.checks())
 }
 
 // moved rewrites a statement about one table for another. Checks are the names

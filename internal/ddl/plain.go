@@ -16,7 +16,7 @@ func ShardEmpty(ctx context.Context, f *fleet.Fleet, rule catalog.Rule) error {
 	if f.View.Catalog().Table(rule.Name) != nil {
 		return nil
 	}
-	return Locked(ctx, f, func(ctx context.Context, c *Coordinator) error {
+	return onTable(ctx, f, rule.Name, func(ctx context.Context, c *Coordinator) error {
 		if f.View.Catalog().Table(rule.Name) != nil {
 			return nil
 		}

@@ -44,6 +44,9 @@ func (t *tally) each(ctx context.Context, database string, tables []string, work
 	return nil
 }
 
+// quietly keeps the work of undoing a change from being reported as progress.
+func quietly(ctx context.Context) context.Context { return job.WithProgress(ctx, job.Tables, nil) }
+
 // partial says how far the work on a logical table came before err, which may be nil.
 func (t *tally) partial(table string, err error) error {
 	if err == nil {

@@ -23,7 +23,7 @@ func Maintain(ctx context.Context, f *fleet.Fleet) error {
 	if err := setPeriods(ctx, f, f.Rules); err != nil || !lacks(f, 1) {
 		return err
 	}
-	return Locked(ctx, f, func(ctx context.Context, c *Coordinator) error {
+	return beside(ctx, f, func(ctx context.Context, c *Coordinator) error {
 		var errs []error
 		cat := f.View.Catalog()
 		for _, t := range cat.Tables {
@@ -98,7 +98,7 @@ func setPeriods(ctx context.Context, f *fleet.Fleet, rules []catalog.Rule) error
 	if !slices.ContainsFunc(f.View.Catalog().Tables, due) {
 		return nil
 	}
-	return Locked(ctx, f, func(ctx context.Context, c *Coordinator) error {
+	return beside(ctx, f, func(ctx context.Context, c *Coordinator) error {
 		return c.Update(ctx, func(s *catalog.State) {
 			for _, t := range s.Tables {
 				if due(t) {
@@ -112,5 +112,5 @@ func setPeriods(ctx context.Context, f *fleet.Fleet, rules []catalog.Rule) error
 // Define returns the present definition of a logical table: its sample's.
 func (c *Coordinator) Define(ctx context.Context, t *catalog.Table) (Definition, error) {
 	_, sample := Sample(c.fleet.Settings, t)
-	return Define(ctx, c.fleet.Dialect, c.Home(), t.Rule, sample)
+	return defineEither(ctx, c.fleet.Dialect, c.Home(), t.Rule, sample)
 }

@@ -1,13 +1,16 @@
 // Package ddl makes, changes and drops the physical tables of sharded tables.
 //
-// It keeps no journal. A statement is first tried on an empty copy, which shows
-// both whether the result can be sharded and what a changed table looks like. One
-// physical table, the sample, is changed last and is the model for new periods.
-// So after a failure or a crash, the same statement finds the tables that are left.
+// A statement is first tried on an empty copy, which shows both whether the result can be sharded and what a changed table looks
+// like. One physical table, the sample, stands for the logical one and is the model for new periods. An alteration then changes
+// all of them or none. Each definition has a generation of physical names, so a statement never meets two definitions:
+//
+//	orders_202612      before ALTER TABLE orders ADD note TEXT
+//	orders_202612g2    after it. A statement that was planned before misses its table, and is planned again.
 package ddl
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"slices"
 	"strings"
@@ -16,6 +19,7 @@ import (
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
 // WithRule declares a sharded table for the statements of a context, as the config would.
@@ -72,6 +76,8 @@ type Change struct {
 	fleet *fleet.Fleet
 	table string
 	more  []statement // the indexes of a CREATE TABLE
+	// settings are the SET statements of the user's connection.
+	settings []session.Statement
 }
 
 // Read returns the change that a statement makes, or nil if it is not DDL on a sharded table.
@@ -133,7 +139,7 @@ func findIndex(ctx context.Context, f *fleet.Fleet, cat *catalog.Catalog, s stat
 	for _, t := range cat.Tables {
 		for database, tables := range Places(cat, cat.Table(t.Name)) {
 			for _, table := range tables {
-				def, err := Define(ctx, f.Dialect, members[database].Admin, t.Rule, table)
+				def, err := defineEither(ctx, f.Dialect, members[database].Admin, t.Rule, table)
 				if err != nil {
 					return nil, err
 				}
@@ -151,37 +157,51 @@ func (ch *Change) Apply(ctx context.Context) error {
 	if ch.putOff(ctx) || ch.verb == createTable && ch.conditional && builtDuringSplit(ctx, ch.fleet, ch.table) {
 		return nil
 	}
-	return Locked(ctx, ch.fleet, func(ctx context.Context, c *Coordinator) error {
+	return changing(ctx, ch.fleet, ch.table, func(ctx context.Context, c *Coordinator) error {
+		if err := ch.repeatSettings(ctx, c); err != nil {
+			return err
+		}
 		if err := ch.redeclare(ctx); err != nil {
 			return err
 		}
-		rule, _ := ruleOf(ctx, ch.fleet, ch.table)
 		t := ch.fleet.View.Catalog().Table(ch.table)
 		switch {
-		case ch.verb == createTable && t == nil:
-			return c.create(ctx, rule, append([]statement{ch.statement}, ch.more...)...)
-		case ch.verb == createTable && ch.conditional:
-			return errors.Join(c.extend(ctx, t), c.Indexes.build(ctx, rule, false))
-		case ch.verb == createTable:
-			return refusal.Schema.Errorf(t.Name, "the table already exists; use IF NOT EXISTS, or ALTER TABLE")
-		case ch.verb == dropTable:
-			return c.drop(ctx, ch.table, ch.conditional)
+		case ch.verb == createTable, ch.verb == dropTable:
+			return beside(ctx, ch.fleet, func(ctx context.Context, _ *Coordinator) error { return ch.createOrDrop(ctx, c) })
 		case t == nil:
 			return fleet.NotCreated(ch.table)
-		case ch.verb == maintainTable:
-			err := c.apply(ctx, t, Places(ch.fleet.View.Catalog(), t), c.running(rule, ch.statement, nil))
-			if err != nil || !ch.at(0).Is("TRUNCATE") {
-				return err
-			}
-			return c.Indexes.Sweep(ctx, t.Rule)
+		case ch.verb == changeTable:
+			return c.alter(ctx, t.Name, editOf(ch.fleet.Dialect, ch.statement))
+		case ch.at(0).Is("TRUNCATE"):
+			return ch.truncate(ctx, c, t.Name)
 		}
-		if declared, _ := declaredRule(ctx, ch.fleet, ch.table); declared != rule {
-			// With no local index left, the next one is as declared.
-			if indexes, err := c.Indexes.wanted(ctx, declared); err == nil && indexes == nil {
-				rule = declared
-			}
-		}
-		return c.alter(ctx, rule, t, &ch.statement, func(def Definition) step { return c.running(rule, ch.statement, def.checks()) })
+		return c.maintain(ctx, t.Name, ch.statement)
+	})
+}
+
+func (ch *Change) createOrDrop(ctx context.Context, c *Coordinator) error {
+	rule, _ := ruleOf(ctx, ch.fleet, ch.table)
+	switch t := ch.fleet.View.Catalog().Table(ch.table); {
+	case ch.verb == dropTable:
+		return c.drop(ctx, ch.table, ch.conditional)
+	case t == nil:
+		return c.create(ctx, rule, append([]statement{ch.statement}, ch.more...)...)
+	case ch.conditional:
+		return errors.Join(c.extend(ctx, t), c.Indexes.build(ctx, rule, false))
+	}
+	return refusal.Schema.Errorf(rule.Name, "the table already exists; use IF NOT EXISTS, or ALTER TABLE")
+}
+
+// maintain runs ANALYZE or OPTIMIZE on each physical table. Its entry in the catalog keeps work on the whole fleet waiting.
+func (c *Coordinator) maintain(ctx context.Context, name string, s statement) error {
+	err := beside(ctx, c.fleet, func(ctx context.Context, _ *Coordinator) error { return c.begin(ctx, name, catalog.Alteration{}) })
+	if err != nil {
+		return err
+	}
+	cat := c.fleet.View.Catalog()
+	t := cat.Table(name)
+	return c.eachTable(ctx, t, allPlaces(cat, t), func(conn *sql.Conn, table string) error {
+		return editOf(c.fleet.Dialect, s).apply(ctx, conn, table, Definition{rule: t.Rule})
 	})
 }
 

@@ -11,25 +11,28 @@ import (
 // ApplyUnder is Apply under the SET statements of the user's connection, since the change runs on
 // other connections. Those are closed with the lock, so the settings reach no later work.
 func (ch *Change) ApplyUnder(ctx context.Context, settings []session.Statement) error {
-	if len(settings) == 0 {
-		return ch.Apply(ctx)
+	ch.settings = settings
+	return ch.Apply(ctx)
+}
+
+func (ch *Change) repeatSettings(ctx context.Context, c *Coordinator) error {
+	if len(ch.settings) == 0 {
+		return nil
 	}
-	return Locked(ctx, ch.fleet, func(ctx context.Context, c *Coordinator) error {
-		err := c.EachMember(ctx, func(_ int, conn *sql.Conn) error {
-			for _, setting := range settings {
-				args := make([]any, len(setting.Args))
-				for i, arg := range setting.Args {
-					args[i] = arg.Value
-				}
-				if _, err := conn.ExecContext(ctx, setting.SQL, args...); err != nil {
-					return err
-				}
+	err := c.EachMember(ctx, func(_ int, conn *sql.Conn) error {
+		for _, setting := range ch.settings {
+			args := make([]any, len(setting.Args))
+			for i, arg := range setting.Args {
+				args[i] = arg.Value
 			}
-			return nil
-		})
-		if err != nil {
-			return fmt.Errorf("sharding: %s: nothing was changed: repeat the connection's settings: %w", ch.table, err)
+			if _, err := conn.ExecContext(ctx, setting.SQL, args...); err != nil {
+				return err
+			}
 		}
-		return ch.Apply(ctx)
+		return nil
 	})
+	if err != nil {
+		return fmt.Errorf("sharding: %s: nothing was changed: repeat the connection's settings: %w", ch.table, err)
+	}
+	return nil
 }

@@ -102,6 +102,6 @@ func (sp Splitter) moveChecks(ctx context.Context, model *sql.Conn, h catalog.Ho
 		additions = append(additions, " ADD "+want.statements[0].source(item.first, item.last))
 	}
 	alter := read(want.dialect, "ALTER TABLE "+sqltext.Quote(rule.Name)+strings.Join(additions, ","))
-	statements = append(statements, alter.moved(want.dialect, naming{rule.Name, rule.Name}, naming{rule.Name, h.Name}, nil))
+	statements = append(statements, alter.moved(want.dialect, namesOf(rule.Name, rule.Name), namesOf(rule.Name, h.Name), nil))
 	return d.DDL().ExecPrinted(ctx, home, statements)
 }

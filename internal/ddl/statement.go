@@ -159,12 +159,5 @@ func (s statement) removedRoutingColumn(rule catalog.Rule) string {
 	return ""
 }
 
-// onlyModifies reports whether the statement restates a column and does no more.
-// GORM sends one at every AutoMigrate for some types, such as decimals.
-func (s statement) onlyModifies() bool {
-	return s.index == 0 && s.at(s.tables[0].last+1).Is("MODIFY") &&
-		!s.tokens.Has("FORCE", "ENGINE", "ORDER", "RENAME", "CHANGE", "DROP")
-}
-
 const cannotRename = "a sharded table cannot be renamed, nor another take its name; " +
 	"create a new table and copy the rows, or use migrations.Adopt"

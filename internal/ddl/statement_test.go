@@ -27,9 +27,10 @@ func FuzzStatement(f *testing.F) {
 			if len(s.tables) != 1 {
 				continue
 			}
-			_, _, _ = s.unsupportedClause(), s.onlyModifies(), s.removedRoutingColumn(catalog.Rule{ID: "id"})
+			_, _, _ = s.unsupportedClause(), s.extensible(d, "orders"), s.removedRoutingColumn(catalog.Rule{ID: "id"})
+			s.origin("a", []dialect.Column{{Name: "a"}})
 			Definition{dialect: d, statements: []statement{read(d, s.splice(forPeriods(d, s, catalog.Rule{ID: "id"})))}}.normalize()
-			moved := s.moved(d, naming{"orders", "orders"}, naming{"orders", "orders_2026"}, nil)
+			moved := s.moved(d, namesOf("orders", "orders"), namesOf("orders", "orders_2026"), nil)
 			if !slices.ContainsFunc(sqltext.Tokens(d.Syntax, moved), func(t sqltext.Token) bool { return t.Text == "`orders_2026`" }) {
 				t.Errorf("%q became %q", part.Text, moved)
 			}

@@ -15,13 +15,13 @@ import (
 
 var errNeedsLock = errors.New("this changes the schema")
 
-// Migrate runs work, which inspects the schema and changes what differs, under the fleet's lock. During a split
+// Migrate runs work, which inspects the schema and changes what differs, in one process at a time. During a split
 // it first runs it without, and waits for the lock only if it comes to a change. So work must be repeatable.
 func Migrate(ctx context.Context, f *fleet.Fleet, work func(context.Context) error) error {
 	if scopeOf(ctx).needsLock != nil {
 		return work(ctx)
 	}
-	if held(ctx, f, job.Change) == nil {
+	if held(ctx, f, job.Migration) == nil {
 		cat, err := f.View.Reload(ctx)
 		if err != nil {
 			return err
@@ -32,7 +32,7 @@ func Migrate(ctx context.Context, f *fleet.Fleet, work func(context.Context) err
 			}
 		}
 	}
-	ctx, unlock, err := Lock(ctx, f)
+	ctx, unlock, err := lock(ctx, f, job.Migration, true)
 	if err != nil {
 		return err
 	}

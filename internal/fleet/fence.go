@@ -37,42 +37,53 @@ const (
 	firstRest, longestRest         = 200 * time.Millisecond, 5 * time.Second
 )
 
-// Turn runs a statement that renames tables on the fence's connection. It fails with ErrBusy if that runs out of patience.
-type Turn func(rename func() error) error
+// Turn runs DDL, such as a rename, on the fence's connection. It fails with ErrBusy if that runs out of patience.
+type Turn func(ddl func() error) error
 
 // Raise renames tables, in as many turns as it takes.
 func (f Fence) Raise(ctx context.Context, from, to []string) error {
-	return f.InTurns(ctx, func(turn Turn) error {
-		return turn(func() error { return f.Settings.Dialect.DDL().Rename(ctx, f.Conn, from, to) })
+	return f.Run(ctx, func() error { return f.Settings.Dialect.DDL().Rename(ctx, f.Conn, from, to) })
+}
+
+// Run runs DDL on the fence's connection, in as many turns as it takes.
+func (f Fence) Run(ctx context.Context, ddl func() error) error {
+	return f.InTurns(ctx, func(turn Turn) error { return turn(ddl) })
+}
+
+// InTurns is Patiently for an attempt that takes one turn, on the fence's connection.
+func (f Fence) InTurns(ctx context.Context, attempt func(Turn) error) error {
+	return f.Patiently(ctx, func(patience time.Duration) error {
+		return attempt(func(ddl func() error) error { return f.Try(ctx, patience, ddl) })
 	})
 }
 
-// InTurns calls attempt until it ends otherwise than in ErrBusy, or the DSN's lock_wait_timeout has passed. One that fails
+// Patiently calls attempt until it ends otherwise than in ErrBusy, or the DSN's lock_wait_timeout has passed. One that fails
 // must hold nobody up afterwards, since the transaction that it waited for may itself need the catalog.
-func (f Fence) InTurns(ctx context.Context, attempt func(Turn) error) error {
+func (f Fence) Patiently(ctx context.Context, attempt func(patience time.Duration) error) error {
 	limit, err := f.Settings.Dialect.DDL().TableLockWait(ctx, f.Conn)
 	if err != nil {
 		return err
 	}
 	var deadline time.Time
 	for patience, rest := firstPatience, firstRest; ; patience, rest = longestPatience, min(2*rest, longestRest) {
-		err := attempt(func(rename func() error) error { return f.turn(ctx, patience, rename) })
+		err := attempt(patience)
 		if deadline.IsZero() {
 			deadline = time.Now().Add(limit - patience)
 		}
 		if !errors.Is(err, ErrBusy) || time.Now().After(deadline) {
 			return err
 		}
-		f.Settings.Log.InfoContext(ctx, "snowshard: a change of table names waits for an open transaction", "database", f.Database.Name)
+		f.Settings.Log.InfoContext(ctx, "snowshard: a change of tables waits for an open transaction", "error", err)
 		if err := Sleep(ctx, rest); err != nil {
 			return err
 		}
 	}
 }
 
-func (f Fence) turn(ctx context.Context, patience time.Duration, rename func() error) error {
-	shorten, restore := f.Settings.Dialect.DDL().ShortLockWaits()
-	if _, err := f.Conn.ExecContext(ctx, shorten); err != nil {
+// Try is one Turn.
+func (f Fence) Try(ctx context.Context, patience time.Duration, ddl func() error) error {
+	restore, err := f.Settings.Dialect.DDL().ShortenLockWaits(ctx, f.Conn, patience)
+	if err != nil {
 		return err
 	}
 	defer func() {
@@ -82,25 +93,35 @@ func (f Fence) turn(ctx context.Context, patience time.Duration, rename func() e
 	}()
 	var watching sync.WaitGroup
 	defer watching.Wait()
-	renaming, renamed := context.WithCancel(ctx)
-	defer renamed()
+	running, ended := context.WithCancel(ctx)
+	defer ended()
 	if f.Thread != (Thread{}) {
-		watching.Go(func() { f.interrupt(ctx, renaming, patience) })
+		watching.Go(func() { f.interrupt(ctx, running, patience) })
 	}
-	err := rename()
+	err = ddl()
 	if dialect.IsTransient(err) || dialect.IsInterrupted(err) {
 		return fmt.Errorf("%w: %w", ErrBusy, err)
 	}
 	return err
 }
 
-// interrupt ends a rename that still waits for a lock after its patience, which is less than a server can be told to wait.
-// One that has its locks goes on, however many tables it has. A kill is not cut short, or it could hit a later statement.
-func (f Fence) interrupt(ctx, renaming context.Context, patience time.Duration) {
-	waiting := "SELECT 1 FROM information_schema.processlist WHERE state LIKE 'Waiting for%lock' AND id = " + f.Thread.Holder()
-	for ; Sleep(renaming, patience) == nil; patience = 20 * time.Millisecond {
-		if rows, _ := dialect.Texts(renaming, f.Database.Admin, waiting); len(rows) > 0 {
-			_ = f.Database.Primary.Interrupt(ctx, f.Thread) // the server's own limit holds
+// interrupt ends DDL that has waited for a lock for its patience, which is less than a server can be told to wait. One that has its
+// locks goes on, however long it takes, and may wait again at its end. A kill is not cut short, or it could hit a later statement.
+func (f Fence) interrupt(ctx, running context.Context, patience time.Duration) {
+	if Sleep(running, patience) != nil {
+		return
+	}
+	conn, err := f.Database.Admin.Conn(running)
+	if err != nil {
+		return // the server's own limit holds
+	}
+	defer conn.Close()
+	query := "SELECT 1 FROM information_schema.processlist WHERE state LIKE 'Waiting for%lock' AND id = " + f.Thread.Holder()
+	for free := time.Now().Add(-patience); running.Err() == nil; _ = Sleep(running, 50*time.Millisecond) {
+		if waiting, _ := dialect.Texts(running, conn, query); len(waiting) == 0 {
+			free = time.Now()
+		} else if time.Since(free) >= patience {
+			_ = f.Database.Primary.Interrupt(ctx, f.Thread) // likewise
 		}
 	}
 }

@@ -16,7 +16,7 @@ import (
 // Earlier comes before an INSERT. Without XA it returns the entries that owners with several rows
 // have already, which Enter would otherwise verify one by one. It takes no lock, which would cover a gap.
 func (tx Tx) Earlier(ctx context.Context, owners []driver.Value) ([]Entry, error) {
-	if tx.Order == nil || !tx.Logical.NoID {
+	if tx.Order == nil || !tx.Logical.NoID || tx.Directories == nil {
 		return nil, nil
 	}
 	rows, err := tx.Read(ctx, owners, tx.waiting(NoLock))
@@ -27,7 +27,7 @@ func (tx Tx) Earlier(ctx context.Context, owners []driver.Value) ([]Entry, error
 func (tx Tx) Enter(ctx context.Context, owners []driver.Value, earlier []Entry) error {
 	// An owner's other rows must be read as they are now. A lock by ID covers no gap, and leaves the snapshot to the user's first read.
 	lock := NoLock
-	if tx.Logical.NoID || tx.byID || tx.Directories == nil {
+	if onlyLogs := tx.Directories == nil && tx.Displaced == nil; !onlyLogs && (tx.Logical.NoID || tx.byID || tx.Directories == nil) {
 		lock = Exclusive
 	}
 	rows, err := tx.Read(ctx, owners, lock)
@@ -48,6 +48,9 @@ func (tx Tx) EnterBeside(ctx context.Context, at catalog.Place, id, key driver.V
 	hash, hashes := tx.Logical.KeyType.Probe(key)
 	elsewhere := func(u *Unique) bool {
 		return !u.ByKey() || !u.Ready || tx.Catalog.EntryDatabase(u.Index, hash) != at.Database
+	}
+	if tx.ChangeLog != nil {
+		return false, nil
 	}
 	if !hashes || tx.FoundRows || tx.dialect.InProcess() || tx.Logical.NoID || slices.ContainsFunc(tx.Directories, elsewhere) {
 		return false, nil
@@ -84,6 +87,10 @@ func (t *Table) Predict(owner driver.Value, value func(column string) driver.Val
 			return nil, false
 		}
 		entries = append(entries, e)
+	}
+	if t.ChangeLog != nil {
+		at, _ := t.Locate(owner)
+		entries = append(entries, Entry{Index: t.ChangeLog, Values: []driver.Value{owner}, Database: at.Database})
 	}
 	return entries, true
 }

@@ -23,6 +23,7 @@ type Scanner struct {
 
 // NewScanner takes a pool for each database of the catalog. Close frees the connections that it takes from them.
 func NewScanner(t *Table, pools []*sql.DB, horizon time.Time, foundRows bool) *Scanner {
+	t = t.withoutChangeLog()
 	s := &Scanner{Table: t, conns: connections{dialect: t.dialect, pools: pools}}
 	s.conns.conns, s.conns.txs = make([]*sql.Conn, len(pools)), make([]*sql.Tx, len(pools))
 	s.tx = Tx{Table: t, Conn: &s.conns, Horizon: horizon, FoundRows: foundRows, backfilling: true}

@@ -21,6 +21,8 @@ type Table struct {
 	Uniques, Directories []*Unique
 	// Displaced is nil unless its key or parent is mutable.
 	Displaced *Displaced
+	// ChangeLog is nil unless it is being rebuilt.
+	ChangeLog *ChangeLog
 
 	dialect  dialect.Dialect
 	address  string // the quoted column whose value is the owner
@@ -32,7 +34,7 @@ type Table struct {
 
 // For returns a table's global indexes, or nil if it has none.
 func For(d dialect.Dialect, c *catalog.Catalog, logical *catalog.Table) *Table {
-	if len(logical.Indexes) == 0 && !logical.Mutable() {
+	if len(logical.Indexes) == 0 && !logical.Mutable() && logical.ChangeLog() == "" {
 		return nil
 	}
 	t := &Table{Catalog: c, Logical: logical, dialect: d, address: sqltext.Quote(logical.Address())}
@@ -51,8 +53,23 @@ func For(d dialect.Dialect, c *catalog.Catalog, logical *catalog.Table) *Table {
 		t.Displaced = newDisplaced(t)
 		indexes = append(indexes, t.Displaced)
 	}
+	if name := logical.ChangeLog(); name != "" {
+		t.ChangeLog = newChangeLog(t, name)
+		indexes = append(indexes, t.ChangeLog)
+	}
 	t.keep(indexes)
 	return t
+}
+
+// withoutChangeLog leaves the indexes in which every row has its entries.
+func (t *Table) withoutChangeLog() *Table {
+	if t.ChangeLog == nil {
+		return t
+	}
+	rest := *t
+	rest.ChangeLog = nil
+	rest.keep(t.Indexes[:len(t.Indexes)-1])
+	return &rest
 }
 
 // Dropped is For a table that has left the catalog, so that all of its entries are orphans.

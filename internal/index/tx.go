@@ -223,19 +223,23 @@ func (tx Tx) ReadAt(ctx context.Context, at catalog.Place, column string, values
 		if byOwner && slices.Contains(batch, nil) {
 			st.SQL += " OR " + tx.address + " IS NULL"
 		}
-		found, err := tx.query(ctx, st, lock)
+		found, err := tx.rows(ctx, at, st, lock)
 		if err != nil {
 			return nil, err
 		}
-		for _, columns := range found {
-			row, err := tx.row(at, columns)
-			if err != nil {
-				return nil, err
-			}
-			rows = append(rows, row)
-		}
+		rows = append(rows, found...)
 	}
 	return rows, nil
+}
+
+// rows runs a read of rowItems.
+func (tx Tx) rows(ctx context.Context, at catalog.Place, st Statement, lock Lock) ([]Row, error) {
+	found, err := tx.query(ctx, st, lock)
+	rows := make([]Row, len(found))
+	for i := 0; i < len(found) && err == nil; i++ {
+		rows[i], err = tx.row(at, found[i])
+	}
+	return rows, err
 }
 
 // row reads the columns of rowItems.

@@ -44,9 +44,9 @@ func newUnique(t *Table, stored *catalog.Index) *Unique {
 	for i := range u.parts {
 		p := &u.parts[i]
 		indexed := p.indexed(p.name)
-		values, held = append(values, p.exported(indexed)), append(held, p.exported(p.name))
+		values, held = append(values, p.exported(indexed)), append(held, p.exported(p.inDirectory))
 		placeholders = append(placeholders, p.imported())
-		equal = append(equal, p.name+" = "+p.imported())
+		equal = append(equal, p.inDirectory+" = "+p.imported())
 		rowEqual = append(rowEqual, indexed+t.dialect.Types().Collate(dialect.Type{Collation: p.Collation})+" = "+p.imported())
 		if stored.Ring > 1 && (p.Key || !byKey && (p.held.class != text || p.Weights != catalog.Weights{})) {
 			u.hashed, weights = append(u.hashed, p), append(weights, p.weighed(indexed))
@@ -87,18 +87,9 @@ func (u *Unique) Create() []string {
 	t := u.table
 	var columns, names []string
 	for _, p := range u.parts {
-		columns, names = append(columns, p.name+" "+p.held.definition(p.Prefix)+" NOT NULL"), append(names, p.name)
+		columns, names = append(columns, p.inDirectory+" "+p.held.definition(p.Prefix)+" NOT NULL"), append(names, p.inDirectory)
 	}
-	owner := "BIGINT"
-	switch key := t.Logical.KeyType; {
-	case t.dialect.SQLite && t.Logical.NoID && key.Kind != "" && key.Kind != catalog.IntegerKey:
-		owner = "BLOB" // no affinity
-	case !t.Logical.NoID || key.Kind == "":
-	case key.Kind != catalog.IntegerKey:
-		owner = "VARBINARY(3072)"
-	case key.Min == 0:
-		owner = "BIGINT UNSIGNED"
-	}
+	owner := ownerType(t.dialect, t.Logical.TableState)
 	create := "CREATE TABLE IF NOT EXISTS " + u.quoted + " (" + strings.Join(columns, ", ") + ", " + OwnerColumn + " " + owner
 	if t.dialect.SQLite {
 		return []string{create + ", UNIQUE (" + strings.Join(names, ", ") + "))",
@@ -110,6 +101,20 @@ func (u *Unique) Create() []string {
 	}
 	return []string{create + ", PRIMARY KEY (" + strings.Join(names, ", ") + "), KEY owner (" + byOwner + "))" +
 		t.dialect.DDL().TableOptions()}
+}
+
+// ownerType declares a column that holds the owners of a table's rows.
+func ownerType(d dialect.Dialect, t catalog.TableState) string {
+	switch key := t.KeyType; {
+	case !t.NoID || key.Kind == "":
+	case d.SQLite && key.Kind != catalog.IntegerKey:
+		return "BLOB" // no affinity
+	case key.Kind != catalog.IntegerKey:
+		return "VARBINARY(3072)"
+	case key.Min == 0:
+		return "BIGINT UNSIGNED"
+	}
+	return "BIGINT"
 }
 
 // Show gives an entry's values as a server's message would.
@@ -159,7 +164,7 @@ func (u *Unique) Place(weights []driver.Value) (database int, err error) {
 // StoredWeights are the expressions on a row of the directory whose values Place takes.
 func (u *Unique) StoredWeights() (items []string) {
 	for _, p := range u.hashed {
-		items = append(items, p.weighed(p.name))
+		items = append(items, p.weighed(p.inDirectory))
 	}
 	return items
 }

@@ -30,7 +30,7 @@ func (u *Unique) Answers(key []driver.Value) bool {
 func (u *Unique) Lookups(ctx context.Context, conn Conn, keys [][]driver.Value) ([]Statement, error) {
 	equal := make([]string, len(u.parts))
 	for i := range u.parts {
-		equal[i] = u.parts[i].name + " = " + u.parts[i].probed()
+		equal[i] = u.parts[i].inDirectory + " = " + u.parts[i].probed()
 	}
 	sql := "SELECT " + u.stored.columns + " FROM " + u.quoted + " WHERE " + strings.Join(equal, " AND ")
 	lookups := make([]Statement, len(keys))

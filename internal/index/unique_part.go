@@ -2,6 +2,7 @@ package index
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"encoding/hex"
@@ -25,13 +26,15 @@ type part struct {
 	dialect *dialect.Dialect
 	// source is the type of the table's column, and held that of the directory's.
 	source, held columnType
-	name         string // quoted
-	space, ascii []byte
-	keepsASCII   bool // the directory holds such text byte for byte
+	// name is that of the table's column, and inDirectory that of the directory's. Both are quoted.
+	name, inDirectory string
+	space, ascii      []byte
+	keepsASCII        bool // the directory holds such text byte for byte
 }
 
 func newPart(d *dialect.Dialect, stored catalog.Part) part {
 	p := part{Part: stored, dialect: d, source: readType(*d, stored.Type, stored.Collation), name: sqltext.Quote(stored.Column)}
+	p.inDirectory = sqltext.Quote(cmp.Or(stored.Held, stored.Column))
 	if p.held = p.source; p.Digest {
 		p.held = readType(*d, "binary(32)", "")
 	}

@@ -157,7 +157,7 @@ func (u *Unique) takeOver(ctx context.Context, tx Tx, e, held Entry) error {
 	}
 	st := on([]Entry{e}, "UPDATE "+u.quoted+" SET ")
 	for _, p := range u.parts {
-		st.SQL += p.name + " = " + p.imported() + ", "
+		st.SQL += p.inDirectory + " = " + p.imported() + ", "
 	}
 	st.SQL, st.Args = st.SQL+OwnerColumn+" = ? WHERE "+u.equal, append(st.Args, e.Values...)
 	_, err := tx.exec(ctx, st)

@@ -10,6 +10,7 @@ import (
 	"hash/crc32"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -37,9 +38,15 @@ type LockKind string
 
 // The kinds of lock.
 const (
-	Change LockKind = "lock"   // held for each job
-	Series LockKind = "series" // held around a series of migrations
+	Change    LockKind = "lock"    // the fleet's
+	Series    LockKind = "series"  // held around a series of migrations
+	Migration LockKind = "migrate" // held while AutoMigrate compares and changes
 )
+
+// Table is the lock that is held while a logical table is changed.
+func Table(name string) LockKind {
+	return LockKind(fmt.Sprintf("t%08x", crc32.ChecksumIEEE([]byte(strings.ToLower(name)))))
+}
 
 // ErrLocked means that another process has the lock.
 var ErrLocked = errors.New("another process is changing the schema")
@@ -146,7 +153,7 @@ func (l *Lock) Conn(ctx context.Context, d *fleet.Database) (*sql.Conn, error) {
 	}
 	if l.file == nil {
 		if err := l.take(ctx, conn, d, true); err != nil {
-			discard(conn)
+			Discard(conn)
 			return nil, err
 		}
 	}
@@ -211,7 +218,16 @@ func (l *Lock) Update(ctx context.Context, change func(*catalog.State)) error {
 	if err := l.Check(ctx); err != nil {
 		return err
 	}
-	_, err := l.Fleet.View.Update(ctx, func(s *catalog.State) error { change(s); return nil })
+	view, apply := l.Fleet.View, func(s *catalog.State) error { change(s); return nil }
+	if l.kind == Change {
+		_, err := view.Update(ctx, apply)
+		return err
+	}
+	// A pause belongs to whoever has the fleet's lock.
+	if err := view.UpdateInPause(ctx, apply); err != nil {
+		return err
+	}
+	_, err := view.Reload(ctx)
 	return err
 }
 
@@ -226,10 +242,10 @@ func (l *Lock) Close() {
 	}
 	if l.held != nil {
 		_, _ = l.held.ExecContext(ctx, l.Fleet.Dialect.DDL().Unlock()) // closing frees it too
-		discard(l.held)
+		Discard(l.held)
 	}
 	for _, conn := range l.conns {
-		discard(conn)
+		Discard(conn)
 	}
 	l.conns = nil
 	if l.file != nil {
@@ -237,5 +253,5 @@ func (l *Lock) Close() {
 	}
 }
 
-// discard closes a connection for good, with its locks and settings.
-func discard(conn *sql.Conn) { _ = conn.Raw(func(any) error { return driver.ErrBadConn }) }
+// Discard closes a connection for good, with its locks and settings.
+func Discard(conn *sql.Conn) { _ = conn.Raw(func(any) error { return driver.ErrBadConn }) }

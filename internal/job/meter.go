@@ -11,10 +11,12 @@ import (
 // Unit is what a meter counts.
 type Unit int
 
-// The units. Only rows have a rate.
+// The units. Only Rows have a rate.
 const (
 	Tables Unit = iota
 	Rows
+	// Copied counts the rows of a schema change, whose step is the name of the table.
+	Copied
 )
 
 // Progress says how far a step of a job has come.

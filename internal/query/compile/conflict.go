@@ -40,6 +40,9 @@ func (in *insertion) findConflict() error {
 		c.Order, c.LocksID = conflictOrder(t.Uniques, stmt.Conflicts), in.in.Attempt > Optimistic || in.dialect.Locks().DatabaseLock() != ""
 		return in.acceptProbed(t)
 	}
+	if logical.ChangeLog() != "" && (c.Updates || c.Replaces) && (logical.LocalUnique || len(c.Moved) > 0) {
+		return operator.ErrDeclined // it may change a row of another owner, which must be listed
+	}
 	c.RevealsID = logical.LocalUnique && !logical.NoID && c.Updates && !c.SetsLastID && len(stmt.Rows) == 1 && !in.in.WantsRows &&
 		!in.dialect.SQLite
 	return in.findMutations()

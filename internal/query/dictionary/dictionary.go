@@ -95,10 +95,7 @@ func (t *translation) sharded() []catalog.TableState {
 // physical lists the names at home that belong to sharded tables.
 func (t *translation) physical() (names []string) {
 	for _, s := range t.sharded() {
-		names = append(append(names, withFormer(s, s.Periods(s.First-s.Pruning, s.Last)...)...), s.Name)
-		if s.Legacy != "" {
-			names = append(names, withFormer(s, s.Legacy)...)
-		}
+		names = slices.Concat(names, withFormer(s, s.Names()...), s.Strays(), []string{s.Name})
 	}
 	return names
 }

@@ -9,8 +9,11 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/query/operator"
@@ -36,7 +39,8 @@ type Engine struct {
 	// The counters count statements that name a sharded table.
 	Routed, Refused, Tables, Moved, PlanMisses atomic.Int64
 
-	planner atomic.Pointer[plan.Planner]
+	planner  atomic.Pointer[plan.Planner]
+	rescuing singleflight.Group
 }
 
 // Options are what a context asks of its statements.
@@ -196,6 +200,8 @@ func (e *Engine) reloadAfter(ctx context.Context, req *Request, p *plan.Plan, fa
 		}
 	})
 	switch {
+	case err == nil && missed && ddl.Stranded(e.Fleet.View.Catalog()):
+		return e.rescue(ctx)
 	case err == nil:
 		return nil
 	case !missed || e.Fleet.View.Catalog().Split == nil:
@@ -229,6 +235,9 @@ func (e *Engine) dispatch(ctx context.Context, req *Request, opts Options, plann
 	case p.Err != nil:
 		return operator.Result{}, p.Err
 	case p.Statement != nil:
+		if err := e.admit(ctx, req, planner.Catalog, p); err != nil {
+			return operator.Result{}, err
+		}
 		return e.route(ctx, req, opts, planner, p)
 	case p.Verb == classify.Connection:
 		return operator.Result{}, refusal.Session.Errorf("", "USE, LOCK TABLES and ATTACH would hold on one database only; "+

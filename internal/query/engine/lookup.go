@@ -89,8 +89,9 @@ func (c *confinement) Plan(ctx context.Context, found []index.Entry) (operator.O
 		}
 		confined.Places = append(confined.Places, at)
 	}
-	if found == nil && p.Write != nil && l.Index.ByKey() {
-		// It changes nothing, but at home it would be the key's transaction's second database.
+	if found == nil && (p.Write != nil && l.Index.ByKey() || l.Source.Logical.Altering != nil) {
+		// A write changes nothing, but at home it would be the key's transaction's second database.
+		// During a schema change, only a physical table can tell that the directory has been given up.
 		router := route.Router{Plan: p, Catalog: l.Table.Catalog, Now: c.in.Now}
 		confined.Places = []catalog.Place{{Database: c.asked, Slot: router.Present(l.Source.Logical)}}
 	}

@@ -14,7 +14,8 @@ import (
 
 // maintains reports whether the rows need entries, or may change those of others.
 func (in Insert) maintains(rows []route.Row) bool {
-	return in.Indexes != nil && (in.Indexes.Directories != nil || in.Conflict.Displaces || slices.ContainsFunc(rows, in.displaced))
+	t := in.Indexes
+	return t != nil && (t.Directories != nil || t.ChangeLog != nil || in.Conflict.Displaces || slices.ContainsFunc(rows, in.displaced))
 }
 
 func (in Insert) displaced(row route.Row) bool {

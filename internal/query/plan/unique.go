@@ -29,7 +29,7 @@ func (pl *Planner) Indexes(t *catalog.Table) *index.Table { return pl.indexes[t]
 func (pl *Planner) Maintains(p *Plan, target *Source) bool {
 	t, change := pl.Indexes(target.Logical), p.Statement.Change
 	if t == nil || change == nil {
-		return t != nil && (t.Directories != nil || p.Write.Displaces)
+		return t != nil && (t.Directories != nil || t.ChangeLog != nil || p.Write.Displaces)
 	}
 	return change.Delete || slices.ContainsFunc(change.Set, func(a parse.Assignment) bool {
 		owner := p.owners[a.Column]

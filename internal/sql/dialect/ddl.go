@@ -31,15 +31,7 @@ func (d DDL) Rename(ctx context.Context, conn *sql.Conn, from, to []string) erro
 		_, err := conn.ExecContext(ctx, "RENAME TABLE "+strings.Join(pairs, ", "))
 		return err
 	}
-	tx, err := conn.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback()
-	if _, err := tx.ExecContext(ctx, "ALTER TABLE "+strings.Join(pairs, "; ALTER TABLE ")); err != nil {
-		return err
-	}
-	return tx.Commit()
+	return inTransaction(ctx, conn, "ALTER TABLE "+strings.Join(pairs, "; ALTER TABLE "))
 }
 
 // TableLockWait is how long the connection's DDL waits for transactions. SQLite has no such setting, and gets 20 seconds.
@@ -49,12 +41,20 @@ func (d DDL) TableLockWait(ctx context.Context, conn *sql.Conn) (time.Duration, 
 	return time.Duration(seconds) * time.Second, err
 }
 
-// ShortLockWaits returns a statement that has a connection wait a second for a table, and one that undoes it.
-// MariaDB waits within InnoDB for a prepared branch whose owner has died.
-func (d DDL) ShortLockWaits() (shorten, restore string) {
-	return d.pick("SET @table_wait = @@lock_wait_timeout, @row_wait = @@innodb_lock_wait_timeout, "+
-			"lock_wait_timeout = 1, innodb_lock_wait_timeout = 1", "SELECT 1"),
-		d.pick("SET lock_wait_timeout = @table_wait, innodb_lock_wait_timeout = @row_wait", "SELECT 1")
+// ShortenLockWaits has a connection wait no longer for a table than patience, or a second if the server
+// counts in seconds. It returns the statement that undoes this.
+func (d DDL) ShortenLockWaits(ctx context.Context, conn *sql.Conn, patience time.Duration) (restore string, err error) {
+	if !d.SQLite {
+		// MariaDB waits within InnoDB for a prepared branch whose owner has died.
+		_, err = conn.ExecContext(ctx, "SET @table_wait = @@lock_wait_timeout, @row_wait = @@innodb_lock_wait_timeout, "+
+			"lock_wait_timeout = 1, innodb_lock_wait_timeout = 1")
+		return "SET lock_wait_timeout = @table_wait, innodb_lock_wait_timeout = @row_wait", err
+	}
+	var before int64
+	if err = conn.QueryRowContext(ctx, "PRAGMA busy_timeout").Scan(&before); err == nil {
+		_, err = conn.ExecContext(ctx, fmt.Sprint("PRAGMA busy_timeout = ", patience.Milliseconds()))
+	}
+	return fmt.Sprint("PRAGMA busy_timeout = ", before), err
 }
 
 // TryLock takes a lock that lasts until the connection closes, waiting some

@@ -75,8 +75,11 @@ func IsTransient(err error) bool {
 
 // Deadlock returns the error that InnoDB gives to the victim of a deadlock.
 func Deadlock() error {
-	const message = "Deadlock found when trying to get lock; try restarting transaction"
-	return &mysql.MySQLError{Number: 1213, SQLState: [5]byte([]byte("40001")), Message: message}
+	return serverError(1213, "40001", "Deadlock found when trying to get lock; try restarting transaction")
+}
+
+func serverError(number uint16, state, message string) error {
+	return &mysql.MySQLError{Number: number, SQLState: [5]byte([]byte(state)), Message: message}
 }
 
 // IsDeadlock reports the error of Deadlock.

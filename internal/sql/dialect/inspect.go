@@ -16,6 +16,23 @@ type Querier = querier.Querier
 
 // Texts returns the rows of a query as text, with NULL as the empty text.
 func Texts(ctx context.Context, q Querier, query string, args ...any) (all [][]string, err error) {
+	rows, err := scanAll[sql.NullString](ctx, q, query, args)
+	for _, values := range rows {
+		row := make([]string, len(values))
+		for i, v := range values {
+			row[i] = v.String
+		}
+		all = append(all, row)
+	}
+	return all, err
+}
+
+// Values returns the rows of a query as the driver gives them.
+func Values(ctx context.Context, q Querier, query string, args ...any) ([][]any, error) {
+	return scanAll[any](ctx, q, query, args)
+}
+
+func scanAll[Value any](ctx context.Context, q Querier, query string, args []any) (all [][]Value, err error) {
 	rows, err := q.QueryContext(ctx, query, args...)
 	if err != nil {
 		return nil, err
@@ -25,17 +42,13 @@ func Texts(ctx context.Context, q Querier, query string, args ...any) (all [][]s
 	if err != nil {
 		return nil, err
 	}
-	values, pointers := make([]sql.NullString, len(names)), make([]any, len(names))
-	for i := range values {
-		pointers[i] = &values[i]
-	}
 	for rows.Next() {
+		row, pointers := make([]Value, len(names)), make([]any, len(names))
+		for i := range row {
+			pointers[i] = &row[i]
+		}
 		if err := rows.Scan(pointers...); err != nil {
 			return nil, err
-		}
-		row := make([]string, len(values))
-		for i, v := range values {
-			row[i] = v.String
 		}
 		all = append(all, row)
 	}

@@ -35,6 +35,9 @@ func WithLogicalNames(d Dialect, err error, r Renaming) error {
 	return err
 }
 
+// aroundPeriod matches all of a physical table's name but its period.
+var aroundPeriod = regexp.MustCompile(`.*_|g\d+$`)
+
 func (r Renaming) apply(d Dialect, message string) string {
 	// A user's value comes before the names, as in "Duplicate entry 'a' for key 'b'", or else is all that is quoted.
 	names := strings.LastIndex(message, "' for ")
@@ -43,7 +46,9 @@ func (r Renaming) apply(d Dialect, message string) string {
 	}
 	value, rest := message[:max(names, 0)], message[max(names, 0):]
 	lower := strings.ToLower(rest)
-	if !strings.Contains(lower, strings.ToLower(r.Physical)) && (r.Suffix == "" || !strings.Contains(lower, r.Suffix)) {
+	alternate := "$" + aroundPeriod.ReplaceAllString(r.Physical, "") // the suffix after a rebuild
+	named := func(part string) bool { return part != "" && strings.Contains(lower, strings.ToLower(part)) }
+	if !named(r.Physical) && !named(r.Suffix) && !named(alternate) {
 		return message
 	}
 	literal := func(s string) string { return strings.ReplaceAll(s, "$", "$$") }
@@ -51,7 +56,7 @@ func (r Renaming) apply(d Dialect, message string) string {
 	for _, step := range [][2]string{
 		{"`[^`]+`\\.`" + table + "`", literal("`" + d.Schema + "`.`" + r.Logical + "`")},
 		{`(^|\W)` + table + `(_chk_|\W|$)`, "${1}" + literal(r.Logical) + "${2}"},
-		{`((?i:check constraint|failed: index) '.*)` + regexp.QuoteMeta(r.Suffix) + `'`, "${1}'"},
+		{`((?i:check constraint|failed: index) '.*?)(?:` + regexp.QuoteMeta(r.Suffix) + "|" + regexp.QuoteMeta(alternate) + `)'`, "${1}'"},
 	} {
 		rest = regexp.MustCompile(step[0]).ReplaceAllString(rest, step[1])
 	}

@@ -34,6 +34,7 @@ type transaction struct {
 	one   [1]*branch
 
 	watch     deadlock.Transaction
+	tables    tableUse
 	rollbacks string // home's count of them before a procedure, or empty
 	// ranProcedure is set once a procedure may have run at home.
 	ranProcedure bool
@@ -75,6 +76,7 @@ func (c *TxControl) Begin(opts driver.TxOptions) error {
 		return refusal.Transaction.Errorf("", "MySQL has no isolation level %v; use one of the four standard levels", level)
 	}
 	c.current = &transaction{session: c.session, opts: opts, shard: -1}
+	c.current.tables.since = c.session.Fleet.View.Catalog()
 	return nil
 }
 
