@@ -53,7 +53,7 @@ func (w *twins) sameError(statement string, got, want error) {
 // newID is in March or April, and in either database.
 func (w *twins) newID() int64 {
 	n := len(w.ids)
-	lo, _ := w.cluster.Layout().Bounds(april.AddDate(0, -(n % 2), 0), april.AddDate(0, 1, 0))
+	lo, _ := w.cluster.Layout().Bounds(april.AddDate(0, -(n%2), 0), april.AddDate(0, 1, 0))
 	layout := w.cluster.Layout()
 	w.ids = append(w.ids, lo+idgen.ID(n/2%2)<<(layout.WorkerBits+layout.SequenceBits)+idgen.ID(n)<<(63-layout.TimeBits))
 	return int64(w.ids[n])

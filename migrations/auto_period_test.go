@@ -50,7 +50,7 @@ func TestATableStartsWhenTheLastWouldGrowTooLarge(t *testing.T) {
 	each(t, func(t *testing.T, k testserver.Kind) {
 		s := newMovingSite(t, k, tableRows(35), func(cfg *sharding.Config) { cfg.Since = time.Time{} })
 		s.run(s.ddl, createOrders, "CREATE UNIQUE INDEX one_total ON orders (total)")
-		s.wantTables("^orders_2", "orders_202504g1")
+		s.wantTables("^orders_2", "orders_202504g3")
 		homes := map[idgen.ID]sharding.Location{}
 		// One database gains ten rows a month, and the other none.
 		for month := time.April; month <= time.November; month++ {
@@ -63,7 +63,7 @@ func TestATableStartsWhenTheLastWouldGrowTooLarge(t *testing.T) {
 			}
 		}
 		tables := s.tables(0, "^orders_2")
-		if !slices.Equal(tables, []string{"orders_202504g1", "orders_202507g1", "orders_202510g1"}) {
+		if !slices.Equal(tables, []string{"orders_202504g3", "orders_202507g3", "orders_202510g3"}) {
 			t.Errorf("the tables are %v, want one for each three months", tables)
 		}
 		other := s.reopen(tableRows(0))

@@ -57,7 +57,8 @@ func (s *site) shape(database int, table string) string {
 	}
 	lines := strings.Split(strings.Join(s.rows(s.direct[database], query), "\n"), "\n")
 	for i, line := range lines {
-		lines[i] = regexp.MustCompile("_2025\\d\\d|[`\"]|CHARACTER SET \\w+ |,$|main\\.|/\\*!50100 TABLESPACE.*?/ ").ReplaceAllString(line, "")
+		const physical = "[_$]2025\\d\\d(g\\d+)?|[`\"]|CHARACTER SET \\w+ |,$|main\\.|/\\*!50100 TABLESPACE.*?/ "
+		lines[i] = regexp.MustCompile(physical).ReplaceAllString(line, "")
 	}
 	slices.Sort(lines)
 	return strings.Join(lines, "\n")
@@ -173,7 +174,7 @@ func TestATextKeyCanBeWidenedAndMadeBinary(t *testing.T) {
 		s.run(s.ddl, "ALTER TABLE orders MODIFY user_id VARCHAR(9) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin")
 		s.want(id, "SELECT id FROM orders WHERE user_id = 'Ada'")
 		s.want(s.insert(insert, "Zoë Grace"), "SELECT id FROM orders WHERE user_id = 'Zoë Grace'")
-		if shape := s.shape(2, "orders_202504"); strings.Contains(shape, "AUTO_INCREMENT") {
+		if shape := s.shape(2, s.named("orders_202504")); strings.Contains(shape, "AUTO_INCREMENT") {
 			t.Errorf("got %s", shape)
 		}
 	}, servers...)
@@ -185,6 +186,7 @@ func counting() (context.Context, *int) {
 	return migrations.WithProgress(ctx, func(int, int) { *n++ }), n
 }
 
+// An earlier release changed one physical table after another, and stopped where one failed.
 func TestHalfAMigrationIsReportedThenFinishedOrUndone(t *testing.T) {
 	each(t, func(t *testing.T, k testserver.Kind) {
 		s := newSite(t, k, 2, noRollover)
@@ -202,10 +204,11 @@ func TestHalfAMigrationIsReportedThenFinishedOrUndone(t *testing.T) {
 		s.run(s.direct[1], "UPDATE orders_202504 SET total = 5")
 		stopHalfway := func() {
 			t.Helper()
-			var partial *migrations.PartialError
-			if _, err := s.ddl.Exec(change); !errors.As(err, &partial) || !strings.Contains(err.Error(), "db1: orders_202504") ||
-				!slices.Equal(partial.Done, []string{"db0.orders_202503", "db0.orders_202504", "db1.orders_202503"}) || partial.Left != 3 {
-				t.Fatalf("got %v, with %+v", err, partial)
+			for database, periods := range [][]string{{"_202503", "_202504"}, {"_202503"}} {
+				for _, period := range periods {
+					check := map[bool]string{true: "apart" + period, false: "apart"}[k == testserver.MySQL]
+					s.run(s.direct[database], strings.NewReplacer("orders", s.named("orders"+period), "apart", check).Replace(change))
+				}
 			}
 		}
 		stopHalfway()
@@ -228,11 +231,11 @@ func TestHalfAMigrationIsReportedThenFinishedOrUndone(t *testing.T) {
 
 		s.setClock(april.AddDate(0, 1, 0))
 		s.ok(migrations.Maintain(ctx, s.cluster))
-		s.run(s.direct[1], "UPDATE orders_202504 SET total = 1")
-		counted, changed := counting()
-		s.ok(failure(s.ddl.ExecContext(counted, change)))
-		if *changed != 5 || s.with("note") != 8 {
-			t.Errorf("the rerun changed %d tables, want 5; %d of 8 have the column", *changed, s.with("note"))
+		s.run(s.direct[1], "UPDATE "+s.named("orders_202504")+" SET total = 1")
+		s.run(s.ddl, change)
+		s.want("5, 5", "SELECT note FROM orders WHERE id IN (?, ?)", ids[0], ids[1])
+		if s.with("note") != 8 {
+			t.Errorf("%d of 8 tables have the column", s.with("note"))
 		}
 		s.setClock(april.AddDate(0, 2, 0))
 		s.ok(migrations.Maintain(ctx, s.cluster))
@@ -246,7 +249,7 @@ func TestInterruptedDDLIsFinishedByARerun(t *testing.T) {
 	each(t, func(t *testing.T, k testserver.Kind) {
 		s := newSite(t, k, 2, noRollover, func(cfg *sharding.Config) { cfg.Since = january })
 		for _, statement := range []string{
-			createOrders, "ALTER TABLE orders ADD note TEXT", "CREATE INDEX by_user ON orders (user_id)", "DROP TABLE orders",
+			createOrders, "CREATE UNIQUE INDEX by_total ON orders (total)", "CREATE INDEX by_user ON orders (user_id)", "DROP TABLE orders",
 		} {
 			stopped, stop := context.WithCancel(ctx)
 			_, err := s.ddl.ExecContext(migrations.WithProgress(stopped, func(int, int) { stop() }), statement)
@@ -330,10 +333,9 @@ func TestPreparedDDLAndLocalUnique(t *testing.T) {
 		for user := 2; user < 20; user++ {
 			s.order(user)
 		}
-		if failure(s.ddl.Exec("CREATE UNIQUE INDEX half ON orders (note)")) == nil || len(s.problems()) == 0 {
-			t.Fatal("the index did not stop halfway")
+		if failure(s.ddl.Exec("CREATE UNIQUE INDEX half ON orders (note)")) == nil {
+			t.Fatal("the index was made over duplicates")
 		}
-		s.run(s.ddl, map[bool]string{true: "DROP INDEX half", false: "DROP INDEX half ON orders"}[k == testserver.SQLite])
 		s.wantProblems()
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/snowshard/snowshard/internal/testkit/testserver"
+	"github.com/snowshard/snowshard/migrations"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -89,9 +90,14 @@ func queryFailure(db *sql.DB, query string, args ...any) error {
 func TestADuplicateValueIsNoPartOfTheAdvice(t *testing.T) {
 	each(t, func(t *testing.T, k testserver.Kind) {
 		s := newSite(t, k, 2)
-		s.run(s.ddl, "CREATE TABLE orders (id BIGINT PRIMARY KEY, user_id BIGINT, code VARCHAR(20))",
-			"INSERT INTO orders (user_id, code) VALUES (1, 'a; b'), (12, 'a; b')")
-		err := failure(s.ddl.Exec("CREATE UNIQUE INDEX by_code ON orders (code)"))
+		local := s.reopen(func(cfg *sharding.Config) {
+			cfg.Tables = []sharding.Table{{Name: "orders", LocalUnique: true, Key: "user_id"}}
+		})
+		local.run(local.ddl, "CREATE TABLE orders (id BIGINT PRIMARY KEY, user_id BIGINT, code VARCHAR(20) UNIQUE)")
+		for user := range 8 {
+			_, _ = local.db.Exec("INSERT INTO orders (user_id, code) VALUES (?, 'a; b')", user) // each database takes one
+		}
+		err := migrations.Reindex(ctx, s.cluster, "orders")
 		var refused *sharding.UnsupportedError
 		if !errors.As(err, &refused) || !strings.Contains(err.Error(), "'a; b'") || !strings.HasPrefix(refused.Advice, "no row was changed") {
 			t.Errorf("got %v, with the advice %+v", err, refused)

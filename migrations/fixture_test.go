@@ -172,6 +172,16 @@ func (s *site) tables(database int, pattern string) []string {
 	return names
 }
 
+// named is the present name of a physical table, whatever generation that is in.
+func (s *site) named(table string) string {
+	s.Helper()
+	found := s.tables(0, "^"+table+`(g\d+)?$`)
+	if len(found) != 1 {
+		s.Fatalf("home has %v for %s", found, table)
+	}
+	return found[0]
+}
+
 func (s *site) wantTables(pattern string, want ...string) {
 	s.Helper()
 	for database := range s.direct {

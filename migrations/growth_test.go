@@ -164,7 +164,8 @@ func TestAdoptionMovesNoRow(t *testing.T) {
 		live.want("2 1", "SELECT id, note FROM orders WHERE user_id = 8 AND note IS NOT NULL")
 		if k != testserver.SQLite {
 			s.run(s.ddl, "ALTER TABLE items MODIFY order_id BIGINT")
-			s.run(s.db, fmt.Sprintf("UPDATE items SET order_id = %s WHERE id = 1", s.rows(s.direct[0], "SELECT id FROM orders_202504")[0]))
+			atHome := s.rows(s.direct[0], "SELECT id FROM "+s.named("orders_202504"))[0]
+			s.run(s.db, "UPDATE items SET order_id = "+atHome+" WHERE id = 1")
 		}
 		_, err := migrations.Prune(ctx, s.cluster, beforeApril("orders", "items"))
 		s.ok(err)

@@ -202,7 +202,8 @@ func TestYearsOfOperationsUnderLiveTraffic(t *testing.T) {
 		t.Errorf("%d orders are stored and %d were acknowledged", len(got), len(want))
 	}
 	s.want(len(want)-1, "SELECT COUNT(*) FROM tickets")
-	if len(s.rows(s.direct[2], "SELECT id FROM orders_202505")) == 0 || len(s.rows(s.direct[1], "SELECT id FROM tickets_202505")) == 0 {
+	if len(s.rows(s.direct[2], "SELECT id FROM "+s.named("orders_202505"))) == 0 ||
+		len(s.rows(s.direct[1], "SELECT id FROM "+s.named("tickets_202505"))) == 0 {
 		t.Error("no rows went to the new database, month or table")
 	}
 	s.wantProblems()
@@ -216,7 +217,7 @@ func (s *site) storedOrders() (ids []string) {
 			for _, text := range s.rows(db, "SELECT id FROM "+table) {
 				id, err := idgen.Parse(text)
 				s.ok(err)
-				if parts := idgen.Classic().Decode(id); parts.Shard != database || !strings.HasSuffix(table, parts.Time.Format("200601")) {
+				if parts := idgen.Classic().Decode(id); parts.Shard != database || !strings.Contains(table, parts.Time.Format("200601")) {
 					s.Errorf("order %d lies in db%d.%s", id, database, table)
 				}
 				ids = append(ids, text)

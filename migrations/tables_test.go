@@ -45,7 +45,7 @@ func TestTablesWithoutPeriodsOutliveGrowthAndRetention(t *testing.T) {
 		t.Errorf("pruned %+v", pruned)
 	}
 	s.ok(migrations.Maintain(ctx, s.cluster))
-	s.wantTables("^(users|wallets)", "users_all", "wallets_all")
+	s.wantTables("^(users|wallets)", "users_all", "wallets_allg2")
 	s.want(12, "SELECT COUNT(*) FROM wallets JOIN limits USING (owner)")
 	s.want(24, "SELECT COUNT(*) FROM wallets JOIN users ON team = owner")
 	for key := range 12 {
@@ -54,11 +54,11 @@ func TestTablesWithoutPeriodsOutliveGrowthAndRetention(t *testing.T) {
 	}
 	report, err := migrations.Status(ctx, s.cluster)
 	if s.ok(err); !report.Tables[1].NoID ||
-		fmt.Sprint(report.Tables[1].Periods[0].Table, report.Tables[1].Periods[0].Rows) != "wallets_all12" {
+		fmt.Sprint(report.Tables[1].Periods[0].Table, report.Tables[1].Periods[0].Rows) != "wallets_allg212" {
 		t.Errorf("status: %+v", report.Tables[1])
 	}
 	s.wantProblems()
-	s.run(s.direct[2], "INSERT INTO wallets_all (owner) VALUES (5)")
+	s.run(s.direct[2], "INSERT INTO wallets_allg2 (owner) VALUES (5)")
 	s.wantProblems("misplaced.*wallets_all")
 	s.run(s.ddl, "DROP TABLE wallets")
 	s.wantTables("^wallets")

@@ -52,7 +52,9 @@ func TestAnIndexIsAddedToATableWithRows(t *testing.T) {
 			values = append(values, fmt.Sprintf("(%d, %d)", n%7, n))
 		}
 		s.run(s.db, "INSERT INTO orders (user_id, total) VALUES "+strings.Join(values, ", ")+", (1, NULL), (2, NULL), (9, 333)")
-		s.refused(failure(s.ddl.Exec(uniqueTotal)), "by_total '333'")
+		if err := failure(s.ddl.Exec(uniqueTotal)); !dialect.IsDuplicate(err) {
+			t.Errorf("got %v, want the server's error for a duplicate", err)
+		}
 		s.want(453, "SELECT COUNT(*) FROM orders")
 		s.wantTables("^snowshard_unique")
 		s.wantProblems()
@@ -140,14 +142,14 @@ func TestAWriterThatIsFrozenAcrossABuildKeepsTheIndex(t *testing.T) {
 func TestABuildResumesAfterAKill(t *testing.T) {
 	t.Parallel()
 	// Each kill comes later than the one before, on the same fleet.
-	s := newSite(t, testserver.MariaDB, 2)
+	s := newSite(t, testserver.MariaDB, 2, noRollover)
 	s.run(s.ddl, createOrders)
 	for user := range 6 {
 		s.ok(s.addTotal(user, user))
 	}
 	for i, after := range []string{
-		"CREATE TABLE IF NOT EXISTS `snowshard_unique", "UPDATE snowshard_catalog", "RENAME TABLE", "INSERT INTO `snowshard_unique",
-		"ON `orders_202503g1`", "ON `orders_202505g1`", "UPDATE snowshard_catalog",
+		"UPDATE snowshard_catalog", "CREATE TABLE IF NOT EXISTS `snowshard_unique", "RENAME TABLE", "INSERT INTO `snowshard_unique",
+		"REPLACE INTO snowshard_rebuilt",
 	} {
 		doomed := s.operator(func(statement []byte) bool { return !strings.Contains(string(statement), after) })
 		if err := failure(doomed.ddl.Exec(uniqueTotal)); err == nil {
@@ -157,12 +159,10 @@ func TestABuildResumesAfterAKill(t *testing.T) {
 		app.ok(app.addTotal(i, 100+i))
 		app.want(7+i, "SELECT COUNT(*) FROM orders")
 		if i == 3 {
-			app.wantProblems("unfinished .*by_total is not built")
+			app.wantProblems("unfinished .*run it again")
 		}
 	}
-	if err := failure(s.ddl.Exec(uniqueTotal)); err != nil && !dialect.IsAlreadyDone(err) {
-		t.Fatal(err)
-	}
+	s.run(s.ddl, uniqueTotal)
 	s.wantProblems()
 	s.wantTaken(3)
 	s.wantTaken(101)
@@ -208,7 +208,7 @@ func TestAdoptKeepsUniqueIndexes(t *testing.T) {
 		s.run(s.ddl, "ALTER TABLE orders ADD COLUMN code VARCHAR(9)", "CREATE UNIQUE INDEX by_code ON orders (code)",
 			"UPDATE orders SET code = 'a' WHERE id = 1")
 		s.want(1, "SELECT id FROM orders WHERE code = 'a'")
-		if s.wantProblems(); !slices.Contains(s.tables(0, "^orders_"), "orders_legacyg1") {
+		if s.wantProblems(); !slices.Contains(s.tables(0, "^orders_"), "orders_legacyg5") {
 			t.Errorf("home has %v", s.tables(0, "^orders_"))
 		}
 	}, testserver.SQLite, testserver.MariaDB)
