@@ -13,7 +13,7 @@ var (
 	// ErrUnavailable means that no granted ticks are left and the store gave no
 	// more. Calls work again once it does.
 	ErrUnavailable = errors.New("no IDs until the store grants more")
-	// ErrNoWorker means that other processes hold every worker number.
+	// ErrNoWorker means that other processes hold every worker number, whole or in all its parts.
 	ErrNoWorker = errors.New("every worker number is held")
 	// ErrClockAhead means that the store refused ticks too far ahead of its own clock.
 	ErrClockAhead = errors.New("too far ahead of the store's clock")

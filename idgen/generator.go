@@ -26,7 +26,7 @@ type Config struct {
 	OnWait func(time.Duration)
 }
 
-// Generator mints IDs for every shard under one worker number at a time. It is
+// Generator mints IDs for every shard under one worker number, or one part of it, at a time. It is
 // safe for concurrent use, and takes no lock.
 //
 // The IDs of a shard always rise. When the clock steps back they stay at the
@@ -73,11 +73,11 @@ func New(ctx context.Context, cfg Config) (*Generator, error) {
 
 // Next returns a new ID in the configured shard. The context bounds any wait.
 func (g *Generator) Next(ctx context.Context) (ID, error) {
-	// All but the first ID of a tick cost one reading of the clock and one swap.
+	// Most IDs cost one reading of the clock and one swap.
 	t, c := g.lease.term.Load(), g.clock
 	s := t.sequence(g.shard)
 	if c.good(time.Since(c.base)) {
-		if pos, ok := s.follow(c.reading.Load(), t.sequenceBits); ok {
+		if pos, ok := t.follow(s, c.reading.Load()); ok {
 			return g.id(t, g.shard, pos), nil
 		}
 	}
@@ -122,6 +122,9 @@ func (g *Generator) reserve(ctx context.Context, shard, n int, waited *time.Dura
 		if tick > g.lastTick {
 			return 0, 0, g.layout.rangeError(g.layout.End())
 		}
+		if outcome == tooEarly && t.part.count != 0 && !t.busy.Swap(true) {
+			g.lease.hurry() // for a whole number
+		}
 		start := time.Now()
 		switch {
 		case outcome != tooEarly:
@@ -129,8 +132,9 @@ func (g *Generator) reserve(ctx context.Context, shard, n int, waited *time.Dura
 		case tick == now+1:
 			err = ticks.Sleep(ctx, min(g.clock.until(tick), g.layout.Tick))
 		default:
-			// The clock is behind the IDs, perhaps by hours: let real time pace them.
-			err, permitted = ticks.Sleep(ctx, g.layout.Tick), tick
+			// The clock is behind the IDs, perhaps by hours, or a part's next tick is some way off: let real time pace them.
+			steps := max(1, tick-max(now, t.high.Load()))
+			err, permitted = ticks.Sleep(ctx, time.Duration(steps)*g.layout.Tick), tick
 		}
 		*waited += time.Since(start)
 		if err != nil {
@@ -154,7 +158,7 @@ func (g *Generator) report(waited time.Duration) {
 // Layout returns the layout of the IDs.
 func (g *Generator) Layout() Layout { return g.layout }
 
-// Worker returns the present worker number. It changes if a lease is lost.
+// Worker returns the present worker number. It changes with the lease, and other processes have it too if it is divided.
 func (g *Generator) Worker() int { return g.lease.term.Load().worker }
 
 // Headroom returns how much granted time is left: for how long IDs would still

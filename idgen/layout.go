@@ -18,10 +18,10 @@ type Layout struct {
 }
 
 // Classic is the default: 41/5/5/12 bits, with 1 ms ticks since the start of
-// 2025. It gives 32 shards, 32 processes and 4,096 IDs a tick for each pair.
+// 2025. It gives 32 shards, 32 worker numbers and 4,096 IDs a tick for each pair.
 func Classic() Layout { return preset(5, 5, 12) }
 
-// Wide is 41/5/8/9: 256 processes, with 512 IDs a tick. Its IDs have the time
+// Wide is 41/5/8/9: 256 worker numbers, with 512 IDs a tick. Its IDs have the time
 // and the shard where Classic has them, so they route alike.
 func Wide() Layout { return preset(5, 8, 9) }
 
@@ -72,6 +72,17 @@ func (l Layout) Shards() int { return 1 << uint(l.ShardBits) }
 
 // Workers returns how many worker numbers there are.
 func (l Layout) Workers() int { return 1 << uint(l.WorkerBits) }
+
+// WorkerParts returns how many processes can share a worker number that is divided: 32, or fewer if
+// the sequence is shorter than that or a tick is longer than 7 ms.
+func (l Layout) WorkerParts() int {
+	const most, longestRound = 32, 500 * time.Millisecond // of two ticks for each part
+	parts := min(most, l.IDsPerTick())
+	for parts > 1 && l.Tick > longestRound/time.Duration(2*parts) {
+		parts /= 2
+	}
+	return parts
+}
 
 // IDsPerTick returns how many IDs one worker can make for one shard in one tick.
 func (l Layout) IDsPerTick() int { return 1 << uint(l.SequenceBits) }

@@ -1,6 +1,7 @@
 package idgen
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -30,12 +31,21 @@ type lease struct {
 	layout Layout
 	clock  *clock
 	logger *slog.Logger
-	grant  Grant // owned by the renewing goroutine while it runs
+
+	// These two are owned by the renewing goroutine while it runs.
+	grant     Grant
+	exchanged *spentGrant // is still to be released
 
 	ctx     context.Context         // ends on close
 	demand  chan struct{}           // asks for a renewal now
 	pending atomic.Pointer[renewal] // the one that will end next
 	close   func() error
+}
+
+// spentGrant is a grant under which minting has stopped, with the last tick used.
+type spentGrant struct {
+	Grant
+	used int64
 }
 
 type renewal struct {
@@ -59,44 +69,88 @@ func newLease(ctx context.Context, store Workers, layout Layout, c *clock, now i
 		cancel()
 		renewing.Wait()
 		used := l.term.Load().seal()
-		ctx, cancel := context.WithTimeout(context.Background(), l.timeout())
-		defer cancel()
-		return store.Release(ctx, l.grant, used)
+		l.releaseExchanged()
+		return l.release(spentGrant{l.grant, used})
 	})
 	return l, nil
 }
 
 // renew asks for ticks from tick on. They become usable only with the reply.
 func (l *lease) renew(ctx context.Context, tick int64) error {
-	grant, err := l.store.Grant(ctx, l.layout, l.grant, tick)
+	old := l.term.Load()
+	busy := old != nil && old.busy.Load()
+	grant, err := l.ask(ctx, tick, busy)
 	if err != nil {
 		return err
 	}
-	if err := checkField("worker", grant.Worker, l.layout.Workers()); err != nil {
+	if err := cmp.Or(checkField("worker", grant.Worker, l.layout.Workers()), l.checkPart(grant.Part)); err != nil {
 		return err
 	}
-	old := l.term.Load()
 	first, last := max(grant.First, 0), min(grant.Last, l.layout.lastTick())
 	switch {
 	case old == nil:
-		l.begin(grant.Worker, first, last)
+		l.begin(grant, first, last, busy)
 	case grant.Worker == l.grant.Worker && grant.Token == l.grant.Token:
 		old.last.Store(last)
 	default:
 		// Start above the old term, or a lower worker number would lower the IDs.
-		l.begin(grant.Worker, max(first, old.seal()+1), last)
-		l.logger.Warn("idgen: the lease was lost; going on under a new one", "was", old.worker, "worker", grant.Worker)
+		used := old.seal()
+		l.begin(grant, max(first, used+1), last, busy)
+		if (grant.Part == 0) == (l.grant.Part == 0) {
+			l.logger.Warn("idgen: the lease was lost; going on under a new one", "was", old.worker, "worker", grant.Worker)
+		} else {
+			l.logger.Info("idgen: going on under another lease", "was", old.worker, "worker", grant.Worker, "part", grant.Part)
+			l.exchanged = &spentGrant{l.grant, used}
+		}
 	}
 	l.grant = grant
 	return nil
 }
 
-func (l *lease) begin(worker int, first, last int64) {
+func (l *lease) ask(ctx context.Context, tick int64, busy bool) (Grant, error) {
+	if divider, ok := l.store.(Divider); ok {
+		return divider.GrantWholeOrPart(ctx, l.layout, l.grant, tick, busy)
+	}
+	return l.store.Grant(ctx, l.layout, l.grant, tick)
+}
+
+func (l *lease) checkPart(part int) error {
+	if part < 0 || part > l.layout.WorkerParts() {
+		return fmt.Errorf("idgen: the store granted part %d of a worker number, and the layout has %d", part, l.layout.WorkerParts())
+	}
+	return nil
+}
+
+func (l *lease) begin(grant Grant, first, last int64, busy bool) {
 	var slack int64
 	if !l.clock.injected {
 		slack = int64(maxLag / l.layout.Tick)
 	}
-	l.term.Store(newTerm(l.layout, worker, min(first, l.layout.lastTick()+1), last, slack))
+	t := newTerm(l.layout, grant, min(first, l.layout.lastTick()+1), last, slack)
+	t.busy.Store(busy)
+	l.term.Store(t)
+}
+
+func (l *lease) release(spent spentGrant) error {
+	ctx, cancel := context.WithTimeout(context.Background(), l.timeout())
+	defer cancel()
+	return l.store.Release(ctx, spent.Grant, spent.used)
+}
+
+// releaseExchanged comes after the calls that waited for the exchange have gone on.
+func (l *lease) releaseExchanged() {
+	if l.exchanged != nil {
+		_ = l.release(*l.exchanged) // if this fails, the lease runs out
+		l.exchanged = nil
+	}
+}
+
+// hurry asks for a renewal now.
+func (l *lease) hurry() {
+	select {
+	case l.demand <- struct{}{}:
+	default:
+	}
 }
 
 func (l *lease) timeout() time.Duration { return min(max(l.grant.Length/3, minTimeout), maxTimeout) }
@@ -110,10 +164,12 @@ func (l *lease) keep() {
 		} else if l.grant.Length > 0 {
 			due = time.After(l.grant.Length / 3)
 		}
+		regular := false
 		select {
 		case <-l.ctx.Done():
 			return
 		case <-due:
+			regular = true
 		case <-l.demand:
 		}
 		ctx, cancel := context.WithTimeout(l.ctx, l.timeout())
@@ -125,6 +181,10 @@ func (l *lease) keep() {
 		r := l.pending.Swap(&renewal{done: make(chan struct{})})
 		r.err = err
 		close(r.done)
+		l.releaseExchanged()
+		if regular { // and not on demand, or a part that gets no more would ask without pause
+			l.term.Load().busy.Store(false)
+		}
 
 		if err != nil && !failing {
 			l.logger.Warn("idgen: cannot renew the lease; IDs stop when its ticks end", "worker", l.grant.Worker, "error", err)
@@ -145,10 +205,7 @@ func (l *lease) await(ctx context.Context, t *term, why outcome, tick int64) err
 	if l.term.Load() != t || why == ungranted && tick <= t.last.Load() {
 		return nil
 	}
-	select {
-	case l.demand <- struct{}{}:
-	default:
-	}
+	l.hurry()
 	var err error
 	select {
 	case <-l.ctx.Done():

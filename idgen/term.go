@@ -13,14 +13,17 @@ const (
 	sealed = math.MaxUint64
 )
 
-// term is a generator's time under one worker number.
+// term is a generator's time under one worker number, or one part of it.
 type term struct {
 	worker       int
+	part         part
+	partWidth    uint64 // the IDs that a part has in a tick, or would have
 	sequenceBits uint
 	slack        int64 // how many ticks a saturated sequence may trail the clock
 
 	last      atomic.Int64 // the last granted tick
 	high      atomic.Int64 // the highest tick begun on any shard: time never falls below it
+	busy      atomic.Bool  // it has lately needed more IDs than a part has
 	sequences []sequence
 }
 
@@ -31,17 +34,21 @@ type sequence struct {
 	_       [48]byte      // a cache line to each
 }
 
-func newTerm(l Layout, worker int, first, last, slack int64) *term {
+func newTerm(l Layout, grant Grant, first, last, slack int64) *term {
 	t := &term{
-		worker: worker, sequenceBits: uint(l.SequenceBits), slack: slack,
+		worker: grant.Worker, partWidth: uint64(l.IDsPerTick() / l.WorkerParts()), sequenceBits: uint(l.SequenceBits), slack: slack,
 		sequences: make([]sequence, min(l.Shards(), maxSequences)),
+	}
+	if grant.Part != 0 {
+		t.part = part{index: uint64(grant.Part - 1), count: uint64(l.WorkerParts()), sequenceBits: t.sequenceBits}
+		first = max(first+first%2, 2) // a tick that every part has, past ID 0
 	}
 	t.last.Store(last)
 	t.high.Store(first)
 	for i := range t.sequences {
 		t.sequences[i].next.Store(uint64(first) << t.sequenceBits)
 	}
-	if worker == 0 && first == 0 {
+	if t.worker == 0 && first == 0 {
 		t.sequences[0].next.Store(1) // ID 0 means "not set"
 	}
 	return t
@@ -62,11 +69,13 @@ const (
 // begins a tick that the clock has not reached only if that tick is permitted.
 // Whatever the outcome, pos is in the tick that it concerns.
 func (t *term) reserve(shard int, now, permitted int64, n int) (pos uint64, count int, _ outcome) {
+	if t.part.count != 0 {
+		return t.reserveInPart(shard, now, permitted, n)
+	}
 	s := t.sequence(shard)
 	bits := t.sequenceBits & 63
 	perTick := uint64(1) << bits
-	high := t.high.Load()
-	now = max(now, high)
+	now = max(now, t.high.Load())
 	for {
 		next := s.next.Load()
 		if next == sealed {
@@ -94,19 +103,26 @@ func (t *term) reserve(shard int, now, permitted int64, n int) (pos uint64, coun
 		}
 		free := min(uint64(n), perTick-spent)
 		if s.next.CompareAndSwap(next, pos+free) {
-			for tick > high && !t.high.CompareAndSwap(high, tick) {
-				high = t.high.Load()
+			t.raise(tick)
+			if spent+free > t.partWidth && !t.busy.Load() {
+				t.busy.Store(true)
 			}
 			return pos, int(free), reserved
 		}
 	}
 }
 
-// follow reserves one position if the sequence is partway through the present tick,
-// which an earlier reservation has then found granted.
-func (s *sequence) follow(now int64, bits uint) (pos uint64, ok bool) {
+func (t *term) raise(tick int64) {
+	for high := t.high.Load(); tick > high && !t.high.CompareAndSwap(high, tick); {
+		high = t.high.Load()
+	}
+}
+
+// follow reserves one position if the sequence is partway through a part's width of the
+// present tick, which an earlier reservation has then found granted.
+func (t *term) follow(s *sequence, now int64) (pos uint64, ok bool) {
 	pos = s.next.Load()
-	return pos, pos>>(bits&63) == uint64(now) && (pos-1)>>(bits&63) == uint64(now) && s.next.CompareAndSwap(pos, pos+1)
+	return pos, pos>>(t.sequenceBits&63) == uint64(now) && pos&(t.partWidth-1) != 0 && s.next.CompareAndSwap(pos, pos+1)
 }
 
 // seal stops every sequence and returns the last tick used. A reservation either made

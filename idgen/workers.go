@@ -23,9 +23,19 @@ type Workers interface {
 	Release(ctx context.Context, held Grant, used int64) error
 }
 
-// Grant is the sole right to the ticks from First through Last of one worker number.
+// Divider is a [Workers] that leases parts of worker numbers when whole ones run low.
+// A generator calls GrantWholeOrPart in place of Grant.
+type Divider interface {
+	Workers
+	// GrantWholeOrPart is Grant, but may return a part. Busy says that the caller has lately made more IDs than a
+	// part has. It may exchange a whole number for a part or the reverse, and the caller then releases what it held.
+	GrantWholeOrPart(ctx context.Context, layout Layout, held Grant, tick int64, busy bool) (Grant, error)
+}
+
+// Grant is the sole right to the ticks from First through Last of one worker number, or of one part of it.
 type Grant struct {
 	Worker      int
+	Part        int // from 1 to [Layout.WorkerParts]; zero: the whole number
 	First, Last int64
 	Token       string        // tells this holder of the number from every other
 	Length      time.Duration // how long the number is kept without renewal; zero: for good

@@ -56,6 +56,7 @@ type (
 		Held         bool      `json:"held"`
 		GrantedUntil time.Time `json:"granted_until"`
 		Label        string    `json:"holder"`
+		Parts        int       `json:"parts,omitempty"`
 	}
 	problem struct {
 		Kind     migrations.ProblemKind `json:"kind"`
@@ -122,6 +123,9 @@ func (s status) write(w io.Writer) {
 	held := slices.DeleteFunc(slices.Clone(s.Leases), func(l lease) bool { return !l.Held })
 	fmt.Fprintf(w, "\nWorker numbers held: %d\n", len(held))
 	for _, l := range held {
+		if l.Parts > 0 {
+			l.Label = fmt.Sprintf("divided among %d", l.Parts)
+		}
 		fmt.Fprintf(w, "  %d\t%s\tuntil %s\n", l.Worker, l.Label, l.GrantedUntil.Format(time.DateTime))
 	}
 	fmt.Fprintf(w, "Prepared branches: %d\n", len(s.Prepared))

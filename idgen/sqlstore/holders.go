@@ -13,7 +13,8 @@ type Holder struct {
 	Worker       int
 	Held         bool      // the lease is live, by the database's clock
 	GrantedUntil time.Time // every ID of this number carries an earlier time
-	Label        string    // the present holder or the last; "redis" under the shared counter
+	Label        string    // the present holder or the last; "redis" under the shared counter, and "divided" if it is leased in parts
+	Parts        int       // how many of its parts are held
 }
 
 // Holders lists the worker numbers that have been used, in order. It changes

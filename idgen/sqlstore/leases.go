@@ -41,7 +41,7 @@ const (
 
 // Leases returns worker numbers kept in db, for [idgen.Config]. It makes its
 // tables on first use if they are missing, and records the layout. A bad Config
-// is reported by [idgen.New].
+// is reported by [idgen.New]. They are an [idgen.Divider].
 //
 // Give it a small pool of its own, on the primary server, so that a renewal never
 // queues behind the application. Each renewal has the pool open a new connection,
@@ -64,10 +64,21 @@ type leases struct {
 }
 
 func (s *leases) Grant(ctx context.Context, layout idgen.Layout, held idgen.Grant, tick int64) (idgen.Grant, error) {
+	return s.lease(ctx, layout, held, tick, ledger.Whole)
+}
+
+func (s *leases) GrantWholeOrPart(ctx context.Context, layout idgen.Layout, held idgen.Grant, tick int64, busy bool) (idgen.Grant, error) {
+	if busy {
+		return s.lease(ctx, layout, held, tick, ledger.Busy)
+	}
+	return s.lease(ctx, layout, held, tick, ledger.Idle)
+}
+
+func (s *leases) lease(ctx context.Context, layout idgen.Layout, held idgen.Grant, tick int64, need ledger.Need) (idgen.Grant, error) {
 	if err := cmp.Or(s.err, layout.Validate()); err != nil {
 		return idgen.Grant{}, named(err)
 	}
-	grant, err := s.ledger.Lease(ctx, layout, held, tick, s.label)
+	grant, err := s.ledger.Lease(ctx, layout, held, tick, need, s.label)
 	return grant, named(err)
 }
 

@@ -201,13 +201,13 @@ func TestWorkersRunOutOnlyWhileHeld(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		for range 4 {
+		for range 2 + 2*32 { // two whole numbers, and two in parts
 			s.start(cfg)
 		}
 		_, err := s.try(cfg)
 		if !errors.Is(err, idgen.ErrNoWorker) || !strings.Contains(err.Error(), "Wide") ||
 			!strings.Contains(err.Error(), "shared counter") {
-			t.Errorf("the fifth process got: %v", err)
+			t.Errorf("one process too many got: %v", err)
 		}
 	})
 }

@@ -157,6 +157,7 @@ type visit struct {
 	present        int64 // the tick of now
 	span, reach    int64 // of this ledger's grants, and of the ceiling
 	floor, ceiling int64 // new grants lie above the one, and do not pass the other
+	numbers        []row // those that were ever used, as last read
 }
 
 // Name checks the ledger as any request does, and returns the random text that tells it from every other.

@@ -57,13 +57,18 @@ func (p primary) recordFirstRun(ctx context.Context) error {
 	return p.add(ctx, runRow, run)
 }
 
-// settle finds the visit's floor and ceiling. It sets a new floor in a new run, or if grants are known to be lost.
+// settle finds the visit's floor, ceiling and numbers. It sets a new floor in a new run, or if grants are known to be lost.
 func (v *visit) settle(ctx context.Context, lost bool) error {
 	for { // each lost race is another process's gain, so this ends
-		old, err := v.row(ctx, runRow)
+		rows, err := v.rows(ctx, runRow, v.layout.Workers()-1)
 		if err != nil {
 			return err
 		}
+		old := unused(runRow)
+		if len(rows) > 0 && rows[0].worker == runRow {
+			old, rows = rows[0], rows[1:]
+		}
+		v.numbers = rows
 		next := old
 		next.first = max(old.first, v.ticksIn(v.maxAhead)+v.span)
 		v.ceiling = min(v.present+next.first, v.lastTick())

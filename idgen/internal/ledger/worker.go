@@ -6,15 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/snowshard/snowshard/idgen/internal/ticks"
 )
 
-// row is a worker number. Every tick up to high may be in an ID; those from first
+// row is a worker number, or a part of one. Every tick up to high may be in an ID; those from first
 // on belong to whoever has the token.
 type row struct {
-	worker        int
+	worker        int // see keyOf
 	first, high   int64
 	token, holder string
 	expires       int64 // Unix milliseconds, on the server's clock
@@ -77,6 +78,7 @@ type Holder struct {
 	Held         bool
 	GrantedUntil time.Time
 	Label        string
+	Parts        int
 }
 
 // Holders lists the worker numbers that have been used. It makes no tables.
@@ -91,17 +93,23 @@ func (l *Ledger) Holders(ctx context.Context) ([]Holder, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	rows, err := p.rows(ctx, runRow, math.MaxInt)
+	rows, err := p.rows(ctx, -math.MaxInt, math.MaxInt)
 	longest := time.Duration(math.MaxInt64)
-	if len(rows) > 0 && rows[0].worker == runRow {
-		longest, rows = time.Duration(rows[0].first)*s.tick, rows[1:]
+	if i := slices.IndexFunc(rows, func(r row) bool { return r.worker == runRow }); i >= 0 {
+		longest = time.Duration(rows[i].first) * s.tick
 	}
 	var holders []Holder
-	for _, r := range rows {
-		holders = append(holders, Holder{
-			Worker: r.worker, Held: r.heldAt(s.now, longest), Label: r.holder,
-			GrantedUntil: ticks.Start(s.epoch, s.tick, uint64(r.high+1)),
-		})
+	parts := map[int]int{}
+	for _, r := range rows { // the parts come first
+		switch worker, _ := splitKey(r.worker); {
+		case r.worker < runRow && r.heldAt(s.now, longest):
+			parts[worker]++
+		case r.worker > runRow:
+			holders = append(holders, Holder{
+				Worker: worker, Held: r.heldAt(s.now, longest), Label: r.holder, Parts: parts[worker],
+				GrantedUntil: ticks.Start(s.epoch, s.tick, uint64(r.high+1)),
+			})
+		}
 	}
 	return holders, err
 }

@@ -36,6 +36,8 @@ type orders struct {
 	DSN   string
 	Redis string // empty: use leases
 	Skew  time.Duration
+	// Defaults has it use the default layout and leases, and take IDs only now and then.
+	Defaults bool
 }
 
 func TestMain(m *testing.M) {
@@ -71,8 +73,12 @@ func (o orders) run() error {
 		}
 	}
 	defer source.Close()
-	for ; ctx.Err() == nil; time.Sleep(2 * time.Millisecond) {
-		ids := make([]idgen.ID, 1+rand.IntN(100))
+	pause := 2 * time.Millisecond
+	if o.Defaults {
+		pause = time.Second
+	}
+	for ; ctx.Err() == nil; time.Sleep(pause) {
+		ids := make([]idgen.ID, 1+rand.IntN(200))
 		if source.Fill(ctx, 0, ids) != nil {
 			continue
 		}
@@ -95,6 +101,10 @@ func (o orders) open(ctx context.Context, db *sql.DB) (closingSource, error) {
 	layout, now := idgen.Classic(), func() time.Time { return time.Now().Add(o.Skew) }
 	if o.Skew == 0 {
 		now = nil
+	}
+	if o.Defaults {
+		db.SetMaxIdleConns(0)
+		return idgen.New(ctx, idgen.Config{Now: now, Worker: sqlstore.Leases(db, sqlstore.Config{Driver: "mysql"})})
 	}
 	if o.Redis == "" {
 		layout.WorkerBits = 3

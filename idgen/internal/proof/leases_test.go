@@ -24,7 +24,19 @@ func TestSimulatedLeases(t *testing.T) {
 		{"a release ignores who holds the number", "expires_ms = 0, version = version + 1 WHERE worker = ? AND token = ?",
 			"expires_ms = 0 WHERE worker = ? AND ? IS NOT NULL"},
 		{"a number is taken without comparing", "AND first_tick = ? AND high_tick = ? AND expires_ms = ?", "AND ? || ? || ? IS NOT NULL"},
-	}, func(w *world) { w.populate(3, leaseHolder) })
+	}, func(w *world) { w.populate(3, func(p *process) { leaseHolder(p, tiny, false) }) })
+}
+
+// TestSimulatedParts has six processes share four worker numbers. One life in three knows only whole numbers.
+func TestSimulatedParts(t *testing.T) {
+	layout := tiny
+	layout.WorkerBits = 2
+	simulate(t, []flaw{
+		unnoticedFailover,
+		{"a part's ticks are not covered by its number", "high_tick = MAX(high_tick, ?)", "high_tick = high_tick + 0 * ?"},
+		{"a part is granted from a number that is whole again", "AND token = 'divided' AND first_tick <= ?", "AND ? IS NOT NULL"},
+		{"a released part forgets its mark", "MIN(high_tick, ?)", "CASE WHEN worker < 0 THEN -1 ELSE MIN(high_tick, ?) END"},
+	}, func(w *world) { w.populate(6, func(p *process) { leaseHolder(p, layout, !p.oneIn(3)) }) })
 }
 
 // grantSpy notes the latest grant.
@@ -41,10 +53,14 @@ func (s *grantSpy) Grant(ctx context.Context, l idgen.Layout, held idgen.Grant, 
 	return grant, err
 }
 
-func leaseHolder(p *process) {
+func leaseHolder(p *process, layout idgen.Layout, divides bool) {
 	ctx := context.Background()
 	store := &grantSpy{Workers: sqlstore.Leases(p.db, sqlstore.Config{Driver: "sqlite3", Length: time.Second, MaxAhead: 5 * time.Second})}
-	g, err := idgen.New(ctx, idgen.Config{Layout: tiny, Now: p.now, Worker: store})
+	cfg := idgen.Config{Layout: layout, Now: p.now, Worker: store}
+	if divides {
+		cfg.Worker = store.Workers // the spy is no idgen.Divider
+	}
+	g, err := idgen.New(ctx, cfg)
 	if err != nil {
 		return // the network, the clock, or no free number: the next life tries again
 	}

@@ -61,7 +61,8 @@ type fleet struct {
 	mysql      *testserver.Pair
 	dsn        string
 	sql, redis [2]*testserver.Proxy
-	children   [8]child
+	children   []child
+	defaults   bool // see orders
 }
 
 type child struct {
@@ -72,7 +73,7 @@ type child struct {
 
 func newFleet(t *testing.T, r *testserver.Redis) *fleet {
 	f := &fleet{t: t, rand: rand.New(rand.NewPCG(1, 2)), dir: t.TempDir(), mysql: testserver.StartPair(t, testserver.MySQL)}
-	f.dsn = f.mysql.NewDatabase(t)
+	f.dsn, f.children = f.mysql.NewDatabase(t), make([]child, 8)
 	for half := range 2 {
 		f.sql[half] = testserver.NewProxy(t, f.mysql.Addr())
 		if r != nil {
@@ -94,7 +95,7 @@ func (f *fleet) must(err error) {
 }
 
 func (f *fleet) spawn(i int, skew time.Duration) {
-	o := orders{DSN: strings.Replace(f.dsn, f.mysql.Addr(), f.sql[i%2].Addr(), 1), Skew: skew}
+	o := orders{DSN: strings.Replace(f.dsn, f.mysql.Addr(), f.sql[i%2].Addr(), 1), Skew: skew, Defaults: f.defaults}
 	if proxy := f.redis[i%2]; proxy != nil {
 		o.Redis = proxy.Addr()
 	}
@@ -227,12 +228,16 @@ func (f *fleet) endure(faults []func()) {
 	}
 	f.switchOverUnfenced()
 	f.failOver()
-	struck += 2
+	f.checkIDs(struck + 2)
+}
+
+// checkIDs stops the processes, and looks for an ID that they have issued twice.
+func (f *fleet) checkIDs(faults int) {
 	for i := range f.children {
 		f.stop(i, syscall.SIGKILL)
 	}
 
-	files, err := filepath.Glob(all)
+	files, err := filepath.Glob(filepath.Join(f.dir, "*"))
 	f.must(err)
 	var ids []uint64
 	for _, name := range files {
@@ -246,5 +251,5 @@ func (f *fleet) endure(faults []func()) {
 	if repeats := len(ids) - len(slices.Compact(ids)); repeats > 0 {
 		f.t.Errorf("%d IDs were issued twice", repeats)
 	}
-	f.t.Logf("%d IDs from %d processes, through %d faults", len(ids), len(files), struck)
+	f.t.Logf("%d IDs from %d processes, through %d faults", len(ids), len(files), faults)
 }
