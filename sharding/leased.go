@@ -75,7 +75,9 @@ func (l *leasedIDs) checkFree(ctx context.Context) error {
 		return fmt.Errorf("this process's clock is %w, by %v; correct whichever is wrong", idgen.ErrClockAhead, lead.Round(time.Second))
 	}
 	holders, err := sqlstore.Holders(ctx, s.Store.DB, s.Driver)
-	hasRoom := func(h sqlstore.Holder) bool { return !h.Held || h.Label == "divided" && h.Parts < s.Layout.WorkerParts() }
+	hasRoom := func(h sqlstore.Holder) bool {
+		return !h.Held || h.Label == "divided" && h.Parts < s.Layout.WorkerParts()
+	}
 	if held := slices.DeleteFunc(holders, hasRoom); len(held) >= s.Layout.Workers() {
 		return fmt.Errorf("%w, all %d of them; stop a process, or move to the idgen.Wide layout", idgen.ErrNoWorker, len(held))
 	}
