@@ -47,6 +47,8 @@ type fleetShape struct {
 	options string
 	// maxHeld is Config.MaxHeldBytes.
 	maxHeld int
+	// oneTable leaves Config.TableRows at its default, so that all months share a table.
+	oneTable bool
 }
 
 func newStock(tb testing.TB, k testserver.Kind, seed uint64) *stock {
@@ -62,6 +64,9 @@ func newStockOn(tb testing.TB, k testserver.Kind, seed uint64, shape fleetShape)
 		}
 		if c.Databases, c.MaxHeldBytes = all, shape.maxHeld; shape.grown {
 			c.Databases, c.CatalogTrust = all[:len(all)-1], 300*time.Millisecond
+		}
+		if shape.oneTable {
+			c.TableRows = 0
 		}
 	})}
 	s.plain = s.steadyOracle(shape.options)
@@ -249,6 +254,12 @@ func TestNoStatementIsRefusedByLuck(t *testing.T) {
 			})
 		}
 	}, testserver.SQLite, testserver.MySQL)
+}
+
+func TestGeneratedStatementsAnswerAsOneTableWhenMonthsShareOne(t *testing.T) {
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		newStockOn(t, k, uint64(*seed), fleetShape{databases: 3, oneTable: true}).judge(t, *from+4_000_000, *statements/2)
+	})
 }
 
 func TestGeneratedStatementsThatSpillAnswerAsOneTable(t *testing.T) {

@@ -80,16 +80,9 @@ func (s *selection) termsOn(source *plan.Source) (terms []sortTerm, ok bool) {
 			return nil, false
 		}
 		terms = append(terms, sortTerm{meant, text(meant), -1})
-		if r := c.plan.Ref(meant); identifies(r) {
+		if c.plan.Ref(meant).Identifies() {
 			break
 		}
 	}
 	return terms, true
-}
-
-// identifies reports whether no two rows of a logical table are equal in a column.
-func identifies(r plan.Ref) bool {
-	other := func(f *plan.Field) bool { return f.Primary && f != r.Field() }
-	return r.Field() != nil && r.Field().Primary && !slices.ContainsFunc(r.Source.Fields, other) &&
-		(r.Source.Logical == nil || r.Routing() == plan.ID || r.Routing() != plan.NoColumn && r.Source.Logical.NoID)
 }

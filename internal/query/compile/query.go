@@ -31,6 +31,7 @@ func (w want) project(input operator.Operator, hidden int) operator.Operator {
 // query chooses how a query that needs nothing from outside itself runs. It takes the first of these that accepts it:
 //
 //   - Route: one database has all its rows, and runs it whole.
+//   - Attach: a few rows of a sharded table are read, and then by primary key the rows at home that they refer to.
 //   - Lookup: one table gives its order and limit, and only the matches of that table's first rows are fetched.
 //   - Push down: each database, or each physical table, answers for its own rows, and the answers are merged.
 //   - Broadcast: the same, once subqueries and the small sides of joins have been read and carried to each.
@@ -52,6 +53,9 @@ func (c *compiler) query(s *plan.Scope, w want) (operator.Operator, error) {
 	}
 	if c.in.General {
 		return gather(c, s, w)
+	}
+	if op, err := attach(c, s, w); op != nil || err != nil {
+		return op, err
 	}
 	if err := f.materialize(s, subqueries); err != nil {
 		return nil, err

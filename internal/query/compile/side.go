@@ -112,14 +112,18 @@ func (f *fragment) carriedColumn(r plan.Ref, read []*side) (from *carry.Table, i
 	return nil, 0, nil
 }
 
+// tableStream reads one table of the fragment, with its own conditions. It has no items yet.
+func (f *fragment) tableStream(source *plan.Source) stream {
+	return stream{c: f.c, Stream: &physical.Stream{
+		Reach: physical.Reach{Fragment: f.physical(), Table: source},
+		Head:  splice.Literal("SELECT"), From: splice.From{Source: source},
+	}}
+}
+
 func (f *fragment) side(source *plan.Source) (*side, error) {
 	c := f.c
 	own := &fragment{c: c, scope: source.Scope, inputs: route.Inputs{Queries: f.inputs.Queries, Semijoins: f.inputs.Semijoins}}
-	s := &side{source: source}
-	s.stream = stream{c: c, Stream: &physical.Stream{
-		Reach: physical.Reach{Fragment: own.physical(), Table: source},
-		Head:  splice.Literal("SELECT"), From: splice.From{Source: source},
-	}}
+	s := &side{source: source, stream: own.tableStream(source)}
 	var columns []dialect.Carried
 	for _, p := range splice.Projection(source) {
 		if !c.dialect.Carrier().Carries(p.Type) {
@@ -148,19 +152,23 @@ func (f *fragment) side(source *plan.Source) (*side, error) {
 // read reads all of a side's rows, unless they come to more than maxBytes: then at least enough to show that.
 func (s *side) read(maxBytes int) (*operator.Materialize, error) {
 	rows := int64(maxBytes/(carry.ValueBytes*len(s.table.Columns)) + 1)
-	load := &operator.Materialize{Table: s.table, Most: operator.All}
-	if witness := s.witness(); witness != nil {
-		width := s.stream.Hide(splice.Literal("1")) + 1
-		load.Input = operator.Witnessed{Input: s.stream.AtLeast(rows, witness.Wrap(width)), Types: s.table.Types(), Witness: witness}
-	} else {
-		load.Input = s.stream.AtLeast(rows, dialect.Wrap{})
-	}
-	return load, s.stream.admit(operator.All)
+	return &operator.Materialize{Input: s.stream.witnessed(rows, s.table.Types()), Table: s.table, Most: operator.All},
+		s.stream.admit(operator.All)
 }
 
-// witness returns that of an unsharded table, if the side is the statement's only use of it.
-func (s *side) witness() *describe.Witness {
-	c, source := s.stream.c, s.source
+// witnessed reads at least so many rows of a table, and has its witness heard if it has one. Types are those of the items.
+func (m stream) witnessed(rows int64, types []dialect.Type) operator.Operator {
+	witness := m.witness()
+	if witness == nil {
+		return m.AtLeast(rows, dialect.Wrap{})
+	}
+	width := m.Hide(splice.Literal("1")) + 1
+	return operator.Witnessed{Input: m.AtLeast(rows, witness.Wrap(width)), Types: types, Witness: witness}
+}
+
+// witness returns that of an unsharded table, if the read is the statement's only use of it.
+func (m stream) witness() *describe.Witness {
+	c, source := m.c, m.Table
 	if !source.Unsharded || slices.ContainsFunc(source.Fields, func(f *plan.Field) bool { return f.Used && !f.Witnessed() }) {
 		return nil
 	}

@@ -48,6 +48,9 @@ func (w *Witness) Hear(r session.Rows, first []driver.Value, width int) error {
 	return changedUnless(w.heard || !w.reliedOn)
 }
 
+// Excuse is for a read that needs no witness: it names each column that it uses, and gives out their values as the server sends them.
+func (w *Witness) Excuse() { w.heard = true }
+
 // Admit fails for a value that its column would not have held, since no metadata shows the length of a text.
 func (w *Witness) Admit(column dialect.Type, value driver.Value) error {
 	return changedUnless(!w.reliedOn || !column.Outgrown(value))

@@ -47,7 +47,8 @@ func (e *Engine) onePlace(req *Request, router *route.Router) (catalog.Place, bo
 	if in := p.Statement.Insert; in == nil || in.Columns == nil || len(p.Scopes) > 1 || p.Stateful != "" {
 		at, ok := router.Point()
 		// Only an address leads to the same table under every later catalog.
-		return at, ok && (p.Point.Column == plan.ID || p.Sharded[0].Logical.NoID || e.Fleet.Freshness.Trusts(router.Catalog))
+		return at, ok && (p.Point.Column == plan.ID || p.Sharded[0].Logical.NoID ||
+			e.Fleet.Freshness.Trusts(router.Catalog) && !lacksPeriod(p.Sharded[0].Logical, e.Fleet.Clock.Present()))
 	}
 	router.Now = e.Fleet.Clock.Present()
 	row, ok := router.OnePlace()
@@ -103,6 +104,11 @@ func (e *Engine) facts(req *Request, router *route.Router) *describe.Facts {
 	return facts
 }
 
+// lacksPeriod reports a period that another process may make, and write to, at any moment.
+func lacksPeriod(t *catalog.Table, now catalog.Present) bool {
+	return t.Period.Of(now.Latest.Add(route.WriteAhead)) > t.Last
+}
+
 // checkCurrent makes sure that the catalog is recent enough to list every place in which these tables have rows.
 func (e *Engine) checkCurrent(ctx context.Context, p *plan.Plan, c *catalog.Catalog, tables []*catalog.Table, now catalog.Present) error {
 	if len(tables) == 0 {
@@ -110,8 +116,7 @@ func (e *Engine) checkCurrent(ctx context.Context, p *plan.Plan, c *catalog.Cata
 	}
 	current, reload := e.Fleet.Freshness.Trusts(c), e.Fleet.Freshness.Refresh
 	for _, t := range tables {
-		// Another process may make the missing period, and write to it, at any moment.
-		if t.Period.Of(now.Latest.Add(route.WriteAhead)) > t.Last {
+		if lacksPeriod(t, now) {
 			current, reload = false, e.Fleet.View.ReloadForStatement
 		}
 	}

@@ -5,9 +5,9 @@ import (
 	"errors"
 )
 
-// ErrDeclined means that a fast strategy for a write has met something that it does not handle.
+// ErrDeclined means that a fast strategy has met something that it does not handle.
 // Its work has been undone, and the statement must be compiled again with the next strategy.
-var ErrDeclined = errors.New("the strategy does not accept this write")
+var ErrDeclined = errors.New("the strategy does not accept this statement")
 
 // Decline stands where a write has no other strategy at hand.
 type Decline struct{}

@@ -36,7 +36,7 @@ type Plan struct {
 	Root    *Scope
 	Scopes  []*Scope
 	Sharded []*Source
-	// Point pins the statement's only sharded table to one ID or, if it has no periods, to one key or parent. It may be nil.
+	// Point pins the statement's only sharded table to one ID or, if it has one table in each database, to one key or parent. It may be nil.
 	Point *Cond
 	// Exact lists the placeholders that are compared with IDs.
 	Exact []*parse.Expr
@@ -181,8 +181,12 @@ func (pl *Planner) analyze(p *Plan, stmt *parse.Statement, tables Tables) (err e
 		p.Write.Maintains = slices.ContainsFunc(p.Write.Targets, func(s *Source) bool { return pl.Maintains(p, s) })
 	}
 	p.NeedsColumns = p.NeedsColumns || len(p.Scopes) > 1 || len(p.Root.From) != 1
-	p.Point, p.Mutable = p.point(), slices.ContainsFunc(p.Sharded, hasMutable)
+	p.Point = p.point(func(t *catalog.Table) bool { return t.Period == catalog.None })
+	p.Mutable = slices.ContainsFunc(p.Sharded, hasMutable)
 	p.Lookup, p.uses = pl.lookup(p), p.paramUses()
+	if p.Point == nil && p.Lookup == nil {
+		p.Point = p.point(func(t *catalog.Table) bool { return t.Slots() == catalog.AllSlot+1 })
+	}
 	p.Positional = !slices.ContainsFunc(stmt.Params, func(param parse.Span) bool { return param.End-param.Start > 1 })
 	return nil
 }
@@ -200,7 +204,8 @@ func (p *Plan) Tables() iter.Seq[*Source] {
 	}
 }
 
-func (p *Plan) point() *Cond {
+// point takes a key or a parent only for a table that is single in its database.
+func (p *Plan) point(single func(*catalog.Table) bool) *Cond {
 	if len(p.Sharded) != 1 || p.Root.Unsharded || p.Stateful != "" || p.Write != nil && (len(p.Write.Moves) > 0 || p.Write.Displaces) {
 		return nil
 	}
@@ -208,7 +213,7 @@ func (p *Plan) point() *Cond {
 	if s.Scope != p.Root {
 		return nil
 	}
-	if byID := s.Filter.Point(ID); byID != nil || s.Logical.Period != catalog.None || s.Logical.Legacy != "" || s.Logical.Mutable() {
+	if byID := s.Filter.Point(ID); byID != nil || !single(s.Logical) || s.Logical.Legacy != "" || s.Logical.Mutable() {
 		return byID
 	}
 	return cmp.Or(s.Filter.Point(Parent), s.Filter.Point(Key))

@@ -91,7 +91,7 @@ func (r *Router) CheckDigits() error {
 }
 
 // Point returns the one table of a statement that names a single ID which a table could hold,
-// or a single key or parent of a table without periods.
+// or a single key or parent of a table that has one physical table in each database.
 func (r *Router) Point() (catalog.Place, bool) {
 	point := r.Plan.Point
 	if point == nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/testkit/bench"
 	"github.com/snowshard/snowshard/internal/testkit/testserver"
+	"github.com/snowshard/snowshard/sharding"
 )
 
 // BenchmarkScaling gives each database a server of its own. A job's gain is the CPU time that it costs one plain server, over
@@ -28,7 +29,7 @@ func BenchmarkScaling(b *testing.B) {
 			for _, tables := range []tableChoice{oneTable, threeTables, monthlyTables} {
 				b.Run(fmt.Sprintf("%dServers/%dMonths/%s", servers, months, tables), func(b *testing.B) {
 					own := started(1 + servers)
-					sharded := openShardedStore(b, oneOnEach(b, own[1:]), storeSize{servers, months, tables})
+					sharded := openShardedStore(b, sharding.Config{}, oneOnEach(b, own[1:]), storeSize{servers, months, tables})
 					plain := sharded.copyTo(b, openPlain(b, oneOnEach(b, own[:1])))
 					compareCosts(b, deployment{sharded, own[1:]}, deployment{plain, own[:1]})
 				})

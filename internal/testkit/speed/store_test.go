@@ -61,11 +61,11 @@ type store struct {
 }
 
 // openShardedStore lives through a store's months.
-func openShardedStore(tb testing.TB, database newDatabase, size storeSize) *store {
+func openShardedStore(tb testing.TB, config sharding.Config, database newDatabase, size storeSize) *store {
 	month := func(n int) time.Time { return monthsAgo(size.months - n) }
 	var behind atomic.Int64
 	behind.Store(int64(time.Since(month(0))))
-	config := sharding.Config{NoRollover: true, Now: func() time.Time { return time.Now().Add(-time.Duration(behind.Load())) }}
+	config.NoRollover, config.Now = true, func() time.Time { return time.Now().Add(-time.Duration(behind.Load())) }
 	ids, err := idgen.New(tb.Context(), idgen.Config{Layout: layout(), Worker: idgen.Fixed(1), Now: config.Now})
 	check(tb, err)
 	tb.Cleanup(func() { ids.Close() })
