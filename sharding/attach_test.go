@@ -87,6 +87,7 @@ func TestAnAttachedTableCanChangeAtAnyTime(t *testing.T) {
 			"ALTER TABLE users MODIFY nick VARBINARY(40), MODIFY rate FLOAT",
 			"UPDATE users SET nick = REPEAT('long', 9), rate = 1.2345678",
 			"ALTER TABLE users ADD extra INT DEFAULT 4 FIRST",
+			"DELETE FROM users WHERE id > 9",
 			"ALTER TABLE users MODIFY id VARCHAR(30)",
 			"UPDATE users SET id = '01' WHERE id = '1'",
 			"ALTER TABLE users MODIFY id BIGINT UNSIGNED",
