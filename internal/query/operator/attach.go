@@ -108,7 +108,7 @@ func (a Attach) result(columns [][]describe.Column, matches []match) Result {
 }
 
 func (j Attached) attach(ctx context.Context, env *Env, matches []match) ([]describe.Column, []match, error) {
-	var keys [][]driver.Value
+	keys := make([][]driver.Value, 0, len(matches))
 	for _, m := range matches {
 		if key, ok := catalog.Integer(m.at(j.From)); ok {
 			keys = append(keys, []driver.Value{key})

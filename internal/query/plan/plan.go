@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync/atomic"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/index"
@@ -82,12 +84,14 @@ type Planner struct {
 	names    classify.Names
 	indexes  map[*catalog.Table]*index.Table
 	cache    cache
+	resolved *lru.Cache[*Plan, resolution]
 }
 
 // NewPlanner starts with an empty cache.
 func NewPlanner(d dialect.Dialect, c *catalog.Catalog, rules []catalog.Rule) *Planner {
 	p := &Planner{Dialect: d, Catalog: c, declared: map[string]string{}, names: classify.Names{}}
 	p.cache.limit = CacheBytes
+	p.resolved, _ = lru.New[*Plan, resolution](maxResolved) // fails only for a size below 1
 	p.indexes = map[*catalog.Table]*index.Table{}
 	for _, t := range c.Tables {
 		p.indexes[c.Table(t.Name)] = index.For(d, c, c.Table(t.Name))
@@ -147,13 +151,6 @@ func (pl *Planner) Read(write *Plan, text string) (*Plan, error) {
 	p := &Plan{Result: classify.Scan(pl.Dialect.Syntax, text, nil)}
 	p.Mention = write.Mention
 	return p, pl.build(p, text)
-}
-
-// Resolve plans a statement again with its tables' columns known, so that every
-// name has its source. The result is not cached, since columns change.
-func (pl *Planner) Resolve(p *Plan, tables Tables) (*Plan, error) {
-	resolved := &Plan{Result: p.Result, Resolved: true}
-	return resolved, pl.analyze(resolved, p.Statement, tables)
 }
 
 func (pl *Planner) analyze(p *Plan, stmt *parse.Statement, tables Tables) (err error) {

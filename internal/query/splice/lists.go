@@ -86,6 +86,7 @@ func (w *Writer) Integers(list []driver.Value) {
 		w.Text("NULL")
 	}
 	w.sql.Carried += len(list)
+	w.Grow(len("?, ")*len(list), min(len(list), bindUpTo))
 	w.List(len(list), func(i int) {
 		// Where a statement is repeated for many periods, even short lists would use up the placeholders.
 		if n, ok := list[i].(int64); ok && (len(list) > bindUpTo || len(w.sql.Args) > repeatUpTo || w.splicer.losesArguments) {

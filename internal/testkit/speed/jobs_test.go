@@ -44,17 +44,6 @@ func BenchmarkShop(b *testing.B) {
 	})
 }
 
-// BenchmarkShopOverTenYears compares 120 months with 12, of a tenth of the buyers.
-func BenchmarkShopOverTenYears(b *testing.B) {
-	long, _ := openShardedShop(b, realMySQL(b), shopSize{databases: 4, months: 120, buyers: 50})
-	short, _ := openShardedShop(b, realMySQL(b), shopSize{databases: 4, months: 12, buyers: 50})
-	for _, j := range slices.Concat(readJobs, writeJobs) {
-		b.Run(j.name, func(b *testing.B) {
-			bench.Compare(b, roundFor(20*time.Millisecond, j.on(b, long)), j.on(b, long), j.on(b, short))
-		})
-	}
-}
-
 // behindProxy makes databases that are all reached through the proxy that it returns.
 func behindProxy(tb testing.TB, create func(testing.TB) string) (newDatabase, *testserver.Proxy) {
 	first, err := mysql.ParseDSN(create(tb))

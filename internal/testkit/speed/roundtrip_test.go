@@ -10,16 +10,16 @@ import (
 )
 
 func TestRoundTripsOfAShop(t *testing.T) {
-	for _, databases := range []int{4, 16} {
-		t.Run(fmt.Sprint(databases, " databases"), func(t *testing.T) {
+	for _, size := range []shopSize{{databases: 4, months: 12, buyers: 80, tableRows: 1}, {databases: 16, months: 12, buyers: 80}} {
+		t.Run(fmt.Sprint(size.databases, " databases"), func(t *testing.T) {
 			t.Parallel()
 			limits := map[string]int{
 				"OrderByID": 1, "OrderWithLines": 2, "BuyersNewest20": 1, "BuyersCount": 1, "Newest20": 1, "Newest20WithBuyers": 4,
 				"TotalsByStatus": 2, "UpdateByID": 3, "UpdateBuyersOpenOrder": 4, "CreateOrderWithLines": 4,
-				"InsertForAllBuyers": 7, "UpdateEveryOpenOrder": 2*databases + 8, "ScanInATransaction": 4,
+				"InsertForAllBuyers": 7, "UpdateEveryOpenOrder": 2*size.databases + 8, "ScanInATransaction": 4,
 			}
 			database, proxy := behindProxy(t, testserver.MySQL.NewDatabase)
-			s, cluster := openShardedShop(t, database, shopSize{databases: databases, months: 12, buyers: 80})
+			s, cluster := openShardedShop(t, database, size)
 			cluster.DB().SetMaxOpenConns(1)
 			for _, j := range slices.Concat(readJobs, writeJobs, fleetJobs) {
 				// The same buyer and order each time, so that the statements are prepared.

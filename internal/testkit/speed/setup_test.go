@@ -76,9 +76,9 @@ func layout() idgen.Layout {
 	return l
 }
 
-// openCluster has four databases, with a number of months up to the present.
+// openCluster has four databases, with a table for each of a number of months up to the present.
 func openCluster(b *testing.B, database newDatabase, months int, commit sharding.CommitMode) (*gorm.DB, *sharding.Cluster) {
-	cluster := open(b, sharding.Config{Since: monthsAgo(months - 1), Commit: commit}, database, 4)
+	cluster := open(b, sharding.Config{Since: monthsAgo(months - 1), TableRows: 1, Commit: commit}, database, 4)
 	return openGORM(b, cluster.DB(), cluster), cluster
 }
 

@@ -44,7 +44,7 @@ type shop struct {
 }
 
 // shopSize is what the figures are for.
-type shopSize struct{ databases, months, buyers int }
+type shopSize struct{ databases, months, buyers, tableRows int }
 
 var usualShop = shopSize{databases: 4, months: 12, buyers: 500}
 
@@ -57,7 +57,7 @@ func openShops(tb testing.TB, database newDatabase, size shopSize) (sharded, pla
 }
 
 func openShardedShop(tb testing.TB, database newDatabase, size shopSize) (*shop, *sharding.Cluster) {
-	config := sharding.Config{Since: monthsAgo(size.months - 1)}
+	config := sharding.Config{Since: monthsAgo(size.months - 1), TableRows: size.tableRows}
 	cluster := open(tb, config, database, size.databases)
 	s := &shop{db: openGORM(tb, cluster.DB(), cluster), buyers: size.buyers, months: size.months}
 	s.fill(tb, cluster)
