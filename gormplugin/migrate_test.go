@@ -43,7 +43,7 @@ func (ParcelV2) TableName() string { return "parcels" }
 // eachPhysical calls f with plain GORM for every physical table of a logical one, and returns how many there are.
 func (s site) eachPhysical(t *testing.T, logical string, f func(db *gorm.DB, table string)) (n int) {
 	t.Helper()
-	physical := regexp.MustCompile(`^` + logical + `_\d+$`)
+	physical := regexp.MustCompile(`^` + logical + `_\d+(g\d+)?$`)
 	for _, pool := range s.direct {
 		db := openGORM(t, s.kind, pool, nil)
 		for _, table := range tablesIn(t, s.kind, pool) {

@@ -159,6 +159,11 @@ func (s site) stored(tb testing.TB, table, idColumn string, id idgen.ID, column 
 	if s.cluster != nil {
 		parts := idgen.Classic().Decode(id)
 		database, table = s.direct[parts.Shard], table+parts.Time.Format("_200601")
+		for _, name := range tablesIn(tb, s.kind, database) {
+			if strings.HasPrefix(name, table+"g") { // a later generation
+				table = name
+			}
+		}
 	}
 	var value sql.NullString
 	if err := database.QueryRow(fmt.Sprintf("SELECT %s FROM %s WHERE %s = ?", column, table, idColumn), id).Scan(&value); err != nil {

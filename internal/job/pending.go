@@ -52,7 +52,7 @@ func Pending(c *catalog.Catalog) (jobs []Job) {
 	for _, t := range c.Tables {
 		add(t.Pruning > 0, Job{Prune, "", t.Name, fmt.Sprintf("%d old periods are out of use but not dropped; prune again", t.Pruning)})
 		add(t.Altering != nil, Job{Alter, "", t.Name, "a change of it is running; if that has stopped, run it again, or snowshard maintain"})
-		add(t.Renaming && t.Altering == nil, Job{Rename, "", t.Name, "its physical tables are being renamed for a new index; run that change again"})
+		add(t.Renaming && t.Altering == nil, Job{Rename, "", t.Name, "its physical tables are being renamed; run that change again"})
 		add(t.Pending != catalog.Pending{}, Job{MakeMutable, "", t.Name, "a column is not mutable yet; maintain the fleet"})
 	}
 	for _, t := range c.Dropped {
