@@ -81,15 +81,20 @@ var placements = []placement{
 	{Table: sharding.Table{Period: sharding.NoPeriod}, primary: "id, no"}, // whose IDs repeat
 	{Table: sharding.Table{Key: "owner"}, primary: "id"},
 	{Table: sharding.Table{Key: "owner", MutableKey: true}, primary: "id"},
+	{Table: sharding.Table{Key: "owner", NoID: true}, primary: "no"},
 }
+
+// takesNull reports whether a row may have no owner.
+func (p placement) takesNull() bool { return !strings.Contains(p.primary, "owner") }
 
 // crossedTable has a column of each family, and no, which numbers its rows.
 type crossedTable struct {
 	placement
-	home        bool
-	literals    map[string][]string // by column
-	unique      []string
-	ids, owners []int64 // by row
+	home     bool
+	literals map[string][]string // by column
+	unique   []string
+	ids      []int64 // by row
+	owners   []any   // likewise; nil for NULL
 }
 
 // world is a cluster whose tables, types, indexes and modes follow from its number.
@@ -164,7 +169,11 @@ func (w *world) open(tb testing.TB, k testserver.Kind, grows bool) (all []shardi
 
 // define makes a table. Turn decides which families get its unique indexes, so that a few worlds have all.
 func (w *world) define(r *rand.Rand, t *crossedTable, turn int) {
-	ddl := "CREATE TABLE " + t.Name + " (id BIGINT NOT NULL, owner BIGINT NOT NULL, no INT NOT NULL, n INT NOT NULL DEFAULT 0"
+	owner := "owner BIGINT"
+	if !t.takesNull() {
+		owner += " NOT NULL"
+	}
+	ddl := "CREATE TABLE " + t.Name + " (id BIGINT NOT NULL, " + owner + ", no INT NOT NULL, n INT NOT NULL DEFAULT 0"
 	t.literals = map[string][]string{}
 	for _, f := range w.families {
 		definition, literals := f.variant(r.IntN(len(f.types)))
@@ -190,7 +199,10 @@ func (w *world) adopt() {
 }
 
 func (w *world) addRow(r *rand.Rand, t *crossedTable, no int) {
-	owner := int64(1 + r.IntN(crossedOwners))
+	var owner any = int64(1 + r.IntN(crossedOwners))
+	if t.takesNull() && no%4 == 1 {
+		owner = nil
+	}
 	t.owners = append(t.owners, owner)
 	switch {
 	case t.home, t.NoID, t.adopted && no < crossedRows/3:
@@ -200,7 +212,7 @@ func (w *world) addRow(r *rand.Rand, t *crossedTable, no int) {
 	default:
 		t.ids = append(t.ids, w.newID(t, owner, no%2))
 	}
-	values := []string{fmt.Sprint(t.ids[no], ", ", owner, ", ", no, ", ", r.IntN(4))}
+	values := []string{fmt.Sprint(t.ids[no], ", ", t.owner(no), ", ", no, ", ", r.IntN(4))}
 	for _, f := range w.families {
 		literals := append([]string{"NULL"}, t.literals[f.name]...)
 		index := r.IntN(len(literals))
@@ -216,8 +228,16 @@ func (w *world) addRow(r *rand.Rand, t *crossedTable, no int) {
 	}
 }
 
+// owner is the literal of a row's.
+func (t *crossedTable) owner(no int) string {
+	if t.owners[no] == nil {
+		return "NULL"
+	}
+	return fmt.Sprint(t.owners[no])
+}
+
 // newID makes an ID of this month or the one before, in a database that suits the owner.
-func (w *world) newID(t *crossedTable, owner int64, monthsAgo int) int64 {
+func (w *world) newID(t *crossedTable, owner any, monthsAgo int) int64 {
 	var steering any
 	if t.Key != "" {
 		steering = owner

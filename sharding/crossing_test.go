@@ -24,8 +24,8 @@ var worlds = flag.Int("worlds", 3, "generated schemas for each kind of server")
 var crossedReads = []string{
 	"SELECT * FROM {a} WHERE {u} {=|=|<|>=|<>} {{u=}|{u?}}",
 	"SELECT no FROM {a} WHERE {u} IN ({u=}, {u?}, {u=}) {|AND owner = {owner}|OR id = {id}}",
-	"SELECT no FROM {a} WHERE owner = {owner} AND {u} = {u?}",
-	"SELECT no, {f} FROM {a} {|WHERE owner IN ({owner}, {owner})} ORDER BY {f} {|DESC}, no {|LIMIT 5|LIMIT 3 OFFSET 4}",
+	"SELECT no FROM {a} WHERE owner {= {owner}|= {owner}|IS NULL} AND {u} = {u?}",
+	"SELECT no, {f} FROM {a} {|WHERE owner IN ({owner}, {owner}) {|OR owner IS NULL}} ORDER BY {f} {|DESC}, no {|LIMIT 5|LIMIT 3 OFFSET 4}",
 	"SELECT id, no FROM {a} {|WHERE id > {id}} ORDER BY id {|DESC}, no {|DESC} LIMIT {n}",
 	"SELECT x.no, y.no, x.{f}, y.{g} FROM {a} x {|LEFT|RIGHT} JOIN {b} y ON x.{f} = y.{f} {|AND y.n < {n}} {|WHERE x.owner = {owner}}",
 	"SELECT x.no, y.no FROM {a} x JOIN {b} y ON x.{u} = y.{u} WHERE {x|y}.{u} {=|>} {{u=}|{u?}}",
@@ -61,10 +61,10 @@ var crossedWrites = []string{
 	"INSERT INTO home (id, owner, no, {f}) SELECT no + 100, owner, no, {f} FROM {a} WHERE n < {n}",
 	"UPDATE {a} SET {u} = {{u=}|{u?}|NULL} WHERE {no = {n}|id = {id}|{u} = {u!}|owner = {owner}}",
 	"UPDATE {a} SET n = n + 1, {f} = {f=} WHERE {u} {= {u!}|IN ({u!}, {u!})|> {u!}}",
-	"UPDATE {a} SET {owner=}, n = n + 1 WHERE {{u} = {u!}|owner = {owner}|n = {n}}",
+	"UPDATE {a} SET {owner=}, n = n + 1 WHERE {{u} = {u!}|owner = {owner}|owner IS NULL|n = {n}}",
 	"UPDATE {a} SET {f} = (SELECT y.{f} FROM {b} y WHERE y.no = {a}.no) WHERE no = {n}",
 	"UPDATE {a} SET n = (SELECT COUNT(*) FROM {b} y WHERE y.{f} = {a}.{f})",
-	"DELETE FROM {a} WHERE {u} {= {u!}|IN ({u!}, {u!})|IS NULL}",
+	"DELETE FROM {a} WHERE {u} {= {u!}|IN ({u!}, {u!})|IS NULL} {|OR owner IS NULL}",
 	"DELETE FROM {a} WHERE {f} {|NOT} IN (SELECT {f} FROM {b} WHERE {f} IS NOT NULL)",
 	"DELETE FROM {a} WHERE {|NOT} EXISTS (SELECT 1 FROM {b} y WHERE y.{f} = {a}.{f} AND y.n = {n})",
 	"mysql: DELETE x FROM {a} x JOIN {b} y ON y.{f} = x.{f} WHERE y.n = {n}",
@@ -157,19 +157,19 @@ func (c *crosser) expand(word string) string {
 		return strconv.Itoa(1 + c.IntN(crossedOwners))
 	case "owner=":
 		if c.a.MutableKey || c.a.Key == "" {
-			return c.fill("owner = {{owner}|owner + 1}")
+			return c.fill("owner = {{owner}|owner + 1|NULL}")
 		}
 		return "owner = owner"
 	case "id":
 		return fmt.Sprint(c.a.ids[c.IntN(crossedRows)])
 	case "old":
 		no := c.IntN(crossedRows)
-		return fmt.Sprint(c.a.ids[no], ", ", c.a.owners[no], ", ", no)
+		return fmt.Sprint(c.a.ids[no], ", ", c.a.owner(no), ", ", no)
 	case "new":
 		// An ID close to another has the same shard and period.
 		c.fresh++
 		no := crossedRows - 1 - c.IntN(3)
-		return fmt.Sprint(c.a.ids[no]+int64(100*c.fresh+no), ", ", c.a.owners[no], ", ", 100+c.fresh)
+		return fmt.Sprint(c.a.ids[no]+int64(100*c.fresh+no), ", ", c.a.owner(no), ", ", 100+c.fresh)
 	case "ignore":
 		return c.word("IGNORE", "OR IGNORE")
 	case "upsert":

@@ -73,6 +73,28 @@ func TestACallOfAStoredFunctionCountsAsAWrite(t *testing.T) {
 	}, servers...)
 }
 
+func TestAReadOfSeveralDatabasesCallsAWritingFunctionAtHome(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s := newCountingShop(t, k, nil)
+		for i := range 6 {
+			s.exec(s.db, "INSERT INTO events VALUES (?, ?)", s.id(i%3, i%4), i)
+		}
+		if sum := s.number(s.db, "SELECT SUM(next_number()) FROM events"); sum != 1+2+3+4+5+6 {
+			t.Errorf("six calls add up to %d", sum)
+		}
+		s.query(s.db, "SELECT n FROM events WHERE n = (SELECT MAX(n) FROM events WHERE next_number() > 0)")
+		if _, err := read(s.db.Query("SELECT next_number(), IF(n = 4, (SELECT n FROM events), 0) FROM events")); err == nil {
+			t.Error("a subquery of several rows did not fail")
+		}
+		for database, want := range []int64{12, 0, 0} {
+			if got := s.number(s.direct[database], "SELECT n FROM counter"); got != want {
+				t.Errorf("the counter of db%d is at %d, want %d", database, got, want)
+			}
+		}
+	}, servers...)
+}
+
 func TestUnderOneDatabaseALostCallFailsTheCommit(t *testing.T) {
 	t.Parallel()
 	s := newCountingShop(t, testserver.MariaDB, func(cfg *sharding.Config) { cfg.Commit = sharding.OneDatabase })

@@ -144,6 +144,19 @@ func (v *exactness) survives(e *parse.Expr, t dialect.Type) bool {
 		v.dialect.Carrier().Carries(t) && !t.Is("JSON", "GEOMETRY", "NULL") && !traits.twoFaced && (t.Collation != "" || !traits.typeless)
 }
 
+// extremeSurvives reports whether a query computes with the MIN or MAX of e as it would with a column that holds its value. That of a
+// TIME is compared as text. To a function, that of a FLOAT shows a DOUBLE's digits, and that of a condition may be true, not 1.
+func (v *exactness) extremeSurvives(e *parse.Expr, t dialect.Type, q *parse.Query) bool {
+	passes := func(e *parse.Expr) bool {
+		return e.Kind == parse.Call && !e.Aggregates() && e.Name != "ROUND" && e.Contains((*parse.Expr).Aggregates)
+	}
+	if t.Is("FLOAT") || isCondition(e) {
+		return !slices.ContainsFunc(q.Exprs, func(e *parse.Expr) bool { return e.Contains(passes) })
+	}
+	return t.Number() || t.Collation != "" ||
+		t.Is("DATE", "DATETIME", "TIMESTAMP", "BINARY", "VARBINARY", "TINYBLOB", "BLOB", "MEDIUMBLOB", "LONGBLOB")
+}
+
 // hidesDigits reports whether a computed value may have more digits than its type shows.
 func (v *exactness) hidesDigits(e *parse.Expr, t dialect.Type) bool {
 	return !v.dialect.SQLite && e != nil && (t.FixedPoint() && !v.isExtreme(e) || t.Is("DECIMAL") && v.traitsOf(e).quotients > 0)

@@ -36,7 +36,7 @@ func (f *fragment) holdsGroup(s *plan.Scope) bool {
 // standsAlone reports whether a nested query does as a statement of its own what it does in its place.
 func standsAlone(p *plan.Plan, s *plan.Scope) bool {
 	switch {
-	case s.Correlated, p.Stateful != "" && s.HasWithin(plan.IsStateful):
+	case s.Correlated, p.Stateful != "" && (s.HasWithin(plan.IsStateful) || s.HasWithin(plan.MayWrite)):
 		return false
 	case s.Role != plan.Derived && drawsForEachRow(s), s.Quantified() && !keepsClauses(p, s):
 		return false

@@ -247,7 +247,7 @@ func (a *aggregation) setType(p *partial, t dialect.Type) (err error) {
 		a.s.unclear = a.s.unclear || !t.Integer()
 	case p.function == "" && t.Is("NULL") && !p.nested:
 	case (extreme || p.function == "") && !c.exactness().survives(p.expr, t), hides && t.FixedPoint(),
-		extreme && p.nested && a.actsUnlikeAColumn(p.expr, t):
+		extreme && p.nested && !c.exactness().extremeSurvives(p.expr, t, a.s.q):
 		a.s.unclear = true
 	case hides && p.function != "":
 		p.widen, t = t.Widen()
@@ -257,16 +257,6 @@ func (a *aggregation) setType(p *partial, t dialect.Type) (err error) {
 	}
 	p.column.Type = t
 	return nil
-}
-
-// actsUnlikeAColumn reports whether the MIN or MAX of e may compute otherwise than a column that holds its value. That of a TIME
-// is compared as text. To a function, that of a FLOAT shows a DOUBLE's digits, and that of a condition may be true, not 1.
-func (a *aggregation) actsUnlikeAColumn(e *parse.Expr, t dialect.Type) bool {
-	call := func(e *parse.Expr) bool {
-		return e.Kind == parse.Call && !e.Aggregates() && e.Name != "ROUND" && e.Contains((*parse.Expr).Aggregates)
-	}
-	return t.Is("TIME") ||
-		(t.Is("FLOAT") || isCondition(e)) && slices.ContainsFunc(a.s.q.Exprs, func(e *parse.Expr) bool { return e.Contains(call) })
 }
 
 // checkCollations finds text that should yield to another column's collation, which once carried it does not.

@@ -1,12 +1,17 @@
 package compile
 
 import (
+	"database/sql/driver"
 	"slices"
 
 	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/query/operator"
 	"github.com/snowshard/snowshard/internal/query/plan"
+	"github.com/snowshard/snowshard/internal/query/route"
+	"github.com/snowshard/snowshard/internal/sql/classify"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/parse"
+	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
 // reading compiles the user's SELECT, whose result must have the columns that one table would give.
@@ -25,11 +30,16 @@ func (c reading) compile() (operator.Operator, error) {
 	if err := c.checkRearrangeable(); err != nil {
 		return nil, err
 	}
-	var err error
-	if c.plan.NeedsColumns || c.in.General {
+	writes, err := c.callsWriter(routing)
+	switch {
+	case err != nil:
+	case c.plan.NeedsColumns || c.in.General || writes:
 		err = c.resolve()
-	} else {
+	default:
 		err = c.admit(f.inputs, routing, c.plan.Root.Limit != nil)
+	}
+	if err == nil && writes {
+		c.plan.Stateful = "a stored function that writes" // so that one statement at home makes every call, all or nothing
 	}
 	if err == nil && c.plan.Stateful == "" {
 		err = c.describeResult(&w)
@@ -42,6 +52,24 @@ func (c reading) compile() (operator.Operator, error) {
 	}
 	c.floats = slices.ContainsFunc(w.shown.Columns, func(column describe.Column) bool { return column.TypeName == "FLOAT" })
 	return c.query(c.plan.Root, w)
+}
+
+// callsWriter reports whether a read of several databases calls a stored function that changes tables.
+func (c reading) callsWriter(routing route.Routing) (bool, error) {
+	if len(routing.Databases) < 2 || c.dialect.InProcess() || !c.plan.Root.HasWithin(plan.MayWrite) {
+		return false, nil
+	}
+	var args []driver.NamedValue
+	for _, r := range classify.References(c.dialect.Syntax, c.plan.Statement.Text) {
+		if r.Call {
+			args = append(args, driver.NamedValue{Ordinal: len(args) + 1, Value: r.Schema}, driver.NamedValue{Ordinal: len(args) + 2, Value: r.Name})
+		}
+	}
+	database, err := c.in.Member(routing.Databases[0])
+	if err != nil || args == nil {
+		return false, err
+	}
+	return known(c.in.Facts.HasRows(&session.Statement{Database: database, SQL: dialect.FindWritingFunction(len(args) / 2), Args: args}))
 }
 
 // describeResult finds the columns of the user's result.

@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/query/compile"
@@ -19,6 +18,7 @@ import (
 	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/sqlitedriver"
+	"github.com/snowshard/snowshard/internal/testkit/testcatalog"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
@@ -41,20 +41,7 @@ func newBench(t *testing.T) *bench {
 	b.ok(err)
 	server, err := dialect.Detect(t.Context(), dialect.SQLiteDriver, b.db)
 	b.ok(err)
-	c, err := catalog.New(catalog.State{
-		Layout:    catalog.Layout(idgen.Classic()),
-		Databases: []catalog.Database{{Name: "db0", Shards: []int{0}}, {Name: "db1", Shards: []int{1}}},
-		Sizes:     []int{2}, Ring: []int{0, 1}, RingSizes: []int{2}, Writable: 2,
-		Tables: []catalog.TableState{
-			{
-				Rule:    catalog.Rule{Name: "orders", Key: "user_id", Period: "year"}.WithDefaults(),
-				KeyType: catalog.KeyType{Kind: catalog.IntegerKey}, First: 2025, Last: 2026,
-			},
-			{Rule: catalog.Rule{Name: "items", Parent: "order_id", Period: "year"}.WithDefaults(), First: 2025, Last: 2026},
-		},
-	}, 1)
-	b.ok(err)
-	b.planner = plan.NewPlanner(server.Dialect, c, nil)
+	b.planner = plan.NewPlanner(server.Dialect, testcatalog.Shop(), nil)
 	return b
 }
 

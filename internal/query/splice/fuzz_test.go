@@ -14,27 +14,13 @@ import (
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/parse"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
+	"github.com/snowshard/snowshard/internal/testkit/testcatalog"
 )
 
 var now = time.Date(2026, time.June, 1, 0, 0, 0, 0, time.UTC)
 
 func newPlanner(syntax sqltext.Syntax) *plan.Planner {
-	c, err := catalog.New(catalog.State{
-		Layout:    catalog.Layout(idgen.Classic()),
-		Databases: []catalog.Database{{Name: "db0", Shards: []int{0}}, {Name: "db1", Shards: []int{1}}},
-		Sizes:     []int{2}, Ring: []int{0, 1}, RingSizes: []int{2}, Writable: 2,
-		Tables: []catalog.TableState{
-			{
-				Rule:    catalog.Rule{Name: "orders", Key: "user_id", Period: "year"}.WithDefaults(),
-				KeyType: catalog.KeyType{Kind: catalog.IntegerKey}, First: 2025, Last: 2026,
-			},
-			{Rule: catalog.Rule{Name: "items", Parent: "order_id", Period: "year"}.WithDefaults(), First: 2025, Last: 2026},
-		},
-	}, 1)
-	if err != nil {
-		panic(err)
-	}
-	return plan.NewPlanner(dialect.Dialect{Syntax: syntax, Schema: "main"}, c, nil)
+	return plan.NewPlanner(dialect.Dialect{Syntax: syntax, Schema: "main"}, testcatalog.Shop(), nil)
 }
 
 // FuzzSplice takes any text through the parser, the planner, the router and the

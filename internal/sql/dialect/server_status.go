@@ -1,5 +1,7 @@
 package dialect
 
+import "strings"
+
 // ServerName is an expression for a word that tells a server from every other.
 func (d Status) ServerName() string {
 	own := "@@server_uuid"
@@ -27,3 +29,12 @@ const (
 	FindView = "SELECT COUNT(*) > 0 FROM information_schema.VIEWS " +
 		"WHERE TABLE_SCHEMA = COALESCE(NULLIF(?, ''), DATABASE()) AND TABLE_NAME = ?"
 )
+
+// FindWritingFunction gives a row if one of n stored functions, each named as for FindFunction, changes tables. A server does not
+// hold a function to what it declares, so its text counts too, where the user may see that. INSERT( and REPLACE( are functions.
+func FindWritingFunction(n int) string {
+	const one = "(SELECT 1 FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA = COALESCE(NULLIF(?, ''), DATABASE()) AND ROUTINE_NAME = ? " +
+		"AND (SQL_DATA_ACCESS = 'MODIFIES SQL DATA' OR " +
+		"UPPER(ROUTINE_DEFINITION) REGEXP '(^|[^[:alnum:]_])(INSERT|REPLACE|UPDATE|DELETE|CALL)[[:space:]]+[^([:space:]]'))"
+	return strings.Repeat(one+" UNION ALL ", n-1) + one + " LIMIT 1"
+}
