@@ -16,21 +16,17 @@ import (
 	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
+	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
 // Ask runs a query on one database as it is written. It gives the rows as text, with NULL as the empty text.
 type Ask func(ctx context.Context, d *fleet.Database, query string) (columns []string, rows [][]string, err error)
 
-// Statement is what to run in place of the user's.
-type Statement struct {
-	SQL  string
-	Args []driver.NamedValue
-	// Patch, if set, puts logical names and totals into a row of the result.
-	Patch func(row []driver.Value)
-}
+// Patch puts logical names and totals into a row of a result.
+type Patch func(row []driver.Value)
 
-// Translate returns the statement as it is unless it asks about home's tables.
-func Translate(ctx context.Context, view *fleet.View, ask Ask, st Statement) (Statement, error) {
+// Translate rewrites the SQL and arguments of a statement that asks about home's tables. The patch for its rows may be nil.
+func Translate(ctx context.Context, view *fleet.View, ask Ask, st *session.Statement) (Patch, error) {
 	asked := classify.One(view.Dialect.Syntax, st.SQL)
 	t := &translation{Statement: st, view: view, ask: ask, tokens: asked.Tokens}
 	var err error
@@ -45,12 +41,13 @@ func Translate(ctx context.Context, view *fleet.View, ask Ask, st Statement) (St
 	default:
 		err = t.replaceViews(ctx)
 	}
-	return t.Statement, err
+	return t.patch, err
 }
 
-// translation is a Statement while it is being rewritten.
+// translation is a statement while it is being rewritten.
 type translation struct {
-	Statement
+	*session.Statement
+	patch   Patch
 	view    *fleet.View
 	ask     Ask
 	tokens  []sqltext.Token

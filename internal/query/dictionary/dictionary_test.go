@@ -11,6 +11,7 @@ import (
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/query/dictionary"
 	"github.com/snowshard/snowshard/internal/testkit/testserver"
+	"github.com/snowshard/snowshard/internal/txn/session"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -79,15 +80,17 @@ func texts(rows *sql.Rows, err error) (columns []string, all [][]string, _ error
 	return columns, all, errors.Join(err, rows.Err())
 }
 
-func (d *desk) translate(query string) (dictionary.Statement, error) {
+func (d *desk) translate(query string) (*session.Statement, dictionary.Patch, error) {
 	d.asked = nil
-	return dictionary.Translate(d.Context(), d.fleet.View, d.ask, dictionary.Statement{SQL: query})
+	st := &session.Statement{SQL: query}
+	patch, err := dictionary.Translate(d.Context(), d.fleet.View, d.ask, st)
+	return st, patch, err
 }
 
 // gives runs a query's translation at home, and checks its columns and rows, and who was asked for it.
 func (d *desk) gives(query, want string, asked ...string) {
 	d.Helper()
-	st, err := d.translate(query)
+	st, _, err := d.translate(query)
 	if err != nil {
 		d.Fatalf("%s: %v", query, err)
 	}
@@ -104,7 +107,7 @@ func TestTranslation(t *testing.T) {
 			"SELECT 'information_schema.tables' /* information_schema.tables */", "SELECT * FROM information_schema.ENGINES",
 			"SHOW COLUMNS FROM users", "SHOW CREATE TABLE elsewhere.orders", "SHOW VARIABLES", "EXPLAIN SELECT 1",
 		} {
-			if st, err := d.translate(query); err != nil || st.SQL != query || st.Patch != nil || d.asked != nil {
+			if st, patch, err := d.translate(query); err != nil || st.SQL != query || patch != nil || d.asked != nil {
 				t.Errorf("%s became %s, %v after asking %v", query, st.SQL, err, d.asked)
 			}
 		}
@@ -117,7 +120,7 @@ func TestTranslation(t *testing.T) {
 
 		d.down = "other"
 		d.gives("SELECT COUNT(*) AS n"+ours, "[n] [[2]]", "home")
-		if _, err := d.translate("SHOW TABLE STATUS"); !errors.Is(err, errDown) {
+		if _, _, err := d.translate("SHOW TABLE STATUS"); !errors.Is(err, errDown) {
 			t.Errorf("sizes without one of the databases gave %v", err)
 		}
 	}, testserver.MySQL, testserver.MariaDB)

@@ -73,7 +73,7 @@ func (t *translation) showCreate(ctx context.Context, i int) error {
 		return err
 	}
 	t.SQL = t.onSample(i, table) + t.SQL[t.at(rest).Start:]
-	t.Patch = func(row []driver.Value) {
+	t.patch = func(row []driver.Value) {
 		definition := ddl.LogicalText(t.dialect(), table.Name, t.sample(table.Name), dialect.AsText(row[1]))
 		row[0], row[1] = []byte(table.Name), []byte(definition)
 	}
@@ -102,7 +102,7 @@ func (t *translation) showIndexes(ctx context.Context, i int) error {
 		}
 	}
 	t.SQL = query + t.SQL[copied:]
-	t.Patch = func(row []driver.Value) {
+	t.patch = func(row []driver.Value) {
 		row[indexTable] = []byte(table.Name)
 		key := "//" + dialect.AsText(row[indexName]) + "/" + dialect.AsText(row[indexSequence])
 		if n, ok := totals[part{t.sample(table.Name), key}]["CARDINALITY"]; ok {

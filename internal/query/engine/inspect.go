@@ -23,7 +23,8 @@ func (e *Engine) inspect(ctx context.Context, req Request) (operator.Result, err
 			return e.explain(ctx, req, inner)
 		}
 	}
-	st, err := dictionary.Translate(ctx, e.Fleet.View, e.asker(req.Session), dictionary.Statement{SQL: req.SQL, Args: req.Args})
+	st := &session.Statement{SQL: req.SQL, Args: req.Args}
+	patch, err := dictionary.Translate(ctx, e.Fleet.View, e.asker(req.Session), st)
 	if err != nil {
 		return operator.Result{}, err
 	}
@@ -31,8 +32,8 @@ func (e *Engine) inspect(ctx context.Context, req Request) (operator.Result, err
 		req.SQL, req.Args, req.Prepared = st.SQL, st.Args, nil
 	}
 	result, err := e.Run(ctx, &req)
-	if err == nil && st.Patch != nil && result.Rows != nil {
-		result.Rows = patched{result.Rows, st.Patch}
+	if err == nil && patch != nil && result.Rows != nil {
+		result.Rows = patched{result.Rows, patch}
 	}
 	return result, err
 }
@@ -67,7 +68,7 @@ func (e *Engine) asker(s *session.Session) dictionary.Ask {
 // patched changes each row as it is read.
 type patched struct {
 	session.Rows
-	patch func([]driver.Value)
+	patch dictionary.Patch
 }
 
 func (p patched) Next(dest []driver.Value) error {
