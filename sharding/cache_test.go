@@ -175,7 +175,7 @@ func TestAJoinFailsOrIsRightWhileAChangeHasReachedOneDatabase(t *testing.T) {
 			}
 			s.exec(other, "ALTER TABLE orders "+ddl)
 			s.exec(s.plain, "ALTER TABLE orders "+ddl)
-			s.same(strings.Replace(join, "o.*", " o.*", 1))
+			s.same(join)
 		}
 	}, servers...)
 }

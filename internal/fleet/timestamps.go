@@ -19,35 +19,43 @@ type Timestamps struct {
 	clockUses sync.Map // of a logical table's name to its clockUse
 }
 
-// clockUse is what a table's definition has lately shown.
+// clockUse is what a table's definition has shown under one version of the catalog.
 type clockUse struct {
-	uses  bool
-	asked time.Time
+	version int64
+	uses    bool
+	// doubted is when it was asked for, until there is an answer.
+	doubted time.Time
 }
 
-// clockUseLife is how long another process's ALTER TABLE may go unnoticed. It also bounds the wait for an answer.
-const clockUseLife = time.Second
+// clockPatience bounds the wait for a definition, and is the rest before it is asked for again.
+const clockPatience = time.Second
 
 // WritesClock reports whether a write to some physical tables in d may store the time
 // without naming it, through a column's default or ON UPDATE. In doubt it says so.
 func (t *Timestamps) WritesClock(ctx context.Context, d *Database, tables []string) bool {
 	return len(tables) == 0 || slices.ContainsFunc(tables, func(physical string) bool {
-		table := t.view.Catalog().Logical(physical)
+		cat := t.view.Catalog()
+		table := cat.Logical(physical)
 		if table == nil {
 			return !catalog.Reserved(physical) // a directory has no defaults
 		}
-		if known, ok := t.clockUses.Load(table.Name); ok && time.Since(known.(clockUse).asked) < clockUseLife {
-			return known.(clockUse).uses
+		stored, _ := t.clockUses.Load(table.Name)
+		known, _ := stored.(clockUse)
+		if known.version == cat.Version && (known.doubted.IsZero() || time.Since(known.doubted) < clockPatience) {
+			return known.uses
 		}
 		// Other callers are in doubt while this one asks, so that a busy pool does not dial for each.
-		t.clockUses.Store(table.Name, clockUse{true, time.Now()})
-		limited, cancel := context.WithTimeout(t.Life, clockUseLife) // the fleet's own work, as a read of the catalog is
+		t.clockUses.Store(table.Name, clockUse{cat.Version, true, time.Now()})
+		limited, cancel := context.WithTimeout(t.Life, clockPatience) // the fleet's own work, as a read of the catalog is
 		defer cancel()
 		defer context.AfterFunc(ctx, cancel)()
 		var name, definition string
 		err := d.Admin.QueryRowContext(limited, "SHOW CREATE TABLE "+sqltext.Quote(physical)).Scan(&name, &definition)
-		uses := err != nil || namesClock(definition)
-		t.clockUses.Store(table.Name, clockUse{uses, time.Now()})
+		if err != nil {
+			return true
+		}
+		uses := namesClock(definition)
+		t.clockUses.Store(table.Name, clockUse{version: cat.Version, uses: uses})
 		return uses
 	})
 }
@@ -57,6 +65,3 @@ func namesClock(definition string) bool {
 	words := strings.FieldsFunc(definition, func(r rune) bool { return strings.ContainsRune(" \n(),", r) })
 	return slices.ContainsFunc(words, func(word string) bool { return sqltext.IsClock(word) || strings.EqualFold(word, "UNIX_TIMESTAMP") })
 }
-
-// Altered notes that this process has changed the definition of a table.
-func (t *Timestamps) Altered(table string) { t.clockUses.Delete(table) }

@@ -139,10 +139,6 @@ func (f *Facts) Result(probe *session.Statement, named bool) (columns []Column, 
 	if _, fresh := f.columns[keyOf(probe)]; !fresh {
 		c.entry, ok = f.recall(c.key)
 	}
-	hidden := func(c Column) bool { return c.TypeName == "TINYINT" }
-	if !versioned && (slices.ContainsFunc(c.columns, hidden) || f.Plan.Root.Query.Distinct || f.Plan.Locks) {
-		c.entry, ok = entry{}, false
-	}
 	if !ok {
 		c.columns, ok = f.askColumns(probe, nil)
 	}

@@ -34,7 +34,7 @@ func (f *Facts) tableKey(s stored) key { return key{"table", s.String(), uint64(
 // each time, since an ALTER by an earlier release changes no version, and columns that are out of date could lose data.
 func (f *Facts) Fields(database *fleet.Database, physical string) ([]dialect.Field, bool) {
 	s := stored{database: database, name: physical}
-	if _, known := f.fields[s.String()]; !known && versioned {
+	if _, known := f.fields[s.String()]; !known {
 		if e, ok := f.recall(f.tableKey(s)); ok {
 			f.learnTable(s, e.table)
 		}
@@ -71,9 +71,6 @@ func (f *Facts) askFields(s stored) ([]dialect.Field, bool) {
 
 func (f *Facts) learnTable(s stored, t *table) {
 	set(&f.fields, s.String(), t.fields)
-	if !versioned && !s.unsharded && f.Cache != nil {
-		f.unsharded += maphash.String(seed, t.definition)
-	}
 	if !s.unsharded {
 		return
 	}
@@ -129,6 +126,3 @@ func fetchDefinition(ctx context.Context, server Server, s stored) (string, erro
 	}
 	return dialect.Definition(dialect.AsTexts(rows)[0]), nil
 }
-
-// versioned is set once every change of a definition gives the physical tables new names.
-const versioned = false

@@ -82,7 +82,7 @@ func set[V any](m *map[string]V, key string, value V) {
 // Columns returns the result columns of a query for no rows.
 func (f *Facts) Columns(probe *session.Statement) ([]Column, bool) {
 	k, lasts := f.probeKey("columns", probe)
-	if !lasts || !versioned {
+	if !lasts {
 		return f.askColumns(probe, nil)
 	}
 	if e, ok := f.recall(k); ok {
@@ -115,7 +115,6 @@ func (f *Facts) Types(probe *session.Statement) ([]dialect.Type, bool) {
 		return types, true
 	}
 	k, lasts := f.probeKey("types", probe)
-	lasts = lasts && versioned
 	if lasts {
 		if e, ok := f.recall(k); ok {
 			return e.types, true
