@@ -22,13 +22,13 @@ func (in *installation) exec(db *gorm.DB, send func(*gorm.DB)) {
 	if db.Error != nil {
 		return
 	}
-	done, err := in.change(db, send)
+	done, err := in.change(db)
 	if db.AddError(err) == nil && !done {
 		send(db)
 	}
 }
 
-func (in *installation) change(db *gorm.DB, send func(*gorm.DB)) (done bool, err error) {
+func (in *installation) change(db *gorm.DB) (done bool, err error) {
 	stmt, onSQLite := db.Statement, in.fleet.Dialect.SQLite
 	if onSQLite {
 		if table, ok := in.rebuilding.Load(db.Config); ok {
@@ -48,7 +48,7 @@ func (in *installation) change(db *gorm.DB, send func(*gorm.DB)) (done bool, err
 		table, copies = strings.CutSuffix(table, copySuffix)
 	}
 	if stmt.Context.Value(ownStep{}) == nil {
-		if done, err := (unscoped{in, db, table}).change(index, copies, send); done || err != nil {
+		if done, err := (unscoped{in, db, table}).change(index, copies); done || err != nil {
 			return done, err
 		}
 	}

@@ -1,6 +1,7 @@
 package gormplugin
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -8,7 +9,9 @@ import (
 	gormmigrator "gorm.io/gorm/migrator"
 	"gorm.io/gorm/schema"
 
+	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/ddl"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/txn/control"
 )
@@ -51,29 +54,34 @@ func (m migrator) AutoMigrate(values ...any) error {
 		}
 		return m.Migrator.AutoMigrate(values...)
 	}
-	return ddl.Migrate(m.context(), f, func(ctx context.Context) error {
-		targets, err := m.targets(values, true)
-		if err != nil {
-			return err
-		}
-		targets = slices.DeleteFunc(targets, func(t target) bool { return !t.sharded })
-		if err := m.shardEmpty(ctx, targets); err != nil {
-			return err
-		}
-		if err := m.stock(context.WithValue(ctx, autoMigrating{}, true)).AutoMigrate(values...); err != nil || m.db.DryRun {
-			return err
-		}
-		// GORM sees an index that is there, though it may be local or half built.
-		for _, t := range targets {
-			if err := ddl.BuildIndexes(t.declare(ctx), f, t.rule.Name); err != nil {
-				return err
-			}
-			if err := ddl.Redeclare(ctx, f, t.rule); err != nil {
-				return err
-			}
-		}
-		return ddl.Maintain(ctx, f)
+	ctx := m.context()
+	if _, err := f.View.Reload(ctx); err != nil {
+		return err
+	}
+	targets, err := m.targets(values, true)
+	if err != nil {
+		return err
+	}
+	targets = slices.DeleteFunc(targets, func(t target) bool { return !t.sharded })
+	if err := m.shardEmpty(ctx, targets); err != nil {
+		return err
+	}
+	err = ddl.Migrate(ctx, f, func(ctx context.Context) error {
+		return m.stock(context.WithValue(ctx, autoMigrating{}, true)).AutoMigrate(values...)
 	})
+	if err != nil || m.db.DryRun {
+		return err
+	}
+	// GORM sees an index that is there, though it may be local or half built.
+	for _, t := range targets {
+		if err := ddl.BuildIndexes(t.declare(ctx), f, t.rule.Name); err != nil {
+			return err
+		}
+		if err := ddl.Redeclare(ctx, f, t.rule); err != nil {
+			return err
+		}
+	}
+	return ddl.Maintain(ctx, f)
 }
 
 // shardEmpty lets GORM find the definition of an empty plain table in the sharded one, and so add to it.
@@ -110,7 +118,18 @@ func (m migrator) CreateTable(values ...any) error {
 	return nil
 }
 
+// mayChange stops an AutoMigrate that needs a lock before it sends a statement, whose failure GORM would log.
+func (m migrator) mayChange() error {
+	if m.db.DryRun {
+		return nil
+	}
+	return ddl.MayChange(m.context())
+}
+
 func (m migrator) createTable(t target) error {
+	if err := m.mayChange(); err != nil {
+		return err
+	}
 	var kept []*schema.Constraint
 	all := foreignKeys(m.db, t.stmt.Schema)
 	for _, fk := range all {
@@ -167,9 +186,12 @@ func (m migrator) DropTable(values ...any) error {
 	return nil
 }
 
-// HasTable does not take a plain table for the sharded one that is yet to be made.
+// HasTable does not take a plain table for the sharded one that is yet to be made. AutoMigrate asks it first of each table.
 func (m migrator) HasTable(value any) bool {
 	t, err := m.target(value)
+	if err == nil {
+		ddl.Visit(m.context(), t.stmt.Table)
+	}
 	if err != nil || !t.sharded {
 		return m.Migrator.HasTable(value)
 	}
@@ -185,14 +207,27 @@ func (m migrator) ColumnTypes(value any) ([]gorm.ColumnType, error) {
 	} else if !t.sharded {
 		return m.Migrator.ColumnTypes(value)
 	}
-	_, table, err := m.in.fleet.View.Table(m.context(), t.rule.Name)
-	if err != nil {
-		return nil, err
+	f := m.in.fleet
+	for {
+		cat, table, err := f.View.Table(m.context(), t.rule.Name)
+		if err != nil {
+			return nil, err
+		}
+		home, sample := ddl.Sample(f.Settings, table)
+		direct := m.db.Session(&gorm.Session{NewDB: true, Context: m.context()})
+		direct.DryRun, direct.ConnPool, direct.Statement.ConnPool = false, home.Admin, home.Admin
+		columns, err := direct.Migrator().ColumnTypes(sample)
+		if dialect.IsMissingTable(err) && table.Renaming {
+			columns, err = direct.Migrator().ColumnTypes(catalog.FormerName(sample))
+		}
+		if !dialect.IsMissingTable(err) {
+			return columns, err
+		}
+		// Another process may be changing the table.
+		if newest, failed := f.View.Reload(m.context()); failed != nil || newest == cat {
+			return nil, err
+		}
 	}
-	home, sample := ddl.Sample(m.in.fleet.Settings, table)
-	direct := m.db.Session(&gorm.Session{NewDB: true, Context: m.context()})
-	direct.DryRun, direct.ConnPool, direct.Statement.ConnPool = false, home.Admin, home.Admin
-	return direct.Migrator().ColumnTypes(sample)
 }
 
 // MigrateColumnUnique keeps a sharded table's unique indexes that GORM did not name, which it would drop as redundant.
@@ -266,7 +301,7 @@ type step func(m gorm.Migrator, value any, name string) error
 // alter takes a step under the rule of the value's tags.
 func (m migrator) alter(value any, name string, change step) error {
 	t, err := m.target(value)
-	if err != nil {
+	if err = cmp.Or(err, m.mayChange()); err != nil {
 		return err
 	}
 	return change(m.stock(t.declare(m.context())), value, name)

@@ -94,7 +94,7 @@ func (u unscoped) answer(q question) (answered bool, err error) {
 }
 
 // change hands a CREATE TABLE over, and gives other DDL the options of the tags. It reports whether the statement's work is done.
-func (u unscoped) change(index string, copies bool, send func(*gorm.DB)) (done bool, err error) {
+func (u unscoped) change(index string, copies bool) (done bool, err error) {
 	stmt, text := u.db.Statement, u.db.Statement.SQL.String()
 	if written, ok := stmt.Context.Value(rehearsal{}).(*[]string); ok {
 		*written = append(*written, text)
@@ -125,11 +125,7 @@ func (u unscoped) change(index string, copies bool, send func(*gorm.DB)) (done b
 	}
 	// SQLite's migrator sends a new table's indexes after it, and create has made them.
 	replace(stmt, strings.Replace(text, "INDEX ", "INDEX IF NOT EXISTS ", 1), stmt.Vars...)
-	return true, ddl.Migrate(stmt.Context, u.in.fleet, func(ctx context.Context) error {
-		stmt.Context = ctx
-		send(u.db)
-		return nil
-	})
+	return false, nil
 }
 
 // create has the plugin's migrator make the table, if the statement is what GORM writes for one of the structs.

@@ -96,6 +96,7 @@ func (a *adoption) add(ctx context.Context, rule catalog.Rule) error {
 	} else if t != nil || slices.ContainsFunc(a.tables, func(t *adoptee) bool { return t.Name == rule.Name }) {
 		return refusal.Schema.Errorf(rule.Name, "the table is sharded already, or named twice; leave it out")
 	}
+	rule = a.fleet.View.Catalog().WithFreeStem(rule)
 	if !a.fleet.View.Catalog().Owns(catalog.Home) {
 		return refusal.Fleet.Errorf(rule.Name, "home has given away its shards, so no row of a sharded table can stay there; "+
 			"rename the table, create the sharded one, and copy the rows with INSERT … SELECT")

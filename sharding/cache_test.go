@@ -31,7 +31,8 @@ func TestACachedDescriptionGivesWayToAnotherProcessesALTER(t *testing.T) {
 		s := newCachedShop(t, k)
 		other := migrations.DB(open(t, s.cfg))
 		defer other.Close()
-		readAll := func(same func(string, ...any)) {
+		same := s.same
+		readAll := func() {
 			for range 2 {
 				same("SELECT * FROM orders ORDER BY id DESC LIMIT 5")
 				same("SELECT * FROM orders WHERE user_id = ? ORDER BY id DESC LIMIT 20", s.userIn(1))
@@ -46,14 +47,7 @@ func TestACachedDescriptionGivesWayToAnotherProcessesALTER(t *testing.T) {
 				same("SELECT id, RANK() OVER (ORDER BY status), total, weight FROM orders ORDER BY id")
 			}
 		}
-		// A UNION gives an ENUM as VARCHAR, so that change of a type's name may go unseen for a while.
-		sameValues := func(query string, args ...any) {
-			got, want := table{rows: s.query(s.db, query, args...)}, table{rows: s.query(s.plain, query, args...)}
-			if diff := differ(got, want, strings.Contains(query, "ORDER BY")); diff != "" {
-				t.Errorf("%s: %s", query, diff)
-			}
-		}
-		readAll(s.same)
+		readAll()
 		for _, ddl := range []string{
 			"ALTER TABLE orders ADD note VARCHAR(10) DEFAULT 'n'",
 			"ALTER TABLE orders MODIFY status VARCHAR(20) COLLATE utf8mb4_bin",
@@ -67,11 +61,7 @@ func TestACachedDescriptionGivesWayToAnotherProcessesALTER(t *testing.T) {
 		} {
 			s.exec(other, ddl)
 			s.exec(s.plain, ddl)
-			if strings.Contains(ddl, "ENUM") {
-				readAll(sameValues)
-			} else {
-				readAll(s.same)
-			}
+			readAll()
 			if t.Failed() {
 				t.Fatal("after ", ddl)
 			}
@@ -98,7 +88,7 @@ func TestAKeptStatementForgetsThatItsColumnWasANumber(t *testing.T) {
 		s.exec(other, "ALTER TABLE events MODIFY n VARCHAR(9)")
 		s.exec(s.plain, "ALTER TABLE events MODIFY n VARCHAR(9)")
 		use()
-		s.agrees("events")
+		s.same("SELECT * FROM events ORDER BY id")
 	}, servers...)
 }
 
@@ -165,7 +155,8 @@ func TestAJoinFailsOrIsRightWhileAChangeHasReachedOneDatabase(t *testing.T) {
 		other := migrations.DB(s.cluster)
 		defer other.Close()
 		for _, ddl := range []string{"MODIFY weight DOUBLE", "MODIFY total INT NOT NULL AFTER id"} {
-			s.exec(s.direct[2], "ALTER TABLE orders_202504 "+ddl)
+			physical := strings.Trim(s.query(s.direct[2], "SHOW TABLES LIKE 'orders_202504%'")[0], "'|")
+			s.exec(s.direct[2], "ALTER TABLE "+physical+" "+ddl)
 			tx := s.begin()
 			s.query(tx, "SELECT 1 FROM orders WHERE id = ?", s.id(2, 0))
 			got, err := read(tx.Query(join))
@@ -188,6 +179,9 @@ func TestARepeatedReadIsNotDescribedAgain(t *testing.T) {
 			"SELECT * FROM orders ORDER BY id DESC LIMIT 5",
 			"SELECT id, total FROM orders ORDER BY total, id",
 			"SELECT COUNT(*) FROM orders",
+			"SELECT id, status FROM orders ORDER BY status, id",
+			"SELECT COUNT(*), SUM(total) FROM orders GROUP BY status",
+			"SELECT u.name, SUM(o.total) FROM orders o JOIN users u ON u.id = o.user_id GROUP BY u.name",
 			"SELECT * FROM orders JOIN users ON users.id = orders.user_id ORDER BY orders.id DESC LIMIT 5",
 		} {
 			s.same(query)
@@ -195,7 +189,11 @@ func TestARepeatedReadIsNotDescribedAgain(t *testing.T) {
 				t.Errorf("%s was never described", query)
 			}
 			s.same(query)
-			if again := s.trace.take("LIMIT 0|SHOW FULL"); again != nil {
+			questions := "LIMIT 0|SHOW "
+			if strings.Contains(query, "JOIN users ON") { // which reads users in place, and so must ask for its definition
+				questions = "LIMIT 0|SHOW FULL|SHOW CREATE TABLE .orders"
+			}
+			if again := s.trace.take(questions); again != nil {
 				t.Errorf("%s was described again: %q", query, again)
 			}
 		}

@@ -75,3 +75,18 @@ func TestAKeptStatementForgetsTheTypeOfAColumnAtHome(t *testing.T) {
 	}
 	use()
 }
+
+func TestAKeptStatementTakesItsArgumentsAsTheNewColumnsDo(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, testserver.MySQL, nil)
+	s.db.SetMaxOpenConns(1)
+	s.create("CREATE TABLE events (id BIGINT NOT NULL PRIMARY KEY, at DATETIME, word VARCHAR(9) CHARACTER SET utf8mb3)")
+	const insert = "INSERT INTO events (id, at, word) VALUES (?, ?, ?)"
+	s.both(insert, s.id(1, 3), 20250101, "a")
+	other := open(t, s.cfg).DB()
+	for _, db := range []runner{other, s.plain} {
+		s.exec(db, "ALTER TABLE events MODIFY at BIGINT, MODIFY word VARCHAR(9) CHARACTER SET utf8mb4")
+	}
+	s.both(insert, s.id(1, 3), 101, "😀")
+	s.same("SELECT * FROM events ORDER BY id")
+}

@@ -22,7 +22,14 @@ type Alteration struct {
 	Attempt int64 `json:"attempt,omitempty"`
 	// Decided is set while parked tables are still to be altered, which any process may do.
 	Decided *InstantChange `json:"decided,omitempty"`
+	// Filling is set while a new table gets the rows of its CREATE TABLE … AS SELECT. Until then it does not exist for others.
+	Filling bool `json:"filling,omitempty"`
+	// FormerName is the name that the table has just been renamed from.
+	FormerName string `json:"former_name,omitempty"`
 }
+
+// Filling reports whether the table is still being made.
+func (t TableState) Filling() bool { return t.Altering != nil && t.Altering.Filling }
 
 // InstantChange is DDL that takes no time, and that cannot fail on a row.
 type InstantChange struct {

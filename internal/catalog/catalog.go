@@ -17,6 +17,7 @@ type Catalog struct {
 	Version int64
 
 	tables map[string]*Table // by lower-case name
+	stems  map[string]*Table // by lower-case stem
 	owners map[int]int       // shard to database
 	open   int               // the length of Ring at Writable
 }
@@ -44,7 +45,7 @@ func New(state State, version int64) (*Catalog, error) {
 	if err := state.validate(); err != nil {
 		return nil, fmt.Errorf("the catalog is not valid: %w", err)
 	}
-	c := &Catalog{State: state, Version: version, tables: map[string]*Table{}, owners: map[int]int{}}
+	c := &Catalog{State: state, Version: version, tables: map[string]*Table{}, stems: map[string]*Table{}, owners: map[int]int{}}
 	for i, d := range state.Databases {
 		for _, shard := range d.Shards {
 			c.owners[shard] = i
@@ -69,7 +70,7 @@ func New(state State, version int64) (*Catalog, error) {
 			return nil, fmt.Errorf("%s would hold IDs below %d, which belong to adopted tables; start it in a later period", t.names[1],
 				state.LegacyBelow)
 		}
-		c.tables[strings.ToLower(s.Name)] = t
+		c.tables[strings.ToLower(s.Name)], c.stems[strings.ToLower(s.Stem())] = t, t
 	}
 	return c, nil
 }
@@ -93,7 +94,7 @@ func (c *Catalog) Table(name string) *Table { return c.tables[strings.ToLower(na
 
 // Logical returns the logical table that a physical one belongs to, or nil.
 func (c *Catalog) Logical(physical string) *Table {
-	t := c.Table(physical[:max(0, strings.LastIndexByte(physical, '_'))])
+	t := c.ByStem(physical[:max(0, strings.LastIndexByte(physical, '_'))])
 	if t == nil || !slices.ContainsFunc(t.names, func(name string) bool { return strings.EqualFold(name, physical) }) {
 		return nil
 	}

@@ -27,7 +27,7 @@ type Bucket struct {
 
 // bucketHash is a stored format.
 func bucketHash(t *Table, role string, value uint64) int64 {
-	return int64(mix(strconv.AppendUint([]byte(strings.ToLower(t.Name)+" "+role+" "), value, 10)))
+	return int64(mix(strconv.AppendUint([]byte(strings.ToLower(t.Stem())+" "+role+" "), value, 10)))
 }
 
 // KeyBucket is the bucket of a key's hash. It lies on the fleet's first ring, which every lookup of the key reads anyway.

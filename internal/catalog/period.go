@@ -78,4 +78,4 @@ func (p Period) Suffix(n int) string {
 }
 
 // LegacyName is what the table is called once it is adopted.
-func (r Rule) LegacyName() string { return r.Name + "_legacy" }
+func (r Rule) LegacyName() string { return r.Stem() + "_legacy" }

@@ -18,7 +18,7 @@ const autoFeature Feature = "auto_period"
 
 // PeriodName is the name that a physical table has if it starts in period n.
 func (t TableState) PeriodName(n int) string {
-	return InGeneration(t.Name+"_"+t.Period.Suffix(n), t.Generation)
+	return InGeneration(t.Stem()+"_"+t.Period.Suffix(n), t.Generation)
 }
 
 // StartOf is the first period of the physical table that holds period n.

@@ -21,6 +21,8 @@ type Rule struct {
 	// MutableKey and MutableParent let that column take values that belong in another shard.
 	MutableKey    bool `json:"mutable_key,omitempty"`
 	MutableParent bool `json:"mutable_parent,omitempty"`
+	// StoredStem is empty unless a table has been renamed, or has taken the name of one that was; see Stem.
+	StoredStem string `json:"stem,omitempty"`
 }
 
 // WithDefaults fills in the default ID column. A declared rule may leave the period
@@ -124,7 +126,7 @@ type Declared[P ~string] struct {
 
 // Rule returns the rule, with its defaults.
 func (d Declared[P]) Rule() Rule {
-	return Rule{d.Name, d.ID, d.Key, d.Parent, Period(d.Period), d.LocalUnique, d.NoID, d.MutableKey, d.MutableParent}.WithDefaults()
+	return Rule{d.Name, d.ID, d.Key, d.Parent, Period(d.Period), d.LocalUnique, d.NoID, d.MutableKey, d.MutableParent, ""}.WithDefaults()
 }
 
 // Declare undoes Declared.Rule.

@@ -57,6 +57,10 @@ type State struct {
 	Adopting []Rule       `json:"adopting,omitempty"`
 	Tables   []TableState `json:"tables"`
 	Dropped  []Dropped    `json:"dropped,omitempty"`
+	// Renamed counts, by lower-case name, how often a table has been renamed from it; see WithFreeStem.
+	Renamed map[string]int `json:"renamed,omitempty"`
+	// Drafts are the quoted names under which unsharded tables are being filled at home.
+	Drafts []string `json:"drafts,omitempty"`
 }
 
 // Dropped is a former logical table. It is kept so that an interrupted DROP can
@@ -147,7 +151,7 @@ func (s *State) FindDropped(name string) *Dropped {
 
 // Add enters a logical table, in place of any former one of its name.
 func (s *State) Add(t TableState) {
-	s.Dropped = slices.DeleteFunc(s.Dropped, func(old Dropped) bool { return strings.EqualFold(old.Name, t.Name) })
+	s.forgetDropped(t.Name)
 	s.EndAdoption(t.Name)
 	s.useRule(t.Rule)
 	s.SetIndexes(&t, t.Indexes)

@@ -180,7 +180,7 @@ func (a *alteration) placeIndexes(ctx context.Context) (err error) {
 			index.Inherit(t.Indexes[at])
 			a.kept = append(a.kept, index.Directory)
 		} else if slices.Contains(t.Directories(), index.Directory) {
-			index.Directory = directoryName(t.Name, index.Directory, t.Generation)
+			index.Directory = directoryName(t.Stem(), index.Directory, t.Generation)
 		}
 	}
 	return nil

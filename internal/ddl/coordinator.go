@@ -155,10 +155,6 @@ func lock(ctx context.Context, f *fleet.Fleet, kind job.LockKind, wait bool) (co
 	if held(ctx, f, kind) != nil {
 		return ctx, func() {}, nil
 	}
-	if needed := scopeOf(ctx).needsLock; needed != nil {
-		needed.Store(true)
-		return nil, nil, errNeedsLock
-	}
 	l, err := job.Take(ctx, f, kind, wait)
 	if err == nil && kind == job.Change {
 		if err = Settle(ctx, l); err != nil {

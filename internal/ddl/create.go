@@ -61,6 +61,7 @@ func (c *Coordinator) enterTable(ctx context.Context, rule catalog.Rule, o outco
 }
 
 func (c *Coordinator) newState(rule catalog.Rule, o outcome) catalog.TableState {
+	rule = c.fleet.View.Catalog().WithFreeStem(rule)
 	adopting := c.fleet.View.Catalog().Adopting // whose physical tables exist already
 	rule.Period = cmp.Or(rule.Period, declaredPeriod(slices.Concat(c.fleet.Rules, adopting), rule.Name), catalog.Auto)
 	now := rule.Period.Of(c.fleet.Clock.Now())
@@ -68,34 +69,28 @@ func (c *Coordinator) newState(rule catalog.Rule, o outcome) catalog.TableState 
 	if rule.NoID && rule.Key != "" {
 		state.RingSize = len(c.fleet.View.Catalog().WritableShards())
 	}
-	// A process from before home's split must not find a stand-in under a name that it knows.
-	if cat := c.fleet.View.Catalog(); !cat.Owns(catalog.Home) && cat.FindDropped(rule.Name) != nil {
-		state.Generation = cat.FindDropped(rule.Name).Generation
-	}
 	if since := c.fleet.Since; !since.IsZero() {
 		state.First = min(now, rule.Period.Of(slices.MaxFunc([]time.Time{since, c.fleet.Layout.Epoch}, time.Time.Compare)))
 	}
 	state.NoSmallIDs = !rule.NoID && !rule.Period.Start(state.First).After(c.fleet.Layout.Epoch)
 	state.Last = state.First
-	return fill{}.extended(state, now, rule.Period.Ahead(c.fleet.Clock.Now(), 1), c.fleet.TableRows)
+	state = fill{}.extended(state, now, rule.Period.Ahead(c.fleet.Clock.Now(), 1), c.fleet.TableRows)
+	// A process that still knows a dropped table of this name must miss the new one, whose definition is another.
+	if old := c.fleet.View.Catalog().FindDropped(rule.Name); old != nil {
+		state.Generation = old.Generation + 1
+	}
+	return state
 }
 
 // addIndexes gives a new table its indexes. Those of an adopted one are not ready until BuildIndexes has entered its rows.
 func (c *Coordinator) addIndexes(ctx context.Context, state *catalog.TableState, indexes []catalog.Index) (err error) {
 	state.Indexes, err = c.Indexes.place(ctx, *state, indexes)
-	if err != nil || indexes == nil {
+	if err != nil {
 		return err
 	}
 	for i := range state.Indexes {
 		if index := &state.Indexes[i]; index.Directory != "" {
 			index.Ready, index.Searchable = state.Legacy == "", state.Legacy != ""
-		}
-	}
-	// A process that still knows a dropped table of this name would keep only that one's directories.
-	if old := c.fleet.View.Catalog().FindDropped(state.Name); old != nil {
-		state.Generation = old.Generation
-		if !slices.Equal(old.Directories(), state.Directories()) {
-			state.Generation++
 		}
 	}
 	return checkRoom(*state, state.Generation)

@@ -19,7 +19,7 @@ type Indexer struct{ *job.Lock }
 
 // BuildIndexes gives a table the directories that its unique indexes lack, finishes those that are half built, and drops the rest.
 func BuildIndexes(ctx context.Context, f *fleet.Fleet, name string) error {
-	if scopeOf(ctx).needsLock != nil && builtDuringSplit(ctx, f, name) {
+	if built(ctx, f, name) {
 		return nil
 	}
 	return onTable(ctx, f, name, func(ctx context.Context, c *Coordinator) error {

@@ -185,7 +185,7 @@ func (x Indexer) place(ctx context.Context, t catalog.TableState, indexes []cata
 		if err := x.chooseRing(ctx, t, index); err != nil {
 			return nil, err
 		}
-		index.Directory = directoryName(t.Name, signature(*index), index.Parts, index.Ring)
+		index.Directory = directoryName(t.Stem(), signature(*index), index.Parts, index.Ring)
 		// Of two equal indexes the first has the directory.
 		if slices.ContainsFunc(indexes[:i], func(other catalog.Index) bool { return other.Directory == index.Directory }) {
 			index.Directory, index.Ring = "", 0

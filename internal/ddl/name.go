@@ -32,12 +32,14 @@ func namesOf(logical, table string) naming { return naming{logical: logical, tab
 
 func (n naming) suffix() string {
 	switch {
+	case n.table == n.logical:
+		return ""
 	case n.table == trialTable:
 		return "_on_trial" // as long as a day's
 	case strings.HasPrefix(n.table, stagePrefix):
 		return "_on_stage"
 	}
-	switch suffix := catalog.InGeneration(n.table[len(n.logical):], 0); {
+	switch suffix := catalog.InGeneration(n.table[max(strings.LastIndexByte(n.table, '_'), 0):], 0); {
 	case n.alternate && suffix != "":
 		return "$" + suffix[1:]
 	case suffix == "_legacy":

@@ -127,7 +127,7 @@ func unlessForeign(ctx context.Context, f *fleet.Fleet, schema string, refused e
 // ownerOf returns the logical table of which name is a physical table, in any generation, or will be in a coming period.
 func ownerOf(cat *catalog.Catalog, name string) *catalog.Table {
 	cut := strings.LastIndexByte(name, '_')
-	t := cat.Table(name[:max(cut, 0)])
+	t := cat.ByStem(name[:max(cut, 0)])
 	if t == nil {
 		return nil
 	}
@@ -153,7 +153,7 @@ func mayNameProtected(cat *catalog.Catalog, text string) bool {
 		before, after := text[:at-1], text[at:min(at+3, len(text))]
 		suffix := after != "" && '0' <= after[0] && after[0] <= '9' || strings.EqualFold(after, "all") || strings.EqualFold(after, "leg")
 		if suffix && slices.ContainsFunc(cat.Tables, func(t catalog.TableState) bool {
-			return strings.EqualFold(before[max(len(before)-len(t.Name), 0):], t.Name)
+			return strings.EqualFold(before[max(len(before)-len(t.Stem()), 0):], t.Stem())
 		}) {
 			return true
 		}

@@ -68,6 +68,9 @@ func (c *Coordinator) cleanUp(ctx context.Context, name string) error {
 	if t == nil || t.Altering == nil {
 		return nil
 	}
+	if t.Filling() {
+		return c.dropUnfilled(ctx, name)
+	}
 	// This needs no DDL, and is all that the app has to gain.
 	if t.ChangeLog() != "" || t.Altering.Switching {
 		err := c.Update(ctx, func(s *catalog.State) {
@@ -88,6 +91,9 @@ func (c *Coordinator) cleanUp(ctx context.Context, name string) error {
 		if err := c.inPauses(ctx, name, nil, func(context.Context, *pause) error { return nil }); err != nil {
 			return err
 		}
+	}
+	if err := c.movePlaceholder(ctx, t.TableState, t.Altering.FormerName); err != nil {
+		return err
 	}
 	return c.Update(ctx, func(s *catalog.State) { s.Find(name).Altering = nil })
 }
@@ -125,5 +131,5 @@ func CleanUp(ctx context.Context, f *fleet.Fleet) error {
 			errs = append(errs, err)
 		}
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, dropUnfinished(ctx, f))...)
 }

@@ -86,6 +86,9 @@ func Read(ctx context.Context, f *fleet.Fleet, text string) (*Change, error) {
 	if s.verb == other || s.verb == otherDDL {
 		return nil, nil
 	}
+	if err := MayChange(ctx); err != nil {
+		return nil, err
+	}
 	cat, err := f.View.Reload(ctx)
 	if err != nil {
 		return nil, err
@@ -158,7 +161,7 @@ func (ch *Change) Apply(ctx context.Context) error {
 		return nil
 	}
 	return changing(ctx, ch.fleet, ch.table, func(ctx context.Context, c *Coordinator) error {
-		if err := ch.repeatSettings(ctx, c); err != nil {
+		if err := repeatSettings(ctx, c, ch.table, ch.settings); err != nil {
 			return err
 		}
 		if err := ch.redeclare(ctx); err != nil {

@@ -2,7 +2,7 @@ package ddl
 
 import (
 	"context"
-	"sync/atomic"
+	"slices"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
@@ -16,8 +16,8 @@ type scope struct {
 	locks []heldLock
 	// rule declares a sharded table, as the config would.
 	rule *catalog.Rule
-	// needsLock is what Migrate's run without the lock sets when it comes to a change.
-	needsLock *atomic.Bool
+	// migration is the Migrate that is running, which may hold one more lock.
+	migration *migration
 	// together collects a CREATE TABLE and its indexes.
 	together *together
 }
@@ -44,7 +44,11 @@ func narrow(ctx context.Context, change func(*scope)) context.Context {
 
 // held is the lock of a kind that a caller holds, or nil if none does or it has given it up.
 func held(ctx context.Context, f *fleet.Fleet, kind job.LockKind) *job.Lock {
-	for _, h := range scopeOf(ctx).locks {
+	s := scopeOf(ctx)
+	if m := s.migration; m != nil && m.lock != nil {
+		s.locks = append(slices.Clip(s.locks), heldLock{m.fleet, job.Table(m.table), m.lock})
+	}
+	for _, h := range s.locks {
 		if h.fleet == f && h.kind == kind && h.lock.Home() != nil {
 			return h.lock
 		}

@@ -15,12 +15,12 @@ func (ch *Change) ApplyUnder(ctx context.Context, settings []session.Statement) 
 	return ch.Apply(ctx)
 }
 
-func (ch *Change) repeatSettings(ctx context.Context, c *Coordinator) error {
-	if len(ch.settings) == 0 {
+func repeatSettings(ctx context.Context, c *Coordinator, table string, settings []session.Statement) error {
+	if len(settings) == 0 {
 		return nil
 	}
 	err := c.EachMember(ctx, func(_ int, conn *sql.Conn) error {
-		for _, setting := range ch.settings {
+		for _, setting := range settings {
 			args := make([]any, len(setting.Args))
 			for i, arg := range setting.Args {
 				args[i] = arg.Value
@@ -32,7 +32,7 @@ func (ch *Change) repeatSettings(ctx context.Context, c *Coordinator) error {
 		return nil
 	})
 	if err != nil {
-		return fmt.Errorf("sharding: %s: nothing was changed: repeat the connection's settings: %w", ch.table, err)
+		return fmt.Errorf("sharding: %s: nothing was changed: repeat the connection's settings: %w", table, err)
 	}
 	return nil
 }

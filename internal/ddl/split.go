@@ -114,8 +114,9 @@ func (sp Splitter) ClearTarget(ctx context.Context, target *fleet.Database) erro
 
 // isCopy reports whether a table in a target, which was empty at the start, is one that a split would make.
 func isCopy(cat *catalog.Catalog, name string) bool {
-	logical := name[:max(0, strings.LastIndexByte(name, '_'))]
-	return catalog.Reserved(name) || cat.Table(logical) != nil || cat.FindDropped(logical) != nil
+	stem := name[:max(0, strings.LastIndexByte(name, '_'))]
+	had := func(old catalog.Dropped) bool { return strings.EqualFold(old.Stem(), stem) }
+	return catalog.Reserved(name) || cat.ByStem(stem) != nil || slices.ContainsFunc(cat.Dropped, had)
 }
 
 func dropEach(ctx context.Context, d dialect.Dialect, conn *sql.Conn, unwanted func(table string) bool) error {

@@ -159,5 +159,5 @@ func (s statement) removedRoutingColumn(rule catalog.Rule) string {
 	return ""
 }
 
-const cannotRename = "a sharded table cannot be renamed, nor another take its name; " +
-	"create a new table and copy the rows, or use migrations.Adopt"
+const cannotRename = "a sharded table is renamed by a statement that does nothing else; " +
+	"send RENAME TABLE a TO b, or ALTER TABLE a RENAME TO b"

@@ -29,7 +29,7 @@ type Displaced struct {
 }
 
 func newDisplaced(t *Table) *Displaced {
-	name := strings.ToLower(t.Logical.Name)
+	name := strings.ToLower(t.Logical.Stem())
 	return &Displaced{table: t, name: name, stored: storage{
 		table: catalog.DisplacedTable, columns: "hash, shard, row_id", equal: "hash = ? AND shard = ? AND row_id = ?",
 		order: "hash", filter: "logical = ?", filterArgs: []driver.Value{name},

@@ -38,9 +38,8 @@ type LockKind string
 
 // The kinds of lock.
 const (
-	Change    LockKind = "lock"    // the fleet's
-	Series    LockKind = "series"  // held around a series of migrations
-	Migration LockKind = "migrate" // held while AutoMigrate compares and changes
+	Change LockKind = "lock"   // the fleet's
+	Series LockKind = "series" // held around a series of migrations
 )
 
 // Table is the lock that is held while a logical table is changed.

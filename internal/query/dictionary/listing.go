@@ -27,7 +27,9 @@ func (t *translation) listTables(ctx context.Context, listing dialect.Listing) e
 	}
 	rows = slices.DeleteFunc(rows, func(row []string) bool { return hidden[strings.ToLower(row[0])] || catalog.Reserved(row[0]) })
 	for _, s := range t.sharded() {
-		rows = append(rows, []string{s.Name, "BASE TABLE"})
+		if !s.Filling() {
+			rows = append(rows, []string{s.Name, "BASE TABLE"})
+		}
 	}
 	slices.SortFunc(rows, func(a, b []string) int { return cmp.Compare(a[0], b[0]) })
 

@@ -217,7 +217,7 @@ func (t *translation) logicalView(ctx context.Context, v view, withTotals bool) 
 
 func (t *translation) tableNames() renaming {
 	r, samples := renaming{column: "TABLE_NAME"}, map[string]bool{}
-	for _, s := range t.catalog.Tables {
+	for _, s := range slices.DeleteFunc(slices.Clone(t.catalog.Tables), catalog.TableState.Filling) {
 		for _, name := range withFormer(s, t.sample(s.Name)) {
 			r.from, r.to, samples[name] = append(r.from, name), append(r.to, s.Name), true
 		}

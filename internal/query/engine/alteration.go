@@ -6,6 +6,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/ddl"
+	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
@@ -18,6 +19,9 @@ func (e *Engine) admit(ctx context.Context, req *Request, planned *catalog.Catal
 	s := req.Session
 	for _, source := range p.Sharded {
 		t := source.Logical
+		if t.Filling() && !req.fills {
+			return fleet.NotCreated(t.Name)
+		}
 		if t.Altering != nil && e.yields(s, t) {
 			// The wait is a courtesy. Without a newer catalog, the statement finds its tables or fails.
 			if newest, err := e.Fleet.View.AwaitPause(ctx); err == nil && newest != planned {

@@ -78,6 +78,7 @@ type Request struct {
 	Explain *operator.Description
 
 	translated bool // by inspect
+	fills      bool // a table that is being made, for ddl
 	repeats    int  // under an unchanged catalog
 }
 
@@ -103,8 +104,8 @@ func (e *Engine) Run(ctx context.Context, req *Request) (operator.Result, error)
 		if p.Inspects && !opts.Direct && !req.translated {
 			return e.inspect(ctx, *req)
 		}
-		if p.Verb == classify.Define && !opts.Direct && !req.Rows && req.Explain == nil {
-			if result, sharded, err := e.define(ctx, req); sharded {
+		if (p.Verb == classify.Define || p.Verb == classify.Other && p.Routed()) && !opts.Direct && !req.Rows && req.Explain == nil {
+			if result, sharded, err := e.define(ctx, req, p.Verb); sharded {
 				return result, err
 			}
 		}
@@ -162,6 +163,8 @@ func (e *Engine) newer(
 		return e.admitSmallIDs(ctx, req, small)
 	case dialect.MayBePlaceholder(err) && e.adoptedSince(ctx, old.Catalog):
 	case dialect.IsMissingTable(err), p.UsesIndexes() && dialect.IsUnknownColumn(err):
+	case p.Routed() && dialect.IsUnfitArgument(err):
+		// A kept statement converts its arguments before it looks for its table.
 	case dialect.IsDeadlock(err) && session.Retryable(err) && p.Routed() && !req.Session.InTransaction():
 		// The RENAME of a split wins any deadlock over table locks.
 	case errors.Is(err, catalog.ErrNoPlace):

@@ -16,6 +16,9 @@ import (
 
 // protect refuses a request that would change a physical table or one of the library's own.
 func protect(ctx context.Context, f *fleet.Fleet, req *Request, verb classify.Verb) error {
+	if req.fills {
+		return nil // the user's own text has passed
+	}
 	return ddl.Protect(ctx, f, req.SQL, verb, func(expression classify.Tokens) (string, error) {
 		st := &session.Statement{Database: f.Databases[catalog.Home], SQL: "SELECT " + expression.Joined() + " LIMIT 1"}
 		for _, t := range expression {

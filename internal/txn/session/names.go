@@ -24,7 +24,7 @@ func withLogicalNames(f *fleet.Fleet, err error, tables []string) error {
 
 func renamingOf(cat *catalog.Catalog, physical string) (dialect.Renaming, bool) {
 	cut := max(strings.LastIndexByte(physical, '_'), 0)
-	if t := cat.Table(physical[:cut]); t != nil {
+	if t := cat.ByStem(physical[:cut]); t != nil {
 		physical = catalog.InGeneration(physical, 0)
 		// An adopted table keeps the names of its checks and indexes.
 		return dialect.Renaming{Logical: t.Name, Physical: physical, Suffix: strings.TrimSuffix(physical[cut:], "_legacy")}, true
