@@ -82,7 +82,9 @@ func TestAFleetsLife(t *testing.T) {
 		month := func(offset int) time.Time {
 			return time.Date(now.Year(), now.Month()+time.Month(offset), 1, 0, 0, 0, 0, time.UTC)
 		}
-		table := func(offset int) string { return month(offset).Format("orders_200601") }
+		// Adding the column and dropping it have each given the tables new names. SQLite drops it by a copy.
+		generation := map[bool]string{true: "g5", false: "g4"}[k == testserver.SQLite]
+		table := func(offset int) string { return month(offset).Format("orders_200601") + generation }
 		config := fmt.Sprintf("driver: %s\nsince: %s\ncatalog_trust: 200ms\ntables: [{name: orders, key: user_id, period: month}]\ndatabases:\n",
 			k.Driver(), month(-2).Format(time.DateOnly))
 		var dsns []string

@@ -89,6 +89,9 @@ func (c *copier) follow(ctx context.Context, t *catalog.Table) error {
 		}
 	}
 	c.close()
+	if !cat.Owns(c.database) {
+		return nil // home's stand-ins have no rows
+	}
 	future := cat.State
 	future.Tables = []catalog.TableState{c.copyOf(t)}
 	next, err := catalog.New(future, cat.Version)

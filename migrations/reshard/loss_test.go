@@ -90,7 +90,7 @@ func typedJSON(t *testing.T, on servers) {
 	}
 	s.run(s.db, "UPDATE orders SET j = CAST(CAST(j AS CHAR) AS JSON)")
 	partial := on.kind.Open(t, s.cfg.Databases[1].DSN+"&binlog_row_value_options=PARTIAL_JSON&binlog_transaction_compression=1")
-	update := func() { s.run(partial, "UPDATE orders_202504 SET j = JSON_SET(j, '$.a', 2)") }
+	update := func() { s.run(partial, "UPDATE orders_202504g2 SET j = JSON_SET(j, '$.a', 2)") }
 	s.ok(reshard.Split(at(ctx, map[reshard.Step]func(){reshard.CatchingUp: update}), s.cluster, "db1", "db2"))
 	s.want(`{"a": 2}`, "SELECT j FROM orders WHERE id = ?", id)
 }
