@@ -53,6 +53,7 @@ func (g *general) compile() (operator.Operator, error) {
 	g.op.Text, g.op.Inputs, g.op.Variables = g.text(lift), g.f.loads, g.variables()
 	g.op.HasEffects = g.op.AtHome || root.HasWithin(plan.MayWrite)
 	g.op.AtHome = g.op.AtHome || g.f.homebound || root.HasWithin(isLocal)
+	g.op.Peeks = g.in.Attempt < LockingGaps && !g.dialect.InProcess()
 	g.op.PrefersHome = g.op.HasEffects || g.plan.Stateful != ""
 	g.op.SetsLastID = root.HasWithin(func(e *parse.Expr) bool { return isLastID(e) && len(e.Args) > 0 })
 	if g.op.Home, err = g.in.Member(catalog.Home); err != nil {

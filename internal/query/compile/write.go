@@ -24,6 +24,8 @@ const (
 	Cautious
 	// LastResort takes the general path.
 	LastResort
+	// LockingGaps has that path lock the places of its new unique values, since other writers have kept taking them first.
+	LockingGaps
 )
 
 // writing is an INSERT, a REPLACE, an UPDATE or a DELETE that is being compiled.
@@ -37,7 +39,7 @@ func (w writing) compile() (operator.Operator, error) {
 	w.lock = w.dialect.Locks().ShareLock()
 	op, err := operator.Operator(nil), operator.ErrDeclined
 	switch {
-	case w.in.General || w.in.Attempt == LastResort:
+	case w.in.General || w.in.Attempt >= LastResort:
 	case w.plan.Statement.Insert != nil:
 		op, err = newInsertion(w).compile()
 	default:

@@ -34,7 +34,7 @@ func (x *execution) execute(ctx context.Context) (operator.Result, error) {
 			return r, err
 		case errors.Is(err, operator.ErrUnsure) && !x.unsure:
 			x.unsure = true
-		case errors.Is(err, operator.ErrDeclined) && x.in.Attempt < compile.LastResort:
+		case errors.Is(err, operator.ErrDeclined) && x.in.Attempt < compile.LockingGaps:
 			x.in.Attempt++
 		case !x.in.Facts.Reconsider(err):
 			return r, err

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -38,6 +39,9 @@ type Scratch struct {
 	Variables []string
 	// SetsLastID is set if it calls LAST_INSERT_ID with an argument, and HasEffects if it may write elsewhere than to its targets.
 	SetsLastID, HasEffects bool
+	// Peeks is set if only those rows are locked that a plain read finds in the way of a new value. Two writers that had locked the
+	// same gap would deadlock when they store. If another writer takes the value in between, the statement is declined.
+	Peeks bool
 }
 
 // ScratchText writes the user's statement, once the Inputs are loaded.
@@ -63,7 +67,9 @@ type scratchRun struct {
 	temporary []string
 	// variables hold spilled rows at home, if that can have no such table.
 	variables []string
-	reads     int // of images so far, each of which may spill
+	// saved are home's variables as they were before the statement.
+	saved variables
+	reads int // of images so far, each of which may spill
 }
 
 // Run implements Operator.
@@ -127,7 +133,11 @@ func (s *scratchRun) run(ctx context.Context) (Result, error) {
 		ids.byProvisional = map[int64]int64{}
 	}
 	for _, t := range s.Targets {
-		if err := s.store(ctx, t, &o, ids); err != nil {
+		err := s.store(ctx, t, &o, ids)
+		if s.Peeks && t.MeetsOthers && dialect.IsDuplicate(err) {
+			err = cmp.Or(s.env.setVariables(ctx, s.Home, s.saved), ErrDeclined)
+		}
+		if err != nil {
 			return Result{}, err
 		}
 	}
@@ -221,13 +231,13 @@ func (s *scratchRun) converge(ctx context.Context) (o outcome, err error) {
 	if (t.Numbered || t.Probe != "") && s.host == s.Home && !slices.Contains(names, dialect.LastInsertID) && !s.env.Dialect.InProcess() {
 		names = append(slices.Clip(names), dialect.LastInsertID)
 	}
-	saved, err := s.env.readVariables(ctx, s.Home, names)
+	s.saved, err = s.env.readVariables(ctx, s.Home, names)
 	for runs, settled := 0, false; err == nil && !settled; runs++ {
 		if runs == maxRuns {
 			return o, refusal.Size.Errorf(s.env.Table, "its new values met other rows in each of %d runs; pass values that are not random", runs)
 		}
 		if runs > 0 || s.host != s.Home {
-			err = s.env.setVariables(ctx, s.host, saved)
+			err = s.env.setVariables(ctx, s.host, s.saved)
 		}
 		o = outcome{}
 		if err == nil {
@@ -242,7 +252,7 @@ func (s *scratchRun) converge(ctx context.Context) (o outcome, err error) {
 		final, err = s.env.readVariables(ctx, s.host, names)
 	}
 	if i := slices.Index(names, dialect.LastInsertID); i >= 0 && t.Numbered {
-		final = append(final, saved[i]) // the session learns the true ID from the result
+		final = append(final, s.saved[i]) // the session learns the true ID from the result
 	}
 	return o, errors.Join(err, s.env.setVariables(ctx, s.Home, final))
 }

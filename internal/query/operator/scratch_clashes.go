@@ -2,6 +2,7 @@ package operator
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"slices"
 
@@ -149,21 +150,46 @@ func (c *clashes) fetchBy(ctx context.Context, key dialect.BlueprintKey, images 
 }
 
 func (c *clashes) fetchAt(ctx context.Context, at catalog.Place, key dialect.BlueprintKey, images [][]driver.Value) error {
-	t := c.table
-	sql, err := t.Blueprint.Clashes(t.Target.Source.Logical.At(at.Slot), key, images)
-	if err != nil {
-		return err
+	if c.Peeks {
+		// At this level another connection sees the transaction's own rows too, and no old snapshot. If it fails, all places are locked.
+		_ = c.env.Session.Peek(sql.LevelReadUncommitted, func(side *session.Session) error {
+			aside := *c.env
+			aside.Session = side
+			present, err := c.table.clashing(ctx, &aside, at, key, images, false)
+			if err == nil {
+				images = present
+			}
+			return err
+		})
 	}
-	st, err := t.physical(c.env, at, sql)
-	if err != nil {
-		return err
+	for batch := range imageBatches(images) {
+		found, err := c.table.clashing(ctx, c.env, at, key, batch, true)
+		if err == nil {
+			err = c.keep(ctx, found)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	st.Locks = true
-	found, err := c.env.fetch(ctx, st)
+	return nil
+}
+
+// clashing reads the rows of one physical table that equal some images in a key.
+func (t *ScratchTable) clashing(ctx context.Context, env *Env, at catalog.Place, key dialect.BlueprintKey, images [][]driver.Value,
+	locks bool) ([][]driver.Value, error) {
+	query, err := t.Blueprint.Clashes(t.Target.Source.Logical.At(at.Slot), key, images)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return c.keep(ctx, found)
+	if locks {
+		query.SQL += " " + env.Dialect.Locks().UpdateLock()
+	}
+	st, err := t.physical(env, at, query)
+	if err != nil {
+		return nil, err
+	}
+	st.Locks = locks
+	return env.fetch(ctx, st)
 }
 
 // hasValue reports whether an image has no NULL in the columns of a key, and so can clash with another.

@@ -397,10 +397,10 @@ func (b *Blueprint) Delete(table string, key []int, rows [][]driver.Value) (Boun
 	return m.statement("DELETE", " FROM "+QualifiedName(b.Schema, table)+" WHERE "+m.matching(BlueprintKey{Parts: parts}, rows))
 }
 
-// Clashes locks the rows that equal an image in a unique key, and reads their images.
+// Clashes reads the images of the rows that equal one in a unique key.
 func (b *Blueprint) Clashes(table string, key BlueprintKey, rows [][]driver.Value) (Bound, error) {
 	m := &importer{Blueprint: b}
-	query := b.Select(sqltext.Quote(table)+" AS _a", b.All()) + " WHERE " + m.matching(key, rows) + " " + b.d.Locks().UpdateLock()
+	query := b.Select(sqltext.Quote(table)+" AS _a", b.All()) + " WHERE " + m.matching(key, rows)
 	return Bound{query, m.args}, m.err
 }
 
