@@ -10,10 +10,8 @@ import (
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/fleet/replication"
 	"github.com/snowshard/snowshard/internal/txn/deadlock"
+	"github.com/snowshard/snowshard/internal/txn/resolve"
 )
-
-// recoveryInterval is how often prepared branches are looked for.
-const recoveryInterval = 5 * time.Second
 
 // idleInterval is how often idle statements are looked for.
 const idleInterval = 2 * time.Second
@@ -36,15 +34,7 @@ func (c *Cluster) startUpkeep(opening context.Context, recovers bool) {
 		return nil
 	})
 	refresh := c.fleet.Freshness.TrustFor() / 4
-	c.repeat(ctx, "read the catalog", refresh, nil, func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, max(2*refresh, 5*time.Second))
-		defer cancel()
-		cat, err := c.fleet.View.Reload(ctx)
-		if err == nil && cat.Split.Copying() && cat.Split.FencedUntil != 0 {
-			_, err = c.fleet.View.ReloadForStatement(ctx) // which lifts the fence of a splitter that has died
-		}
-		return err
-	})
+	c.repeat(ctx, "read the catalog", refresh, nil, func(ctx context.Context) error { return pollCatalog(ctx, c.fleet.View, refresh) })
 	if catchUp := c.engine.CatchUp; catchUp != nil {
 		const what = "make the coming periods"
 		// A failure need not stop Open: reads still work, and writes say what is missing.
@@ -59,14 +49,30 @@ func (c *Cluster) startUpkeep(opening context.Context, recovers bool) {
 	}
 	if resolver := c.shared.Resolver; recovers && c.fleet.NeedXA && c.fleet.Dialect.Transactions().HasXA {
 		resolver.Trigger()
-		c.repeat(ctx, "finish prepared branches", recoveryInterval, resolver.Triggered, func(ctx context.Context) error {
-			_, err := resolver.Recover(ctx)
+		c.repeat(ctx, "finish prepared branches", resolve.Interval, resolver.Triggered, func(ctx context.Context) error {
+			err := resolver.RecoverInTurn(ctx)
 			if errors.Is(err, replication.ErrReadOnly) && !slices.ContainsFunc(c.fleet.Databases, (*fleet.Database).WasWritable) {
 				return nil // this process reads replicas, and leaves recovery to those that write
 			}
 			return err
 		})
 	}
+}
+
+// pollCatalog reads the catalog once the newest reading is as old as refresh. Other work may have made one meanwhile.
+func pollCatalog(ctx context.Context, view *fleet.View, refresh time.Duration) error {
+	for view.Age() < refresh && !view.Catalog().Split.Copying() {
+		if err := fleet.Sleep(ctx, refresh-view.Age()); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, max(2*refresh, 5*time.Second))
+	defer cancel()
+	cat, err := view.Reload(ctx)
+	if err == nil && cat.Split.Copying() && cat.Split.FencedUntil != 0 {
+		_, err = view.ReloadForStatement(ctx) // which lifts the fence of a splitter that has died
+	}
+	return err
 }
 
 // repeat runs a task at an interval, or shortly after it is woken.

@@ -47,13 +47,18 @@ func (d *Database) onServer(ctx context.Context, mustWrite bool, do func(*sql.Co
 		return err
 	}
 	defer conn.Close()
+	return d.inRole(ctx, conn, mustWrite, do)
+}
+
+// inRole checks the role of conn's server before do and after.
+func (d *Database) inRole(ctx context.Context, conn *sql.Conn, mustWrite bool, do func(*sql.Conn) error) error {
 	if _, err := d.checkRole(ctx, conn, mustWrite); err != nil {
 		return err
 	}
 	if err := do(conn); err != nil {
 		return err
 	}
-	_, err = d.checkRole(ctx, conn, mustWrite)
+	_, err := d.checkRole(ctx, conn, mustWrite)
 	return err
 }
 

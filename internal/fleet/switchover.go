@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/snowshard/snowshard/internal/fleet/replication"
 )
 
@@ -21,6 +23,10 @@ const (
 	// followInterval is about the longest that an endpoint in use goes without a dial.
 	// It is also the least time between epochs while the endpoint has several primaries.
 	followInterval = 5 * time.Second
+	// dialInterval is a little longer, so that the dials of recovery suffice in a process that makes every pass.
+	dialInterval = followInterval + followInterval/10
+	// restAfter is how long an endpoint that no statement uses is still dialled in the background.
+	restAfter = 20 * time.Second
 )
 
 // Server is one of the servers that an endpoint has led to.
@@ -35,11 +41,14 @@ type Server struct {
 // servers is an endpoint's record of them.
 type servers struct {
 	epoch atomic.Uint64
-	used  atomic.Bool // by users' connections, which stay open
+	used  atomic.Bool // by a user's connection, since keepFollowing last looked
+	// resting is set while keepFollowing does not dial. Whoever wants to use a connection then does, first.
+	resting   atomic.Bool
+	following singleflight.Group
 
 	mu      sync.Mutex // guards the fields below
 	known   map[string]*Server
-	dialled time.Time
+	dialled time.Time // or tried to, by follow
 	several time.Time // when a server was last found again
 }
 
@@ -77,10 +86,13 @@ func (e *Endpoint) reached(role replication.Role, began uint64) *Server {
 }
 
 // Current returns nil if connections to s may be used, and replication.ErrSuperseded if its endpoint
-// no longer leads there. It does no I/O unless a dial has found another server. A nil Server is current.
+// no longer leads there. It does no I/O unless a dial has found another server, or the endpoint has been resting. A nil Server is current.
 func (s *Server) Current(ctx context.Context) error {
-	if s == nil || s.inEpoch() {
+	if s == nil {
 		return nil
+	}
+	if err := s.endpoint.use(ctx); err != nil || s.inEpoch() {
+		return err
 	}
 	select {
 	case s.seeking <- struct{}{}:
@@ -136,21 +148,62 @@ func (e *Endpoint) seek(ctx context.Context, name string) error {
 	return replication.ErrSuperseded
 }
 
-// keepFollowing dials a primary that has users' connections, unless the library's own work has lately done so.
+// keepFollowing dials a primary that users' statements have lately used, unless the library's own work has just done so.
 func (e *Endpoint) keepFollowing(ctx context.Context) {
-	const interval = followInterval + followInterval/10 // so that recovery's dials, where there are any, suffice
-	for wait := interval; !e.database.inProcess && Sleep(ctx, wait) == nil; {
-		e.servers.mu.Lock()
-		wait = interval - time.Since(e.servers.dialled)
-		e.servers.mu.Unlock()
-		if wait > 0 {
+	var lastUse time.Time
+	for wait := dialInterval; !e.database.inProcess && Sleep(ctx, wait) == nil; {
+		if e.servers.used.Swap(false) {
+			lastUse = time.Now()
+		}
+		if time.Since(lastUse) > restAfter {
+			e.servers.resting.Store(true)
+			wait = dialInterval
 			continue
 		}
-		if e.servers.used.Load() && !e.Down() {
-			patient, cancel := context.WithTimeout(ctx, interval)
-			_ = e.database.Admin.PingContext(patient) // a failure is for users' statements to report
-			cancel()
-		}
-		wait = interval
+		_ = e.follow(ctx) // which fails only when ctx ends
+		e.servers.resting.Store(false)
+		wait = max(e.servers.untilDial(), probeInterval)
 	}
+}
+
+// use precedes each use of a user's connection.
+func (e *Endpoint) use(ctx context.Context) error {
+	if !e.servers.used.Load() {
+		e.servers.used.Store(true)
+	}
+	if !e.servers.resting.Load() {
+		return nil
+	}
+	return e.follow(ctx)
+}
+
+// follow dials if that is due. A failure is for users' statements to report, since open connections may go on.
+func (e *Endpoint) follow(ctx context.Context) error {
+	all := &e.servers
+	if all.untilDial() > 0 || e.Down() {
+		return nil
+	}
+	dialled := all.following.DoChan("", func() (any, error) {
+		patient, cancel := context.WithTimeout(e.database.view.Life, dialInterval)
+		defer cancel()
+		if conn, _, err := e.dial(patient); err == nil {
+			return nil, conn.Close()
+		}
+		all.mu.Lock()
+		defer all.mu.Unlock()
+		all.dialled = time.Now()
+		return nil, nil
+	})
+	select {
+	case <-dialled:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (all *servers) untilDial() time.Duration {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return dialInterval - age(all.dialled)
 }

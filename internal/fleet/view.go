@@ -97,8 +97,39 @@ func (v *View) reload(read func(since time.Time) (*reading, error), done <-chan 
 	}
 }
 
+// ReloadThen reads the catalog, and then spares other work a dial by lending it that connection to home. It waits out no pause.
+func (v *View) ReloadThen(ctx context.Context, do func(home *sql.Conn) error) error {
+	var conn *sql.Conn
+	_, err := v.readBy(ctx, time.Now(), func(home *Database, ctx context.Context, read func(*sql.Conn) error) (err error) {
+		if conn, err = home.Admin.Conn(ctx); err != nil {
+			return err
+		}
+		return home.inRole(ctx, conn, false, read)
+	})
+	if conn != nil {
+		defer conn.Close()
+	}
+	switch {
+	case err != nil:
+		return err
+	case conn == nil: // it has shared another's reading
+		return v.Databases[catalog.Home].OnCurrent(ctx, do)
+	}
+	return do(conn)
+}
+
+// Age is how long ago the newest reading was asked for.
+func (v *View) Age() time.Duration { return age(v.latest.Load().asked) }
+
 // read returns a reading that was asked for after since. Callers that arrive together share one.
 func (v *View) read(ctx context.Context, since time.Time) (*reading, error) {
+	return v.readBy(ctx, since, (*Database).OnCurrent)
+}
+
+// connector is OnCurrent, OnPrimary or the like.
+type connector func(*Database, context.Context, func(*sql.Conn) error) error
+
+func (v *View) readBy(ctx context.Context, since time.Time, on connector) (*reading, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -116,7 +147,7 @@ func (v *View) read(ctx context.Context, since time.Time) (*reading, error) {
 		next = *old
 	}
 	next.asked = time.Now()
-	err := v.onStore(ctx, (*Database).OnCurrent, func(store catalog.Store) error {
+	err := v.onStore(ctx, on, func(store catalog.Store) error {
 		version, now, err := store.Poll(ctx)
 		if err != nil {
 			return err
@@ -144,10 +175,7 @@ func pending(deadline int64, now time.Time) bool {
 	return now.Unix() < deadline && deadline < now.Add(time.Minute/2).Unix()
 }
 
-// onStore reaches the catalog through OnCurrent or OnPrimary.
-func (v *View) onStore(
-	ctx context.Context, on func(*Database, context.Context, func(*sql.Conn) error) error, do func(catalog.Store) error,
-) error {
+func (v *View) onStore(ctx context.Context, on connector, do func(catalog.Store) error) error {
 	if v.CatalogFile != "" {
 		return do(v.Store)
 	}

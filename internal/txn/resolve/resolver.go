@@ -44,6 +44,8 @@ type Resolver struct {
 	Triggered chan struct{}
 	// InDoubt is the number of prepared branches that the last pass could not finish.
 	InDoubt atomic.Int64
+
+	wanted atomic.Bool // the next pass must not be left to another process
 }
 
 // Outcome is a branch that a pass finished.
@@ -61,6 +63,7 @@ func New(view *fleet.View, membership *fleet.Membership, connections *fleet.Conn
 
 // Trigger asks for a pass soon, since a branch may have been left prepared.
 func (r *Resolver) Trigger() {
+	r.wanted.Store(true)
 	select {
 	case r.Triggered <- struct{}{}:
 	default:
