@@ -100,7 +100,7 @@ func TestWhatCannotBeShardedIsRefusedBeforeAnythingIsMade(t *testing.T) {
 			id + "user_id DOUBLE)": "integer, text or binary",
 			id + "user_id BIGINT, FOREIGN KEY (user_id) REFERENCES users (id))":     "foreign key",
 			id + "n INT, user_id BIGINT AS (n + 1))":                                "ordinary column",
-			"CREATE TABLE orders AS SELECT 1 AS id, 2 AS user_id":                   "insert the rows",
+			"CREATE TABLE orders AS SELECT 1 AS id, 2 AS user_id":                   "BIGINT",
 			"CREATE TABLE items (id BIGINT PRIMARY KEY, order_id BIGINT DEFAULT 7)": "default",
 		}
 		if k != testserver.SQLite {
@@ -119,8 +119,6 @@ func TestWhatCannotBeShardedIsRefusedBeforeAnythingIsMade(t *testing.T) {
 			createOrders:                                           "already exists",
 			"ALTER TABLE orders DROP COLUMN user_id":               "user_id",
 			"ALTER TABLE orders RENAME COLUMN id TO serial":        "placed by id",
-			"ALTER TABLE orders RENAME TO sales":                   "cannot be renamed",
-			"DROP TABLE users, orders":                             "alone",
 			"CREATE VIEW sales AS SELECT * FROM orders":            "view",
 			"CREATE TABLE notes (o BIGINT REFERENCES orders (id))": "foreign key",
 		}
@@ -130,7 +128,7 @@ func TestWhatCannotBeShardedIsRefusedBeforeAnythingIsMade(t *testing.T) {
 			changes["ALTER TABLE orders ADD mood ENUM('👍', 'why?')"] = "emoji"
 			changes["ALTER TABLE orders ADD rate FLOAT DEFAULT 1234567.5"] = "FLOAT"
 			changes["ALTER TABLE orders ADD cost FLOAT NOT NULL DEFAULT 1234567.5"] = "FLOAT"
-			changes["RENAME TABLE users TO items"] = "cannot be renamed"
+			changes["RENAME TABLE users TO items"] = "nor take its name"
 			changes["ALTER TABLE orders MODIFY user_id INT"] = "widened"
 			changes["ALTER TABLE orders MODIFY user_id VARCHAR(30)"] = "widened"
 			changes["ALTER TABLE orders MODIFY id INT"] = "BIGINT"

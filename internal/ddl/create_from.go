@@ -190,7 +190,7 @@ func (c creation) enter(ctx context.Context, own *Coordinator, name string) (fil
 	o, err := own.try(ctx, rule, marks, func() (err error) {
 		fill, err = c.createEmpty(ctx, head.on(c.fleet.Dialect, Definition{rule: rule}, trialTable))
 		return err
-	})
+	}, func() error { return own.reprintTrial(ctx, rule) })
 	if err != nil {
 		return nil, err
 	}
@@ -209,6 +209,18 @@ func (c creation) enter(ctx context.Context, own *Coordinator, name string) (fil
 	}
 	state.Altering = &catalog.Alteration{Filling: fill != nil}
 	return fill, own.Update(ctx, func(s *catalog.State) { s.Add(state) })
+}
+
+// reprintTrial makes the trial table anew from its own text. MariaDB prints no DEFAULT NULL for the column of an expression until then.
+func (c *Coordinator) reprintTrial(ctx context.Context, rule catalog.Rule) error {
+	def, err := Define(ctx, c.fleet.Dialect, c.Home(), rule, trialTable)
+	if err != nil || def.numbered || def.narrow { // which the trial must show as they are
+		return err
+	}
+	if err := drop(ctx, c.Home(), trialTable); err != nil {
+		return err
+	}
+	return def.create(ctx, c.Home(), trialTable)
 }
 
 // rule also returns the marks for checkCopy.

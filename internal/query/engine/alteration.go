@@ -19,7 +19,7 @@ func (e *Engine) admit(ctx context.Context, req *Request, planned *catalog.Catal
 	s := req.Session
 	for _, source := range p.Sharded {
 		t := source.Logical
-		if t.Filling() && !req.fills {
+		if t.Filling() && (!req.fills || source != p.Write.Targets[0]) {
 			return fleet.NotCreated(t.Name)
 		}
 		if t.Altering != nil && e.yields(s, t) {
