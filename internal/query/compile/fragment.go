@@ -79,7 +79,8 @@ func (c *compiler) execution() *physical.Execution {
 	unversioned := !c.plan.Resolved && c.dialect.Preparing().RemembersArgumentTypes && c.plan.BindsUnsharded()
 	e.Flags = session.Statement{
 		Keep: !c.in.Once && !unversioned, Version: c.in.Facts.Version(), Binary: c.in.Prepared, Strict: c.failsOnWarnings(),
-		Locks: c.locks(), Verbatim: c.plan.Stateful != "", Replica: c.in.Replica && c.in.Plan.Write == nil && !c.locks(),
+		Locks: c.locks(), Replica: c.in.Replica && c.in.Plan.Write == nil && !c.locks(),
+		Verbatim: c.plan.Stateful != "" || c.plan.Write != nil && c.plan.Write.Watched,
 	}
 	return e
 }

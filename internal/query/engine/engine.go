@@ -135,6 +135,9 @@ func (e *Engine) attempt(ctx context.Context, req *Request, opts Options, planne
 	response, err := e.dispatch(ctx, req, opts, planner, p)
 	written, generated := response.Write.(operator.Written)
 	generated = generated && !written.Existing
+	if p.Write != nil && p.Write.Watched && e.Fleet.Dialect.SQLite {
+		generated = true // what the library wrote after the user's row has moved last_insert_rowid()
+	}
 	req.Session.After(session.Outcome{Result: response.Write, Generated: generated, Err: err})
 	return response, err
 }

@@ -41,7 +41,7 @@ func (e *Engine) route(ctx context.Context, req *Request, opts Options, planner 
 // onePlace finds the physical table of a statement that needs nothing but that table's name. Most do, and are not compiled.
 func (e *Engine) onePlace(req *Request, router *route.Router) (catalog.Place, bool) {
 	p := router.Plan
-	if !p.Positional || p.UsesIndexes() {
+	if !p.Positional || p.UsesIndexes() || p.Write != nil && p.Write.Watched {
 		return catalog.Place{}, false
 	}
 	if in := p.Statement.Insert; in == nil || in.Columns == nil || len(p.Scopes) > 1 || p.Stateful != "" {

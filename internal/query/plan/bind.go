@@ -110,7 +110,7 @@ func (b *binder) source(s *Scope, parsed *parse.Source) *Source {
 		}
 	}
 	if source.Logical == nil {
-		source.Unsharded, s.Unsharded = true, true
+		source.Unsharded, s.Unsharded, source.Watched = true, true, b.planner.watches(source)
 		return source
 	}
 	s.Sharded = true

@@ -27,7 +27,7 @@ type Plan struct {
 	classify.Result
 	// Err refuses the statement whatever its arguments.
 	Err error
-	// Statement is nil if no sharded table is named.
+	// Statement is nil unless a sharded table is named, or a watched one written to.
 	Statement *parse.Statement
 	// Stateful names something that it uses of the connection at home, such as a user variable.
 	Stateful string
@@ -64,7 +64,7 @@ type Text struct {
 	SQL  string
 }
 
-// Routed reports whether the statement names a sharded table.
+// Routed reports whether the statement names a sharded table, or writes to a watched one.
 func (p *Plan) Routed() bool { return p.Statement != nil || p.Err != nil }
 
 // Scope returns the scope of one of the statement's queries.
@@ -82,6 +82,7 @@ type Planner struct {
 
 	declared map[string]string // in the config, but not created; by lower-case name
 	names    classify.Names
+	watched  classify.Names
 	indexes  map[*catalog.Table]*index.Table
 	cache    cache
 	resolved *lru.Cache[*Plan, resolution]
@@ -89,13 +90,16 @@ type Planner struct {
 
 // NewPlanner starts with an empty cache.
 func NewPlanner(d dialect.Dialect, c *catalog.Catalog, rules []catalog.Rule) *Planner {
-	p := &Planner{Dialect: d, Catalog: c, declared: map[string]string{}, names: classify.Names{}}
+	p := &Planner{Dialect: d, Catalog: c, declared: map[string]string{}, names: classify.Names{}, watched: classify.Names{}}
 	p.cache.limit = CacheBytes
 	p.resolved, _ = lru.New[*Plan, resolution](maxResolved) // fails only for a size below 1
 	p.indexes = map[*catalog.Table]*index.Table{}
 	for _, t := range c.Tables {
 		p.indexes[c.Table(t.Name)] = index.For(d, c, c.Table(t.Name))
 		p.names.Add(t.Name)
+	}
+	for _, name := range c.Watched() {
+		p.watched.Add(name)
 	}
 	for _, r := range rules {
 		if c.Table(r.Name) == nil {
@@ -117,6 +121,9 @@ func (pl *Planner) Plan(text string) (*Plan, bool) {
 	}
 	if p.Err == nil && len(p.Sharded) == 0 && p.Statement != nil {
 		p = &Plan{Result: p.Result} // the name was a column's or an alias
+	}
+	if !p.Routed() {
+		p = pl.planWatched(p)
 	}
 	pl.cache.put(text, p)
 	return p, false
@@ -176,6 +183,7 @@ func (pl *Planner) analyze(p *Plan, stmt *parse.Statement, tables Tables) (err e
 			return err
 		}
 		p.Write.Maintains = slices.ContainsFunc(p.Write.Targets, func(s *Source) bool { return pl.Maintains(p, s) })
+		p.Write.Watched = slices.ContainsFunc(p.Write.Targets, func(s *Source) bool { return s.Watched })
 	}
 	p.NeedsColumns = p.NeedsColumns || len(p.Scopes) > 1 || len(p.Root.From) != 1
 	p.Point = p.point(func(t *catalog.Table) bool { return t.Period == catalog.None })

@@ -134,8 +134,8 @@ type Source struct {
 	Scope *Scope
 	// Logical is nil unless the source is a sharded table.
 	Logical *catalog.Table
-	// Unsharded is set for a table at home.
-	Unsharded bool
+	// Unsharded is set for a table at home, and Watched if writes to it are routed all the same.
+	Unsharded, Watched bool
 	// Derived is the query of a derived table or a CTE.
 	Derived *Scope
 	// CTE is the definition that the source names, or nil.

@@ -20,6 +20,8 @@ type Write struct {
 	Displaces bool
 	// Maintains is set if it may change the entries of a global index, other than by inserting a displaced row.
 	Maintains bool
+	// Watched is set if one of the targets is.
+	Watched bool
 }
 
 // Mutation is an assignment after which a row may lie outside its key's or parent's shard.
