@@ -78,6 +78,7 @@ func (d deployment) spent(b *testing.B) (c cost) {
 
 // run does a job n times, and returns the cost of one.
 func (d deployment) run(b *testing.B, j storeJob, n int) (c cost) {
+	d.store.enqueue(n)
 	c.add(d.spent(b), -1/float64(n))
 	for range n {
 		check(b, j.do(d.store))

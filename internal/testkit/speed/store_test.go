@@ -58,6 +58,7 @@ type store struct {
 	customers []Customer
 	purchases []Purchase // by shard
 	turn      int
+	queue     []int // the purchases that the next jobs pick
 }
 
 // openShardedStore lives through a store's months.
@@ -150,11 +151,26 @@ func (s *store) analyze(tb testing.TB) {
 	}
 }
 
-// pick steps by the golden ratio, so that even a short run gives each database its true share.
+// enqueue chooses the purchases of n jobs. It steps by the golden ratio, so that even a short run gives each database its true share.
+// One database's jobs come together: servers that took turns on the same cores would each find the CPU's caches cold, as the
+// plain server does not, and as none would on a machine of its own.
+func (s *store) enqueue(n int) {
+	s.queue = s.queue[:0]
+	for range n {
+		s.turn++
+		_, fraction := math.Modf(float64(s.turn) * math.Phi)
+		s.queue = append(s.queue, int(fraction*float64(len(s.purchases))))
+	}
+	slices.Sort(s.queue)
+}
+
 func (s *store) pick() *Purchase {
-	s.turn++
-	_, fraction := math.Modf(float64(s.turn) * math.Phi)
-	return &s.purchases[int(fraction*float64(len(s.purchases)))]
+	if len(s.queue) == 0 {
+		s.enqueue(1)
+	}
+	next := s.queue[0]
+	s.queue = s.queue[1:]
+	return &s.purchases[next]
 }
 
 func (s *store) ofACustomer() *gorm.DB {
