@@ -148,7 +148,9 @@ func table(t *sharding.Table) field {
 func layout(l *idgen.Layout) field {
 	return func(node *yaml.Node) error {
 		if node.Kind == yaml.ScalarNode {
-			return choice(l, map[string]idgen.Layout{"classic": idgen.Classic(), "wide": idgen.Wide(), "counter": idgen.Counter()})(node)
+			return choice(l, map[string]idgen.Layout{
+				"classic": idgen.Classic(), "wide": idgen.Wide(), "counter": idgen.Counter(), "compact": idgen.Compact(),
+			})(node)
 		}
 		*l = idgen.Classic()
 		err := mapping(map[string]field{

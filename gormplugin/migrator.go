@@ -49,9 +49,11 @@ func (m migrator) BuildIndexOptions(options []schema.IndexOption, stmt *gorm.Sta
 func (m migrator) AutoMigrate(values ...any) error {
 	f := m.in.fleet
 	if f == nil {
-		if _, err := m.targets(values, true); err != nil {
+		targets, err := m.targets(values, true)
+		if err != nil {
 			return err
 		}
+		m.in.warnOfJSON(m.db, targets)
 		return m.Migrator.AutoMigrate(values...)
 	}
 	ctx := m.context()
@@ -62,6 +64,7 @@ func (m migrator) AutoMigrate(values ...any) error {
 	if err != nil {
 		return err
 	}
+	m.in.warnOfJSON(m.db, targets)
 	targets = slices.DeleteFunc(targets, func(t target) bool { return !t.sharded })
 	if err := m.shardEmpty(ctx, targets); err != nil {
 		return err

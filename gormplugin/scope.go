@@ -49,20 +49,28 @@ func (b createdBetween) condition(stmt *gorm.Statement) (clause.Expression, erro
 	if m == nil {
 		return nil, fmt.Errorf(`%s has no Snowflake ID; query it through a model with a field tagged snowflake:"pk"`, stmt.Table)
 	}
-	var layout idgen.Layout
+	layout, known := p.layout()
+	if !known {
+		return nil, fmt.Errorf("a %T does not tell its layout; give it a method Layout() idgen.Layout", p.source)
+	}
 	if p.fleet != nil {
-		layout = p.fleet.Layout
 		if err := b.checkAdoption(stmt, p.fleet, m); err != nil {
 			return nil, err
 		}
-	} else if source, ok := p.source.(interface{ Layout() idgen.Layout }); ok {
-		layout = source.Layout()
-	} else {
-		return nil, fmt.Errorf("a %T does not tell its layout; give it a method Layout() idgen.Layout", p.source)
 	}
 	lo, hi := layout.Bounds(b.from, b.to)
 	id := clause.Column{Table: clause.CurrentTable, Name: m.id.name}
 	return clause.And(clause.Gte{Column: id, Value: int64(lo)}, clause.Lt{Column: id, Value: int64(hi)}), nil
+}
+
+func (p *plugin) layout() (_ idgen.Layout, known bool) {
+	if p.fleet != nil {
+		return p.fleet.View.Catalog().IDLayout(), true
+	}
+	if source, ok := p.source.(interface{ Layout() idgen.Layout }); ok {
+		return source.Layout(), true
+	}
+	return idgen.Layout{}, false
 }
 
 func (b createdBetween) checkAdoption(stmt *gorm.Statement, f *fleet.Fleet, m *model) error {

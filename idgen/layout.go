@@ -29,6 +29,14 @@ func Wide() Layout { return preset(5, 8, 9) }
 // for each worker number.
 func Counter() Layout { return preset(4, 4, 14) }
 
+// Compact is 37/5/4/7, with 10 ms ticks until July 2068. Its IDs have 53 bits, which a JavaScript
+// number holds exactly. It gives 32 shards, 16 worker numbers and 128 IDs a tick for each pair.
+func Compact() Layout {
+	l := preset(5, 4, 7)
+	l.Tick, l.TimeBits = 10*time.Millisecond, 37
+	return l
+}
+
 func preset(shardBits, workerBits, sequenceBits int) Layout {
 	return Layout{
 		Epoch: time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC), Tick: time.Millisecond,
@@ -66,6 +74,9 @@ func (l Layout) String() string {
 	return fmt.Sprintf("%d/%d/%d/%d, %v since %s",
 		l.TimeBits, l.ShardBits, l.WorkerBits, l.SequenceBits, l.Tick, l.Epoch.UTC().Format(time.RFC3339Nano))
 }
+
+// FitsJavaScript reports whether every ID is below 2⁵³, and so survives as a number in JSON.
+func (l Layout) FitsJavaScript() bool { return l.TimeBits+int(l.timeShift()) <= 53 }
 
 // Shards returns how many shard numbers there are.
 func (l Layout) Shards() int { return 1 << uint(l.ShardBits) }

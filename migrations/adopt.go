@@ -223,7 +223,7 @@ func (a *adoption) bound(ctx context.Context) error {
 		if t.Period == catalog.None {
 			start = a.fleet.Clock.Now().Add(-time.Hour) // checkLowIDs looks for older IDs
 		}
-		if lo, _ := a.fleet.Layout.Bounds(start, start.AddDate(0, 0, 1)); int64(lo) < ceiling && !t.NoID {
+		if lo, _ := a.fleet.View.Catalog().IDLayout().Bounds(start, start.AddDate(0, 0, 1)); int64(lo) < ceiling && !t.NoID {
 			ceiling, first = int64(lo), t.Physical(t.First)
 		}
 	}

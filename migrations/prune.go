@@ -137,7 +137,7 @@ func dropPeriods(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, firsts
 		if err := ddl.DropTables(ctx, c.Lock, t.Name, t.Before(t.First)); err != nil {
 			return err
 		}
-		lo, hi := f.Layout.Bounds(t.Period.Start(t.First-t.Pruning), t.Period.Start(t.First))
+		lo, hi := f.View.Catalog().IDLayout().Bounds(t.Period.Start(t.First-t.Pruning), t.Period.Start(t.First))
 		if t.StartOf(t.First) < t.First {
 			if err := deleteBelow(ctx, c, t.Physical(t.First), t.ID, int64(hi)); err != nil {
 				return fmt.Errorf("migrations: delete the old rows of %s; prune again: %w", t.Physical(t.First), err)

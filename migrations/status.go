@@ -67,7 +67,7 @@ func Status(ctx context.Context, cluster *sharding.Cluster) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	c := rowCounter{Report: Report{Format: cat.Format, Layout: f.Layout}, fleet: f, catalog: cat,
+	c := rowCounter{Report: Report{Format: cat.Format, Layout: cat.IDLayout()}, fleet: f, catalog: cat,
 		progress: job.NewMeter(ctx, job.Tables, physicalTables(cat))}
 	for _, t := range cat.Tables {
 		table := TableReport{Table: sharding.Table(catalog.Declare[sharding.Period](t.Rule))}

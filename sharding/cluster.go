@@ -56,6 +56,7 @@ func Open(ctx context.Context, cfg Config) (*Cluster, error) {
 }
 
 func open(ctx context.Context, cfg Config) (*Cluster, error) {
+	layoutChosen := cfg.Layout != (idgen.Layout{})
 	cfg, err := cfg.withDefaults()
 	if err != nil {
 		return nil, err
@@ -92,7 +93,7 @@ func open(ctx context.Context, cfg Config) (*Cluster, error) {
 		c.leased = newLeasedIDs(f.Settings, f.Clock, cfg.LeaseLength)
 		c.engine.IDs = c.leased
 	}
-	if err := c.followLayout(ctx); err != nil {
+	if err := f.ChangeLayout(ctx, layoutChosen, c.engine.IDs); err != nil {
 		return nil, errors.Join(err, c.closeFleet())
 	}
 	if !cfg.NoStatementCache {
@@ -108,26 +109,12 @@ func open(ctx context.Context, cfg Config) (*Cluster, error) {
 	return c, nil
 }
 
-// followLayout records a layout that routes as the catalog's does, such as Wide
-// after Classic, once the store of the IDs has shown that it accepts it.
-func (c *Cluster) followLayout(ctx context.Context) error {
-	f := c.fleet
-	if stored := f.View.Catalog().IDLayout(); stored.Equal(f.Layout) {
-		return nil
-	} else if err := c.Fill(ctx, f.View.Catalog().HomeShard(), make([]idgen.ID, 1)); err != nil {
-		return fmt.Errorf("the config's layout is %v but the fleet's IDs have %v; use the fleet's layout, "+
-			"or reset the ID tables to change it: %w", f.Layout, stored, err)
-	}
-	_, err := f.View.Update(ctx, func(s *catalog.State) error { s.Layout = catalog.Layout(f.Layout); return nil })
-	return err
-}
-
 // DB returns the handle through which SQL is routed. Its pool settings count
 // outer connections, which borrow a connection to a database while they need it.
 func (c *Cluster) DB() *sql.DB { return c.db }
 
 // Layout returns the layout of the fleet's IDs.
-func (c *Cluster) Layout() idgen.Layout { return c.fleet.Layout }
+func (c *Cluster) Layout() idgen.Layout { return c.fleet.View.Catalog().IDLayout() }
 
 // Close closes DB, gives back the worker number, and stops all background work. Closing DB does the same.
 func (c *Cluster) Close() error { return cmp.Or(c.db.Close(), c.closing()) }

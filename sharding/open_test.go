@@ -42,7 +42,6 @@ func TestAConfigThatDisagreesWithTheCatalogIsRefused(t *testing.T) {
 			{"fleet whose catalog", func(c config) { c.Databases[0].DSN = k.NewDatabase(t) }},
 			{"db2 is in the catalog but missing", func(c config) { c.Databases = c.Databases[:2] }},
 			{"never changes its database", func(c config) { d := c.Databases; d[1], d[2] = d[2], d[1] }},
-			{"fleet's layout", func(c config) { c.Layout = idgen.Classic(); c.Layout.Epoch = january.AddDate(-1, 0, 0) }},
 			{"key column", func(c config) { c.Tables = []sharding.Table{{Name: "orders", Key: "status"}} }},
 			{"unknown Driver", func(c config) { c.Driver = "postgres" }},
 			{"no database", func(c config) { c.Databases = nil }},
@@ -177,22 +176,4 @@ func TestPoolSettingsBoundTheConnectionsToEachDatabase(t *testing.T) {
 	eventually(t, "db1 has two connections of the pool and at most one for upkeep", func() bool { return others() <= 3 })
 	s.db.SetMaxIdleConns(0)
 	eventually(t, "the idle ones are closed", func() bool { return others() <= 1 })
-}
-
-func TestAFleetCanMoveToTheWideLayout(t *testing.T) {
-	t.Parallel()
-	s := newShop(t, testserver.MySQL, nil, "events")
-	s.exec(s.db, "INSERT INTO events (n) VALUES (1)")
-	s.ok(s.cluster.Close())
-	wide := s.cfg
-	wide.Layout = idgen.Wide()
-	if _, err := sharding.Open(t.Context(), wide); !errors.Is(err, idgen.ErrMismatch) {
-		t.Fatalf("with Classic's leases in place, Open gave %v", err)
-	}
-	s.exec(s.direct[0], "DROP TABLE snowshard_id_settings, snowshard_id_workers, snowshard_id_counters")
-	db := open(t, wide).DB()
-	s.exec(db, "INSERT INTO events (n) VALUES (2)")
-	if _, err := sharding.Open(t.Context(), s.cfg); s.number(db, "SELECT SUM(n) FROM events") != 3 || err == nil {
-		t.Errorf("rows are missing, or the old config still opens: %v", err)
-	}
 }

@@ -65,7 +65,7 @@ func (a *app) decode() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&name, "layout", "",
-		"classic (the default), wide, counter, twitter, discord, or the bits of time/shard/worker/sequence")
+		"classic (the default), wide, counter, compact, twitter, discord, or the bits of time/shard/worker/sequence")
 	cmd.Flags().StringVar(&epoch, "epoch", "", "a date, an RFC 3339 time, or Unix milliseconds")
 	cmd.Flags().DurationVar(&tick, "tick", 0, "the unit of the time bits, such as 10ms")
 	return cmd
@@ -87,6 +87,8 @@ func (a *app) layout(name, epoch string, tick time.Duration) (idgen.Layout, erro
 		l = idgen.Wide()
 	case "counter":
 		l = idgen.Counter()
+	case "compact":
+		l = idgen.Compact()
 	case "twitter":
 		l.Epoch = time.UnixMilli(1288834974657)
 	case "discord":

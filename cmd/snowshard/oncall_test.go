@@ -107,6 +107,7 @@ func TestADryRunListsEveryObstacle(t *testing.T) {
 			}
 		}
 		s.run(0, `^\[\]`, c+"adopt|--dry-run|--json|logs:id=id")
+		s.run(0, `Nothing stands.*New IDs of logs.*layout: compact.*idgen.ID.*json:",string"`, c+"adopt|--dry-run|logs:id=id")
 		s.exec(direct[0], "SELECT * FROM logs")
 		s.run(0, "Adopted", c+"adopt|logs:id=id")
 		s.exec(direct[0], map[testserver.Kind]string{testserver.SQLite: "DROP INDEX logs", testserver.MySQL: "DROP VIEW logs"}[k])

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/migrations"
@@ -125,6 +127,7 @@ func (a *app) adopt() *cobra.Command {
 				}
 			}
 			if dryRun {
+				defer a.warnOfJSON(cluster.Layout(), tables)
 				return a.listObstacles(migrations.CheckAdoption(ctx, cluster, tables...))
 			}
 			if err := migrations.Adopt(ctx, cluster, tables...); err != nil {
@@ -135,6 +138,23 @@ func (a *app) adopt() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "list every obstacle with its fix, and adopt nothing")
 	return cmd
+}
+
+// warnOfJSON tells of new IDs that a browser would round. Only the app knows whether it sends any.
+func (a *app) warnOfJSON(layout idgen.Layout, tables []sharding.Table) {
+	withID := slices.DeleteFunc(slices.Clone(tables), func(t sharding.Table) bool { return t.NoID })
+	if layout.FitsJavaScript() || len(withID) == 0 {
+		return
+	}
+	w := a.out
+	if a.json {
+		w = a.errOut
+	}
+	fmt.Fprintf(w, "\nNew IDs of %s will be above 2^53. If JSON sends them as numbers, JavaScript rounds them to other rows' IDs.\n"+
+		"Before you adopt, do one of these:\n"+
+		"  Set layout: compact, or idgen.Compact(), in every process. Its IDs have 53 bits.\n"+
+		"  Make the fields an idgen.ID, which is a string in JSON.\n"+
+		"  Tag the integer fields json:\",string\".\n", strings.Join(each(withID, func(t sharding.Table) string { return t.Name }), ", "))
 }
 
 func (a *app) listObstacles(found []*sharding.UnsupportedError, err error) error {

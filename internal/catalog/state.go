@@ -48,7 +48,7 @@ type State struct {
 	LegacyBelow int64 `json:"legacy_below,omitempty"`
 	// SmallParents has numbers that look like auto-increment IDs accepted as parents, since rows may hold such already.
 	SmallParents bool `json:"small_parents,omitempty"`
-	// UpgradeEnds is when every process has seen the last change of format, or stopped trusting its older catalog.
+	// UpgradeEnds is when every process has seen the last change of format or layout, or stopped trusting its older catalog.
 	UpgradeEnds time.Time `json:"upgrade_ends,omitzero"`
 	// PausedUntil, in Unix seconds by home's clock, has readers wait for the next
 	// version. It covers the moment in an adoption when a table has no name.

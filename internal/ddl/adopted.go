@@ -105,7 +105,7 @@ func (c *Coordinator) dateAdoption(ctx context.Context, t catalog.TableState) er
 			return err
 		}
 		if oldest.Valid {
-			at = c.fleet.Layout.Decode(idgen.ID(oldest.Int64)).Time
+			at = c.fleet.View.Catalog().IDLayout().Decode(idgen.ID(oldest.Int64)).Time
 			break
 		}
 	}

@@ -66,13 +66,14 @@ func (c *Coordinator) newState(rule catalog.Rule, o outcome) catalog.TableState 
 	rule.Period = cmp.Or(rule.Period, declaredPeriod(slices.Concat(c.fleet.Rules, adopting), rule.Name), catalog.Auto)
 	now := rule.Period.Of(c.fleet.Clock.Now())
 	state := catalog.TableState{Rule: rule, KeyType: o.keyType, First: now}
+	epoch := c.fleet.View.Catalog().Layout.Epoch
 	if rule.NoID && rule.Key != "" {
 		state.RingSize = len(c.fleet.View.Catalog().WritableShards())
 	}
 	if since := c.fleet.Since; !since.IsZero() {
-		state.First = min(now, rule.Period.Of(slices.MaxFunc([]time.Time{since, c.fleet.Layout.Epoch}, time.Time.Compare)))
+		state.First = min(now, rule.Period.Of(slices.MaxFunc([]time.Time{since, epoch}, time.Time.Compare)))
 	}
-	state.NoSmallIDs = !rule.NoID && !rule.Period.Start(state.First).After(c.fleet.Layout.Epoch)
+	state.NoSmallIDs = !rule.NoID && !rule.Period.Start(state.First).After(epoch)
 	state.Last = state.First
 	state = fill{}.extended(state, now, rule.Period.Ahead(c.fleet.Clock.Now(), 1), c.fleet.TableRows)
 	// A process that still knows a dropped table of this name must miss the new one, whose definition is another.

@@ -259,7 +259,7 @@ func (c *Coordinator) makeRoomFor(t *catalog.TableState, source catalog.TableSta
 	}
 	monthly := source.Period == catalog.Auto || source.Period == catalog.Month
 	t.First, t.Last, t.Starts = first, first, nil
-	t.NoSmallIDs = !t.Period.Start(first).After(c.fleet.Layout.Epoch)
+	t.NoSmallIDs = !t.Period.Start(first).After(c.fleet.View.Catalog().Layout.Epoch)
 	for n := first + 1; n <= last; n++ {
 		t.Extend(t.Period != catalog.Auto || monthly && source.StartOf(n) == n)
 	}

@@ -19,11 +19,10 @@ func (f *Fleet) migrate(ctx context.Context) error {
 				"run snowshard upgrade as a user who may create tables: %w", err)
 		}
 	}
-	c := f.View.Catalog()
-	if left := time.Until(c.UpgradeEnds); left > 0 && left < 2*c.Trust && f.Dialect.Transactions().HasXA {
-		return Sleep(ctx, left)
+	if !f.Dialect.Transactions().HasXA {
+		return nil
 	}
-	return nil
+	return f.awaitUpgrade(ctx)
 }
 
 func leaveFormat1(ctx context.Context, f *Fleet) error {

@@ -159,12 +159,6 @@ func (f *Fleet) enrollFirst(ctx context.Context) error {
 }
 
 func (s *Settings) agrees(c *catalog.Catalog) error {
-	// Where the worker's bits end and the sequence's begin is nothing to routing.
-	alike := s.Layout
-	alike.WorkerBits, alike.SequenceBits = c.Layout.WorkerBits, alike.WorkerBits+alike.SequenceBits-c.Layout.WorkerBits
-	if !c.IDLayout().Equal(alike) {
-		return fmt.Errorf("the config's layout is %v but the fleet's IDs have %v; use the fleet's layout", s.Layout, c.IDLayout())
-	}
 	if home := c.Databases[catalog.Home].Name; home != s.Databases[0].Name {
 		return fmt.Errorf("the config lists %s first but the fleet's home is %s; list that first", s.Databases[0].Name, home)
 	}
