@@ -57,6 +57,8 @@ type State struct {
 	Adopting []Rule       `json:"adopting,omitempty"`
 	Tables   []TableState `json:"tables"`
 	Dropped  []Dropped    `json:"dropped,omitempty"`
+	// ForeignKeys are those that no server can enforce.
+	ForeignKeys []ForeignKey `json:"foreign_keys,omitempty"`
 	// Renamed counts, by lower-case name, how often a table has been renamed from it; see WithFreeStem.
 	Renamed map[string]int `json:"renamed,omitempty"`
 	// Drafts are the quoted names under which unsharded tables are being filled at home.
@@ -171,8 +173,9 @@ func (s *State) Grow(databases ...Database) {
 	s.Sizes, s.RingSizes = append(s.Sizes, len(s.Databases)), append(s.RingSizes, len(s.Ring))
 }
 
-// Drop moves a logical table among the former ones.
+// Drop moves a logical table among the former ones, and drops its foreign keys.
 func (s *State) Drop(name string) {
+	s.RemoveKeys(func(k ForeignKey) bool { return strings.EqualFold(k.Table, name) })
 	s.Dropped = append(s.Dropped, Dropped{TableState: *s.Find(name)})
 	s.Tables = slices.DeleteFunc(s.Tables, func(t TableState) bool { return strings.EqualFold(t.Name, name) })
 }

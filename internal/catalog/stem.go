@@ -57,6 +57,7 @@ func (s *State) Rename(names map[string]string) {
 		t.Altering = &Alteration{FormerName: t.Name}
 		t.Name, t.StoredStem = name, t.Stem()
 	}
+	s.RenameInKeys(names)
 	s.Use(generationFeature)
 	s.Use(renameFeature)
 }
