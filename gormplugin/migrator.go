@@ -77,6 +77,9 @@ func (m migrator) AutoMigrate(values ...any) error {
 	}
 	// GORM sees an index that is there, though it may be local or half built.
 	for _, t := range targets {
+		if err := m.makeGlobal(ctx, t); err != nil {
+			return err
+		}
 		if err := ddl.BuildIndexes(t.declare(ctx), f, t.rule.Name); err != nil {
 			return err
 		}

@@ -22,6 +22,8 @@ type tags struct {
 	localUnique     bool
 	// mutable lists the roles, key or parent, that have that option.
 	mutable []string
+	// global are the fields whose indexes are global.
+	global []*schema.Field
 }
 
 func parseTags(s *schema.Schema) (tags, error) {
@@ -78,10 +80,14 @@ func (t *tags) add(f *schema.Field) error {
 	}
 	words := strings.Split(strings.ReplaceAll(tag, " ", ""), ",")
 	role, options := words[0], words[1:]
+	if role == "global" && len(options) == 0 {
+		t.global = append(t.global, f)
+		return nil
+	}
 	holder := map[string]**schema.Field{"pk": &t.id, "key": &t.key, "parent": &t.parent}[role]
 	switch {
 	case holder == nil:
-		return fmt.Errorf("the tag snowflake:%q is unknown; start it with pk, key or parent", tag)
+		return fmt.Errorf("the tag snowflake:%q is unknown; start it with pk, key or parent, or write global or reference alone", tag)
 	case *holder != nil:
 		return fmt.Errorf("%s is tagged %s already; a model has one", (*holder).Name, role)
 	case f.DBName == "" || !f.Creatable:

@@ -18,6 +18,8 @@ type target struct {
 	stmt    *gorm.Statement
 	sharded bool
 	rule    catalog.Rule
+	// global names the plain indexes that the tags make global.
+	global []string
 }
 
 func (m migrator) target(value any) (t target, err error) {
@@ -35,6 +37,9 @@ func (m migrator) target(value any) (t target, err error) {
 		tagged = p.tagged(t.stmt)
 		if tagged != nil && tagged.err != nil {
 			return t, tagged.err
+		}
+		if t.global, err = globalIndexes(t.stmt.Schema); err != nil {
+			return t, err
 		}
 	}
 	if p.fleet == nil {
@@ -91,5 +96,5 @@ func (t target) declare(ctx context.Context) context.Context {
 	if !t.sharded {
 		return ctx
 	}
-	return ddl.WithRule(ctx, t.rule)
+	return ddl.WithGlobal(ddl.WithRule(ctx, t.rule), t.global)
 }

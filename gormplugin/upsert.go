@@ -52,7 +52,7 @@ func (c *creation) uniques(conflict clause.OnConflict) [][]column {
 		listed := slices.ContainsFunc(all, func(other []column) bool {
 			return slices.EqualFunc(other, columns, func(a, b column) bool { return a.name == b.name })
 		})
-		if index.Directory != "" && index.Where == "" && !listed {
+		if index.Directory != "" && !index.NonUnique && index.Where == "" && !listed {
 			all = append(slices.Clip(all), columns)
 		}
 	}
@@ -125,7 +125,7 @@ func (c *creation) shardedTable() (*catalog.Catalog, *catalog.Table) {
 
 // localTo returns the physical table of an ID, if the table's unique indexes hold only within that.
 func (c *creation) localTo(id idgen.ID) sharding.Location {
-	if cat, t := c.shardedTable(); t != nil && t.Indexes == nil {
+	if cat, t := c.shardedTable(); t != nil && !t.HasGlobalUnique() {
 		if at, ok := cat.Locate(t, id); ok {
 			return sharding.Location{Database: cat.Databases[at.Database].Name, Table: t.At(at.Slot)}
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/snowshard/snowshard/sharding"
 )
 
-// Reindex rebuilds the directories of a table's unique indexes from its rows, while the app runs.
+// Reindex rebuilds the directories of a table's unique and global indexes from its rows, while the app runs.
 // It also finishes an index whose build stopped. If Config.Tables lists the table without
 // LocalUnique, indexes that held within one physical table come to hold over all of them.
 // Rows with duplicate values stop it, and the error names them.
@@ -54,7 +54,7 @@ func (c checker) unbuilt(ctx context.Context, t *catalog.Table) (problems []Prob
 	home, sample := ddl.Sample(c.fleet.Settings, t)
 	indexes, err := ddl.ReadIndexes(ctx, c.fleet.Dialect, home.Admin, def, sample)
 	for _, name := range ddl.Unbuilt(t, append(indexes, t.Indexes...)) {
-		problem := Problem{Unfinished, "", t.Name, "the unique index " + name + " is not built; run its change again, or snowshard reindex"}
+		problem := Problem{Unfinished, "", t.Name, "the index " + name + " is not built; run its change again, or snowshard reindex"}
 		if !slices.Contains(problems, problem) {
 			problems = append(problems, problem)
 		}
@@ -81,9 +81,9 @@ func (t tally) add(e index.Entry) {
 }
 
 // problems are those of the directories that are ready.
-func (t tally) problems(directories []*index.Unique, database, table, format string) (problems []Problem) {
+func (t tally) problems(directories []*index.Valued, database, table, format string) (problems []Problem) {
 	for _, u := range directories {
-		if found := t[u]; found != nil && u.Ready {
+		if found := t[u.Kind]; found != nil && u.Ready {
 			var values []string
 			for _, e := range found.first {
 				values = append(values, "'"+u.Show(e)+"'")
@@ -107,20 +107,20 @@ func (c checker) compare(ctx context.Context, s *index.Scanner) (problems []Prob
 		if err != nil {
 			return problems, err
 		}
-		problems = append(problems, missing.problems(s.Directories, database, table,
-			"%d rows, such as those with %s, have no entry in the directory of %s, so lookups miss them and duplicates can get in")...)
+		problems = append(problems, missing.problems(s.Valued, database, table,
+			"%d rows, such as those with %s, have no entry in the directory of %s, so lookups miss them, as does any check for duplicates")...)
 		if unlisted := missing[s.Displaced]; unlisted != nil {
 			problems = append(problems, Problem{Misplaced, database, table, fmt.Sprintf("%d rows, such as %v, lie away from "+
 				"their key or parent and are not listed there; run snowshard reindex %s", unlisted.count, unlisted.first[0].Owner, s.Logical.Name)})
 		}
 	}
-	for _, u := range s.Directories {
+	for _, u := range s.Valued {
 		for _, database := range u.Databases() {
 			orphans := tally{}
-			if err := s.Orphans(ctx, u, database, orphans.add); err != nil {
+			if err := s.Orphans(ctx, u.Kind, database, orphans.add); err != nil {
 				return problems, err
 			}
-			problems = append(problems, orphans.problems(s.Directories, c.catalog.Databases[database].Name, u.Directory,
+			problems = append(problems, orphans.problems(s.Valued, c.catalog.Databases[database].Name, u.Directory,
 				"%d entries, such as %s, of the index %s name no row with their values")...)
 		}
 	}

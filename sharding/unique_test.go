@@ -106,6 +106,8 @@ type uniqueWriter struct {
 	sqlite      bool
 	ids, purses []string
 	serial      int
+	// anyConflict has an upsert of SQLite name no index.
+	anyConflict bool
 }
 
 var uniqueBlank = regexp.MustCompile(`\{(\w+) ?([^}]*)\}`)
@@ -116,6 +118,9 @@ func (w *uniqueWriter) fill(templates []string) string {
 	return uniqueBlank.ReplaceAllStringFunc(w.pick(templates...), func(blank string) string {
 		parts := uniqueBlank.FindStringSubmatch(blank)
 		w.serial++
+		if w.anyConflict {
+			parts[2] = ""
+		}
 		words := map[string][2]string{
 			"ignore": {"IGNORE", "OR IGNORE"}, "in": {"ORDER BY id", "AND id = " + w.pick(w.ids...)},
 			"upsert": {"ON DUPLICATE KEY UPDATE", strings.Replace("ON CONFLICT ("+parts[2]+") DO UPDATE SET", "()", "", 1)},

@@ -12,11 +12,15 @@ import (
 const (
 	directoryFeature  Feature = "unique_directory"
 	generationFeature Feature = "generation"
+	// nonUniqueFeature is listed for NonUnique, without which a program would find one row of each value.
+	nonUniqueFeature Feature = "global_index"
 )
 
-// Index is a unique index of a table that has directories. A table lists them in the order in which its server checks them.
+// Index is a unique or global index of a table that has directories. A table lists the unique ones first, in the order in
+// which its server checks them.
 type Index struct {
-	Name string `json:"name"`
+	Name      string `json:"name"`
+	NonUnique bool   `json:"non_unique,omitempty"`
 	// Directory is the table that maps the index's values to their row. It is
 	// empty if equal values share a physical table, whose own index then suffices.
 	Directory string `json:"directory,omitempty"`
@@ -90,6 +94,9 @@ func (s *State) SetIndexes(t *TableState, indexes []Index) {
 		t.Indexes = indexes
 		s.Use(directoryFeature)
 	}
+	if slices.ContainsFunc(t.Indexes, func(i Index) bool { return i.NonUnique }) {
+		s.Use(nonUniqueFeature)
+	}
 	if t.Generation > 0 {
 		s.Use(generationFeature)
 	}
@@ -100,6 +107,11 @@ func (s *State) NextGeneration(t *TableState) {
 	*t = t.Later(1)
 	t.Renaming = true
 	s.Use(generationFeature)
+}
+
+// HasGlobalUnique reports whether one of a table's unique indexes has a directory.
+func (t TableState) HasGlobalUnique() bool {
+	return slices.ContainsFunc(t.Indexes, func(i Index) bool { return i.Directory != "" && !i.NonUnique })
 }
 
 // Directories are the names of a table's directories.

@@ -52,7 +52,7 @@ func (c *Coordinator) alter(ctx context.Context, name string, e edit) error {
 func (c *Coordinator) ruleAfter(ctx context.Context, name string) catalog.Rule {
 	rule, _ := ruleOf(ctx, c.fleet, name)
 	if declared, _ := declaredRule(ctx, c.fleet, name); declared != rule {
-		if indexes, err := c.Indexes.wanted(ctx, declared); err == nil && indexes == nil {
+		if indexes, err := c.Indexes.wanted(ctx, declared); err == nil && !(catalog.TableState{Indexes: indexes}).HasGlobalUnique() {
 			return declared
 		}
 	}
@@ -180,7 +180,7 @@ func (a *alteration) placeIndexes(ctx context.Context) (err error) {
 			index.Inherit(t.Indexes[at])
 			a.kept = append(a.kept, index.Directory)
 		} else if slices.Contains(t.Directories(), index.Directory) {
-			index.Directory = directoryName(t.Stem(), index.Directory, t.Generation)
+			index.Directory = directoryName(*index, t.Stem(), index.Directory, t.Generation)
 		}
 	}
 	return nil

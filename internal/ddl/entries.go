@@ -84,10 +84,7 @@ func (x Indexer) Sweep(ctx context.Context, rule catalog.Rule) error {
 // SweepRange is Sweep after the rows with lo <= ID < hi have gone with their physical tables.
 func (x Indexer) SweepRange(ctx context.Context, rule catalog.Rule, lo, hi int64) error {
 	return x.eachIndex(rule, func(s *index.Scanner, i index.Index, database int) error {
-		if u, ok := i.(*index.Unique); ok {
-			return s.DropRange(ctx, u, database, lo, hi)
-		}
-		return s.Sweep(ctx, i, database)
+		return s.SweepRange(ctx, i, database, lo, hi)
 	})
 }
 
@@ -107,11 +104,11 @@ func (x Indexer) eachIndex(rule catalog.Rule, work func(s *index.Scanner, i inde
 // createDirectories makes a table's directories. Any that is not in use is emptied of what an earlier attempt left.
 func (x Indexer) createDirectories(ctx context.Context, state catalog.TableState, inUse []string) error {
 	t := index.For(x.Fleet.Dialect, x.Fleet.View.Catalog(), &catalog.Table{TableState: state})
-	if t == nil || t.Directories == nil {
+	if t == nil || t.Valued == nil {
 		return nil
 	}
 	return x.EachMember(ctx, func(database int, conn *sql.Conn) error {
-		for _, u := range t.Directories {
+		for _, u := range t.Valued {
 			var err error
 			if !slices.Contains(inUse, u.Directory) {
 				err = drop(ctx, conn, u.Directory)

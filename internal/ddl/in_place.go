@@ -11,7 +11,7 @@ import (
 
 // addedIndexes names the plain indexes that the change adds, if it does no more.
 func (a *alteration) addedIndexes() []string {
-	if a.edit.text == "" || !a.edit.addsIndexes() {
+	if a.edit.text == "" || !a.edit.addsIndexes() || a.addsDirectory() {
 		return nil
 	}
 	v := a.unfinished()[0]

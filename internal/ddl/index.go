@@ -19,14 +19,19 @@ import (
 
 const orLocalUnique = `or accept an index that holds within one physical table, with LocalUnique or snowflake:"pk,localunique"`
 
-// ReadIndexes describes the unique indexes of a physical table, whose definition is def. It returns none
+// ReadIndexes describes the unique and the global indexes of a physical table, whose definition is def. It returns none
 // unless one of them needs a directory. Those that do have a Ring of 1, and neither a name for it nor weights yet.
 func ReadIndexes(ctx context.Context, d dialect.Dialect, q dialect.Querier, def Definition, table string) ([]catalog.Index, error) {
-	if def.rule.LocalUnique {
-		return nil, nil
-	}
 	uniques, err := d.DDL().Uniques(ctx, q, table)
-	if err != nil || !slices.ContainsFunc(uniques, def.needsDirectory) {
+	if err != nil {
+		return nil, err
+	}
+	if def.rule.LocalUnique {
+		uniques = slices.DeleteFunc(uniques, def.needsDirectory)
+	}
+	plain, err := d.DDL().GlobalIndexes(ctx, q, table)
+	all := slices.Concat(uniques, plain)
+	if err != nil || !slices.ContainsFunc(all, def.needsDirectory) {
 		return nil, err
 	}
 	columns, err := d.DDL().Columns(ctx, q, table)
@@ -38,14 +43,20 @@ func ReadIndexes(ctx context.Context, d dialect.Dialect, q dialect.Querier, def 
 			"write INSERT OR IGNORE or INSERT OR REPLACE instead")
 	}
 	var indexes []catalog.Index
-	for _, u := range uniques {
+	for i, u := range all {
 		if d.DDL().SharesIndexNames() {
 			u.Name = namesOf(def.rule.Name, table).toLogical(u.Name)
 		}
 		// An index that holds by itself is listed only for the order in which an upsert meets it.
-		if index, err := def.index(u, columns); err == nil {
+		index, err := def.index(u, columns)
+		index.NonUnique = i >= len(uniques)
+		switch {
+		case index.NonUnique && (err != nil || index.Where != ""):
+			return nil, refusal.Schema.Errorf(def.rule.Name, "the global index %s is partial, on an expression, or on a type that a "+
+				"directory cannot hold; index a generated column instead", u.Name)
+		case err == nil:
 			indexes = append(indexes, index)
-		} else if def.needsDirectory(u) {
+		case def.needsDirectory(u):
 			return nil, err
 		}
 	}
@@ -185,7 +196,7 @@ func (x Indexer) place(ctx context.Context, t catalog.TableState, indexes []cata
 		if err := x.chooseRing(ctx, t, index); err != nil {
 			return nil, err
 		}
-		index.Directory = directoryName(t.Stem(), signature(*index), index.Parts, index.Ring)
+		index.Directory = directoryName(*index, t.Stem(), signature(*index), index.Parts, index.Ring)
 		// Of two equal indexes the first has the directory.
 		if slices.ContainsFunc(indexes[:i], func(other catalog.Index) bool { return other.Directory == index.Directory }) {
 			index.Directory, index.Ring = "", 0
@@ -195,11 +206,15 @@ func (x Indexer) place(ctx context.Context, t catalog.TableState, indexes []cata
 }
 
 // directoryName ends in a hash of what tells the directory from the table's others.
-func directoryName(table string, identity ...any) string {
+func directoryName(index catalog.Index, table string, identity ...any) string {
 	const longest = 64 - len(global.DirectoryPrefix) - len("_01234567_owner")
 	name := []rune(strings.ToLower(table))
 	hash := crc32.ChecksumIEEE(fmt.Append(nil, append([]any{string(name)}, identity...)...))
-	return fmt.Sprintf("%s%s_%08x", global.DirectoryPrefix, string(name[:min(len(name), longest)]), hash)
+	prefix := global.DirectoryPrefix
+	if index.NonUnique {
+		prefix = global.NonUniquePrefix // which is as long
+	}
+	return fmt.Sprintf("%s%s_%08x", prefix, string(name[:min(len(name), longest)]), hash)
 }
 
 // chooseRing spreads the entries by the key if that keeps them beside their rows, or else by their values. Without XA they stay at
@@ -209,6 +224,10 @@ func (x Indexer) chooseRing(ctx context.Context, t catalog.TableState, index *ca
 	var names []string
 	for _, p := range index.Parts {
 		names = append(names, p.Column)
+	}
+	if index.NonUnique && f.OneDatabase {
+		return refusal.Schema.Errorf(t.Name, "the global index %s needs a second database for its directory, which Config.Commit forbids; "+
+			"choose sharding.Atomic, or make it a plain index", index.Name)
 	}
 	if err := CheckIndex(f, t.Rule, names); err != nil {
 		return err
@@ -241,6 +260,9 @@ func signature(index catalog.Index) string {
 	all := []any{parts, index.Where}
 	for _, c := range index.Columns {
 		all = append(all, c.Generated)
+	}
+	if index.NonUnique {
+		all = append(all, index.NonUnique)
 	}
 	text, _ := json.Marshal(all) // of strings and numbers
 	return string(text)

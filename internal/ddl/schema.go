@@ -56,7 +56,7 @@ func declaredRule(ctx context.Context, f *fleet.Fleet, name string) (rule catalo
 		stored := t.Rule
 		local := slices.ContainsFunc(declared, func(r catalog.Rule) bool { return strings.EqualFold(r.Name, name) && r.LocalUnique })
 		stays := !sharded || f.OneDatabase
-		stored.LocalUnique = local && (t.Indexes == nil || stored.LocalUnique) || stored.LocalUnique && stays
+		stored.LocalUnique = local && (!t.HasGlobalUnique() || stored.LocalUnique) || stored.LocalUnique && stays
 		return stored, true
 	}
 	if dropped := cat.FindDropped(name); !sharded && dropped != nil && !dropped.Gone {
@@ -115,7 +115,7 @@ func Read(ctx context.Context, f *fleet.Fleet, text string) (*Change, error) {
 			return nil, refusal.Schema.Errorf(rule.Name, "rows are placed by %s, so it cannot be dropped or renamed; "+
 				"copy them to a table with another rule", s.removedRoutingColumn(rule))
 		default:
-			return &Change{statement: s, fleet: f, table: rule.Name}, nil
+			return &Change{statement: s.markGlobal(f.Dialect, scopeOf(ctx).global), fleet: f, table: rule.Name}, nil
 		}
 	}
 	return nil, nil

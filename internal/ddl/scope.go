@@ -16,6 +16,8 @@ type scope struct {
 	locks []heldLock
 	// rule declares a sharded table, as the config would.
 	rule *catalog.Rule
+	// global names indexes that are to be global.
+	global []string
 	// migration is the Migrate that is running, which may hold one more lock.
 	migration *migration
 	// together collects a CREATE TABLE and its indexes.

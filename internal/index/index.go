@@ -13,8 +13,9 @@
 // reads row 7 before and after the change, and Tx.Apply makes the entries follow in the same transaction. The values
 // are therefore always those that the server stored.
 //
-// There are three kinds of Index. A Unique has a directory, whose primary key is the index's values. Displaced lists the
-// rows that lie outside the shard of their mutable key or parent. A ChangeLog lists those that a rebuild must copy again.
+// There are four kinds of Index. A Unique has a directory, whose primary key is the index's values. So has a NonUnique, with room
+// for many rows under each value. Displaced lists the rows that lie outside the shard of their mutable key or parent. A ChangeLog
+// lists those that a rebuild must copy again.
 //
 // What every part relies on: a row has its entries. The reverse may fail, after a commit without XA or while rows are
 // dropped. An entry that no row needs is an orphan. To backfill is to give existing rows their entries, and to sweep is

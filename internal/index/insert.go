@@ -27,7 +27,7 @@ func (tx Tx) Earlier(ctx context.Context, owners []driver.Value) ([]Entry, error
 func (tx Tx) Enter(ctx context.Context, owners []driver.Value, earlier []Entry) error {
 	// An owner's other rows must be read as they are now. A lock by ID covers no gap, and leaves the snapshot to the user's first read.
 	lock := NoLock
-	if onlyLogs := tx.Directories == nil && tx.Displaced == nil; !onlyLogs && (tx.Logical.NoID || tx.byID || tx.Directories == nil) {
+	if onlyLogs := tx.Valued == nil && tx.Displaced == nil; !onlyLogs && (tx.Logical.NoID || tx.byID || tx.Valued == nil) {
 		lock = Exclusive
 	}
 	rows, err := tx.Read(ctx, owners, lock)
@@ -49,7 +49,7 @@ func (tx Tx) EnterBeside(ctx context.Context, at catalog.Place, id, key driver.V
 	elsewhere := func(u *Unique) bool {
 		return !u.ByKey() || !u.Ready || tx.Catalog.EntryDatabase(u.Index, hash) != at.Database
 	}
-	if tx.ChangeLog != nil {
+	if tx.ChangeLog != nil || tx.HasNonUnique() {
 		return false, nil
 	}
 	if !hashes || tx.FoundRows || tx.dialect.InProcess() || tx.Logical.NoID || slices.ContainsFunc(tx.Directories, elsewhere) {
@@ -77,7 +77,7 @@ func (t *Table) Predict(owner driver.Value, value func(column string) driver.Val
 	if !isInteger || t.dialect.InProcess() || t.Logical.NoID && t.Logical.Key != "" && t.Logical.KeyType.Kind != catalog.IntegerKey {
 		return nil, false
 	}
-	for _, u := range t.Directories {
+	for _, u := range t.Valued {
 		// The columns of an index that is not ready may be changing.
 		if !u.Ready || u.generated() {
 			return nil, false
@@ -95,8 +95,8 @@ func (t *Table) Predict(owner driver.Value, value func(column string) driver.Val
 	return entries, true
 }
 
-func (u *Unique) predict(owner driver.Value, value func(column string) driver.Value) (Entry, bool) {
-	e, weights := Entry{Index: u, Owner: owner}, []driver.Value(nil)
+func (u *Valued) predict(owner driver.Value, value func(column string) driver.Value) (Entry, bool) {
+	e, weights := Entry{Index: u.Kind, Owner: owner}, []driver.Value(nil)
 	for i := range u.parts {
 		p := &u.parts[i]
 		v := value(p.Column)
@@ -115,6 +115,9 @@ func (u *Unique) predict(owner driver.Value, value func(column string) driver.Va
 		}
 	}
 	e.Database, _ = u.Place(weights) // which fails only for a missing weight
+	if u.NonUnique {
+		e = digested(e)
+	}
 	return e, true
 }
 

@@ -207,8 +207,12 @@ func (s *Scanner) eachOrphan(ctx context.Context, index Index, database int, vis
 	})
 }
 
-// DropRange removes the entries of one database's directory whose owners lie in dropped periods: lo <= ID < hi.
-func (s *Scanner) DropRange(ctx context.Context, u *Unique, database int, lo, hi int64) error {
+// SweepRange is Sweep after the rows with lo <= ID < hi have gone with their physical tables.
+func (s *Scanner) SweepRange(ctx context.Context, index Index, database int, lo, hi int64) error {
+	u := s.ValuedIn(index.storage().table)
+	if u == nil {
+		return s.Sweep(ctx, index, database)
+	}
 	sql := s.dialect.DeleteSome(u.quoted, OwnerColumn+" >= ? AND "+OwnerColumn+" < ?", 5*batchRows)
 	for removed := int64(1); removed > 0; {
 		err := s.step(ctx, func() (err error) {

@@ -19,6 +19,8 @@ type Table struct {
 	Indexes []Index
 	// Uniques are all of its unique indexes, in the server's order. Directories are those of them that are global.
 	Uniques, Directories []*Unique
+	// Valued are its Directories, and then its NonUnique indexes.
+	Valued []*Valued
 	// Displaced is nil unless its key or parent is mutable.
 	Displaced *Displaced
 	// ChangeLog is nil unless it is being rebuilt.
@@ -40,10 +42,17 @@ func For(d dialect.Dialect, c *catalog.Catalog, logical *catalog.Table) *Table {
 	t := &Table{Catalog: c, Logical: logical, dialect: d, address: sqltext.Quote(logical.Address())}
 	var indexes []Index
 	for i := range logical.Indexes {
+		if stored := &logical.Indexes[i]; stored.NonUnique {
+			if stored.Directory != "" {
+				n := newNonUnique(t, stored)
+				t.Valued, indexes = append(t.Valued, &n.Valued), append(indexes, n)
+			}
+			continue
+		}
 		u := newUnique(t, &logical.Indexes[i])
 		t.Uniques = append(t.Uniques, u)
 		if u.Directory != "" {
-			t.Directories, indexes = append(t.Directories, u), append(indexes, u)
+			t.Directories, t.Valued, indexes = append(t.Directories, u), append(t.Valued, &u.Valued), append(indexes, u)
 		}
 		if u.Name == "PRIMARY" && d.HintsIndexes() && strings.EqualFold(u.Parts[0].Column, logical.Address()) {
 			t.byPrimary, t.byID = true, !logical.NoID && len(u.Parts) == 1
@@ -114,6 +123,20 @@ func (t *Table) String() string {
 func (t *Table) DependsOn(column string) bool {
 	return strings.EqualFold(column, t.Logical.Address()) ||
 		slices.ContainsFunc(t.Indexes, func(index Index) bool { return index.dependsOn(column) })
+}
+
+// HasNonUnique reports whether one of its indexes is a NonUnique.
+func (t *Table) HasNonUnique() bool { return len(t.Valued) > len(t.Directories) }
+
+// ListsEveryRow reports whether a change of any row may need an entry, although the row is in nobody's way. The table may be nil.
+func (t *Table) ListsEveryRow() bool { return t != nil && (t.ChangeLog != nil || t.HasNonUnique()) }
+
+// ValuedIn returns the index that has a directory of some name, or nil.
+func (t *Table) ValuedIn(directory string) *Valued {
+	if i := slices.IndexFunc(t.Valued, func(v *Valued) bool { return v.Directory == directory }); i >= 0 {
+		return t.Valued[i]
+	}
+	return nil
 }
 
 // InDirectory reports whether an assignment to a column may change the values of a unique index that has a directory.

@@ -81,7 +81,7 @@ func (tx Tx) Begin(ctx context.Context) error {
 		return nil
 	}
 	for _, index := range tx.Indexes {
-		if u, ok := index.(*Unique); ok && u.Ring > 1 {
+		if v := tx.ValuedIn(index.storage().table); v != nil && v.Ring > 1 {
 			continue // its entries lie beside their rows
 		}
 		for _, database := range index.Databases() {

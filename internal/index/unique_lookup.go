@@ -15,8 +15,8 @@ import (
 // ErrUnweighed means that a server could not tell where the entry for an argument lies.
 var ErrUnweighed = errors.New("the value has no weight")
 
-// Answers reports whether the directory can tell which row is equal to a key.
-func (u *Unique) Answers(key []driver.Value) bool {
+// Answers reports whether the directory can tell which rows are equal to a key.
+func (u *Valued) Answers(key []driver.Value) bool {
 	for i := range u.parts {
 		p := &u.parts[i]
 		if _, hashes := u.table.Logical.KeyType.Probe(key[i]); key[i] == nil || !p.probes(key[i]) || p.Key && !hashes {
@@ -27,7 +27,7 @@ func (u *Unique) Answers(key []driver.Value) bool {
 }
 
 // Lookups writes one read for each key, which Answers must accept. Most need no server to be placed.
-func (u *Unique) Lookups(ctx context.Context, conn Conn, keys [][]driver.Value) ([]Statement, error) {
+func (u *Valued) Lookups(ctx context.Context, conn Conn, keys [][]driver.Value) ([]Statement, error) {
 	equal := make([]string, len(u.parts))
 	for i := range u.parts {
 		equal[i] = u.parts[i].inDirectory + " = " + u.parts[i].probed()
@@ -44,7 +44,7 @@ func (u *Unique) Lookups(ctx context.Context, conn Conn, keys [][]driver.Value) 
 	return lookups, nil
 }
 
-func (u *Unique) placeKey(ctx context.Context, conn Conn, key []driver.Value) (database int, err error) {
+func (u *Valued) placeKey(ctx context.Context, conn Conn, key []driver.Value) (database int, err error) {
 	var weights, asked []driver.Value
 	var items []string
 	for i := range u.parts {

@@ -9,8 +9,18 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
+
+// Unique is a unique index. It is global if it has a directory, whose primary key is then its values alone.
+type Unique struct{ Valued }
+
+func newUnique(t *Table, stored *catalog.Index) *Unique {
+	u := &Unique{}
+	u.init(u, t, stored)
+	return u
+}
 
 // Duplicate means that two rows have, or would have, equal values.
 type Duplicate struct {

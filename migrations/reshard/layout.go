@@ -46,7 +46,7 @@ func (l layout) table(h catalog.Holding) mover.Table {
 			return database, nil
 		}
 	case h.Directory >= 0:
-		u := index.For(l.dialect, l.after, h.Table).Uniques[h.Directory]
+		u := index.For(l.dialect, l.after, h.Table).ValuedIn(h.Name)
 		t.Address, t.Placing = index.OwnerColumn, u.StoredWeights()
 		locate = func(values []any) (int, error) {
 			weights := make([]driver.Value, len(values))

@@ -59,7 +59,7 @@ func everyKindOfTable(t *testing.T, on servers) {
 	s = s.reopen()
 	s.ok(migrations.Adopt(ctx, s.cluster, sharding.Table{Name: "orders", Key: "user_id"}))
 	for _, db := range []*sql.DB{s.ddl, plain} {
-		s.run(db, "CREATE TABLE items (id BIGINT PRIMARY KEY, order_id BIGINT, n INT)",
+		s.run(db, "CREATE TABLE items (id BIGINT PRIMARY KEY, order_id BIGINT, n INT, KEY (n) COMMENT 'global')",
 			"CREATE TABLE users (id BIGINT PRIMARY KEY, n INT, email VARCHAR(50), UNIQUE (email))",
 			"CREATE TABLE wallets (holder VARCHAR(20), code INT PRIMARY KEY, balance INT, KEY (holder))",
 			"CREATE TABLE carts (id BIGINT PRIMARY KEY, user_id BIGINT, n INT)",
@@ -100,6 +100,7 @@ func everyKindOfTable(t *testing.T, on servers) {
 			"SELECT o.id, i.id FROM orders o JOIN items i ON i.order_id = o.id ORDER BY i.id",
 			"SELECT * FROM items WHERE order_id = 2 ORDER BY id", "SELECT * FROM users ORDER BY id",
 			"SELECT n FROM users WHERE email IN ('zoe1@example.com', 'ZOE2@example.com', 'zoe3@example.com', 'zoe4@example.com') ORDER BY n",
+			"SELECT * FROM items WHERE n IN (3, 4, 5, 6) ORDER BY id",
 			"SELECT * FROM users WHERE email = 'nobody'", "SELECT * FROM wallets ORDER BY code",
 			"SELECT code FROM wallets WHERE holder = 'HOLDER3' ORDER BY code", "SELECT holder FROM wallets WHERE code = 5",
 			fmt.Sprintf("SELECT n FROM carts WHERE user_id = %d ORDER BY n", n%7),

@@ -138,7 +138,7 @@ func (c change) maintained(target *plan.Source, owners []driver.Value, deletes b
 // meetsOthers reports whether the statement passes over or replaces a duplicate that may lie in another physical table.
 func (c change) meetsOthers(target *plan.Source) bool {
 	t := c.in.Planner.Indexes(target.Logical)
-	if t != nil && t.ChangeLog != nil && c.plan.Statement.Replace {
+	if t.ListsEveryRow() && c.plan.Statement.Replace {
 		return true // the row that it replaces must be listed too
 	}
 	return (c.plan.Statement.Ignore || c.plan.Statement.Replace) && t != nil &&

@@ -112,7 +112,7 @@ func (c change) maySeeOthers(a parse.Assignment, e *parse.Expr) bool {
 // dependsOnOrder reports whether a row may take a unique value that another gives up. None does if all are given the same.
 // A table's own index is no hindrance, as long as its statement can keep the ORDER BY.
 func (c change) dependsOnOrder(target *plan.Source) bool {
-	if l := c.plan.Lookup; l != nil && l.Source == target && len(l.Values) == 1 {
+	if l := c.plan.Lookup; l != nil && l.Source == target && len(l.Values) == 1 && !l.Index.NonUnique {
 		return false
 	}
 	t := c.in.Planner.Indexes(target.Logical)

@@ -36,11 +36,16 @@ func (in *insertion) findConflict() error {
 		return operator.ErrDeclined
 	}
 	c.Displaces, c.Moved = in.plan.Write.Displaces, in.moved(in.source)
-	if t := in.in.Planner.Indexes(logical); t != nil && t.Directories != nil {
-		c.Order, c.LocksID = conflictOrder(t.Uniques, stmt.Conflicts), in.in.Attempt > Optimistic || in.dialect.Locks().DatabaseLock() != ""
-		return in.acceptProbed(t)
+	t := in.in.Planner.Indexes(logical)
+	if t != nil && t.Valued != nil {
+		c.LocksID = in.in.Attempt > Optimistic || in.dialect.Locks().DatabaseLock() != ""
+		if t.Directories != nil {
+			c.Order = conflictOrder(t.Uniques, stmt.Conflicts)
+			return in.acceptProbed(t)
+		}
+		c.Displaces = true
 	}
-	if logical.ChangeLog() != "" && (c.Updates || c.Replaces) && (logical.LocalUnique || len(c.Moved) > 0) {
+	if t.ListsEveryRow() && (c.Updates || c.Replaces) && (logical.LocalUnique || len(c.Moved) > 0) {
 		return operator.ErrDeclined // it may change a row of another owner, which must be listed
 	}
 	c.RevealsID = logical.LocalUnique && !logical.NoID && c.Updates && !c.SetsLastID && len(stmt.Rows) == 1 && !in.in.WantsRows &&

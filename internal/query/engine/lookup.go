@@ -33,12 +33,15 @@ func (x *execution) lookUp(ctx context.Context, l operator.IndexLookup, keys [][
 	return l, err
 }
 
-// lookUpUnique returns nil unless the statement gives every column of a unique index a value that its directory can find.
+// lookUpUnique returns nil unless the statement gives every column of an index a value that its directory can find.
 func (x *execution) lookUpUnique(ctx context.Context) (operator.Operator, error) {
 	p := x.in.Plan
 	l := p.Lookup
 	if l == nil || x.unsure || x.in.General || p.Write == nil && !x.req.Rows {
 		return nil, nil
+	}
+	if l.Index.NonUnique && l.Lock == index.NoLock && x.req.Session.Engaged() {
+		return nil, nil // a row's database may have an older snapshot than its entry's, and nothing would show that
 	}
 	var keys [][]driver.Value
 	router := route.Router{Plan: p, Args: x.in.Args}
@@ -63,8 +66,8 @@ func (x *execution) lookUpUnique(ctx context.Context) (operator.Operator, error)
 	}
 	x.in.RequirePruning = x.in.RequirePruning && len(p.Sharded) > 1
 	lookup, err := x.lookUp(ctx, operator.IndexLookup{
-		Table: l.Table, Index: l.Index, Lock: l.Lock, Excludes: true, Rest: &confinement{execution: x},
-		Single: len(p.Scopes) == 1 && len(p.Root.From) == 1 && !p.Root.Aggregated,
+		Table: l.Table, Index: l.Index.Kind, Lock: l.Lock, Excludes: true, NonUnique: l.Index.NonUnique,
+		Rest: &confinement{execution: x}, Single: len(p.Scopes) == 1 && len(p.Root.From) == 1 && !p.Root.Aggregated,
 	}, keys)
 	if errors.Is(err, index.ErrUnweighed) {
 		return nil, nil
@@ -72,7 +75,7 @@ func (x *execution) lookUpUnique(ctx context.Context) (operator.Operator, error)
 	return lookup, err
 }
 
-// confinement plans a statement for the only physical tables in which a unique index has its values.
+// confinement plans a statement for the only physical tables in which an index has its values.
 type confinement struct {
 	*execution
 	asked int // the database of the last entry that is looked for
@@ -87,17 +90,20 @@ func (c *confinement) Plan(ctx context.Context, found []index.Entry) (operator.O
 		if !ok {
 			return nil, operator.ErrUnsure
 		}
-		confined.Places = append(confined.Places, at)
+		if !slices.Contains(confined.Places, at) {
+			confined.Places = append(confined.Places, at)
+		}
 	}
-	if found == nil && (p.Write != nil && l.Index.ByKey() || l.Source.Logical.Altering != nil) {
+	if found == nil && (p.Write != nil && l.Index.ByKey() || l.Source.Logical.Altering != nil || l.Index.NonUnique) {
 		// A write changes nothing, but at home it would be the key's transaction's second database.
 		// During a schema change, only a physical table can tell that the directory has been given up.
+		// And a value that no row has should cost home no more than any other.
 		router := route.Router{Plan: p, Catalog: l.Table.Catalog, Now: c.in.Now}
 		confined.Places = []catalog.Place{{Database: c.asked, Slot: router.Present(l.Source.Logical)}}
 	}
 	c.in.Confined = confined
 	renames := p.Positional && len(p.Scopes) == 1 && len(p.Root.From) == 1 && (p.Write == nil || p.Write.Moves == nil && !p.Write.Maintains)
-	if !renames || len(found) != 1 {
+	if !renames || found == nil || len(confined.Places) != 1 {
 		return c.compile(ctx)
 	}
 	st, err := c.renamed(&c.req, c.opts, p, confined.Places[0])

@@ -3,6 +3,7 @@ package operator
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/index"
@@ -19,8 +20,8 @@ type IndexLookup struct {
 	Writes, Replica bool
 	// First, unless nil, joins the transaction before the entries' databases do. Only the first may have temporary tables.
 	First *fleet.Database
-	// Excludes is set if the entries rule out every other table, as a unique index's do. Each read is then for one row.
-	Excludes bool
+	// Excludes is set if the entries rule out every other table, as a directory's do. Each read is then for one row, unless NonUnique.
+	Excludes, NonUnique bool
 	// Single is set if each row of the result is a row that an entry names.
 	Single bool
 	// Rest plans the statement, whose strategy depends on where its rows lie.
@@ -42,6 +43,8 @@ var ErrUnsure = errors.New("the index cannot answer")
 func (l IndexLookup) Run(ctx context.Context, env *Env) (r Result, err error) {
 	tx := env.IndexTx(l.Table, l.Replica)
 	switch {
+	case l.NonUnique && l.Lock == index.NoLock:
+		return l.streamed(ctx, env, tx)
 	case l.Excludes && l.Lock == index.NoLock:
 		return l.unlocked(ctx, env, tx)
 	case !l.Excludes:
@@ -62,6 +65,9 @@ func (l IndexLookup) find(ctx context.Context, tx index.Tx, reads []index.Statem
 		found, err := tx.Find(ctx, l.Index, read, lock, l.Option)
 		if err != nil {
 			return nil, nil, err
+		}
+		if l.NonUnique && len(found) > index.MostFound {
+			return nil, nil, ErrUnsure
 		}
 		entries = append(entries, found...)
 		if len(found) == 0 {
@@ -84,13 +90,30 @@ func (l IndexLookup) locked(ctx context.Context, env *Env, tx index.Tx) (r Resul
 		}
 	}
 	entries, _, err := l.find(ctx, tx, l.Reads, l.Lock)
-	if err == nil && l.Excludes && tx.Order != nil {
+	if err == nil && l.Excludes && !l.NonUnique && tx.Order != nil {
 		err = confirm(ctx, tx, entries, l.Lock) // a commit that failed halfway may have left one with the wrong owner
 	}
 	if err == nil {
 		r, _, err = l.rest(ctx, env, entries)
 	}
 	return r, err
+}
+
+// streamed is a plain read by a NonUnique. An entry too many costs a read and no more, so its rows need no second look.
+func (l IndexLookup) streamed(ctx context.Context, env *Env, tx index.Tx) (Result, error) {
+	reads := l.Reads
+	if len(reads) > 1 && tx.Order != nil {
+		reads = slices.Concat(reads, reads) // a row may have passed from a later value to one that had been read
+	}
+	entries, _, err := l.find(ctx, tx, reads, index.NoLock)
+	if err != nil {
+		return Result{}, err
+	}
+	rest, err := l.Rest.Plan(ctx, entries)
+	if err != nil {
+		return Result{}, err
+	}
+	return rest.Run(ctx, env)
 }
 
 // unlocked must find a row that matches all along, though its entry and the row are read at two moments.

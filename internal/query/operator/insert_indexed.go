@@ -15,7 +15,7 @@ import (
 // maintains reports whether the rows need entries, or may change those of others.
 func (in Insert) maintains(rows []route.Row) bool {
 	t := in.Indexes
-	return t != nil && (t.Directories != nil || t.ChangeLog != nil || in.Conflict.Displaces || slices.ContainsFunc(rows, in.displaced))
+	return t != nil && (t.Valued != nil || t.ChangeLog != nil || in.Conflict.Displaces || slices.ContainsFunc(rows, in.displaced))
 }
 
 func (in Insert) displaced(row route.Row) bool {
@@ -110,18 +110,9 @@ func join(ctx context.Context, env *Env, p *placed, entries []index.Entry) error
 	return env.Session.Join(ctx, databases)
 }
 
-// sendOver is for an upsert or a REPLACE on a table with no directory, whose rows meet only those of their own physical table.
+// sendOver is for an upsert or a REPLACE on a table with no unique directory, whose rows meet only those of their own physical table.
 func (in Insert) sendOver(ctx context.Context, env *Env, tx index.Tx, p *placed, owners []driver.Value, o *outcome) error {
-	// It locks only the rows that a plain read finds, since two inserts that had locked the gap for a new ID would deadlock.
-	existing, err := tx.Read(ctx, owners, index.NoLock)
-	if err != nil {
-		return err
-	}
-	met := make([]driver.Value, len(existing))
-	for i, row := range existing {
-		met[i] = row.Owner
-	}
-	before, err := tx.Read(ctx, met, index.Exclusive)
+	before, err := in.lockExisting(ctx, tx, owners)
 	if err == nil {
 		err = in.apply(ctx, env, p, o)
 	}
@@ -129,6 +120,9 @@ func (in Insert) sendOver(ctx context.Context, env *Env, tx index.Tx, p *placed,
 		return err
 	}
 	after, err := tx.Read(ctx, slices.Concat(owners, in.Conflict.Moved), index.Exclusive)
+	if err == nil && tx.HasNonUnique() && !in.Conflict.LocksID && o.affected > int64(len(after)+len(before)) {
+		return ErrDeclined // a new row counts once and a changed one twice, so it has changed a row whose old entries are not known
+	}
 	if err == nil && in.Table.LocalUnique {
 		after, err = in.readByValue(ctx, tx, p, after)
 	}
@@ -139,6 +133,21 @@ func (in Insert) sendOver(ctx context.Context, env *Env, tx index.Tx, p *placed,
 		return err
 	}
 	return tx.Apply(ctx, index.Entries(before), index.Entries(after))
+}
+
+// lockExisting locks only the rows that a plain read finds, since two inserts that had locked the gap for a new ID would deadlock.
+func (in Insert) lockExisting(ctx context.Context, tx index.Tx, owners []driver.Value) ([]index.Row, error) {
+	if !in.Conflict.LocksID {
+		existing, err := tx.Read(ctx, owners, index.NoLock)
+		if err != nil {
+			return nil, err
+		}
+		owners = make([]driver.Value, len(existing))
+		for i, row := range existing {
+			owners[i] = row.Owner
+		}
+	}
+	return tx.Read(ctx, owners, index.Exclusive)
 }
 
 // readByValue adds the rows with other IDs that an upsert may have met through a local unique index. It finds them by their new values.

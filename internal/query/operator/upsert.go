@@ -15,7 +15,7 @@ import (
 type Conflict struct {
 	// Ignores is also set for SQLite's DO NOTHING.
 	Ignores, Replaces, Updates bool
-	// Displaces is set if the row that is met may gain or lose entries of a mutable key or parent.
+	// Displaces is set if the row that is met may gain or lose entries of a mutable key or parent, or of an index.NonUnique.
 	Displaces bool
 	// Order is the one in which the statement meets the unique indexes.
 	Order []*index.Unique

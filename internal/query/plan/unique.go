@@ -9,12 +9,12 @@ import (
 	"github.com/snowshard/snowshard/internal/sql/parse"
 )
 
-// Lookup is a condition that gives every column of a unique index its value.
+// Lookup is a condition that gives every column of a unique or global index its value.
 type Lookup struct {
 	Source *Source
 	Table  *index.Table
-	Index  *index.Unique
-	// Values has, for each row that can match, a literal or placeholder for each part.
+	Index  *index.Valued
+	// Values has, for each key that can match, a literal or placeholder for each part.
 	Values [][]*parse.Expr
 	Lock   index.Lock
 }
@@ -29,7 +29,7 @@ func (pl *Planner) Indexes(t *catalog.Table) *index.Table { return pl.indexes[t]
 func (pl *Planner) Maintains(p *Plan, target *Source) bool {
 	t, change := pl.Indexes(target.Logical), p.Statement.Change
 	if t == nil || change == nil {
-		return t != nil && (t.Directories != nil || t.ChangeLog != nil || p.Write.Displaces)
+		return t != nil && (t.Valued != nil || t.ChangeLog != nil || p.Write.Displaces)
 	}
 	return change.Delete || slices.ContainsFunc(change.Set, func(a parse.Assignment) bool {
 		owner := p.owners[a.Column]
@@ -78,8 +78,9 @@ func (pl *Planner) lookup(p *Plan) *Lookup {
 		if s.Filter.Point(ID) != nil {
 			continue
 		}
-		for _, u := range t.Directories {
-			if values := p.pinned(s, u); values != nil && u.Ready && u.Where == "" {
+		for _, u := range t.Valued {
+			// Rows that are picked otherwise lie in few tables, and their value may have many entries.
+			if values := p.pinned(s, u); values != nil && u.Ready && u.Where == "" && (!u.NonUnique || !s.Picked()) {
 				lock, _ := p.EntryLock(s.Logical)
 				return &Lookup{Source: s, Table: t, Index: u, Values: values, Lock: lock}
 			}
@@ -89,7 +90,7 @@ func (pl *Planner) lookup(p *Plan) *Lookup {
 }
 
 // pinned lists every combination of values that the conditions leave for an index's columns, or nil.
-func (p *Plan) pinned(s *Source, u *index.Unique) [][]*parse.Expr {
+func (p *Plan) pinned(s *Source, u *index.Valued) [][]*parse.Expr {
 	rows := [][]*parse.Expr{nil}
 	for _, part := range u.Parts {
 		values := p.equalTo(s, part.Column)

@@ -12,17 +12,18 @@ import (
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
-// DirectoryPrefix starts the name of every directory, and OwnerColumn is its last column. Both are a stored format.
+// DirectoryPrefix starts the name of a Unique's directory, and OwnerColumn is the last column of any. Both are a stored format.
 const (
 	DirectoryPrefix = catalog.ReservedPrefix + "unique_"
 	OwnerColumn     = catalog.ReservedPrefix + "owner"
 )
 
-// Unique is a unique index. It is global if it has a directory: a table whose primary key is the index's
-// values, with their types and collations, so that a server decides what is equal. A lookup's key is one
-// argument for each part.
-type Unique struct {
+// Valued is an index on the values of columns: a Unique or a NonUnique. Its directory is a table whose primary key starts with those
+// values, with their types and collations, so that a server decides what is equal. A lookup's key is one argument for each part.
+type Valued struct {
 	*catalog.Index
+	// Kind is the Unique or the NonUnique, which is what its entries name.
+	Kind   Index
 	table  *Table
 	parts  []part
 	hashed []*part // those that place an entry
@@ -34,8 +35,8 @@ type Unique struct {
 	equal, rowEqual, placeholders string
 }
 
-func newUnique(t *Table, stored *catalog.Index) *Unique {
-	u := &Unique{Index: stored, table: t, quoted: sqltext.Quote(stored.Directory)}
+func (u *Valued) init(kind Index, t *Table, stored *catalog.Index) {
+	u.Index, u.Kind, u.table, u.quoted = stored, kind, t, sqltext.Quote(stored.Directory)
 	for _, p := range stored.Parts {
 		u.parts = append(u.parts, newPart(&t.dialect, p))
 	}
@@ -61,33 +62,35 @@ func newUnique(t *Table, stored *catalog.Index) *Unique {
 		table: stored.Directory, columns: strings.Join(append(held, OwnerColumn), ", "), equal: u.equal + " AND " + t.is(OwnerColumn),
 		order: OwnerColumn, filter: "TRUE",
 	}
-	return u
 }
 
-func (u *Unique) String() string    { return u.Name }
-func (u *Unique) storage() *storage { return &u.stored }
-func (u *Unique) items() []string   { return u.rowItems }
+func (u *Valued) String() string    { return u.Name }
+func (u *Valued) storage() *storage { return &u.stored }
+func (u *Valued) items() []string   { return u.rowItems }
 
 // Databases implements Index.
-func (u *Unique) Databases() []int { return u.table.Catalog.EntryDatabases(u.Index) }
+func (u *Valued) Databases() []int { return u.table.Catalog.EntryDatabases(u.Index) }
 
-func (u *Unique) dependsOn(column string) bool {
+func (u *Valued) dependsOn(column string) bool {
 	return slices.ContainsFunc(u.Columns, func(c catalog.Column) bool { return c.OnUpdate || strings.EqualFold(c.Name, column) })
 }
 
-func (u *Unique) generated() bool {
+func (u *Valued) generated() bool {
 	return slices.ContainsFunc(u.Columns, func(c catalog.Column) bool { return c.Generated != "" })
 }
 
 // ByKey reports whether the table's key alone places the entries.
-func (u *Unique) ByKey() bool { return len(u.hashed) == 1 && u.hashed[0].Key }
+func (u *Valued) ByKey() bool { return len(u.hashed) == 1 && u.hashed[0].Key }
 
 // Create makes the directory, unless it exists.
-func (u *Unique) Create() []string {
+func (u *Valued) Create() []string {
 	t := u.table
 	var columns, names []string
 	for _, p := range u.parts {
 		columns, names = append(columns, p.inDirectory+" "+p.held.definition(p.Prefix)+" NOT NULL"), append(names, p.inDirectory)
+	}
+	if u.NonUnique {
+		columns, names = append(columns, digestColumn+" "+t.dialect.DDL().DigestType()+" NOT NULL"), append(names, digestColumn)
 	}
 	owner := ownerType(t.dialect, t.Logical.TableState)
 	create := "CREATE TABLE IF NOT EXISTS " + u.quoted + " (" + strings.Join(columns, ", ") + ", " + OwnerColumn + " " + owner
@@ -118,26 +121,26 @@ func ownerType(d dialect.Dialect, t catalog.TableState) string {
 }
 
 // Show gives an entry's values as a server's message would.
-func (u *Unique) Show(e Entry) string {
-	shown := make([]string, len(e.Values))
-	for i, v := range e.Values {
-		shown[i] = u.parts[i].shown(v)
+func (u *Valued) Show(e Entry) string {
+	shown := make([]string, len(u.parts))
+	for i := range u.parts {
+		shown[i] = u.parts[i].shown(e.Values[i])
 	}
 	return strings.Join(shown, "-")
 }
 
 // entries gives none for values with a NULL among them.
-func (u *Unique) entries(row Row, items []driver.Value) ([]Entry, error) {
+func (u *Valued) entries(row Row, items []driver.Value) ([]Entry, error) {
 	values := u.table.values(items[:len(u.parts)])
 	if slices.Contains(values, nil) {
 		return nil, nil
 	}
 	database, err := u.Place(items[len(u.parts):])
-	return []Entry{{Index: u, Values: values, Owner: row.Owner, Database: database}}, err
+	return []Entry{{Index: u.Kind, Values: values, Owner: row.Owner, Database: database}}, err
 }
 
 // Place finds an entry's database from the weights of the hashed parts.
-func (u *Unique) Place(weights []driver.Value) (database int, err error) {
+func (u *Valued) Place(weights []driver.Value) (database int, err error) {
 	if u.Directory == "" {
 		return catalog.Home, nil
 	}
@@ -162,7 +165,7 @@ func (u *Unique) Place(weights []driver.Value) (database int, err error) {
 }
 
 // StoredWeights are the expressions on a row of the directory whose values Place takes.
-func (u *Unique) StoredWeights() (items []string) {
+func (u *Valued) StoredWeights() (items []string) {
 	for _, p := range u.hashed {
 		items = append(items, p.weighed(p.inDirectory))
 	}
