@@ -184,3 +184,54 @@ func TestPruneDeletesManyChunks(t *testing.T) {
 		s.want(kept, "SELECT id FROM orders")
 	})
 }
+
+func TestTablesOfSeveralMonthsKeepTheirRowsThroughEveryChange(t *testing.T) {
+	each(t, func(t *testing.T, k testserver.Kind) {
+		s := newMovingSite(t, k, tableRows(7))
+		s.run(s.direct[0], createOrders, "INSERT INTO orders VALUES (5, 7, 0)")
+		s.ok(migrations.Adopt(ctx, s.cluster, rules[0]))
+		var ids []idgen.ID
+		for month := time.April; month <= time.November; month++ {
+			s.enter(month)
+			for range 2 {
+				ids = append(ids, s.insert("INSERT INTO orders (user_id, total) VALUES (7, ?)", len(ids)+1))
+			}
+		}
+		pruned, err := migrations.Prune(ctx, s.cluster, migrations.Retention{Before: april.AddDate(0, 1, 0), Tables: []string{"orders"}, Apply: true})
+		if left := s.tables(0, "^orders_2"); err != nil || len(pruned.Trimmed) != 1 || len(left) < 2 {
+			t.Fatalf("Prune gave %+v, %v, and left %v", pruned, err, left)
+		}
+		wantAll := func(table string) {
+			t.Helper()
+			s.want("15 133", "SELECT COUNT(*), SUM(total) FROM "+table+" WHERE user_id = 7")
+			for i := 2; i < len(ids); i++ {
+				s.want(i+1, "SELECT total FROM "+table+" WHERE id = ?", ids[i])
+			}
+			s.wantProblems()
+		}
+		changes := []string{"ALTER TABLE orders ADD note INT", "CREATE UNIQUE INDEX one_total ON orders (total)"}
+		if k != testserver.SQLite {
+			changes = append(changes, "ALTER TABLE orders MODIFY total BIGINT NOT NULL")
+		}
+		for _, change := range changes {
+			s.run(s.ddl, change)
+			wantAll("orders")
+		}
+
+		s.addDatabase()
+		s = s.reopen(noRules)
+		s.ok(migrations.Activate(ctx, s.cluster, "db2"))
+		s.run(s.ddl, "ALTER TABLE orders RENAME TO sales")
+		s.enter(time.December)
+		wantAll("sales")
+		if k == testserver.SQLite {
+			return
+		}
+		s.run(s.ddl, "CREATE TABLE copies LIKE sales", "INSERT INTO copies SELECT * FROM sales", "TRUNCATE sales")
+		wantAll("copies")
+		s.run(s.db, "INSERT INTO sales SELECT * FROM copies")
+		wantAll("sales")
+		s.run(s.ddl, "DROP TABLE sales, copies")
+		s.wantTables("^(orders|sales|copies)_")
+	})
+}

@@ -2,10 +2,12 @@ package sharding_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
 	"github.com/snowshard/snowshard/internal/testkit/testserver"
+	"github.com/snowshard/snowshard/sharding"
 )
 
 func (s *shop) attaches(query string, args ...any) bool {
@@ -16,8 +18,13 @@ func (s *shop) attaches(query string, args ...any) bool {
 }
 
 // newShopWithUsers has orders of which some have no user or an unknown one, and users of whom some have no region.
-func newShopWithUsers(t *testing.T, k testserver.Kind, orders int) *shop {
-	s := newShop(t, k, nil)
+func newShopWithUsers(t *testing.T, k testserver.Kind, orders int, options string) *shop {
+	s := newShop(t, k, func(cfg *sharding.Config) {
+		for i := range cfg.Databases {
+			cfg.Databases[i].DSN += options
+		}
+	})
+	s.plain = s.steadyOracle(options)
 	s.create("CREATE TABLE orders (id BIGINT PRIMARY KEY, user_id BIGINT, seller BIGINT UNSIGNED, note VARCHAR(9), total DECIMAL(8, 2))")
 	s.create("CREATE TABLE users (id BIGINT UNSIGNED PRIMARY KEY, region INT, nick VARCHAR(9), tier ENUM('b', 'a'), " +
 		"rate DOUBLE(6, 2), mask BIT(9), seen DATETIME(3), doc JSON)")
@@ -38,7 +45,7 @@ func newShopWithUsers(t *testing.T, k testserver.Kind, orders int) *shop {
 func TestRowsAttachedByPrimaryKeyAreThoseOfTheJoin(t *testing.T) {
 	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
-		s := newShopWithUsers(t, k, 1100)
+		s := newShopWithUsers(t, k, 1100, "")
 		const left, inner = " FROM orders o LEFT JOIN users u ON u.id = o.seller", " FROM orders o JOIN users u ON o.seller = u.id"
 		values := strings.NewReplacer("$left", left, "$inner", inner, "$user", fmt.Sprint(s.userIn(1)))
 		judge := func(attached bool) func(string, ...any) {
@@ -81,7 +88,7 @@ func TestRowsAttachedByPrimaryKeyAreThoseOfTheJoin(t *testing.T) {
 func TestAnAttachedTableCanChangeAtAnyTime(t *testing.T) {
 	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
-		s := newShopWithUsers(t, k, 12)
+		s := newShopWithUsers(t, k, 12, "")
 		const join = " FROM orders o LEFT JOIN users u ON u.id = o.seller "
 		for _, change := range []string{
 			"ALTER TABLE users MODIFY nick VARBINARY(40), MODIFY rate FLOAT",
@@ -106,6 +113,43 @@ func TestAnAttachedTableCanChangeAtAnyTime(t *testing.T) {
 		}
 		if _, err := read(s.db.Query("SELECT o.id" + join + "WHERE note = 'n1'")); err == nil || !strings.Contains(err.Error(), "ambiguous") {
 			t.Errorf("a name that two tables have gave %v", err)
+		}
+	}, servers...)
+}
+
+// pageWithUsers generates a join of which most are attached, and the rest only just miss that.
+func pageWithUsers(r *rand.Rand) statement {
+	one := func(choices string) string {
+		list := strings.Split(choices, "|")
+		return list[r.IntN(len(list))]
+	}
+	text := "SELECT " + one("o.id, u.nick|*|u.*, o.note|o.total AS nick, u.id, u.rate, u.mask|o.id, tier, seen, doc|u.region, u.region, o.seller") +
+		" FROM orders o " + one("JOIN|LEFT JOIN|LEFT JOIN") + " users u ON " + one("u.id = o.seller|(o.user_id = u.id)|u.id = o.seller|u.id <=> o.seller") +
+		one("||| AND u.nick = 'ANN '| AND u.nick IS NULL| AND u.region <=> NULL| AND 0| AND NULL| AND u.tier > 1| AND o.total > 9| OR u.id = 4") +
+		one("||| LEFT JOIN regions r ON r.id = u.region| JOIN regions r ON r.id = u.region| JOIN regions r ON r.id = o.user_id AND r.name <> 'north'|"+
+			" LEFT JOIN regions r ON r.id = u.id AND r.name = 'NORTH'| JOIN regions r ON r.id = o.user_id AND u.id > 1") +
+		one("| WHERE o.total < 20| WHERE o.user_id = 2| WHERE o.user_id IN (1, 4) AND note > 'N2'| WHERE o.seller IS NULL| WHERE 1 = 0|"+
+			" WHERE o.user_id = 3 AND u.nick <> 'bo'| WHERE o.user_id = 3 AND u.nick IS NULL| WHERE o.total < 9 OR u.id = 2") +
+		" ORDER BY " + one("o.id|o.id DESC|o.seller, o.id|o.note DESC, o.total|-o.total|o.seller IS NULL, o.id DESC, u.nick") +
+		one("| LIMIT 1| LIMIT 7| LIMIT 3, 4| LIMIT 70| LIMIT 5 OFFSET 58| LIMIT 0| LIMIT 2, 18446744073709551615")
+	return statement{text: text, ordered: true, prepared: r.IntN(2) == 0}
+}
+
+func TestGeneratedAttachedJoinsAnswerAsOneTable(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		for _, options := range []string{"", "&interpolateParams=true&parseTime=false&columnsWithAlias=true&sql_select_limit=11"} {
+			s, attached := newShopWithUsers(t, k, 60, options), 0
+			s.judgeEach(t, *from, *statements/4, 0, func(number int) statement {
+				st := pageWithUsers(rand.New(rand.NewPCG(uint64(*seed), uint64(number))))
+				if s.attaches(st.text) {
+					attached++
+				}
+				return st
+			})
+			if attached < *statements/40 {
+				t.Errorf("only %d joins were attached", attached)
+			}
 		}
 	}, servers...)
 }

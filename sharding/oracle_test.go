@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -49,6 +50,8 @@ type fleetShape struct {
 	maxHeld int
 	// oneTable leaves Config.TableRows at its default, so that all months share a table.
 	oneTable bool
+	// uneven gives orders and items two tables of several months each, which start in different months.
+	uneven bool
 }
 
 func newStock(tb testing.TB, k testserver.Kind, seed uint64) *stock {
@@ -65,8 +68,11 @@ func newStockOn(tb testing.TB, k testserver.Kind, seed uint64, shape fleetShape)
 		if c.Databases, c.MaxHeldBytes = all, shape.maxHeld; shape.grown {
 			c.Databases, c.CatalogTrust = all[:len(all)-1], 300*time.Millisecond
 		}
-		if shape.oneTable {
+		if shape.oneTable || shape.uneven {
 			c.TableRows = 0
+		}
+		if shape.uneven {
+			c.Now = monthsBefore(3)
 		}
 	})}
 	s.plain = s.steadyOracle(shape.options)
@@ -82,6 +88,9 @@ func newStockOn(tb testing.TB, k testserver.Kind, seed uint64, shape fleetShape)
 		"name " + name + ", code " + code + ", pad " + pad + ", tier " + tier + ", made " + at + ", day DATE, bits VARBINARY(8))")
 	s.create("CREATE TABLE items (id BIGINT NOT NULL PRIMARY KEY, order_id BIGINT, sku VARCHAR(10), n INT)")
 	s.create("CREATE TABLE users (id BIGINT NOT NULL PRIMARY KEY, nick " + name + ", level INT)")
+	if shape.uneven {
+		s.startTablesUnevenly()
+	}
 
 	r := rand.New(rand.NewPCG(seed, 0))
 	maybe := func(v any) any {
@@ -116,6 +125,22 @@ func newStockOn(tb testing.TB, k testserver.Kind, seed uint64, shape fleetShape)
 	}
 	s.addEvents(r, shape.databases)
 	return s
+}
+
+func monthsBefore(n int) func() time.Time { return func() time.Time { return now().AddDate(0, -n, 0) } }
+
+// startTablesUnevenly lives from January until today. Orders start a table in March, and items in April.
+func (s *shop) startTablesUnevenly() {
+	for i, periods := range [][2]sharding.Period{{sharding.Month, sharding.Auto}, {sharding.Auto, sharding.Month}, {sharding.Auto, sharding.Auto}} {
+		s.ok(s.cluster.Close())
+		s.cfg.Now, s.cfg.Tables = monthsBefore(2-i), slices.Clone(rules)
+		s.cfg.Tables[0].Period, s.cfg.Tables[1].Period = periods[0], periods[1]
+		s.cluster = open(s, s.cfg)
+	}
+	s.db = s.cluster.DB()
+	for _, table := range []string{"orders_202501", "orders_202503", "items_202501", "items_202504"} {
+		s.query(s.direct[0], "SELECT 1 FROM "+table)
+	}
 }
 
 // steadyOracle opens an empty plain database with DSN options.
@@ -258,7 +283,8 @@ func TestNoStatementIsRefusedByLuck(t *testing.T) {
 
 func TestGeneratedStatementsAnswerAsOneTableWhenMonthsShareOne(t *testing.T) {
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
-		newStockOn(t, k, uint64(*seed), fleetShape{databases: 3, oneTable: true}).judge(t, *from+4_000_000, *statements/2)
+		newStockOn(t, k, uint64(*seed), fleetShape{databases: 3, oneTable: true}).judge(t, *from+4_000_000, *statements/4)
+		newStockOn(t, k, uint64(*seed), fleetShape{databases: 3, uneven: true}).judge(t, *from+5_000_000, *statements/4)
 	})
 }
 

@@ -1,9 +1,13 @@
 package sharding_test
 
 import (
+	"context"
 	"database/sql"
+	"errors"
+	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -203,4 +207,86 @@ func TestThePoolSettingsOfTheAppReachTheDatabases(t *testing.T) {
 	s.awaitConnections("only the held one", func(counts []int, _ int) bool { return slices.Equal(counts, []int{0, 1}) })
 	s.ok(held.Close())
 	s.awaitConnections("none", func(_ []int, total int) bool { return total == 0 })
+}
+
+// stateProbe leaves a number in a connection, and asks for it. Each # is the number, and $ the ID of an event outside home.
+type stateProbe struct {
+	change, question, undo string
+	// lasts is set if other statements may come in between.
+	lasts bool
+}
+
+var stateProbes = []stateProbe{
+	{"SET @v = #", "SELECT @v", "", true},
+	{"SELECT n + # - 1 INTO @w FROM events WHERE id = $", "SELECT @w", "", true},
+	{"SET group_concat_max_len = #", "SELECT @@group_concat_max_len FROM events WHERE id = $", "", true},
+	{"CREATE TEMPORARY TABLE own AS SELECT # AS n FROM events WHERE id = $", "SELECT own.n FROM own JOIN events ON id = $",
+		"DROP TEMPORARY TABLE own", true},
+	{"DO GET_LOCK(CONCAT(DATABASE(), #), 0)", "SELECT # * RELEASE_LOCK(CONCAT(DATABASE(), #))", "", true},
+	{"INSERT INTO notes SELECT LAST_INSERT_ID(#)", "SELECT LAST_INSERT_ID()", "", true},
+	{"INSERT INTO notes VALUES (#)", "SELECT MAX(id) FROM notes WHERE id = #", "", true},
+	{"INSERT INTO events (n) VALUES (#)", "SELECT n FROM events WHERE id = LAST_INSERT_ID()", "", true},
+	{"SELECT CAST('#x' AS SIGNED) FROM events WHERE id = $", "SELECT @@warning_count", "", false},
+	{"UPDATE events SET n = n WHERE id = $", "SELECT ROW_COUNT() + #", "", false},
+}
+
+func TestCallersKeepTheirStateWhileOthersBorrowAndAreKilled(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s, ids := newPooledShop(t, k, 2)
+		s.exec(s.direct[0], "CREATE TABLE notes (id BIGINT PRIMARY KEY)")
+		s.db.SetMaxIdleConns(1) // so that connections close with their diallers, and callers start afresh
+		ctx, stop := context.WithCancel(t.Context())
+		var others, callers sync.WaitGroup
+		others.Go(func() {
+			for i := 0; ctx.Err() == nil; i++ {
+				brief, cancel := context.WithTimeout(ctx, 20*time.Millisecond)
+				_, _ = s.db.ExecContext(brief, "SELECT SLEEP(9) FROM events WHERE id = ?", ids[i%2]) // which is killed
+				cancel()
+			}
+		})
+		for caller := range 6 {
+			callers.Go(func() {
+				for round := range 2 * len(stateProbes) {
+					probe := stateProbes[(caller+round)%len(stateProbes)]
+					if err := probe.run(ctx, s.db, int64(1000*(caller+1)+round), ids); err != nil {
+						t.Errorf("after %s: %v", probe.change, err)
+					}
+				}
+			})
+		}
+		callers.Wait()
+		stop()
+		others.Wait()
+	}, servers...)
+}
+
+func (p stateProbe) run(ctx context.Context, db *sql.DB, number int64, ids []int64) error {
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	values := strings.NewReplacer("#", fmt.Sprint(number), "$", fmt.Sprint(ids[1]))
+	if _, err := conn.ExecContext(ctx, values.Replace(p.change)); err != nil {
+		return err
+	}
+	var got int64
+	for _, id := range ids {
+		if p.lasts {
+			err = errors.Join(err, conn.QueryRowContext(ctx, eventByID, id).Scan(&got))
+		}
+		err = errors.Join(err, db.QueryRowContext(ctx, eventByID, id).Scan(&got))
+	}
+	err = errors.Join(err, conn.QueryRowContext(ctx, values.Replace(p.question)).Scan(&got))
+	if strings.Contains(p.question, "@@warning_count") {
+		number = 1
+	}
+	if err == nil && got != number {
+		return fmt.Errorf("%s gave %d, want %d", p.question, got, number)
+	}
+	if err == nil && p.undo != "" {
+		_, err = conn.ExecContext(ctx, p.undo)
+	}
+	return err
 }
