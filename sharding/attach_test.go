@@ -130,7 +130,7 @@ func pageWithUsers(r *rand.Rand) statement {
 			" LEFT JOIN regions r ON r.id = u.id AND r.name = 'NORTH'| JOIN regions r ON r.id = o.user_id AND u.id > 1") +
 		one("| WHERE o.total < 20| WHERE o.user_id = 2| WHERE o.user_id IN (1, 4) AND note > 'N2'| WHERE o.seller IS NULL| WHERE 1 = 0|"+
 			" WHERE o.user_id = 3 AND u.nick <> 'bo'| WHERE o.user_id = 3 AND u.nick IS NULL| WHERE o.total < 9 OR u.id = 2") +
-		" ORDER BY " + one("o.id|o.id DESC|o.seller, o.id|o.note DESC, o.total|-o.total|o.seller IS NULL, o.id DESC, u.nick") +
+		" ORDER BY " + one("o.id|o.id DESC|o.seller, o.id|o.note DESC, o.total|-o.total|o.seller IS NULL, o.id DESC, u.nick") + ", u.id" +
 		one("| LIMIT 1| LIMIT 7| LIMIT 3, 4| LIMIT 70| LIMIT 5 OFFSET 58| LIMIT 0| LIMIT 2, 18446744073709551615")
 	return statement{text: text, ordered: true, prepared: r.IntN(2) == 0}
 }

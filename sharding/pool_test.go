@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/internal/testkit/testserver"
+	"github.com/snowshard/snowshard/internal/txn/control"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -227,7 +228,7 @@ var stateProbes = []stateProbe{
 	{"INSERT INTO notes VALUES (#)", "SELECT MAX(id) FROM notes WHERE id = #", "", true},
 	{"INSERT INTO events (n) VALUES (#)", "SELECT n FROM events WHERE id = LAST_INSERT_ID()", "", true},
 	{"SELECT CAST('#x' AS SIGNED) FROM events WHERE id = $", "SELECT @@warning_count", "", false},
-	{"UPDATE events SET n = n WHERE id = $", "SELECT ROW_COUNT() + #", "", false},
+	{"UPDATE events SET n = n WHERE id = $", "SELECT ROW_COUNT() + # AS n", "", false},
 }
 
 func TestCallersKeepTheirStateWhileOthersBorrowAndAreKilled(t *testing.T) {
@@ -289,4 +290,31 @@ func (p stateProbe) run(ctx context.Context, db *sql.DB, number int64, ids []int
 		_, err = conn.ExecContext(ctx, p.undo)
 	}
 	return err
+}
+
+func TestATemporaryTableIsWrittenFromRowsInAnyDatabase(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s, ids := newPooledShop(t, k, 2)
+		conn := s.hold()
+		s.exec(conn, "CREATE TEMPORARY TABLE own (id BIGINT PRIMARY KEY, n BIGINT)")
+		for _, ctx := range []context.Context{t.Context(), control.WithGeneralPath(t.Context())} {
+			for _, id := range ids {
+				for _, write := range []string{
+					"INSERT INTO own SELECT id, n FROM events WHERE id = ?",
+					"UPDATE own SET n = 7 + (SELECT n FROM events WHERE id = ?)",
+					"UPDATE own JOIN events e ON e.id = own.id SET own.n = e.n WHERE e.id = ?",
+					"DELETE FROM own WHERE n IN (SELECT n FROM events WHERE id = ?)",
+				} {
+					result, err := conn.ExecContext(ctx, write, id)
+					if err != nil {
+						t.Fatalf("%s: %v", write, err)
+					}
+					if n, _ := result.RowsAffected(); n != 1 {
+						t.Errorf("%s changed %d rows", write, n)
+					}
+				}
+			}
+		}
+	}, servers...)
 }

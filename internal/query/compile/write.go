@@ -106,7 +106,12 @@ func (w writing) broadcast(f *fragment, body operator.Operator) operator.Operato
 func (w writing) atomic(write operator.Operator) (operator.Operator, error) {
 	op, lock := operator.Atomic{Input: write}, w.dialect.Locks().DatabaseLock()
 	if lock == "" {
-		return op, nil
+		var err error
+		// The target may be a temporary table, which MySQL lets only the first database of a transaction use.
+		if slices.ContainsFunc(w.plan.Write.Targets, func(t *plan.Source) bool { return t.Unsharded }) {
+			op.Lead, err = w.in.Member(catalog.Home)
+		}
+		return op, err
 	}
 	target, router := w.plan.Write.Targets[0], w.router(route.Inputs{})
 	alone := w.plan.Statement.Change != nil && target.Logical != nil && len(w.plan.Scopes) == 1 && len(w.plan.Root.From) == 1 &&

@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"slices"
 
+	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/query/merge"
 	"github.com/snowshard/snowshard/internal/txn/session"
@@ -12,6 +13,8 @@ import (
 
 // Atomic runs a write that reads first, all or nothing. What it reads stays locked until it is done.
 type Atomic struct {
+	// Lead, if set, joins the transaction before any other database.
+	Lead *fleet.Database
 	// Locks go first. On SQLite they stand in for the locks of the reads.
 	Locks []*session.Statement
 	Input Operator
@@ -21,6 +24,11 @@ type Atomic struct {
 func (a Atomic) Run(ctx context.Context, env *Env) (Result, error) {
 	var o outcome
 	err := env.Session.Atomically(func() error {
+		if a.Lead != nil {
+			if err := env.Session.Join(ctx, []*fleet.Database{a.Lead}); err != nil {
+				return err
+			}
+		}
 		for _, st := range a.Locks {
 			if _, err := env.Session.Exec(ctx, st); err != nil {
 				return err
