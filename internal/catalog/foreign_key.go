@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
@@ -124,4 +125,30 @@ func (c *Catalog) keyedAtHome() (names []string) {
 		}
 	}
 	return names
+}
+
+// Disturbs reports whether an action of a native key, by changing its columns, could break another listed key.
+func (s *State) Disturbs(native ForeignKey, action Action) bool {
+	overlaps := func(table string, columns []string) bool {
+		return strings.EqualFold(table, native.Table) && slices.ContainsFunc(columns, func(name string) bool {
+			return slices.ContainsFunc(native.Columns, func(own string) bool { return strings.EqualFold(own, name) })
+		})
+	}
+	return action.Changes() && slices.ContainsFunc(s.ForeignKeys, func(k ForeignKey) bool {
+		return overlaps(k.Parent, k.References) || !k.Native && action == Cascade && overlaps(k.Table, k.Columns)
+	})
+}
+
+// Printed is the Clause as a server shows it, which leaves out the action that it takes for the default.
+func (k ForeignKey) Printed(d dialect.Dialect) string {
+	unstated := NoAction
+	if d.MariaDB {
+		unstated = Restrict
+	}
+	for _, action := range []*Action{&k.OnDelete, &k.OnUpdate} {
+		if *action == unstated {
+			*action = ""
+		}
+	}
+	return k.Clause()
 }

@@ -47,6 +47,8 @@ type Input struct {
 	// Confined has the tables in which a unique index has found the statement's values. It is nil unless one was asked.
 	Confined *route.Confined
 	Attempt  Attempt
+	// Guard, unless nil, must be given the rows that a write changes.
+	Guard operator.Guard
 }
 
 // Program is a compiled statement.

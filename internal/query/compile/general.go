@@ -37,6 +37,7 @@ func (g *general) compile() (operator.Operator, error) {
 	lift, safe, err := g.safeUpdates()
 	missing := undescribed{err}
 	copiesHome := g.in.AwayFromHome && slices.ContainsFunc(g.plan.Write.Targets, func(t *plan.Source) bool { return t.Logical != nil })
+	copiesHome = copiesHome || slices.ContainsFunc(g.plan.Write.Targets, g.covers)
 	for _, target := range g.plan.Write.Targets {
 		if target.Unsharded && !copiesHome {
 			g.op.AtHome = true
@@ -281,8 +282,12 @@ func (g *general) text(lift dialect.Wrap) physical.Scratch {
 func (g *general) marking() (edits []splice.Edit) {
 	for _, t := range g.op.Targets {
 		label := sqltext.Quote(t.Target.Source.Label()) + "."
+		if g.dialect.SQLite {
+			label = "" // it takes none in SET, and has but one target
+		}
 		for i, mark := range t.Marks {
-			set := splice.Literal(" ", label, t.Copy.Columns[mark].Name, " = ", label, sqltext.Quote(t.Copy.Columns[t.Key[i]].Name), ", ")
+			set := splice.Literal(" ", label, t.Copy.Columns[mark].Name, " = ", sqltext.Quote(t.Target.Source.Label()), ".",
+				sqltext.Quote(t.Copy.Columns[t.Key[i]].Name), ", ")
 			edits = append(edits, splice.Edit{Span: parse.At(g.plan.Statement.Change.Assignments.Start), With: set})
 		}
 	}

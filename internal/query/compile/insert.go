@@ -35,7 +35,7 @@ func newInsertion(w writing) *insertion { return &insertion{writing: w, stmt: w.
 func (in *insertion) compile() (operator.Operator, error) {
 	if in.plan.Write.Targets[0].Unsharded {
 		f := in.fragment(in.plan.Root)
-		if routing := f.route(); routing.Simple() {
+		if routing := f.route(); routing.Simple() && in.in.Guard == nil {
 			return in.whole(f, routing)
 		} else if in.stmt.Select == nil {
 			return nil, operator.ErrDeclined

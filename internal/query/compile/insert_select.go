@@ -58,7 +58,7 @@ func (in *insertion) selected() (operator.Operator, error) {
 		return nil, err
 	}
 	return in.atomic(operator.Batches{
-		Text: "Insert each row of the read into its table", Read: r.load, Steps: []operator.Step{{Writer: s}}, Database: database,
+		Text: "Insert each row of the read into its table", Read: r.load, Steps: []operator.Step{{Writer: s.writer()}}, Database: database,
 		Inserts: true,
 	})
 }

@@ -36,7 +36,10 @@ func (d scratchDesign) forChange() error {
 		})
 	}
 	isTarget := func(twin *plan.Source) bool { return slices.Contains(d.plan.Write.Targets, twin) }
-	d.Replays = logical == nil || slices.ContainsFunc(d.twins(source), isTarget)
+	if d.covers(source) {
+		d.Guard = d.in.Guard
+	}
+	d.Replays = logical == nil || d.Guard != nil || slices.ContainsFunc(d.twins(source), isTarget)
 	d.chooseIdentity(stmt.Change.Set, keyed)
 	if d.Replays && !d.Deletes {
 		d.Assigned = slices.DeleteFunc(d.assigned(stmt.Change.Set), func(i int) bool { return d.Blueprint.Columns[i].Computed })

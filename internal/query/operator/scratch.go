@@ -338,6 +338,9 @@ func (s Scratch) Describe() (Description, error) {
 		return d, err
 	}
 	st, err := s.Text.Statement(s.Home, false)
+	if err != nil {
+		return d, err
+	}
 	d.Statements = []*session.Statement{st}
-	return d, err
+	return s.describeGuards(d)
 }

@@ -21,7 +21,7 @@ func (s *scratchRun) store(ctx context.Context, t *ScratchTable, run *outcome, i
 	b, diff := t.Blueprint, t.difference()
 	changing := func(deletes bool) func([][]driver.Value) error {
 		return func(images [][]driver.Value) error {
-			affected, err := s.change(ctx, t, images, deletes)
+			affected, err := s.changeGuarded(ctx, t, images, deletes)
 			if t.Replays {
 				run.affected += affected - int64(len(images))
 			}

@@ -46,6 +46,8 @@ type ScratchTable struct {
 	// Replays is set for a table at home, which may have triggers and foreign keys, and for one that is changed under several aliases,
 	// each with a copy of its own. Each row that the statement has matched is then changed in place, and counts as it does there.
 	Replays bool
+	// Guard, unless nil, is given those rows. A table that has one Replays too.
+	Guard Guard
 	// Marks are the columns of Copy to which such an UPDATE first assigns the row's Key.
 	Marks []int
 	// Listed, unless nil, are the rows of a VALUES that computes with their IDs. Those are made before it runs.

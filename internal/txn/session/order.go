@@ -29,6 +29,7 @@ func (tx *transaction) asked() commitOrder {
 
 // forgetSince goes back to what had been asked at a savepoint.
 func (tx *transaction) forgetSince(asked commitOrder) {
+	tx.held = nil
 	if tx.order != nil {
 		*tx.order = asked
 	}

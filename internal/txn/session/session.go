@@ -85,6 +85,8 @@ type Session struct {
 	settings []Statement
 	pin      string // the last of them, once one has left its value to the server
 
+	// checksKeys is nil until ChecksForeignKeys has asked.
+	checksKeys *bool
 	// serving, ctx and request are set from Before to After, and so is needsOwn if no other session's connection will do.
 	serving     bool
 	needsOwn    bool

@@ -32,6 +32,8 @@ func (s *Session) Set(ctx context.Context, st Statement) error {
 		return err
 	}
 	home.noteRequest(&st, false)
+	s.checksKeys = nil
+	s.ForgetHeld()
 	if s.request.Asks&(classify.SetsInsertID|classify.InsertIDVariable) != 0 {
 		s.diagnostics.outdated &^= classify.InsertID
 		s.diagnostics.zeroed, home.inserter = false, home

@@ -33,6 +33,7 @@ type transaction struct {
 	first branch
 	one   [1]*branch
 
+	held      map[string]bool // see Hold
 	watch     deadlock.Transaction
 	tables    tableUse
 	rollbacks string // home's count of them before a procedure, or empty

@@ -1,0 +1,142 @@
+package foreignkey
+
+import (
+	"context"
+	"database/sql/driver"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/ddl"
+	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+)
+
+// Definition is what the rarer writes must know of a table: those that leave a key's column out, or meet other rows.
+type Definition struct {
+	columns []column
+	uniques []dialect.Unique
+	primary []string
+
+	// source is the physical table that was asked, under a version of the catalog and at a time.
+	source  string
+	version int64
+	asked   time.Time
+}
+
+type column struct {
+	dialect.Column
+	// listed is set if an INSERT with no list of columns gives it a value, and stamped if it has ON UPDATE.
+	listed, stamped bool
+}
+
+// Definitions keeps them. That of a sharded table holds for as long as its physical tables keep their names.
+type Definitions struct{ known sync.Map }
+
+// unshardedFor is how long the definition of a table at home is kept, which may be altered without a word to the catalog.
+const unshardedFor = time.Minute
+
+// Get returns the definition of a table, or nil if the table does not exist.
+func (ds *Definitions) Get(ctx context.Context, f *fleet.Fleet, c *catalog.Catalog, table string) (*Definition, error) {
+	source, t := table, c.Table(table)
+	if t != nil {
+		_, source = ddl.Sample(f.Settings, t)
+	}
+	if kept, ok := ds.known.Load(table); ok {
+		if def := kept.(*Definition); def.source == source && (t != nil && t.Altering == nil && def.version < 0 ||
+			def.version == c.Version && time.Since(def.asked) < unshardedFor) {
+			return def, nil
+		}
+	}
+	conn, err := f.Databases[catalog.Home].Admin.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	def, err := define(ctx, f.Dialect, conn, source)
+	if def == nil && err == nil && t != nil && t.Renaming {
+		def, err = define(ctx, f.Dialect, conn, catalog.FormerName(source))
+	}
+	switch {
+	case def == nil && err == nil && t != nil:
+		return nil, dialect.NoSuchTable(f.Dialect, source)
+	case def == nil:
+		return nil, err
+	}
+	def.source, def.version, def.asked = source, c.Version, time.Now()
+	if t != nil && t.Altering == nil {
+		def.version = -1
+	}
+	ds.known.Store(table, def)
+	return def, nil
+}
+
+func define(ctx context.Context, d dialect.Dialect, q dialect.Querier, table string) (*Definition, error) {
+	columns, err := d.DDL().Columns(ctx, q, table)
+	if len(columns) == 0 || err != nil {
+		return nil, err
+	}
+	query, args := d.Types().FieldsQuery("", table)
+	bound := make([]any, len(args))
+	for i, arg := range args {
+		bound[i] = arg
+	}
+	rows, err := dialect.Texts(ctx, q, query, bound...)
+	if err != nil {
+		return nil, err
+	}
+	def, fields := &Definition{}, d.Types().Fields(rows)
+	for i, c := range columns[:min(len(columns), len(fields))] {
+		f := fields[i]
+		def.columns = append(def.columns, column{c, !f.Invisible && !f.Generated, f.Reacts && !c.Computed})
+		if f.Primary {
+			def.primary = append(def.primary, f.Name)
+		}
+	}
+	if def.uniques, err = d.DDL().Uniques(ctx, q, table); err != nil {
+		return nil, err
+	}
+	return def, nil
+}
+
+func (def *Definition) column(name string) (c column) {
+	if i := slices.IndexFunc(def.columns, func(c column) bool { return strings.EqualFold(c.Name, name) }); i >= 0 {
+		return def.columns[i]
+	}
+	return c
+}
+
+// define is the definition of a table that the user's statement writes to.
+func (w write) define(ctx context.Context, table string) (*Definition, error) {
+	def, err := w.Engine.Define(ctx, table)
+	if def == nil && err == nil {
+		err = dialect.NoSuchTable(w.dialect(), table)
+	}
+	return def, err
+}
+
+// stored is the value that a column has if a write of v succeeds. Where it takes no NULL, a lenient one stores its zero.
+func (w write) stored(ctx context.Context, table, name string, v driver.Value) (driver.Value, error) {
+	if v != nil {
+		return v, nil
+	}
+	def, err := w.define(ctx, table)
+	switch {
+	case err != nil || def.column(name).Nullable:
+		return nil, err
+	case def.column(name).Text:
+		return "", nil
+	}
+	return int64(0), nil
+}
+
+// byDefault is the value of a column that a new row leaves out.
+func (w write) byDefault(ctx context.Context, table, name string) (driver.Value, error) {
+	def, err := w.define(ctx, table)
+	if err != nil || !def.column(name).HasDefault {
+		return nil, err
+	}
+	return w.dialect().DefaultText(def.column(name).Default), nil
+}

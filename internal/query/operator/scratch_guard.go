@@ -1,0 +1,70 @@
+package operator
+
+import (
+	"context"
+	"database/sql/driver"
+)
+
+// replay is the change of some rows in place, which a Guard can take apart.
+type replay struct {
+	run     *scratchRun
+	table   *ScratchTable
+	images  [][]driver.Value
+	deletes bool
+}
+
+// changeGuarded is change, through the table's Guard if it has one.
+func (s *scratchRun) changeGuarded(ctx context.Context, t *ScratchTable, images [][]driver.Value, deletes bool) (int64, error) {
+	if t.Guard == nil {
+		return s.change(ctx, t, images, deletes)
+	}
+	rows := ChangedRows{Target: t.Target.Source, Writer: replay{s, t, images, deletes}}
+	for _, column := range t.Key {
+		rows.Key = append(rows.Key, t.Blueprint.Columns[column].Name)
+	}
+	for _, image := range images {
+		var before, after []driver.Value
+		for _, name := range rows.Key {
+			before, after = append(before, t.value(name, t.found(image))), append(after, t.value(name, image))
+		}
+		rows.Before, rows.After = append(rows.Before, before), append(rows.After, after)
+	}
+	var o outcome
+	err := o.run(ctx, s.env, t.Guard.Change(rows))
+	return o.affected, err
+}
+
+// Write implements RowWriter.
+func (r replay) Write(members []int) (Operator, error) {
+	r.images = pick(r.images, members)
+	return r, nil
+}
+
+// Run implements Operator.
+func (r replay) Run(ctx context.Context, _ *Env) (Result, error) {
+	affected, err := r.run.change(ctx, r.table, r.images, r.deletes)
+	return Result{Write: Written{Affected: affected}}, err
+}
+
+// Describe implements Operator.
+func (r replay) Describe() (Description, error) {
+	return Description{Text: "Store the changed rows of " + r.table.name()}, nil
+}
+
+// describeGuards shows what the targets' guards do as the difference is stored.
+func (s Scratch) describeGuards(run Description) (Description, error) {
+	whole := Description{Inputs: []Description{run}}
+	for _, t := range s.Targets {
+		if t.Guard != nil {
+			guard, err := t.Guard.Change(ChangedRows{Target: t.Target.Source, Writer: replay{table: t}}).Describe()
+			if err != nil {
+				return whole, err
+			}
+			whole.Inputs = append(whole.Inputs, guard)
+		}
+	}
+	if len(whole.Inputs) == 1 {
+		return run, nil
+	}
+	return whole, nil
+}
