@@ -235,22 +235,25 @@ type rowError struct{ error }
 
 func (e rowError) Unwrap() error { return e.error }
 
-// switchToCopies decides for copies that are complete. Each database first gets the row by which a
-// transaction can tell whether its snapshot has all of them.
+// switchToCopies decides for copies that are complete.
 func (p *pause) switchToCopies(ctx context.Context, change func(*catalog.State, *catalog.TableState)) error {
-	err := p.EachMember(ctx, func(_ int, conn *sql.Conn) error {
-		_, err := conn.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+catalog.RebuiltTable+" (attempt BIGINT NOT NULL PRIMARY KEY)"+
-			p.fleet.Dialect.DDL().TableOptions())
-		if err == nil {
-			_, err = conn.ExecContext(ctx, "REPLACE INTO "+catalog.RebuiltTable+" VALUES (?)", p.attempt)
-		}
-		return err
-	})
-	if err != nil {
+	if err := p.markRebuilt(ctx, p.attempt); err != nil {
 		return err
 	}
 	return p.decide(ctx, func(s *catalog.State, t *catalog.TableState) {
 		t.Rebuilt, t.Altering.Switching = p.attempt, false
 		change(s, t)
+	})
+}
+
+// markRebuilt gives each database the row by which a transaction can tell whether its snapshot has all of the copies.
+func (c *Coordinator) markRebuilt(ctx context.Context, attempt int64) error {
+	return c.EachMember(ctx, func(_ int, conn *sql.Conn) error {
+		_, err := conn.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+catalog.RebuiltTable+" (attempt BIGINT NOT NULL PRIMARY KEY)"+
+			c.fleet.Dialect.DDL().TableOptions())
+		if err == nil {
+			_, err = conn.ExecContext(ctx, "REPLACE INTO "+catalog.RebuiltTable+" VALUES (?)", attempt)
+		}
+		return err
 	})
 }

@@ -100,7 +100,7 @@ func (c *Coordinator) cleanUp(ctx context.Context, name string) error {
 
 // dropLeftovers spares a stray whose physical table is missing, since it may then be all that there is of those rows.
 func (c *Coordinator) dropLeftovers(ctx context.Context, t *catalog.Table) error {
-	return c.eachFence(ctx, func(_ int, fence fleet.Fence) error {
+	return c.eachFence(ctx, func(database int, fence fleet.Fence) error {
 		existing, err := c.fleet.Dialect.DDL().Tables(ctx, fence.Conn)
 		if err != nil {
 			return err
@@ -108,6 +108,9 @@ func (c *Coordinator) dropLeftovers(ctx context.Context, t *catalog.Table) error
 		replaced := map[string]bool{}
 		for _, name := range t.Names() {
 			replaced[catalog.InGeneration(name, 0)] = existing.Find(name) != "" || t.Renaming && existing.Find(catalog.FormerName(name)) != ""
+		}
+		if !c.fleet.View.Catalog().Holds(t, catalog.Place{Database: database, Slot: catalog.Legacy}) {
+			replaced[catalog.InGeneration(t.Legacy, 0)] = true // a move may have begun to give it a share
 		}
 		tables := slices.Concat(
 			slices.DeleteFunc(t.Strays(), func(stray string) bool { return !replaced[catalog.InGeneration(stray, 0)] }),

@@ -98,8 +98,10 @@ type Owners struct {
 	// Read gives the owner of a row, and Placeholder takes that value back.
 	Read, Placeholder string
 	// Text is set if owners that differ in their bytes may be equal.
-	Text   bool
-	stored string
+	Text bool
+	// Hexadecimal is set if Read gives the digits of their bytes.
+	Hexadecimal bool
+	stored      string
 }
 
 // OwnersOf returns the Owners of a table. Text is compared in the collation of the column, which the caller must give to Placeholder.
@@ -110,6 +112,7 @@ func OwnersOf(d dialect.Dialect, t catalog.TableState) Owners {
 	case d.SQLite:
 	case o.Text:
 		o.Read, o.Placeholder, o.stored = "HEX("+o.Read+")", "UNHEX(?)", "MEDIUMTEXT"
+		o.Hexadecimal = true
 	case o.stored == "BIGINT UNSIGNED":
 		o.Placeholder = "CAST(? AS UNSIGNED)"
 	default:

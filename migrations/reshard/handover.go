@@ -14,21 +14,15 @@ import (
 	"github.com/snowshard/snowshard/internal/job/mover"
 )
 
-// chunkRows keeps the shared locks of a checksum to some milliseconds.
-const chunkRows = 5000
-
 func (s *splitter) newMover(source *fleet.Database, targets []*fleet.Database) *mover.Mover {
-	m := &mover.Mover{Dialect: s.fleet.Dialect, Source: source, Targets: targets, ChunkRows: chunkRows, Meter: s.meter}
-	if s.meter.Rate > 0 {
-		m.ChunkRows = min(chunkRows, max(1, s.meter.Rate/4/mover.Workers)) // four waves a second
-	}
-	return m
+	return newMover(s.fleet, s.meter, []*fleet.Database{source}, targets)
 }
 
 // handover is the part of a split in which the source still owns its shards.
 type handover struct {
 	*splitter
-	mover *mover.Mover
+	source *fleet.Database
+	mover  *mover.Mover
 	// holdings is how many tables the source had when the targets were last prepared. Only a new period adds one.
 	holdings int
 	// filling has the names, in the targets, of the tables that the mover has.
@@ -47,7 +41,7 @@ func (s *splitter) handOver(ctx context.Context, from string, to []string) error
 	for i, name := range to {
 		targets[i] = s.fleet.Named(name)
 	}
-	h := &handover{splitter: s, mover: s.newMover(s.fleet.Named(from), targets), holdings: -1}
+	h := &handover{splitter: s, source: s.fleet.Named(from), mover: s.newMover(s.fleet.Named(from), targets), holdings: -1}
 	h.announced = time.Now().Add(s.fleet.View.Catalog().Trust / 2)
 	// The app leaves the coming periods to whoever has the schema lock.
 	h.mover.Between = func(ctx context.Context) error { return ddl.Maintain(ctx, s.fleet) }
@@ -95,7 +89,7 @@ func (h *handover) prepare(ctx context.Context) error {
 }
 
 func (h *handover) countHoldings(cat *catalog.Catalog) int {
-	return len(cat.Holdings(cat.Index(h.mover.Source.Name)))
+	return len(cat.Holdings(cat.Index(h.source.Name)))
 }
 
 func (h *handover) copy(ctx context.Context) error {
@@ -107,7 +101,7 @@ func (h *handover) copy(ctx context.Context) error {
 		}
 		done += rows
 	}
-	total, err := h.size(ctx, h.mover.Source)
+	total, err := h.size(ctx, h.source)
 	if err != nil {
 		return err
 	}
@@ -118,7 +112,7 @@ func (h *handover) copy(ctx context.Context) error {
 // size is the estimated number of rows that the source, or a target, has of the source's tables.
 func (h *handover) size(ctx context.Context, d *fleet.Database) (total int64, err error) {
 	cat := h.fleet.View.Catalog()
-	if d != h.mover.Source {
+	if d != h.source {
 		if cat, err = catalog.New(cat.AfterSwitch(), 0); err != nil {
 			return 0, err
 		}
@@ -146,7 +140,7 @@ const (
 func (h *handover) switchOver(ctx context.Context) error {
 	h.meter.Begin(string(Verifying), 0, h.meter.Done())
 	replicas := newReplicaWait(h.fleet, h.mover.Targets)
-	fence, err := h.Fence(ctx, h.mover.Source)
+	fence, err := h.Fence(ctx, h.source)
 	if err != nil {
 		return err
 	}
@@ -216,7 +210,7 @@ func (h *handover) trySwitch(ctx context.Context, source *sql.Conn, turn fleet.T
 	}
 	fenced, cancel := context.WithTimeout(ctx, fenceLimit)
 	defer cancel()
-	h.mover.ReadFrom(cat.Split.Parked)
+	h.mover.Renamed = func(_ int, table string) string { return cat.Split.Parked(table) }
 	if lag, err := h.mover.CatchUp(fenced); err != nil {
 		return err
 	} else if lag.Locked > 0 {
@@ -240,7 +234,7 @@ func (h *handover) trySwitch(ctx context.Context, source *sql.Conn, turn fleet.T
 func (h *handover) lift(ctx context.Context, cause error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fenceLimit)
 	defer cancel()
-	h.mover.ReadFrom(func(table string) string { return table })
+	h.mover.Renamed = nil
 	cat, err := h.fleet.View.Reload(ctx)
 	if err == nil {
 		err = h.fleet.View.LiftFence(ctx, cat)

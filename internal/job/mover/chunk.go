@@ -5,7 +5,9 @@ import (
 	"database/sql"
 	"fmt"
 	"sync/atomic"
+	"time"
 
+	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/job"
 )
 
@@ -46,6 +48,7 @@ func (m *Mover) walk(
 
 func (m *Mover) run(ctx context.Context, wave []chunk, do func(context.Context, *worker, selection) (int64, error)) (int64, error) {
 	var rows atomic.Int64
+	began := time.Now()
 	err := each(ctx, m, wave, func(ctx context.Context, w *worker, c chunk) error {
 		n, err := do(ctx, w, c.selection)
 		if err != nil {
@@ -54,21 +57,33 @@ func (m *Mover) run(ctx context.Context, wave []chunk, do func(context.Context, 
 		rows.Add(n)
 		return nil
 	})
-	if err == nil && m.log != nil {
+	if err == nil && (m.log != nil || m.listed != nil) {
 		_, err = m.CatchUp(ctx)
 	}
 	if err == nil && m.Between != nil {
 		err = m.Between(ctx)
 	}
+	if err == nil && m.Dialect.InProcess() {
+		// Those who wait for a whole database poll, and would never find it free.
+		err = fleet.Sleep(ctx, min(time.Since(began), 100*time.Millisecond))
+	}
 	return rows.Load(), err
 }
 
-// boundary is the last address of the chunk that follows after, or nil if that is the last chunk.
-func (m *Mover) boundary(ctx context.Context, t *table, after address) (address, error) {
+// boundary is the last address of the chunk that follows after, or nil if that is the last chunk. Each source may shorten it.
+func (m *Mover) boundary(ctx context.Context, t *table, after address) (last address, err error) {
 	w := <-m.idle
 	defer func() { m.idle <- w }()
-	s := t.between(after, nil)
-	return t.oneAddress(ctx, w.source, s.inSource(), fmt.Sprint("LIMIT 1 OFFSET ", m.ChunkRows-1), s.args)
+	for _, source := range t.From {
+		s := t.between(after, last)
+		found, err := t.oneAddress(ctx, w.sources[source], s.inSource(source), fmt.Sprint("LIMIT 1 OFFSET ", m.ChunkRows-1), s.args)
+		if err != nil {
+			return nil, err
+		} else if found != nil {
+			last = found
+		}
+	}
+	return last, nil
 }
 
 func (t *table) oneAddress(ctx context.Context, conn *sql.Conn, from, limit string, args []any) (found address, err error) {

@@ -13,7 +13,7 @@ import (
 // Scan calls Place for every row, and writes nothing.
 func (m *Mover) Scan(ctx context.Context) error {
 	return m.walk(ctx, m.tables, nil, func(ctx context.Context, w *worker, s selection) (rows int64, err error) {
-		err = eachRow(ctx, w.source, "SELECT "+strings.Join(s.Placing, ", ")+s.inSource(), s.args, func(row []any) error {
+		err = w.read(ctx, s, strings.Join(s.Placing, ", "), "", func(_ int, row []any) error {
 			rows++
 			_, err := s.Place(row)
 			return err
@@ -22,14 +22,15 @@ func (m *Mover) Scan(ctx context.Context) error {
 	})
 }
 
-// Copy copies each table, with no lock, from where an earlier run has stopped.
+// Copy copies each table, with no lock, from where an earlier run has stopped. It replaces a row that is in the way of a
+// unique index, which Verify will then miss.
 func (m *Mover) Copy(ctx context.Context) error {
 	start, err := m.copied(ctx)
 	if err != nil {
 		return err
 	}
 	return m.walk(ctx, m.tables, start, func(ctx context.Context, w *worker, s selection) (rows int64, err error) {
-		err = w.transfer(ctx, s, nil, "", func([]any) { rows++ })
+		err = w.transfer(ctx, s, "REPLACE INTO ", nil, "", func([]any) { rows++ })
 		if dialect.IsTransient(err) {
 			err = nil // two chunks have met in a target, and Verify finds what is missing
 		}
@@ -52,27 +53,77 @@ func (m *Mover) copied(ctx context.Context) (last map[*table]address, err error)
 	return last, err
 }
 
-// transfer streams rows from the source to their targets, and passes each one's values of the extra expressions to seen.
-func (w *worker) transfer(ctx context.Context, s selection, extra []string, lock string, seen func(extra []any)) error {
-	writers := make([]writer, len(w.targets))
-	for i := range writers {
-		writers[i] = writer{table: s.table, conn: w.targets[i]}
-		defer writers[i].close()
-	}
-	query := "SELECT " + strings.Join(slices.Concat(s.reads, s.Placing, extra), ", ") + s.inSource() + " " + lock
-	placing, rest := len(s.reads), len(s.reads)+len(s.Placing)
-	err := eachRow(ctx, w.source, query, s.args, func(row []any) error {
-		target, err := s.Place(row[placing:rest])
-		if err != nil {
+// read calls do with the selected rows of each source.
+func (w *worker) read(ctx context.Context, s selection, items, lock string, do func(source int, row []any) error) error {
+	for _, source := range s.From {
+		query := "SELECT " + items + s.inSource(source) + " " + lock
+		if err := eachRow(ctx, w.sources[source], query, s.args, func(row []any) error { return do(source, row) }); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// placeRows is the most rows that are placed at once.
+const placeRows = 1000
+
+// transfer streams rows from the sources to their targets, and passes each one's values of the extra expressions to seen.
+func (w *worker) transfer(ctx context.Context, s selection, insert string, extra []string, lock string, seen func(extra []any)) error {
+	writers := make([]writer, len(w.targets))
+	for i := range writers {
+		writers[i] = writer{table: s.table, conn: w.targets[i], insert: insert}
+		defer writers[i].close()
+	}
+	var (
+		batch  []Row
+		stored [][]any
+		bytes  int
+	)
+	send := func() error {
+		err := s.place(ctx, batch)
+		for i := 0; i < len(batch) && err == nil; i++ {
+			err = writers[batch[i].To].add(ctx, stored[i])
+		}
+		batch, stored, bytes = batch[:0], stored[:0], 0
+		return err
+	}
+	placing, rest := len(s.reads), len(s.reads)+len(s.Placing)
+	err := w.read(ctx, s, strings.Join(slices.Concat(s.reads, s.Placing, extra), ", "), lock, func(source int, row []any) error {
 		seen(row[rest:])
-		return writers[target].add(ctx, row[:placing])
+		batch, stored = append(batch, Row{Values: row[placing:rest], From: source, To: s.In[0]}), append(stored, row[:placing])
+		bytes += size(row)
+		// A file may not be written while it is being read.
+		if len(batch) < placeRows && bytes < batchBytes || s.mover.Dialect.InProcess() {
+			return nil
+		}
+		return send()
 	})
+	if err == nil && len(batch) > 0 {
+		err = send()
+	}
 	for i := 0; i < len(writers) && err == nil; i++ {
 		err = writers[i].flush(ctx)
 	}
 	return err
+}
+
+func (t *table) place(ctx context.Context, rows []Row) (err error) {
+	if t.PlaceAll != nil {
+		return t.PlaceAll(ctx, rows)
+	}
+	for i := 0; i < len(rows) && t.Place != nil && err == nil; i++ {
+		rows[i].To, err = t.Place(rows[i].Values)
+	}
+	return err
+}
+
+func size(row []any) (bytes int) {
+	for _, v := range row {
+		if text, ok := v.([]byte); ok {
+			bytes += len(text)
+		}
+	}
+	return bytes
 }
 
 // A batch is sent once it has so many values or bytes.
@@ -81,11 +132,11 @@ const (
 	batchBytes  = 1 << 20
 )
 
-// writer writes rows to one target in batches. It replaces a row that is in the way of a unique
-// index: that one has changed in the source since it was read, and so will be read again.
+// writer writes rows to one target in batches.
 type writer struct {
 	*table
 	conn   *sql.Conn
+	insert string
 	tuples []byte // the batch's rows in SQL, each after a comma
 	values []any
 	bytes  int
@@ -95,12 +146,7 @@ type writer struct {
 }
 
 func (w *writer) add(ctx context.Context, row []any) error {
-	bytes := 0
-	for _, v := range row {
-		if text, ok := v.([]byte); ok {
-			bytes += len(text)
-		}
-	}
+	bytes := size(row)
 	if len(w.values)+len(row) > batchValues || w.bytes+bytes > batchBytes {
 		if err := w.flush(ctx); err != nil {
 			return err
@@ -123,7 +169,7 @@ func (w *writer) flush(ctx context.Context) (err error) {
 	if string(w.tuples) != w.stmtTuples {
 		w.close()
 		w.stmtTuples = string(w.tuples)
-		text := "REPLACE INTO " + sqltext.Quote(w.Copy) + " (" + strings.Join(w.written, ", ") + ") VALUES " + w.stmtTuples[1:]
+		text := w.insert + sqltext.Quote(w.Copy) + " (" + strings.Join(w.written, ", ") + ") VALUES " + w.stmtTuples[1:]
 		if w.stmt, err = w.conn.PrepareContext(ctx, text); err != nil {
 			return err
 		}

@@ -1,17 +1,19 @@
-// Package mover makes tables in some target databases equal, together, to those of a source that is in use.
+// Package mover makes tables in some target databases equal, together, to those of some sources that are in use.
 //
-// Copy is only a head start, and may miss changes. Equality comes from the rest: once Follow has started,
-// the binary log names the address of every row that changes, Verify names those that differ, and
-// CatchUp copies the rows at named addresses again. So nothing needs to be remembered between runs.
+// Copy is only a head start, and may miss changes. Equality comes from the rest: once a log is followed, it names
+// the address of every row that changes, Verify names those that differ, and CatchUp copies the rows at named
+// addresses again. So nothing needs to be remembered between runs.
 //
-// A change is logged before its commit is visible, and an XA branch's at its prepare. Shared locks keep a
-// read from missing it. They never wait while others are held, so they cannot put the app in a deadlock.
+// There are two logs. An entry of a change log shows exactly when its change does, so reads need no lock. The binary log has a
+// change before its commit is visible, and an XA branch's at its prepare. There shared locks keep a read from missing it.
+// They never wait while others are held, so they cannot put the app in a deadlock.
 package mover
 
 import (
 	"context"
 	"database/sql"
 	"fmt"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -27,47 +29,61 @@ const Workers = 4
 // never dials again, since a server that has restarted or been replaced may have lost rows.
 type Mover struct {
 	Dialect dialect.Dialect
-	Source  *fleet.Database
-	Targets []*fleet.Database
+	// Sources and Targets may have gaps, so that their indexes can be the catalog's.
+	Sources, Targets []*fleet.Database
 	// ChunkRows is about how many rows one statement reads.
 	ChunkRows int
 	// Meter counts and paces the rows. Between, if set, is called between waves of chunks.
 	Meter   *job.Meter
 	Between func(context.Context) error
+	// Renamed, if set, gives the name that a source has for a table at present.
+	Renamed func(source int, table string) string
+	// Patience is how long a row may clash with another in a target's unique index, before that is taken for a real duplicate.
+	Patience time.Duration
 
 	tables []*table
+	byName map[string]*table
 	idle   chan *worker
 	conns  []*sql.Conn
+	// At most one log is followed.
 	log    *Log
+	listed Listed
 }
 
-type worker struct {
-	source  *sql.Conn
-	targets []*sql.Conn
-}
-
-// exact has values travel as the bytes that are stored, and lets a target take whatever the source holds.
-const exact = "SET NAMES binary, time_zone = '+00:00', sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', " +
-	"sql_safe_updates = 0, sql_big_selects = 1, innodb_lock_wait_timeout = 1, wait_timeout = 2147483"
+type worker struct{ sources, targets []*sql.Conn }
 
 // Open connects. Call Close whatever it returns.
 func (m *Mover) Open(ctx context.Context) error {
-	m.idle = make(chan *worker, Workers)
-	for range Workers {
-		source, err := m.connect(ctx, m.Source, exact, "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED") // no gap locks
-		w := &worker{source: source, targets: make([]*sql.Conn, len(m.Targets))}
-		for i := 0; i < len(m.Targets) && err == nil; i++ {
-			w.targets[i], err = m.connect(ctx, m.Targets[i], exact)
-		}
+	workers := Workers
+	if m.Dialect.InProcess() {
+		workers = 1 // a file has one writer
+	}
+	m.idle, m.byName = make(chan *worker, workers), map[string]*table{}
+	for range workers {
+		sources, err := m.connectAll(ctx, m.Sources, m.Dialect.Moving().ForReading())
 		if err != nil {
 			return err
 		}
-		m.idle <- w
+		targets, err := m.connectAll(ctx, m.Targets, m.Dialect.Moving().ForWriting())
+		if err != nil {
+			return err
+		}
+		m.idle <- &worker{sources, targets}
 	}
 	return nil
 }
 
-func (m *Mover) connect(ctx context.Context, d *fleet.Database, settings ...string) (*sql.Conn, error) {
+func (m *Mover) connectAll(ctx context.Context, databases []*fleet.Database, settings []string) (conns []*sql.Conn, err error) {
+	conns = make([]*sql.Conn, len(databases))
+	for i, d := range databases {
+		if d != nil && err == nil {
+			conns[i], err = m.connect(ctx, d, settings)
+		}
+	}
+	return conns, err
+}
+
+func (m *Mover) connect(ctx context.Context, d *fleet.Database, settings []string) (*sql.Conn, error) {
 	conn, err := d.Admin.Conn(ctx)
 	if err == nil {
 		m.conns = append(m.conns, conn)
@@ -84,58 +100,39 @@ func (m *Mover) connect(ctx context.Context, d *fleet.Database, settings ...stri
 // Close closes all connections.
 func (m *Mover) Close() {
 	for _, conn := range m.conns {
-		_ = conn.Close() // no transaction is open
+		job.Discard(conn) // with its settings
 	}
 	if m.log != nil {
 		m.log.Close()
 	}
 }
 
-// Add takes in tables that it does not have yet. They must exist in their targets.
+// Add takes in tables that it does not have yet. They must exist in their targets. Those that it has only get their new Copy and Within.
 func (m *Mover) Add(ctx context.Context, tables []Table) error {
-	known := map[string]bool{}
-	for _, t := range m.tables {
-		known[t.Name] = true
-	}
-	return m.Source.OnPrimary(ctx, func(conn *sql.Conn) error {
-		for _, spec := range tables {
-			if known[spec.Name] {
-				continue
-			}
-			columns, err := m.Dialect.DDL().Columns(ctx, conn, spec.Name)
-			if err != nil {
-				return err
-			}
-			t, err := newTable(spec, columns)
-			if err != nil {
-				return err
-			}
-			// This counts a generated primary key even where the server hides it from the list of columns.
-			err = conn.QueryRowContext(ctx, "SELECT ordinal_position - 1 FROM information_schema.columns "+
-				"WHERE table_schema = DATABASE() AND table_name = ? AND column_name = ?", t.Name, t.by.Name).Scan(&t.ordinal)
-			if err != nil {
-				return err
-			}
-			m.tables = append(m.tables, t)
-			if m.log != nil {
-				m.log.watch(t)
-			}
+	for _, spec := range tables {
+		if t := m.byName[spec.Name]; t != nil {
+			t.Copy, t.Within = spec.Copy, spec.Within
+			continue
 		}
-		return nil
-	})
-}
-
-// ReadFrom says what the source's tables are called from now on.
-func (m *Mover) ReadFrom(renamed func(table string) string) {
-	for _, t := range m.tables {
-		t.readFrom = renamed(t.Name)
+		t := &table{Table: spec, mover: m, stale: map[address]bool{}, clashing: map[address]time.Time{}}
+		if t.From == nil {
+			t.From = []int{0}
+		}
+		if err := m.Sources[t.From[0]].OnPrimary(ctx, func(conn *sql.Conn) error { return t.describe(ctx, conn) }); err != nil {
+			return err
+		}
+		m.tables, m.byName[t.Name] = append(m.tables, t), t
+		if m.log != nil {
+			m.log.watch(t)
+		}
 	}
+	return nil
 }
 
 // each calls do for all tasks, as many at once as there are workers.
 func each[Task any](ctx context.Context, m *Mover, tasks []Task, do func(context.Context, *worker, Task) error) error {
 	g, ctx := errgroup.WithContext(ctx)
-	g.SetLimit(Workers)
+	g.SetLimit(cap(m.idle))
 	for _, task := range tasks {
 		g.Go(func() error {
 			w := <-m.idle

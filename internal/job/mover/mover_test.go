@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
@@ -55,7 +56,7 @@ func newMove(t *testing.T, k testserver.Kind, server *testserver.Server) move {
 	for n := range 100 {
 		m.exec(m.source, "INSERT INTO t VALUES (?, NULLIF(?, 0), ?)", n, n%30, n)
 	}
-	m.Mover = &mover.Mover{Dialect: f.Dialect, Source: f.Databases[0], Targets: f.Databases[1:], ChunkRows: 4,
+	m.Mover = &mover.Mover{Dialect: f.Dialect, Sources: f.Databases[:1], Targets: f.Databases[1:], ChunkRows: 4, Patience: time.Minute,
 		Meter: job.NewMeter(t.Context(), job.Rows, 0)}
 	t.Cleanup(m.Close)
 	m.ok(m.Open(t.Context()))

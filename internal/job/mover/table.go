@@ -1,74 +1,109 @@
 package mover
 
 import (
+	"context"
+	"database/sql"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
-// Table is a table of the source, and where its rows go.
+// Table is a table of the sources, and where its rows go.
 type Table struct {
-	// Name is its name in the source, and Copy in the targets.
+	// Name is its name in the sources, and Copy in the targets.
 	Name, Copy string
-	// In lists the targets that have it.
-	In []int
+	// From lists the sources that have it, by default the first, and In the targets.
+	From, In []int
 	// Address is an indexed column of integers or strings. The rows with one value of it are copied as one.
 	Address string
-	// Where, if set, leaves out rows that each database has for itself.
-	Where string
+	// Where, if set, leaves out rows that each database has for itself. Within tells its rows in a Copy that other tables share.
+	Where, Within string
 	// Place gives the target of a row, from its values of the expressions Placing.
-	Placing []string
-	Place   func(values []any) (target int, err error)
+	// PlaceAll does so for a batch, just before that is written. With neither, rows go to the first of In.
+	Placing  []string
+	Place    func(values []any) (target int, err error)
+	PlaceAll func(context.Context, []Row) error
 }
 
-// address is a value of Table.Address: nil, an int64, a uint64 or a string.
-type address any
+// Row is a row on its way from a source to a target.
+type Row struct {
+	// Values are those of Table.Placing.
+	Values   []any
+	From, To int
+}
+
+// address is a value of Table.Address: nil, an int64, a uint64, a string or a blob.
+type address = any
+
+// blob is a value that SQLite tells from the text with the same bytes.
+type blob string
 
 type table struct {
 	Table
-	readFrom string
-	// by is the column Address, and ordinal its position in the log's rows.
+	mover *Mover
+	// by is the column Address, and ordinal its position in the binary log's rows.
 	by      dialect.Column
 	ordinal int
 	// copies, reads and written are for the columns that can be written.
 	copies         []dialect.Copy
 	reads, written []string
-	// hash is a row's part of a checksum.
-	hash string
+	// hash is a row's part of a checksum, and total adds those up.
+	hash, total string
 
 	verified bool
 	mu       sync.Mutex // guards stale, while workers run
 	stale    map[address]bool
+	// clashing are the addresses that a unique index has kept out of their target. Their time starts once all is verified.
+	clashing map[address]time.Time
 }
 
-func newTable(spec Table, columns []dialect.Column) (*table, error) {
-	t := &table{Table: spec, readFrom: spec.Name, stale: map[address]bool{}}
-	i := slices.IndexFunc(columns, func(c dialect.Column) bool { return strings.EqualFold(c.Name, spec.Address) })
+func (t *table) describe(ctx context.Context, conn *sql.Conn) error {
+	d, name := t.mover.Dialect, t.nameIn(t.From[0])
+	columns, err := d.DDL().Columns(ctx, conn, name)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(columns, func(c dialect.Column) bool { return strings.EqualFold(c.Name, t.Address) })
 	if i < 0 {
-		return nil, fmt.Errorf("%s, or its column %s, does not exist; see snowshard check", spec.Name, spec.Address)
+		return fmt.Errorf("%s, or its column %s, does not exist; see snowshard check", name, t.Address)
 	}
 	t.by = columns[i]
 	var hashed []string
 	for _, c := range columns {
-		copied := dialect.CopyOf(c)
+		if c.Serial && c.Name == "my_row_id" && len(t.From) > 1 {
+			continue // a primary key that each source has generated for itself
+		}
+		copied := d.Moving().Copy(c)
 		hashed = append(hashed, copied.Hashed)
 		if !c.Computed {
 			t.copies, t.reads = append(t.copies, copied), append(t.reads, copied.Read)
 			t.written = append(t.written, sqltext.Quote(c.Name))
 		}
 	}
-	// A row that Copy has missed is found by this alone, so it is wider than a CRC.
-	t.hash = "CAST(CONV(LEFT(SHA2(CONCAT_WS(',', " + strings.Join(hashed, ", ") + "), 256), 15), 16, 10) AS SIGNED)"
-	return t, nil
+	t.hash, t.total = d.Moving().Checksum(hashed)
+	if d.InProcess() {
+		return nil
+	}
+	// This counts a generated primary key even where the server hides it from the list of columns.
+	return conn.QueryRowContext(ctx, "SELECT ordinal_position - 1 FROM information_schema.columns "+
+		"WHERE table_schema = DATABASE() AND table_name = ? AND column_name = ?", name, t.by.Name).Scan(&t.ordinal)
+}
+
+func (t *table) nameIn(source int) string {
+	if t.mover.Renamed == nil {
+		return t.Name
+	}
+	return t.mover.Renamed(source, t.Name)
 }
 
 func (t *table) column() string      { return sqltext.Quote(t.by.Name) }
-func (t *table) readAddress() string { return dialect.CopyOf(t.by).Read }
+func (t *table) readAddress() string { return t.mover.Dialect.Moving().Copy(t.by).Read }
 
 // addressOf takes a value of readAddress.
 func (t *table) addressOf(v any) address {
@@ -76,11 +111,26 @@ func (t *table) addressOf(v any) address {
 	switch {
 	case !isText:
 		return v
+	case t.mover.Dialect.InProcess():
+		return blob(text)
 	case t.by.Bits == 0:
 		return string(text)
 	}
+	if n, err := strconv.ParseInt(string(text), 10, 64); err == nil {
+		return n
+	}
 	n, _ := strconv.ParseUint(string(text), 10, 64) // the driver's own digits, for what an int64 cannot hold
 	return n
+}
+
+func arguments(addresses ...address) (args []any) {
+	for _, a := range addresses {
+		if bytes, ok := a.(blob); ok {
+			a = []byte(bytes)
+		}
+		args = append(args, a)
+	}
+	return args
 }
 
 func (t *table) markStale(addresses ...address) {
@@ -104,11 +154,11 @@ func (t *table) between(after, last address) selection {
 	case after == nil && last == nil:
 		return selection{t, "TRUE", nil}
 	case after == nil:
-		return selection{t, column + " <= ? OR " + column + " IS NULL", []any{last}}
+		return selection{t, column + " <= ? OR " + column + " IS NULL", arguments(last)}
 	case last == nil:
-		return selection{t, column + " > ?", []any{after}}
+		return selection{t, column + " > ?", arguments(after)}
 	default:
-		return selection{t, column + " > ? AND " + column + " <= ?", []any{after, last}}
+		return selection{t, column + " > ? AND " + column + " <= ?", arguments(after, last)}
 	}
 }
 
@@ -120,7 +170,7 @@ func (t *table) among(addresses []address) selection {
 		if a == nil {
 			conditions = append(conditions, t.column()+" IS NULL")
 		} else {
-			s.args = append(s.args, a)
+			s.args = append(s.args, arguments(a)...)
 		}
 	}
 	if len(s.args) > 0 {
@@ -130,13 +180,15 @@ func (t *table) among(addresses []address) selection {
 	return s
 }
 
-func (s selection) inSource() string { return s.from(s.readFrom) }
-func (s selection) inTarget() string { return s.from(s.Copy) }
+func (s selection) inSource(source int) string { return s.from(s.nameIn(source), s.Where) }
+func (s selection) inTarget() string           { return s.from(s.Copy, s.Where, s.Within) }
 
-func (s selection) from(name string) string {
+func (s selection) from(name string, filters ...string) string {
 	text := " FROM " + sqltext.Quote(name) + " WHERE (" + s.condition + ")"
-	if s.Where != "" {
-		text += " AND " + s.Where
+	for _, filter := range filters {
+		if filter != "" {
+			text += " AND " + filter
+		}
 	}
 	return text
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/ddl"
@@ -22,7 +23,7 @@ func (e *Engine) admit(ctx context.Context, req *Request, planned *catalog.Catal
 		if t.Filling() && (!req.fills || source != p.Write.Targets[0]) {
 			return fleet.NotCreated(t.Name)
 		}
-		if t.Altering != nil && e.yields(s, t) {
+		if t.Altering != nil && e.yields(s, planned, t) {
 			// The wait is a courtesy. Without a newer catalog, the statement finds its tables or fails.
 			if newest, err := e.Fleet.View.AwaitPause(ctx); err == nil && newest != planned {
 				return errOutdated
@@ -37,10 +38,12 @@ func (e *Engine) admit(ctx context.Context, req *Request, planned *catalog.Catal
 	return nil
 }
 
-// yields reports whether a session should wait for a switch. One whose transaction holds the table is what the switch waits for.
+// yields reports whether a session should wait for a switch. One whose transaction holds a switching table is what the switch waits for.
 // Once it is decided nobody holds the table, and on MariaDB a transaction that missed a new name would keep it from being taken.
-func (e *Engine) yields(s *session.Session, t *catalog.Table) bool {
-	holds := s.HasUsed(t) || s.Engaged() && e.Fleet.Dialect.Locks().DatabaseLock() != ""
+func (e *Engine) yields(s *session.Session, cat *catalog.Catalog, t *catalog.Table) bool {
+	holds := s.Engaged() && e.Fleet.Dialect.Locks().DatabaseLock() != "" || slices.ContainsFunc(cat.Tables, func(t catalog.TableState) bool {
+		return t.Altering != nil && t.Altering.Switching && s.HasUsed(cat.Table(t.Name))
+	})
 	return t.Altering.Decided != nil || t.Altering.Switching && !holds
 }
 

@@ -22,8 +22,11 @@ type Copy struct {
 
 // Write is the expression that stores a value of Read, and its arguments after args.
 func (c Copy) Write(value any, args []any) (string, []any) {
+	text, isBytes := value.([]byte)
+	if isBytes && text == nil {
+		return "X''", args // one of SQLite's drivers reads an empty blob so, and would bind it as NULL
+	}
 	args = append(args, value)
-	text, _ := value.([]byte)
 	if !c.json || !paddedDecimal.Match(text) {
 		return c.placeholder, args
 	}
@@ -64,8 +67,8 @@ func (c Copy) Write(value any, args []any) (string, []any) {
 // paddedDecimal is a number as no double is printed.
 var paddedDecimal = regexp.MustCompile(`-?\d+\.\d+0\b`)
 
-// CopyOf returns the Copy of a column of MySQL or MariaDB.
-func CopyOf(column Column) Copy {
+// copyOf returns the Copy of a column of MySQL or MariaDB.
+func copyOf(column Column) Copy {
 	name := sqltext.Quote(column.Name)
 	kind, _, _ := strings.Cut(strings.Fields(column.Declared)[0], "(")
 	c := Copy{Read: name, placeholder: "?"}
