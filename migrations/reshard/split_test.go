@@ -311,7 +311,7 @@ func resumeAndAbort(t *testing.T, on servers) {
 	s.run(s.ddl, "ALTER TABLE orders ADD note INT DEFAULT 3")
 	s.stopAt(reshard.CatchingUp, "db1", "db2", "db3")
 	s.run(s.db, "UPDATE orders SET total = 2", "DELETE FROM orders WHERE user_id < 20")
-	s.ok(failure(s.direct("db3").Exec("UPDATE orders_202504 SET note = 9")))
+	s.ok(failure(s.direct("db3").Exec("UPDATE orders_202504g2 SET note = 9")))
 	keptOut := func() {
 		waiting, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
 		defer cancel()
