@@ -18,10 +18,7 @@ import (
 func BenchmarkScaling(b *testing.B) {
 	var all []*testserver.Server
 	started := func(n int) []*testserver.Server {
-		for len(all) < n {
-			// Those threads spin, which would count as work.
-			all = append(all, testserver.Start(b, testserver.MySQL, "--innodb-log-writer-threads=OFF"))
-		}
+		all = append(all, startMeasured(b, n-len(all))...)
 		return all[:n]
 	}
 	for _, servers := range []int{4, 16} {
@@ -36,6 +33,14 @@ func BenchmarkScaling(b *testing.B) {
 			}
 		}
 	}
+}
+
+func startMeasured(b *testing.B, n int) (servers []*testserver.Server) {
+	for range n {
+		// Those threads spin, which would count as work.
+		servers = append(servers, testserver.Start(b, testserver.MySQL, "--innodb-log-writer-threads=OFF"))
+	}
+	return servers
 }
 
 func oneOnEach(b *testing.B, servers []*testserver.Server) newDatabase {
@@ -103,23 +108,31 @@ func medianCost(rounds []cost) (c cost) {
 	return c
 }
 
+// jobsEachServer is the length of a round.
+const jobsEachServer = 30
+
+// alternate returns the median costs of two kinds of round.
+func alternate(ours, theirs func() cost) (cost, cost) {
+	const warmUp, rounds = 2, 9 // the first prepare the statements
+	var our, their []cost
+	for range warmUp + rounds {
+		our, their = append(our, ours()), append(their, theirs())
+	}
+	return medianCost(our[warmUp:]), medianCost(their[warmUp:])
+}
+
 func compareCosts(b *testing.B, sharded, plain deployment) {
-	const rounds, eachServer = 9, 30
 	var ourMix, theirMix cost
 	for _, j := range storeJobs {
-		n := eachServer * len(sharded.servers)
+		n := jobsEachServer * len(sharded.servers)
 		if j.everywhere {
-			n = eachServer
+			n = jobsEachServer
 		}
 		b.Run(j.name, func(b *testing.B) {
-			var ours, theirs []cost
-			sharded.run(b, j, 2*n) // until the statements are prepared
-			for range rounds {
-				ours, theirs = append(ours, sharded.run(b, j, n)), append(theirs, plain.run(b, j, 2*eachServer))
-			}
-			reportGain(b, medianCost(ours), medianCost(theirs))
-			ourMix.add(medianCost(ours), j.share)
-			theirMix.add(medianCost(theirs), j.share)
+			ours, theirs := alternate(func() cost { return sharded.run(b, j, n) }, func() cost { return plain.run(b, j, 2*jobsEachServer) })
+			reportGain(b, ours, theirs)
+			ourMix.add(ours, j.share)
+			theirMix.add(theirs, j.share)
 		})
 	}
 	b.Run("Mix", func(b *testing.B) {
