@@ -108,8 +108,7 @@ func (p *pool) lend(l *link, own bool) bool {
 	if links := &l.session.Links; l.wantsHeir && l.heir == nil && l.dialler != links {
 		l.heir = links
 	}
-	l.unchecked = l.unchecked || l.user != l
-	l.user = l
+	l.user, l.unchecked = l, true
 	return true
 }
 
