@@ -60,6 +60,7 @@ func (c *conn) QueryContext(ctx context.Context, query string, args []driver.Nam
 }
 
 func (c *conn) exec(ctx context.Context, query string, args []driver.NamedValue, prepared *session.Prepared) (driver.Result, error) {
+	c.engine.Fleet.Freshness.Wake(ctx)
 	if call := control.CallOf(ctx, query); call != nil {
 		return driver.ResultNoRows, final(call(c.Control()))
 	}
@@ -75,6 +76,7 @@ func (c *conn) exec(ctx context.Context, query string, args []driver.NamedValue,
 }
 
 func (c *conn) query(ctx context.Context, query string, args []driver.NamedValue, prepared *session.Prepared) (driver.Rows, error) {
+	c.engine.Fleet.Freshness.Wake(ctx)
 	args, err := c.convertRest(ctx, args)
 	if err != nil {
 		return nil, final(err)
@@ -167,6 +169,7 @@ func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, e
 func (c *conn) Begin() (driver.Tx, error) { return c.BeginTx(context.Background(), driver.TxOptions{}) }
 
 func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
+	c.engine.Fleet.Freshness.Wake(ctx) // since GORM places its rows by the catalog before it sends them
 	if err := c.session.Tx.BeginTx(ctx, opts); err != nil {
 		return nil, err
 	}

@@ -44,6 +44,7 @@ func (c *Cluster) Explain(ctx context.Context, query string, args ...any) (Plan,
 		return Plan{}, err
 	}
 	defer pinned.Close()
+	c.fleet.Freshness.Wake(ctx)
 	var explanation operator.Description
 	err = pinned.Raw(func(raw any) error {
 		conn := raw.(*conn)

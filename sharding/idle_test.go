@@ -42,7 +42,8 @@ func TestWhatIdleProcessesCostEachServer(t *testing.T) {
 		return c
 	}
 	use(s.cluster)
-	for range *idleProcesses - 2 {
+	rested := use(open(t, s.cfg))
+	for range *idleProcesses - 3 {
 		use(open(t, s.cfg))
 	}
 	// The last process reaches db1 by a name that will move, and has no recovery whose dials could notice that.
@@ -51,7 +52,7 @@ func TestWhatIdleProcessesCostEachServer(t *testing.T) {
 	cfg.Databases[1] = sharding.Database{Name: "db1", Connector: name}
 	follower := use(open(t, cfg))
 
-	time.Sleep(27 * time.Second) // until they have stopped following their primaries in the background
+	time.Sleep(28 * time.Second) // until they rest
 	before, start := []load{s.loadOf(s.direct[0]), s.loadOf(s.direct[1])}, time.Now()
 	time.Sleep(*idleWindow)
 	after, elapsed := []load{s.loadOf(s.direct[0]), s.loadOf(s.direct[1])}, time.Since(start)
@@ -59,9 +60,9 @@ func TestWhatIdleProcessesCostEachServer(t *testing.T) {
 	// A slow machine makes fewer of each, so these are upper bounds.
 	times := func(interval time.Duration) int64 { return int64(elapsed/interval) + 1 }
 	processes, passes := int64(*idleProcesses), times(3*time.Second)
-	readings, turns, renewals := times(2400*time.Millisecond), times(4800*time.Millisecond), times(10*time.Second)
+	readings, renewals := times(25*time.Second), times(10*time.Second)
 	for i, most := range []load{
-		{processes*(readings+2*renewals) + 2*passes, processes*(5*readings+turns+12*renewals) + 15*passes},
+		{processes*(readings+2*renewals) + 3*passes, processes*(6*readings+12*renewals) + 21*passes},
 		{2 * passes, 11*passes + 2},
 	} {
 		got := load{after[i].dials - before[i].dials, after[i].statements - before[i].statements}
@@ -70,6 +71,13 @@ func TestWhatIdleProcessesCostEachServer(t *testing.T) {
 		if got.dials > most.dials || got.statements > most.statements || got.dials == 0 {
 			t.Errorf("in %v db%d got %+v, want some but at most %+v", elapsed, i, got, most)
 		}
+	}
+
+	// A resting process has not heard of a change, and reads the catalog before even a statement that goes home as written.
+	s.create("CREATE TABLE orders (id BIGINT PRIMARY KEY, user_id BIGINT)")
+	s.number(rested.DB(), "SELECT 1")
+	if fleet.Of(rested.DB()).View.Catalog().Table("orders") == nil {
+		t.Error("after a rest, a statement ran under an old catalog")
 	}
 
 	// The old primary stays writable, and no dial has seen the switchover. The next statement must not go there.

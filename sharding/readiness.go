@@ -5,8 +5,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/snowshard/snowshard/idgen"
@@ -31,7 +33,7 @@ func (c *Cluster) Ready(ctx context.Context) error {
 	return nil
 }
 
-// reachAny returns at the first database that answers.
+// reachAny returns at the first database that answers. One has a head start, so that a probe seldom costs the fleet more than a dial.
 func (c *Cluster) reachAny(ctx context.Context) error {
 	members, err := c.fleet.View.Members()
 	if err != nil {
@@ -42,12 +44,26 @@ func (c *Cluster) reachAny(ctx context.Context) error {
 		// The slower probes run to their end: MySQL blocks a host that breaks off too many handshakes.
 		ctx, cancel := context.WithTimeout(c.fleet.Life, probeTimeout)
 		defer cancel()
-		failed <- fleet.Each(members, func(_ int, d *fleet.Database) error {
+		first, firstEnded := rand.IntN(len(members)), make(chan struct{})
+		var reached atomic.Bool
+		failed <- fleet.Each(members, func(i int, d *fleet.Database) error {
+			if i == first {
+				defer close(firstEnded)
+			} else {
+				select {
+				case <-firstEnded:
+				case <-time.After(fleet.HeadStart):
+				}
+			}
+			if reached.Load() {
+				return nil
+			}
 			err := c.fleet.Membership.Verified(ctx, d)
 			if err == nil {
 				err = d.Admin.PingContext(ctx)
 			}
 			if err == nil {
+				reached.Store(true)
 				answered <- struct{}{}
 			}
 			return err

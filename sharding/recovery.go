@@ -27,7 +27,7 @@ func (c *Cluster) Prepared(ctx context.Context) ([]Branch, error) {
 }
 
 // Recover finishes the branches that dead processes left prepared, and returns
-// them. Under [Atomic] every open cluster does so by itself every 5 seconds.
+// them. Under [Atomic] the open clusters take turns to do so every 5 seconds.
 func (c *Cluster) Recover(ctx context.Context) ([]Branch, error) {
 	outcomes, err := c.shared.Resolver.Recover(ctx)
 	var branches []Branch

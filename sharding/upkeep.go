@@ -34,7 +34,12 @@ func (c *Cluster) startUpkeep(opening context.Context, recovers bool) {
 		return nil
 	})
 	refresh := c.fleet.Freshness.TrustFor() / 4
-	c.repeat(ctx, "read the catalog", refresh, nil, func(ctx context.Context) error { return pollCatalog(ctx, c.fleet.View, refresh) })
+	c.repeat(ctx, "read the catalog", refresh, nil, func(ctx context.Context) error {
+		if c.fleet.Freshness.Rests() {
+			return nil
+		}
+		return pollCatalog(ctx, c.fleet.View, refresh)
+	})
 	if catchUp := c.engine.CatchUp; catchUp != nil {
 		const what = "make the coming periods"
 		// A failure need not stop Open: reads still work, and writes say what is missing.
@@ -50,7 +55,7 @@ func (c *Cluster) startUpkeep(opening context.Context, recovers bool) {
 	if resolver := c.shared.Resolver; recovers && c.fleet.NeedXA && c.fleet.Dialect.Transactions().HasXA {
 		resolver.Trigger()
 		c.repeat(ctx, "finish prepared branches", resolve.Interval, resolver.Triggered, func(ctx context.Context) error {
-			err := resolver.RecoverInTurn(ctx)
+			err := resolver.RecoverInTurn(ctx, c.fleet.Freshness.Rests())
 			if errors.Is(err, replication.ErrReadOnly) && !slices.ContainsFunc(c.fleet.Databases, (*fleet.Database).WasWritable) {
 				return nil // this process reads replicas, and leaves recovery to those that write
 			}

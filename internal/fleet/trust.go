@@ -26,6 +26,7 @@ type Freshness struct {
 	confirming singleflight.Group
 	confirmed  atomic.Pointer[confirmation]    // the latest
 	outdated   atomic.Pointer[catalog.Catalog] // a database has shown a higher version than this one's
+	rest       rest
 }
 
 // confirmation is a database's word that a catalog was current.
@@ -61,20 +62,34 @@ func (f *Freshness) Refresh(ctx context.Context) (*catalog.Catalog, error) {
 	if c := f.view.Catalog(); f.Trusts(c) {
 		return c, nil
 	}
+	return f.renew(ctx)
+}
+
+// HeadStart is how long one database is waited for, where others could answer as well.
+const HeadStart = 100 * time.Millisecond
+
+func (f *Freshness) renew(ctx context.Context) (*catalog.Catalog, error) {
 	patient, cancel := context.WithTimeout(ctx, statementPatience)
 	defer cancel()
-	home := make(chan error, 1)
+	home, others := make(chan error, 1), make(chan struct{}, 1)
 	go func(since time.Time) {
 		_, err := f.view.read(patient, since)
 		home <- err
 	}(time.Now())
-	others := f.confirming.DoChan("", f.confirm)
+	askOthers := time.AfterFunc(HeadStart, func() {
+		<-f.confirming.DoChan("", f.confirm)
+		others <- struct{}{}
+	})
+	defer askOthers.Stop()
 	var failure error
 	for range 2 {
 		select {
 		case failure = <-home:
 			if failure == nil {
 				return f.view.Catalog(), nil
+			}
+			if askOthers.Stop() {
+				askOthers.Reset(0)
 			}
 		case <-others:
 			if c := f.view.Catalog(); f.Trusts(c) {
@@ -87,7 +102,7 @@ func (f *Freshness) Refresh(ctx context.Context) (*catalog.Catalog, error) {
 	return nil, fmt.Errorf("read the catalog in %s: %w", f.Databases[catalog.Home].Name, failure)
 }
 
-// keepConfirmed has the other databases confirm the catalog while home's answer is overdue.
+// keepConfirmed has the other databases confirm the catalog while home's answer is overdue, unless the process rests.
 func (f *Freshness) keepConfirmed() {
 	ticker := time.NewTicker(f.TrustFor() / 4)
 	defer ticker.Stop()
@@ -96,7 +111,8 @@ func (f *Freshness) keepConfirmed() {
 		case <-f.Life.Done():
 			return
 		case <-ticker.C:
-			if age(f.view.latest.Load().asked) > f.TrustFor()/2 {
+			f.rest.noteRest()
+			if !f.rest.resting.Load() && f.view.Age() > f.TrustFor()/2 {
 				f.confirming.DoChan("", f.confirm)
 			}
 		}

@@ -45,7 +45,8 @@ type Resolver struct {
 	// InDoubt is the number of prepared branches that the last pass could not finish.
 	InDoubt atomic.Int64
 
-	wanted atomic.Bool // the next pass must not be left to another process
+	wanted   atomic.Bool // the next pass must not be left to another process
+	lostTurn time.Time   // when RecoverInTurn last asked, unless it got the turn
 }
 
 // Outcome is a branch that a pass finished.

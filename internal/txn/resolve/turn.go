@@ -18,13 +18,23 @@ const (
 	Interval = 4800 * time.Millisecond
 	// turnSeconds is how long a turn lasts. It has ended by its taker's next call.
 	turnSeconds = 4
+	// restingInterval is just under a resting process's time between readings at the default pace, for the same reason.
+	restingInterval = 25 * time.Second
 )
 
 // RecoverInTurn is Recover, unless another process has just taken the turn. A process that has been
 // triggered, or whose last pass left something undone, makes its pass anyway and takes no turn from the others.
-func (r *Resolver) RecoverInTurn(ctx context.Context) error {
-	if !r.wanted.Swap(false) && r.othersTurn(ctx) {
-		return nil
+// One that rests asks for a turn only if it had the last, or has not asked for restingInterval.
+func (r *Resolver) RecoverInTurn(ctx context.Context, rests bool) error {
+	if !r.wanted.Swap(false) {
+		if rests && time.Since(r.lostTurn) < restingInterval {
+			return nil
+		}
+		if r.othersTurn(ctx) {
+			r.lostTurn = time.Now()
+			return nil
+		}
+		r.lostTurn = time.Time{}
 	}
 	_, err := r.Recover(ctx)
 	if err != nil || r.InDoubt.Load() > 0 {
