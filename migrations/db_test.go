@@ -119,7 +119,6 @@ func TestWhatCannotBeShardedIsRefusedBeforeAnythingIsMade(t *testing.T) {
 			createOrders:                                           "already exists",
 			"ALTER TABLE orders DROP COLUMN user_id":               "user_id",
 			"ALTER TABLE orders RENAME COLUMN id TO serial":        "placed by id",
-			"CREATE VIEW sales AS SELECT * FROM orders":            "view",
 			"CREATE TABLE notes (o BIGINT REFERENCES orders (id))": "foreign key",
 		}
 		if k != testserver.SQLite {

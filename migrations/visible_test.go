@@ -124,8 +124,15 @@ func TestExplainGivesTheTreeAndRunsNothing(t *testing.T) {
 		for _, query := range []string{"SELECT id FROM orders WHERE total = ? ORDER BY id", "DELETE FROM orders WHERE total = ?"} {
 			plan, err := s.cluster.Explain(ctx, query, 1)
 			s.ok(err)
-			s.want(plan.Tree, "EXPLAIN "+query, 1)
-			s.want(plan.Tree, "explain format=tree "+query, 1)
+			for _, explain := range []string{"EXPLAIN ", "explain format=tree "} {
+				var text string
+				s.ok(s.db.QueryRow(explain+query, 1).Scan(&text))
+				for line := range strings.Lines(plan.Tree) {
+					if !strings.Contains(text, line) {
+						t.Errorf("%s lacks %s:\n%s", explain+query, line, text)
+					}
+				}
+			}
 		}
 		s.refused(failure(s.db.Exec("EXPLAIN ANALYZE DELETE FROM orders")), "plain EXPLAIN")
 		s.want(1, "SELECT COUNT(*) FROM orders")

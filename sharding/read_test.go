@@ -76,8 +76,6 @@ func TestFaultsOfOtherRoutersDoNotOccurInReads(t *testing.T) {
 		s.eachRead(`
 			SELECT n FROM sales WHERE n = {d '1'}
 			SELECT 1; SELECT n FROM sales
-			EXPLAIN ANALYZE SELECT n FROM sales
-			CREATE VIEW recent AS SELECT n FROM sales
 			mysql: TABLE sales
 			mysql,mariadb: HANDLER sales OPEN
 			mysql,mariadb: SET @n = (SELECT COUNT(*) FROM sales)

@@ -140,7 +140,7 @@ func TestAdviceThatLeadsToAnotherCallWorks(t *testing.T) {
 	s.create("CREATE TABLE events (id BIGINT NOT NULL PRIMARY KEY, n BIGINT)")
 	s.same("SELECT n FROM events")
 
-	refuses("statement", "in the program", try(s.db, "CREATE VIEW recent AS SELECT n FROM events"))
+	refuses("statement", "in the program", try(s.db, "CREATE TRIGGER counted AFTER INSERT ON users FOR EACH ROW DELETE FROM events"))
 	s.create("ALTER TABLE events ADD note TEXT")
 	s.same("SELECT note FROM events")
 

@@ -180,13 +180,10 @@ func TestTheMySQLClientsCommandsWork(t *testing.T) {
 	s.run(0, "^\"n\"\n1\n$", c+`sql|--format|csv|-e|SELECT 1 AS n\G`)
 }
 
-func TestTheAdviceForLoadDataWorks(t *testing.T) {
+func TestLoadDataFillsAShardedTable(t *testing.T) {
 	t.Parallel()
-	s, c, direct := newFleet(t, testserver.MariaDB, "")
+	s, c, _ := newFleet(t, testserver.MariaDB, "")
 	mysql.RegisterReaderHandler("users", func() io.Reader { return strings.NewReader("1\n2\n12\n") })
-	const load = "LOAD DATA LOCAL INFILE 'Reader::users' INTO TABLE "
-	s.run(exitFailed, "unsharded table at home.*INSERT … SELECT", c+"sql|--write|-e|"+createOrders+";"+load+"orders (user_id)")
-	s.exec(direct[0], "CREATE TABLE staged (user_id BIGINT)", load+"staged")
-	s.run(0, "3 rows changed", c+"sql|--write|-e|INSERT INTO orders (user_id) SELECT user_id FROM staged")
+	s.run(0, "3 rows changed", c+"sql|--write|-e|"+createOrders+";LOAD DATA LOCAL INFILE 'Reader::users' INTO TABLE orders (user_id)")
 	s.run(0, "^n\n1\n$", c+"sql|-e|SELECT COUNT(*) AS n FROM orders WHERE user_id = 12")
 }

@@ -59,6 +59,8 @@ type State struct {
 	Dropped  []Dropped    `json:"dropped,omitempty"`
 	// ForeignKeys are those that no server can enforce.
 	ForeignKeys []ForeignKey `json:"foreign_keys,omitempty"`
+	// Views are those that read sharded tables.
+	Views []View `json:"views,omitempty"`
 	// Renamed counts, by lower-case name, how often a table has been renamed from it; see WithFreeStem.
 	Renamed map[string]int `json:"renamed,omitempty"`
 	// Drafts are the quoted names under which unsharded tables are being filled at home.

@@ -9,6 +9,7 @@ import (
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
@@ -20,7 +21,9 @@ type Client interface {
 	AtHome(ctx context.Context, text string) error
 	// Sources returns the sharded tables that a query reads.
 	Sources(query string) ([]*catalog.Table, error)
-	// CreateEmpty runs a CREATE TABLE at home, with the columns of a query and none of its rows. It returns their names.
+	// Views returns the catalog's views that it reads them through.
+	Views(query string) []string
+	// CreateEmpty runs a CREATE TABLE or VIEW at home, with the columns of a query and none of its rows. It returns their names.
 	CreateEmpty(ctx context.Context, create, query string) (columns []string, err error)
 	// Fill runs an INSERT … SELECT into a table that is being made, and returns its count.
 	Fill(ctx context.Context, insert string) (int64, error)
@@ -32,6 +35,7 @@ type Client interface {
 //	CREATE TABLE totals AS SELECT user_id, SUM(total) FROM orders GROUP BY user_id
 //	RENAME TABLE orders TO old, copy TO orders
 //	DROP TABLE old, totals
+//	CREATE VIEW paid AS SELECT id FROM orders WHERE total > 0
 type Compound struct {
 	// Temporary is set if it makes a temporary table, and so leaves a transaction open.
 	Temporary bool
@@ -51,12 +55,16 @@ func ReadCompound(ctx context.Context, f *fleet.Fleet, text string, client Clien
 	c := compound{read(f.Dialect, text), f, client}
 	creation, creates := readCreation(c)
 	pairs := c.renames()
-	if !creates && pairs == nil && (c.verb != dropTable || len(c.tables) < 2) || len(classify.Split(f.Dialect.Syntax, text)) > 1 {
+	view, isView := readViewChange(c)
+	if !creates && !isView && pairs == nil && (c.verb != dropTable || len(c.tables) < 2) || len(classify.Split(f.Dialect.Syntax, text)) > 1 {
 		return nil, nil
 	}
 	cat, err := f.View.Reload(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if isView {
+		return view.plan(ctx)
 	}
 	if creates {
 		c.tables = creation.tables
@@ -69,6 +77,8 @@ func ReadCompound(ctx context.Context, f *fleet.Fleet, text string, client Clien
 	switch {
 	case creates:
 		return creation.plan(ctx)
+	case slices.ContainsFunc(pairs, c.stored):
+		return nil, refusal.Statement.Errorf("", "a view of sharded tables cannot be renamed; create it under the new name, and drop the old")
 	case !slices.ContainsFunc(c.tables, func(r reference) bool { return c.declares(ctx, r) }):
 		return nil, nil
 	case pairs != nil:
@@ -128,7 +138,7 @@ func changingAll(ctx context.Context, f *fleet.Fleet, names []string, work func(
 
 // isFree fails as a server does if a table has a name, whether it is sharded or at home.
 func (c *Coordinator) isFree(ctx context.Context, name string) error {
-	if c.fleet.View.Catalog().Table(name) != nil {
+	if cat := c.fleet.View.Catalog(); cat.Table(name) != nil || cat.FindView(name) != nil {
 		return dialect.TableExists(c.fleet.Dialect, name)
 	}
 	return c.isFreeAtHome(ctx, name)

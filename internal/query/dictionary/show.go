@@ -23,6 +23,8 @@ func (t *translation) show(ctx context.Context) error {
 		return t.showStatus(ctx, i+2)
 	case what.Is("CREATE") && next.Is("TABLE"):
 		return t.showCreate(ctx, i+2)
+	case what.Is("CREATE") && next.Is("VIEW"):
+		return t.showCreateView(ctx, i+2)
 	case what.IsAny("INDEX", "INDEXES", "KEYS") && next.IsAny("FROM", "IN"):
 		return t.showIndexes(ctx, i+2)
 	case what.IsAny("COLUMNS", "FIELDS") && next.IsAny("FROM", "IN"):
@@ -69,8 +71,10 @@ func (t *translation) onSample(i int, table *catalog.Table) string {
 
 func (t *translation) showCreate(ctx context.Context, i int) error {
 	table, rest, err := t.tableAt(ctx, i)
-	if table == nil {
+	if err != nil {
 		return err
+	} else if table == nil {
+		return t.showCreateView(ctx, i)
 	}
 	t.SQL = t.onSample(i, table) + t.SQL[t.at(rest).Start:]
 	t.patch = func(row []driver.Value) {

@@ -192,7 +192,7 @@ func (t *translation) logicalView(ctx context.Context, v view, withTotals bool) 
 			return "", err
 		}
 	}
-	cases[names.column] = names.cases(atHome)
+	cases[names.column], cases["VIEW_DEFINITION"] = names.cases(atHome), t.viewDefinitions(atHome)
 	hidden := "(" + among(names.column, names.hidden) + " OR " + t.ownTable() + ")"
 	if v.checks && t.dialect().DDL().SharesCheckNames() {
 		checks, err := t.checkNames(ctx, names)

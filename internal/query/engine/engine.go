@@ -101,8 +101,21 @@ func (e *Engine) Run(ctx context.Context, req *Request) (operator.Result, error)
 	opts := OptionsOf(ctx)
 	for planner := e.Planner(); ; {
 		p, cached := planner.Plan(req.SQL)
+		if p.Views != nil && !opts.Direct {
+			if current, err := e.checkViews(ctx, planner, p); err != nil {
+				return operator.Result{}, err
+			} else if !current {
+				planner = e.Planner()
+				continue
+			}
+		}
 		if p.Inspects && !opts.Direct && !req.translated {
 			return e.inspect(ctx, *req)
+		}
+		if p.Verb == classify.Other && p.Routed() && !opts.Direct && req.Explain == nil && !e.Fleet.Dialect.SQLite {
+			if load, ok := classify.One(e.Fleet.Dialect.Syntax, req.SQL).Load(); ok {
+				return e.load(ctx, req, p, load)
+			}
 		}
 		if (p.Verb == classify.Define || p.Verb == classify.Other && p.Routed()) && !opts.Direct && !req.Rows && req.Explain == nil {
 			if result, sharded, err := e.define(ctx, req, p.Verb); sharded {
@@ -164,7 +177,7 @@ func (e *Engine) newer(
 		return nil, err
 	case errors.As(err, &small):
 		return e.admitSmallIDs(ctx, req, small)
-	case dialect.MayBePlaceholder(err) && e.adoptedSince(ctx, old.Catalog):
+	case dialect.MayBePlaceholder(err) && (e.adoptedSince(ctx, old.Catalog) || e.gainedView(old.Catalog)):
 	case dialect.IsMissingTable(err), p.UsesIndexes() && dialect.IsUnknownColumn(err):
 	case p.Routed() && dialect.IsUnfitArgument(err):
 		// A kept statement converts its arguments before it looks for its table.
@@ -183,7 +196,7 @@ func (e *Engine) newer(
 	}
 	planner := e.Planner()
 	// SQL that went home as written may have done part of its work.
-	if again, _ := planner.Plan(req.SQL); !p.Routed() && (!again.Routed() || again.Err != nil) {
+	if again, _ := planner.Plan(req.SQL); !p.Routed() && again.Views == nil && (!again.Routed() || again.Err != nil) {
 		return nil, err
 	}
 	if planner.Catalog == old.Catalog {
@@ -251,13 +264,16 @@ func (e *Engine) dispatch(ctx context.Context, req *Request, opts Options, plann
 	case p.Verb == classify.Set && req.Explain == nil:
 		return e.set(ctx, req, p)
 	}
+	if p.Views != nil {
+		req = req.with(p.Text)
+	}
 	return req.verbatim(ctx, e.Fleet.Databases[catalog.Home], opts, p)
 }
 
 // Prepare checks a statement, and returns its number of placeholders or -1.
 func (e *Engine) Prepare(ctx context.Context, req *Request) (int, error) {
 	p, _ := e.Planner().Plan(req.SQL)
-	if p.Routed() || p.Verb >= classify.Set || OptionsOf(ctx).Direct {
+	if p.Routed() || p.Views != nil || p.Verb >= classify.Set || OptionsOf(ctx).Direct {
 		// Which tables it will use depends on its arguments.
 		return -1, nil
 	}

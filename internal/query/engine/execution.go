@@ -58,7 +58,7 @@ func (x *execution) once(ctx context.Context) (operator.Result, error) {
 		*x.req.Explain, err = root.Describe()
 		return x.req.done(), err
 	}
-	result, err := root.Run(ctx, &x.env)
+	result, err := operator.Run(ctx, &x.env, root)
 	x.Tables.Add(int64(x.env.Tables))
 	x.Moved.Add(int64(x.env.Moved))
 	if s.ClockPinned() {

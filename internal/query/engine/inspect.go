@@ -3,10 +3,8 @@ package engine
 import (
 	"context"
 	"database/sql/driver"
-	"reflect"
 
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/query/dictionary"
 	"github.com/snowshard/snowshard/internal/query/merge"
 	"github.com/snowshard/snowshard/internal/query/operator"
@@ -18,9 +16,9 @@ import (
 // inspect runs a statement that asks about tables or plans, so that it sees logical tables.
 func (e *Engine) inspect(ctx context.Context, req Request) (operator.Result, error) {
 	req.translated = true
-	if inner := classify.One(e.Fleet.Dialect.Syntax, req.SQL).Explained(); inner != "" {
-		if p, _ := e.Planner().Plan(inner); p.Routed() {
-			return e.explain(ctx, req, inner)
+	if asked, ok := classify.One(e.Fleet.Dialect.Syntax, req.SQL).Explanation(); ok {
+		if p, _ := e.Planner().Plan(asked.Statement); p.Routed() || p.Views != nil {
+			return e.explain(ctx, req, p, asked)
 		}
 	}
 	st := &session.Statement{SQL: req.SQL, Args: req.Args}
@@ -36,20 +34,6 @@ func (e *Engine) inspect(ctx context.Context, req Request) (operator.Result, err
 		result.Rows = patched{result.Rows, patch}
 	}
 	return result, err
-}
-
-// explain answers with one value, as MySQL's EXPLAIN FORMAT=TREE does.
-func (e *Engine) explain(ctx context.Context, req Request, statement string) (operator.Result, error) {
-	var tree operator.Description
-	_, err := e.Run(ctx, &Request{Session: req.Session, SQL: statement, Args: req.Args, Rows: true, Explain: &tree})
-	if req.Explain != nil {
-		*req.Explain = tree
-	}
-	if err != nil || !req.Rows {
-		return req.done(), err
-	}
-	column := describe.Column{Name: "EXPLAIN", TypeName: "TEXT", ScanType: reflect.TypeFor[string]()}
-	return operator.Result{Rows: operator.Buffered([]describe.Column{column}, [][]driver.Value{{tree.String()}})}, nil
 }
 
 // asker asks on the user's own connections, whose settings apply, and whose transaction may have made tables on SQLite.

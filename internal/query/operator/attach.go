@@ -142,7 +142,7 @@ func (j Attached) attach(ctx context.Context, env *Env, matches []match) ([]desc
 }
 
 func collectOrDecline(ctx context.Context, env *Env, input Operator) ([]describe.Column, [][]driver.Value, error) {
-	r, err := input.Run(ctx, env)
+	r, err := Run(ctx, env, input)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -39,10 +39,10 @@ func (b Broadcast) run(ctx context.Context, env *Env) (Result, error) {
 		case !fits:
 			m.release(env)
 			env.Tables = tables
-			return b.Otherwise.Run(ctx, env)
+			return Run(ctx, env, b.Otherwise)
 		}
 	}
-	return b.Body.Run(ctx, env)
+	return Run(ctx, env, b.Body)
 }
 
 // Describe implements Operator.

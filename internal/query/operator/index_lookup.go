@@ -113,7 +113,7 @@ func (l IndexLookup) streamed(ctx context.Context, env *Env, tx index.Tx) (Resul
 	if err != nil {
 		return Result{}, err
 	}
-	return rest.Run(ctx, env)
+	return Run(ctx, env, rest)
 }
 
 // unlocked must find a row that matches all along, though its entry and the row are read at two moments.
@@ -156,7 +156,7 @@ func confirm(ctx context.Context, tx index.Tx, entries []index.Entry, lock index
 func (l IndexLookup) rest(ctx context.Context, env *Env, entries []index.Entry) (r Result, count int, err error) {
 	rest, err := l.Rest.Plan(ctx, entries)
 	if err == nil {
-		r, err = rest.Run(ctx, env)
+		r, err = Run(ctx, env, rest)
 	}
 	if err != nil || r.Rows == nil || !l.Excludes {
 		return r, 0, err

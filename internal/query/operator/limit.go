@@ -15,7 +15,7 @@ type Limit struct {
 
 // Run implements Operator.
 func (l Limit) Run(ctx context.Context, env *Env) (Result, error) {
-	r, err := l.Input.Run(ctx, env)
+	r, err := Run(ctx, env, l.Input)
 	if err != nil {
 		return r, err
 	}

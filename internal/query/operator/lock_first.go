@@ -74,7 +74,7 @@ type firstLocking struct {
 func (c LockFirst) Run(ctx context.Context, env *Env) (Result, error) {
 	// Locks by ID cover no gap, so another transaction could insert a row that sorts before these.
 	if c.Waiting != parse.SkipLocked && c.Ordered && env.Session.KeepsGapsLocked() {
-		return c.Everywhere.Run(ctx, env)
+		return Run(ctx, env, c.Everywhere)
 	}
 	env.Session.ShareClock()
 	run := &firstLocking{LockFirst: c, env: env, tables: env.Tables, tried: map[string]int{}}
@@ -86,7 +86,7 @@ func (c LockFirst) Run(ctx context.Context, env *Env) (Result, error) {
 		return Result{Rows: Buffered(run.columns, run.rows)}, err
 	}
 	env.Tables = run.tables
-	return c.Everywhere.Run(ctx, env)
+	return Run(ctx, env, c.Everywhere)
 }
 
 func (c *firstLocking) lacking() int64 { return c.Need - int64(len(c.rows)) }
@@ -148,7 +148,7 @@ func (c *firstLocking) next(ctx context.Context, level sql.IsolationLevel, limit
 	err := c.env.Session.Peek(level, func(side *session.Session) error {
 		env := *c.env
 		env.Session, env.Tables = side, c.tables
-		r, err := c.Rows.Candidates(limit).Run(ctx, &env)
+		r, err := Run(ctx, &env, c.Rows.Candidates(limit))
 		if err != nil {
 			return err
 		}
@@ -205,7 +205,7 @@ func (c *firstLocking) among(ctx context.Context, ids []Candidate) (_ []describe
 		return nil, nil, false, nil
 	}
 	c.env.Tables = c.tables
-	r, err := read.Run(ctx, c.env)
+	r, err := Run(ctx, c.env, read)
 	if dialect.IsUnknownIndex(err) { // a unique index that passes for the primary key, where there is none
 		return nil, nil, false, nil
 	} else if err != nil {

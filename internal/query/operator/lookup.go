@@ -35,7 +35,7 @@ const exactAttempts = 8
 func (l Lookup) Run(ctx context.Context, env *Env) (Result, error) {
 	tables := env.Tables
 	for n, attempt := l.Offset+l.Count, 1; ; attempt++ {
-		r, err := l.attempt(n).Run(ctx, env)
+		r, err := Run(ctx, env, l.attempt(n))
 		if err != nil || int64(l.Driver.Table.Len()) < n {
 			return r, err
 		}
@@ -45,7 +45,7 @@ func (l Lookup) Run(ctx context.Context, env *Env) (Result, error) {
 		}
 		env.Tables = tables
 		if !fits {
-			return l.attempt(All).Run(ctx, env)
+			return Run(ctx, env, l.attempt(All))
 		}
 		if l.Locks && attempt < exactAttempts {
 			n += l.Count - int64(len(rows))

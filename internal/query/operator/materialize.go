@@ -26,7 +26,7 @@ func (m *Materialize) load(ctx context.Context, env *Env, limit int, to *spill) 
 	m.release(env)
 	limit = min(limit, env.maxCarried())
 	env.Session.ShareClock() // the statement that uses these rows follows
-	r, err := m.Input.Run(ctx, env)
+	r, err := Run(ctx, env, m.Input)
 	if err != nil {
 		return false, err
 	}

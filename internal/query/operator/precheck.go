@@ -30,7 +30,7 @@ func (p Precheck) Run(ctx context.Context, env *Env) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	return p.Input.Run(ctx, env)
+	return Run(ctx, env, p.Input)
 }
 
 func (p Precheck) checkIndexed(ctx context.Context, env *Env) error {

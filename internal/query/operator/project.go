@@ -33,7 +33,7 @@ type Project struct {
 
 // Run implements Operator.
 func (p Project) Run(ctx context.Context, env *Env) (Result, error) {
-	r, err := p.Input.Run(ctx, env)
+	r, err := Run(ctx, env, p.Input)
 	if err != nil {
 		return r, err
 	}

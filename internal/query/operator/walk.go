@@ -42,7 +42,7 @@ func (w Walk) Run(ctx context.Context, env *Env) (Result, error) {
 			break
 		}
 	}
-	return w.Periods.First(all).Run(ctx, env)
+	return Run(ctx, env, w.Periods.First(all))
 }
 
 // Describe shows the first attempt.

@@ -21,7 +21,7 @@ type Witnessed struct {
 
 // Run implements Operator.
 func (w Witnessed) Run(ctx context.Context, env *Env) (Result, error) {
-	r, err := w.Input.Run(ctx, env)
+	r, err := Run(ctx, env, w.Input)
 	if err != nil {
 		return r, err
 	}

@@ -58,8 +58,11 @@ func (c *cache) put(text string, p *Plan) {
 
 func size(text string, p *Plan) int64 {
 	n := 512 + len(text)
+	if p.Views != nil {
+		n += len(p.Text)
+	}
 	if p.Statement != nil {
-		n += 2*len(text) + 200*p.Statement.Tokens + 1536*len(p.Scopes) + 512*len(p.Sharded)
+		n += 2*len(p.Text) + 200*p.Statement.Tokens + 1536*len(p.Scopes) + 512*len(p.Sharded)
 	}
 	return int64(n)
 }

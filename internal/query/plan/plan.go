@@ -29,6 +29,8 @@ type Plan struct {
 	Err error
 	// Statement is nil unless a sharded table is named, or a watched one written to.
 	Statement *parse.Statement
+	// Views names the catalog's views that the user's text had. Text has their queries instead.
+	Views []string
 	// Stateful names something that it uses of the connection at home, such as a user variable.
 	Stateful string
 	// NeedsColumns is set if the meaning of its names depends on its tables' columns. See Resolve.
@@ -83,6 +85,7 @@ type Planner struct {
 	declared map[string]string // in the config, but not created; by lower-case name
 	names    classify.Names
 	watched  classify.Names
+	views    classify.Names
 	indexes  map[*catalog.Table]*index.Table
 	cache    cache
 	resolved *lru.Cache[*Plan, resolution]
@@ -101,6 +104,10 @@ func NewPlanner(d dialect.Dialect, c *catalog.Catalog, rules []catalog.Rule) *Pl
 	for _, name := range c.Watched() {
 		p.watched.Add(name)
 	}
+	p.views = classify.Names{}
+	for _, view := range c.Views {
+		p.views.Add(view.Name)
+	}
 	for _, r := range rules {
 		if c.Table(r.Name) == nil {
 			p.names.Add(r.Name)
@@ -115,9 +122,10 @@ func (pl *Planner) Plan(text string) (*Plan, bool) {
 	if p := pl.cache.get(text); p != nil {
 		return p, true
 	}
-	p := &Plan{Result: classify.Scan(pl.Dialect.Syntax, text, pl.names)}
-	if p.Mention != "" {
-		p.Err = pl.build(p, text)
+	expanded, views, err := pl.expandViews(text)
+	p := &Plan{Result: classify.Scan(pl.Dialect.Syntax, expanded, pl.names), Err: err}
+	if p.Mention != "" && err == nil {
+		p.Err = pl.build(p, expanded)
 	}
 	if p.Err == nil && len(p.Sharded) == 0 && p.Statement != nil {
 		p = &Plan{Result: p.Result} // the name was a column's or an alias
@@ -125,39 +133,46 @@ func (pl *Planner) Plan(text string) (*Plan, bool) {
 	if !p.Routed() {
 		p = pl.planWatched(p)
 	}
+	p.Views = views
 	pl.cache.put(text, p)
 	return p, false
 }
 
 func (pl *Planner) build(p *Plan, text string) error {
-	switch {
-	case p.Verb == classify.Define:
-		return p.Refusef(refusal.Statement, "no foreign key, view or trigger can name a sharded table, and its own DDL must come alone; "+
-			"do that work in the program, and send DDL with Exec, or a file of it on migrations.DB")
-	case !p.Routable && classify.Keyword(pl.Dialect.Syntax, text) == "LOAD":
-		return p.Refusef(refusal.Statement, "LOAD cannot route the rows of a file; "+
-			"load it into an unsharded table at home, as with the mysql client, and copy the rows with INSERT … SELECT")
-	case !p.Routable:
-		return p.Refusef(refusal.Statement, "only SELECT, INSERT, REPLACE, UPDATE and DELETE can name a sharded table; "+
-			"write it as one of those, or use a plain EXPLAIN for its plan")
-	}
-	stmt, err := parse.Parse(pl.Dialect.Syntax, text)
-	if errors.As(err, new(parse.LimitError)) {
-		return p.Refusef(refusal.Size, "%w", err)
-	} else if err != nil {
-		return p.Refusef(refusal.Syntax, "%w", err)
+	stmt, err := pl.parse(p, text)
+	if err != nil {
+		return err
 	}
 	return pl.analyze(p, stmt, nil)
 }
 
+func (pl *Planner) parse(p *Plan, text string) (*parse.Statement, error) {
+	switch {
+	case p.Verb == classify.Define:
+		return nil, p.Refusef(refusal.Statement, "no trigger or routine can name a sharded table, and its own DDL must come alone; "+
+			"do that work in the program, and send DDL with Exec, or a file of it on migrations.DB")
+	case !p.Routable:
+		return nil, p.Refusef(refusal.Statement, "only SELECT, INSERT, REPLACE, UPDATE, DELETE and LOAD can name a sharded table; "+
+			"write it as one of those, or use a plain EXPLAIN for its plan")
+	}
+	stmt, err := parse.Parse(pl.Dialect.Syntax, text)
+	if errors.As(err, new(parse.LimitError)) {
+		return nil, p.Refusef(refusal.Size, "%w", err)
+	} else if err != nil {
+		return nil, p.Refusef(refusal.Syntax, "%w", err)
+	}
+	return stmt, nil
+}
+
 // Read plans a query that a write needs first. It may name no sharded table.
 func (pl *Planner) Read(write *Plan, text string) (*Plan, error) {
-	if p, _ := pl.Plan(text); p.Routed() {
-		return p, p.Err
+	plain, _ := pl.Plan(text)
+	if plain.Routed() {
+		return plain, plain.Err
 	}
-	p := &Plan{Result: classify.Scan(pl.Dialect.Syntax, text, nil)}
+	p := &Plan{Result: classify.Scan(pl.Dialect.Syntax, plain.Text, nil)}
 	p.Mention = write.Mention
-	return p, pl.build(p, text)
+	return p, pl.build(p, p.Text)
 }
 
 func (pl *Planner) analyze(p *Plan, stmt *parse.Statement, tables Tables) (err error) {

@@ -20,21 +20,31 @@ func inspects(syntax sqltext.Syntax, last, t sqltext.Token) bool {
 	return last.Is("SHOW") && t.IsAny("TABLES", "TABLE", "CREATE", "COLUMNS", "FIELDS", "INDEX", "INDEXES", "KEYS", "FULL", "EXTENDED")
 }
 
-// Explained returns the statement whose plan an EXPLAIN asks for as a tree, or the empty text.
-func (s Statement) Explained() string {
+// Explanation is an EXPLAIN whose answer a tree can give.
+type Explanation struct {
+	Statement string
+	Analyze   bool
+}
+
+// Explanation reports whether the statement is one.
+func (s Statement) Explanation() (e Explanation, ok bool) {
 	if !s.At(0).IsAny("EXPLAIN", "DESCRIBE", "DESC") {
-		return ""
+		return e, false
 	}
 	rest := s.Tokens[1:]
+	if e.Analyze = rest.StartsWith("ANALYZE"); e.Analyze {
+		rest = rest[1:]
+	}
 	if rest.StartsWith("QUERY", "PLAN") {
 		rest = rest[2:]
 	} else if rest.StartsWith("FORMAT", "=", "TREE") {
 		rest = rest[3:]
 	}
 	if !rest.At(0).IsAny("SELECT", "WITH", "(", "INSERT", "REPLACE", "UPDATE", "DELETE") {
-		return ""
+		return Explanation{}, false
 	}
-	return s.Text[rest[0].Start:]
+	e.Statement = s.Text[rest[0].Start:]
+	return e, true
 }
 
 // Listing reports whether the statement lists home's tables.

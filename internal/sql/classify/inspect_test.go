@@ -13,13 +13,13 @@ func TestOnlyAPlanThatATreeCanShowIsExplained(t *testing.T) {
 		"explain query plan DELETE FROM t":   "DELETE FROM t",
 		"DESC FORMAT = TREE (SELECT 1)":      "(SELECT 1)",
 		"EXPLAIN FORMAT = JSON SELECT 1":     "",
-		"EXPLAIN ANALYZE UPDATE t SET n = 1": "",
+		"EXPLAIN ANALYZE UPDATE t SET n = 1": "UPDATE t SET n = 1",
 		"DESCRIBE t":                         "",
 		"EXPLAIN":                            "",
 		"SELECT * FROM information_schema.t": "",
 	} {
-		if got := classify.One(sqltext.Syntax{}, text).Explained(); got != want {
-			t.Errorf("%s: got %q, want %q", text, got, want)
+		if got, ok := classify.One(sqltext.Syntax{}, text).Explanation(); got.Statement != want || ok != (want != "") {
+			t.Errorf("%s: got %q, want %q", text, got.Statement, want)
 		}
 	}
 }

@@ -53,6 +53,10 @@ func (b *Blueprint) Create(name string, keys []BlueprintKey, numbered string) []
 
 // CreateProbe makes a table that takes every new row, since it has no keys. Id, unless empty, is the column that may be left out.
 func (b *Blueprint) CreateProbe(name, id string) string {
+	return b.createKeyless(name, id, !b.d.SQLite && !b.d.MariaDB) // MySQL may demand a key
+}
+
+func (b *Blueprint) createKeyless(name, id string, numbersRows bool) string {
 	var clauses []string
 	for _, c := range b.Columns {
 		if strings.EqualFold(c.Name, id) {
@@ -63,8 +67,8 @@ func (b *Blueprint) CreateProbe(name, id string) string {
 		}
 		clauses = append(clauses, c.sql)
 	}
-	if !b.d.SQLite && !b.d.MariaDB {
-		clauses = append(clauses, "snowshard_row BIGINT INVISIBLE AUTO_INCREMENT PRIMARY KEY") // a server may demand a key
+	if numbersRows {
+		clauses = append(clauses, LoadRow+" BIGINT INVISIBLE AUTO_INCREMENT PRIMARY KEY")
 	}
 	return "CREATE TEMPORARY TABLE " + name + " (" + strings.Join(clauses, ",\n") + "\n)" + b.options + b.d.pick(" ENGINE=InnoDB", "")
 }
