@@ -61,7 +61,25 @@ func (p *plugin) model(stmt *gorm.Statement) (*model, error) {
 	return m, m.err
 }
 
+// unshardedSince identifies a struct whose tags still shard a table that has been made plain.
+type unshardedSince struct{ schema *schema.Schema }
+
+// tagged returns the model that a struct's tags declare, or nil. On a table that has been made plain it has the option unsharded.
 func (p *plugin) tagged(stmt *gorm.Statement) *model {
+	m := p.asTagged(stmt)
+	if m == nil || m.err != nil || m.unsharded || p.fleet == nil || !p.fleet.View.Catalog().Unsharded(stmt.Table) {
+		return m
+	}
+	if cached, ok := p.models.Load(unshardedSince{stmt.Schema}); ok {
+		return cached.(*model)
+	}
+	m = newModel(stmt, m.rule)
+	m.unsharded = true
+	p.models.Store(unshardedSince{stmt.Schema}, m)
+	return m
+}
+
+func (p *plugin) asTagged(stmt *gorm.Statement) *model {
 	if cached, ok := p.models.Load(stmt.Schema); ok {
 		return cached.(*model)
 	}

@@ -14,11 +14,35 @@ import (
 	"github.com/snowshard/snowshard/sharding"
 )
 
+// moveFlags are those of each command that moves rows.
+type moveFlags struct {
+	dryRun, abort bool
+	rate          int
+}
+
+func (f *moveFlags) add(cmd *cobra.Command, job string) {
+	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "show the plan and every obstacle, and move nothing")
+	cmd.Flags().BoolVar(&f.abort, "abort", false, "undo "+job+" that has not switched yet")
+	cmd.Flags().IntVar(&f.rate, "rate", 0, "the most rows to read each second (default no limit)")
+}
+
+// args checks the flags, and that there are enough arguments.
+func (f *moveFlags) args(least int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case f.abort && f.dryRun:
+			return usage("--abort has no dry run; give one of the two")
+		case f.rate < 0:
+			return usage("--rate is %d; give the rows for each second, or 0 for no limit", f.rate)
+		case f.abort:
+			return nil // the job's own words may stay on the line
+		}
+		return cobra.MinimumNArgs(least)(cmd, args)
+	}
+}
+
 func (a *app) split() *cobra.Command {
-	var (
-		dryRun, abort bool
-		rate          int
-	)
+	var flags moveFlags
 	cmd := &cobra.Command{
 		Use:   "split FROM TO...",
 		Short: "Hand a database's shards to new ones, while the app runs",
@@ -26,23 +50,13 @@ func (a *app) split() *cobra.Command {
 			"First list the targets at the end of the config, with no shards, and roll that out to every process.\n" +
 			"It is safe to kill: run it again to resume.",
 		Example: "  snowshard split db1 db2 db3 --dry-run\n  snowshard split db1 db2 db3 --rate 20000\n  snowshard split --abort",
-		Args: func(cmd *cobra.Command, args []string) error {
-			switch {
-			case abort && dryRun:
-				return usage("--abort has no dry run; give one of the two")
-			case rate < 0:
-				return usage("--rate is %d; give the rows for each second, or 0 for no limit", rate)
-			case abort:
-				return nil // the split's own words may stay on the line
-			}
-			return cobra.MinimumNArgs(2)(cmd, args)
-		},
+		Args:    flags.args(2),
 		RunE: a.onCluster(func(ctx context.Context, cluster *sharding.Cluster, args []string) error {
-			ctx = reshard.WithProgress(reshard.WithRate(ctx, rate), a.splitProgress())
+			ctx = reshard.WithProgress(reshard.WithRate(ctx, flags.rate), a.splitProgress())
 			switch {
-			case abort:
+			case flags.abort:
 				return a.abortSplit(ctx, cluster, args)
-			case dryRun:
+			case flags.dryRun:
 				return a.planSplit(ctx, cluster, args[0], args[1:])
 			}
 			if err := reshard.Split(ctx, cluster, args[0], args[1:]...); err != nil {
@@ -51,9 +65,7 @@ func (a *app) split() *cobra.Command {
 			return a.report("Active", args[1:])
 		}),
 	}
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show the plan and every obstacle, and move nothing")
-	cmd.Flags().BoolVar(&abort, "abort", false, "undo a split that has not switched yet")
-	cmd.Flags().IntVar(&rate, "rate", 0, "the most rows to read each second (default no limit)")
+	flags.add(cmd, "a split")
 	return cmd
 }
 

@@ -73,6 +73,8 @@ type Dropped struct {
 	TableState
 	// Gone is set once its physical tables are.
 	Gone bool `json:"gone,omitempty"`
+	// Unsharded is set if its rows are now those of a plain table at home.
+	Unsharded bool `json:"unsharded,omitempty"`
 }
 
 // Layout is idgen.Layout in its stored form.
@@ -122,6 +124,8 @@ type TableState struct {
 	Altering *Alteration `json:"altering,omitempty"`
 	// Rebuilt is the attempt with which its rows were last copied or truncated; see RebuiltTable.
 	Rebuilt int64 `json:"rebuilt,omitempty"`
+	// HomeCopy names the plain table at home that an unsharding fills. It outlasts a run that stops.
+	HomeCopy string `json:"home_copy,omitempty"`
 }
 
 // NewFleetName returns a random name for a fleet.

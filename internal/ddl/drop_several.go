@@ -47,7 +47,7 @@ func (c compound) dropUnsharded(ctx context.Context) error {
 	var plain []string
 	for _, r := range c.tables {
 		dropped := c.fleet.View.Catalog().FindDropped(c.name(r))
-		if c.sharded(r) == nil && (dropped == nil || dropped.Gone) {
+		if c.sharded(r) == nil && (dropped == nil || dropped.Gone || dropped.Unsharded) {
 			plain = append(plain, c.source(r.first, r.last))
 		}
 	}

@@ -59,6 +59,9 @@ func declaredRule(ctx context.Context, f *fleet.Fleet, name string) (rule catalo
 		stored.LocalUnique = local && (!t.HasGlobalUnique() || stored.LocalUnique) || stored.LocalUnique && stays
 		return stored, true
 	}
+	if cat.Unsharded(name) {
+		return catalog.Rule{}, false
+	}
 	if dropped := cat.FindDropped(name); !sharded && dropped != nil && !dropped.Gone {
 		return dropped.Rule, true
 	}

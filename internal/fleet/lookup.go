@@ -55,7 +55,7 @@ func (v *View) Rule(name string) (catalog.Rule, bool) {
 		return t.Rule, true
 	}
 	for _, r := range v.Rules {
-		if strings.EqualFold(r.Name, name) {
+		if strings.EqualFold(r.Name, name) && !v.Catalog().Unsharded(name) {
 			return r, true
 		}
 	}

@@ -21,6 +21,7 @@ const (
 	Rename
 	MakeMutable
 	Alter
+	Unshard
 )
 
 // Job is work that has begun and not finished. It is either running, or has stopped halfway.
@@ -52,11 +53,13 @@ func Pending(c *catalog.Catalog) (jobs []Job) {
 	for _, t := range c.Tables {
 		add(t.Pruning > 0, Job{Prune, "", t.Name, fmt.Sprintf("%d old periods are out of use but not dropped; prune again", t.Pruning)})
 		add(t.Altering != nil, Job{Alter, "", t.Name, "a change of it is running; if that has stopped, run it again, or snowshard maintain"})
+		add(t.HomeCopy != "", Job{Unshard, "", t.Name, "it is being unsharded; if that has stopped, run snowshard unshard again, or abort it"})
 		add(t.Renaming && t.Altering == nil, Job{Rename, "", t.Name, "its physical tables are being renamed; run that change again"})
 		add(t.Pending != catalog.Pending{}, Job{MakeMutable, "", t.Name, "a column is not mutable yet; maintain the fleet"})
 	}
 	for _, t := range c.Dropped {
-		add(!t.Gone, Job{Drop, "", t.Name, "not all of its physical tables were dropped; run DROP TABLE again"})
+		add(!t.Gone && t.Unsharded, Job{Unshard, "", t.Name, "it is plain, but its old rows are left; run snowshard unshard " + t.Name + " again"})
+		add(!t.Gone && !t.Unsharded, Job{Drop, "", t.Name, "not all of its physical tables were dropped; run DROP TABLE again"})
 	}
 	return jobs
 }

@@ -92,7 +92,10 @@ func (t *translation) sharded() []catalog.TableState {
 // physical lists the names at home that belong to sharded tables.
 func (t *translation) physical() (names []string) {
 	for _, s := range t.sharded() {
-		names = slices.Concat(names, withFormer(s, s.Names()...), s.Strays(), []string{s.Name})
+		names = slices.Concat(names, withFormer(s, s.Names()...), s.Strays())
+		if !t.catalog.Unsharded(s.Name) {
+			names = append(names, s.Name)
+		}
 	}
 	return names
 }

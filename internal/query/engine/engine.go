@@ -250,6 +250,9 @@ func (e *Engine) dispatch(ctx context.Context, req *Request, opts Options, plann
 	if err := protect(ctx, e.Fleet, req, p.Verb); err != nil {
 		return operator.Result{}, err
 	}
+	if err := req.Session.UseUnsharded(ctx, planner.Catalog, req.SQL); err != nil {
+		return operator.Result{}, err
+	}
 	switch {
 	case p.Err != nil:
 		return operator.Result{}, p.Err

@@ -109,7 +109,7 @@ func NewPlanner(d dialect.Dialect, c *catalog.Catalog, rules []catalog.Rule) *Pl
 		p.views.Add(view.Name)
 	}
 	for _, r := range rules {
-		if c.Table(r.Name) == nil {
+		if c.Table(r.Name) == nil && !c.Unsharded(r.Name) {
 			p.names.Add(r.Name)
 			p.declared[strings.ToLower(r.Name)] = r.Name
 		}
