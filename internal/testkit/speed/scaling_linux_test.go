@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/testkit/bench"
 	"github.com/snowshard/snowshard/internal/testkit/testserver"
 	"github.com/snowshard/snowshard/sharding"
 )
@@ -92,33 +91,29 @@ func (d deployment) run(b *testing.B, j storeJob, n int) (c cost) {
 	return c
 }
 
-// medianCost leaves out the rounds in which a server had work of its own, such as flushing pages.
-func medianCost(rounds []cost) (c cost) {
-	median := func(of func(cost) float64) float64 {
-		var values []float64
-		for _, round := range rounds {
-			values = append(values, of(round))
+// leastCost takes each process's quietest round. Whatever else runs, on the machine or in a server, only adds to a round's cost.
+func leastCost(rounds []cost) cost {
+	least := rounds[0]
+	for _, round := range rounds {
+		for i, spent := range round.servers {
+			least.servers[i] = min(least.servers[i], spent)
 		}
-		return bench.Median(values)
+		least.app = min(least.app, round.app)
 	}
-	for i := range rounds[0].servers {
-		c.servers = append(c.servers, median(func(round cost) float64 { return round.servers[i] }))
-	}
-	c.app = median(func(round cost) float64 { return round.app })
-	return c
+	return least
 }
 
 // jobsEachServer is the length of a round.
 const jobsEachServer = 30
 
-// alternate returns the median costs of two kinds of round.
+// alternate returns the costs of two kinds of round.
 func alternate(ours, theirs func() cost) (cost, cost) {
-	const warmUp, rounds = 2, 9 // the first prepare the statements
+	const warmUp, rounds = 2, 13 // the first prepare the statements
 	var our, their []cost
 	for range warmUp + rounds {
 		our, their = append(our, ours()), append(their, theirs())
 	}
-	return medianCost(our[warmUp:]), medianCost(their[warmUp:])
+	return leastCost(our[warmUp:]), leastCost(their[warmUp:])
 }
 
 func compareCosts(b *testing.B, sharded, plain deployment) {

@@ -151,17 +151,16 @@ func (s *store) analyze(tb testing.TB) {
 	}
 }
 
-// enqueue chooses the purchases of n jobs. It steps by the golden ratio, so that even a short run gives each database its true share.
+// enqueue chooses the purchases of n jobs. They are evenly spaced, so that even a short run gives each database its true share.
 // One database's jobs come together: servers that took turns on the same cores would each find the CPU's caches cold, as the
 // plain server does not, and as none would on a machine of its own.
 func (s *store) enqueue(n int) {
-	s.queue = s.queue[:0]
-	for range n {
-		s.turn++
-		_, fraction := math.Modf(float64(s.turn) * math.Phi)
-		s.queue = append(s.queue, int(fraction*float64(len(s.purchases))))
+	s.turn++
+	_, offset := math.Modf(float64(s.turn) * math.Phi)
+	s.queue = make([]int, n)
+	for i := range s.queue {
+		s.queue[i] = int((float64(i) + offset) / float64(n) * float64(len(s.purchases)))
 	}
-	slices.Sort(s.queue)
 }
 
 func (s *store) pick() *Purchase {
