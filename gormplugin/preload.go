@@ -31,10 +31,10 @@ func (p *plugin) orderChildren(db *gorm.DB) {
 	for i := range ids {
 		ids[i], _ = row{value: reflect.Indirect(rows.Index(i))}.id(stmt.Context, id)
 	}
-	first, _ := cat.Locate(t, ids[0])
+	first, _, _ := cat.Locate(t, ids[0])
 	elsewhere := func(id idgen.ID) bool {
-		place, _ := cat.Locate(t, id)
-		return place != first
+		place, _, err := cat.Locate(t, id) // which fails for an ID that only a locator can place
+		return place != first || err != nil
 	}
 	if !slices.IsSorted(ids) && slices.ContainsFunc(ids, elsewhere) {
 		sort.Sort(byID{ids, reflect.Swapper(rows.Interface())})

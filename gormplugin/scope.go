@@ -85,7 +85,7 @@ func (b createdBetween) checkAdoption(stmt *gorm.Statement, f *fleet.Fleet, m *m
 	switch {
 	case errors.Is(err, catalog.ErrNoPlace):
 		return nil // The statement itself says so, unless it is a dry run.
-	case err != nil || t.Legacy == "":
+	case err != nil || !t.Adopted():
 		return err
 	case t.AdoptedAt.IsZero():
 		return refusal.Statement.Errorf(t.Name, "the IDs of its adopted rows hold no time, and the adoption has no date yet; "+

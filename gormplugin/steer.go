@@ -2,6 +2,7 @@ package gormplugin
 
 import (
 	"database/sql/driver"
+	"errors"
 	"fmt"
 	"reflect"
 
@@ -100,9 +101,19 @@ func (s *steering) steer(r row) (int, error) {
 		return mint.NoShard, err
 	}
 	shard, err := mint.Shard(s.catalog, s.table, key, parent)
+	if errors.Is(err, catalog.ErrUnlocated) {
+		shard, err = mint.Shard(s.locate(), s.table, key, parent)
+	}
+	if use := (*catalog.FirstOld)(nil); errors.As(err, &use) && !s.stmt.DryRun {
+		if err := f.Locators.Admit(s.stmt.Context, use); err != nil {
+			return mint.NoShard, err
+		}
+	} else if use != nil {
+		return s.catalog.HomeShard(), nil
+	}
 	if err != nil {
 		// The parent may lie in a database that was activated a moment ago.
-		if latest, reloadErr := f.View.Reload(s.stmt.Context); reloadErr == nil && latest != s.catalog {
+		if latest, reloadErr := f.View.Reload(s.stmt.Context); reloadErr == nil && latest != s.catalog.Shared() {
 			s.catalog = nil
 			return s.steer(r)
 		}
@@ -112,6 +123,16 @@ func (s *steering) steer(r row) (int, error) {
 		return mint.NoShard, err
 	}
 	return shard, nil
+}
+
+// locate gives the catalog a locator, once a row has an old parent, and reads the entries of all rows' parents together.
+func (s *steering) locate() *catalog.Catalog {
+	s.catalog = s.plugin.fleet.Locators.Reader(s.stmt.Context, s.catalog)
+	_ = s.catalog.Prefetch(s.table.Old.Parents, len(s.minted), func(i int) driver.Value { // a failure comes again for the row
+		parent, _, _ := s.value(s.rows.row(i), s.parent)
+		return parent
+	})
+	return s.catalog
 }
 
 // value returns what a row will have in its key or parent. That is not known

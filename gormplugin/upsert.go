@@ -126,7 +126,7 @@ func (c *creation) shardedTable() (*catalog.Catalog, *catalog.Table) {
 // localTo returns the physical table of an ID, if the table's unique indexes hold only within that.
 func (c *creation) localTo(id idgen.ID) sharding.Location {
 	if cat, t := c.shardedTable(); t != nil && !t.HasGlobalUnique() {
-		if at, ok := cat.Locate(t, id); ok {
+		if at, ok, _ := c.plugin.fleet.Locators.Reader(c.stmt.Context, cat).Locate(t, id); ok {
 			return sharding.Location{Database: cat.Databases[at.Database].Name, Table: t.At(at.Slot)}
 		}
 	}

@@ -88,8 +88,20 @@ func addDatabases(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, joini
 		if err := c.CreateTables(ctx, joining, def, state.Periods(state.First, state.Last)); err != nil {
 			return err
 		}
+		if state.Legacy != "" && !state.LegacyAtHome() {
+			if err := c.CreateTables(ctx, joining, def, []string{state.Legacy}); err != nil {
+				return err
+			}
+		}
 	}
-	return c.Update(ctx, func(s *catalog.State) { s.Grow(entries...) })
+	_, err = f.View.Update(ctx, func(s *catalog.State) error {
+		if s.Locators != cat.Locators {
+			return errors.New("migrations: a table got its first small ID meanwhile; activate again")
+		}
+		s.Grow(entries...)
+		return nil
+	})
+	return err
 }
 
 func enroll(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, d *fleet.Database) error {
@@ -101,6 +113,11 @@ func enroll(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, d *fleet.Da
 		}
 		if slices.ContainsFunc(f.View.Catalog().Tables, catalog.TableState.Mutable) {
 			if err := index.CreateDisplaced(ctx, f.Dialect, conn); err != nil {
+				return err
+			}
+		}
+		if f.View.Catalog().Locators && f.CatalogFile == "" {
+			if _, err := conn.ExecContext(ctx, f.Locators.CreateTable()); err != nil {
 				return err
 			}
 		}

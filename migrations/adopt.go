@@ -303,8 +303,8 @@ func (a *adoption) checkChildren(ctx context.Context) error {
 				continue
 			}
 			for _, table := range t.Periods(t.First, t.Last) {
-				found, err := dialect.Texts(ctx, conn, fmt.Sprintf("SELECT %[1]s FROM %[2]s WHERE %[1]s BETWEEN 1 AND ? LIMIT 1",
-					sqltext.Quote(t.Parent), sqltext.Quote(table)), a.below-1)
+				found, err := dialect.Texts(ctx, conn, fmt.Sprintf("SELECT %[1]s FROM %[2]s WHERE %[1]s BETWEEN ? AND ? LIMIT 1",
+					sqltext.Quote(t.Parent), sqltext.Quote(table)), max(1, t.Old.Parents.Below), a.below-1)
 				if err != nil {
 					return err
 				}
@@ -327,8 +327,12 @@ func (a *adoption) checkLowIDs(ctx context.Context) error {
 			if t.Period != catalog.None || t.NoID || database == catalog.Home && t.Legacy == "" {
 				continue
 			}
-			found, err := dialect.Texts(ctx, conn, fmt.Sprintf("SELECT %[1]s FROM %[2]s WHERE %[1]s < ? LIMIT 1",
-				sqltext.Quote(t.ID), sqltext.Quote(t.Physical(t.First))), a.below)
+			var ruled int64 // IDs below it stay where they are
+			if t.Legacy == "" {
+				ruled = t.Old.IDs.Below
+			}
+			found, err := dialect.Texts(ctx, conn, fmt.Sprintf("SELECT %[1]s FROM %[2]s WHERE %[1]s >= ? AND %[1]s < ? LIMIT 1",
+				sqltext.Quote(t.ID), sqltext.Quote(t.Physical(t.First))), ruled, a.below)
 			if err != nil {
 				return err
 			}

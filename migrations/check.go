@@ -3,6 +3,7 @@ package migrations
 import (
 	"cmp"
 	"context"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"slices"
@@ -201,40 +202,62 @@ func (c checker) misplaced(
 		return 0, nil, err
 	}
 	defer rows.Close()
-	for rows.Next() {
-		var id, key, parent any
-		if err := rows.Scan(&id, &key, &parent); err != nil {
+	const together = 2000
+	for batch := make([]routingValues, together); len(batch) == together; {
+		for batch = batch[:0]; len(batch) < together && rows.Next(); {
+			var row routingValues
+			if err := rows.Scan(&row.id, &row.key, &row.parent); err != nil {
+				return count, examples, err
+			}
+			batch = append(batch, row)
+		}
+		misfits, err := misfits(c.fleet.Locators.Reader(ctx, c.catalog), t, at, batch)
+		if err != nil {
 			return count, examples, err
 		}
-		if c.fits(t, at, id, key, parent) {
-			continue
-		}
-		example := cmp.Or(id, key, parent)
-		if text, ok := example.([]byte); ok {
-			example = string(text)
-		}
-		if count++; count <= 3 {
-			examples = append(examples, example)
-		}
+		count, examples = count+len(misfits), append(examples, misfits[:min(len(misfits), 3-len(examples))]...)
 	}
 	return count, examples, rows.Err()
 }
 
-// fits takes a value that could not have been written, whatever the reason, for a misfit.
-func (c checker) fits(t *catalog.Table, at catalog.Place, id, key, parent any) bool {
+type routingValues struct{ id, key, parent any }
+
+// misfits names each row by its ID, or else by its key or parent.
+func misfits(cat *catalog.Catalog, t *catalog.Table, at catalog.Place, rows []routingValues) (names []any, err error) {
+	err = errors.Join(cat.Prefetch(t.Old.IDs, len(rows), func(i int) driver.Value { return rows[i].id }),
+		cat.Prefetch(t.Old.Parents, len(rows), func(i int) driver.Value { return rows[i].parent }))
+	if err != nil {
+		return nil, err
+	}
+	for _, row := range rows {
+		// A value that could not have been written, whatever the reason, is a misfit.
+		if ok, err := fits(cat, t, at, row); errors.Is(err, catalog.ErrUnlocated) {
+			return nil, err
+		} else if ok || errors.As(err, new(*catalog.FirstOld)) && t.Old.Settling {
+			continue
+		}
+		name := cmp.Or(row.id, row.key, row.parent)
+		if text, ok := name.([]byte); ok {
+			name = string(text)
+		}
+		names = append(names, name)
+	}
+	return names, nil
+}
+
+func fits(cat *catalog.Catalog, t *catalog.Table, at catalog.Place, row routingValues) (bool, error) {
 	if t.NoID {
-		_, place, err := c.catalog.LocateBy(t, cmp.Or(key, parent))
-		return err == nil && place == at
+		_, place, err := cat.LocateBy(t, cmp.Or(row.key, row.parent))
+		return err == nil && place == at, err
 	}
-	n, isID := catalog.Integer(id)
-	if place, ok := c.catalog.Locate(t, idgen.ID(n)); !isID || !ok || place != at {
-		return false
+	n, isID := catalog.Integer(row.id)
+	if place, ok, err := cat.Locate(t, idgen.ID(n)); !isID || !ok || place != at {
+		return false, err
 	}
-	if key != nil {
-		if ok, _ := c.catalog.KeyFits(t, at, key); !ok {
-			return false
+	if row.key != nil {
+		if ok, _ := cat.KeyFits(t, at, row.key); !ok {
+			return false, nil
 		}
 	}
-	ok, _ := c.catalog.ParentFits(t, at, parent)
-	return ok
+	return cat.ParentFits(t, at, row.parent)
 }

@@ -28,7 +28,8 @@ type Retention struct {
 type Pruned struct {
 	// Tables are the physical tables, each of which is in every database.
 	Tables []string
-	// Trimmed are the physical tables that hold later months too, as under sharding.Auto. They stay, and lose their older rows.
+	// Trimmed are the physical tables that hold later months too, as under sharding.Auto, or rows with small IDs.
+	// They stay, and lose their older rows.
 	Trimmed []Trimmed
 	// Warnings tell of children that would outlive their parents, and of old rows
 	// that stay: adopted ones, and those of a table without periods.
@@ -44,7 +45,8 @@ type Trimmed struct {
 }
 
 // Prune drops old periods with their rows. It refuses while a row that stays has one of
-// them as its parent or key. Adopted rows are never dropped. Other processes stop reading
+// them as its parent or key. Adopted rows and those with small IDs are never dropped.
+// Other processes stop reading
 // the periods before they go, so with Apply it takes a little longer than Config.CatalogTrust.
 func Prune(ctx context.Context, cluster *sharding.Cluster, r Retention) (pruned Pruned, err error) {
 	f := fleetOf(cluster)
@@ -103,12 +105,12 @@ func report(cat *catalog.Catalog, firsts map[string]int, orphans []error) Pruned
 			continue
 		}
 		pruned.Tables = append(pruned.Tables, t.Before(first)...)
-		if first > max(t.StartOf(first), t.First-t.Pruning) {
-			pruned.Trimmed = append(pruned.Trimmed, Trimmed{t.Physical(first), t.Period.Start(first)})
+		for _, table := range trimmed(t, first) {
+			pruned.Trimmed = append(pruned.Trimmed, Trimmed{table, t.Period.Start(first)})
 		}
 		if t.Period == catalog.None {
 			pruned.Warnings = append(pruned.Warnings, t.Name+": it has no periods, so it keeps all its rows; remove old ones with DELETE")
-		} else if t.Legacy != "" {
+		} else if t.Adopted() {
 			pruned.Warnings = append(pruned.Warnings, fmt.Sprintf("%s: its adopted rows stay, though they are its oldest; "+
 				"remove them with DELETE FROM %[1]s WHERE %s < %d", t.Name, t.ID, cat.LegacyBelow))
 		}
@@ -116,10 +118,25 @@ func report(cat *catalog.Catalog, firsts map[string]int, orphans []error) Pruned
 	return pruned
 }
 
+// trimmed lists the physical tables that stay, and lose their rows of the periods before first.
+func trimmed(t catalog.TableState, first int) (tables []string) {
+	if first <= t.First-t.Pruning {
+		return nil
+	}
+	if t.KeepOldRows(first); slices.Contains(t.Periods(t.First-t.Pruning, first), t.Legacy) {
+		tables = append(tables, t.Legacy)
+	}
+	if t.StartOf(first) < first {
+		tables = append(tables, t.Physical(first))
+	}
+	return tables
+}
+
 func dropPeriods(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, firsts map[string]int) error {
 	err := c.Update(ctx, func(s *catalog.State) {
 		for name, first := range firsts {
 			t := s.Find(name)
+			t.KeepOldRows(first)
 			t.First, t.Pruning = first, t.Pruning+first-t.First
 		}
 	})
@@ -138,12 +155,12 @@ func dropPeriods(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, firsts
 			return err
 		}
 		lo, hi := f.View.Catalog().IDLayout().Bounds(t.Period.Start(t.First-t.Pruning), t.Period.Start(t.First))
-		if t.StartOf(t.First) < t.First {
-			if err := deleteBelow(ctx, c, t.Physical(t.First), t.ID, int64(hi)); err != nil {
-				return fmt.Errorf("migrations: delete the old rows of %s; prune again: %w", t.Physical(t.First), err)
+		for _, table := range trimmed(t, t.First) {
+			if err := deleteRange(ctx, c, table, t.ID, t.Old.IDs.Below, int64(hi)); err != nil {
+				return fmt.Errorf("migrations: delete the old rows of %s; prune again: %w", table, err)
 			}
 		}
-		if err := c.Indexes.SweepRange(ctx, t.Rule, int64(lo), int64(hi)); err != nil {
+		if err := c.Indexes.SweepRange(ctx, t.Rule, max(int64(lo), t.Old.IDs.Below), int64(hi)); err != nil {
 			return err
 		}
 		if err := c.Update(ctx, func(s *catalog.State) { s.Find(t.Name).EndPruning() }); err != nil {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
@@ -32,7 +33,8 @@ func (o orphanSearch) run(ctx context.Context) (refusals []error, err error) {
 		if o.firsts[parent.Name] <= parent.First {
 			continue
 		}
-		lo, _ := o.catalog.Table(parent.Name).Range(1)
+		lo, _ := o.catalog.Bounds(parent, parent.StartOf(parent.First))
+		lo = max(lo, idgen.ID(parent.Old.IDs.Below))
 		hi, _ := o.catalog.Bounds(parent, o.firsts[parent.Name])
 		for _, child := range o.catalog.Tables {
 			for _, column := range idColumns(child) {
@@ -78,8 +80,8 @@ func (o orphanSearch) count(ctx context.Context, child catalog.TableState, ref r
 				continue
 			}
 			staying := "TRUE"
-			if kept, _ := o.catalog.Bounds(child, first); table == child.Physical(first) && child.StartOf(first) < first {
-				staying = fmt.Sprintf("%s >= %d", sqltext.Quote(child.ID), kept)
+			if kept, _ := o.catalog.Bounds(child, first); slices.Contains(trimmed(child, first), table) {
+				staying = fmt.Sprintf("(%[1]s >= %d OR %[1]s < %[3]d)", sqltext.Quote(child.ID), kept, child.Old.IDs.Below)
 			}
 			n, err := o.countIn(ctx, conn, table, staying, ref)
 			if err != nil {

@@ -130,7 +130,7 @@ func (c *rowCounter) database(ctx context.Context, index int, d *fleet.Database)
 	for _, t := range c.Tables {
 		for slot := range t.Periods {
 			p := &t.Periods[slot]
-			if slot == catalog.Legacy && (index != c.catalog.HomeShardOwner() || p.Table == "") {
+			if slot == catalog.Legacy && (index < 0 || !c.catalog.Holds(c.catalog.Table(t.Name), catalog.Place{Database: index, Slot: slot})) {
 				continue
 			}
 			rows, estimated, err := ddl.CountRows(ctx, c.fleet.Dialect, conn, p.Table)

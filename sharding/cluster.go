@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/singleflight"
 
@@ -24,6 +25,7 @@ import (
 	"github.com/snowshard/snowshard/internal/query/operator"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/txn/gate"
 	"github.com/snowshard/snowshard/internal/txn/resolve"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
@@ -34,6 +36,7 @@ type Cluster struct {
 	fleet  *fleet.Fleet
 	engine *engine.Engine
 	shared *session.Shared
+	aside  *sql.DB    // for the locators
 	leased *leasedIDs // nil with Config.IDs
 
 	idChecks  singleflight.Group
@@ -105,8 +108,23 @@ func open(ctx context.Context, cfg Config) (*Cluster, error) {
 	}
 	c.closing = sync.OnceValue(c.close)
 	c.db = sql.OpenDB(connector{c.engine, c.shared, c.closing})
+	c.lendToLocators()
 	c.startUpkeep(ctx, !cfg.NoRecovery)
 	return c, nil
+}
+
+// lendToLocators gives them connections that the app's limits and transactions do not concern.
+func (c *Cluster) lendToLocators() {
+	c.aside = sql.OpenDB(connector{c.engine, c.shared, func() error { return nil }})
+	c.aside.SetMaxIdleConns(8)
+	c.aside.SetConnMaxIdleTime(time.Minute)
+	locators := c.fleet.Locators
+	locators.Direct = func(ctx context.Context, d *fleet.Database) (context.Context, *sql.DB) {
+		return engine.Options{Database: d.Name, Direct: true}.In(ctx), c.aside
+	}
+	if !c.fleet.Dialect.InProcess() {
+		locators.Gate = gate.Pass
+	}
 }
 
 // DB returns the handle through which SQL is routed. Its pool settings count
@@ -122,6 +140,7 @@ func (c *Cluster) Close() error { return cmp.Or(c.db.Close(), c.closing()) }
 func (c *Cluster) close() error {
 	c.stop()
 	c.upkeep.Wait()
+	_ = c.aside.Close() // which cannot fail
 	c.shared.Drain()
 	return c.closeFleet()
 }
@@ -143,9 +162,13 @@ func (c *Cluster) Locate(table string, id idgen.ID) (Location, error) {
 		if t.NoID {
 			return errNoID(t)
 		}
-		at, ok := cat.Locate(t, id)
-		if !ok {
-			_, err := cat.Admit(t, id)
+		at, ok, err := cat.Locate(t, id)
+		if !ok && err == nil {
+			_, err = cat.Admit(t, id)
+		}
+		if errors.As(err, new(*catalog.FirstOld)) {
+			return refusal.NoTable.Errorf(t.Name, "it has no row with an ID as small as %d, and one would go where its key or parent leads", id)
+		} else if err != nil {
 			return err
 		}
 		location = Location{cat.Databases[at.Database].Name, t.At(at.Slot)}
@@ -213,7 +236,12 @@ func (c *Cluster) withTable(ctx context.Context, name string, do func(*catalog.C
 	if err != nil {
 		return err
 	}
-	if err = do(cat, t); !errors.Is(err, catalog.ErrNoPlace) {
+	err = do(c.fleet.Locators.Reader(ctx, cat), t)
+	if use := (*catalog.FirstOld)(nil); errors.As(err, &use) {
+		if err := c.fleet.Locators.Admit(ctx, use); err != nil {
+			return err
+		}
+	} else if !errors.Is(err, catalog.ErrNoPlace) {
 		return err
 	}
 	if newest, failed := c.fleet.View.Reload(ctx); failed == nil && newest != cat {

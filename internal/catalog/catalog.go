@@ -20,6 +20,10 @@ type Catalog struct {
 	stems  map[string]*Table // by lower-case stem
 	owners map[int]int       // shard to database
 	open   int               // the length of Ring at Writable
+
+	// These are nil but in a copy that With has made.
+	locator Locator
+	shared  *Catalog
 }
 
 // Table is a logical table. Its physical tables are numbered by slot: Legacy,
@@ -34,7 +38,7 @@ type Table struct {
 	kept idgen.ID
 }
 
-// Legacy is the slot of an adopted table.
+// Legacy is the slot of an adopted table, or of one that retention has left for its old IDs.
 const Legacy = 0
 
 // Place is a physical table.
@@ -111,18 +115,26 @@ func (t *Table) At(slot int) string { return t.names[slot] }
 func (t *Table) Only(slot int) []string { return t.names[slot : slot+1 : slot+1] }
 
 // Range bounds the IDs of a slot: lo <= id < hi. An adopted table may also hold negative IDs.
-func (t *Table) Range(slot int) (lo, hi idgen.ID) { return t.starts[slot], t.starts[slot+1] }
+func (t *Table) Range(slot int) (lo, hi idgen.ID) {
+	if slot == t.Slot(1) {
+		return min(t.starts[slot], 1), t.starts[slot+1]
+	}
+	return t.starts[slot], t.starts[slot+1]
+}
 
-// Slot is the slot whose range holds id. Every ID before the first period gives
-// Legacy, and every ID after the last gives Slots().
+// Slot is the slot whose range holds id. Every ID before the first period gives Legacy, and every ID after
+// the last gives Slots(). But with no Legacy table, the first period's holds the old IDs that have no time.
 func (t *Table) Slot(id idgen.ID) int {
+	if t.Legacy == "" && id > 0 && int64(id) < t.Old.IDs.Below {
+		id = max(id, t.starts[1])
+	}
 	return sort.Search(len(t.starts)-1, func(i int) bool { return t.starts[i+1] > id })
 }
 
 // SlotAt is the slot that holds a time, or the nearest.
 func (t *Table) SlotAt(at time.Time) int { return max(1, sort.SearchInts(t.opens, t.Period.Of(at)+1)) }
 
-// Shard is the shard that an ID belongs to.
+// Shard is the shard that an ID belongs to, unless an OldRule says otherwise.
 func (c *Catalog) Shard(id idgen.ID) int {
 	if int64(id) < max(c.LegacyBelow, 1) {
 		return c.HomeShard()
@@ -138,10 +150,10 @@ func (c *Catalog) HomeShardOwner() int { return c.owners[c.HomeShard()] }
 
 // Holds reports whether a place has a physical table that can have rows.
 func (c *Catalog) Holds(t *Table, p Place) bool {
-	if p.Slot == Legacy {
-		return t.Legacy != "" && p.Database == c.HomeShardOwner()
+	if p.Slot == Legacy && t.LegacyAtHome() {
+		return p.Database == c.HomeShardOwner()
 	}
-	return c.Owns(p.Database)
+	return c.Owns(p.Database) && (p.Slot != Legacy || t.Legacy != "")
 }
 
 // Owner is the database that owns a shard.
@@ -153,15 +165,24 @@ func (c *Catalog) Owner(shard int) (database int, ok bool) {
 // WritableShards are the shards that take new rows. The caller must not change them.
 func (c *Catalog) WritableShards() []int { return c.Ring[:c.open] }
 
-// Locate is the physical table that holds id, if any could.
-func (c *Catalog) Locate(t *Table, id idgen.ID) (Place, bool) {
-	switch slot := t.Slot(id); slot {
-	case Legacy:
+// Locate is the physical table that holds id, if any could. Only a locator's failure is an error.
+func (c *Catalog) Locate(t *Table, id idgen.ID) (p Place, held bool, err error) {
+	shard, err := c.ShardOf(t, id)
+	p, held = c.PlaceIn(t, id, shard)
+	return p, held && err == nil, err
+}
+
+// PlaceIn is Locate for an ID whose shard is known.
+func (c *Catalog) PlaceIn(t *Table, id idgen.ID, shard int) (p Place, held bool) {
+	switch slot := t.Slot(id); {
+	case slot == Legacy && !t.Old.IDs.Exists():
 		return Place{c.HomeShardOwner(), Legacy}, t.Legacy != "" && int64(id) < c.LegacyBelow
-	case t.Slots():
+	case slot == Legacy && t.Legacy == "":
+		return Place{c.HomeShardOwner(), Legacy}, false
+	case slot == t.Slots():
 		return Place{}, false
 	default:
-		database, ok := c.Owner(c.Shard(id))
+		database, ok := c.Owner(shard)
 		return Place{database, slot}, ok
 	}
 }

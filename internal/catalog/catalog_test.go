@@ -63,7 +63,7 @@ func TestAnIDsTimeNamesItsTable(t *testing.T) {
 				Time: at, Shard: rapid.IntRange(0, 3).Draw(t, "shard"), Worker: 31, Sequence: rapid.IntRange(0, 4095).Draw(t, "sequence"),
 			}
 			id, err := c.IDLayout().Compose(parts)
-			if place, ok := c.Locate(c.Table("orders"), id); err != nil || !ok || place.Database != parts.Shard ||
+			if place, ok, _ := c.Locate(c.Table("orders"), id); err != nil || !ok || place.Database != parts.Shard ||
 				c.Table("orders").At(place.Slot) != at.Format(layout) {
 				t.Fatalf("%v lies at %v, %v, %v", parts, place, ok, err)
 			}

@@ -18,7 +18,7 @@ type Feature string
 // features are those that this program understands.
 var features = []Feature{
 	noPeriodFeature, noIDFeature, mutableFeature, directoryFeature, generationFeature, splitFeature, autoFeature,
-	changeLogFeature, renameFeature, nonUniqueFeature,
+	changeLogFeature, renameFeature, oldIDsFeature, nonUniqueFeature,
 }
 
 // Use lists a feature, so that a program which does not know it refuses the
@@ -54,6 +54,7 @@ func decode(format int, body []byte) (State, error) {
 	if format == 1 {
 		s.deriveRing()
 	}
+	s.dropOvertakenRules()
 	return s, nil
 }
 

@@ -155,7 +155,7 @@ func TestNewKindsOfTableAreListedAsFeatures(t *testing.T) {
 
 func TestTheHashOfABucketIsAStoredFormat(t *testing.T) {
 	c := fleetOf(t, Year, 2)
-	if got := c.ParentBucket(c.Table("orders"), 7).Hash; got != -2185404394545158218 {
+	if got := c.ParentBucket(c.Table("orders"), 7, 0).Hash; got != -2185404394545158218 {
 		t.Errorf("got %d", got)
 	}
 }

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"database/sql/driver"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,33 +36,38 @@ func (c *Catalog) KeyBucket(t *Table, hash uint64) Bucket {
 	return Bucket{c.Ring[jump(hash, c.RingSizes[0])], bucketHash(t, "key", hash)}
 }
 
-// ParentBucket is the bucket of a parent other than 0.
-func (c *Catalog) ParentBucket(t *Table, parent idgen.ID) Bucket {
-	return Bucket{c.Shard(parent), bucketHash(t, "parent", uint64(parent))}
+// ParentBucket is the bucket of a parent other than 0, in the parent's shard.
+func (c *Catalog) ParentBucket(t *Table, parent idgen.ID, shard int) Bucket {
+	return Bucket{shard, bucketHash(t, "parent", uint64(parent))}
 }
 
 // Displaced returns the buckets that must list a row: one for each mutable column whose value belongs in
-// another shard than the row's. The error tells of a value that belongs nowhere, and the other is still judged.
+// another shard than the row's. It passes over a value that belongs nowhere, which a write refuses and a check reports.
 func (c *Catalog) Displaced(t *Table, id idgen.ID, key, parent driver.Value) (buckets []Bucket, err error) {
-	shard := c.Shard(id)
-	// Lookups by key always read an adopted table.
-	if t.MutableKey && key != nil && t.Slot(id) != Legacy {
-		var hash uint64
-		hash, err = t.storeKey(key)
+	if !t.Mutable() {
+		return nil, nil
+	}
+	shard, err := c.ShardOf(t, id)
+	if err != nil {
+		return nil, err
+	}
+	// Lookups by key always read an adopted table at home.
+	if t.MutableKey && key != nil && (t.Slot(id) != Legacy || t.Old.IDs.Exists()) {
+		hash, err := t.storeKey(key)
 		if err == nil && !slices.ContainsFunc(c.RingSizes, func(n int) bool { return c.Ring[jump(hash, n)] == shard }) {
 			buckets = append(buckets, c.KeyBucket(t, hash))
 		}
 	}
 	if t.MutableParent && parent != nil {
-		parentID, err := c.parentID(t, parent)
-		if err != nil {
-			return buckets, err
+		parentID, parentShard, err := c.parentID(t, parent)
+		if errors.Is(err, ErrUnlocated) || errors.As(err, new(*FirstOld)) {
+			return nil, err
 		}
-		if parentID != 0 && c.Shard(parentID) != shard {
-			buckets = append(buckets, c.ParentBucket(t, parentID))
+		if parentID != 0 && parentShard != shard {
+			buckets = append(buckets, c.ParentBucket(t, parentID, parentShard))
 		}
 	}
-	return buckets, err
+	return buckets, nil
 }
 
 // MakeMutable has every process that reads the state list a table's displaced rows, and look for them.

@@ -56,7 +56,10 @@ func (t TableState) After(n int) []string {
 }
 
 // Before are the names of the physical tables that end before period n, with those that are still to be dropped.
-func (t TableState) Before(n int) []string { return t.Periods(t.First-t.Pruning, t.StartOf(n)-1) }
+func (t TableState) Before(n int) []string {
+	t.KeepOldRows(n)
+	return slices.DeleteFunc(t.Periods(t.First-t.Pruning, t.StartOf(n)-1), func(name string) bool { return name == t.Legacy })
+}
 
 // Extend adds a period after the last, in a new physical table or in the last one.
 func (t *TableState) Extend(newTable bool) {

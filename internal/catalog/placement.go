@@ -16,12 +16,8 @@ var ErrNoPlace = errors.New("there is no table")
 // either of which may be nil. If neither steers, the row is to be spread.
 func (c *Catalog) Steer(t *Table, key, parent driver.Value) (shard int, steered bool, err error) {
 	if t.Parent != "" && parent != nil {
-		id, err := c.parentID(t, parent)
-		if err != nil {
-			return 0, false, err
-		}
-		if id != 0 {
-			return c.Shard(id), true, nil
+		if id, shard, err := c.parentID(t, parent); err != nil || id != 0 {
+			return shard, err == nil, err
 		}
 	}
 	if t.Key == "" || key == nil {
@@ -46,9 +42,7 @@ func (c *Catalog) LocateBy(t *Table, value driver.Value) (shard int, p Place, er
 		hash, err = t.storeKey(value)
 		shard = c.Ring[jump(hash, t.RingSize)]
 	default:
-		var id idgen.ID
-		id, err = c.parentID(t, value)
-		shard = c.Shard(id)
+		_, shard, err = c.parentID(t, value)
 	}
 	return shard, Place{c.owners[shard], AllSlot}, err
 }
@@ -70,36 +64,42 @@ func (c *Catalog) KeyFits(t *Table, p Place, key driver.Value) (bool, error) {
 	if key == nil && !t.KeyType.Nullable {
 		return false, t.errNullKey()
 	}
-	if key == nil || p.Slot == Legacy {
+	if key == nil || p.Slot == Legacy && t.LegacyAtHome() {
 		return true, nil
 	}
 	hash, err := t.storeKey(key)
 	var buf [4]int
-	return err == nil && (t.MutableKey && !t.Pending.Key || slices.Contains(c.KeyDatabases(buf[:0], t, hash), p.Database)), err
+	anywhere := t.MutableKey && !t.Pending.Key || c.takesStrays(t, p)
+	return err == nil && (anywhere || slices.Contains(c.KeyDatabases(buf[:0], t, hash), p.Database)), err
 }
 
 // ParentFits reports whether a row at p shares the database of this parent, or need not.
 // NULL and 0 mean no parent, and fit wherever an ID leads.
 func (c *Catalog) ParentFits(t *Table, p Place, parent driver.Value) (bool, error) {
+	if err := c.bindParents(t, 1, func(int) driver.Value { return parent }); err != nil {
+		return false, err
+	}
 	if t.NoID {
 		return c.liesAt(t, p, parent)
 	}
 	if parent == nil {
 		return true, nil
 	}
-	id, err := c.parentID(t, parent)
-	return err == nil && (id == 0 || t.MutableParent && !t.Pending.Parent || c.owners[c.Shard(id)] == p.Database), err
+	id, shard, err := c.parentID(t, parent)
+	anywhere := id == 0 || t.MutableParent && !t.Pending.Parent || c.takesStrays(t, p)
+	return err == nil && (anywhere || c.owners[shard] == p.Database), err
 }
 
-// Admit returns the place of a row that is to be written with this ID.
+// Admit returns the place of a row that is to be written with this ID, after Bind.
 func (c *Catalog) Admit(t *Table, id idgen.ID) (Place, error) {
-	p, ok := c.Locate(t, id)
-	pruned := p.Slot != Legacy && id < t.kept
-	if ok && !pruned && p.Database < c.Writable {
-		if t.NoSmallIDs && c.isSmall(id) {
-			return p, &FirstSmallID{t.Name}
-		}
-		return p, nil
+	if err := c.admitOld(t, id); err != nil {
+		return Place{}, err
+	}
+	p, ok, err := c.Locate(t, id)
+	timeless := id > 0 && int64(id) < t.Old.IDs.Below || p.Slot == Legacy && t.LegacyAtHome()
+	pruned := !timeless && id < t.kept
+	if err != nil || ok && !pruned && p.Database < c.Writable {
+		return p, err
 	}
 	switch slot := t.Slot(id); {
 	case slot == Legacy, pruned:
@@ -127,21 +127,27 @@ func (t *Table) storeKey(key driver.Value) (uint64, error) {
 	return hash, nil
 }
 
-func (c *Catalog) parentID(t *Table, parent driver.Value) (idgen.ID, error) {
+// parentID reads a parent that can be stored, and gives its shard.
+func (c *Catalog) parentID(t *Table, parent driver.Value) (id idgen.ID, shard int, err error) {
 	n, ok := Integer(parent)
 	if !ok {
-		return 0, refusal.Placement.Errorf(t.Name, "the value of the parent %s is not an ID; pass an integer or its decimal text", t.Parent)
+		return 0, 0, refusal.Placement.Errorf(t.Name, "the value of the parent %s is not an ID; pass an integer or its decimal text", t.Parent)
 	}
-	id := idgen.ID(n)
-	database, owned := c.Owner(c.Shard(id))
-	if c.isSerial(id) || !owned && c.isSmall(id) {
-		return 0, refusal.Placement.Errorf(t.Name, "the parent %s is %d, which looks like an auto-increment ID, and %w with such IDs; "+
+	id = idgen.ID(n)
+	serial, err := c.admitOldParent(t, id)
+	if err == nil && !serial {
+		shard, _, err = c.shardUnder(t.Old.Parents, id, false)
+	}
+	switch database, owned := c.Owner(shard); {
+	case err != nil:
+		return 0, 0, err
+	case serial || !owned && c.isSmall(id):
+		return 0, 0, refusal.Placement.Errorf(t.Name, "the parent %s is %d, which looks like an auto-increment ID, and %w with such IDs; "+
 			"declare the column as the key instead, or adopt the table that it points to", t.Parent, id, ErrNoPlace)
-	}
-	if !owned || database >= c.Writable {
-		return 0, refusal.Placement.Errorf(t.Name,
+	case !owned || database >= c.Writable:
+		return 0, 0, refusal.Placement.Errorf(t.Name,
 			"%w for a child of %d: no active database owns its shard, %d; %s must hold an ID of this cluster",
-			ErrNoPlace, id, c.Shard(id), t.Parent)
+			ErrNoPlace, id, shard, t.Parent)
 	}
-	return id, nil
+	return id, shard, nil
 }

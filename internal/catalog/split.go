@@ -112,7 +112,7 @@ func (s *State) Retired(database int) bool {
 // Holding is a table of a database that goes with its shards.
 type Holding struct {
 	Name string
-	// Table is nil for the list of displaced rows.
+	// Table is nil for DisplacedTable and LocatorTable, whose entries go by their column shard.
 	Table *Table
 	// Directory is the position in Table.Indexes of a directory's index. For a physical table it is -1, and Slot is set.
 	Directory, Slot int
@@ -135,6 +135,9 @@ func (c *Catalog) Holdings(database int) (holdings []Holding) {
 	}
 	if slices.ContainsFunc(c.Tables, TableState.Mutable) {
 		holdings = append(holdings, Holding{Name: DisplacedTable})
+	}
+	if c.Locators {
+		holdings = append(holdings, Holding{Name: LocatorTable})
 	}
 	return holdings
 }

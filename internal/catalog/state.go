@@ -48,6 +48,8 @@ type State struct {
 	LegacyBelow int64 `json:"legacy_below,omitempty"`
 	// SmallParents has numbers that look like auto-increment IDs accepted as parents, since rows may hold such already.
 	SmallParents bool `json:"small_parents,omitempty"`
+	// Locators is set once every database that owns shards has LocatorTable.
+	Locators bool `json:"locators,omitempty"`
 	// UpgradeEnds is when every process has seen the last change of format or layout, or stopped trusting its older catalog.
 	UpgradeEnds time.Time `json:"upgrade_ends,omitzero"`
 	// PausedUntil, in Unix seconds by home's clock, has readers wait for the next
@@ -113,8 +115,9 @@ type TableState struct {
 	Legacy string `json:"legacy,omitempty"`
 	// AdoptedAt is a time by which all of its rows had been made. It is zero if that is not known yet.
 	AdoptedAt time.Time `json:"adopted_at,omitzero"`
-	// NoSmallIDs is set on a table that could hold IDs as low as a counter's, until it is given one; see isSerial.
+	// NoSmallIDs is set on a table that could hold IDs as low as a counter's, unless an earlier release has given it one.
 	NoSmallIDs bool `json:"no_small_ids,omitempty"`
+	Old        Old  `json:"old,omitzero"`
 	// Indexes is empty unless some unique index has a directory.
 	Indexes []Index `json:"indexes,omitempty"`
 	// Generation ends the names of the physical tables, unless it is 0. Renaming is set while some may have the one before.
@@ -217,6 +220,9 @@ func (s *State) validate() error {
 		}
 		if t.NoID && t.Key != "" && !slices.Contains(s.RingSizes, t.RingSize) {
 			return fmt.Errorf("table %s: its ring does not match the fleet's", t.Name)
+		}
+		if !t.Old.IDs.fits(len(s.Ring)) || !t.Old.Parents.fits(len(s.Ring)) {
+			return fmt.Errorf("table %s: its rules for old IDs do not match the fleet's ring", t.Name)
 		}
 		if t.Last < t.First || t.Last-t.First >= MaxPeriods {
 			return fmt.Errorf("table %s must have between 1 and %d periods", t.Name, MaxPeriods)

@@ -35,7 +35,7 @@ func PlainTable(ctx context.Context, d dialect.Dialect, q dialect.Querier, exist
 
 // Unguarded lists the adopted tables whose names are free at home, so that a plain program could make an empty table.
 func Unguarded(ctx context.Context, f *fleet.Fleet, cat *catalog.Catalog) (names []string, err error) {
-	if !slices.ContainsFunc(cat.Tables, func(t catalog.TableState) bool { return t.Legacy != "" }) {
+	if !slices.ContainsFunc(cat.Tables, catalog.TableState.Adopted) {
 		return nil, nil
 	}
 	home := f.Databases[catalog.Home].Admin
@@ -44,7 +44,7 @@ func Unguarded(ctx context.Context, f *fleet.Fleet, cat *catalog.Catalog) (names
 		return nil, err
 	}
 	for _, t := range cat.Tables {
-		if t.Legacy == "" || existing.Find(t.Name) != "" {
+		if !t.Adopted() || existing.Find(t.Name) != "" {
 			continue
 		}
 		if has, err := (dialect.Placeholders{Dialect: f.Dialect, Querier: home}).Has(ctx, t.Name); err != nil {
@@ -56,7 +56,7 @@ func Unguarded(ctx context.Context, f *fleet.Fleet, cat *catalog.Catalog) (names
 	return names, nil
 }
 
-func undated(t catalog.TableState) bool { return t.Legacy != "" && t.AdoptedAt.IsZero() }
+func undated(t catalog.TableState) bool { return t.Adopted() && t.AdoptedAt.IsZero() }
 
 // GuardAdopted gives adopted tables the placeholder and the date that they lack if an earlier release adopted them.
 // Unless it is to wait, it leaves the work to a later call while another process has the lock.

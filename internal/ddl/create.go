@@ -57,7 +57,7 @@ func (c *Coordinator) enterTable(ctx context.Context, rule catalog.Rule, o outco
 	if err := c.dropPlain(ctx, rule); err != nil {
 		return err
 	}
-	return c.Update(ctx, func(s *catalog.State) { s.Add(state) })
+	return c.Update(ctx, func(s *catalog.State) { s.AddNew(state) })
 }
 
 func (c *Coordinator) newState(rule catalog.Rule, o outcome) catalog.TableState {

@@ -208,7 +208,7 @@ func (c creation) enter(ctx context.Context, own *Coordinator, name string) (fil
 		return nil, err
 	}
 	state.Altering = &catalog.Alteration{Filling: fill != nil}
-	return fill, own.Update(ctx, func(s *catalog.State) { s.Add(state) })
+	return fill, own.Update(ctx, func(s *catalog.State) { s.AddNew(state) })
 }
 
 // reprintTrial makes the trial table anew from its own text. MariaDB prints no DEFAULT NULL for the column of an expression until then.
@@ -244,10 +244,11 @@ func (c creation) rule(ctx context.Context, name string) (rule catalog.Rule, mar
 
 // makeRoomFor gives a new table a place for each ID of another: its earlier periods, and one for adopted rows.
 func (c *Coordinator) makeRoomFor(t *catalog.TableState, source catalog.TableState) {
+	t.InheritOldRules(source)
 	if t.NoID || source.NoID {
 		return
 	}
-	if source.Legacy != "" {
+	if source.LegacyAtHome() {
 		t.Legacy, t.AdoptedAt = catalog.InGeneration(t.LegacyName(), t.Generation), source.AdoptedAt
 	}
 	if t.Period == catalog.None || source.Period == catalog.None {

@@ -50,6 +50,9 @@ func (c *Coordinator) drop(ctx context.Context, name string, ifExists bool) erro
 	if err := c.Placeholders().Drop(ctx, t.Name); err != nil {
 		return err
 	}
+	if err := c.fleet.Locators.Drop(ctx, t.Old.IDs.Locator, t.Old.Parents.Locator); err != nil {
+		return err
+	}
 	if err := c.Indexes.Sweep(ctx, t.Rule); err != nil {
 		return err
 	}

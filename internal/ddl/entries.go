@@ -38,7 +38,7 @@ func newScanner(f *fleet.Fleet, t *index.Table) (*index.Scanner, error) {
 			pools[i] = d.Admin
 		}
 	}
-	return index.NewScanner(t, pools, f.Clock.Present().Latest.Add(24*time.Hour), f.FoundRows), nil
+	return index.NewScanner(t.On(f.Locators.Reader(f.Life, t.Catalog)), pools, f.Clock.Present().Latest.Add(24*time.Hour), f.FoundRows), nil
 }
 
 // indexesOf returns the global indexes of a table, which may have left the catalog, or nil if it has none.

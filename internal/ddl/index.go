@@ -236,7 +236,7 @@ func (x Indexer) chooseRing(ctx context.Context, t catalog.TableState, index *ca
 	key := slices.IndexFunc(index.Parts, func(p catalog.Part) bool {
 		return strings.EqualFold(p.Column, t.Key) && p.Prefix == 0 && !p.Digest
 	})
-	beside := t.Parent == "" && t.Legacy == "" && !t.MutableKey && len(cat.RingSizes) == 1
+	beside := t.Parent == "" && !t.LegacyAtHome() && !t.Old.Astray && !t.MutableKey && len(cat.RingSizes) == 1
 	switch {
 	case key >= 0 && (beside || atomic && (t.Legacy == "" || t.KeyType.Kind != catalog.FoldedKey)):
 		index.Ring, index.Parts[key].Key = len(cat.WritableShards()), true

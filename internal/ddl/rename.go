@@ -205,7 +205,7 @@ func (c *Coordinator) movePlaceholder(ctx context.Context, t catalog.TableState,
 			return err
 		}
 	}
-	if t.Legacy == "" {
+	if !t.Adopted() {
 		return nil
 	}
 	unguarded, err := Unguarded(ctx, c.fleet, c.fleet.View.Catalog())

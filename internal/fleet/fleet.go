@@ -7,6 +7,7 @@
 //   - Membership checks that each DSN leads to the database that the catalog means.
 //   - Freshness tells whether the view is recent enough to route by, and makes changes wait until all views are.
 //   - Connections dials for users' statements, watches servers that fail, and kills what is abandoned.
+//   - Locators knows the shards of old IDs.
 //   - Timestamps knows which tables store the time by themselves.
 //
 // Code that needs one or two parts takes just those.
@@ -77,6 +78,7 @@ type Fleet struct {
 	Membership  *Membership
 	Freshness   *Freshness
 	Connections *Connections
+	Locators    *Locators
 	Timestamps  *Timestamps
 
 	end context.CancelFunc
@@ -90,6 +92,7 @@ func newFleet(cfg Config) *Fleet {
 	f.Membership = &Membership{Settings: s, view: f.View}
 	f.Freshness = &Freshness{Settings: s, view: f.View, membership: f.Membership}
 	f.Connections = &Connections{Settings: s, membership: f.Membership}
+	f.Locators = newLocators(s, f.View, f.Freshness)
 	f.Timestamps = &Timestamps{Settings: s, view: f.View}
 	for _, d := range cfg.Databases {
 		d.view = f.View

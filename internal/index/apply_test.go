@@ -76,7 +76,7 @@ func (f *fleet) exec(statement string) {
 func (f *fleet) owners() (ids []driver.Value) {
 	first, _ := f.tx.Logical.Range(1)
 	for id := int64(first); len(ids) < 2; id += 1 << 12 {
-		if at, _ := f.tx.Locate(id); at.Database == len(ids) {
+		if at, _, _ := f.tx.Locate(id); at.Database == len(ids) {
 			ids = append(ids, id)
 		}
 	}

@@ -58,14 +58,13 @@ func (d *Displaced) dependsOn(column string) bool {
 	return t.MutableKey && strings.EqualFold(column, t.Key) || t.MutableParent && strings.EqualFold(column, t.Parent)
 }
 
-// entries passes over a value that belongs nowhere, which a write refuses and a check reports.
 func (d *Displaced) entries(row Row, _ []driver.Value) (entries []Entry, err error) {
 	id, _ := catalog.Integer(row.Owner)
-	buckets, _ := d.table.Catalog.Displaced(d.table.Logical, idgen.ID(id), row.Key, row.Parent)
+	buckets, err := row.catalog.Displaced(d.table.Logical, idgen.ID(id), row.Key, row.Parent)
 	for _, b := range buckets {
 		entries = append(entries, d.entry(BucketKey(b), id))
 	}
-	return entries, nil
+	return entries, err
 }
 
 func (d *Displaced) entry(key []driver.Value, owner driver.Value) Entry {
@@ -126,7 +125,9 @@ func (d *Displaced) add(ctx context.Context, tx Tx, c *change) error {
 	}
 	// Two databases may list each other's rows, so an entry cannot always commit before its row.
 	for _, e := range added {
-		if at, _ := tx.Locate(e.Owner); at.Database != e.Database {
+		if at, _, err := tx.Locate(e.Owner); err != nil {
+			return err
+		} else if at.Database != e.Database {
 			tx.Order.Prefer(d.insertion([]Entry{e}), at.Database)
 		}
 	}

@@ -89,7 +89,10 @@ func (t *Table) Predict(owner driver.Value, value func(column string) driver.Val
 		entries = append(entries, e)
 	}
 	if t.ChangeLog != nil {
-		at, _ := t.Locate(owner)
+		at, _, err := t.Locate(owner)
+		if err != nil {
+			return nil, false
+		}
 		entries = append(entries, Entry{Index: t.ChangeLog, Values: []driver.Value{owner}, Database: at.Database})
 	}
 	return entries, true

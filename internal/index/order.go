@@ -22,10 +22,15 @@ const Nowhere = -1
 // precede has entries commit before their rows.
 func (tx Tx) precede(entries []Entry) error {
 	for _, e := range entries {
-		if at, _ := tx.Locate(e.Owner); tx.Order != nil && at.Database != e.Database {
-			if err := tx.Order.Require(e.Database, at.Database); err != nil {
-				return err
-			}
+		if tx.Order == nil {
+			break
+		}
+		at, _, err := tx.Locate(e.Owner)
+		if err == nil && at.Database != e.Database {
+			err = tx.Order.Require(e.Database, at.Database)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
@@ -43,22 +48,27 @@ func (u *Unique) noteGivenUp(ctx context.Context, tx Tx, entries []Entry) error 
 	if tx.Order == nil {
 		return nil
 	}
-	note := func(e, held Entry) {
-		at, _ := tx.Locate(e.Owner)
-		tx.Order.Origin(held.identity(), at.Database)
+	note := func(e Entry, held ...Entry) error {
+		at, _, err := tx.Locate(e.Owner)
+		for i := 0; i < len(held) && err == nil; i++ {
+			tx.Order.Origin(held[i].identity(), at.Database)
+		}
+		return err
 	}
 	for _, e := range entries {
-		note(e, e)
+		if err := note(e, e); err != nil {
+			return err
+		}
 	}
 	// An earlier commit that failed halfway may have left the values' entry with another owner.
 	misnamed, err := tx.absent(ctx, entries, Exclusive)
 	for _, e := range misnamed {
 		found, err := u.standing(ctx, tx, e)
+		if err == nil {
+			err = note(e, found...)
+		}
 		if err != nil {
 			return err
-		}
-		for _, held := range found {
-			note(e, held)
 		}
 	}
 	return err
@@ -69,7 +79,10 @@ func (tx Tx) follow(e, held Entry) error {
 	if tx.Order == nil {
 		return nil
 	}
-	to, _ := tx.Locate(e.Owner)
+	to, _, err := tx.Locate(e.Owner)
+	if err != nil {
+		return err
+	}
 	from := Nowhere
 	if SameOwner(held.Owner, e.Owner) {
 		from = to.Database // its committed row may be the one that has them

@@ -2,6 +2,7 @@ package index
 
 import (
 	"database/sql/driver"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -149,28 +150,40 @@ func (t *Table) GeneratesKeys() bool {
 	return slices.ContainsFunc(t.Directories, (*Unique).generated)
 }
 
+// On returns the table under a catalog that has a locator, or as it is for nil.
+func (t *Table) On(located *catalog.Catalog) *Table {
+	if located == nil {
+		return t
+	}
+	on := *t
+	on.Catalog = located
+	return &on
+}
+
 // Locate is the physical table of an owner's rows, if any could hold them.
-func (t *Table) Locate(owner driver.Value) (catalog.Place, bool) {
+func (t *Table) Locate(owner driver.Value) (catalog.Place, bool, error) {
 	switch {
 	case t.dropped:
-		return catalog.Place{}, false
+		return catalog.Place{}, false, nil
 	case t.Logical.NoID:
 		_, at, err := t.Catalog.LocateBy(t.Logical, owner)
-		return at, err == nil
+		if errors.Is(err, catalog.ErrUnlocated) || errors.As(err, new(*catalog.FirstOld)) && t.Logical.Old.Settling {
+			return at, false, err
+		}
+		return at, err == nil, nil
 	}
 	id, ok := catalog.Integer(owner)
-	at, held := t.Catalog.Locate(t.Logical, idgen.ID(id))
-	return at, ok && held
+	at, held, err := t.Catalog.Locate(t.Logical, idgen.ID(id))
+	return at, ok && held, err
 }
 
 // Places lists the physical tables of a logical one that can have rows, if no row's ID has reached horizon.
 func Places(c *catalog.Catalog, t *catalog.Table, horizon time.Time) (places []catalog.Place) {
-	if t.Legacy != "" {
-		places = append(places, catalog.Place{Database: c.HomeShardOwner(), Slot: catalog.Legacy})
-	}
 	for database := range c.Databases {
-		for slot := 1; slot <= t.SlotAt(horizon) && c.Owns(database); slot++ {
-			places = append(places, catalog.Place{Database: database, Slot: slot})
+		for slot := catalog.Legacy; slot <= t.SlotAt(horizon); slot++ {
+			if at := (catalog.Place{Database: database, Slot: slot}); c.Holds(t, at) {
+				places = append(places, at)
+			}
 		}
 	}
 	return places

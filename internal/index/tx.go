@@ -64,6 +64,8 @@ type Row struct {
 	Owner, Key, Parent driver.Value
 	Place              catalog.Place
 	Entries            []Entry
+
+	catalog *catalog.Catalog // with the reader's locator
 }
 
 // Entries lists those of rows.
@@ -197,8 +199,13 @@ func (t *Table) selectRows(at catalog.Place, items string, byOwner bool) Stateme
 // Read returns the rows of owners.
 func (tx Tx) Read(ctx context.Context, owners []driver.Value, lock Lock) (rows []Row, err error) {
 	byPlace, seen := map[catalog.Place][]driver.Value{}, map[string]bool{}
+	if err := tx.Catalog.Prefetch(tx.Logical.AddressRule(), len(owners), func(i int) driver.Value { return owners[i] }); err != nil {
+		return nil, err
+	}
 	for _, owner := range owners {
-		if at, ok := tx.Locate(owner); ok && !seen[identity(owner)] {
+		if at, ok, err := tx.Locate(owner); err != nil {
+			return nil, err
+		} else if ok && !seen[identity(owner)] {
 			byPlace[at], seen[identity(owner)] = append(byPlace[at], owner), true
 		}
 	}
@@ -235,6 +242,10 @@ func (tx Tx) ReadAt(ctx context.Context, at catalog.Place, column string, values
 // rows runs a read of rowItems.
 func (tx Tx) rows(ctx context.Context, at catalog.Place, st Statement, lock Lock) ([]Row, error) {
 	found, err := tx.query(ctx, st, lock)
+	if err == nil && tx.Displaced != nil {
+		err = cmp.Or(tx.Catalog.Prefetch(tx.Logical.Old.IDs, len(found), func(i int) driver.Value { return found[i][0] }),
+			tx.Catalog.Prefetch(tx.Logical.Old.Parents, len(found), func(i int) driver.Value { return found[i][2] }))
+	}
 	rows := make([]Row, len(found))
 	for i := 0; i < len(found) && err == nil; i++ {
 		rows[i], err = tx.row(at, found[i])
@@ -244,7 +255,7 @@ func (tx Tx) rows(ctx context.Context, at catalog.Place, st Statement, lock Lock
 
 // row reads the columns of rowItems.
 func (t *Table) row(at catalog.Place, columns []driver.Value) (Row, error) {
-	row, items := Row{Owner: columns[0], Key: columns[1], Parent: columns[2], Place: at}, columns[3:]
+	row, items := Row{Owner: columns[0], Key: columns[1], Parent: columns[2], Place: at, catalog: t.Catalog}, columns[3:]
 	for _, index := range t.Indexes {
 		width := len(index.items())
 		entries, err := index.entries(row, items[:width])

@@ -82,7 +82,10 @@ func (u *Unique) standing(ctx context.Context, tx Tx, e Entry) ([]Entry, error) 
 
 func (u *Unique) holds(ctx context.Context, tx Tx, e Entry, lock Lock) (bool, error) {
 	t := tx.Logical
-	at, ok := tx.Locate(e.Owner)
+	at, ok, err := tx.Locate(e.Owner)
+	if err != nil {
+		return false, err
+	}
 	if !ok {
 		id, _ := catalog.Integer(e.Owner)
 		if _, end := t.Range(t.Slots() - 1); !t.NoID && (id >= int64(end) || at.Slot != catalog.Legacy) {

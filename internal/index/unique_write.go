@@ -78,8 +78,8 @@ func (u *Unique) reserved(ctx context.Context, tx Tx, e Entry) (reservation, err
 		return reservation{}, cmp.Or(err, refusal.Schema.Errorf(tx.Logical.Name, "the directory of the index %s cannot hold a value "+
 			"of its column; finish the change of that column, or run snowshard reindex", u.Name))
 	}
-	at, _ := tx.Locate(found[0].Owner)
-	return reservation{found[0], tx.Order != nil && at.Database != e.Database}, nil
+	at, _, err := tx.Locate(found[0].Owner)
+	return reservation{found[0], tx.Order != nil && at.Database != e.Database}, err
 }
 
 // holder returns who, other than e's owner, has a row with e's values.

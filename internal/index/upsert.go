@@ -141,7 +141,10 @@ func (p *Probe) DeleteClashes(ctx context.Context) (deleted int64, err error) {
 	tx := p.Tx
 	for _, e := range p.Clashes {
 		if u, ok := e.Index.(*Unique); ok && !SameOwner(e.Owner, p.Owner) {
-			at, _ := tx.Locate(e.Owner)
+			at, _, err := tx.Locate(e.Owner)
+			if err != nil {
+				return 0, err
+			}
 			st := Statement{Database: at.Database, Table: tx.Logical.At(at.Slot), Args: e.withOwner()}
 			st.SQL = "DELETE FROM " + sqltext.Quote(st.Table) + " WHERE " + u.rowEqual + " AND " + tx.is(tx.address)
 			n, err := tx.exec(ctx, st)

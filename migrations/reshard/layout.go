@@ -2,6 +2,7 @@ package reshard
 
 import (
 	"database/sql/driver"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -40,6 +41,9 @@ func (l layout) table(h catalog.Holding) mover.Table {
 	switch {
 	case h.Table == nil:
 		t.Address, t.Where, t.Placing = "hash", "row_id <> 0", []string{"shard"}
+		if h.Name == catalog.LocatorTable {
+			t.Address, t.Where = "id", ""
+		}
 		locate = func(values []any) (int, error) {
 			shard, _ := catalog.Integer(values[0])
 			database, _ := l.after.Owner(int(shard))
@@ -100,14 +104,21 @@ func (l layout) locate(h catalog.Holding, id, key, parent driver.Value) (databas
 		return at.Database, err
 	}
 	n, _ := catalog.Integer(id)
-	at := catalog.Place{Database: l.after.HomeShardOwner(), Slot: h.Slot}
-	if h.Slot != catalog.Legacy {
-		at.Database, _ = l.after.Owner(l.after.Shard(idgen.ID(n)))
+	shard, err := l.after.ShardOf(t, idgen.ID(n))
+	if err != nil {
+		return 0, err
 	}
+	if h.Slot == catalog.Legacy && t.LegacyAtHome() {
+		shard = l.after.HomeShard()
+	}
+	at := catalog.Place{Slot: h.Slot}
+	at.Database, _ = l.after.Owner(shard)
 	if fits, _ := l.after.KeyFits(t, at, key); !fits && key != nil {
 		return 0, &strandedError{t.Name, t.Key, 1, []int64{n}}
 	}
-	if fits, _ := l.after.ParentFits(t, at, parent); !fits {
+	if fits, err := l.after.ParentFits(t, at, parent); errors.Is(err, catalog.ErrUnlocated) {
+		return 0, err
+	} else if !fits {
 		return 0, &strandedError{t.Name, t.Parent, 1, []int64{n}}
 	}
 	return at.Database, nil

@@ -225,6 +225,9 @@ func (k *keyedChange) Batch(rows [][]driver.Value) (operator.Operator, error) {
 func (k *keyedChange) statements(rows [][]driver.Value) (statements operator.Send, err error) {
 	splicer := (&fragment{c: k.compiler, scope: k.plan.Root}).splicer()
 	places, target := make([]catalog.Place, max(1, len(rows))), route.Target{Router: splicer.Router, Source: k.source}
+	if err := target.Prefetch(len(rows), func(i int) driver.Value { return rows[i][k.address] }); err != nil {
+		return nil, err
+	}
 	for i := 0; i < len(rows) && k.source.Logical != nil; i++ {
 		if places[i], err = target.Locate(rows[i][k.address]); err == nil {
 			err = target.CheckMoves(places[i])

@@ -25,6 +25,8 @@ import (
 type Input struct {
 	Planner *plan.Planner
 	Plan    *plan.Plan
+	// Located is the Planner's catalog with a locator. It may be nil if no ID needs one.
+	Located *catalog.Catalog
 	Args    []driver.NamedValue
 	Now     catalog.Present
 	Facts   *describe.Facts

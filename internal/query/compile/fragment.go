@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/snowshard/snowshard/internal/catalog"
@@ -67,7 +68,8 @@ func (c *compiler) execution() *physical.Execution {
 	if c.shared == nil || c.shared.Base.Plan != c.plan {
 		in := c.in
 		c.shared = &physical.Execution{Members: in.Members, Base: route.Router{
-			Plan: c.plan, Catalog: in.Planner.Catalog, Args: c.args, Now: in.Now, Confined: in.Confined, Displaced: in.Displaced,
+			Plan: c.plan, Catalog: cmp.Or(in.Located, in.Planner.Catalog),
+			Args: c.args, Now: in.Now, Confined: in.Confined, Displaced: in.Displaced,
 		}}
 		if c.plan.Resolved {
 			c.shared.Splicing.GroupHint = c.dialect.Grouping().UnsetFullGroupBy(c.sqlMode)

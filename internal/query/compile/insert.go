@@ -120,7 +120,7 @@ func (in *insertion) values() (operator.Operator, error) {
 }
 
 func (in *insertion) operator(rows operator.NewRows) operator.Insert {
-	c := in.in.Planner.Catalog
+	c := in.router(route.Inputs{}).Catalog
 	op := operator.Insert{
 		Catalog: c, Table: in.source.Logical, Rows: rows, Conflict: in.conflict, Returning: !in.stmt.Returning.Empty(),
 		Preview: mint.Preview{Layout: c.IDLayout(), Time: in.in.Now.Earliest}, Indexes: in.in.Planner.Indexes(in.source.Logical),

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/snowshard/snowshard/internal/catalog"
@@ -17,31 +16,32 @@ func (e *Engine) adoptedSince(ctx context.Context, old *catalog.Catalog) bool {
 	})
 }
 
-// admitSmallIDs records that a table has small IDs, so that other rows may name them as parents. An Explain only assumes it.
-func (e *Engine) admitSmallIDs(ctx context.Context, req *Request, small *catalog.FirstSmallID) (*plan.Planner, error) {
-	admit := func(s *catalog.State) error {
-		if t := s.Find(small.Table); t != nil {
-			t.NoSmallIDs = false
-		}
-		return nil
+// admitOld has the catalog record a table's first use of old IDs. An Explain only assumes it.
+func (e *Engine) admitOld(ctx context.Context, req *Request, old *plan.Planner, use *catalog.FirstOld) (*plan.Planner, error) {
+	// Each use is met once, or twice if its rule is changed meanwhile.
+	if req.admissions++; req.admissions > 8 {
+		return nil, use
 	}
 	if req.Explain == nil {
-		// The reading waits out an adoption's pause, which the update would end.
-		_, err := e.Fleet.View.ReloadForStatement(ctx)
-		if err == nil {
-			_, err = e.Fleet.View.Update(ctx, admit)
-		}
-		if err != nil {
-			return nil, errors.Join(small, err)
+		if err := e.Fleet.Locators.Admit(ctx, use); err != nil {
+			return nil, err
 		}
 		return e.Planner(), nil
 	}
-	state := e.Fleet.View.Catalog().State
-	state.Tables = slices.Clone(state.Tables)
-	_ = admit(&state) // which cannot fail
-	assumed, err := catalog.New(state, e.Fleet.View.Catalog().Version)
+	assumed, err := catalog.New(*old.Catalog.Admitting(*use), old.Catalog.Version)
 	if err != nil {
 		return nil, err
 	}
 	return plan.NewPlanner(e.Fleet.Dialect, assumed, e.Fleet.Rules), nil
+}
+
+// located returns the catalog with what a statement needs to place old IDs.
+func (e *Engine) located(ctx context.Context, req *Request, c *catalog.Catalog) *catalog.Catalog {
+	switch {
+	case c != c.Shared():
+		return c
+	case req.Explain != nil:
+		return e.Fleet.Locators.Reader(ctx, c)
+	}
+	return e.Fleet.Locators.Writer(ctx, c)
 }

@@ -80,6 +80,7 @@ type Request struct {
 	translated bool // by inspect
 	fills      bool // a table that is being made, for ddl
 	repeats    int  // under an unchanged catalog
+	admissions int  // of old IDs
 }
 
 // Planner returns the planner for the newest catalog.
@@ -169,15 +170,15 @@ func (e *Engine) count(cached bool, err error) {
 func (e *Engine) newer(
 	ctx context.Context, req *Request, opts Options, old *plan.Planner, p *plan.Plan, err error,
 ) (*plan.Planner, error) {
-	var small *catalog.FirstSmallID
+	var use *catalog.FirstOld
 	switch {
 	case errors.Is(err, errOutdated):
 		return e.Planner(), nil
 	case opts.Direct:
 		return nil, err
-	case errors.As(err, &small):
-		return e.admitSmallIDs(ctx, req, small)
 	case dialect.MayBePlaceholder(err) && (e.adoptedSince(ctx, old.Catalog) || e.gainedView(old.Catalog)):
+	case errors.As(err, &use):
+		return e.admitOld(ctx, req, old, use)
 	case dialect.IsMissingTable(err), p.UsesIndexes() && dialect.IsUnknownColumn(err):
 	case p.Routed() && dialect.IsUnfitArgument(err):
 		// A kept statement converts its arguments before it looks for its table.

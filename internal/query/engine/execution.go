@@ -47,6 +47,7 @@ func (x *execution) once(ctx context.Context) (operator.Result, error) {
 	x.env = operator.Env{
 		Limits: x.Limits, Session: s, Fork: func() operator.Conn { return s.Fork() }, IDs: x.IDs,
 		MaxPacket: fleet.SmallestPacket(x.Fleet.Databases),
+		Located:   in.Located,
 		Dialect:   in.Planner.Dialect, Members: in.Members, Horizon: in.Now.Latest.Add(route.ReadAhead), FoundRows: in.FoundRows,
 		Table: in.Plan.Mention, WantsRows: x.req.Rows, ReportsLastID: in.Planner.Dialect.SQLite,
 	}

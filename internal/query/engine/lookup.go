@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -86,9 +87,9 @@ func (c *confinement) Plan(ctx context.Context, found []index.Entry) (operator.O
 	l := p.Lookup
 	confined := &route.Confined{Table: l.Source.Logical}
 	for _, entry := range found {
-		at, ok := l.Table.Locate(entry.Owner)
+		at, ok, err := l.Table.On(c.in.Located).Locate(entry.Owner)
 		if !ok {
-			return nil, operator.ErrUnsure
+			return nil, cmp.Or(err, operator.ErrUnsure)
 		}
 		if !slices.Contains(confined.Places, at) {
 			confined.Places = append(confined.Places, at)
@@ -118,7 +119,7 @@ func (x *execution) wantDisplaced() {
 		return
 	}
 	in.Displaced = &route.Displaced{Wanted: map[*catalog.Table][]catalog.Bucket{}, Rows: map[int64][]idgen.ID{}}
-	router := route.Router{Plan: in.Plan, Catalog: in.Planner.Catalog, Args: in.Args, Now: in.Now, Displaced: in.Displaced}
+	router := route.Router{Plan: in.Plan, Catalog: in.Located, Args: in.Args, Now: in.Now, Displaced: in.Displaced}
 	for _, source := range in.Plan.Sharded {
 		router.Slots(source, catalog.Home)
 	}

@@ -23,6 +23,9 @@ func (e *Engine) route(ctx context.Context, req *Request, opts Options, planner 
 		return operator.Result{}, err
 	}
 	router := route.Router{Plan: p, Catalog: planner.Catalog, Args: args}
+	if router.Catalog.Locators {
+		router.Catalog = e.located(ctx, req, planner.Catalog)
+	}
 	if err := router.CheckDigits(); err != nil {
 		return operator.Result{}, err
 	}
@@ -32,7 +35,8 @@ func (e *Engine) route(ctx context.Context, req *Request, opts Options, planner 
 	x := &execution{Engine: e, req: *req, opts: opts} // a copy, so that a request for one table can stay on the stack
 	x.in = compile.Input{
 		Planner: planner, Plan: p, Args: args, Now: e.Fleet.Clock.Present(), Facts: e.facts(req, &router), Members: e.Fleet.View,
-		Limits: e.Limits, WantsRows: req.Rows, Prepared: req.Prepared != nil, Replica: opts.Replica, FoundRows: e.Fleet.FoundRows,
+		Located: e.located(ctx, req, router.Catalog),
+		Limits:  e.Limits, WantsRows: req.Rows, Prepared: req.Prepared != nil, Replica: opts.Replica, FoundRows: e.Fleet.FoundRows,
 		RequirePruning: e.RequirePruning && !opts.Unpruned, Once: !e.keeps(p, args), General: control.General(ctx),
 	}
 	return x.execute(ctx)
@@ -47,8 +51,8 @@ func (e *Engine) onePlace(req *Request, router *route.Router) (catalog.Place, bo
 	if in := p.Statement.Insert; in == nil || in.Columns == nil || len(p.Scopes) > 1 || p.Stateful != "" {
 		at, ok := router.Point()
 		// Only an address leads to the same table under every later catalog.
-		return at, ok && (p.Point.Column == plan.ID || p.Sharded[0].Logical.NoID ||
-			e.Fleet.Freshness.Trusts(router.Catalog) && !lacksPeriod(p.Sharded[0].Logical, e.Fleet.Clock.Present()))
+		return at, ok && (router.PointIsFinal() ||
+			e.Fleet.Freshness.Trusts(router.Catalog.Shared()) && !lacksPeriod(p.Sharded[0].Logical, e.Fleet.Clock.Present()))
 	}
 	router.Now = e.Fleet.Clock.Present()
 	row, ok := router.OnePlace()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/idgen"
+	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
@@ -65,6 +66,8 @@ type Env struct {
 	MaxPacket int
 	IDs       idgen.Source
 	Dialect   dialect.Dialect
+	// Located is the catalog with a locator. It may be nil if no ID needs one.
+	Located *catalog.Catalog
 	// Horizon is a time that no row's ID has reached.
 	Horizon time.Time
 	// FoundRows is set if a count of affected rows includes those that were left unchanged.

@@ -21,7 +21,7 @@ type indexConn struct {
 // IndexTx reaches a table's indexes within the session. Replica lets one answer the reads that lock nothing.
 func (env *Env) IndexTx(t *index.Table, replica bool) index.Tx {
 	conn := &indexConn{env: env, table: t, replica: replica}
-	tx := index.Tx{Table: t, Conn: conn, Horizon: env.Horizon, FoundRows: env.FoundRows}
+	tx := index.Tx{Table: t.On(env.Located), Conn: conn, Horizon: env.Horizon, FoundRows: env.FoundRows}
 	if env.Session.CommitsInTurn() {
 		tx.Order = conn
 	}
@@ -130,6 +130,10 @@ func (c *indexConn) Origin(entry string, database int) int {
 
 func (c *indexConn) Release(t *index.Table, entries []index.Entry) {
 	if len(entries) > 0 {
-		c.env.Session.AfterCommit(func(ctx context.Context) error { return c.env.IndexTx(t, false).Release(ctx, entries) })
+		c.env.Session.AfterCommit(func(ctx context.Context) error {
+			tx := c.env.IndexTx(t, false)
+			tx.Table = t.On(t.Catalog.Within(ctx)) // the statement's context may have ended
+			return tx.Release(ctx, entries)
+		})
 	}
 }

@@ -63,6 +63,9 @@ func (in Insert) Run(ctx context.Context, env *Env) (Result, error) {
 		return Result{}, err
 	}
 	env.Session.Inserted(p.rows[0].Shard)
+	if slices.ContainsFunc(p.rows, func(row route.Row) bool { return row.Astray }) {
+		return Result{}, in.astray(ctx, env, &p)
+	}
 	send := in.send
 	if in.Conflict.RevealsID && p.rows[0].Generated {
 		send = in.sendRevealing
@@ -72,6 +75,17 @@ func (in Insert) Run(ctx context.Context, env *Env) (Result, error) {
 		return r, err
 	}
 	return in.written(env, &p, r.Write)
+}
+
+// astray is for rows of which one's old ID belongs to another database than its key or parent. Mostly a row there has that ID,
+// which only a server can say. So the rows are sent, and taken back if they go in: the catalog must first allow for such a row.
+func (in Insert) astray(ctx context.Context, env *Env, p *placed) error {
+	if in.Conflict.Ignores || in.Conflict.Replaces || in.Conflict.Updates {
+		return ErrDeclined
+	}
+	return env.Session.Atomically(func() error {
+		return cmp.Or[error](p.apply(ctx, env, &outcome{}), &catalog.FirstOld{Table: in.Table.Name, Use: catalog.AstrayRow})
+	})
 }
 
 func (in Insert) send(ctx context.Context, env *Env, p *placed) (Result, error) {
@@ -175,6 +189,9 @@ func ByPlace(n int, place func(int) catalog.Place) (groups [][]int) {
 }
 
 func (in Insert) generate(ctx context.Context, source idgen.Source, spread func() int, rows []route.Row) (err error) {
+	if err := in.Catalog.Prefetch(in.Table.Old.Parents, len(rows), func(i int) driver.Value { return rows[i].Parent }); err != nil {
+		return err
+	}
 	shards, ids := make([]int, len(rows)), make([]idgen.ID, len(rows))
 	for i, row := range rows {
 		if row.ID != 0 {

@@ -19,8 +19,8 @@ func (in Insert) maintains(rows []route.Row) bool {
 }
 
 func (in Insert) displaced(row route.Row) bool {
-	buckets, _ := in.Catalog.Displaced(in.Table, row.ID, row.Key, row.Parent)
-	return buckets != nil
+	buckets, err := in.Catalog.Displaced(in.Table, row.ID, row.Key, row.Parent)
+	return buckets != nil || err != nil
 }
 
 func (in Insert) owner(row route.Row) driver.Value {

@@ -129,7 +129,10 @@ func (c *clashes) fetchBy(ctx context.Context, key dialect.BlueprintKey, images 
 	t := c.table
 	logical := t.Target.Source.Logical
 	images = slices.DeleteFunc(slices.Clone(images), func(image []driver.Value) bool { return !t.hasValue(key, image) })
-	places := t.byPlace(images)
+	places, err := t.byPlace(images)
+	if err != nil {
+		return err
+	}
 	if !key.Has(logical.Address()) {
 		places = func(yield func(catalog.Place, [][]driver.Value) bool) {
 			for _, at := range index.Places(t.Target.Router.Catalog, logical, c.env.Horizon) {

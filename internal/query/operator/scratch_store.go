@@ -98,7 +98,11 @@ func (t *ScratchTable) changeShards(env *Env, images [][]driver.Value, deletes b
 		placed     int
 	)
 	address := t.Target.Source.Logical.Address()
-	for at, own := range t.byPlace(images) {
+	places, err := t.byPlace(images)
+	if err != nil {
+		return nil, err
+	}
+	for at, own := range places {
 		st, err := t.changeAt(env, at, own, deletes)
 		if err != nil {
 			return nil, err

@@ -3,6 +3,7 @@ package operator
 import (
 	"context"
 	"database/sql/driver"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -156,14 +157,20 @@ func (s *scratchRun) readImages(ctx context.Context, t *ScratchTable, b *dialect
 }
 
 // byPlace groups images by the physical tables of their rows, leaving out those that have none.
-func (t *ScratchTable) byPlace(images [][]driver.Value) iter.Seq2[catalog.Place, [][]driver.Value] {
+func (t *ScratchTable) byPlace(images [][]driver.Value) (iter.Seq2[catalog.Place, [][]driver.Value], error) {
 	var (
 		held   [][]driver.Value
 		places []catalog.Place
 	)
-	for _, image := range images {
-		if at, err := t.Target.Locate(t.value(t.Target.Source.Logical.Address(), t.found(image))); err == nil {
+	address := func(i int) driver.Value { return t.value(t.Target.Source.Logical.Address(), t.found(images[i])) }
+	if err := t.Target.Prefetch(len(images), address); err != nil {
+		return nil, err
+	}
+	for i, image := range images {
+		if at, err := t.Target.Locate(address(i)); err == nil {
 			held, places = append(held, image), append(places, at)
+		} else if errors.Is(err, catalog.ErrUnlocated) {
+			return nil, err
 		}
 	}
 	return func(yield func(catalog.Place, [][]driver.Value) bool) {
@@ -172,7 +179,7 @@ func (t *ScratchTable) byPlace(images [][]driver.Value) iter.Seq2[catalog.Place,
 				return
 			}
 		}
-	}
+	}, nil
 }
 
 func pick(rows [][]driver.Value, members []int) [][]driver.Value {

@@ -105,7 +105,11 @@ func (u *upsertRow) write(ctx context.Context, o *outcome) error {
 			others = append(others, clash.Owner)
 		}
 		if !u.Conflict.Replaces {
-			row.Place, _ = tx.Locate(clash.Owner)
+			at, _, err := tx.Locate(clash.Owner)
+			if err != nil {
+				return err
+			}
+			row.Place = at
 			u.placed.met, _ = catalog.Integer(clash.Owner)
 		}
 	}

@@ -81,18 +81,18 @@ func (s lockable) Candidates(limit int64) operator.Operator {
 }
 
 // place also returns the row's ID or, if it has none, the index of its database.
-func (s lockable) place(row operator.Candidate) (catalog.Place, int64) {
+func (s lockable) place(row operator.Candidate) (catalog.Place, int64, error) {
 	n, _ := catalog.Integer(row[0])
 	if s.RowKey.Carried != nil {
-		return catalog.Place{Database: int(n), Slot: catalog.AllSlot}, n
+		return catalog.Place{Database: int(n), Slot: catalog.AllSlot}, n, nil
 	}
-	at, _ := s.Base.Catalog.Locate(s.RowKey.Source.Logical, idgen.ID(n)) // a misplaced row is then not found
-	return at, n
+	at, _, err := s.Base.Catalog.Locate(s.RowKey.Source.Logical, idgen.ID(n)) // a misplaced row is then not found
+	return at, n, err
 }
 
 func (s lockable) InOrder(a, b operator.Candidate) bool {
-	here, first := s.place(a)
-	there, second := s.place(b)
+	here, first, _ := s.place(a) // a failure comes again in Among
+	there, second, _ := s.place(b)
 	return here == there && first < second
 }
 
@@ -102,7 +102,10 @@ func (s lockable) Among(rows []operator.Candidate, need int64) operator.Operator
 	only, ids, keys := map[catalog.Place]bool{}, map[catalog.Place][]driver.Value{}, map[catalog.Place]*carry.Table{}
 	named := map[int64]bool{} // rows may share an ID
 	for _, row := range rows {
-		at, id := s.place(row)
+		at, id, err := s.place(row)
+		if err != nil {
+			return nil
+		}
 		only[at] = true
 		if k.Carried == nil {
 			if !named[id] {

@@ -135,8 +135,12 @@ func (p *Plan) shareDatabase(a, b Ref) bool {
 	switch x, y := a.Routing(), b.Routing(); {
 	case x == NoColumn || y == NoColumn, a.Source.Mutable(x), b.Source.Mutable(y):
 		return false
+	case x != ID && a.Source.Logical.Old.Astray, y != ID && b.Source.Logical.Old.Astray:
+		return false
 	case x == Key || y == Key:
 		return x == y && sameKeyPlacement(p.catalog, a.Source.Logical, b.Source.Logical)
+	case !p.catalog.Together(a.idColumn(), b.idColumn()):
+		return false
 	case x == Parent && y == Parent:
 		// Rows with a parent of 0 lie anywhere, if they have IDs.
 		return a.Source.Logical.NoID && b.Source.Logical.NoID || p.notZero(a) || p.notZero(b)
@@ -144,10 +148,14 @@ func (p *Plan) shareDatabase(a, b Ref) bool {
 	return true
 }
 
-// sameKeyPlacement is false after adoption, and after growth unless neither table has an ID: a key's rows may then lie apart.
+func (r Ref) idColumn() catalog.IDColumn {
+	return catalog.IDColumn{Table: &r.Source.Logical.TableState, Parent: r.Routing() == Parent}
+}
+
+// sameKeyPlacement is false between adoption and spread, and after growth unless neither table has an ID: a key's rows may then lie apart.
 func sameKeyPlacement(c *catalog.Catalog, a, b *catalog.Table) bool {
 	return len(c.Rings(a)) == 1 && slices.Equal(c.Rings(a), c.Rings(b)) &&
-		a.Legacy == "" && b.Legacy == "" && a.KeyType.Kind == b.KeyType.Kind
+		!a.LegacyAtHome() && !b.LegacyAtHome() && a.KeyType.Kind == b.KeyType.Kind
 }
 
 // notZero reports whether the conditions rule out 0 in a column: it equals an ID, or is written to differ from 0.

@@ -233,7 +233,8 @@ func (p *Plan) point(single func(*catalog.Table) bool) *Cond {
 	if s.Scope != p.Root {
 		return nil
 	}
-	if byID := s.Filter.Point(ID); byID != nil || !single(s.Logical) || s.Logical.Legacy != "" || s.Logical.Mutable() {
+	t := s.Logical
+	if byID := s.Filter.Point(ID); byID != nil || !single(t) || t.Legacy != "" || t.Mutable() || t.Old.Astray {
 		return byID
 	}
 	return cmp.Or(s.Filter.Point(Parent), s.Filter.Point(Key))

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"database/sql/driver"
 	"slices"
 
 	"github.com/snowshard/snowshard/idgen"
@@ -40,8 +41,14 @@ func (d *Displaced) rows(t *catalog.Table, b catalog.Bucket) ([]idgen.ID, bool) 
 // displaced appends the places of a bucket's rows, and reports whether they are known.
 func (p pruner) displaced(found []catalog.Place, b catalog.Bucket) ([]catalog.Place, bool) {
 	ids, read := p.Displaced.rows(p.table, b)
+	if p.Catalog.Prefetch(p.table.Old.IDs, len(ids), func(i int) driver.Value { return int64(ids[i]) }) != nil {
+		return found, false
+	}
 	for _, id := range ids {
-		at, held := p.Catalog.Locate(p.table, id)
+		at, held, err := p.Catalog.Locate(p.table, id)
+		if err != nil {
+			return found, false
+		}
 		if held && !slices.Contains(found, at) && !slices.Contains(found, catalog.Place{Database: at.Database, Slot: everySlot}) {
 			found = append(found, at)
 		}

@@ -140,7 +140,7 @@ func (p pruner) bound(c *plan.Cond) *big.Int {
 	case c.Strict && id > math.MinInt64:
 		id--
 	}
-	return p.between(catalog.Legacy, p.table.Slot(idgen.ID(id)))
+	return p.between(catalog.Legacy, max(p.table.Slot(idgen.ID(id)), p.table.Slot(idgen.ID(min(id, 1)))))
 }
 
 // List says which entries of an IN each physical table needs.
@@ -183,6 +183,9 @@ func (p pruner) among(column plan.Column, values []driver.Value) (places *big.In
 		ok    bool
 		known = true
 	)
+	if p.Catalog.Prefetch(p.rule(column), len(values), func(i int) driver.Value { return values[i] }) != nil {
+		return p.all, nil, false
+	}
 	for i, v := range values {
 		if v == nil {
 			continue
@@ -193,7 +196,7 @@ func (p pruner) among(column plan.Column, values []driver.Value) (places *big.In
 				break // otherwise go on to learn every bucket that is wanted
 			}
 		}
-		exact = exact && len(found) > 0
+		exact = exact && len(found) > 0 && p.Settled(p.table, column, v)
 		for _, at := range found {
 			list.entries[at] = append(list.entries[at], i)
 		}
@@ -229,7 +232,12 @@ func (p pruner) values(c *plan.Cond) ([]driver.Value, bool) {
 	return values, true
 }
 
-// holders appends the places where a column may equal v, if v proves them.
+// rule is the one for the old IDs in a column.
+func (p pruner) rule(column plan.Column) catalog.OldRule {
+	return [...]catalog.OldRule{plan.Key: {}, plan.ID: p.table.Old.IDs, plan.Parent: p.table.Old.Parents}[column]
+}
+
+// holders appends the places where a column may equal v, if v proves them. It proves nothing while its locator cannot be read.
 func (p pruner) holders(found []catalog.Place, column plan.Column, v driver.Value) ([]catalog.Place, bool) {
 	if column == plan.Key {
 		hash, ok := p.table.KeyType.Probe(v)
@@ -237,26 +245,39 @@ func (p pruner) holders(found []catalog.Place, column plan.Column, v driver.Valu
 		for _, database := range p.Catalog.KeyDatabases(buf[:0], p.table, hash) {
 			found = append(found, catalog.Place{Database: database, Slot: everySlot})
 		}
-		if p.table.Legacy != "" {
+		if p.table.LegacyAtHome() && !p.table.Old.Astray {
 			found = append(found, catalog.Place{Database: p.Catalog.HomeShardOwner(), Slot: catalog.Legacy})
 		}
-		if ok && p.table.MutableKey {
+		if found = p.strays(found); ok && p.table.MutableKey {
 			return p.displaced(found, p.Catalog.KeyBucket(p.table, hash))
 		}
 		return found, ok
 	}
 	n, ok := catalog.Integer(v)
-	if column == plan.Parent {
-		if database, owned := p.Catalog.Owner(p.Catalog.Shard(idgen.ID(n))); owned {
-			found = append(found, catalog.Place{Database: database, Slot: everySlot})
+	shard, err := p.Catalog.Sought(p.rule(column), idgen.ID(n))
+	if ok = ok && err == nil; column == plan.Parent {
+		if database, owned := p.Catalog.Owner(shard); owned {
+			found = p.strays(append(found, catalog.Place{Database: database, Slot: everySlot}))
 			if ok && n != 0 && p.table.MutableParent {
-				return p.displaced(found, p.Catalog.ParentBucket(p.table, idgen.ID(n)))
+				return p.displaced(found, p.Catalog.ParentBucket(p.table, idgen.ID(n), shard))
 			}
 		}
 		return found, ok && (n != 0 || p.table.NoID)
 	}
-	if at, held := p.Catalog.Locate(p.table, idgen.ID(n)); held {
+	if at, held := p.Catalog.PlaceIn(p.table, idgen.ID(n), shard); held {
 		found = append(found, at)
 	}
 	return found, ok
+}
+
+// strays appends the places in which a row with any key or parent may lie.
+func (p pruner) strays(found []catalog.Place) []catalog.Place {
+	for slot := range p.Catalog.StraySlots(p.table) {
+		for database := range p.Catalog.Databases {
+			if at := (catalog.Place{Database: database, Slot: slot}); p.Catalog.Holds(p.table, at) {
+				found = append(found, at)
+			}
+		}
+	}
+	return found
 }

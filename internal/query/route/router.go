@@ -1,5 +1,6 @@
 // Package route applies a plan's conditions to the arguments of one execution,
-// and so finds the physical tables that it must touch. Routing does no I/O.
+// and so finds the physical tables that it must touch. Routing does no I/O but
+// through the catalog's Locator, for an old ID that is not cached.
 package route
 
 import (
@@ -106,14 +107,30 @@ func (r *Router) Point() (catalog.Place, bool) {
 		return catalog.Place{Database: databases[0], Slot: catalog.AllSlot}, ok && len(databases) == 1
 	}
 	id, ok := catalog.Integer(v)
-	switch {
-	case !ok:
+	if !ok {
 		return catalog.Place{}, false
-	case point.Column == plan.Parent:
-		database, owned := r.Catalog.Owner(r.Catalog.Shard(idgen.ID(id)))
-		return catalog.Place{Database: database, Slot: catalog.AllSlot}, owned && (id != 0 || t.NoID)
 	}
-	return r.Catalog.Locate(t, idgen.ID(id))
+	if point.Column == plan.Parent {
+		shard, err := r.Catalog.Sought(t.Old.Parents, idgen.ID(id))
+		database, owned := r.Catalog.Owner(shard)
+		return catalog.Place{Database: database, Slot: catalog.AllSlot}, err == nil && owned && (id != 0 || t.NoID)
+	}
+	shard, err := r.Catalog.Sought(t.Old.IDs, idgen.ID(id))
+	at, held := r.Catalog.PlaceIn(t, idgen.ID(id), shard)
+	return at, err == nil && held
+}
+
+// PointIsFinal reports whether Point gives the same under every later catalog.
+func (r *Router) PointIsFinal() bool {
+	point, t := r.Plan.Point, r.Plan.Sharded[0].Logical
+	v, _ := r.Value(point.Values[0])
+	return (point.Column == plan.ID || t.NoID) && r.Settled(t, point.Column, v)
+}
+
+// Settled is false for a small ID or parent in a column that has none yet, since its rule may still change.
+func (r *Router) Settled(t *catalog.Table, column plan.Column, v driver.Value) bool {
+	id, _ := catalog.Integer(v)
+	return column == plan.Key || r.Catalog.Settled(catalog.IDColumn{Table: &t.TableState, Parent: column == plan.Parent}, idgen.ID(id))
 }
 
 // Present is the slot of the present period, or the nearest that exists. It

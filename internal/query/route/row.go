@@ -18,6 +18,8 @@ type Row struct {
 	Key, Parent driver.Value
 	Shard       int
 	Place       catalog.Place
+	// Astray is set if its old ID has been given another database than its key or parent leads to.
+	Astray bool
 }
 
 // Positions gives the index of each routing column in an INSERT's column list, or -1.
@@ -80,6 +82,9 @@ func (r *Router) extremes() (ends [2]parse.Row, ok bool) {
 				highest, ends[1] = id, in.Rows[j]
 			}
 		}
+		if column == plan.ID && r.Catalog.IsOld(r.Plan.Write.Targets[0].Logical, idgen.ID(lowest)) {
+			return ends, false
+		}
 	}
 	return ends, ok
 }
@@ -126,13 +131,12 @@ func (r *Router) OnePlace() (Row, bool) {
 			return Row{}, false
 		}
 	}
-	for _, row := range rows {
-		if buckets, _ := r.Catalog.Displaced(r.Plan.Sharded[0].Logical, row.ID, row.Key, row.Parent); buckets != nil {
-			return Row{}, false
-		}
-	}
 	target := Target{r, r.Plan.Write.Targets[0]}
 	ok = target.Place(rows) == nil && rows[0].Place == rows[len(rows)-1].Place && target.CheckMoves(rows[0].Place) == nil
+	for i := 0; i < len(rows) && ok; i++ {
+		buckets, err := r.Catalog.Displaced(target.Source.Logical, rows[i].ID, rows[i].Key, rows[i].Parent)
+		ok = buckets == nil && err == nil
+	}
 	return rows[0], ok
 }
 

@@ -36,6 +36,9 @@ func (t Target) notAnID() error {
 func (t Target) Place(rows []Row) (err error) {
 	r, logical := t.Router, t.Source.Logical
 	future := r.future(logical)
+	err = r.Catalog.Bind(logical, len(rows), func(i int) catalog.NewRow {
+		return catalog.NewRow{ID: rows[i].ID, Key: rows[i].Key, Parent: rows[i].Parent}
+	})
 	for i := 0; i < len(rows) && err == nil; i++ {
 		if row := &rows[i]; logical.NoID {
 			row.Shard, row.Place, err = r.Catalog.LocateBy(logical, cmp.Or(row.Key, row.Parent))
@@ -48,13 +51,15 @@ func (t Target) Place(rows []Row) (err error) {
 
 func (t Target) placeByID(row *Row, future idgen.ID) (err error) {
 	r, logical := t.Router, t.Source.Logical
-	row.Shard = r.Catalog.Shard(row.ID)
 	if row.ID >= future {
 		return r.Plan.Refusef(refusal.Placement, "ID %d lies in the future, at %v; "+
 			"check the clocks of home and this process, and the clock and the layout of whatever made it",
 			row.ID, r.Catalog.IDLayout().Decode(row.ID).Time)
 	}
 	if row.Place, err = r.Catalog.Admit(logical, row.ID); err != nil {
+		return err
+	}
+	if row.Shard, err = r.Catalog.ShardOf(logical, row.ID); err != nil {
 		return err
 	}
 	for _, c := range [...]struct {
@@ -67,6 +72,8 @@ func (t Target) placeByID(row *Row, future idgen.ID) (err error) {
 		}
 		if ok, err := t.fits(c.column, c.value, row.Place); err != nil {
 			return err
+		} else if !ok && r.Catalog.IsOld(logical, row.ID) {
+			row.Astray = true
 		} else if !ok {
 			return Misplaced{r.Plan.Refusef(refusal.Placement, "ID %d lies in %s but its %s belongs in another database; "+
 				"leave the ID out to be given one that fits, take it from Cluster.NewID, or tag the column mutable",
@@ -84,11 +91,19 @@ func (t Target) Locate(address driver.Value) (catalog.Place, error) {
 		return at, err
 	}
 	id, _ := catalog.Integer(address)
-	at, ok := c.Locate(logical, idgen.ID(id))
-	if !ok {
-		return at, t.Astray()
+	at, ok, err := c.Locate(logical, idgen.ID(id))
+	if !ok && err == nil {
+		err = t.Astray()
 	}
-	return at, nil
+	return at, err
+}
+
+// Prefetch comes before Locate is called for n addresses.
+func (t Target) Prefetch(n int, address func(int) driver.Value) error {
+	if t.Source.Logical == nil {
+		return nil
+	}
+	return t.Router.Catalog.Prefetch(t.Source.Logical.AddressRule(), n, address)
 }
 
 // Astray refuses to change a row that Locate cannot find.
@@ -182,6 +197,13 @@ func (t Target) fits(column plan.Column, v driver.Value, at catalog.Place) (bool
 	if !ok {
 		return false, t.notAnID()
 	}
-	place, ok := c.Locate(logical, idgen.ID(n))
-	return ok && place == at && n > 0 && idgen.ID(n) < t.Router.future(logical), nil
+	id := idgen.ID(n)
+	place, ok, err := c.Locate(logical, id)
+	if ok = ok && place == at && n > 0 && id < t.Router.future(logical); !ok || !c.IsOld(logical, id) {
+		return ok, err
+	}
+	if _, err := c.Admit(logical, id); err != nil {
+		return false, err
+	}
+	return c.Bound(logical, id)
 }

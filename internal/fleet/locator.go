@@ -1,0 +1,287 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/snowshard/snowshard/idgen"
+	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
+)
+
+// Locators reads and writes the entries that give old IDs their shards. They commit on their own, before
+// their rows, and never change. So no transaction's snapshot or locks concern them, and they can be cached for good.
+type Locators struct {
+	*Settings
+	view      *View
+	freshness *Freshness
+	// Direct returns a pool that never makes a caller wait, and a context under which its statements go to one database as they are.
+	Direct func(context.Context, *Database) (context.Context, *sql.DB)
+	// Gate is an expression for 1 that waits out a pause of commits, so that no backup has a row without its entry.
+	Gate string
+
+	cache    *lru.Cache[locatorKey, int]
+	settling singleflight.Group
+}
+
+type locatorKey struct {
+	locator int64
+	id      idgen.ID
+}
+
+// cachedEntries take about 20 MB once they are all in use. locatorBatch bounds the entries of one statement.
+const cachedEntries, locatorBatch = 1 << 17, 2000
+
+func newLocators(s *Settings, view *View, freshness *Freshness) *Locators {
+	l := &Locators{Settings: s, view: view, freshness: freshness, Gate: "1"}
+	l.Direct = func(ctx context.Context, d *Database) (context.Context, *sql.DB) { return ctx, d.Admin }
+	l.cache, _ = lru.New[locatorKey, int](cachedEntries) // fails only for a size below 1
+	return l
+}
+
+// Writer returns a catalog that can place old IDs, for the work of one context.
+func (l *Locators) Writer(ctx context.Context, c *catalog.Catalog) *catalog.Catalog {
+	return c.With(&locating{Locators: l, ctx: ctx})
+}
+
+// Reader is Writer for work that stores no row. It only remembers the entries that it would have written.
+func (l *Locators) Reader(ctx context.Context, c *catalog.Catalog) *catalog.Catalog {
+	return c.With(&locating{Locators: l, ctx: ctx, pretends: true})
+}
+
+// locating is a catalog.Locator.
+type locating struct {
+	*Locators
+	ctx      context.Context
+	pretends bool
+
+	mu sync.Mutex // guards own
+	// own has what is not for others to see: IDs that were found Unbound, and entries that were not written.
+	own map[locatorKey]int
+}
+
+func (l *locating) Find(c *catalog.Catalog, r catalog.OldRule, ids []idgen.ID, steady bool) ([]int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	shards := make([]int, len(ids))
+	var missing []idgen.ID
+	for i, id := range ids {
+		shard, known := l.cache.Get(locatorKey{r.Locator, id})
+		if !known {
+			shard, known = l.own[locatorKey{r.Locator, id}]
+		}
+		if shards[i] = shard; !known || shard == catalog.Unbound && !steady {
+			shards[i], missing = catalog.Unbound, append(missing, id)
+		}
+	}
+	if missing == nil {
+		return shards, nil
+	}
+	found, err := l.Read(l.ctx, c, r, missing)
+	if err != nil {
+		return nil, err
+	}
+	for i, id := range ids {
+		if shard, ok := found[id]; ok {
+			shards[i] = shard
+			l.cache.Add(locatorKey{r.Locator, id}, shard)
+		} else if shards[i] == catalog.Unbound {
+			l.remember(locatorKey{r.Locator, id}, catalog.Unbound)
+		}
+	}
+	return shards, nil
+}
+
+func (l *locating) Within(ctx context.Context) catalog.Locator {
+	return &locating{Locators: l.Locators, ctx: ctx, pretends: l.pretends}
+}
+
+func (l *locating) remember(key locatorKey, shard int) {
+	if l.own == nil || len(l.own) == cachedEntries {
+		l.own = map[locatorKey]int{}
+	}
+	l.own[key] = shard
+}
+
+func (l *locating) Bind(c *catalog.Catalog, r catalog.OldRule, ids []idgen.ID, shards []int) error {
+	known, err := l.Find(c, r, ids, true)
+	if err != nil {
+		return err
+	}
+	entries := map[idgen.ID]int{}
+	for i, id := range slices.Backward(ids) { // so that the first of equal IDs decides
+		if known[i] == catalog.Unbound {
+			entries[id] = shards[i]
+		}
+	}
+	if l.pretends {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		for id, shard := range entries {
+			l.remember(locatorKey{r.Locator, id}, shard)
+		}
+		return nil
+	}
+	if err := l.write(l.ctx, c, r, entries, "INSERT", l.Dialect.KeepDuplicate("id")); err != nil {
+		return err
+	}
+	_, err = l.Find(c, r, ids, false) // another process may have been first
+	return err
+}
+
+// Read returns the stored entries of some IDs, and leaves the cache alone.
+func (l *Locators) Read(ctx context.Context, c *catalog.Catalog, r catalog.OldRule, ids []idgen.ID) (map[idgen.ID]int, error) {
+	found := map[idgen.ID]int{}
+	err := l.eachBatch(ctx, c, r, ids, func(ctx context.Context, db *sql.DB, batch []idgen.ID) error {
+		query := fmt.Appendf(nil, "SELECT id, row_shard FROM %s WHERE locator = %d AND id IN (", catalog.LocatorTable, r.Locator)
+		for _, id := range batch {
+			query = append(strconv.AppendInt(query, int64(id), 10), ',')
+		}
+		rows, err := db.QueryContext(ctx, string(query[:len(query)-1])+")")
+		if dialect.IsMissingTable(err) && !c.Locators {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		defer rows.Close()
+		for rows.Next() {
+			var id, shard int64
+			if err := rows.Scan(&id, &shard); err != nil {
+				return err
+			}
+			found[idgen.ID(id)] = int(shard)
+		}
+		return rows.Err()
+	})
+	return found, err
+}
+
+// Replace writes entries over any others. It is for a locator that no table has yet, of which nothing is cached.
+func (l *Locators) Replace(ctx context.Context, c *catalog.Catalog, r catalog.OldRule, entries map[idgen.ID]int) error {
+	return l.write(ctx, c, r, entries, "REPLACE", "")
+}
+
+func (l *Locators) write(ctx context.Context, c *catalog.Catalog, r catalog.OldRule, entries map[idgen.ID]int, verb, suffix string) error {
+	// All writers go in the order of the IDs, and so do not deadlock.
+	return l.eachBatch(ctx, c, r, slices.Sorted(maps.Keys(entries)), func(ctx context.Context, db *sql.DB, batch []idgen.ID) error {
+		query := fmt.Appendf(nil, "%s INTO %s (locator, id, shard, row_shard) VALUES (%s * ", verb, catalog.LocatorTable, l.Gate)
+		for _, id := range batch {
+			query = fmt.Appendf(query, "%d, %d, %d, %d), (", r.Locator, int64(id), c.HashShard(r, id), entries[id])
+		}
+		for {
+			_, err := db.ExecContext(ctx, string(query[:len(query)-len(", (")])+suffix)
+			if !dialect.IsDeadlock(err) {
+				return err
+			}
+		}
+	})
+}
+
+// eachBatch groups IDs by the databases of their entries. On SQLite those are in the catalog's file, which no transaction of the app locks.
+func (l *Locators) eachBatch(ctx context.Context, c *catalog.Catalog, r catalog.OldRule, ids []idgen.ID,
+	do func(context.Context, *sql.DB, []idgen.ID) error) error {
+	groups := make([][]idgen.ID, len(c.Databases))
+	for _, id := range ids {
+		database := catalog.Home
+		if l.CatalogFile == "" {
+			database, _ = c.Owner(c.HashShard(r, id))
+		}
+		groups[database] = append(groups[database], id)
+	}
+	for database, group := range groups {
+		for batch := range slices.Chunk(group, locatorBatch) {
+			err := l.on(ctx, database, func(ctx context.Context, db *sql.DB) error { return do(ctx, db, batch) })
+			if err != nil {
+				return fmt.Errorf("%w: %w", catalog.ErrUnlocated, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (l *Locators) on(ctx context.Context, database int, do func(context.Context, *sql.DB) error) error {
+	if l.CatalogFile != "" {
+		return do(ctx, l.Store.DB)
+	}
+	d, err := l.view.Member(database)
+	if err != nil {
+		return err
+	}
+	return do(l.Direct(ctx, d))
+}
+
+// CreateTable is the statement that makes the table of entries, unless it exists. A split copies it in the order of id.
+func (l *Locators) CreateTable() string {
+	return "CREATE TABLE IF NOT EXISTS " + catalog.LocatorTable + " (locator BIGINT NOT NULL, id BIGINT NOT NULL, " +
+		"shard INT NOT NULL, row_shard INT NOT NULL, PRIMARY KEY (id, locator))" + l.Dialect.DDL().TableOptions()
+}
+
+// Prepare makes the table of entries in every database that owns shards, and says so in the catalog.
+func (l *Locators) Prepare(ctx context.Context) error {
+	for c := l.view.Catalog(); !c.Locators; {
+		if c.Split.Copying() {
+			return fmt.Errorf("database %s is being split; finish that first", c.Split.From)
+		}
+		err := l.eachOwner(ctx, c, func(ctx context.Context, db *sql.DB) error {
+			_, err := db.ExecContext(ctx, l.CreateTable())
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("make %s, which takes the privilege CREATE this once: %w", catalog.LocatorTable, err)
+		}
+		had := len(c.Databases)
+		c, err = l.view.Update(ctx, func(s *catalog.State) error {
+			s.Locators = s.Locators || len(s.Databases) == had && !s.Split.Copying()
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Locators) eachOwner(ctx context.Context, c *catalog.Catalog, do func(context.Context, *sql.DB) error) (err error) {
+	for database := 0; database < len(c.Databases) && err == nil; database++ {
+		if c.Owns(database) {
+			err = l.on(ctx, database, do)
+		}
+	}
+	return err
+}
+
+// Drop removes the entries of those of some locators that no table has.
+func (l *Locators) Drop(ctx context.Context, locators ...int64) (err error) {
+	c := l.view.Catalog()
+	for _, locator := range locators {
+		if locator == 0 || !c.Locators || c.UsesLocator(locator) {
+			continue
+		}
+		err = cmp.Or(err, l.eachOwner(ctx, c, func(ctx context.Context, db *sql.DB) error { return dropEntries(ctx, db, locator) }))
+	}
+	return err
+}
+
+func dropEntries(ctx context.Context, db *sql.DB, locator int64) error {
+	const next = "SELECT MIN(id), MAX(id) FROM (SELECT id FROM %s WHERE id > %d AND locator = %d ORDER BY id LIMIT %d) AS chunk"
+	for first, last := (sql.NullInt64{}), (sql.NullInt64{}); ; {
+		err := db.QueryRowContext(ctx, fmt.Sprintf(next, catalog.LocatorTable, last.Int64, locator, locatorBatch)).Scan(&first, &last)
+		if err != nil || !first.Valid {
+			return err
+		}
+		_, err = db.ExecContext(ctx, fmt.Sprintf("DELETE FROM %s WHERE id BETWEEN %d AND %d AND locator = %d",
+			catalog.LocatorTable, first.Int64, last.Int64, locator))
+		if err != nil {
+			return err
+		}
+	}
+}
