@@ -67,6 +67,8 @@ type adoption struct {
 	tables []*adoptee
 	// below is the new LegacyBelow.
 	below int64
+	// renamed is set once the tables have their new names for good.
+	renamed bool
 }
 
 type adoptee struct {

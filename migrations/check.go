@@ -76,6 +76,11 @@ func Check(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 		problems, err = c.indexes(ctx)
 		found = [][]Problem{slices.Concat(found...), problems}
 	}
+	if err == nil && len(slices.Concat(found...)) == 0 { // a table that is missing would fail the search
+		var orphans []Problem
+		orphans, err = checkForeignKeys(ctx, cluster, cat)
+		found = append(found, orphans)
+	}
 	halfAdopted, adopting := f.View.HalfAdopted(ctx, cat)
 	unguarded, guarding := ddl.Unguarded(ctx, f, cat)
 	return append(c.fleetWide(halfAdopted, unguarded), slices.Concat(found...)...), errors.Join(err, adopting, guarding)

@@ -45,7 +45,8 @@ type Trimmed struct {
 }
 
 // Prune drops old periods with their rows. It refuses while a row that stays has one of
-// them as its parent or key. Adopted rows and those with small IDs are never dropped.
+// them as its parent or key, unless a foreign key cascades to it or sets it to NULL.
+// Adopted rows and those with small IDs are never dropped.
 // Other processes stop reading
 // the periods before they go, so with Apply it takes a little longer than Config.CatalogTrust.
 func Prune(ctx context.Context, cluster *sharding.Cluster, r Retention) (pruned Pruned, err error) {
@@ -64,7 +65,11 @@ func Prune(ctx context.Context, cluster *sharding.Cluster, r Retention) (pruned 
 		if err != nil {
 			return err
 		}
-		orphans, err := orphanSearch{c, cluster.DB(), cat, firsts}.run(ctx)
+		keys, err := newPrunedKeys(ctx, cluster, cat, firsts)
+		if err != nil {
+			return err
+		}
+		orphans, err := orphanSearch{c, cluster.DB(), cat, firsts, keys}.run(ctx)
 		if err != nil {
 			return err
 		}
@@ -75,7 +80,7 @@ func Prune(ctx context.Context, cluster *sharding.Cluster, r Retention) (pruned 
 		if !r.Apply || len(pruned.Tables)+len(pruned.Trimmed) == 0 {
 			return nil
 		}
-		return dropPeriods(ctx, f, c, firsts)
+		return keys.drop(ctx, func() error { return dropPeriods(ctx, f, c, firsts) })
 	})
 	return pruned, err
 }

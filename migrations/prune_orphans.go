@@ -25,10 +25,14 @@ type orphanSearch struct {
 	catalog *catalog.Catalog
 	// firsts is the first period that each pruned table keeps.
 	firsts map[string]int
+	keys   prunedKeys
 }
 
 // run returns a refusal for each column that would be left pointing at pruned rows.
 func (o orphanSearch) run(ctx context.Context) (refusals []error, err error) {
+	if refusals, err = o.keys.restricted(ctx); err != nil {
+		return nil, err
+	}
 	for _, parent := range o.catalog.Tables {
 		if o.firsts[parent.Name] <= parent.First {
 			continue
@@ -37,7 +41,7 @@ func (o orphanSearch) run(ctx context.Context) (refusals []error, err error) {
 		lo = max(lo, idgen.ID(parent.Old.IDs.Below))
 		hi, _ := o.catalog.Bounds(parent, o.firsts[parent.Name])
 		for _, child := range o.catalog.Tables {
-			for _, column := range idColumns(child) {
+			for _, column := range slices.DeleteFunc(idColumns(child), func(c string) bool { return o.keys.covers(child.Name, c, parent.Name) }) {
 				n, err := o.count(ctx, child, reference{column, parent.Rule, int64(lo), int64(hi - 1)})
 				if err != nil {
 					return nil, fmt.Errorf("migrations: look for children in %s: %w", child.Name, err)

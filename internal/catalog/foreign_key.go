@@ -19,8 +19,10 @@ type ForeignKey struct {
 	Columns    []string `json:"columns"`
 	Parent     string   `json:"parent"`
 	References []string `json:"references"`
-	OnDelete   Action   `json:"on_delete,omitempty"`
-	OnUpdate   Action   `json:"on_update,omitempty"`
+	// Index is the unique index of the parent that the References had when the key was made, if that was known.
+	Index    string `json:"index,omitempty"`
+	OnDelete Action `json:"on_delete,omitempty"`
+	OnUpdate Action `json:"on_update,omitempty"`
 	// Native is set for a key between two tables at home, which that server enforces. It is listed
 	// because its action changes rows that the other keys depend on.
 	Native bool `json:"native,omitempty"`
@@ -39,6 +41,11 @@ const (
 
 // Changes reports whether the action changes children, rather than refusing because of them.
 func (a Action) Changes() bool { return a == Cascade || a == SetNull }
+
+// Same reports whether another is the key of this name and table.
+func (k ForeignKey) Same(other ForeignKey) bool {
+	return strings.EqualFold(k.Name, other.Name) && strings.EqualFold(k.Table, other.Table)
+}
 
 // Clause is the key as a CREATE TABLE lists it, and as it follows ADD in an ALTER TABLE.
 func (k ForeignKey) Clause() string {
@@ -141,12 +148,8 @@ func (s *State) Disturbs(native ForeignKey, action Action) bool {
 
 // Printed is the Clause as a server shows it, which leaves out the action that it takes for the default.
 func (k ForeignKey) Printed(d dialect.Dialect) string {
-	unstated := NoAction
-	if d.MariaDB {
-		unstated = Restrict
-	}
 	for _, action := range []*Action{&k.OnDelete, &k.OnUpdate} {
-		if *action == unstated {
+		if *action == Action(d.UnstatedAction()) {
 			*action = ""
 		}
 	}

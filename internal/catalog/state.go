@@ -182,9 +182,8 @@ func (s *State) Grow(databases ...Database) {
 	s.Sizes, s.RingSizes = append(s.Sizes, len(s.Databases)), append(s.RingSizes, len(s.Ring))
 }
 
-// Drop moves a logical table among the former ones, and drops its foreign keys.
+// Drop moves a logical table among the former ones.
 func (s *State) Drop(name string) {
-	s.RemoveKeys(func(k ForeignKey) bool { return strings.EqualFold(k.Table, name) })
 	s.Dropped = append(s.Dropped, Dropped{TableState: *s.Find(name)})
 	s.Tables = slices.DeleteFunc(s.Tables, func(t TableState) bool { return strings.EqualFold(t.Name, name) })
 }

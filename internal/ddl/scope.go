@@ -20,6 +20,8 @@ type scope struct {
 	global []string
 	// migration is the Migrate that is running, which may hold one more lock.
 	migration *migration
+	// keys says how foreign keys are treated.
+	keys keyMode
 	// together collects a CREATE TABLE and its indexes.
 	together *together
 }

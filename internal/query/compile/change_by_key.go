@@ -62,7 +62,10 @@ func (c change) byKey() (operator.Operator, error) {
 	op := operator.Batches{Text: "Change by key, in each table that has a row of the read", Read: r.load}
 	for _, k := range changes {
 		k.rows, k.lift = r, lift
-		step := operator.Step{Writer: k}
+		var step operator.Step
+		if step.Writer, err = k.writer(); err != nil {
+			return nil, err
+		}
 		for i := 0; i < len(k.key) && len(c.plan.Root.From) > 1; i++ {
 			step.Distinct = append(step.Distinct, k.first+i)
 		}

@@ -37,6 +37,9 @@ type writing struct{ *compiler }
 
 func (w writing) compile() (operator.Operator, error) {
 	w.lock = w.dialect.Locks().ShareLock()
+	if w.in.Guard != nil {
+		return w.guarded()
+	}
 	op, err := operator.Operator(nil), operator.ErrDeclined
 	switch {
 	case w.in.General || w.in.Attempt >= LastResort:

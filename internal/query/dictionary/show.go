@@ -22,6 +22,7 @@ func (t *translation) show(ctx context.Context) error {
 	case what.Is("TABLE") && next.Is("STATUS"):
 		return t.showStatus(ctx, i+2)
 	case what.Is("CREATE") && next.Is("TABLE"):
+		defer t.showKeys()
 		return t.showCreate(ctx, i+2)
 	case what.Is("CREATE") && next.Is("VIEW"):
 		return t.showCreateView(ctx, i+2)

@@ -27,7 +27,7 @@ var (
 	views      = []view{
 		tables, statistics, {name: "PARTITIONS", summed: sizes, within: []string{"PARTITION_NAME", "SUBPARTITION_NAME"}},
 		{name: "TABLE_CONSTRAINTS", checks: true}, {name: "CHECK_CONSTRAINTS", checks: true},
-		{name: "COLUMNS"}, {name: "VIEWS"}, {name: "KEY_COLUMN_USAGE"}, {name: "ST_GEOMETRY_COLUMNS"},
+		{name: "COLUMNS"}, {name: "VIEWS"}, {name: "KEY_COLUMN_USAGE"}, {name: "REFERENTIAL_CONSTRAINTS"}, {name: "ST_GEOMETRY_COLUMNS"},
 		{name: "TABLES_EXTENSIONS"}, {name: "COLUMNS_EXTENSIONS"}, {name: "TABLE_CONSTRAINTS_EXTENSIONS"},
 	}
 )
@@ -212,7 +212,7 @@ func (t *translation) logicalView(ctx context.Context, v view, withTotals bool) 
 		}
 		items[i] += " AS " + sqltext.Quote(t.header(column))
 	}
-	return "SELECT " + strings.Join(items, ", ") + from + " WHERE NOT (" + atHome + " AND " + hidden + ")", nil
+	return "SELECT " + strings.Join(items, ", ") + from + " WHERE NOT (" + atHome + " AND " + hidden + ")" + t.keyRows(v, columns), nil
 }
 
 func (t *translation) tableNames() renaming {

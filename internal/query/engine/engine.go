@@ -16,6 +16,7 @@ import (
 	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/query/describe"
+	"github.com/snowshard/snowshard/internal/query/foreignkey"
 	"github.com/snowshard/snowshard/internal/query/operator"
 	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/sql/classify"
@@ -41,6 +42,8 @@ type Engine struct {
 
 	planner  atomic.Pointer[plan.Planner]
 	rescuing singleflight.Group
+	// definitions are those of tables with foreign keys.
+	definitions foreignkey.Definitions
 }
 
 // Options are what a context asks of its statements.
@@ -77,10 +80,11 @@ type Request struct {
 	// Explain, if set, is filled in instead of running the statement.
 	Explain *operator.Description
 
-	translated bool // by inspect
-	fills      bool // a table that is being made, for ddl
-	repeats    int  // under an unchanged catalog
-	admissions int  // of old IDs
+	translated bool  // by inspect
+	fills      bool  // a table that is being made, for ddl
+	repeats    int   // under an unchanged catalog
+	step       *step // nil for the whole of a statement
+	admissions int   // of old IDs
 }
 
 // Planner returns the planner for the newest catalog.
@@ -260,6 +264,9 @@ func (e *Engine) dispatch(ctx context.Context, req *Request, opts Options, plann
 	case p.Statement != nil:
 		if err := e.admit(ctx, req, planner.Catalog, p); err != nil {
 			return operator.Result{}, err
+		}
+		if foreignkey.Concerns(planner.Catalog, p) {
+			return e.enforce(ctx, *req, opts, planner, p)
 		}
 		return e.route(ctx, req, opts, planner, p)
 	case p.Verb == classify.Connection:

@@ -34,6 +34,8 @@ func (x *execution) execute(ctx context.Context) (operator.Result, error) {
 			return r, err
 		case errors.Is(err, operator.ErrUnsure) && !x.unsure:
 			x.unsure = true
+		case x.req.step != nil && x.in.Plan.Write != nil:
+			return r, err
 		case errors.Is(err, operator.ErrDeclined) && x.in.Attempt < compile.LockingGaps:
 			x.in.Attempt++
 		case !x.in.Facts.Reconsider(err):

@@ -104,7 +104,7 @@ func (c *confinement) Plan(ctx context.Context, found []index.Entry) (operator.O
 	}
 	c.in.Confined = confined
 	renames := p.Positional && len(p.Scopes) == 1 && len(p.Root.From) == 1 && (p.Write == nil || p.Write.Moves == nil && !p.Write.Maintains)
-	if !renames || found == nil || len(confined.Places) != 1 {
+	if !renames || c.req.guarded() || found == nil || len(confined.Places) != 1 {
 		return c.compile(ctx)
 	}
 	st, err := c.renamed(&c.req, c.opts, p, confined.Places[0])

@@ -29,7 +29,7 @@ func (e *Engine) route(ctx context.Context, req *Request, opts Options, planner 
 	if err := router.CheckDigits(); err != nil {
 		return operator.Result{}, err
 	}
-	if at, ok := e.onePlace(req, &router); ok {
+	if at, ok := e.onePlace(req, &router); ok && !req.guarded() {
 		return e.sendRenamed(ctx, req, opts, p, at)
 	}
 	x := &execution{Engine: e, req: *req, opts: opts} // a copy, so that a request for one table can stay on the stack
@@ -38,6 +38,9 @@ func (e *Engine) route(ctx context.Context, req *Request, opts Options, planner 
 		Located: e.located(ctx, req, router.Catalog),
 		Limits:  e.Limits, WantsRows: req.Rows, Prepared: req.Prepared != nil, Replica: opts.Replica, FoundRows: e.Fleet.FoundRows,
 		RequirePruning: e.RequirePruning && !opts.Unpruned, Once: !e.keeps(p, args), General: control.General(ctx),
+	}
+	if req.step != nil {
+		x.in.Attempt, x.in.Guard = req.step.attempt, req.step.guard
 	}
 	return x.execute(ctx)
 }

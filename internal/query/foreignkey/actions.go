@@ -74,7 +74,7 @@ func (w write) react(ctx context.Context, r rowChanges) error {
 		}
 	}
 	for _, k := range w.catalog.KeysFrom(r.table) {
-		if r.after == nil || len(w.path) > 0 && same(k, w.path[len(w.path)-1]) {
+		if r.after == nil || len(w.path) > 0 && k.Same(w.path[len(w.path)-1]) {
 			continue
 		}
 		_, news := r.differing(k.Columns)
@@ -261,7 +261,7 @@ func (w write) describeActions(table string, updates func([]string) bool, path [
 		if updates == nil && action == catalog.Cascade {
 			next = nil
 		}
-		if action.Changes() && !slices.ContainsFunc(path, func(earlier catalog.ForeignKey) bool { return same(earlier, k) }) {
+		if action.Changes() && !slices.ContainsFunc(path, k.Same) {
 			node.Inputs = w.describeActions(k.Table, next, append(slices.Clip(path), k))
 		}
 		nodes = append(nodes, node)

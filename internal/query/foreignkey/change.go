@@ -40,11 +40,9 @@ func (w write) planChange(ctx context.Context) (operator.Operator, error) {
 // ownKeys lists the keys of a table that some assignments concern. That whose action the write carries out needs no check.
 func (w write) ownKeys(table string, set []parse.Assignment) []catalog.ForeignKey {
 	return slices.DeleteFunc(w.catalog.KeysFrom(table), func(k catalog.ForeignKey) bool {
-		return !assigns(set, k.Columns) || len(w.path) > 0 && same(k, w.path[len(w.path)-1])
+		return !assigns(set, k.Columns) || len(w.path) > 0 && k.Same(w.path[len(w.path)-1])
 	})
 }
-
-func same(a, b catalog.ForeignKey) bool { return a.Name == b.Name && a.Table == b.Table }
 
 // assigned returns the values that an UPDATE gives every column of a key.
 func (w write) assigned(ctx context.Context, k catalog.ForeignKey) (t tuple, known bool, err error) {

@@ -16,6 +16,7 @@ import (
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
+	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
 // tuple is the values of some columns of a row.
@@ -103,30 +104,42 @@ func (s *Statement) read(ctx context.Context, table string, wanted, key []string
 	return all, nil
 }
 
-// query returns values that mean the same when they are bound: text as a string, since bytes would compare under no collation.
+// query returns all rows of a read, as values that can be bound.
 func (s *Statement) query(ctx context.Context, table string, req Request) ([]tuple, error) {
 	req.Rows = true
 	r, err := s.Engine.Run(ctx, req)
 	if err != nil {
 		return nil, err
 	}
-	texts := make([]bool, len(r.Rows.Columns()))
-	for i := range texts {
-		texts[i] = !s.dialect().SQLite && !dialect.HoldsBytes(r.Rows.ColumnTypeDatabaseTypeName(i))
-	}
-	rows, err := merge.Collect(r.Rows, len(texts), s.MaxBytes)
+	bindable := s.binder(r.Rows)
+	rows, err := merge.Collect(r.Rows, len(r.Rows.Columns()), s.MaxBytes)
 	if errors.Is(err, merge.ErrFull) {
 		return nil, refusal.Size.Errorf(table, "the keys of the rows that a foreign key reaches here need more than %d bytes; "+
 			"change fewer rows at a time, or raise Config.MaxHeldBytes", s.MaxBytes)
 	}
-	for _, row := range rows {
-		for i, v := range row {
-			if text, ok := v.([]byte); ok && texts[i] {
-				row[i] = string(text)
-			}
-		}
+	for i, row := range rows {
+		rows[i] = bindable(row)
 	}
 	return rows, err
+}
+
+// binder returns what copies a row of a result so that it means the same when bound. Text as bytes would compare under no collation.
+func (s *Statement) binder(rows session.Rows) func(tuple) tuple {
+	texts := make([]bool, len(rows.Columns()))
+	for i := range texts {
+		texts[i] = !s.dialect().SQLite && !dialect.HoldsBytes(rows.ColumnTypeDatabaseTypeName(i))
+	}
+	return func(row tuple) tuple {
+		row = slices.Clone(row)
+		for i, v := range row {
+			if data, ok := v.([]byte); ok && texts[i] {
+				row[i] = string(data)
+			} else if ok {
+				row[i] = slices.Clone(data)
+			}
+		}
+		return row
+	}
 }
 
 // hasChildren reports whether a row refers to one of the tuples. The read has no LIMIT, under which the engine

@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -10,6 +11,12 @@ import (
 type ForeignKeys struct {
 	// Setting is a query for whether it does so in a session.
 	Setting string
+	// Children is a query for the names of the tables that have keys.
+	Children string
+	// Typed is set if DDL judges a key's columns, and MakesIndex if it gives them an index.
+	Typed, MakesIndex bool
+	// DropDeletes is set if DROP TABLE deletes the rows of a parent first, rather than fail.
+	DropDeletes bool
 	// ChecksAtEnd is set if only RESTRICT fails at once, and any other violation only if it outlasts the statement.
 	ChecksAtEnd bool
 	// IgnoreSkips is set if IGNORE passes over a row that violates a key.
@@ -27,11 +34,19 @@ type ForeignKeys struct {
 }
 
 var (
-	serverKeys = ForeignKeys{Setting: "SELECT @@foreign_key_checks", IgnoreSkips: true, UpdatesOnce: true, CountsReplaced: true, MaxDepth: 14}
-	sqliteKeys = ForeignKeys{Setting: "PRAGMA foreign_keys", ChecksAtEnd: true, MaxDepth: 1000, AsStored: "+", Provoke: []string{
-		"CREATE TEMP TABLE IF NOT EXISTS snowshard_orphan (id INTEGER PRIMARY KEY, parent REFERENCES snowshard_orphan)",
-		"INSERT INTO snowshard_orphan VALUES (1, 2)",
-	}}
+	serverKeys = ForeignKeys{
+		Setting:  "SELECT @@foreign_key_checks",
+		Children: "SELECT DISTINCT table_name FROM information_schema.referential_constraints WHERE constraint_schema = DATABASE() ORDER BY 1",
+		Typed:    true, MakesIndex: true, IgnoreSkips: true, UpdatesOnce: true, CountsReplaced: true, MaxDepth: 14,
+	}
+	sqliteKeys = ForeignKeys{
+		Setting:     "PRAGMA foreign_keys",
+		Children:    "SELECT name FROM sqlite_master WHERE type = 'table' AND sql LIKE '%REFERENCES%' ORDER BY 1",
+		DropDeletes: true, ChecksAtEnd: true, MaxDepth: 1000, AsStored: "+", Provoke: []string{
+			"CREATE TEMP TABLE IF NOT EXISTS snowshard_orphan (id INTEGER PRIMARY KEY, parent REFERENCES snowshard_orphan)",
+			"INSERT INTO snowshard_orphan VALUES (1, 2)",
+		},
+	}
 )
 
 // ForeignKeys returns the product's.
@@ -98,4 +113,97 @@ func (d Dialect) DefaultText(text string) string {
 		return strings.ReplaceAll(text[1:len(text)-1], "''", "'")
 	}
 	return text
+}
+
+// HonoursInlineKeys reports whether REFERENCES in a column's definition makes a key. Before version 9, MySQL ignores it.
+func (d Dialect) HonoursInlineKeys() bool { return d.SQLite || d.MariaDB || d.Version >= 90000 }
+
+// Compatible reports whether a foreign key can lead from a column to another. If it is to be exact, integers must be alike too.
+func (c Column) Compatible(other Column, exact bool) bool {
+	kind := func(c Column) string { return strings.SplitN(c.Declared, "(", 2)[0] }
+	switch {
+	case c.Bits > 0 && other.Bits > 0:
+		return !exact || c.Bits == other.Bits && c.Unsigned == other.Unsigned
+	case c.Text && other.Text:
+		return c.Collation == other.Collation
+	}
+	return kind(c) == kind(other)
+}
+
+// PrimaryKey lists the columns of a table's primary key, for SQLite, where a foreign key need not name them.
+func (d DDL) PrimaryKey(ctx context.Context, q Querier, table string) (columns []string, err error) {
+	if !d.SQLite {
+		return nil, nil
+	}
+	rows, err := Texts(ctx, q, "SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", table)
+	for _, row := range rows {
+		columns = append(columns, row[0])
+	}
+	return columns, err
+}
+
+// KeyFault is a way in which DDL fails for a foreign key. It is MySQL's number for that.
+type KeyFault uint16
+
+// The faults.
+const (
+	MissingColumn    KeyFault = 1072
+	ColumnCount      KeyFault = 1239
+	DropsIndex       KeyFault = 1553
+	TruncatesParent  KeyFault = 1701
+	MissingParent    KeyFault = 1824
+	DuplicateName    KeyFault = 1826
+	DropsColumn      KeyFault = 1828
+	DropsReference   KeyFault = 1829
+	NotNullable      KeyFault = 1830
+	DropsParent      KeyFault = 3730
+	MissingReference KeyFault = 3734
+	Incompatible     KeyFault = 3780
+)
+
+var keyFaults = map[KeyFault]struct {
+	state, format string
+	onMariaDB     uint16
+}{
+	MissingColumn:    {"42000", "Key column '%s' doesn't exist in table", 1072},
+	ColumnCount:      {"42000", "Incorrect foreign key definition for '%s': Key reference and table reference don't match", 1239},
+	DropsIndex:       {"HY000", "Cannot drop index '%s': needed in a foreign key constraint", 1553},
+	TruncatesParent:  {"42000", "Cannot truncate a table referenced in a foreign key constraint (%s, %s)", 1701},
+	MissingParent:    {"HY000", "Failed to open the referenced table '%s'", 1005},
+	DuplicateName:    {"HY000", "Duplicate foreign key constraint name '%s'", 1005},
+	DropsColumn:      {"HY000", "Cannot drop column '%s': needed in a foreign key constraint '%s'", 1553},
+	DropsReference:   {"HY000", "Cannot drop column '%s': needed in a foreign key constraint '%s' of table '%s'", 1829},
+	NotNullable:      {"HY000", "Column '%s' cannot be NOT NULL: needed in a foreign key constraint '%s' SET NULL", 1005},
+	DropsParent:      {"HY000", "Cannot drop table '%s' referenced by a foreign key constraint '%s' on table '%s'.", 1451},
+	MissingReference: {"HY000", "Failed to add the foreign key constraint. Missing column '%s' for constraint '%s' in the referenced table '%s'", 1005},
+	Incompatible:     {"HY000", "Referencing column '%s' and referenced column '%s' in foreign key constraint '%s' are incompatible.", 1005},
+}
+
+// keyFault marks the server's error for one.
+type keyFault struct{ error }
+
+func (f keyFault) Unwrap() error { return f.error }
+
+// KeyFault returns the server's error for a fault, with the names that its message has.
+func (d Dialect) KeyFault(kind KeyFault, names ...any) error {
+	fault := keyFaults[kind]
+	number, message := uint16(kind), fmt.Sprintf(fault.format, names...)
+	switch {
+	case d.SQLite:
+		return keyFault{errors.New(message)}
+	case d.MariaDB:
+		number = fault.onMariaDB
+	}
+	return keyFault{serverError(number, fault.state, message)}
+}
+
+// IsKeyFault reports an error of KeyFault.
+func IsKeyFault(err error) bool { return errors.As(err, new(keyFault)) }
+
+// UnstatedAction is what a server shows for a key that names none.
+func (d Dialect) UnstatedAction() string {
+	if d.MariaDB {
+		return "RESTRICT"
+	}
+	return "NO ACTION"
 }
