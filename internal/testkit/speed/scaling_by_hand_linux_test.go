@@ -55,7 +55,7 @@ func BenchmarkScalingByHand(b *testing.B) {
 		job := storeJobs[slices.IndexFunc(storeJobs, func(j storeJob) bool { return j.name == hand.job })]
 		compare := func(ours func() cost) func(*testing.B) {
 			return func(b *testing.B) {
-				ourCost, theirCost := alternate(ours, func() cost { return plain.run(b, job, 2*jobsEachServer) })
+				ourCost, theirCost := alternate(ours, func() cost { return plain.run(b, job, jobsEachServer) })
 				reportGain(b, ourCost, theirCost)
 			}
 		}

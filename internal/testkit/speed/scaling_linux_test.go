@@ -108,7 +108,7 @@ const jobsEachServer = 30
 
 // alternate returns the costs of two kinds of round.
 func alternate(ours, theirs func() cost) (cost, cost) {
-	const warmUp, rounds = 2, 13 // the first prepare the statements
+	const warmUp, rounds = 2, 9 // the first prepare the statements
 	var our, their []cost
 	for range warmUp + rounds {
 		our, their = append(our, ours()), append(their, theirs())
@@ -124,7 +124,8 @@ func compareCosts(b *testing.B, sharded, plain deployment) {
 			n = jobsEachServer
 		}
 		b.Run(j.name, func(b *testing.B) {
-			ours, theirs := alternate(func() cost { return sharded.run(b, j, n) }, func() cost { return plain.run(b, j, 2*jobsEachServer) })
+			// Rounds of one length count as much of the work that a server puts off, such as purging.
+			ours, theirs := alternate(func() cost { return sharded.run(b, j, n) }, func() cost { return plain.run(b, j, n) })
 			reportGain(b, ours, theirs)
 			ourMix.add(ours, j.share)
 			theirMix.add(theirs, j.share)
