@@ -75,21 +75,28 @@ func (in *installation) answer(db *gorm.DB, q question) error {
 	if err != nil || cat.Table(name) == nil {
 		return err
 	}
-	return answerOnSQLite(f, stmt, q, cat.Table(name))
+	return answerOnSQLite(f, stmt, q, name)
 }
 
 // answerOnSQLite stands the logical table's definition in for sqlite_master.
-func answerOnSQLite(f *fleet.Fleet, stmt *gorm.Statement, q question, t *catalog.Table) error {
-	home, sample := ddl.Sample(f.Settings, t)
+func answerOnSQLite(f *fleet.Fleet, stmt *gorm.Statement, q question, name string) error {
+	var (
+		def            ddl.Definition
+		sample, suffix string
+	)
+	err := ddl.OnSample(stmt.Context, f, name, func(t *catalog.Table, physical string) (err error) {
+		sample = physical
+		suffix, _ = ddl.IndexNames(t.Rule, sample, "")
+		def, err = ddl.Define(stmt.Context, f.Dialect, f.Databases[catalog.Home].Admin, t.Rule, sample)
+		return err
+	})
+	if err != nil {
+		return err
+	}
 	if q == indexList {
-		suffix, _ := ddl.IndexNames(t.Rule, sample, "")
 		replace(stmt, `SELECT seq, iif(origin = 'c', substr(name, 1, length(name) - length(?)), name) AS name, "unique", origin, partial `+
 			"FROM pragma_index_list(?)", suffix, sample)
 		return nil
-	}
-	def, err := ddl.Define(stmt.Context, f.Dialect, home.Admin, t.Rule, sample)
-	if err != nil {
-		return err
 	}
 	var (
 		rows []string

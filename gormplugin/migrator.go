@@ -11,7 +11,6 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/ddl"
-	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/txn/control"
 )
@@ -213,27 +212,15 @@ func (m migrator) ColumnTypes(value any) ([]gorm.ColumnType, error) {
 	} else if !t.sharded {
 		return m.Migrator.ColumnTypes(value)
 	}
-	f := m.in.fleet
-	for {
-		cat, table, err := f.View.Table(m.context(), t.rule.Name)
-		if err != nil {
-			return nil, err
-		}
-		home, sample := ddl.Sample(f.Settings, table)
+	var columns []gorm.ColumnType
+	home := m.in.fleet.Databases[catalog.Home].Admin
+	err = ddl.OnSample(m.context(), m.in.fleet, t.rule.Name, func(_ *catalog.Table, sample string) (err error) {
 		direct := m.db.Session(&gorm.Session{NewDB: true, Context: m.context()})
-		direct.DryRun, direct.ConnPool, direct.Statement.ConnPool = false, home.Admin, home.Admin
-		columns, err := direct.Migrator().ColumnTypes(sample)
-		if dialect.IsMissingTable(err) && table.Renaming {
-			columns, err = direct.Migrator().ColumnTypes(catalog.FormerName(sample))
-		}
-		if !dialect.IsMissingTable(err) {
-			return columns, err
-		}
-		// Another process may be changing the table.
-		if newest, failed := f.View.Reload(m.context()); failed != nil || newest == cat {
-			return nil, err
-		}
-	}
+		direct.DryRun, direct.ConnPool, direct.Statement.ConnPool = false, home, home
+		columns, err = direct.Migrator().ColumnTypes(sample)
+		return err
+	})
+	return columns, err
 }
 
 // MigrateColumnUnique keeps a sharded table's unique indexes that GORM did not name, which it would drop as redundant.

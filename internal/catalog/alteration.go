@@ -118,5 +118,13 @@ func (c *Catalog) HasRebuild(t *Table) bool {
 	return known != nil && known.Rebuilt == t.Rebuilt
 }
 
+// LastRebuild is the attempt of the latest rebuild among the tables, or 0. A later one has a higher number.
+func (c *Catalog) LastRebuild() (attempt int64) {
+	for i := range c.Tables {
+		attempt = max(attempt, c.Tables[i].Rebuilt)
+	}
+	return attempt
+}
+
 // RebuiltTable has a row for each copy of a table that was finished in its database. Its name is a stored format.
 const RebuiltTable = ReservedPrefix + "rebuilt"

@@ -153,7 +153,8 @@ func (c *copier) removeListed(ctx context.Context, t *catalog.Table, parked bool
 	for _, owner := range owners {
 		slot := catalog.AllSlot
 		if id, _ := catalog.Integer(owner); !t.NoID {
-			slot = t.Slot(idgen.ID(id))
+			// A month that this catalog lacks may have been added to the last table.
+			slot = min(t.Slot(idgen.ID(id)), t.Slots()-1)
 		}
 		// A row that has not been copied yet will be read as it is now, or later.
 		if copied := c.copyAt(slot); copied != nil && (copied.done || copied.through != nil) {
@@ -236,6 +237,7 @@ func (c *copier) copyChunk(ctx context.Context, t *tableCopy) error {
 	if err != nil {
 		return err
 	}
+	searched := time.Since(began)
 	rows, err := c.copyRows(ctx, t, chunk)
 	if err != nil {
 		return err
@@ -245,6 +247,9 @@ func (c *copier) copyChunk(ctx context.Context, t *tableCopy) error {
 	switch took := time.Since(began); {
 	case t.done:
 		c.tables.add(c.fleet.View.Catalog().Databases[c.database].Name, c.source.At(t.slot))
+	case searched > chunkTime/4 && searched > took/4:
+		// No index starts with the owner, so each chunk costs a scan of the whole table, and there must be few.
+		c.chunkRows *= 2
 	case took < chunkTime/2:
 		c.chunkRows = min(2*c.chunkRows, mostChunkRows)
 	case took > 2*chunkTime:

@@ -87,9 +87,7 @@ func (p *pause) run(ctx context.Context, work func(context.Context, *pause) erro
 	if err != nil {
 		return err
 	}
-	if len(p.catalog.Databases) > 1 {
-		err = fleet.Sleep(ctx, fleet.WatchInterval*3/2) // for the transactions that have begun
-	}
+	err = fleet.Sleep(ctx, fleet.WatchInterval*3/2) // for the transactions that have begun, and for Undisturbed
 	if err == nil && p.table.Renaming {
 		err = p.finishRenaming(ctx)
 	}

@@ -3,6 +3,7 @@ package ddl
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/job"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
 
 // lacks reports whether some table ends before the period that lies ahead periods from now.
@@ -59,6 +61,19 @@ func (c *Coordinator) extend(ctx context.Context, t *catalog.Table) error {
 		return err
 	}
 	next := size.extended(t.TableState, present, min(last, t.First+catalog.MaxPeriods-1), c.fleet.TableRows)
+	if err := c.addTables(ctx, t, next.After(t.Last)); err != nil {
+		return err
+	}
+	if err := c.Update(ctx, func(s *catalog.State) { s.Find(t.Name).Last, s.Find(t.Name).Starts = last, next.Starts }); err != nil {
+		return err
+	}
+	c.fleet.Log.InfoContext(ctx, "snowshard: made coming periods", "table", t.Name, "periods", last-t.Last, "through", next.Physical(last))
+	return nil
+}
+
+// addTables makes the tables of coming periods. Where a rename is still to come they get the
+// names of the generation before, since a statement finds all of a database's tables under one.
+func (c *Coordinator) addTables(ctx context.Context, t *catalog.Table, tables []string) error {
 	members, err := c.fleet.View.Members()
 	if err != nil {
 		return err
@@ -67,14 +82,54 @@ func (c *Coordinator) extend(ctx context.Context, t *catalog.Table) error {
 	if err != nil {
 		return err
 	}
-	tables := next.After(t.Last)
-	if err := c.CreateTables(ctx, members, def, tables); err != nil {
+	if t.Generation == 0 || len(tables) == 0 {
+		return c.CreateTables(ctx, members, def, tables)
+	}
+	behind := make([]bool, len(members))
+	err = c.Each(ctx, members, func(i int, conn *sql.Conn) error {
+		existing, err := c.fleet.Dialect.DDL().Tables(ctx, conn)
+		if err != nil {
+			return err
+		}
+		behind[i] = t.Renaming && existing.Find(catalog.FormerName(t.Physical(t.Last))) != ""
+		return dropNamesakes(ctx, conn, existing, tables)
+	})
+	if err != nil {
 		return err
 	}
-	if err := c.Update(ctx, func(s *catalog.State) { s.Find(t.Name).Last, s.Find(t.Name).Starts = last, next.Starts }); err != nil {
-		return err
+	var current, former []*fleet.Database
+	for i, d := range members {
+		if behind[i] {
+			former = append(former, d)
+		} else {
+			current = append(current, d)
+		}
 	}
-	c.fleet.Log.InfoContext(ctx, "snowshard: made coming periods", "table", t.Name, "periods", last-t.Last, "through", next.Physical(last))
+	formerNames := make([]string, len(tables))
+	for i, table := range tables {
+		formerNames[i] = catalog.FormerName(table)
+	}
+	return errors.Join(c.CreateTables(ctx, current, def, tables), c.CreateTables(ctx, former, def, formerNames))
+}
+
+// dropNamesakes drops the empty tables that an unfinished rollover has made for the same periods,
+// before the logical table was altered. They hold the names of checks and indexes that the new ones need.
+func dropNamesakes(ctx context.Context, conn *sql.Conn, existing dialect.Tables, tables []string) error {
+	for _, found := range existing {
+		namesake := func(table string) bool {
+			return !strings.EqualFold(found, table) && strings.EqualFold(catalog.InGeneration(found, 0), catalog.InGeneration(table, 0))
+		}
+		if !slices.ContainsFunc(tables, namesake) {
+			continue
+		}
+		full, err := populated(ctx, conn, found)
+		if err == nil && !full {
+			err = drop(ctx, conn, found)
+		}
+		if err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

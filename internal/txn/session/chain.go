@@ -4,7 +4,10 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+	"fmt"
 	"io"
+
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
 
 // chain is the rows of several reads of one database, each started when the one
@@ -51,7 +54,10 @@ func (c *chain) Next(dest []driver.Value) error {
 			return err
 		}
 		following, err := c.link.query(c.ctx, st)
-		if err != nil {
+		if dialect.IsMissingTable(err) {
+			// Rows may have gone out, so only the caller can start again.
+			return notStored{fmt.Errorf("sharding: a table was altered or pruned while the result was read; run the query again: %w", err)}
+		} else if err != nil {
 			return err
 		}
 		c.cursor = following

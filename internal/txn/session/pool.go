@@ -24,6 +24,9 @@ type connection struct {
 	pinned   bool // has state of its session's own, such as a named lock, and stays with it until either closes
 	prepared int  // the user's open sql.Stmts, for which it stays as well
 
+	// rebuilt is the latest rebuild whose copies a replica is known to have whole.
+	rebuilt int64
+
 	// user is the last link to have had it, and inserter the last that may have set its LAST_INSERT_ID().
 	user, inserter *link
 	idleSince      time.Time

@@ -123,10 +123,17 @@ func (s *Session) Prepare(ctx context.Context, st *Statement) (inputs int, err e
 	if err := l.open(ctx); err != nil {
 		return 0, err
 	}
-	if err := st.Prepared.prepare(ctx, l, st.SQL); err != nil {
-		return 0, l.answered(ctx, ordinary, err)
+	prepared := st.Prepared
+	prepare := func(l *link, ctx context.Context, st *Statement) (int, error) {
+		if err := prepared.prepare(ctx, l, st.SQL); err != nil {
+			return 0, l.answered(ctx, ordinary, err)
+		}
+		return prepared.stmt.NumInput(), nil
 	}
-	return st.Prepared.stmt.NumInput(), nil
+	if inputs, err = prepare(l, ctx, st); err != nil {
+		return resend(ctx, l, *st, err, prepare)
+	}
+	return inputs, nil
 }
 
 func (p *Prepared) prepare(ctx context.Context, l *link, sql string) (err error) {

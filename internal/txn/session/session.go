@@ -169,6 +169,9 @@ func (s *Session) queryOn(ctx context.Context, l *link, st *Statement, next func
 	if err := s.enter(ctx, l, st); err != nil {
 		return nil, err
 	}
+	if err := l.checkCopies(ctx); err != nil {
+		return nil, err
+	}
 	l.noteRequest(st, next != nil)
 	if next != nil {
 		return newChain(ctx, l, st, next)
