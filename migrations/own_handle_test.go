@@ -25,6 +25,8 @@ func TestDDLWorksOnTheAppsOwnHandle(t *testing.T) {
 		s.want(21, "SELECT SUM(note) FROM orders")
 		s.wantProblems()
 
+		s.run(s.db, map[bool]string{true: "DELETE FROM orders", false: "TRUNCATE orders"}[k == testserver.SQLite])
+		s.want(0, "SELECT COUNT(*) FROM orders")
 		s.run(s.db, "DROP TABLE orders")
 		s.wantTables("^orders")
 	})

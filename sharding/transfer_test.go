@@ -337,14 +337,17 @@ func (b *bank) checkBooks() map[string]int {
 	var total int64
 	entries := map[string]int{}
 	for i, db := range b.direct {
-		total += b.number(db, "SELECT SUM(balance) FROM accounts_2025")
-		const unexplained = `SELECT id FROM accounts_2025
-			LEFT JOIN (SELECT account, SUM(amount) AS moved FROM entries_2025 GROUP BY account) AS e
+		// A schema change adds a generation to these names.
+		named := func(table string) string { return strings.Trim(b.query(db, "SHOW TABLES LIKE '"+table+"%'")[0], "'|") }
+		accounts, ledger := named("accounts_2025"), named("entries_2025")
+		total += b.number(db, "SELECT SUM(balance) FROM "+accounts)
+		unexplained := `SELECT id FROM ` + accounts + `
+			LEFT JOIN (SELECT account, SUM(amount) AS moved FROM ` + ledger + ` GROUP BY account) AS e
 			ON account = id WHERE balance <> ? + COALESCE(moved, 0)`
 		if accounts := b.query(db, unexplained, transferOpening); accounts != nil {
 			b.Errorf("in db%d the balances of %v disagree with their entries", i, accounts)
 		}
-		for _, serial := range b.query(db, "SELECT serial FROM entries_2025") {
+		for _, serial := range b.query(db, "SELECT serial FROM "+ledger) {
 			entries[strings.TrimSuffix(serial, "|")]++
 		}
 	}
