@@ -179,6 +179,9 @@ func (p *plugin) table(stmt *gorm.Statement, m *model) (*catalog.Catalog, *catal
 		return known.catalog, known.table, nil
 	}
 	cat, table, err := p.fleet.View.Table(stmt.Context, stmt.Table)
+	if latest := p.fleet.View.Catalog(); err != nil && latest.Unsharded(stmt.Table) {
+		return latest, nil, nil // while this statement ran
+	}
 	if err == nil {
 		err = checkAgrees(m, table.Rule)
 	}

@@ -204,6 +204,9 @@ func (c *Cluster) NewID(ctx context.Context, table string, steer any) (idgen.ID,
 		}
 		return mint.Fill(ctx, c, func() (int, error) { return c.fleet.View.Spread(), nil }, []int{shard}, ids[:])
 	})
+	if cat := c.fleet.View.Catalog(); err != nil && cat.Unsharded(table) {
+		err = c.Fill(ctx, cat.HomeShard(), ids[:]) // for the processes that ran when it was made plain
+	}
 	return ids[0], err
 }
 

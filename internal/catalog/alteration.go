@@ -22,6 +22,8 @@ type Alteration struct {
 	Attempt int64 `json:"attempt,omitempty"`
 	// Decided is set while parked tables are still to be altered, which any process may do.
 	Decided *InstantChange `json:"decided,omitempty"`
+	// Unsharded is set once it is decided that the HomeCopy takes the table's name, which any process may give it.
+	Unsharded bool `json:"unsharded,omitempty"`
 	// Filling is set while a new table gets the rows of its CREATE TABLE … AS SELECT. Until then it does not exist for others.
 	Filling bool `json:"filling,omitempty"`
 	// FormerName is the name that the table has just been renamed from.

@@ -35,6 +35,11 @@ func (c *Coordinator) drop(ctx context.Context, name string, ifExists bool) erro
 		}
 		return fleet.NotCreated(name)
 	}
+	return c.dropRemains(ctx, name)
+}
+
+// dropRemains drops what the databases still have of a table that has left the catalog.
+func (c *Coordinator) dropRemains(ctx context.Context, name string) error {
 	// A process that is cut off from home must not route a later table of this name by this one's rule.
 	if err := c.fleet.Freshness.Publish(ctx); err != nil {
 		return err
@@ -43,6 +48,12 @@ func (c *Coordinator) drop(ctx context.Context, name string, ifExists bool) erro
 	tables := append(t.Periods(t.First-t.Pruning, t.Last), t.Directories()...)
 	if t.Legacy != "" {
 		tables = append([]string{t.Legacy}, tables...)
+	}
+	if t.HomeCopy != "" {
+		tables = append(tables, t.HomeCopy)
+	}
+	if t.Unsharded {
+		tables = append(tables, t.Altering.Leftovers...)
 	}
 	if err := DropTables(ctx, c.Lock, name, tables); err != nil {
 		return err

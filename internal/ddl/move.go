@@ -37,7 +37,7 @@ type Move struct {
 func Moving(ctx context.Context, f *fleet.Fleet, names []string, work func(context.Context, *Move) error) error {
 	return changingAll(ctx, f, names, func(ctx context.Context, all map[string]*Coordinator) error {
 		cat := f.View.Catalog()
-		m := &Move{Coordinator: all[names[0]], locks: all, version: cat.Version}
+		m := &Move{Coordinator: all[names[0]], locks: all}
 		for _, name := range names {
 			if t := cat.Table(name); t != nil && !slices.Contains(m.Names, t.Name) {
 				m.Names = append(m.Names, t.Name)
@@ -101,6 +101,7 @@ func (m *Move) update(ctx context.Context, change func(*catalog.State) error) er
 func (m *Move) Begin(ctx context.Context) error {
 	return beside(ctx, m.fleet, func(ctx context.Context, _ *Coordinator) error {
 		cat := m.fleet.View.Catalog()
+		m.version = cat.Version
 		if cat.Split != nil {
 			return refusal.Fleet.Errorf("", "%s is being split; finish that with %s, or abort it", cat.Split.From, cat.Split.Command())
 		}
@@ -296,13 +297,21 @@ func (m *Move) decide(ctx context.Context, attempt int64, change func(*catalog.S
 		t.Rebuilt, t.Altering.Switching = attempt, false
 		return nil
 	})
-	return m.update(ctx, func(s *catalog.State) error {
+	var decided []catalog.TableState
+	err := m.update(ctx, func(s *catalog.State) error {
 		if err := switchAll(s); err != nil {
 			return err
 		}
 		change(s)
+		decided = s.Tables
 		return nil
 	})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := withGrace(ctx)
+	defer cancel()
+	return finishUnsharding(ctx, m.fleet, decided)
 }
 
 // CreateCopy makes, in any database, a table that can take the place of a physical one. That is read in the database where it lies.

@@ -32,7 +32,7 @@ func namesOf(logical, table string) naming { return naming{logical: logical, tab
 
 func (n naming) suffix() string {
 	switch {
-	case n.table == n.logical:
+	case n.table == n.logical, strings.HasPrefix(n.table, homeCopyPrefix):
 		return ""
 	case n.table == trialTable:
 		return "_on_trial" // as long as a day's

@@ -188,5 +188,5 @@ func (p *pause) decide(ctx context.Context, change func(*catalog.State, *catalog
 func Stranded(c *catalog.Catalog) bool { return slices.ContainsFunc(c.Tables, stranded) }
 
 func stranded(t catalog.TableState) bool {
-	return t.Altering != nil && (t.Altering.Attempt != 0 || t.Altering.Decided != nil)
+	return t.Altering != nil && (t.Altering.Attempt != 0 || t.Altering.Decided != nil || t.Altering.Unsharded)
 }

@@ -21,6 +21,12 @@ func Rescue(ctx context.Context, f *fleet.Fleet) error {
 		if err != nil || !Stranded(cat) {
 			return err
 		}
+		if slices.ContainsFunc(cat.Tables, comingHome) {
+			if err := finishUnsharding(ctx, f, cat.Tables); err != nil {
+				return err
+			}
+			continue
+		}
 		t := cat.Table(cat.Tables[slices.IndexFunc(cat.Tables, stranded)].Name)
 		if err := finishDecided(ctx, f, cat, t); err != nil {
 			return fmt.Errorf("sharding: %s: a schema change has stopped after it was decided; "+

@@ -35,7 +35,7 @@ var (
 	april = time.Date(2025, time.April, 15, 12, 0, 0, 0, time.UTC)
 )
 
-// servers are those of the fleet's first databases, and of the targets.
+// servers are those of the fleet's first databases, and of the targets. Without them, databases lie on the server that all tests share.
 type servers struct {
 	kind     testserver.Kind
 	old, new *testserver.Server
@@ -70,7 +70,7 @@ type site struct {
 func unopened(tb testing.TB, on servers, tables ...sharding.Table) *site {
 	s := &site{TB: tb, servers: on, offset: new(atomic.Int64)}
 	s.setClock(april)
-	s.cfg = sharding.Config{Driver: "mysql", AllShards: true, Tables: tables, Since: april.AddDate(0, -1, 0), TableRows: 1,
+	s.cfg = sharding.Config{Driver: on.kind.Driver(), AllShards: true, Tables: tables, Since: april.AddDate(0, -1, 0), TableRows: 1,
 		CatalogTrust: time.Second, Now: func() time.Time { return time.Now().Add(time.Duration(s.offset.Load())) }}
 	s.add(on.old, "db0", "db1")
 	return s
@@ -80,7 +80,11 @@ func (s *site) setClock(now time.Time) { s.offset.Store(int64(time.Until(now))) 
 
 func (s *site) add(on *testserver.Server, names ...string) {
 	for _, name := range names {
-		s.cfg.Databases = append(slices.Clone(s.cfg.Databases), sharding.Database{Name: name, DSN: on.NewDatabase(s)})
+		newDatabase := s.kind.NewDatabase
+		if on != nil {
+			newDatabase = on.NewDatabase
+		}
+		s.cfg.Databases = append(slices.Clone(s.cfg.Databases), sharding.Database{Name: name, DSN: newDatabase(s)})
 	}
 }
 

@@ -20,9 +20,9 @@ import (
 	"github.com/snowshard/snowshard/sharding"
 )
 
-// Plan is what a split would do.
+// Plan is what a split or another move would do.
 type Plan struct {
-	// Shards are those that each target would get, by its name.
+	// Shards are those that each target of a split would get, by its name.
 	Shards map[string][]int
 	// Rows is the server's estimate of the rows to copy.
 	Rows int64

@@ -27,7 +27,7 @@ func newReplicaWait(f *fleet.Fleet, targets []*fleet.Database) *replicaWait {
 	return &replicaWait{fleet: f, targets: slices.DeleteFunc(slices.Clone(targets), unreplicated)}
 }
 
-// over asks the replicas once. It does not wait, since the binary log must be read meanwhile.
+// over asks the replicas once. It does not wait, since the log must be read meanwhile.
 func (w *replicaWait) over(ctx context.Context) (bool, error) {
 	if w.mark == "" {
 		w.mark, w.warned = "'split-"+catalog.NewFleetName()+"'", time.Now()
@@ -39,7 +39,7 @@ func (w *replicaWait) over(ctx context.Context) (bool, error) {
 		if w.fleet.Connections.ReplicasBehind(ctx, w.targets[0], "SELECT 1 FROM snowshard_decisions WHERE xid = "+w.mark) > 0 {
 			if time.Since(w.warned) > 10*time.Second {
 				w.warned = time.Now()
-				w.fleet.Log.WarnContext(ctx, "snowshard: the split waits for a replica to catch up", "database", w.targets[0].Name)
+				w.fleet.Log.WarnContext(ctx, "snowshard: the switch waits for a replica to catch up", "database", w.targets[0].Name)
 			}
 			return false, nil
 		}

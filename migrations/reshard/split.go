@@ -1,4 +1,6 @@
-// Package reshard hands the shards of a database to new ones, while the app runs. No ID changes.
+// Package reshard moves rows between databases while the app runs: [Split] hands the shards of a
+// database to new ones, and [Unshard] takes tables home again. No ID changes.
+//
 // It is apart from package migrations so that only its users link a reader of binary logs.
 package reshard
 
