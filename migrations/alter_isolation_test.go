@@ -293,6 +293,20 @@ func TestStatementsFindTablesThatAreStillToBeRenamed(t *testing.T) {
 	})
 }
 
+// Without XA, an INSERT first reads the entries of its key's other rows.
+func TestAKeyThatHasRowsTakesAnotherDuringACopy(t *testing.T) {
+	t.Parallel()
+	w := newTwins(t, testserver.SQLite, sharding.Table{Name: "orders", Key: "name", NoID: true},
+		"CREATE TABLE orders (name TEXT, n INT UNIQUE, spare INT)", "INSERT INTO orders VALUES ('a', 0, 0)")
+	n := 0
+	busy := migrations.WithCopyProgress(ctx, func(migrations.CopyProgress) {
+		n++
+		w.both("INSERT INTO orders (name, n) VALUES ('a', ?)", n)
+	})
+	w.ok(failure(w.db.ExecContext(busy, "ALTER TABLE orders DROP spare")))
+	w.same("a copy", "SELECT name, n FROM orders ORDER BY n")
+}
+
 // The replica stands still in the middle of the copy.
 func TestAReplicaThatLacksPartOfACopyIsPassedOver(t *testing.T) {
 	each(t, func(t *testing.T, k testserver.Kind) {

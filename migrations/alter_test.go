@@ -229,27 +229,29 @@ func TestASnapshotThatIsOlderThanACopyIsRetryable(t *testing.T) {
 			w.both("INSERT INTO orders (id) VALUES (?)", w.newID())
 		}
 		app := w.reopen(noRollover)
-		begin := func() *sql.Tx {
-			tx, err := app.db.Begin()
+		begin := func(opts *sql.TxOptions) *sql.Tx {
+			tx, err := app.db.BeginTx(ctx, opts)
 			w.ok(err)
 			t.Cleanup(func() { _ = tx.Rollback() })
 			w.ok(tx.QueryRow("SELECT COUNT(*) FROM notes").Scan(new(int)))
 			return tx
 		}
-		var old *sql.Tx
+		var old []*sql.Tx
 		copying := migrations.WithCopyProgress(ctx, func(p migrations.CopyProgress) {
 			if old == nil && p.Done > 0 {
-				old = begin()
+				old = []*sql.Tx{begin(nil), begin(&sql.TxOptions{Isolation: sql.LevelSnapshot, ReadOnly: true})}
 				w.both("INSERT INTO orders (id) VALUES (?)", w.newID())
 			}
 		})
 		w.ok(failure(w.db.ExecContext(copying, "ALTER TABLE orders MODIFY total BIGINT")))
 		var count int
-		if err := begin().QueryRow("SELECT COUNT(*) FROM orders").Scan(&count); err != nil || count != 5 {
+		if err := begin(nil).QueryRow("SELECT COUNT(*) FROM orders").Scan(&count); err != nil || count != 5 {
 			t.Errorf("a snapshot from after the change counted %d rows: %v", count, err)
 		}
-		if err := old.QueryRow("SELECT COUNT(*) FROM orders").Scan(&count); !sharding.Retryable(err) {
-			t.Errorf("a snapshot from during the copy counted %d rows: %v", count, err)
+		for i, tx := range old {
+			if err := tx.QueryRow("SELECT COUNT(*) FROM orders").Scan(&count); !sharding.Retryable(err) {
+				t.Errorf("snapshot %d, from during the copy, counted %d rows: %v", i, count, err)
+			}
 		}
 	}, servers...)
 }

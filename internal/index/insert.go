@@ -20,7 +20,8 @@ func (tx Tx) Earlier(ctx context.Context, owners []driver.Value) ([]Entry, error
 		return nil, nil
 	}
 	rows, err := tx.Read(ctx, owners, tx.waiting(NoLock))
-	return Entries(rows), err
+	// The log must list the owner again.
+	return slices.DeleteFunc(Entries(rows), func(e Entry) bool { return e.Index == tx.ChangeLog }), err
 }
 
 // Enter gives the rows of an INSERT their entries.

@@ -27,7 +27,9 @@ func (c *TxControl) BeginTx(ctx context.Context, opts driver.TxOptions) error {
 	}
 	opts.Isolation = driver.IsolationLevel(sql.LevelRepeatableRead)
 	return gate.Retry(ctx, func() error {
-		c.current = &transaction{session: s, opts: opts, shard: -1}
+		if err := c.Begin(opts); err != nil {
+			return err
+		}
 		err := c.takeSnapshot(ctx)
 		if err != nil {
 			c.Rollback(ctx)

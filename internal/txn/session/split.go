@@ -33,10 +33,10 @@ func (s *Session) Yield(ctx context.Context, source string) {
 	}
 }
 
-// Unrouted is the error of a statement that has missed its table during a split, and cannot learn where that is now.
+// Unrouted is the error of a statement that has missed its table, and cannot learn whether a split or a schema change has moved it.
 // The cause is quoted, not wrapped: it may match driver.ErrBadConn.
 func Unrouted(missing, cause error) error {
-	return notStored{fmt.Errorf("sharding: %w, while a database is being split: %s", missing, cause.Error())}
+	return notStored{fmt.Errorf("sharding: %w, and the catalog cannot say where it is now: %s", missing, cause.Error())}
 }
 
 // checkRetired keeps a commit from a database in which recovery would no longer look.
