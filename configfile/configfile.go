@@ -28,6 +28,8 @@ type File struct {
 	Config sharding.Config
 	// RedisCounter is nil unless the file has that section. Package redisconfig makes a source of IDs of it.
 	RedisCounter *RedisCounter
+	// Users may log in to snowshard serve. Nothing else reads them.
+	Users []User
 }
 
 // Load reads a config file. Paths in SQLite DSNs are left as written, and so are
@@ -80,7 +82,7 @@ func read(file io.Reader) (cfg File, err error) {
 	if root == nil {
 		return cfg, errors.New("the file is empty; it needs driver and databases")
 	}
-	if err := settings(&cfg.Config, &cfg.RedisCounter)(root); err != nil || cfg.RedisCounter == nil {
+	if err := settings(&cfg)(root); err != nil || cfg.RedisCounter == nil {
 		return cfg, err
 	}
 	if cfg.Config.LeaseLength != 0 {
@@ -94,9 +96,11 @@ var commitModes = map[string]sharding.CommitMode{
 	"atomic": sharding.Atomic, "one_database": sharding.OneDatabase, "best_effort": sharding.BestEffort,
 }
 
-func settings(cfg *sharding.Config, counter **RedisCounter) field {
+func settings(file *File) field {
+	cfg := &file.Config
 	return mapping(map[string]field{
-		"redis_counter":      redisCounter(counter),
+		"redis_counter":      redisCounter(&file.RedisCounter),
+		"users":              users(&file.Users),
 		"driver":             choice(&cfg.Driver, map[string]string{"mysql": "mysql", "sqlite3": "sqlite3", "sqlite": "sqlite"}),
 		"databases":          list(&cfg.Databases, database),
 		"all_shards":         boolean(&cfg.AllShards),

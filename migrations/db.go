@@ -10,12 +10,13 @@ import (
 	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/txn/control"
+	"github.com/snowshard/snowshard/internal/txn/textual"
 	"github.com/snowshard/snowshard/sharding"
 )
 
 // DB returns a handle for migration files. It is Cluster.DB, except that a text without
-// arguments may hold several statements, and its own BEGIN and COMMIT. It has a pool of
-// its own, and closes with the cluster.
+// arguments may hold several statements, its own BEGIN and COMMIT, and the SETs and locks of a dump.
+// It has a pool of its own, and closes with the cluster.
 //
 // On either handle, DDL on a table that the catalog or Config.Tables lists reaches all of its
 // physical tables. It first commits the transaction that it is in, as DDL does on
@@ -43,7 +44,9 @@ func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &conn{routed: inner.(routed), fleet: c.fleet}, nil
+	opened := &conn{routed: inner.(routed), fleet: c.fleet}
+	opened.startAfresh()
+	return opened, nil
 }
 
 func (c *connector) Close() error {
@@ -68,20 +71,13 @@ type routed interface {
 type conn struct {
 	routed
 	fleet *fleet.Fleet
+	text  *textual.Session
 	inTx  bool // from BeginTx to its Commit or Rollback
 	// abandon is set from a BEGIN that came on its own to its COMMIT or ROLLBACK.
 	abandon context.CancelCauseFunc
 }
 
-func (c *conn) exec(ctx context.Context, statement string, args []driver.NamedValue) (driver.Result, error) {
-	// MySQL's own commit, on an unsharded table's DDL, would be at home only.
-	if d := c.fleet.Dialect; d.Transactions().DDLCommits && hasDDL(d, statement) {
-		if err := c.Control().CommitForDDL(ctx, statement, args); err != nil {
-			return nil, err
-		}
-	}
-	return c.routed.ExecContext(ctx, statement, args)
-}
+func (c *conn) startAfresh() { c.text = textual.New(c.routed, textual.Options{Pooled: true}) }
 
 func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
 	inner, err := c.routed.PrepareContext(ctx, query)

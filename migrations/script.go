@@ -8,6 +8,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/txn/textual"
 )
 
 // ExecContext runs a migration file, one statement after another, up to the first that fails.
@@ -16,13 +17,13 @@ func (c *conn) ExecContext(ctx context.Context, query string, args []driver.Name
 	steps := make([]classify.Boundary, len(statements))
 	for i, statement := range statements {
 		steps[i] = statement.Boundary()
-		if statement.Verb() == classify.Connection {
+		if statement.Verb() == classify.Connection && !textual.SurroundsDump(statement) {
 			// The driver refuses it, before those that lead up to it can run: a dump's DROP DATABASE precedes its USE.
 			return c.routed.ExecContext(ctx, statement.Text, nil)
 		}
 	}
 	if len(args) > 0 || len(statements) == 0 {
-		return c.exec(ctx, query, args)
+		return c.text.Run(ctx, textual.Statement{Statement: classify.One(c.fleet.Dialect.Syntax, query), Args: args}, nil)
 	}
 	// Outside a sql.Tx, the next text may get another connection of the pool.
 	if !c.inTx && c.abandon == nil && !selfContained(steps) {
@@ -35,12 +36,10 @@ func (c *conn) ExecContext(ctx context.Context, query string, args []driver.Name
 	}
 	open, crossed := false, false
 	for i := 0; i < len(statements) && err == nil; i++ {
-		if steps[i] == classify.NoBoundary {
-			result, err = c.exec(ctx, statements[i].Text, nil)
-			continue
+		result, err = c.text.Run(ctx, textual.Statement{Statement: statements[i]}, nil)
+		if steps[i] != classify.NoBoundary {
+			open, crossed = steps[i] == classify.Begin, true
 		}
-		result, err, open = driver.RowsAffected(0), c.cross(ctx, steps[i]), steps[i] == classify.Begin
-		crossed = true
 	}
 	if crossed && (!open || err != nil) {
 		c.abandon = nil
@@ -74,6 +73,7 @@ func (c *conn) IsValid() bool {
 		c.abandon(errAbandoned)
 		c.abandon = nil
 	}
+	c.startAfresh()
 	return c.routed.IsValid()
 }
 
@@ -81,19 +81,6 @@ func (c *conn) IsValid() bool {
 func selfContained(steps []classify.Boundary) bool {
 	marks := slices.DeleteFunc(slices.Clone(steps), func(b classify.Boundary) bool { return b == classify.NoBoundary })
 	return len(marks) == 0 || slices.Contains(marks, classify.Begin) && marks[len(marks)-1] != classify.Begin
-}
-
-// cross follows MySQL, where a BEGIN commits the transaction before it.
-func (c *conn) cross(ctx context.Context, b classify.Boundary) error {
-	session := c.Control()
-	if b == classify.Rollback {
-		session.Rollback(ctx)
-		return nil
-	}
-	if err := session.Commit(ctx); err != nil || b == classify.Commit {
-		return err
-	}
-	return session.Begin()
 }
 
 func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {

@@ -206,7 +206,7 @@ func errorCode(err error) string {
 // compare runs a statement on the fast and on the general path, and says how either differs from one plain table.
 func (s *shop) compare(st statement) (problem string, valid bool) {
 	guarded := st
-	guarded.text = strings.ReplaceAll(st.text, endOfIn, fleet.Of(s.db).Dialect.NoIndexLookup())
+	guarded.text = strings.ReplaceAll(st.text, endOfIn, fleet.Of(s.cluster.DB()).Dialect.NoIndexLookup())
 	want, wantErr := guarded.run(s.plain)
 	for _, st.general = range []bool{false, true} {
 		s.trace.take("^$")

@@ -2,14 +2,12 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
-	"github.com/go-sql-driver/mysql"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/snowshard/snowshard/internal/testkit/testserver"
@@ -74,7 +72,7 @@ func TestADumpsBinaryStringsLoadUnchanged(t *testing.T) {
 		shell{t, dump}.run(0, "2 rows changed", c+"sql|--write")
 		shell{t, "\ufeff" + dump}.run(0, "2 rows changed", c+"sql|--write")
 		s.run(0, "^n\n4\n$", fmt.Sprintf("%ssql|-e|SELECT COUNT(*) AS n FROM orders WHERE raw = x'%X'", c, raw))
-		shell{t, dump + "DELETE FROM orders; UNLOCK TABLES"}.run(exitFailed, "line 3: LOCK TABLES takes no lock", c+"sql|--write")
+		shell{t, dump + "DELETE FROM orders; UNLOCK TABLES"}.run(exitFailed, "line 3: .*LOCK TABLES takes no lock", c+"sql|--write")
 	}, testserver.MySQL, testserver.MariaDB)
 }
 
@@ -183,7 +181,8 @@ func TestTheMySQLClientsCommandsWork(t *testing.T) {
 func TestLoadDataFillsAShardedTable(t *testing.T) {
 	t.Parallel()
 	s, c, _ := newFleet(t, testserver.MariaDB, "")
-	mysql.RegisterReaderHandler("users", func() io.Reader { return strings.NewReader("1\n2\n12\n") })
-	s.run(0, "3 rows changed", c+"sql|--write|-e|"+createOrders+";LOAD DATA LOCAL INFILE 'Reader::users' INTO TABLE orders (user_id)")
+	path := filepath.Join(t.TempDir(), "users.tsv")
+	s.write(path, "1\n2\n12\n")
+	s.run(0, "3 rows changed", c+"sql|--write|-e|"+createOrders+";LOAD DATA LOCAL INFILE '"+path+"' INTO TABLE orders (user_id)")
 	s.run(0, "^n\n1\n$", c+"sql|-e|SELECT COUNT(*) AS n FROM orders WHERE user_id = 12")
 }

@@ -68,7 +68,7 @@ func TestDecodeNeedsNoConfig(t *testing.T) {
 
 func TestEveryCommandHasAnExample(t *testing.T) {
 	s := shell{T: t}
-	const commands = "decode new locate explain sql status migrate maintain prune activate split adopt check recover upgrade claim " +
+	const commands = "decode new locate explain sql serve status migrate maintain prune activate split adopt check recover upgrade claim " +
 		"restore-point"
 	for _, name := range strings.Fields(commands) {
 		s.run(0, "Examples:\n  snowshard "+name, name+"|--help")

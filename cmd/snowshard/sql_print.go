@@ -2,9 +2,11 @@ package main
 
 import (
 	"bufio"
-	"database/sql"
+	"database/sql/driver"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"math"
 	"regexp"
 	"slices"
@@ -14,6 +16,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
 // cell is a value as every format shows it.
@@ -45,23 +49,17 @@ type sqlOutput struct {
 	vertical bool // a table has a line for each value
 }
 
-func (o sqlOutput) print(rows *sql.Rows, describes bool) error {
-	columns, err := rows.ColumnTypes()
-	if err != nil {
+func (o sqlOutput) print(rows session.Rows, describes bool) error {
+	names := rows.Columns()
+	values, cells := make([]driver.Value, len(names)), make([]cell, len(names))
+	err := rows.Next(values)
+	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	more := rows.Next()
-	if !more && rows.Err() != nil || len(columns) == 0 {
-		return rows.Err()
-	}
-	p := printers[o.format](o, each(columns, (*sql.ColumnType).Name))
-	values, cells := each(columns, func(*sql.ColumnType) any { return new(any) }), make([]cell, len(columns))
-	for ; more; more = rows.Next() {
-		if err := rows.Scan(values...); err != nil {
-			return err
-		}
+	p := printers[o.format](o, slices.Clone(names))
+	for ; err == nil; err = rows.Next(values) {
 		for i, value := range values {
-			cells[i] = cellOf(*value.(*any), columns[i].DatabaseTypeName(), o.format == "table")
+			cells[i] = cellOf(value, rows.ColumnTypeDatabaseTypeName(i), o.format == "table")
 		}
 		cells[len(cells)-1].lines = describes
 		p.row(cells)
@@ -69,11 +67,11 @@ func (o sqlOutput) print(rows *sql.Rows, describes bool) error {
 			return err
 		}
 	}
-	// A result that broke off gets no proper end, so that nothing takes it for whole.
-	if rows.Err() == nil {
-		p.end()
+	if !errors.Is(err, io.EOF) {
+		return err // a result that broke off gets no proper end, so that nothing takes it for whole
 	}
-	return rows.Err()
+	p.end()
+	return nil
 }
 
 func cellOf(value any, columnType string, forEyes bool) cell {

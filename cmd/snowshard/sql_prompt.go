@@ -3,8 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"io"
@@ -112,13 +110,16 @@ func (s *sqlSession) runTyped(ctx context.Context, editor lineEditor, typed []st
 
 // resume starts afresh after an interrupt, which may have closed connections to any of the databases.
 func (s *sqlSession) resume(ctx context.Context) error {
-	if s.tx != nil {
-		_ = s.end((*sql.Tx).Rollback) // the end of its context has done so, or is about to
+	if s.text.InTransaction() {
 		fmt.Fprintln(s.errOut, "The transaction was rolled back.")
 	}
-	_ = s.conn.Raw(func(any) error { return driver.ErrBadConn }) // which closes it for good
+	autocommit := s.text.Autocommit()
+	_ = s.text.Close(ctx) // which fails only if it is broken already
 	fmt.Fprintln(s.errOut, "Interrupted. The connection is new, so variables and settings other than autocommit are reset.")
-	return s.connect(ctx)
+	if err := s.connect(ctx); err != nil || autocommit {
+		return err
+	}
+	return s.runOne(ctx, classify.One(s.dialect.Syntax, "SET autocommit = 0"))
 }
 
 const historyVariable = "SNOWSHARD_HISTORY"

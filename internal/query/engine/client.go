@@ -54,31 +54,36 @@ func (c client) CreateEmpty(ctx context.Context, create, query string) ([]string
 }
 
 func (c client) createEmpty(ctx context.Context, planner *plan.Planner, create, query string) ([]string, error) {
-	f := c.engine.Fleet
-	p, err := planner.Read(&plan.Plan{}, query)
+	sample, columns, err := c.sample(ctx, planner, query)
 	if err != nil {
 		return nil, err
 	}
+	_, err = c.direct(ctx, &Request{SQL: create + " AS " + sample.SQL, Args: sample.Args})
+	return describe.Names(columns), err
+}
+
+// sample returns a statement for home that has a query's columns and no rows, and those columns.
+func (c client) sample(ctx context.Context, planner *plan.Planner, query string) (*session.Statement, []describe.Column, error) {
+	f := c.engine.Fleet
+	p, err := planner.Read(&plan.Plan{}, query)
+	if err != nil {
+		return nil, nil, err
+	}
 	args, err := bind(p, c.args)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	sample, err := compile.Sample(&compile.Input{
 		Planner: planner, Plan: p, Args: args, Now: f.Clock.Present(), Facts: describe.New(f.Dialect, nil), Members: f.View,
 	})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	r, err := c.direct(ctx, &Request{SQL: sample.SQL, Args: sample.Args, Rows: true})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	columns := r.Rows.Columns()
-	if err := r.Rows.Close(); err != nil {
-		return nil, err
-	}
-	_, err = c.direct(ctx, &Request{SQL: create + " AS " + sample.SQL, Args: sample.Args})
-	return columns, err
+	return sample, describe.ColumnsOf(r.Rows), r.Rows.Close()
 }
 
 func (c client) Fill(ctx context.Context, insert string) (int64, error) {

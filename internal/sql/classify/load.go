@@ -33,3 +33,16 @@ func (s Statement) Load() (l Load, ok bool) {
 	}
 	return l, true
 }
+
+// LocalFile is the place of the file's name in a LOAD DATA LOCAL INFILE, or -1.
+func (s Statement) LocalFile() int {
+	i := 2
+	if s.At(i).IsAny("LOW_PRIORITY", "CONCURRENT") {
+		i++
+	}
+	if s.StartsWith("LOAD", "DATA") && s.At(i).Is("LOCAL") && s.At(i+1).Is("INFILE") && s.At(i+2).Kind == sqltext.String &&
+		s.At(i+3).Kind != sqltext.String {
+		return i + 2
+	}
+	return -1
+}

@@ -33,14 +33,14 @@ func (t Tokens) StartsWith(words ...string) bool {
 
 // Has reports whether any token is one of the words.
 func (t Tokens) Has(words ...string) bool {
-	return slices.ContainsFunc(t, func(token sqltext.Token) bool { return token.IsAny(words...) })
+	return t.Index(words...) >= 0
 }
 
 // Joined returns the tokens as SQL on one line, without comments or the markers of executable ones.
 func (t Tokens) Joined() string {
 	var text strings.Builder
 	for i, token := range t {
-		if i > 0 && t[i-1].End() < token.Start {
+		if i > 0 && (t[i-1].End() < token.Start || t[i-1].Is("-") && token.Is("-")) { // which a space after them would make a comment
 			text.WriteByte(' ')
 		}
 		text.WriteString(token.Text)
@@ -135,13 +135,16 @@ const (
 )
 
 var boundaries = map[string]Boundary{
-	"BEGIN": Begin, "BEGIN WORK": Begin, "BEGIN TRANSACTION": Begin, "START TRANSACTION": Begin,
+	"BEGIN": Begin, "BEGIN WORK": Begin, "BEGIN TRANSACTION": Begin,
 	"COMMIT": Commit, "COMMIT WORK": Commit, "COMMIT TRANSACTION": Commit, "END TRANSACTION": Commit,
 	"ROLLBACK": Rollback, "ROLLBACK WORK": Rollback, "ROLLBACK TRANSACTION": Rollback,
 }
 
-// Boundary knows the plain forms. The driver refuses the rest, such as COMMIT AND CHAIN.
+// Boundary knows the plain forms, and START TRANSACTION with any options. The driver refuses the rest, such as COMMIT AND CHAIN.
 func (s Statement) Boundary() Boundary {
+	if s.StartsWith("START", "TRANSACTION") {
+		return Begin
+	}
 	return boundaries[strings.ToUpper(s.Tokens[:min(len(s.Tokens), 3)].Joined())]
 }
 

@@ -18,9 +18,12 @@ type Session interface {
 	Commit(ctx context.Context) error
 	// CommitForDDL is Commit, unless the statement does not parse or the transaction is read-only.
 	CommitForDDL(ctx context.Context, text string, args []driver.NamedValue) error
-	// Begin starts a transaction with the default options, and Rollback ends any. They serve a migration file's own.
-	Begin() error
+	// Begin starts a transaction, and Rollback ends any. They serve those that come as text.
+	Begin(ctx context.Context, options driver.TxOptions) error
 	Rollback(ctx context.Context)
+	InTransaction() bool
+	// Lender may be called once, before the first statement.
+	Lender() Lender
 	// Spread returns the shard for rows that nothing steers. It is the same throughout a transaction.
 	Spread() int
 	// Fleet is the cluster's, for a caller that cannot see past a wrapper of the pool.
