@@ -35,8 +35,15 @@ var (
 	isNoStep = regexp.MustCompile(`SHOW CREATE|snowshard_trial`)
 )
 
-// stepwise runs DDL as a process of its own would, and holds that still after each step, until the caller has chosen its fate.
+// stepwise is inSteps for DDL.
 func (s *site) stepwise(statement string, after func(step string) fate) error {
+	return s.inSteps(func(ctx context.Context, operator *site) error {
+		return failure(operator.db.ExecContext(ctx, statement))
+	}, after)
+}
+
+// inSteps runs work as a process of its own would, and holds that still after each step, until the caller has chosen its fate.
+func (s *site) inSteps(work func(ctx context.Context, operator *site) error, after func(step string) fate) error {
 	type held struct {
 		step string
 		fate chan fate
@@ -58,7 +65,7 @@ func (s *site) stepwise(statement string, after func(step string) fate) error {
 		}
 	})
 	result := make(chan error, 1)
-	go func() { result <- failure(operator.db.ExecContext(running, statement)) }()
+	go func() { result <- work(running, operator) }()
 	for dead := false; ; {
 		select {
 		case h := <-steps:

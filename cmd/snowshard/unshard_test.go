@@ -14,7 +14,8 @@ func TestUnshardFromTheCommandLine(t *testing.T) {
 	s, k, config := shell{T: t}, testserver.SQLite, filepath.Join(t.TempDir(), "fleet.yaml")
 	t.Setenv(configVariable, config)
 	home := k.NewDatabase(t)
-	s.write(config, fmt.Sprintf("driver: sqlite3\ncatalog_trust: 100ms\ntables: [{name: orders, key: user_id}, {name: items, parent: order_id}]\n"+
+	s.write(config, fmt.Sprintf("driver: sqlite3\ncatalog_trust: 100ms\n"+
+		"tables: [{name: orders, key: user_id}, {name: items, parent: order_id}]\n"+
 		"databases: [{name: db0, dsn: %q}, {name: db1, dsn: %q}]\n", home, k.NewDatabase(t)))
 	s.run(0, "", "sql|--write|-e|CREATE TABLE orders (id BIGINT PRIMARY KEY, user_id BIGINT); "+
 		"CREATE TABLE items (id BIGINT PRIMARY KEY, order_id BIGINT); INSERT INTO orders (user_id) VALUES (1), (2), (3), (4)")

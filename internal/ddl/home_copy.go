@@ -32,8 +32,8 @@ func (def Definition) plain() (Definition, error) {
 	id := slices.IndexFunc(all, func(item reference) bool { return strings.EqualFold(create.column(item), def.rule.ID) })
 	replaced := number(create, all[id])
 	if replaced == nil {
-		return def, refusal.Schema.Errorf(def.rule.Name, "SQLite numbers only a column that is by itself the primary key of a table with a rowid; "+
-			"make %s that", def.rule.ID)
+		return def, refusal.Schema.Errorf(def.rule.Name, "SQLite numbers only a column that is by itself the primary key "+
+			"of a table with a rowid; make %s that", def.rule.ID)
 	}
 	def.statements = slices.Concat([]statement{read(def.dialect, create.splice(replaced))}, def.statements[1:])
 	return def, nil

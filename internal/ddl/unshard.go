@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -77,10 +76,10 @@ func nameHomeCopies(ctx context.Context, d dialect.Dialect, home *sql.Conn, tabl
 
 // AfterUnsharding does what is left once tables are plain. Their locks must be held.
 func (m *Move) AfterUnsharding(ctx context.Context, names []string) error {
-	if err := m.handOverKeys(ctx); err != nil {
-		return err
-	}
 	return beside(ctx, m.fleet, func(ctx context.Context, _ *Coordinator) error {
+		if err := m.handOverKeys(ctx); err != nil {
+			return err
+		}
 		for _, name := range names {
 			if old := m.fleet.View.Catalog().FindDropped(name); old != nil && old.Unsharded && !old.Gone {
 				if err := m.dropRemains(ctx, name); err != nil {
@@ -94,31 +93,29 @@ func (m *Move) AfterUnsharding(ctx context.Context, names []string) error {
 
 // handOverKeys gives home's server the foreign keys that have no sharded end any more.
 func (c *Coordinator) handOverKeys(ctx context.Context) error {
-	cat, err := c.fleet.View.Reload(ctx)
-	if err != nil {
-		return err
-	}
+	cat := c.fleet.View.Catalog()
 	home, err := c.Fence(ctx, c.fleet.Databases[catalog.Home])
 	if err != nil {
 		return err
 	}
 	for _, k := range cat.ForeignKeys {
-		if k.Native || cat.Table(k.Table) != nil || cat.Table(k.Parent) != nil {
+		// Any other key between two tables at home is that of an adoption that has stopped, or has lost a table.
+		if k.Native || cat.Table(k.Table) != nil || cat.Table(k.Parent) != nil || !cat.Unsharded(k.Table) && !cat.Unsharded(k.Parent) {
 			continue
 		}
 		if err := home.Run(ctx, func() error { return addKeyUnchecked(ctx, c.fleet.Dialect, home.Conn, k) }); err != nil {
 			return fmt.Errorf("%s: add the foreign key %s: %w", k.Table, k.Name, err)
 		}
 		err := c.Update(ctx, func(s *catalog.State) {
-			s.RemoveKeys(func(other catalog.ForeignKey) bool {
-				return other.Name == k.Name && other.Table == k.Table && !other.Native
-			})
+			if i := slices.IndexFunc(s.ForeignKeys, k.Same); i >= 0 {
+				s.ForeignKeys[i].Native = true
+			}
 		})
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+	return c.RefreshNativeKeys(ctx)
 }
 
 // addKeyUnchecked reads no row, and so takes no time: the key has been enforced all along. It does nothing if the table has the key.
@@ -127,14 +124,16 @@ func addKeyUnchecked(ctx context.Context, d dialect.Dialect, conn *sql.Conn, k c
 	if err != nil {
 		return err
 	}
-	create := read(d.Printed(), texts[0])
-	for i, t := range create.tokens {
-		if t.Is("CONSTRAINT") && create.at(i+2).Is("FOREIGN") && strings.EqualFold(create.at(i+1).Unquoted(), k.Name) {
-			return nil
-		}
+	keys := read(d.Printed(), texts[0]).keyClauses(d)
+	if slices.ContainsFunc(keys, func(has keyClause) bool { return strings.EqualFold(has.Name, k.Name) }) {
+		return nil
 	}
 	if d.SQLite {
-		return errors.ErrUnsupported
+		return RewriteSQLiteTable(ctx, conn, k.Table, func(text string) string {
+			create := read(d, text)
+			all := items(create)
+			return create.splice(map[int]string{all[len(all)-1].first - 1: ", " + k.Clause() + ")"})
+		})
 	}
 	if _, err := conn.ExecContext(ctx, "SET foreign_key_checks = 0"); err != nil {
 		return err

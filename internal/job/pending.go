@@ -58,7 +58,7 @@ func Pending(c *catalog.Catalog) (jobs []Job) {
 		add(t.Pending != catalog.Pending{}, Job{MakeMutable, "", t.Name, "a column is not mutable yet; maintain the fleet"})
 	}
 	for _, t := range c.Dropped {
-		add(!t.Gone && t.Unsharded, Job{Unshard, "", t.Name, "it is plain, but its old rows are left; run snowshard unshard " + t.Name + " again"})
+		add(!t.Gone && t.Unsharded, Job{Unshard, "", t.Name, "it is plain, but its old rows are left; run snowshard unshard again"})
 		add(!t.Gone && !t.Unsharded, Job{Drop, "", t.Name, "not all of its physical tables were dropped; run DROP TABLE again"})
 	}
 	return jobs

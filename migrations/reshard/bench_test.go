@@ -25,7 +25,7 @@ func BenchmarkSplit(b *testing.B) {
 			on := startServers(b, k, "--innodb-buffer-pool-size=4G", "--innodb-file-per-table=ON", "--innodb-log-file-size=1G",
 				"--loose-innodb-redo-log-capacity=1G")
 			s := filled(b, on).withTargets("db2", "db3")
-			piped := s.dumpAndLoad()
+			piped := s.dumpAndLoad(s.cfg.Databases[1].DSN, "orders_202504", *benchRows)
 			var (
 				took = map[reshard.Step]time.Duration{}
 				heap uint64
@@ -72,7 +72,7 @@ func filled(b *testing.B, on servers) *site {
 	return s
 }
 
-func (s *site) dumpAndLoad() time.Duration {
+func (s *site) dumpAndLoad(from, table string, want int) time.Duration {
 	programs := [2]string{"mysqldump", "mysql"}
 	if s.kind == testserver.MariaDB {
 		programs = [2]string{"mariadb-dump", "mariadb"}
@@ -89,7 +89,7 @@ func (s *site) dumpAndLoad() time.Duration {
 		return cmd
 	}
 	to := s.new.NewDatabase(s)
-	dump := client(programs[0], s.cfg.Databases[1].DSN, "orders_202504", "--single-transaction", "--loose-set-gtid-purged=OFF")
+	dump := client(programs[0], from, table, "--single-transaction", "--loose-set-gtid-purged=OFF")
 	load := client(programs[1], to)
 	var err error
 	load.Stdin, err = dump.StdoutPipe()
@@ -100,9 +100,9 @@ func (s *site) dumpAndLoad() time.Duration {
 	s.ok(dump.Wait())
 	took := time.Since(began)
 	loaded := s.kind.Open(s, to)
-	if rows := s.text(loaded, "SELECT COUNT(*) FROM orders_202504"); rows != fmt.Sprint(*benchRows) {
+	if rows := s.text(loaded, "SELECT COUNT(*) FROM "+table); rows != fmt.Sprint(want) {
 		s.Fatalf("the pipe has loaded %s rows", rows)
 	}
-	s.run(loaded, "DROP TABLE orders_202504")
+	s.run(loaded, "DROP TABLE "+table)
 	return took
 }

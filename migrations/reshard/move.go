@@ -24,6 +24,8 @@ const (
 	chunkRows = 5000
 	// clashPatience outlasts the recovery of a commit whose process has died.
 	clashPatience = time.Minute
+	// pauseLimit ends a pause in which a server hangs.
+	pauseLimit = 10 * time.Second
 )
 
 func newMover(f *fleet.Fleet, meter *job.Meter, sources, targets []*fleet.Database) *mover.Mover {
@@ -45,6 +47,8 @@ type move struct {
 	mover *mover.Mover
 
 	placement placement
+	// rows is an estimate.
+	rows int64
 	// names has the present name of each physical table, by database and by its name in generation 0.
 	names []map[string]string
 	// parked is set while the sources are a generation on from those.
@@ -92,7 +96,7 @@ func (m *move) run(ctx context.Context, p placement, targets []*fleet.Database) 
 		}
 	}
 	m.mover.FollowListed(m.listed)
-	m.meter.Begin(string(Verifying), 0, m.meter.Done())
+	m.meter.Begin(string(Verifying), 0, m.rows)
 	replicas := newReplicaWait(m.fleet, slices.DeleteFunc(slices.Clone(targets), func(d *fleet.Database) bool { return d == nil }))
 	for over := false; !over || len(warned) == 0; {
 		if err := m.level(ctx); err != nil {
@@ -201,12 +205,11 @@ func (m *move) readNames(ctx context.Context, tables []*catalog.Table) error {
 	})
 }
 
-func (m *move) copy(ctx context.Context) error {
-	total, err := estimate(ctx, m.Move)
-	if err != nil {
+func (m *move) copy(ctx context.Context) (err error) {
+	if m.rows, err = estimate(ctx, m.Move); err != nil {
 		return err
 	}
-	m.meter.Begin(string(Copying), 0, total)
+	m.meter.Begin(string(Copying), 0, m.rows)
 	return m.mover.Copy(ctx)
 }
 
@@ -233,7 +236,7 @@ func estimate(ctx context.Context, m *ddl.Move) (total int64, err error) {
 }
 
 func (m *move) listed(ctx context.Context) (all bool, err error) {
-	return m.Take(ctx, func(t *catalog.Table, owner driver.Value) {
+	all, err = m.Take(ctx, func(t *catalog.Table, owner driver.Value) {
 		if id, _ := catalog.Integer(owner); !t.NoID {
 			m.again(t, id)
 			return
@@ -243,6 +246,10 @@ func (m *move) listed(ctx context.Context) (all bool, err error) {
 		}
 		m.mover.Mark(key(t, catalog.AllSlot), owner)
 	})
+	if err == nil && !all && m.parked {
+		return false, fleet.ErrBusy // a large write has just committed, and the app must not wait for its copy
+	}
+	return all, err
 }
 
 // again has the rows with an ID placed and copied anew before the switch. It is safe to call while rows are being placed.
@@ -289,6 +296,8 @@ func (m *move) beforePause(ctx context.Context) error {
 // inPause copies the last changes. A row may wait for another, or have others copied again, so that takes a few rounds.
 func (m *move) inPause(ctx context.Context) error {
 	m.parked = true
+	ctx, cancel := context.WithTimeout(ctx, pauseLimit)
+	defer cancel()
 	for range 5 {
 		if lag, err := m.mover.CatchUp(ctx); err != nil {
 			return err

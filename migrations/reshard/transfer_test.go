@@ -25,7 +25,8 @@ var kills = flag.Int("split.kills", 2, "how many times each split of TestTransfe
 
 const splitterVariable = "SNOWSHARD_SPLITTER"
 
-// runSplitter is the process that is killed. Its words are the source, the two targets, and then every DSN.
+// runSplitter is the process that is killed. Its words are the source and two targets, or another
+// command and two tables, and then every DSN.
 func runSplitter(words []string) {
 	cfg := sharding.Config{Driver: "mysql", NoRollover: true, NoRecovery: true, Now: func() time.Time { return april }}
 	for i, dsn := range words[3:] {
@@ -34,7 +35,12 @@ func runSplitter(words []string) {
 	cluster, err := sharding.Open(ctx, cfg)
 	if err == nil {
 		printing := reshard.WithProgress(ctx, func(p reshard.Progress) { fmt.Println(p.Step, p.Elapsed) })
-		err = reshard.Split(printing, cluster, words[0], words[1:3]...)
+		switch words[0] {
+		case "unshard":
+			err = reshard.Unshard(printing, cluster, words[1:3]...)
+		default:
+			err = reshard.Split(printing, cluster, words[0], words[1:3]...)
+		}
 	}
 	if err != nil {
 		fmt.Println(err)

@@ -34,7 +34,8 @@ func (d Moving) Copy(column Column) Copy {
 	}
 	// The drivers convert by a column's declared type, which an expression lacks. QUOTE would cut a text at a NUL.
 	name := sqltext.Quote(column.Name)
-	return Copy{Read: "+" + name, placeholder: "?", Hashed: "IIF(TYPEOF(" + name + ") = 'text', 't' || HEX(" + name + "), QUOTE(" + name + "))"}
+	hashed := "IIF(TYPEOF(" + name + ") = 'text', 't' || HEX(" + name + "), QUOTE(" + name + "))"
+	return Copy{Read: "+" + name, placeholder: "?", Hashed: hashed}
 }
 
 // ChecksumBits is the width of a checksum. A row that a copy lacks is found by it alone, so it is wider than a CRC.

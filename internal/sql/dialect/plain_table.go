@@ -25,16 +25,19 @@ func (d DDL) NumberFrom(ctx context.Context, q Querier, table string, next int64
 // SharedNames has a row for each name that only one table of the database can give to a check or an index: the name, and that table.
 func (d DDL) SharedNames(ctx context.Context, q Querier) ([][]string, error) {
 	return Texts(ctx, q, d.pick(
-		"SELECT constraint_name, table_name FROM information_schema.table_constraints WHERE table_schema = DATABASE() AND constraint_type = 'CHECK'",
+		"SELECT constraint_name, table_name FROM information_schema.table_constraints "+
+			"WHERE table_schema = DATABASE() AND constraint_type = 'CHECK'",
 		"SELECT name, tbl_name FROM sqlite_master WHERE type = 'index'"))
 }
 
 // HasIndexOn reports whether some index of a table starts with a column.
 func (d DDL) HasIndexOn(ctx context.Context, q Querier, table, column string) (bool, error) {
 	found, err := Texts(ctx, q, d.pick(
-		"SELECT 1 FROM information_schema.statistics WHERE table_schema = DATABASE() AND table_name = ? AND column_name = ? AND seq_in_index = 1",
+		"SELECT 1 FROM information_schema.statistics "+
+			"WHERE table_schema = DATABASE() AND table_name = ? AND column_name = ? AND seq_in_index = 1",
 		"SELECT 1 FROM pragma_table_info(?1) WHERE pk = 1 AND name = ?2 COLLATE NOCASE UNION ALL "+
-			"SELECT 1 FROM pragma_index_list(?1) AS i, pragma_index_info(i.name) AS c WHERE c.seqno = 0 AND c.name = ?2 COLLATE NOCASE"), table, column)
+			"SELECT 1 FROM pragma_index_list(?1) AS i, pragma_index_info(i.name) AS c WHERE c.seqno = 0 AND c.name = ?2 COLLATE NOCASE"),
+		table, column)
 	return len(found) > 0, err
 }
 
@@ -52,7 +55,8 @@ func (d DDL) Unlogged(ctx context.Context, q Querier, table string) (string, err
 		"'has a history, WITH SYSTEM VERSIONING, which would be lost; save that, and DROP SYSTEM VERSIONING'"
 	found, err := Texts(ctx, q, d.pick(
 		"SELECT "+trigger+" FROM information_schema.triggers WHERE event_object_schema = DATABASE() AND event_object_table = ? UNION ALL "+
-			"SELECT "+history+" FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = ? AND table_type = 'SYSTEM VERSIONED'",
+			"SELECT "+history+" FROM information_schema.tables "+
+			"WHERE table_schema = DATABASE() AND table_name = ? AND table_type = 'SYSTEM VERSIONED'",
 		"SELECT "+trigger+" FROM sqlite_master WHERE type = 'trigger' AND tbl_name IN (?, ?)"), table, table)
 	if len(found) == 0 {
 		return "", err
