@@ -286,8 +286,7 @@ func (g *general) marking() (edits []splice.Edit) {
 			label = "" // it takes none in SET, and has but one target
 		}
 		for i, mark := range t.Marks {
-			set := splice.Literal(" ", label, t.Copy.Columns[mark].Name, " = ", sqltext.Quote(t.Target.Source.Label()), ".",
-				sqltext.Quote(t.Copy.Columns[t.Key[i]].Name), ", ")
+			set := splice.Literal(" ", label, t.Copy.Columns[mark].Name, " = ", label, sqltext.Quote(t.Copy.Columns[t.Key[i]].Name), ", ")
 			edits = append(edits, splice.Edit{Span: parse.At(g.plan.Statement.Change.Assignments.Start), With: set})
 		}
 	}

@@ -126,3 +126,8 @@ func (g guardedInsert) Batch(rows [][]driver.Value) (operator.Operator, error) {
 	}
 	return g.in.Guard.Insert(inserted), nil
 }
+
+// returnsMarks reports whether a star would show a scratch table's marks, which SQLite cannot hide.
+func (d scratchDesign) returnsMarks() bool {
+	return d.dialect.SQLite && d.in.WantsRows && slices.ContainsFunc(d.plan.Root.Exprs, func(e *parse.Expr) bool { return e.Kind == parse.Star })
+}

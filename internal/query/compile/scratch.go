@@ -42,6 +42,9 @@ func (d scratchDesign) forChange() error {
 	d.Replays = logical == nil || d.Guard != nil || slices.ContainsFunc(d.twins(source), isTarget)
 	d.chooseIdentity(stmt.Change.Set, keyed)
 	if d.Replays && !d.Deletes {
+		if d.returnsMarks() {
+			return d.plan.Refusef(refusal.Statement, "this UPDATE runs on a copy of its rows, which has more columns; list those of its RETURNING")
+		}
 		d.Assigned = slices.DeleteFunc(d.assigned(stmt.Change.Set), func(i int) bool { return d.Blueprint.Columns[i].Computed })
 		for i, column := range d.Key {
 			d.Marks = append(d.Marks, len(d.Copy.Columns))

@@ -96,7 +96,7 @@ func (e *Engine) keeps(p *plan.Plan, args []driver.NamedValue) bool {
 }
 
 func (e *Engine) facts(req *Request, router *route.Router) *describe.Facts {
-	if len(req.Session.Settings()) > 0 {
+	if len(req.Session.Settings()) > 0 && !e.Fleet.Dialect.SQLite {
 		return describe.New(e.Fleet.Dialect, nil) // one of them may be the sql_mode
 	}
 	mode := e.Fleet.Dialect.SQLMode()

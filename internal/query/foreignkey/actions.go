@@ -58,14 +58,14 @@ func (w write) react(ctx context.Context, r rowChanges) error {
 	if r.after != nil {
 		w.updated = append(slices.Clip(w.updated), r.table)
 	}
-	for _, k := range w.catalog.NativeKeysTo(r.table) {
-		if olds, _ := r.differing(k.References); r.after != nil && k.OnUpdate.Changes() && olds != nil && w.catalog.Disturbs(k, k.OnUpdate) {
-			return errNative(k)
-		}
+	if err := w.admit(ctx, r); err != nil {
+		return err
 	}
 	for _, k := range w.catalog.KeysTo(r.table) {
-		olds, news := r.differing(k.References)
-		if olds == nil {
+		olds, news, err := w.lost(ctx, k, r)
+		if err != nil {
+			return err
+		} else if len(olds) == 0 {
 			continue
 		}
 		w.Session.ForgetHeld()
@@ -83,6 +83,49 @@ func (w write) react(ctx context.Context, r rowChanges) error {
 		}
 	}
 	return nil
+}
+
+// admit fails for the changes that no look at the children would find fault with.
+func (w write) admit(ctx context.Context, r rowChanges) error {
+	if r.after != nil {
+		for _, k := range w.catalog.NativeKeysTo(r.table) {
+			if olds, _ := r.differing(k.References); olds != nil && w.catalog.Disturbs(k, k.OnUpdate) {
+				return errNative(k)
+			}
+		}
+		return nil
+	}
+	for _, k := range w.selfRestricting(r.table) {
+		if slices.ContainsFunc(r.before, func(row tuple) bool {
+			return fingerprint(project(row, r.columns, k.Columns)) == fingerprint(project(row, r.columns, k.References))
+		}) {
+			return w.violation(ctx, dialect.HasChildren, k)
+		}
+	}
+	return nil
+}
+
+// selfRestricting lists the keys under which a row that refers to its own ID keeps itself from being deleted, as in InnoDB.
+func (w write) selfRestricting(table string) []catalog.ForeignKey {
+	t := w.catalog.Table(table)
+	return slices.DeleteFunc(w.catalog.KeysFrom(table), func(k catalog.ForeignKey) bool {
+		return t == nil || w.rules().ChecksAtEnd || k.OnDelete.Changes() || k.Parent != k.Table || position(k.References, t.ID) != 0
+	})
+}
+
+// lost returns the values that a key's parents have given up, and any that they have instead.
+func (w write) lost(ctx context.Context, k catalog.ForeignKey, r rowChanges) (olds, news []tuple, err error) {
+	olds, news = r.differing(k.References)
+	for i := len(news) - 1; i >= 0 && w.rules().CollatesChanges; i-- {
+		both := equals(k.References, " AND ") + " AND " + equals(k.References, " AND ")
+		equal, err := w.query(ctx, k.Parent, Request{SQL: w.selecting(k.Parent, k.References, both, ""), Args: slices.Concat(olds[i], news[i])})
+		if err != nil {
+			return nil, nil, err
+		} else if equal != nil {
+			olds, news = slices.Delete(olds, i, i+1), slices.Delete(news, i, i+1)
+		}
+	}
+	return olds, news, nil
 }
 
 // waits reports whether an action lets the rest of the statement mend a violation.

@@ -23,6 +23,9 @@ func (w write) planChange(ctx context.Context) (operator.Operator, error) {
 	case stmt.Replace && w.isParent(table):
 		return nil, refusal.Statement.Errorf(table, "UPDATE OR REPLACE may delete rows that a foreign key refers to; "+
 			"delete those first, and use a plain UPDATE")
+	case w.skips() && w.plan.Root.Limit != nil:
+		return nil, refusal.Statement.Errorf(table, "a row that IGNORE passes over for a foreign key would not count towards the LIMIT; "+
+			"leave out one of the two")
 	case stmt.Change.Delete || len(w.plan.Root.From) > 1 || assigns(stmt.Change.Set, w.tracked(table, false)):
 		return guarded{w}, nil
 	}
@@ -186,7 +189,7 @@ func pick(tuples []tuple, members []int) []tuple {
 // change writes a group of rows between two readings of them.
 func (c changing) change(ctx context.Context, env *operator.Env, members []int) (part operator.Part, err error) {
 	key, before := c.rows.Key, pick(c.rows.Before, members)
-	changes := rowChanges{table: c.table, columns: union(key, c.tracked(c.table, !c.deletes)), before: before}
+	changes := rowChanges{table: c.table, columns: union(key, c.tracked(c.table, !c.deletes || c.selfRestricting(c.table) != nil)), before: before}
 	if len(changes.columns) > len(key) || !c.deletes {
 		if changes.before, err = c.read(ctx, c.table, changes.columns, key, before); err != nil {
 			return part, err
@@ -198,32 +201,39 @@ func (c changing) change(ctx context.Context, env *operator.Env, members []int) 
 			return part, err
 		}
 	}
+	start := c.Session.Writes()
 	if part, err = operator.RunPart(ctx, env, c.rows.Writer, members); err != nil {
 		return part, err
 	}
-	n, known := part.Rows()
-	switch {
+	switch n, known := part.Rows(); {
 	case n > int64(len(changes.before)):
 		return part, errUnfound(c.rows.Target)
-	case n == 0 && known && c.deletes && c.skips() && len(members) > 0:
+	case n == 0 && known && c.skips() && len(members) > 0:
 		return part, errSkipped
+	case n == 0 && known:
+		return part, nil
 	case !c.deletes:
-		after, err := c.read(ctx, c.table, changes.columns, key, pick(c.rows.After, members))
-		if err != nil {
+		if err := c.readAfter(ctx, &changes, members); err != nil {
 			return part, err
 		}
-		if n == 0 && known || !changes.pair(len(key), after) && n == 0 {
-			return part, nil // the server has left them as they were
-		} else if len(changes.after) < len(changes.before) {
-			return part, errUnfound(c.rows.Target)
-		}
 	}
+	written := c.Session.Writes()
 	for _, each := range append(cascaded, changes) {
 		if err := c.react(ctx, each); err != nil {
 			return part, err
 		}
 	}
+	// If a commit stops halfway, it is then parents that are left without children.
+	c.Session.PreferOrder(c.Session.Writes().Since(written), written.Since(start))
 	return part, nil
+}
+
+func (c changing) readAfter(ctx context.Context, changes *rowChanges, members []int) error {
+	after, err := c.read(ctx, c.table, changes.columns, c.rows.Key, pick(c.rows.After, members))
+	if err == nil && !changes.pair(len(c.rows.Key), after) {
+		err = errUnfound(c.rows.Target)
+	}
+	return err
 }
 
 func errUnfound(target *plan.Source) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/parse"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
 // insertion is new rows whose values are known, or at least those that the keys need.
@@ -49,6 +50,9 @@ func (w write) planInsert(ctx context.Context) (operator.Operator, error) {
 	}
 	in.rows = operator.InsertedRows{Columns: listed.columns, Values: listed.values(), Writer: listed}
 	op, err := in.operator(ctx)
+	if w.Session.CommitsInTurn() && w.Session.Engaged() && w.catalog.KeysFrom(table) != nil {
+		op = afterParents{op, w.Session}
+	}
 	if stmt.Upsert.Empty() && !w.plan.Statement.Ignore && !w.plan.Statement.Replace && w.Session.InTransaction() && w.isParent(table) {
 		op = makingParents{op, in}
 	}
@@ -128,6 +132,20 @@ func (in insertion) needs(ctx context.Context) (needs []need, err error) {
 	return needs, nil
 }
 
+// afterParents has the databases that a transaction has written to commit before those of its new children, where there is no XA.
+type afterParents struct {
+	operator.Operator
+	session *session.Session
+}
+
+// Run implements operator.Operator.
+func (a afterParents) Run(ctx context.Context, env *operator.Env) (operator.Result, error) {
+	before := a.session.Writes()
+	r, err := a.Operator.Run(ctx, env)
+	a.session.PreferOrder(before.Since(nil), a.session.Writes().Since(before))
+	return r, err
+}
+
 // makingParents tells the transaction of the rows that a plain INSERT has made, so that their children need no read.
 type makingParents struct {
 	operator.Operator
@@ -140,8 +158,10 @@ func (m makingParents) Run(ctx context.Context, env *operator.Env) (operator.Res
 	if err != nil {
 		return r, err
 	}
-	if r.Rows != nil && m.in.dialect().InProcess() {
-		return r, nil // which fails, if it does, as its rows are read
+	if r.Rows != nil { // it may yet fail, as they are read
+		if r, err = operator.Taken(env, r); err != nil {
+			return r, err
+		}
 	}
 	columns, rows := m.in.rows.Columns, m.in.rows.Values
 	if made, ok := r.Write.(operator.Written); ok && len(rows) == 1 && made.LastID != 0 && m.in.plan.Write.Targets[0].Logical != nil {

@@ -106,3 +106,10 @@ func (t *Total) Result(env *Env) Result {
 	t.ids.Affected = t.affected
 	return Result{Write: t.ids}
 }
+
+// Taken reads the rows that a write returns into memory.
+func Taken(env *Env, r Result) (Result, error) {
+	var o outcome
+	err := o.add(env, r)
+	return o.result(env), err
+}

@@ -3,6 +3,9 @@ package operator
 import (
 	"context"
 	"database/sql/driver"
+	"slices"
+
+	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
 
 // replay is the change of some rows in place, which a Guard can take apart.
@@ -17,6 +20,12 @@ type replay struct {
 func (s *scratchRun) changeGuarded(ctx context.Context, t *ScratchTable, images [][]driver.Value, deletes bool) (int64, error) {
 	if t.Guard == nil {
 		return s.change(ctx, t, images, deletes)
+	}
+	unique := t.Blueprint.ReadBy(t.Keys...)
+	if t.Target.Router.Plan.Statement.Ignore && s.env.Dialect.ForeignKeys().IgnoreSkips && !deletes && t.Rows.Table.Len() > 1 &&
+		slices.ContainsFunc(t.Assigned, func(column int) bool { return slices.Contains(unique, column) }) {
+		return 0, refusal.Statement.Errorf(t.name(), "IGNORE may pass over a row for a foreign key, and so change which unique values "+
+			"are free for the next; update one row at a time")
 	}
 	rows := ChangedRows{Target: t.Target.Source, Writer: replay{s, t, images, deletes}}
 	for _, column := range t.Key {

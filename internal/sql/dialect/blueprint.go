@@ -222,6 +222,8 @@ func (b *Blueprint) readColumn(c clause, field Field) {
 		case depth > 0:
 		case t.Is("AS"):
 			column.Computed = true
+		case t.Is("REFERENCES"): // a copy has no parents
+			copy(text[t.Start-offset:], strings.Repeat(" ", c.tokens[endOfReference(c.tokens, i)].End()-t.Start))
 		case t.Is("UPDATE"):
 			column.OnUpdate = !b.d.SQLite
 		case t.IsAny("PRIMARY", "UNIQUE", "AUTO_INCREMENT"):
@@ -285,14 +287,14 @@ func (b *Blueprint) ReadBy(keys ...BlueprintKey) []int {
 	})
 }
 
-// Extended returns the blueprint with a last column more, which is of the type of another and which no star shows.
+// Extended returns the blueprint with a last column more, which is of the type of another and which no star shows on a server.
 func (b *Blueprint) Extended(name string, like BlueprintColumn) *Blueprint {
 	column := BlueprintColumn{Field: Field{Name: name, Type: like.Type, Invisible: true}, Routes: like.Routes}
 	column.sql = name + " " + like.Type.Declared
 	if !like.Type.opaque {
 		column.sql += like.Type.charset()
 	}
-	column.sql += " NULL INVISIBLE"
+	column.sql += b.d.pick(" NULL INVISIBLE", "")
 	extended := *b
 	extended.Columns = append(slices.Clip(b.Columns), column)
 	return &extended

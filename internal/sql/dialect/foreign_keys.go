@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
 // ForeignKeys is how a product enforces them.
@@ -19,6 +21,8 @@ type ForeignKeys struct {
 	DropDeletes bool
 	// ChecksAtEnd is set if only RESTRICT fails at once, and any other violation only if it outlasts the statement.
 	ChecksAtEnd bool
+	// CollatesChanges is set if a parent that gets an equal value, such as in another case, has not changed.
+	CollatesChanges bool
 	// IgnoreSkips is set if IGNORE passes over a row that violates a key.
 	IgnoreSkips bool
 	// UpdatesOnce is set if an action restricts where it would update a table that was updated on the way to it.
@@ -42,7 +46,7 @@ var (
 	sqliteKeys = ForeignKeys{
 		Setting:     "PRAGMA foreign_keys",
 		Children:    "SELECT name FROM sqlite_master WHERE type = 'table' AND sql LIKE '%REFERENCES%' ORDER BY 1",
-		DropDeletes: true, ChecksAtEnd: true, MaxDepth: 1000, AsStored: "+", Provoke: []string{
+		DropDeletes: true, ChecksAtEnd: true, CollatesChanges: true, MaxDepth: 1000, AsStored: "+", Provoke: []string{
 			"CREATE TEMP TABLE IF NOT EXISTS snowshard_orphan (id INTEGER PRIMARY KEY, parent REFERENCES snowshard_orphan)",
 			"INSERT INTO snowshard_orphan VALUES (1, 2)",
 		},
@@ -206,4 +210,17 @@ func (d Dialect) UnstatedAction() string {
 		return "RESTRICT"
 	}
 	return "NO ACTION"
+}
+
+// endOfReference is the last token of the part of a column's definition that starts with REFERENCES at a token.
+func endOfReference(tokens []sqltext.Token, at int) int {
+	words := strings.Fields("ON DELETE UPDATE SET NO ACTION CASCADE RESTRICT MATCH DEFERRABLE INITIALLY DEFERRED IMMEDIATE (")
+	for at = min(at+1, len(tokens)-1); at+1 < len(tokens); at++ {
+		t, next := tokens[at], tokens[at+1]
+		negates := next.Is("NOT") && at+2 < len(tokens) && tokens[at+2].Is("DEFERRABLE")
+		if !next.IsAny(words...) && !next.Is(")") && !t.IsAny("SET", "MATCH", "(") && !negates {
+			break
+		}
+	}
+	return at
 }

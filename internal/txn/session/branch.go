@@ -12,11 +12,12 @@ import (
 
 // branch is a transaction's part on one database.
 type branch struct {
-	tx    *transaction
-	link  *link
-	plain driver.Tx // nil for an XA branch
-	xid   resolve.XID
-	watch deadlock.Branch
+	writes int // counts its statements that write
+	tx     *transaction
+	link   *link
+	plain  driver.Tx // nil for an XA branch
+	xid    resolve.XID
+	watch  deadlock.Branch
 
 	wrote, locked     bool
 	called            bool // may have run a stored function, and so commits as a writer

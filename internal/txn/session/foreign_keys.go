@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"database/sql/driver"
+	"maps"
+	"slices"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
@@ -88,4 +90,38 @@ func (s *Session) Try(ctx context.Context, do func() error) error {
 		return tx.failure()
 	}
 	return failure
+}
+
+// Writes is how many statements a transaction has written with, by the names of their databases.
+type Writes map[string]int
+
+// Writes counts them so far, if the transaction commits its databases in turn. Otherwise their order is of no account, and it is nil.
+func (s *Session) Writes() Writes {
+	if s.Tx.current == nil || !s.CommitsInTurn() {
+		return nil
+	}
+	w := Writes{}
+	for _, b := range s.Tx.current.branches {
+		w[b.link.database.Name] = b.writes
+	}
+	return w
+}
+
+// Since lists the databases that have been written to after an earlier count.
+func (w Writes) Since(earlier Writes) (databases []string) {
+	for _, name := range slices.Sorted(maps.Keys(w)) {
+		if w[name] > earlier[name] {
+			databases = append(databases, name)
+		}
+	}
+	return databases
+}
+
+// PreferOrder is CommitBefore for each of some databases and each of some others, wherever that is possible.
+func (s *Session) PreferOrder(first, then []string) {
+	for _, a := range first {
+		for _, b := range then {
+			s.CommitBefore(a, b, false)
+		}
+	}
 }

@@ -106,6 +106,7 @@ func (tx *transaction) join(ctx context.Context, l *link, st *Statement) error {
 		return tx.failure()
 	}
 	if st.Writes {
+		b.writes++
 		if err := b.markStatement(ctx); err != nil {
 			return err
 		}
