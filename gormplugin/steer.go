@@ -112,8 +112,8 @@ func (s *steering) steer(r row) (int, error) {
 		return s.catalog.HomeShard(), nil
 	}
 	if err != nil {
-		// The parent may lie in a database that was activated a moment ago.
-		if latest, reloadErr := f.View.Reload(s.stmt.Context); reloadErr == nil && latest != s.catalog.Shared() {
+		// The parent may lie in a database that was activated a moment ago, or its locator in one that is being split.
+		if latest, reloadErr := f.View.ReloadForStatement(s.stmt.Context); reloadErr == nil && latest != s.catalog.Shared() {
 			s.catalog = nil
 			return s.steer(r)
 		}

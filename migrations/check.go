@@ -183,8 +183,8 @@ func (c checker) table(ctx context.Context, d *fleet.Database, t *catalog.Table,
 	})
 	if count > 0 {
 		problems = append(problems, Problem{Misplaced, d.Name, name,
-			fmt.Sprintf("%d rows, such as %v, lie where their ID, key or parent does not lead; delete them here and create them anew",
-				count, examples)})
+			fmt.Sprintf("%d rows, such as %v, lie where their ID, key or parent does not lead; %sdelete them here and create them anew",
+				count, examples, map[bool]string{true: "if snowshard reindex does not mend that, "}[t.Old.HasIDs])})
 	}
 	if problems != nil && dialect.IsUnknownColumn(err) {
 		err = nil // part of the drift

@@ -18,8 +18,11 @@ import (
 // LocalUnique, indexes that held within one physical table come to hold over all of them.
 // Rows with duplicate values stop it, and the error names them.
 //
-// It lists the displaced rows of a mutable key or parent again, too.
+// It lists the displaced rows of a mutable key or parent again, too, and gives the locator any entries of old IDs that it has lost.
 func Reindex(ctx context.Context, cluster *sharding.Cluster, table string) error {
+	if err := ddl.Relocate(ctx, fleetOf(cluster), table); err != nil {
+		return err
+	}
 	return ddl.Reindex(ctx, fleetOf(cluster), table)
 }
 

@@ -244,10 +244,10 @@ func (c *Cluster) withTable(ctx context.Context, name string, do func(*catalog.C
 		if err := c.fleet.Locators.Admit(ctx, use); err != nil {
 			return err
 		}
-	} else if !errors.Is(err, catalog.ErrNoPlace) {
+	} else if !errors.Is(err, catalog.ErrNoPlace) && !errors.Is(err, catalog.ErrUnlocated) {
 		return err
 	}
-	if newest, failed := c.fleet.View.Reload(ctx); failed == nil && newest != cat {
+	if newest, failed := c.fleet.View.ReloadForStatement(ctx); failed == nil && newest != cat {
 		return c.withTable(ctx, name, do)
 	}
 	return err

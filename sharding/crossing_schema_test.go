@@ -12,6 +12,7 @@ import (
 	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/testkit/testserver"
 	"github.com/snowshard/snowshard/migrations"
+	"github.com/snowshard/snowshard/migrations/reshard"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -103,6 +104,8 @@ type world struct {
 	families   []family
 	tables     []*crossedTable
 	lax, grown bool
+	// old has the tables preset small IDs, and the adopted ones spread.
+	old bool
 	// unindexed is a second plain database, with no unique index beside the primary keys.
 	unindexed *sql.DB
 }
@@ -112,9 +115,9 @@ const (
 	crossedOwners = 5
 )
 
-func newWorld(tb testing.TB, k testserver.Kind, number int) *world {
+func newWorld(tb testing.TB, k testserver.Kind, number int, old bool) *world {
 	r := rand.New(rand.NewPCG(uint64(number), 1))
-	w := &world{families: serverFamilies, lax: number%2 == 1 && k != testserver.SQLite}
+	w := &world{families: serverFamilies, lax: number%2 == 1 && !old && k != testserver.SQLite, old: old}
 	if k == testserver.SQLite {
 		w.families = sqliteFamilies
 	}
@@ -139,6 +142,9 @@ func newWorld(tb testing.TB, k testserver.Kind, number int) *world {
 		for _, t := range w.tables {
 			w.addRow(r, t, no)
 		}
+	}
+	if old {
+		w.ok(reshard.Spread(w.Context(), w.cluster, "t0", "t1", "t2"))
 	}
 	return w
 }
@@ -209,6 +215,8 @@ func (w *world) addRow(r *rand.Rand, t *crossedTable, no int) {
 		t.ids = append(t.ids, int64(no+1))
 	case t.primary == "id, no" && no%2 == 1:
 		t.ids = append(t.ids, t.ids[no-1])
+	case w.old && no%3 == 0:
+		t.ids = append(t.ids, int64(no+1))
 	default:
 		t.ids = append(t.ids, w.newID(t, owner, no%2))
 	}

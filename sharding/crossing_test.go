@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	"github.com/snowshard/snowshard/internal/testkit/testserver"
-	"github.com/snowshard/snowshard/migrations"
 )
 
 var worlds = flag.Int("worlds", 3, "generated schemas for each kind of server")
@@ -199,22 +198,25 @@ func (c *crosser) literal(column string, form byte) string {
 }
 
 // Each world has other types, indexes and ways of sharding. Every second is in a lax sql_mode, and every third has grown.
+// Every second is tried once more with small preset IDs and its adopted rows spread.
 func TestGeneratedSchemasAnswerAsOneTable(t *testing.T) {
 	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		t.Parallel()
 		for number := (*seed - 1) * *worlds; number < *seed**worlds; number++ {
-			t.Run(fmt.Sprint("world ", number), func(t *testing.T) {
-				w := newWorld(t, k, number)
-				for name, templates := range map[string][]string{"reads": crossedReads, "writes": crossedWrites} {
-					t.Run(name, func(t *testing.T) {
-						w.judgeEach(t, *from, *statements/5, 0.4, func(i int) statement { return w.statement(templates, number<<20+i) })
-					})
-				}
-				if problems, err := migrations.Check(t.Context(), w.cluster); err != nil || len(problems) > 0 {
-					t.Errorf("Check: %v, %v", problems, err)
-				}
-			})
+			t.Run(fmt.Sprint("world ", number), func(t *testing.T) { newWorld(t, k, number, false).judge(t, number) })
+			if number%2 == 1 {
+				t.Run(fmt.Sprint("old IDs in world ", number), func(t *testing.T) { newWorld(t, k, number, true).judge(t, number) })
+			}
 		}
 	})
+}
+
+func (w *world) judge(t *testing.T, number int) {
+	for name, templates := range map[string][]string{"reads": crossedReads, "writes": crossedWrites} {
+		t.Run(name, func(t *testing.T) {
+			w.judgeEach(t, *from, *statements/5, 0.4, func(i int) statement { return w.statement(templates, number<<20+i) })
+		})
+	}
+	w.passesCheck()
 }

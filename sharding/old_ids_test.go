@@ -230,3 +230,19 @@ func TestGeneratedStatementsOnSmallIDsAnswerAsOneTable(t *testing.T) {
 		s.findsAll(8)
 	})
 }
+
+func TestReindexRestoresALostLocator(t *testing.T) {
+	t.Parallel()
+	s := newSeedable(t, testserver.SQLite, time.Second, sharding.NoPeriod)
+	s.seed(6)
+	s.exec(fleet.Of(s.db).Store.DB, "DELETE FROM snowshard_locator")
+	s.cluster = open(t, s.cfg)
+	s.db = s.cluster.DB()
+	if problems, err := migrations.Check(t.Context(), s.cluster); err != nil || !strings.Contains(fmt.Sprint(problems), "reindex") {
+		t.Errorf("Check: %v, %v", problems, err)
+	}
+	for _, table := range []string{"orders", "items", "notes"} {
+		s.ok(migrations.Reindex(t.Context(), s.cluster, table))
+	}
+	s.findsAll(6)
+}

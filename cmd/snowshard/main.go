@@ -81,7 +81,7 @@ func run(ctx context.Context, args []string, in io.Reader, out, errOut io.Writer
 	root.PersistentFlags().StringVarP(&a.configPath, "config", "c", "", "the YAML config (default $SNOWSHARD_CONFIG, or snowshard.yaml)")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON")
 	root.AddCommand(a.decode(), a.newID(), a.locate(), a.explain(), a.sql(), a.serve(), a.status(), a.check(),
-		a.migrate(), a.maintain(), a.prune(), a.activate(), a.split(), a.unshard(), a.adopt(), a.reindex(),
+		a.migrate(), a.maintain(), a.prune(), a.activate(), a.split(), a.unshard(), a.adopt(), a.spread(), a.reindex(),
 		a.recover(), a.upgrade(), a.claim(), a.restorePoint(), a.restoreLog())
 	root.SetArgs(args)
 	root.SetOut(out)

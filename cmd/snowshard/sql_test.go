@@ -108,7 +108,7 @@ func TestSQLLoadsADump(t *testing.T) {
 		}
 		narrow := strings.Replace(string(dump), "`id` bigint", "`id` int", 1)
 		shell{t, narrow}.run(exitFailed, `declare it BIGINT.*snowshard adopt orders`, c+"sql|--write")
-		shell{t, string(dump)}.run(exitFailed, `line \d+: .*snowshard adopt orders`, c+"sql|--write")
+		shell{t, string(dump)}.run(0, "2 rows changed", c+"sql|--write")
 		id := func(user int) string {
 			return strings.TrimSpace(s.run(0, "", fmt.Sprint(c, "new|orders|--for|", user)))
 		}

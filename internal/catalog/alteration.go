@@ -14,6 +14,8 @@ type Alteration struct {
 	ChangeLog string `json:"change_log,omitempty"`
 	// Leftovers are the change log and the directories that the change makes or gives up. Those not in use at its end are dropped.
 	Leftovers []string `json:"leftovers,omitempty"`
+	// Locators are those that a spread makes or gives up. Likewise.
+	Locators []int64 `json:"locators,omitempty"`
 	// Indexes are the plain indexes that are being added in place.
 	Indexes []string `json:"indexes,omitempty"`
 	// Switching has the table's users watch for a pause, and start no new transaction on it during one.

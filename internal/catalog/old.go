@@ -29,10 +29,12 @@ const LocatorTable = ReservedPrefix + "locator"
 
 // OldRule gives old IDs their shards. Under the zero rule an adopted ID means home, and any other is read by its bits.
 type OldRule struct {
-	// Below bounds the IDs that hold no time. Until bounds the later ones that are old too if their bits name HomeShard.
-	Below int64 `json:"below"`
-	Until int64 `json:"until,omitempty"`
-	// Ring is the length of the ring on which IDs hash: to their rows or, with a Locator, to their entries.
+	// Below bounds the IDs that hold no time. Until bounds the later ones that are old too if their bits name HomeShard
+	// or, with AnyShard, whatever those name.
+	Below    int64 `json:"below"`
+	Until    int64 `json:"until,omitempty"`
+	AnyShard bool  `json:"any_shard,omitempty"`
+	// Ring is the length of the ring on which IDs hash to their rows or, with a Locator, blocks of IDs to their entries.
 	Ring int `json:"ring"`
 	// Locator numbers the rule's entries in LocatorTable. It is 0 if the hash finds the rows.
 	Locator int64 `json:"locator,omitempty"`
@@ -94,14 +96,14 @@ var ErrUnlocated = errors.New("sharding: the locator of old IDs has failed")
 
 var errNoLocator = fmt.Errorf("%w: there is none", ErrUnlocated)
 
-// covers reports whether a rule places an ID.
-func (c *Catalog) covers(r OldRule, id idgen.ID) bool {
-	return id > 0 && (int64(id) < r.Below || int64(id) < r.Until && c.Shard(id) == c.HomeShard())
+// Covers reports whether a rule places an ID.
+func (c *Catalog) Covers(r OldRule, id idgen.ID) bool {
+	return id > 0 && (int64(id) < r.Below || int64(id) < r.Until && (r.AnyShard || c.Shard(id) == c.HomeShard()))
 }
 
 // IsOld reports whether an ID of a table was not made for its row's shard.
 func (c *Catalog) IsOld(t *Table, id idgen.ID) bool {
-	return c.covers(t.Old.IDs, id) || id > 0 && int64(id) < c.timelessBelow()
+	return c.Covers(t.Old.IDs, id) || id > 0 && int64(id) < c.timelessBelow()
 }
 
 // HashShard is where an ID hashes to under a rule, as it would as a key.
@@ -121,7 +123,7 @@ func (c *Catalog) Unsteered(r OldRule, id idgen.ID) int {
 // shardUnder is the shard of an ID. One that is not bound gives the shard that Unsteered does.
 func (c *Catalog) shardUnder(r OldRule, id idgen.ID, steady bool) (shard int, bound bool, err error) {
 	switch {
-	case !c.covers(r, id):
+	case !c.Covers(r, id):
 		return c.Shard(id), true, nil
 	case r.Locator == 0:
 		return c.HashShard(r, id), true, nil
@@ -150,7 +152,7 @@ func (c *Catalog) Sought(r OldRule, id idgen.ID) (int, error) {
 // Located lists those of n values that are IDs which need a rule's locator.
 func (c *Catalog) Located(r OldRule, n int, value func(int) driver.Value) (ids []idgen.ID) {
 	for i := 0; i < n && r.Locator != 0; i++ {
-		if id, ok := Integer(value(i)); ok && c.covers(r, idgen.ID(id)) {
+		if id, ok := Integer(value(i)); ok && c.Covers(r, idgen.ID(id)) {
 			ids = append(ids, idgen.ID(id))
 		}
 	}
@@ -179,6 +181,12 @@ type NewRow struct {
 	Key, Parent driver.Value
 }
 
+// RowOf takes an ID, a key and a parent, as a server has sent them.
+func RowOf(values []any) NewRow {
+	id, _ := Integer(values[0])
+	return NewRow{idgen.ID(id), values[1], values[2]}
+}
+
 // Bind gives the old IDs of n new rows the shards that their keys or parents lead to, unless they have had others before.
 func (c *Catalog) Bind(t *Table, n int, row func(int) NewRow) error {
 	r := t.Old.IDs
@@ -204,7 +212,7 @@ func (c *Catalog) Bind(t *Table, n int, row func(int) NewRow) error {
 	)
 	for i := range n {
 		next := row(i)
-		if !c.covers(r, next.ID) {
+		if !c.Covers(r, next.ID) {
 			continue
 		}
 		shard, steered, err := c.Steer(t, next.Key, next.Parent)
@@ -271,3 +279,12 @@ func (t *TableState) KeepOldRows(first int) {
 		t.Legacy = t.Physical(t.First)
 	}
 }
+
+// SetOld gives a table the rules by which a spread has placed its rows.
+func (s *State) SetOld(table string, old Old) {
+	s.Find(table).Old = old
+	s.Use(oldIDsFeature)
+}
+
+// Spreading reports whether a spread of the table is running, or has stopped and is not cleaned up yet.
+func (t TableState) Spreading() bool { return t.Altering != nil && t.Altering.Locators != nil }

@@ -34,8 +34,8 @@ func (s *State) hasSmallByBits(t TableState) bool {
 	return !t.Old.HasIDs && !t.NoSmallIDs && s.spansEpoch(t)
 }
 
-// hasUnruledIDs reports whether a table may have old IDs that no rule has placed.
-func (s *State) hasUnruledIDs(t TableState) bool {
+// HasUnruledIDs reports whether a table may have old IDs that no rule has placed.
+func (s *State) HasUnruledIDs(t TableState) bool {
 	return !t.Old.IDs.Exists() && (t.Legacy != "" || s.hasSmallByBits(t) || s.LegacyBelow > 0 && s.spansEpoch(t))
 }
 
@@ -46,6 +46,17 @@ func (s *State) takesSmallParents() bool {
 
 // hasUnruledParents reports whether a parent column with no rule may hold old IDs.
 func (s *State) hasUnruledParents() bool { return s.LegacyBelow > 0 || s.takesSmallParents() }
+
+// MayHaveOldParents reports whether a table's parent column may hold old IDs.
+func (s *State) MayHaveOldParents(t *TableState) bool {
+	_, unused := s.rule(IDColumn{t, true})
+	return !unused
+}
+
+// ParentsMayLeadFromHome reports whether the children of such parents may lie in other shards than HomeShard.
+func (s *State) ParentsMayLeadFromHome(t *TableState) bool {
+	return t.Old.HasParents || s.takesSmallParents()
+}
 
 // NewOldRule returns a rule for a table's IDs, under which no row has been placed.
 func (s *State) NewOldRule(t Rule) OldRule {
@@ -159,7 +170,7 @@ func (e *FirstOld) Error() string {
 }
 
 func (c *Catalog) admitOld(t *Table, id idgen.ID) error {
-	if c.IsOld(t, id) && (t.Old.Settling || !t.Old.HasIDs && !c.hasUnruledIDs(t.TableState)) {
+	if c.IsOld(t, id) && (t.Old.Settling || !t.Old.HasIDs && !c.HasUnruledIDs(t.TableState)) {
 		return &FirstOld{t.Name, OldID}
 	}
 	return nil
@@ -167,7 +178,7 @@ func (c *Catalog) admitOld(t *Table, id idgen.ID) error {
 
 // admitOldParent reports a parent that can only be a counter's number: it is small, and no sharded table has such IDs.
 func (c *Catalog) admitOldParent(t *Table, id idgen.ID) (serial bool, err error) {
-	ruled := c.covers(t.Old.Parents, id)
+	ruled := c.Covers(t.Old.Parents, id)
 	switch {
 	case id <= 0:
 		return false, nil
@@ -217,7 +228,7 @@ func (s *State) AdmitOld(use FirstOld) {
 // ruleEarlierTables gives rules to the tables that were made without, so that one wait serves them all.
 func (s *State) ruleEarlierTables() {
 	for i := range s.Tables {
-		if t := &s.Tables[i]; !t.NoID && !t.Old.IDs.Exists() && !s.hasUnruledIDs(*t) {
+		if t := &s.Tables[i]; !t.NoID && !t.Old.IDs.Exists() && !s.HasUnruledIDs(*t) {
 			t.Old.IDs = s.NewOldRule(t.Rule)
 		}
 	}
@@ -261,7 +272,7 @@ func (s *State) rule(c IDColumn) (r OldRule, unused bool) {
 	if c.Parent {
 		return t.Old.Parents, t.Parent == "" || !t.Old.HasParents && (t.Old.Parents.Exists() || !s.hasUnruledParents())
 	}
-	return t.Old.IDs, !t.Old.HasIDs && !s.hasUnruledIDs(*t)
+	return t.Old.IDs, !t.Old.HasIDs && !s.HasUnruledIDs(*t)
 }
 
 // Together reports whether equal values of two columns lead to one database.

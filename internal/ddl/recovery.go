@@ -98,6 +98,9 @@ func (c *Coordinator) cleanUp(ctx context.Context, name string) error {
 			return err
 		}
 	}
+	if err := c.afterSpread(ctx, t); err != nil {
+		return err
+	}
 	if err := c.movePlaceholder(ctx, t.TableState, t.Altering.FormerName); err != nil {
 		return err
 	}

@@ -56,7 +56,12 @@ func (sp Splitter) PrepareTarget(ctx context.Context, after *catalog.Catalog, ta
 			if slices.Contains(filling, h.Name) {
 				continue
 			}
-			if err := copyDefinition(ctx, d, source, conn, SourceName(cat, h), h); err != nil {
+			if h.Name == catalog.LocatorTable {
+				_, err = conn.ExecContext(ctx, sp.Fleet.Locators.CreateTable())
+			} else {
+				err = copyDefinition(ctx, d, source, conn, SourceName(cat, h), h)
+			}
+			if err != nil {
 				return fmt.Errorf("%s: %w", h.Name, err)
 			}
 		}

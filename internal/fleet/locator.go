@@ -29,7 +29,7 @@ type Locators struct {
 	// Gate is an expression for 1 that waits out a pause of commits, so that no backup has a row without its entry.
 	Gate string
 
-	cache    *lru.Cache[locatorKey, int]
+	cache    *lru.Cache[locatorKey, block] // by a block's number
 	settling singleflight.Group
 }
 
@@ -38,13 +38,28 @@ type locatorKey struct {
 	id      idgen.ID
 }
 
-// cachedEntries take about 20 MB once they are all in use. locatorBatch bounds the entries of one statement.
-const cachedEntries, locatorBatch = 1 << 17, 2000
+// block has the entries of consecutive IDs, which share a database: each one's shard plus 1, or 0 if it is not known.
+// A counter's IDs are dense, so one read serves many lookups, and an entry takes a few bytes.
+type block [blockIDs]int32
+
+const (
+	blockIDs = 64 // a stored format
+	// cachedBlocks take about 25 MB once they are all in use.
+	cachedBlocks = 1 << 16
+	// locatorBatch bounds the entries of one statement.
+	locatorBatch = 2000
+)
+
+func blockOf(r catalog.OldRule, id idgen.ID) locatorKey { return locatorKey{r.Locator, id / blockIDs} }
+
+func entryShard(c *catalog.Catalog, r catalog.OldRule, id idgen.ID) int {
+	return c.HashShard(r, id/blockIDs)
+}
 
 func newLocators(s *Settings, view *View, freshness *Freshness) *Locators {
 	l := &Locators{Settings: s, view: view, freshness: freshness, Gate: "1"}
 	l.Direct = func(ctx context.Context, d *Database) (context.Context, *sql.DB) { return ctx, d.Admin }
-	l.cache, _ = lru.New[locatorKey, int](cachedEntries) // fails only for a size below 1
+	l.cache, _ = lru.New[locatorKey, block](cachedBlocks) // fails only for a size below 1
 	return l
 }
 
@@ -58,11 +73,17 @@ func (l *Locators) Reader(ctx context.Context, c *catalog.Catalog) *catalog.Cata
 	return c.With(&locating{Locators: l, ctx: ctx, pretends: true})
 }
 
+// Splitting is Reader for the catalog that a split will switch to. It reads the entries where they still lie, behind the fence too.
+func (l *Locators) Splitting(ctx context.Context, after *catalog.Catalog) *catalog.Catalog {
+	return after.With(&locating{Locators: l, ctx: ctx, pretends: true, splits: true})
+}
+
 // locating is a catalog.Locator.
 type locating struct {
 	*Locators
 	ctx      context.Context
 	pretends bool
+	splits   bool
 
 	mu sync.Mutex // guards own
 	// own has what is not for others to see: IDs that were found Unbound, and entries that were not written.
@@ -75,7 +96,9 @@ func (l *locating) Find(c *catalog.Catalog, r catalog.OldRule, ids []idgen.ID, s
 	shards := make([]int, len(ids))
 	var missing []idgen.ID
 	for i, id := range ids {
-		shard, known := l.cache.Get(locatorKey{r.Locator, id})
+		cached, _ := l.cache.Get(blockOf(r, id))
+		shard := int(cached[id%blockIDs]) - 1
+		known := shard >= 0
 		if !known {
 			shard, known = l.own[locatorKey{r.Locator, id}]
 		}
@@ -86,14 +109,24 @@ func (l *locating) Find(c *catalog.Catalog, r catalog.OldRule, ids []idgen.ID, s
 	if missing == nil {
 		return shards, nil
 	}
-	found, err := l.Read(l.ctx, c, r, missing)
+	var parked string
+	if l.splits {
+		if c = l.view.Catalog(); c.Split.Copying() {
+			parked = c.Split.Parked(catalog.LocatorTable)
+		}
+	}
+	found, err := l.read(l.ctx, c, r, missing, parked, len(missing) == 1 && !l.cache.Contains(blockOf(r, missing[0])))
 	if err != nil {
 		return nil, err
+	}
+	for id, shard := range found {
+		cached, _ := l.cache.Peek(blockOf(r, id))
+		cached[id%blockIDs] = int32(shard + 1)
+		l.cache.Add(blockOf(r, id), cached)
 	}
 	for i, id := range ids {
 		if shard, ok := found[id]; ok {
 			shards[i] = shard
-			l.cache.Add(locatorKey{r.Locator, id}, shard)
 		} else if shards[i] == catalog.Unbound {
 			l.remember(locatorKey{r.Locator, id}, catalog.Unbound)
 		}
@@ -102,11 +135,11 @@ func (l *locating) Find(c *catalog.Catalog, r catalog.OldRule, ids []idgen.ID, s
 }
 
 func (l *locating) Within(ctx context.Context) catalog.Locator {
-	return &locating{Locators: l.Locators, ctx: ctx, pretends: l.pretends}
+	return &locating{Locators: l.Locators, ctx: ctx, pretends: l.pretends, splits: l.splits}
 }
 
 func (l *locating) remember(key locatorKey, shard int) {
-	if l.own == nil || len(l.own) == cachedEntries {
+	if l.own == nil || len(l.own) == 2*cachedBlocks {
 		l.own = map[locatorKey]int{}
 	}
 	l.own[key] = shard
@@ -140,13 +173,27 @@ func (l *locating) Bind(c *catalog.Catalog, r catalog.OldRule, ids []idgen.ID, s
 
 // Read returns the stored entries of some IDs, and leaves the cache alone.
 func (l *Locators) Read(ctx context.Context, c *catalog.Catalog, r catalog.OldRule, ids []idgen.ID) (map[idgen.ID]int, error) {
+	return l.read(ctx, c, r, ids, "", false)
+}
+
+// read tries the name parked, if there is one, where the table is missing. With whole, it reads all of the IDs' blocks.
+func (l *Locators) read(ctx context.Context, c *catalog.Catalog, r catalog.OldRule, ids []idgen.ID, parked string, whole bool) (
+	map[idgen.ID]int, error,
+) {
 	found := map[idgen.ID]int{}
 	err := l.eachBatch(ctx, c, r, ids, func(ctx context.Context, db *sql.DB, batch []idgen.ID) error {
-		query := fmt.Appendf(nil, "SELECT id, row_shard FROM %s WHERE locator = %d AND id IN (", catalog.LocatorTable, r.Locator)
-		for _, id := range batch {
-			query = append(strconv.AppendInt(query, int64(id), 10), ',')
+		const from = "SELECT id, row_shard FROM "
+		where := fmt.Sprintf(" WHERE locator = %d AND block IN (%s)", r.Locator, digits(batch, blockIDs))
+		// For many blocks a server would try each with each ID.
+		if !whole && slices.Max(batch)/blockIDs == slices.Min(batch)/blockIDs {
+			where += " AND id IN (" + digits(batch, 1) + ")"
+		} else if !whole {
+			where += " AND id + 0 IN (" + digits(batch, 1) + ")"
 		}
-		rows, err := db.QueryContext(ctx, string(query[:len(query)-1])+")")
+		rows, err := db.QueryContext(ctx, from+catalog.LocatorTable+where)
+		if dialect.IsMissingTable(err) && parked != "" {
+			rows, err = db.QueryContext(ctx, from+parked+where)
+		}
 		if dialect.IsMissingTable(err) && !c.Locators {
 			return nil
 		} else if err != nil {
@@ -165,6 +212,23 @@ func (l *Locators) Read(ctx context.Context, c *catalog.Catalog, r catalog.OldRu
 	return found, err
 }
 
+// digits lists the distinct quotients of some IDs.
+func digits(ids []idgen.ID, divisor idgen.ID) string {
+	var list []byte
+	for _, id := range slices.CompactFunc(slices.Sorted(slices.Values(ids)), func(a, b idgen.ID) bool { return a/divisor == b/divisor }) {
+		list = strconv.AppendInt(append(list, ','), int64(id/divisor), 10)
+	}
+	return string(list[1:])
+}
+
+// Reserve writes the entries of those IDs that have none, and returns what is stored for all. It leaves the cache alone.
+func (l *Locators) Reserve(ctx context.Context, c *catalog.Catalog, r catalog.OldRule, entries map[idgen.ID]int) (map[idgen.ID]int, error) {
+	if err := l.write(ctx, c, r, entries, "INSERT", l.Dialect.KeepDuplicate("id")); err != nil {
+		return nil, err
+	}
+	return l.Read(ctx, c, r, slices.Collect(maps.Keys(entries)))
+}
+
 // Replace writes entries over any others. It is for a locator that no table has yet, of which nothing is cached.
 func (l *Locators) Replace(ctx context.Context, c *catalog.Catalog, r catalog.OldRule, entries map[idgen.ID]int) error {
 	return l.write(ctx, c, r, entries, "REPLACE", "")
@@ -173,9 +237,9 @@ func (l *Locators) Replace(ctx context.Context, c *catalog.Catalog, r catalog.Ol
 func (l *Locators) write(ctx context.Context, c *catalog.Catalog, r catalog.OldRule, entries map[idgen.ID]int, verb, suffix string) error {
 	// All writers go in the order of the IDs, and so do not deadlock.
 	return l.eachBatch(ctx, c, r, slices.Sorted(maps.Keys(entries)), func(ctx context.Context, db *sql.DB, batch []idgen.ID) error {
-		query := fmt.Appendf(nil, "%s INTO %s (locator, id, shard, row_shard) VALUES (%s * ", verb, catalog.LocatorTable, l.Gate)
+		query := fmt.Appendf(nil, "%s INTO %s (block, locator, id, shard, row_shard) VALUES (%s * ", verb, catalog.LocatorTable, l.Gate)
 		for _, id := range batch {
-			query = fmt.Appendf(query, "%d, %d, %d, %d), (", r.Locator, int64(id), c.HashShard(r, id), entries[id])
+			query = fmt.Appendf(query, "%d, %d, %d, %d, %d), (", int64(id/blockIDs), r.Locator, int64(id), entryShard(c, r, id), entries[id])
 		}
 		for {
 			_, err := db.ExecContext(ctx, string(query[:len(query)-len(", (")])+suffix)
@@ -193,7 +257,7 @@ func (l *Locators) eachBatch(ctx context.Context, c *catalog.Catalog, r catalog.
 	for _, id := range ids {
 		database := catalog.Home
 		if l.CatalogFile == "" {
-			database, _ = c.Owner(c.HashShard(r, id))
+			database, _ = c.Owner(entryShard(c, r, id))
 		}
 		groups[database] = append(groups[database], id)
 	}
@@ -219,22 +283,27 @@ func (l *Locators) on(ctx context.Context, database int, do func(context.Context
 	return do(l.Direct(ctx, d))
 }
 
-// CreateTable is the statement that makes the table of entries, unless it exists. A split copies it in the order of id.
+// CreateTable is the statement that makes the table of entries, unless it exists. A split copies it in the order of block.
 func (l *Locators) CreateTable() string {
-	return "CREATE TABLE IF NOT EXISTS " + catalog.LocatorTable + " (locator BIGINT NOT NULL, id BIGINT NOT NULL, " +
-		"shard INT NOT NULL, row_shard INT NOT NULL, PRIMARY KEY (id, locator))" + l.Dialect.DDL().TableOptions()
+	return "CREATE TABLE IF NOT EXISTS " + catalog.LocatorTable + " (block BIGINT NOT NULL, locator BIGINT NOT NULL, " +
+		"id BIGINT NOT NULL, shard INT NOT NULL, row_shard INT NOT NULL, PRIMARY KEY (block, locator, id))" + l.Dialect.DDL().TableOptions()
 }
 
-// Prepare makes the table of entries in every database that owns shards, and says so in the catalog.
+// Create runs it in every database that owns shards.
+func (l *Locators) Create(ctx context.Context, c *catalog.Catalog) error {
+	return l.eachOwner(ctx, c, func(ctx context.Context, db *sql.DB) error {
+		_, err := db.ExecContext(ctx, l.CreateTable())
+		return err
+	})
+}
+
+// Prepare is Create, once in a fleet's life, and says so in the catalog.
 func (l *Locators) Prepare(ctx context.Context) error {
 	for c := l.view.Catalog(); !c.Locators; {
 		if c.Split.Copying() {
 			return fmt.Errorf("database %s is being split; finish that first", c.Split.From)
 		}
-		err := l.eachOwner(ctx, c, func(ctx context.Context, db *sql.DB) error {
-			_, err := db.ExecContext(ctx, l.CreateTable())
-			return err
-		})
+		err := l.Create(ctx, c)
 		if err != nil {
 			return fmt.Errorf("make %s, which takes the privilege CREATE this once: %w", catalog.LocatorTable, err)
 		}
@@ -272,13 +341,13 @@ func (l *Locators) Drop(ctx context.Context, locators ...int64) (err error) {
 }
 
 func dropEntries(ctx context.Context, db *sql.DB, locator int64) error {
-	const next = "SELECT MIN(id), MAX(id) FROM (SELECT id FROM %s WHERE id > %d AND locator = %d ORDER BY id LIMIT %d) AS chunk"
+	const next = "SELECT MIN(block), MAX(block) FROM (SELECT block FROM %s WHERE block >= %d AND locator = %d ORDER BY block LIMIT %d) AS chunk"
 	for first, last := (sql.NullInt64{}), (sql.NullInt64{}); ; {
 		err := db.QueryRowContext(ctx, fmt.Sprintf(next, catalog.LocatorTable, last.Int64, locator, locatorBatch)).Scan(&first, &last)
 		if err != nil || !first.Valid {
 			return err
 		}
-		_, err = db.ExecContext(ctx, fmt.Sprintf("DELETE FROM %s WHERE id BETWEEN %d AND %d AND locator = %d",
+		_, err = db.ExecContext(ctx, fmt.Sprintf("DELETE FROM %s WHERE block BETWEEN %d AND %d AND locator = %d",
 			catalog.LocatorTable, first.Int64, last.Int64, locator))
 		if err != nil {
 			return err

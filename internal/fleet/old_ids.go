@@ -40,6 +40,10 @@ func (l *Locators) admit(ctx context.Context, use catalog.FirstOld) error {
 	if err != nil || c.Table(use.Table) == nil || !c.Table(use.Table).Old.Settling {
 		return err
 	}
+	if use.Use == catalog.AstrayRow {
+		l.Log.WarnContext(ctx, "snowshard: a row with a small ID lies away from its key or parent, so lookups by those will ask every database; "+
+			"run snowshard spread", "table", use.Table)
+	}
 	// The wait outlives a caller that gives up, so that its next try need not start over.
 	awaited := fmt.Sprint(use.Table, c.Table(use.Table).Old)
 	select {

@@ -101,6 +101,24 @@ func (d *Displaced) Lookups(_ context.Context, _ Conn, keys [][]driver.Value) (l
 	return lookups, nil
 }
 
+// Additions writes the statements that give rows their entries, and leave alone any that differ only in their shard.
+func (d *Displaced) Additions(rows []catalog.NewRow) (statements []Statement, err error) {
+	var all []Entry
+	for _, row := range rows {
+		entries, err := d.entries(Row{Owner: int64(row.ID), Key: row.Key, Parent: row.Parent, catalog: d.table.Catalog}, nil)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, entries...)
+	}
+	for _, batch := range d.batches(all) {
+		st := d.insertion(batch)
+		st.SQL = "INSERT" + strings.TrimPrefix(st.SQL, "REPLACE") + d.table.dialect.KeepDuplicate("hash")
+		statements = append(statements, st)
+	}
+	return statements, nil
+}
+
 func (d *Displaced) insertion(batch []Entry) Statement {
 	st := Statement{Database: batch[0].Database, Table: d.stored.table}
 	st.SQL = "REPLACE INTO " + d.stored.table + " (" + d.stored.columns + ", logical) VALUES " + repeat("(?, ?, ?, ?)", ", ", len(batch))

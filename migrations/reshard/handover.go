@@ -80,7 +80,7 @@ func (h *handover) prepare(ctx context.Context) error {
 	if err := h.StageStandIns(ctx); err != nil {
 		return err
 	}
-	tables := layout{h.fleet.Dialect, before, after}.tables()
+	tables := layout{h.fleet.Dialect, before, h.fleet.Locators.Splitting(ctx, after)}.tables()
 	h.holdings, h.filling = holdings, nil
 	for _, t := range tables {
 		h.filling = append(h.filling, t.Copy)

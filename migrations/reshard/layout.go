@@ -1,6 +1,7 @@
 package reshard
 
 import (
+	"context"
 	"database/sql/driver"
 	"errors"
 	"fmt"
@@ -42,7 +43,7 @@ func (l layout) table(h catalog.Holding) mover.Table {
 	case h.Table == nil:
 		t.Address, t.Where, t.Placing = "hash", "row_id <> 0", []string{"shard"}
 		if h.Name == catalog.LocatorTable {
-			t.Address, t.Where = "id", ""
+			t.Address, t.Where = "block", ""
 		}
 		locate = func(values []any) (int, error) {
 			shard, _ := catalog.Integer(values[0])
@@ -66,6 +67,12 @@ func (l layout) table(h catalog.Holding) mover.Table {
 	if len(l.before.Split.To) == 1 {
 		t.Placing, t.Place = nil, func([]any) (int, error) { return 0, nil }
 		return t
+	}
+	if h.Table != nil && h.Directory < 0 {
+		t.PlaceAll = func(_ context.Context, rows []mover.Row) error {
+			return errors.Join(l.after.Prefetch(h.Table.Old.IDs, len(rows), func(i int) driver.Value { return rows[i].Values[0] }),
+				l.after.Prefetch(h.Table.Old.Parents, len(rows), func(i int) driver.Value { return rows[i].Values[2] }))
+		}
 	}
 	t.Place = func(values []any) (int, error) {
 		database, err := locate(values)

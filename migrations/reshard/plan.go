@@ -24,6 +24,8 @@ import (
 type Plan struct {
 	// Shards are those that each target of a split would get, by its name.
 	Shards map[string][]int
+	// Tables says, for a spread, how the rows of each table that it copies would be placed. The words may change.
+	Tables map[string]string
 	// Rows is the server's estimate of the rows to copy.
 	Rows int64
 	// Obstacles must all be removed first. Each says how.
@@ -90,7 +92,7 @@ func (s *splitter) plan(ctx context.Context, from string, to []string) (p Plan, 
 		p.Shards[d.Name] = d.Shards
 	}
 	// A split that is resumed has judged them before, and goes on judging each row that it copies.
-	return p, s.checkRows(ctx, &p, source, layout{s.fleet.Dialect, before, after}, cat.Split == nil && len(to) > 1)
+	return p, s.checkRows(ctx, &p, source, layout{s.fleet.Dialect, before, s.fleet.Locators.Splitting(ctx, after)}, cat.Split == nil && len(to) > 1)
 }
 
 func (p *Plan) checkDone(cat *catalog.Catalog, from string, to []string) {

@@ -42,8 +42,9 @@ func (u *unsharder) check(ctx context.Context) (err error) {
 		return nil
 	}
 	u.checkChildren(cat)
+	movable := func(ctx context.Context, t *catalog.Table) error { return u.checkMovable(ctx, &u.plan, t) }
 	for _, name := range u.Names {
-		for _, check := range []func(context.Context, *catalog.Table) error{u.checkMovable, u.checkDefinition, u.checkKeys, u.checkDuplicates} {
+		for _, check := range []func(context.Context, *catalog.Table) error{movable, u.checkDefinition, u.checkKeys, u.checkDuplicates} {
 			if err := check(ctx, cat.Table(name)); err != nil {
 				return fmt.Errorf("reshard: %s: %w", name, err)
 			}
@@ -78,29 +79,29 @@ func (u *unsharder) checkDefinition(ctx context.Context, t *catalog.Table) error
 }
 
 // checkMovable looks at each physical table.
-func (u *unsharder) checkMovable(ctx context.Context, t *catalog.Table) error {
-	if err := u.plan.note(ddl.CheckRoomToMove(t)); err != nil {
+func (m *move) checkMovable(ctx context.Context, plan *Plan, t *catalog.Table) error {
+	if err := plan.note(ddl.CheckRoomToMove(t)); err != nil {
 		return err
 	}
-	want, err := u.Define(ctx, t)
+	want, err := m.Define(ctx, t)
 	if err != nil {
 		return err
 	}
-	cat := u.fleet.View.Catalog()
+	cat := m.fleet.View.Catalog()
 	for database, tables := range ddl.Places(cat, t) {
 		if len(tables) == 0 {
 			continue
 		}
-		conn, err := u.conn(ctx, database)
+		conn, err := m.conn(ctx, database)
 		if err != nil {
 			return err
 		}
 		for _, table := range tables {
-			fault, err := u.faultOf(ctx, conn, t, table, want)
+			fault, err := m.faultOf(ctx, conn, t, table, want)
 			if err != nil {
 				return fmt.Errorf("database %s: %w", cat.Databases[database].Name, err)
 			} else if fault != "" {
-				u.plan.refuse(t.Name, "%s.%s %s", cat.Databases[database].Name, table, fault)
+				plan.refuse(t.Name, "%s.%s %s", cat.Databases[database].Name, table, fault)
 			}
 		}
 	}

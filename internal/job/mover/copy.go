@@ -13,12 +13,15 @@ import (
 // Scan calls Place for every row, and writes nothing.
 func (m *Mover) Scan(ctx context.Context) error {
 	return m.walk(ctx, m.tables, nil, func(ctx context.Context, w *worker, s selection) (rows int64, err error) {
-		err = w.read(ctx, s, strings.Join(s.Placing, ", "), "", func(_ int, row []any) error {
-			rows++
-			_, err := s.Place(row)
-			return err
+		var chunk []Row
+		err = w.read(ctx, s, strings.Join(s.Placing, ", "), "", func(source int, row []any) error {
+			chunk = append(chunk, Row{Values: row, From: source})
+			return nil
 		})
-		return rows, err
+		if err == nil {
+			err = s.place(ctx, chunk)
+		}
+		return int64(len(chunk)), err
 	})
 }
 
@@ -109,7 +112,7 @@ func (w *worker) transfer(ctx context.Context, s selection, insert string, extra
 
 func (t *table) place(ctx context.Context, rows []Row) (err error) {
 	if t.PlaceAll != nil {
-		return t.PlaceAll(ctx, rows)
+		err = t.PlaceAll(ctx, rows)
 	}
 	for i := 0; i < len(rows) && t.Place != nil && err == nil; i++ {
 		rows[i].To, err = t.Place(rows[i].Values)

@@ -25,7 +25,7 @@ type Table struct {
 	// Where, if set, leaves out rows that each database has for itself. Within tells its rows in a Copy that other tables share.
 	Where, Within string
 	// Place gives the target of a row, from its values of the expressions Placing.
-	// PlaceAll does so for a batch, just before that is written. With neither, rows go to the first of In.
+	// PlaceAll does so for a batch, just before that is written and before any Place. With neither, rows go to the first of In.
 	Placing  []string
 	Place    func(values []any) (target int, err error)
 	PlaceAll func(context.Context, []Row) error

@@ -118,19 +118,23 @@ func (s *store) addCustomers(tb testing.TB, cluster *sharding.Cluster, n int) (s
 func (s *store) addPurchases(tb testing.TB, shards []int, at time.Time, total int) {
 	first := len(s.purchases)
 	for n := first; n < total; n, at = n+1, at.Add(time.Second) {
-		customer := n % len(shards)
-		id, err := layout().Compose(idgen.Parts{Time: at, Shard: shards[customer]})
+		id, err := layout().Compose(idgen.Parts{Time: at, Shard: shards[n%len(shards)]})
 		check(tb, err)
-		p := Purchase{ID: int64(id), CustomerID: int64(customer + 1), CreatedAt: at, Receipt: fmt.Sprint("R", n), Status: "paid", Cents: 100}
-		if n/len(shards) == purchasesEachCustomer-1 {
-			p.Status = "open"
-		}
-		for part := range int64(partsEachPurchase) {
-			p.Parts = append(p.Parts, Part{ID: p.ID + part, PurchaseID: p.ID, Product: "skis", Count: 1})
-		}
-		s.purchases = append(s.purchases, p)
+		s.purchases = append(s.purchases, s.purchase(n, int64(id), int64(id), at))
 	}
 	check(tb, s.db.CreateInBatches(s.purchases[first:], 2000).Error)
+}
+
+// purchase is a store's nth.
+func (s *store) purchase(n int, id, firstPart int64, at time.Time) Purchase {
+	p := Purchase{ID: id, CustomerID: int64(n%len(s.customers) + 1), CreatedAt: at, Receipt: fmt.Sprint("R", n), Status: "paid", Cents: 100}
+	if n/len(s.customers) == purchasesEachCustomer-1 {
+		p.Status = "open"
+	}
+	for part := range int64(partsEachPurchase) {
+		p.Parts = append(p.Parts, Part{ID: firstPart + part, PurchaseID: id, Product: "skis", Count: 1})
+	}
+	return p
 }
 
 // copyTo makes a store with the same rows.
