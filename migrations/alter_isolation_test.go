@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -305,6 +306,27 @@ func TestAKeyThatHasRowsTakesAnotherDuringACopy(t *testing.T) {
 	})
 	w.ok(failure(w.db.ExecContext(busy, "ALTER TABLE orders DROP spare")))
 	w.same("a copy", "SELECT name, n FROM orders ORDER BY n")
+}
+
+func TestAStatementWhoseDeadlinePassesInAPauseSaysSo(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, testserver.SQLite, 2, unkeyed, func(cfg *sharding.Config) { cfg.CatalogTrust = time.Hour })
+	s.run(s.db, createOrders)
+	id, asked := s.inEach(0)[0], false
+	s.ok(s.stepwise("ALTER TABLE orders ADD note INT", func(step string) fate {
+		if strings.Contains(step, "RENAME T") && len(s.tables(0, "^orders_202504$")) == 0 && !asked {
+			asked = true
+			impatient, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+			defer cancel()
+			if err := failure(s.db.ExecContext(impatient, "DELETE FROM orders WHERE id = ?", id)); !errors.Is(err, context.DeadlineExceeded) {
+				t.Errorf("got %v", err)
+			}
+		}
+		return goesOn
+	}))
+	if !asked {
+		t.Error("no table was parked")
+	}
 }
 
 // The replica stands still in the middle of the copy.

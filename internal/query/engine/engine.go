@@ -228,7 +228,7 @@ func (e *Engine) reloadAfter(ctx context.Context, req *Request, p *plan.Plan, fa
 		return e.rescue(ctx)
 	case err == nil:
 		return nil
-	case !missed || e.Fleet.View.Catalog().Split == nil:
+	case !missed:
 		return failure
 	}
 	return cmp.Or(ctx.Err(), session.Unrouted(failure, err))
