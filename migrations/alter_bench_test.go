@@ -68,8 +68,8 @@ func BenchmarkTypeChange(b *testing.B) {
 			for shard, db := range s.direct {
 				s.fill(db, "orders_202512", december, shard, *alterRows/len(s.direct))
 			}
-			// An INSERT converts between the first two. For the others, the server alters each chunk.
-			for _, types := range [][]string{{"BIGINT", "INT"}, {"VARCHAR(12)", "INT"}} {
+			// An INSERT converts the first two pairs. For the last, the server alters each chunk in a stage.
+			for _, types := range [][]string{{"BIGINT", "INT"}, {"DOUBLE", "INT"}, {"VARBINARY(12)", "INT"}} {
 				b.Run(types[0], func(b *testing.B) {
 					var (
 						seconds, cpu [2][]float64
@@ -146,7 +146,7 @@ func BenchmarkHoldUp(b *testing.B) {
 				{"nothing", "SELECT SLEEP(1)", "SELECT SLEEP(1)"},
 				{"column", "ALTER TABLE orders ADD paid INT", "ALTER TABLE orders DROP paid"},
 				{"type", "ALTER TABLE orders MODIFY total BIGINT", "ALTER TABLE orders MODIFY total INT"},
-				{"staged", "ALTER TABLE orders MODIFY total VARCHAR(12)", "ALTER TABLE orders MODIFY total INT"},
+				{"staged", "ALTER TABLE orders MODIFY total VARBINARY(12)", "ALTER TABLE orders MODIFY total INT"},
 				{"index", "CREATE INDEX by_total ON orders (total)", "DROP INDEX by_total ON orders"},
 			} {
 				b.Run(c.name, func(b *testing.B) {

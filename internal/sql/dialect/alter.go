@@ -129,22 +129,53 @@ func (d DDL) CopyExactly(ctx context.Context, conn *sql.Conn, insert string, arg
 }
 
 // AssignsAsAlterDoes reports whether an INSERT that leaves no warning stores a value of one column in another as ALTER TABLE would.
+// The two differ in many corners: an ALTER keeps the zeros of ZEROFILL in a text, and an INSERT prints a FLOAT with more digits.
 func (d DDL) AssignsAsAlterDoes(from, to Column) bool {
-	family := func(c Column) string {
-		name, _, _ := strings.Cut(strings.ReplaceAll(c.Declared, " ", "("), "(")
-		switch {
-		case c.Bits > 0, name == "decimal":
-			return "exact number"
-		case c.Text && c.Collation != "":
-			return "text"
-		case c.Text:
-			return "bytes"
-		case name == "date", name == "datetime":
-			return "date"
-		}
-		return c.Declared
+	if d.SQLite || from.family() == to.family() && from.Declared == to.Declared {
+		return true
 	}
-	return d.SQLite || family(from) == family(to)
+	among := func(families ...string) bool { return slices.Contains(families, from.family()) }
+	switch to.family() {
+	case "integer":
+		return among("integer") || !(to.Bits == 64 && to.Unsigned) && (among("decimal", "float") || among("text") && !d.MariaDB)
+	case "decimal":
+		return among("integer", "decimal", "float", "text")
+	case "float":
+		// MySQL's INSERT passes over the limits of a DOUBLE(6,1).
+		return among("integer", "decimal", "float", "text") && !strings.ContainsAny(to.Declared, "( ")
+	case "text":
+		return among("integer", "decimal", "text", "enum", "date", "timestamp", "json") && !strings.Contains(from.Declared, " zerofill")
+	case "bytes":
+		return among("bytes")
+	case "date":
+		return among("date", "timestamp", "text")
+	case "timestamp":
+		return among("date", "text")
+	case "json":
+		return among("text")
+	case "enum":
+		// An invalid value reads as the empty text.
+		return among("text") || among("enum") && !strings.Contains(to.Declared, "''")
+	}
+	return false
+}
+
+// family names the types that a server converts alike.
+func (c Column) family() string {
+	name, _, _ := strings.Cut(strings.ReplaceAll(c.Declared, " ", "("), "(")
+	switch {
+	case c.Bits > 0:
+		return "integer"
+	case c.Text && c.Collation != "":
+		return "text"
+	case c.Text:
+		return "bytes"
+	case name == "datetime":
+		return "date"
+	case name == "double":
+		return "float"
+	}
+	return name
 }
 
 // InCollation gives bytes, or the text of another column, the character set and collation of a column of MySQL or MariaDB.
