@@ -9,11 +9,11 @@ import (
 	"github.com/snowshard/snowshard/sharding"
 )
 
-// Upgrade makes those of the library's tables that a database lacks, as one restored from an old backup may.
+// Upgrade makes those of the library's tables that a database lacks, as one of an earlier release or from an old backup may.
 // The catalog needs no call: sharding.Open has brought it to the newest format.
 func Upgrade(ctx context.Context, cluster *sharding.Cluster) error {
 	f := fleetOf(cluster)
-	return ddl.Locked(ctx, f, func(ctx context.Context, c *ddl.Coordinator) error {
+	err := ddl.Locked(ctx, f, func(ctx context.Context, c *ddl.Coordinator) error {
 		members, err := f.View.Members()
 		if err != nil {
 			return err
@@ -23,4 +23,8 @@ func Upgrade(ctx context.Context, cluster *sharding.Cluster) error {
 		}
 		return f.Freshness.Publish(ctx)
 	})
+	if err == nil && f.NeedXA {
+		_, err = cluster.Recover(ctx) // since commits may have stored tokens in only some databases
+	}
+	return err
 }

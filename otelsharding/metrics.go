@@ -21,6 +21,8 @@ var instruments = []struct {
 	{"refusals", "{statement}", "Statements that were refused", false, func(s stats) float64 { return float64(s.Refusals) }},
 	{"tables_touched", "{table}", "Physical tables that statements were routed to", false, func(s stats) float64 { return float64(s.Tables) }},
 	{"rows_moved", "{row}", "Rows that were carried between databases", false, func(s stats) float64 { return float64(s.RowsMoved) }},
+	{"reads.repeated", "{statement}", "Reads that took another try", false, func(s stats) float64 { return float64(s.RepeatedReads) }},
+	{"reads.paused", "{statement}", "Reads that paused commits to be whole", false, func(s stats) float64 { return float64(s.PausedReads) }},
 	{"plan_cache.hits", "{statement}", "Statements that needed no parsing", false, func(s stats) float64 { return float64(s.PlanCacheHits) }},
 	{"id.waits", "{call}", "Calls that waited for a tick or a lease", false, func(s stats) float64 { return float64(s.IDWaits) }},
 	{"id.wait_time", "s", "Time that they waited", false, func(s stats) float64 { return s.IDWaitTime.Seconds() }},

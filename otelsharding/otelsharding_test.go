@@ -70,7 +70,7 @@ func TestSpansAndMetricsFollowTheStatements(t *testing.T) {
 		}
 	}
 	if values["snowshard.statements"] != 3 || values["snowshard.refusals"] != 1 || values["snowshard.plan_cache.hits"] != 1 ||
-		values["snowshard.tables_touched"] < 2 || values["snowshard.lease.headroom"] <= 0 || len(values) != 10 {
+		values["snowshard.tables_touched"] < 2 || values["snowshard.lease.headroom"] <= 0 || len(values) != 12 {
 		t.Errorf("got %v", values)
 	}
 }

@@ -173,6 +173,9 @@ func (c *conn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, e
 	if err := c.session.Tx.BeginTx(ctx, opts); err != nil {
 		return nil, err
 	}
+	if engine.OptionsOf(ctx).Torn {
+		c.session.Tx.AllowTorn()
+	}
 	c.txContext = ctx
 	return tx{c}, nil
 }

@@ -72,10 +72,10 @@ func TestCostDoesNotGrowWithTheMonths(t *testing.T) {
 		}
 	}
 
-	// What Preload sends: one statement for each database, and one to learn the columns.
+	// What Preload sends: one statement for each database, one to learn the columns, and the check of the tokens.
 	s.trace.take("")
 	found := s.query(conn, "SELECT * FROM events WHERE id IN (?"+strings.Repeat(", ?", len(firsts)-1)+")", firsts...)
-	if sent := s.trace.take(""); len(found) != len(firsts) || len(sent) > len(s.direct)+1 {
+	if sent := s.trace.take(""); len(found) != len(firsts) || len(sent) > 2*len(s.direct) {
 		t.Errorf("%d rows of %d tables took %d statements", len(found), len(firsts), len(sent))
 	}
 }

@@ -4,7 +4,7 @@
 //
 // A statement gives what one plain table would give, or is refused with
 // [ErrUnsupported] before anything is written. Statements and transactions are
-// atomic across databases, which share a snapshot at sql.LevelSnapshot. SQL that names no sharded
+// atomic across databases, and no read sees half of one. SQL that names no sharded
 // table goes to the home database as written.
 //
 // The package links go-sql-driver/mysql. For SQLite, import github.com/mattn/go-sqlite3,

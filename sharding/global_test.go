@@ -3,6 +3,7 @@ package sharding_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -80,7 +81,9 @@ func TestALookupByAGlobalIndexAsksOnlyTheTablesOfItsRows(t *testing.T) {
 		for i := range 7 {
 			s.trace.take("")
 			s.same("SELECT * FROM parcels WHERE tracking = ? ORDER BY n", fmt.Sprint("T", i))
-			if sent := s.trace.take("snowshard_global_|FROM `parcels_.* WHERE"); len(sent) != 2 || strings.Contains(sent[1], "UNION") {
+			// If the entries' database has rows too, they are read again in a snapshot that the rows share.
+			sent := slices.Compact(s.trace.take("snowshard_global_|FROM `parcels_.* WHERE"))
+			if len(sent) != 2 || strings.Contains(sent[1], "UNION") {
 				t.Fatalf("the lookup sent %q", sent)
 			}
 		}

@@ -68,8 +68,9 @@ func (c *mockConn) ExecContext(ctx context.Context, query string, args []driver.
 	return driver.ResultNoRows, server.Close()
 }
 
-// exactSQL matches byte for byte, except that <xid> stands for a global name with db0 deciding.
+// exactSQL matches byte for byte, except that <xid> stands for a global name with db0 deciding, and <token> for a row of tokens.
 var exactSQL = sqlmock.QueryMatcherFunc(func(want, got string) error {
+	got = regexp.MustCompile(`\(\d{9,},[01],\d+,\d+\)`).ReplaceAllString(got, "(<token>)")
 	if regexp.MustCompile(`[A-Z2-7]{16}-0-[A-Z2-7]{26}`).ReplaceAllString(got, "<xid>") != want {
 		return fmt.Errorf("got %q, want %q", got, want)
 	}
@@ -110,6 +111,8 @@ func expectExecs(mock sqlmock.Sqlmock, statements ...string) {
 const (
 	mockXID      = "'<xid>','1',1936617335"
 	mockDecision = "INSERT INTO snowshard_decisions (xid, committed) VALUES ('<xid>', " + gate.Pass + ")"
+	mockTokens   = "INSERT INTO snowshard_tokens (logical, peer, slot, token) VALUES (<token>) " +
+		"ON DUPLICATE KEY UPDATE token = token ^ VALUES(token)"
 )
 
 func TestExactSQLOfASplitInsert(t *testing.T) {
@@ -119,10 +122,11 @@ func TestExactSQLOfASplitInsert(t *testing.T) {
 		const tail = " ON DUPLICATE KEY UPDATE n = ? /* why */"
 		mocks[0].ExpectBegin()
 		mocks[0].ExpectExec("INSERT INTO `events_202502` (id, n) VALUES (?, 2)"+tail).WithArgs(b, 9).WillReturnResult(driver.RowsAffected(2))
-		expectExecs(mocks[0], mockDecision, "COMMIT")
+		expectExecs(mocks[0], mockTokens, mockDecision, "COMMIT")
 		expectExecs(mocks[1], "XA START "+mockXID)
 		mocks[1].ExpectExec("INSERT INTO `events_202501` (id, n) VALUES (?, 1), (?, 3)"+tail).
 			WithArgs(a, c, 9).WillReturnResult(driver.RowsAffected(3))
+		expectExecs(mocks[1], mockTokens)
 		if k == testserver.MariaDB {
 			expectExecs(mocks[1], strings.Replace(mockDecision, gate.Pass, "2", 1))
 		}
@@ -154,10 +158,10 @@ func TestRefusedPrepareComesBackBareAndRollsBack(t *testing.T) {
 	full := &mysql.MySQLError{Number: 1114, Message: "The table is full"}
 	mocks[0].ExpectBegin()
 	mocks[0].ExpectExec("INSERT INTO `events_202501` (id) VALUES (?)").WillReturnResult(driver.RowsAffected(1))
-	expectExecs(mocks[0], mockDecision, "ROLLBACK")
+	expectExecs(mocks[0], mockTokens, mockDecision, "ROLLBACK")
 	expectExecs(mocks[1], "XA START "+mockXID)
 	mocks[1].ExpectExec("INSERT INTO `events_202501` (id) VALUES (?)").WillReturnResult(driver.RowsAffected(1))
-	expectExecs(mocks[1], "XA END "+mockXID)
+	expectExecs(mocks[1], mockTokens, "XA END "+mockXID)
 	mocks[1].ExpectExec("XA PREPARE " + mockXID).WillReturnError(full)
 	expectExecs(mocks[1], "XA ROLLBACK "+mockXID)
 	if _, err := s.db.ExecContext(ctx, "INSERT INTO events (id) VALUES (?), (?)", s.id(0, 0), s.id(1, 0)); err != full {

@@ -43,6 +43,9 @@ type Stats struct {
 	// RowsMoved counts the rows that they read in order to carry them to another database:
 	// the sides of joins, the results of subqueries and partial groups.
 	RowsMoved int64
+	// RepeatedReads met a commit over several databases, and took another try so as
+	// not to see half of it. Of them, PausedReads paused such commits for a moment.
+	RepeatedReads, PausedReads int64
 	// KeptStatements are prepared now, on all connections.
 	KeptStatements int64
 	// PreparedBranches is how many the last recovery pass had to leave.
@@ -62,6 +65,7 @@ func (c *Cluster) Stats() Stats {
 	misses := e.PlanMisses.Load()
 	s := Stats{
 		Statements: e.Routed.Load(), Refusals: e.Refused.Load(), Tables: e.Tables.Load(), RowsMoved: e.Moved.Load(),
+		RepeatedReads: c.shared.Repeated.Load(), PausedReads: c.shared.Paused.Load(),
 		KeptStatements: c.shared.Kept.Count.Load(), PreparedBranches: c.shared.Resolver.InDoubt.Load(),
 	}
 	s.PlanCacheHits = s.Statements - misses

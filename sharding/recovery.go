@@ -28,8 +28,12 @@ func (c *Cluster) Prepared(ctx context.Context) ([]Branch, error) {
 
 // Recover finishes the branches that dead processes left prepared, and returns
 // them. Under [Atomic] the open clusters take turns to do so every 5 seconds.
+// After the restore of one database, it also lets reads over several be checked again.
 func (c *Cluster) Recover(ctx context.Context) ([]Branch, error) {
 	outcomes, err := c.shared.Resolver.Recover(ctx)
+	if err == nil && c.shared.Resolver.InDoubt.Load() == 0 {
+		err = c.shared.Resolver.LevelTokens(ctx)
+	}
 	var branches []Branch
 	for _, o := range outcomes {
 		branches = append(branches, c.branch(o.XID, o.Committed))

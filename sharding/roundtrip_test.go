@@ -74,7 +74,7 @@ func TestRoundTripsOfATransactionDoNotGrowWithItsDatabases(t *testing.T) {
 				s.exec(tx, "SAVEPOINT a")
 				s.exec(tx, "ROLLBACK TO a")
 			})},
-			{"an insert into every database", map[testserver.Kind]int{testserver.MySQL: 7, testserver.MariaDB: 8}[k], func() {
+			{"an insert into every database", map[testserver.Kind]int{testserver.MySQL: 8, testserver.MariaDB: 9}[k], func() {
 				s.ok(direct.Atomically(insertEverywhere))
 			}},
 		} {

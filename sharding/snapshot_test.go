@@ -44,8 +44,8 @@ func TestSnapshotsAreNeverTorn(t *testing.T) {
 		dsns := []string{k.NewDatabase(t), k.NewDatabase(t), k.NewDatabase(t)}
 		b := openBank(t, dsns, calm)
 		readers := []*sharding.Cluster{open(t, transferConfig(dsns)), open(t, transferConfig(dsns))}
-		eventually(t, "a read at the default level is torn", func() bool {
-			total, err := sumBalances(t.Context(), readers[0].DB(), sql.TxOptions{})
+		eventually(t, "a read that is not checked is torn", func() bool {
+			total, err := sumBalances(sharding.AllowTornReads(t.Context()), readers[0].DB(), sql.TxOptions{})
 			return err == nil && total != transferTotal
 		})
 		var (

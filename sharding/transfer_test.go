@@ -144,7 +144,9 @@ func TestTransfers(t *testing.T) {
 		machines := []*testserver.Server{testserver.Start(t, k, args...), testserver.Start(t, k, args...)}
 		dsns := []string{machines[0].NewDatabase(t), machines[1].NewDatabase(t), machines[1].NewDatabase(t)}
 		b, restarts := openBank(t, dsns, calm), 0
+		audited, stopAudits := b.startAudits()
 		for kill := range *transferKills {
+			b.awaitAudits(audited, kill+1, *transferKills)
 			if b.awaitTransfers(); kill%4 == 1 {
 				machines[restarts%2].Restart(t)
 				restarts++
@@ -152,8 +154,9 @@ func TestTransfers(t *testing.T) {
 				b.replaceClient()
 			}
 		}
+		sums := stopAudits()
 		b.close(k, dsns)
-		t.Logf("%d kills, %d of them of servers: %s", *transferKills, restarts, b.audit())
+		t.Logf("%d kills, %d of them of servers: %s%s", *transferKills, restarts, b.audit(), sums)
 	}, servers...)
 }
 
@@ -168,7 +171,9 @@ func TestTransfersAcrossSwitchovers(t *testing.T) {
 		dsns := []string{pairs[0].NewDatabase(t), pairs[1].NewDatabase(t), pairs[1].NewDatabase(t)}
 		b := openBank(t, dsns, contended)
 		stopReaders := b.startReaders()
+		audited, stopAudits := b.startAudits()
 		for i := range *transferSwitchovers {
+			b.awaitAudits(audited, i+1, *transferSwitchovers)
 			if b.awaitTransfers(); i%4 < 2 {
 				b.replaceClient()
 			}
@@ -180,14 +185,14 @@ func TestTransfersAcrossSwitchovers(t *testing.T) {
 		}
 		b.awaitTransfers()
 		eventually(t, "a transfer is a deadlock's victim", func() bool { return b.told("deadlocked") != nil })
-		sums := stopReaders()
+		sums := stopReaders() + stopAudits()
 		var primaries []string
 		for i, dsn := range dsns {
 			pair := pairs[min(i, 1)]
 			primaries = append(primaries, pair.RootOn(pair.Primary, dsn))
 		}
 		b.close(k, primaries)
-		t.Logf("%d switchovers, %s: %s", *transferSwitchovers, sums, b.audit())
+		t.Logf("%d switchovers: %s; %s", *transferSwitchovers, b.audit(), sums)
 	}, servers...)
 }
 

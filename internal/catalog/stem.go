@@ -65,3 +65,13 @@ func (s *State) Rename(names map[string]string) {
 func (s *State) forgetDropped(name string) {
 	s.Dropped = slices.DeleteFunc(s.Dropped, func(old Dropped) bool { return strings.EqualFold(old.Name, name) })
 }
+
+// StemOf returns the stem that a physical table's name starts with, or nothing if the name is not like one.
+func StemOf(physical string) string {
+	cut := strings.LastIndexByte(physical, '_')
+	suffix := physical[cut+1:]
+	if cut > 0 && (suffix >= "0" && suffix < ":" || strings.HasPrefix(suffix, "all") || strings.HasPrefix(suffix, "legacy")) {
+		return physical[:cut]
+	}
+	return ""
+}

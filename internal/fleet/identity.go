@@ -106,7 +106,8 @@ func (m *Membership) Verify(ctx context.Context, d *Database) error {
 
 // IsMemberTable reports whether Enroll makes a table of this name.
 func IsMemberTable(name string) bool {
-	return slices.Contains([]string{"snowshard_identity", "snowshard_decisions", "snowshard_gate", "snowshard_member"}, name)
+	tables := []string{"snowshard_identity", "snowshard_decisions", "snowshard_gate", "snowshard_member", "snowshard_tokens"}
+	return slices.Contains(tables, name)
 }
 
 // Enroll makes the library's own tables in d and marks it as this fleet's. It can be repeated.
@@ -114,7 +115,7 @@ func (m *Membership) Enroll(ctx context.Context, d *Database) error {
 	tables := []string{"snowshard_identity (id INT NOT NULL PRIMARY KEY, fleet VARCHAR(64) NOT NULL, name VARCHAR(255) NOT NULL)"}
 	if m.Dialect.Transactions().HasXA {
 		tables = append(tables, "snowshard_decisions (xid VARBINARY(64) NOT NULL PRIMARY KEY, committed TINYINT NOT NULL)",
-			"snowshard_gate (id INT NOT NULL PRIMARY KEY)",
+			"snowshard_gate (id INT NOT NULL PRIMARY KEY)", tokensTable,
 			"snowshard_member (id INT NOT NULL PRIMARY KEY, version BIGINT NOT NULL, "+
 				"retired TINYINT NOT NULL, schema_name VARCHAR(64) NOT NULL)")
 	}
@@ -136,6 +137,25 @@ func (m *Membership) Enroll(ctx context.Context, d *Database) error {
 			"ON DUPLICATE KEY UPDATE id = id", m.view.Catalog().Version)
 		return err
 	})
+}
+
+const tokensTable = "snowshard_tokens (logical BIGINT NOT NULL, peer INT NOT NULL, slot BIGINT NOT NULL, token BIGINT NOT NULL, " +
+	"PRIMARY KEY (logical, peer, slot))"
+
+// LacksTokens reports whether d is without the table that whole reads need, as one that an earlier release has enrolled is.
+func (m *Membership) LacksTokens(ctx context.Context, d *Database) bool {
+	if !m.Dialect.Transactions().HasXA {
+		return false
+	}
+	_, err := d.Admin.ExecContext(ctx, "SELECT 1 FROM snowshard_tokens LIMIT 0")
+	return dialect.IsMissingTable(err)
+}
+
+// addTokens makes that table if the user may. Otherwise the first read or commit that misses it says what to do.
+func (m *Membership) addTokens(ctx context.Context, d *Database) {
+	if m.LacksTokens(ctx, d) {
+		_ = d.OnPrimary(ctx, func(conn *sql.Conn) error { return m.createTables(ctx, conn, tokensTable) })
+	}
 }
 
 func (m *Membership) createTables(ctx context.Context, conn *sql.Conn, definitions ...string) error {

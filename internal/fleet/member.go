@@ -56,7 +56,7 @@ func (m *Membership) Restored(ctx context.Context, d *Database) (signs []string,
 	if err != nil {
 		return nil, err
 	}
-	if !row.exists {
+	if !row.exists || m.LacksTokens(ctx, d) {
 		return []string{errNoMemberRow.Error()}, nil
 	}
 	c, err := m.view.Reload(ctx) // after the row, so that a change in progress is not ahead of it

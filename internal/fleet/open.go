@@ -66,6 +66,9 @@ func (f *Fleet) open(ctx context.Context) error {
 		patient, cancel := context.WithTimeout(ctx, openPatience)
 		defer cancel()
 		err := f.Membership.Verify(patient, d)
+		if err == nil && c.Enrolled && c.Index(d.Name) >= 0 {
+			f.Membership.addTokens(patient, d)
+		}
 		var unfit dialect.Unfit
 		refused := errors.As(err, &unfit) || dialect.IsFromServer(err) && !dialect.IsUnavailable(err)
 		if err == nil || i == 0 || f.Dialect.InProcess() || ctx.Err() != nil || refused {

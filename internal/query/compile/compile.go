@@ -40,6 +40,8 @@ type Input struct {
 	Replica, RequirePruning bool
 	// General is set if the fast strategies must be passed over.
 	General bool
+	// Shares is set if a read must lock its rows, as with LOCK IN SHARE MODE.
+	Shares bool
 	// AwayFromHome is set if the transaction lets home's connection have no temporary table.
 	AwayFromHome bool
 	// Once is set if no statement may be one that is kept prepared.
@@ -69,6 +71,9 @@ var ErrUndescribed = errors.New("the statement's columns have not been described
 // Compile returns the operators for a statement that names a sharded table.
 func Compile(in *Input) (*Program, error) {
 	c := &compiler{in: in, program: &Program{}, dialect: in.Planner.Dialect, plan: in.Plan, args: in.Args}
+	if in.Shares {
+		c.lock = c.dialect.Locks().ShareLock()
+	}
 	var err error
 	if in.Plan.Write == nil {
 		c.program.Root, err = reading{c}.compile()

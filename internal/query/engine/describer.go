@@ -21,6 +21,7 @@ func (e *Engine) describer(s *session.Session, p *plan.Plan) describe.Server {
 // anywhere sends a question that any database can answer to one that is in the transaction already.
 func anywhere(f *fleet.Fleet, s *session.Session, query describe.Server) describe.Server {
 	return func(ctx context.Context, st *session.Statement) (rows session.Rows, err error) {
+		st.Unchecked = true
 		if st.Database != nil {
 			return query(ctx, st)
 		}

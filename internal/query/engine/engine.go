@@ -53,6 +53,7 @@ type Options struct {
 	Direct   bool
 	Replica  bool
 	Unpruned bool
+	Torn     bool
 }
 
 type optionsKey struct{}
@@ -147,7 +148,8 @@ func (e *Engine) attempt(ctx context.Context, req *Request, opts Options, planne
 	if req.Explain != nil {
 		return e.dispatch(ctx, req, opts, planner, p)
 	}
-	if err := req.Session.Before(ctx, session.Request{Result: p.Result, Routed: p.Routed() && !opts.Direct, Direct: opts.Direct}); err != nil {
+	request := session.Request{Result: p.Result, Routed: p.Routed() && !opts.Direct, Direct: opts.Direct, Torn: opts.Torn}
+	if err := req.Session.Before(ctx, request); err != nil {
 		return operator.Result{}, err
 	}
 	response, err := e.dispatch(ctx, req, opts, planner, p)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/index"
 	"github.com/snowshard/snowshard/internal/query/compile"
 	"github.com/snowshard/snowshard/internal/query/operator"
 	"github.com/snowshard/snowshard/internal/query/route"
@@ -23,6 +24,7 @@ type execution struct {
 	env  operator.Env
 	// unsure is set once a unique index has failed to answer.
 	unsure bool
+	whole  wholeRead
 }
 
 // execute plans the statement and runs it. It starts again, before any row is out or any change is kept, with what a failure has taught.
@@ -76,13 +78,24 @@ func (x *execution) once(ctx context.Context) (operator.Result, error) {
 // plan returns the statement's operators. Where they depend on the entries of an index, it returns the lookup of those.
 func (x *execution) plan(ctx context.Context) (operator.Operator, error) {
 	x.in.Confined, x.in.Displaced = nil, nil
-	if lookup, err := x.lookUpUnique(ctx); lookup != nil || err != nil {
+	lookup, err := x.lookUpUnique(ctx)
+	if l, ok := lookup.(operator.IndexLookup); ok && err == nil && l.NonUnique && l.Lock == index.NoLock {
+		return x.wholly(lookup, (*execution).plan), nil // its entries are part of what must be whole
+	} else if lookup != nil || err != nil {
 		return lookup, err
 	}
 	return x.compile(ctx)
 }
 
 func (x *execution) compile(ctx context.Context) (operator.Operator, error) {
+	root, err := x.operators(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return x.wholly(root, (*execution).operators), nil
+}
+
+func (x *execution) operators(ctx context.Context) (operator.Operator, error) {
 	in := &x.in
 	x.wantDisplaced()
 	for {

@@ -37,13 +37,48 @@ func Collect(input Stream, width, budget int) (rows [][]driver.Value, err error)
 		if budget < 0 {
 			return nil, ErrFull
 		}
-		for i, v := range row {
-			if text, ok := v.([]byte); ok {
-				row[i] = bytes.Clone(text)
-			}
-		}
-		rows = append(rows, row)
+		rows = append(rows, keep(row))
 	}
+}
+
+// keep takes a row's values out of the buffer of its driver.
+func keep(row []driver.Value) []driver.Value {
+	for i, v := range row {
+		if text, ok := v.([]byte); ok {
+			row[i] = bytes.Clone(text)
+		}
+	}
+	return row
+}
+
+// Ahead copies a stream's first rows into memory, until their Size is over the budget, and returns a stream of all its rows.
+// It closes the input if that ends or fails before.
+func Ahead(input Stream, width, budget int) (Stream, error) {
+	var rows [][]driver.Value
+	for budget >= 0 {
+		row := make([]driver.Value, width)
+		if err := input.Next(row); errors.Is(err, io.EOF) {
+			return Buffer(rows), input.Close()
+		} else if err != nil {
+			_ = input.Close() // the first error says more
+			return nil, err
+		}
+		rows, budget = append(rows, keep(row)), budget-Size(row)
+	}
+	return &resumed{input, buffer{rows}}, nil
+}
+
+// resumed is a stream whose first rows have been read.
+type resumed struct {
+	Stream
+	first buffer
+}
+
+func (r *resumed) Next(dest []driver.Value) error {
+	if len(r.first.rows) > 0 {
+		return r.first.Next(dest)
+	}
+	return r.Stream.Next(dest)
 }
 
 // Size is about what rows take in memory.

@@ -63,6 +63,12 @@ func (a Attach) Most() int64 {
 // Run implements Operator.
 func (a Attach) Run(ctx context.Context, env *Env) (Result, error) {
 	env.Session.ShareClock()
+	was := env.sequel
+	defer env.restore(was)
+	if env.Whole {
+		home, _ := env.Member(catalog.Home) // without it, any database is expected
+		env.expect(home)
+	}
 	own, rows, err := collectOrDecline(ctx, env, a.Driver)
 	if err != nil {
 		return Result{}, err
@@ -75,7 +81,10 @@ func (a Attach) Run(ctx context.Context, env *Env) (Result, error) {
 	for i := range rows {
 		matches[i] = rows[i : i+1 : i+1]
 	}
-	for _, join := range a.Joins {
+	for i, join := range a.Joins {
+		if i == len(a.Joins)-1 {
+			env.restore(was)
+		}
 		if own, matches, err = join.attach(ctx, env, matches); err != nil {
 			return Result{}, err
 		}

@@ -43,6 +43,7 @@ type Session interface {
 	Prepare(context.Context, *session.Statement) (inputs int, err error)
 	TemporaryHost() *fleet.Database
 	ShareClock()
+	Scatter(context.Context, []*fleet.Database) error
 	Peek(sql.IsolationLevel, func(*session.Session) error) error
 	KeepsGapsLocked() bool
 }
@@ -78,11 +79,14 @@ type Env struct {
 	WantsRows bool
 	// ReportsLastID is set on SQLite, whose LastInsertId of a batch is its last row's. MySQL's is the first's.
 	ReportsLastID bool
+	// Whole is set if the session checks that the read sees no half of a transaction.
+	Whole bool
 
 	// Tables and Moved count the physical tables touched, and the rows carried, so far.
 	Tables, Moved int
 
 	held, spilled int // bytes
+	sequel        sequel
 }
 
 // touch charges the statement for physical tables.
@@ -121,6 +125,7 @@ func (env *Env) send(ctx context.Context, st *session.Statement) (r Result, err 
 	if err := env.touch(len(st.Tables)); err != nil {
 		return r, err
 	}
+	env.foretell(st)
 	if st.Writes && !env.WantsRows {
 		r.Write, err = env.Session.Exec(ctx, st)
 	} else {

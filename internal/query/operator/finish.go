@@ -15,7 +15,7 @@ type Finish struct {
 	Text   string
 	Inputs []*Materialize
 	// Local are tables of Database that the statement reads in place. After a spill it runs
-	// outside the session's transaction, so if there is one they are carried too.
+	// outside the session's transaction and snapshot, so if there is one they are carried too.
 	Local     []*Materialize
 	Database  *fleet.Database
 	Statement Template
@@ -34,13 +34,17 @@ func (f Finish) Run(ctx context.Context, env *Env) (Result, error) {
 }
 
 func (f Finish) run(ctx context.Context, env *Env, to *spill) (r Result, err error) {
-	if err := f.load(ctx, env, f.Inputs, to); err != nil {
-		return r, err
+	was := env.sequel
+	if f.Local != nil {
+		env.expect(f.Database)
 	}
-	if to.conn != nil && env.Session.Engaged() {
-		if err := f.load(ctx, env, f.Local, to); err != nil {
-			return r, err
-		}
+	err = f.load(ctx, env, f.Inputs, to)
+	if err == nil && to.conn != nil && (env.Whole || env.Session.Engaged()) {
+		err = f.load(ctx, env, f.Local, to)
+	}
+	env.restore(was)
+	if err != nil {
+		return r, err
 	}
 	return f.send(ctx, env, to)
 }
@@ -51,6 +55,7 @@ func (f Finish) send(ctx context.Context, env *Env, to *spill) (r Result, err er
 		return r, err
 	}
 	if to.conn == nil {
+		st.Unchecked = f.Local == nil && !st.Writes
 		return env.send(ctx, st)
 	}
 	for _, inputs := range [...][]*Materialize{f.Inputs, f.Local} {
@@ -69,11 +74,15 @@ func (f Finish) load(ctx context.Context, env *Env, inputs []*Materialize, to *s
 	if f.Pinned {
 		to = nil
 	}
-	for _, m := range inputs {
+	for i, m := range inputs {
 		if m.Table.Loaded() {
 			continue // by a Broadcast that gave way
 		}
-		if fits, err := m.load(ctx, env, env.MaxHeldBytes, to); err != nil {
+		load := (*Materialize).load
+		if i == len(inputs)-1 {
+			load = (*Materialize).loadLast
+		}
+		if fits, err := load(m, ctx, env, env.MaxHeldBytes, to); err != nil {
 			return err
 		} else if !fits {
 			return env.tooMuchCarried(m.Table.Of)

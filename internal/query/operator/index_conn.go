@@ -4,7 +4,9 @@ import (
 	"context"
 	"database/sql/driver"
 	"slices"
+	"strings"
 
+	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/index"
 	"github.com/snowshard/snowshard/internal/query/merge"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
@@ -44,6 +46,7 @@ func addressed(members Members, st index.Statement) (*session.Statement, error) 
 	if st.Table != "" {
 		sent.Tables = []string{st.Table}
 	}
+	sent.Unchecked = strings.HasPrefix(st.Table, index.DirectoryPrefix)
 	return sent, err
 }
 
@@ -61,6 +64,14 @@ func (c *indexConn) Query(ctx context.Context, st index.Statement) (found [][]dr
 		return nil, err
 	}
 	sent.Replica = c.replica && !st.Locks
+	switch st.Table {
+	case "":
+		sent.Unchecked = true
+	case catalog.DisplacedTable:
+		sent.Sequel = session.Here // the entries lie where the other rows of their key or parent do
+	default:
+		sent.Sequel = session.PerhapsHere
+	}
 	return c.env.fetch(ctx, sent)
 }
 
@@ -78,7 +89,7 @@ func (c *indexConn) Exec(ctx context.Context, st index.Statement) (int64, error)
 	if err != nil {
 		return 0, err
 	}
-	sent.Writes = !st.Locks
+	sent.Writes, sent.Stem = !st.Locks, c.table.Logical.Stem()
 	result, err := c.env.Session.Exec(ctx, sent)
 	if err != nil {
 		return 0, err

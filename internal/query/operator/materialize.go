@@ -23,6 +23,12 @@ type Materialize struct {
 // load fills the table. Once the statement holds more than limit bytes, the rows go to
 // the spill; without one, load stops and reports that they do not fit.
 func (m *Materialize) load(ctx context.Context, env *Env, limit int, to *spill) (fits bool, err error) {
+	defer env.restore(env.expect(nil))
+	return m.loadLast(ctx, env, limit, to)
+}
+
+// loadLast is load for rows that no further read follows, but for those that the caller expects.
+func (m *Materialize) loadLast(ctx context.Context, env *Env, limit int, to *spill) (fits bool, err error) {
 	m.release(env)
 	limit = min(limit, env.maxCarried())
 	env.Session.ShareClock() // the statement that uses these rows follows

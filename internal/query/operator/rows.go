@@ -81,6 +81,19 @@ func (d described) ColumnTypePrecisionScale(i int) (precision, scale int64, ok b
 	return d.columns[i].Precision, d.columns[i].Scale, d.columns[i].HasScale
 }
 
+// aheadBytes is enough for most results, and little beside the buffers of their connections.
+const aheadBytes = 256 << 10
+
+// Ahead reads the first rows of a result into memory, and closes it if those are all.
+func Ahead(r session.Rows) (session.Rows, error) {
+	columns := describe.ColumnsOf(r)
+	stream, err := merge.Ahead(r, len(columns), aheadBytes)
+	if err != nil {
+		return nil, err
+	}
+	return described{stream, columns}, nil
+}
+
 // collect reads and closes a result. Fits is false if its rows are more than the statement may hold.
 func (env *Env) collect(r session.Rows) (columns []describe.Column, rows [][]driver.Value, fits bool, err error) {
 	columns = describe.ColumnsOf(r)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/query/merge"
 	"github.com/snowshard/snowshard/internal/txn/session"
@@ -43,6 +44,9 @@ func (s Scatter) Open(ctx context.Context, env *Env) ([]session.Rows, error) {
 	if len(reads) > 1 || reads[0].Rest != nil {
 		env.Session.ShareClock()
 	}
+	if err := announce(ctx, env, reads); err != nil {
+		return nil, err
+	}
 	results, errs := make([]session.Rows, len(reads)), make([]error, len(reads))
 	var wg sync.WaitGroup
 	for i, read := range reads {
@@ -69,6 +73,21 @@ func (s Scatter) Open(ctx context.Context, env *Env) ([]session.Rows, error) {
 		}
 	}
 	return results, nil
+}
+
+// announce lets the session take the snapshots of a whole read before any database starts on its part.
+func announce(ctx context.Context, env *Env, reads []Read) error {
+	for _, read := range reads {
+		env.foretell(read.First)
+	}
+	if !env.Whole || len(reads) == 1 {
+		return nil
+	}
+	databases := make([]*fleet.Database, len(reads))
+	for i, read := range reads {
+		databases[i] = read.First.Database
+	}
+	return env.Session.Scatter(ctx, databases)
 }
 
 // Describe lists every statement.

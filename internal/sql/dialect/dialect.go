@@ -6,6 +6,7 @@
 package dialect
 
 import (
+	"database/sql"
 	"slices"
 	"strings"
 
@@ -35,8 +36,10 @@ type Dialect struct {
 	Schema string
 	// MaxPrepared is the server's max_prepared_stmt_count.
 	MaxPrepared int
-	// FixedZone is set if a new connection's time_zone repeats no hour, and LocksGaps if its level is REPEATABLE READ or above.
-	FixedZone, LocksGaps bool
+	// FixedZone is set if a new connection's time_zone repeats no hour.
+	FixedZone bool
+	// Isolation is a new connection's level. SQLite has none.
+	Isolation sql.IsolationLevel
 	// SafeUpdates is a new connection's sql_safe_updates.
 	SafeUpdates bool
 

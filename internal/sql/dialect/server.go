@@ -77,7 +77,7 @@ func readServer(ctx context.Context, db *sql.DB, like Dialect, more string, dest
 	s.sqlMode, s.namesHaveCase = v["sql_mode"], v["lower_case_table_names"] == "0"
 	s.SafeUpdates = v["sql_safe_updates"] == "ON" || v["sql_safe_updates"] == "1"
 	s.FixedZone = FixedZone(v["time_zone"], v["system_time_zone"])
-	s.LocksGaps = !strings.HasPrefix(v["transaction_isolation"]+v["tx_isolation"], "READ-")
+	s.Isolation = IsolationNamed(v["transaction_isolation"] + v["tx_isolation"])
 	s.MaxPrepared, _ = strconv.Atoi(v["max_prepared_stmt_count"]) // these are the server's own digits
 	s.MaxPacket, _ = strconv.Atoi(v["max_allowed_packet"])
 	s.selectLimit, err = strconv.ParseInt(v["sql_select_limit"], 10, 64)

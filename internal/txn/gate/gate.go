@@ -53,6 +53,8 @@ type Gate struct {
 	connections *fleet.Connections
 	// OnPrepared, if set, is called when a prepared branch is in the way.
 	OnPrepared func()
+	// Partial leaves out the databases that do not answer. It is for readers who can tell by themselves whether a pause has served.
+	Partial bool
 
 	arrived chan struct{} // wakes serve
 	mu      sync.Mutex    // guards the fields below

@@ -29,6 +29,8 @@ const (
 type Pause struct {
 	// Databases are in the order of the catalog.
 	Databases []*fleet.Database
+	// Complete is unset if a Partial gate has left some out.
+	Complete bool
 
 	view    *fleet.View
 	catalog *catalog.Catalog // the newest that is known to have these databases
@@ -51,29 +53,54 @@ func (g *Gate) connect(ctx context.Context) (*Pause, error) {
 	defer cancel()
 	c := g.view.Catalog()
 	members, err := g.view.Deciders(c)
-	p := &Pause{Databases: members, view: g.view, catalog: c, conns: make([]*sql.Conn, len(members)), servers: make([]string, len(members))}
+	p := &Pause{view: g.view, catalog: c}
 	if err != nil {
 		return p, err
 	}
+	conns, servers := make([]*sql.Conn, len(members)), make([]string, len(members))
 	err = fleet.Each(members, func(i int, d *fleet.Database) (err error) {
-		if err := g.membership.Verified(ctx, d); err != nil {
-			return err
-		}
-		p.conns[i], err = d.Admin.Conn(ctx)
-		if err != nil {
-			return err
-		}
-		thread, err := g.connections.IdentifyAdmin(ctx, p.conns[i])
-		if err != nil {
-			return err
-		}
-		p.servers[i] = thread.Server
-		return checkWritable(ctx, p.conns[i])
+		conns[i], servers[i], err = g.dial(ctx, d)
+		return err
 	})
-	if err != nil {
+	for i, conn := range conns {
+		if conn != nil {
+			p.Databases, p.conns, p.servers = append(p.Databases, members[i]), append(p.conns, conn), append(p.servers, servers[i])
+		}
+	}
+	p.Complete = err == nil
+	if !p.Complete && (!g.Partial || p.conns == nil) {
 		return p, err
 	}
 	return p, explain(p.exec(ctx, serverLimits))
+}
+
+// dial connects to a database's primary, and returns that server's name.
+func (g *Gate) dial(ctx context.Context, d *fleet.Database) (*sql.Conn, string, error) {
+	if g.Partial {
+		if d.Primary.Down() {
+			return nil, "", fleet.ErrHung
+		}
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, maxPause)
+		defer cancel()
+	}
+	if err := g.membership.Verified(ctx, d); err != nil {
+		return nil, "", err
+	}
+	conn, err := d.Admin.Conn(ctx)
+	if err != nil {
+		g.connections.Suspect(&d.Primary)
+		return nil, "", err
+	}
+	thread, err := g.connections.IdentifyAdmin(ctx, conn)
+	if err == nil {
+		err = checkWritable(ctx, conn)
+	}
+	if err != nil {
+		_ = conn.Close() // the first error says more
+		return nil, "", err
+	}
+	return conn, thread.Server, nil
 }
 
 var errSwitched = errors.New("the fleet's databases have changed")
@@ -96,9 +123,7 @@ func (p *Pause) checkComplete(ctx context.Context) error {
 // close frees the locks too, since Database.Admin keeps no idle connection.
 func (p *Pause) close() {
 	for _, conn := range p.conns {
-		if conn != nil {
-			_ = conn.Close() // the server drops it within a second anyway
-		}
+		_ = conn.Close() // the server drops it within a second anyway
 	}
 }
 
@@ -171,7 +196,7 @@ func (p *Pause) hold(ctx context.Context, during func(context.Context) error) er
 		if _, err := conn.ExecContext(ctx, "UNLOCK TABLES"); err != nil {
 			return err
 		}
-		if conn == p.conns[catalog.Home] {
+		if p.Complete && conn == p.conns[catalog.Home] {
 			if err := p.checkComplete(ctx); err != nil {
 				return err
 			}

@@ -6,19 +6,24 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/txn/token"
 )
 
 // purgeBatch bounds the decisions that one pass deletes from a database.
 const purgeBatch = 50_000
 
-// purge deletes the decisions that no branch needs. A visible decision means that
+// purge folds old tokens, and deletes the decisions that no branch needs. A visible decision means that
 // all its branches have been prepared, so it is read first; if the primary of every
 // database in the newest catalog then shows none of them, they are finished.
 func (r *Resolver) purge(ctx context.Context) error {
 	visible, err := readAll(ctx, r, (*fleet.Database).OnPrimary, func(ctx context.Context, _ int, conn *sql.Conn) ([]string, error) {
+		if err := token.Fold(ctx, conn, time.Now()); err != nil {
+			return nil, err
+		}
 		// READ COMMITTED hides open decisions whatever the DSN's isolation level.
 		return readGlobals(ctx, conn, sql.LevelReadCommitted, fmt.Sprint("ORDER BY xid LIMIT ", purgeBatch))
 	})

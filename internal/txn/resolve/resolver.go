@@ -38,8 +38,8 @@ const requestTimeout = 5 * time.Second
 type Resolver struct {
 	view       *fleet.View
 	membership *fleet.Membership
-	// Gate pauses commits. It triggers a pass when a prepared branch is in its way.
-	Gate *gate.Gate
+	// Gate pauses commits, and Partial those of the databases that answer. They trigger a pass when a prepared branch is in their way.
+	Gate, Partial *gate.Gate
 	// Triggered asks the owner of the resolver for a pass soon.
 	Triggered chan struct{}
 	// InDoubt is the number of prepared branches that the last pass could not finish.
@@ -47,6 +47,7 @@ type Resolver struct {
 
 	wanted   atomic.Bool // the next pass must not be left to another process
 	lostTurn time.Time   // when RecoverInTurn last asked, unless it got the turn
+	suspect  atomic.Bool // the next pass must level the tokens
 }
 
 // Outcome is a branch that a pass finished.
@@ -58,7 +59,8 @@ type Outcome struct {
 // New returns a resolver that runs only when it is called.
 func New(view *fleet.View, membership *fleet.Membership, connections *fleet.Connections) *Resolver {
 	r := &Resolver{view: view, membership: membership, Gate: gate.New(view, membership, connections), Triggered: make(chan struct{}, 1)}
-	r.Gate.OnPrepared = r.Trigger
+	r.Partial = gate.New(view, membership, connections)
+	r.Gate.OnPrepared, r.Partial.OnPrepared, r.Partial.Partial = r.Trigger, r.Trigger, true
 	return r
 }
 

@@ -36,7 +36,11 @@ func (r *Resolver) RecoverInTurn(ctx context.Context, rests bool) error {
 		}
 		r.lostTurn = time.Time{}
 	}
-	_, err := r.Recover(ctx)
+	finished, err := r.Recover(ctx)
+	// A branch that was left prepared explains the suspicion.
+	if r.suspect.Swap(false) && err == nil && finished == nil && r.InDoubt.Load() == 0 {
+		return r.level(ctx)
+	}
 	if err != nil || r.InDoubt.Load() > 0 {
 		r.wanted.Store(true)
 	}

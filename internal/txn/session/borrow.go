@@ -27,9 +27,11 @@ func (l *link) open(ctx context.Context) error {
 	switch {
 	case l.lost != nil:
 		return l.lost
-	case l.busy:
+	case l.busy, l.branch != nil && l.branch.tx.streaming:
 		return refusal.Session.Errorf("",
 			"database %s is still sending an earlier result on this connection; close its rows first", l.database.Name)
+	case l.stale():
+		_ = l.release(ctx, "COMMIT") // or else it has closed the connection
 	}
 	s := l.session
 	for l.conn != nil || s.pool.lend(l, s.needsOwn || len(s.settings) > 0) {
@@ -129,7 +131,7 @@ func (l *link) drop(cause error) {
 // giveBack returns the connection to the pool, unless the session still needs this very one.
 func (l *link) giveBack() {
 	switch {
-	case l.conn == nil, l.shelf == nil, l.busy, l.branch != nil, l.pinned, l.prepared > 0:
+	case l.conn == nil, l.shelf == nil, l.busy, l.branch != nil, l.holds(), l.pinned, l.prepared > 0:
 	case !l.demoted && l.session.pool.takeBack(l):
 		l.forget()
 	default:

@@ -19,7 +19,11 @@ type branch struct {
 	xid    resolve.XID
 	watch  deadlock.Branch
 
+	request uint64 // the serial of the one that began it
+
 	wrote, locked     bool
+	changed           bool // has written more than entries of unique indexes
+	read              bool // has shown rows that must be whole
 	called            bool // may have run a stored function, and so commits as a writer
 	undoable          bool // can go back to where the present statement began
 	joinedInStatement bool // began within the present statement, and so needs no savepoint for that

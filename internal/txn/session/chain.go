@@ -22,14 +22,14 @@ type chain struct {
 
 func newChain(ctx context.Context, l *link, first *Statement, next func() (*Statement, error)) (_ Rows, err error) {
 	c := &chain{ctx: ctx, next: next}
-	if l.branch == nil {
+	if l.branch == nil && !l.holds() {
 		c.snapshot, err = l.begin(ctx, driver.TxOptions{})
 		if err != nil {
 			return nil, err
 		}
 		l.chained = true
 	}
-	c.cursor, err = l.query(ctx, first)
+	c.cursor, err = l.firstQuery(ctx, first)
 	if err != nil {
 		_ = c.release(l) // the query's error says more
 		return nil, err

@@ -159,7 +159,8 @@ func commitInTurn(ctx context.Context, writers []*branch) error {
 // commitTwoPhase records the decision in the first database's own transaction,
 // prepares the others, and commits the first. See package resolve for the rest.
 func (tx *transaction) commitTwoPhase(ctx context.Context, others []*branch) error {
-	if err := tx.prepare(ctx, others); err != nil {
+	drawn := tx.drawTokens()
+	if err := tx.prepare(ctx, others, drawn); err != nil {
 		return retiredMeanwhile(tx.session.Fleet, err)
 	}
 	failure := tx.first.commit(ctx)
@@ -178,6 +179,9 @@ func (tx *transaction) commitTwoPhase(ctx context.Context, others []*branch) err
 	}
 	errs := parallel(others, func(b *branch) error { return b.finish(ctx, resolve.Finish(b.xid, committed)) })
 	switch {
+	case committed && cmp.Or(errs...) == nil:
+		tx.session.known.Add(drawn.Commit)
+		return nil
 	case committed:
 		// A branch that failed stays prepared, and a resolver will commit it.
 		return nil
@@ -193,7 +197,7 @@ func (tx *transaction) commitTwoPhase(ctx context.Context, others []*branch) err
 }
 
 // prepare is the first phase.
-func (tx *transaction) prepare(ctx context.Context, others []*branch) error {
+func (tx *transaction) prepare(ctx context.Context, others []*branch, drawn tokens) error {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	if err := tx.resolver().MayPrepare(ctx, others[0].xid); err != nil {
@@ -201,6 +205,9 @@ func (tx *transaction) prepare(ctx context.Context, others []*branch) error {
 	}
 	// The decision is recorded before any branch is prepared, but beside what leads up to that.
 	if err := cmp.Or(parallel(append([]*branch{&tx.first}, others...), func(b *branch) error {
+		if err := drawn.store(ctx, b); err != nil {
+			return err
+		}
 		if b == &tx.first {
 			return b.link.passGate(ctx, others[0].xid.Commit)
 		}

@@ -22,6 +22,8 @@ type cursor struct {
 	kind statementKind
 	eof  bool // of the present result set
 
+	first []driver.Value // a row that has been read, but not given out
+
 	strict bool     // its warnings are still to be looked at
 	tables []string // the physical ones, which an error may name
 }
@@ -32,9 +34,26 @@ func (c *cursor) Next(dest []driver.Value) error {
 	if c.end == nil {
 		return io.EOF
 	}
+	if c.first != nil {
+		copy(dest, c.first)
+		c.first = nil
+		return nil
+	}
 	err := c.check(c.rows.Next(dest))
 	if c.eof && c.strict {
 		return cmp.Or(c.Close(), err)
+	}
+	return err
+}
+
+// prefetch waits for the first row. After an error the cursor is closed.
+func (c *cursor) prefetch() error {
+	row := make([]driver.Value, len(c.rows.Columns()))
+	err := c.check(c.rows.Next(row))
+	if err == nil {
+		c.first = row
+	} else if c.eof {
+		return nil
 	}
 	return err
 }

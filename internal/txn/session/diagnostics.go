@@ -15,6 +15,8 @@ type Request struct {
 	classify.Result
 	// Routed is set if it names a sharded table, and Direct if it runs under WithDatabase.
 	Routed, Direct bool
+	// Torn is set if its reads need not be whole.
+	Torn bool
 }
 
 // Outcome is how a request ended.

@@ -21,6 +21,8 @@
 //	TxControl    begins and ends transactions, for the driver
 //	Shared       is what all sessions of a cluster have in common
 //
+// A read over several databases is whole: it sees all or nothing of each such commit. whole.go says how.
+//
 // A fork is another session with the same settings, outside the transaction. The side session
 // is the one fork that a cluster keeps, to Peek at the newest rows. A kept statement stays
 // prepared on its link. Diagnostics are what SQL can ask about the last request, as with ROW_COUNT().

@@ -112,6 +112,10 @@ func (tx *transaction) join(ctx context.Context, l *link, st *Statement) error {
 		}
 	}
 	b.wrote = b.wrote || st.Writes
+	if st.Writes && !st.Unchecked {
+		tx.noteChange(b, st)
+	}
+	b.read = b.read || !st.Unchecked && !st.Locks && !s.request.Torn && !s.request.Direct
 	if !b.wrote && !b.called && !tx.opts.ReadOnly && s.dialect().Transactions().HasXA && s.Fleet.Databases[catalog.Home].WasWritable() {
 		b.called = s.routines.mayWrite(ctx, s.Fleet, l.database, &s.request)
 	}
@@ -200,6 +204,7 @@ func (b *branch) start(ctx context.Context) (err error) {
 		return err
 	}
 	l.branch, b.joinedInStatement = b, tx.inStatement && !l.session.dialect().InProcess()
+	l.snapshot, b.request = snapshot{}, l.session.diagnostics.serial
 	tx.watch.Join(l.session.Deadlocks, &b.watch, l.database, l.thread)
 	return nil
 }
@@ -220,10 +225,15 @@ func (b *branch) opening() (statements []string) {
 
 // undoStatement is what takes a branch back to where the present statement began.
 func (b *branch) undoStatement() []string {
-	switch {
-	case !b.joinedInStatement:
+	if !b.joinedInStatement {
 		return []string{"ROLLBACK TO SAVEPOINT " + statementSavepoint}
-	case b.plain != nil:
+	}
+	return b.reopening()
+}
+
+// reopening is what rolls a branch back and starts it again.
+func (b *branch) reopening() []string {
+	if b.plain != nil {
 		return append([]string{"ROLLBACK AND CHAIN NO RELEASE"}, b.opening()...)
 	}
 	return append([]string{"XA END " + b.xid.String(), resolve.Finish(b.xid, false)}, b.opening()...)

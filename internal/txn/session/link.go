@@ -21,6 +21,7 @@ type link struct {
 
 	connection
 	branch  *branch
+	visit   visit
 	scratch []driver.Value // for rows that are discarded
 
 	// request is the serial of the last request that it served, and warningsLost is

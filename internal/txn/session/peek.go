@@ -91,10 +91,7 @@ func (s *Session) KeepsGapsLocked() bool {
 	if s.Tx.current == nil || s.Tx.current.implicit {
 		return false
 	}
-	if level := sql.IsolationLevel(s.Tx.current.opts.Isolation); level != sql.LevelDefault {
-		return level > sql.LevelReadCommitted
-	}
-	return len(s.settings) > 0 || s.dialect().LocksGaps // a setting may be the level
+	return s.isolation() > sql.LevelReadCommitted
 }
 
 // Fork returns a new session with the same settings and NOW(), outside any transaction. The caller closes it.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/txn/token"
 )
 
 // connection is a raw connection, with what the library has set and prepared on it. It belongs to one link, or lies in the pool.
@@ -19,6 +20,8 @@ type connection struct {
 	thread    fleet.Thread
 	kept      statementCache
 	variables variables
+	snapshot  snapshot
+	slot      token.Slot // for the tokens of its commits
 
 	demoted  bool // its server has refused a write as read-only, so it is not used for another caller
 	pinned   bool // has state of its session's own, such as a named lock, and stays with it until either closes

@@ -106,7 +106,7 @@ func (s *Session) Savepoint(ctx context.Context, text string) error {
 	}
 	if plain := len(tokens) == 2 && last.IsName(); len(tx.branches) == 0 && known < 0 && (!plain || !verb.Is("SAVEPOINT")) {
 		// Some server must say what is wrong with it.
-		if err := tx.join(ctx, s.Links.home(), &Statement{}); err != nil {
+		if err := tx.join(ctx, s.Links.home(), &Statement{Unchecked: true}); err != nil {
 			return err
 		}
 	}

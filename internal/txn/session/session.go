@@ -33,6 +33,7 @@ type Shared struct {
 	// Trace, if set, is called before each physical statement, and its result after.
 	Trace func(context.Context, *Statement) (context.Context, func(error))
 	Kept  Budget
+	WholeReads
 
 	answered       atomic.Int64 // the database that openAny last reached
 	clockDenied    atomic.Bool  // a server does not let a session set its time
@@ -59,6 +60,12 @@ type Statement struct {
 	Verbatim bool
 	// Whole is set if its rows are the user's result as they stand.
 	Whole bool
+	// Unchecked is set if whole reads may leave it out: it reads no rows of a table, or reads or writes a unique index's entries.
+	Unchecked bool
+	// Sequel is what the same read will send after it.
+	Sequel Sequel
+	// Stem is that of the table whose index entries it writes.
+	Stem string
 	// Defines is set for DDL.
 	Defines bool
 	// Keep allows the statement to stay prepared on the connection.
@@ -84,6 +91,8 @@ type Session struct {
 	Tx       TxControl
 	settings []Statement
 	pin      string // the last of them, once one has left its value to the server
+	// setIsolation is the level that they have chosen, if any.
+	setIsolation sql.IsolationLevel
 
 	// checksKeys is nil until ChecksForeignKeys has asked.
 	checksKeys *bool
@@ -94,6 +103,7 @@ type Session struct {
 	request     Request
 	diagnostics diagnostics
 	clock       clock
+	reading     reading
 
 	// parent is set in a fork, and peeking in the one that serves Peek.
 	parent  *Session
@@ -155,9 +165,12 @@ func (s *Session) Query(ctx context.Context, st *Statement, next func() (*Statem
 		}
 	}
 	l := s.Links.to(st.Database, false)
+	if err := s.beforeRows(ctx, l, st); err != nil {
+		return nil, err
+	}
 	rows, err := s.queryOn(ctx, l, st, next)
 	// A server starts a read again that deadlocks with DDL over tables, but not on a connection that holds a named lock.
-	for try := 0; try < 3 && err != nil && s.Tx.current == nil && !st.Writes && !st.Locks && dialect.IsDeadlock(err); try++ {
+	for try := 0; try < 3 && err != nil && s.Tx.current == nil && !l.holds() && !st.Writes && !st.Locks && dialect.IsDeadlock(err); try++ {
 		rows, err = s.queryOn(ctx, l, st, next)
 	}
 	return rows, err
@@ -166,17 +179,21 @@ func (s *Session) Query(ctx context.Context, st *Statement, next func() (*Statem
 func (s *Session) queryOn(ctx context.Context, l *link, st *Statement, next func() (*Statement, error)) (Rows, error) {
 	l.starting.Lock()
 	defer l.starting.Unlock()
+	held := l.holds() && !l.stale()
 	if err := s.enter(ctx, l, st); err != nil {
 		return nil, err
 	}
 	if err := l.checkCopies(ctx); err != nil {
 		return nil, err
 	}
+	if held && !l.holds() {
+		return nil, errAgain // its snapshot has gone with its connection
+	}
 	l.noteRequest(st, next != nil)
 	if next != nil {
 		return newChain(ctx, l, st, next)
 	}
-	rows, err := l.query(ctx, st)
+	rows, err := l.firstQuery(ctx, st)
 	if err != nil {
 		return nil, err
 	}

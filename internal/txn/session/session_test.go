@@ -126,6 +126,7 @@ func TestWhatAnErrorDoesToATransaction(t *testing.T) {
 			if err := r.timedWrite(0); err == nil || session.Retryable(err) != c.retryable || errors.Is(err, driver.ErrBadConn) {
 				r.Errorf("got %v", err)
 			}
+			r.servers[0].set(nil)
 			if ended := r.servers[1].count("ROLLBACK") == 1; ended != c.ends {
 				r.Errorf("the other branch is rolled back: %v", ended)
 			}

@@ -38,6 +38,10 @@ func (s *Session) Set(ctx context.Context, st Statement) error {
 		s.diagnostics.outdated &^= classify.InsertID
 		s.diagnostics.zeroed, home.inserter = false, home
 	}
+	if err := s.learnIsolation(ctx, st.SQL); err != nil {
+		s.abandon(home, err)
+		return err
+	}
 	st.Args = slices.Clone(st.Args)
 	for i, arg := range st.Args {
 		if buffer, ok := arg.Value.([]byte); ok {

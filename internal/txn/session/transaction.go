@@ -23,12 +23,15 @@ type transaction struct {
 	inStatement bool         // within Atomically
 	implicit    bool         // made by Atomically, for one statement
 	snapshot    bool         // has begun on every database, at sql.LevelSnapshot
+	streaming   bool         // belongs to the open rows of one statement, and takes no other
+	torn        bool         // its reads need not be whole
 	shard       int          // of spread rows; -1 until chosen
 	order       *commitOrder // nil unless something has been asked of the commit
 
-	mu       sync.Mutex // guards branches and global, while links join in parallel
+	mu       sync.Mutex // guards branches, global and changes, while links join in parallel
 	branches []*branch
 	global   string
+	changes  changes
 	// first and one are storage, so that a transaction on one database is one allocation.
 	first branch
 	one   [1]*branch
