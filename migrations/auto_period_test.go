@@ -197,7 +197,8 @@ func TestTablesOfSeveralMonthsKeepTheirRowsThroughEveryChange(t *testing.T) {
 				ids = append(ids, s.insert("INSERT INTO orders (user_id, total) VALUES (7, ?)", len(ids)+1))
 			}
 		}
-		pruned, err := migrations.Prune(ctx, s.cluster, migrations.Retention{Before: april.AddDate(0, 1, 0), Tables: []string{"orders"}, Apply: true})
+		retention := migrations.Retention{Before: april.AddDate(0, 1, 0), Tables: []string{"orders"}, Apply: true}
+		pruned, err := migrations.Prune(ctx, s.cluster, retention)
 		if left := s.tables(0, "^orders_2"); err != nil || len(pruned.Trimmed) != 1 || len(left) < 2 {
 			t.Fatalf("Prune gave %+v, %v, and left %v", pruned, err, left)
 		}

@@ -123,11 +123,14 @@ func pageWithUsers(r *rand.Rand) statement {
 		list := strings.Split(choices, "|")
 		return list[r.IntN(len(list))]
 	}
-	text := "SELECT " + one("o.id, u.nick|*|u.*, o.note|o.total AS nick, u.id, u.rate, u.mask|o.id, tier, seen, doc|u.region, u.region, o.seller") +
-		" FROM orders o " + one("JOIN|LEFT JOIN|LEFT JOIN") + " users u ON " + one("u.id = o.seller|(o.user_id = u.id)|u.id = o.seller|u.id <=> o.seller") +
+	text := "SELECT " +
+		one("o.id, u.nick|*|u.*, o.note|o.total AS nick, u.id, u.rate, u.mask|o.id, tier, seen, doc|u.region, u.region, o.seller") +
+		" FROM orders o " + one("JOIN|LEFT JOIN|LEFT JOIN") + " users u ON " +
+		one("u.id = o.seller|(o.user_id = u.id)|u.id = o.seller|u.id <=> o.seller") +
 		one("||| AND u.nick = 'ANN '| AND u.nick IS NULL| AND u.region <=> NULL| AND 0| AND NULL| AND u.tier > 1| AND o.total > 9| OR u.id = 4") +
-		one("||| LEFT JOIN regions r ON r.id = u.region| JOIN regions r ON r.id = u.region| JOIN regions r ON r.id = o.user_id AND r.name <> 'north'|"+
-			" LEFT JOIN regions r ON r.id = u.id AND r.name = 'NORTH'| JOIN regions r ON r.id = o.user_id AND u.id > 1") +
+		one("||| LEFT JOIN regions r ON r.id = u.region| JOIN regions r ON r.id = u.region|"+
+			" JOIN regions r ON r.id = o.user_id AND r.name <> 'north'| LEFT JOIN regions r ON r.id = u.id AND r.name = 'NORTH'|"+
+			" JOIN regions r ON r.id = o.user_id AND u.id > 1") +
 		one("| WHERE o.total < 20| WHERE o.user_id = 2| WHERE o.user_id IN (1, 4) AND note > 'N2'| WHERE o.seller IS NULL| WHERE 1 = 0|"+
 			" WHERE o.user_id = 3 AND u.nick <> 'bo'| WHERE o.user_id = 3 AND u.nick IS NULL| WHERE o.total < 9 OR u.id = 2") +
 		" ORDER BY " + one("o.id|o.id DESC|o.seller, o.id|o.note DESC, o.total|-o.total|o.seller IS NULL, o.id DESC, u.nick") + ", u.id" +

@@ -131,7 +131,8 @@ func monthsBefore(n int) func() time.Time { return func() time.Time { return now
 
 // startTablesUnevenly lives from January until today. Orders start a table in March, and items in April.
 func (s *shop) startTablesUnevenly() {
-	for i, periods := range [][2]sharding.Period{{sharding.Month, sharding.Auto}, {sharding.Auto, sharding.Month}, {sharding.Auto, sharding.Auto}} {
+	const auto, month = sharding.Auto, sharding.Month
+	for i, periods := range [][2]sharding.Period{{month, auto}, {auto, month}, {auto, auto}} {
 		s.ok(s.cluster.Close())
 		s.cfg.Now, s.cfg.Tables = monthsBefore(2-i), slices.Clone(rules)
 		s.cfg.Tables[0].Period, s.cfg.Tables[1].Period = periods[0], periods[1]
