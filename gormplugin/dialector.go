@@ -25,6 +25,8 @@ type installation struct {
 	running atomic.Int64
 	// rebuilding holds the *gorm.Config of each transaction whose copy of a SQLite table has been made for it.
 	rebuilding sync.Map
+	// copying holds that of each one that is copying a table at home which has foreign keys in the catalog.
+	copying sync.Map
 }
 
 // install makes every statement that starts from db carry the scope.

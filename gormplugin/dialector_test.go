@@ -3,7 +3,6 @@ package gormplugin_test
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -150,24 +149,4 @@ type warnings struct {
 
 func (w *warnings) Warn(_ context.Context, format string, args ...any) {
 	w.texts = append(w.texts, fmt.Sprintf(format, args...))
-}
-
-func TestACascadeThatIsLeftOutIsWarnedOfOnNewAndOldTables(t *testing.T) {
-	type Line struct {
-		ID     idgen.ID `snowflake:"pk"`
-		CartID idgen.ID `snowflake:"parent"`
-	}
-	type Cart struct {
-		ID    idgen.ID `snowflake:"pk"`
-		Lines []Line   `gorm:"constraint:OnDelete:CASCADE"`
-	}
-	eachMigrator(t, sharding.Config{}, func(t *testing.T, s site) {
-		for _, state := range []string{"new", "existing"} {
-			log := &warnings{Interface: logger.Discard}
-			check(t, s.Session(&gorm.Session{Logger: log}).AutoMigrate(&Cart{}, &Line{}))
-			if !slices.ContainsFunc(log.texts, func(text string) bool { return strings.Contains(text, "fk_carts_lines") }) {
-				t.Errorf("%s tables: the warnings are %q", state, log.texts)
-			}
-		}
-	})
 }

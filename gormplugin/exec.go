@@ -34,6 +34,9 @@ func (in *installation) change(db *gorm.DB) (done bool, err error) {
 		if table, ok := in.rebuilding.Load(db.Config); ok {
 			return true, in.skipRestOfCopy(db, table.(string))
 		}
+		if ddl := stmt.SQL.String(); strings.HasPrefix(ddl, "CREATE ") || strings.HasPrefix(ddl, "DROP ") {
+			in.keepKeys(db)
+		}
 	}
 	text := stmt.SQL.String()
 	if !strings.HasPrefix(text, "CREATE ") && !strings.HasPrefix(text, "ALTER ") {

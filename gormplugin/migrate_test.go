@@ -211,7 +211,7 @@ func TestTheMigratorTakesLogicalNames(t *testing.T) {
 	})
 }
 
-func TestOnlyForeignKeysAmongUnshardedTablesAreMade(t *testing.T) {
+func TestServersHaveOnlyTheForeignKeysAmongUnshardedTables(t *testing.T) {
 	type Reviewer struct{ ID uint }
 	type Review struct {
 		ID         uint
@@ -240,7 +240,9 @@ func TestOnlyForeignKeysAmongUnshardedTablesAreMade(t *testing.T) {
 				t.Errorf("a sharded table has a foreign key: %s", ddl)
 			}
 		})
-		wantRefusal(t, s.Migrator().CreateConstraint(&Review{}, "Post"), "fk_reviews_post")
+		if !s.Migrator().HasConstraint(&Review{}, "Post") {
+			t.Error("the cluster lacks the key to posts")
+		}
 	})
 }
 

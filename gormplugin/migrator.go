@@ -16,7 +16,7 @@ import (
 )
 
 // migrator is the dialect's migrator, whose SQL the cluster's driver applies to every physical table.
-// It adds what that SQL does not say: the rules in the tags, and which foreign keys cannot hold.
+// It adds what that SQL does not say: the rules in the tags, and which foreign keys cross databases.
 type migrator struct {
 	gorm.Migrator
 	db *gorm.DB
@@ -64,12 +64,13 @@ func (m migrator) AutoMigrate(values ...any) error {
 		return err
 	}
 	m.in.warnOfJSON(m.db, targets)
+	all := slices.Clone(targets)
 	targets = slices.DeleteFunc(targets, func(t target) bool { return !t.sharded })
 	if err := m.shardEmpty(ctx, targets); err != nil {
 		return err
 	}
 	err = ddl.Migrate(ctx, f, func(ctx context.Context) error {
-		return m.stock(context.WithValue(ctx, autoMigrating{}, true)).AutoMigrate(values...)
+		return m.stock(context.WithValue(ddl.Leniently(ctx), autoMigrating{}, true)).AutoMigrate(values...)
 	})
 	if err != nil || m.db.DryRun {
 		return err
@@ -85,6 +86,9 @@ func (m migrator) AutoMigrate(values ...any) error {
 		if err := ddl.Redeclare(ctx, f, t.rule); err != nil {
 			return err
 		}
+	}
+	if err := m.completeKeys(all); err != nil {
+		return err
 	}
 	return ddl.Maintain(ctx, f)
 }
@@ -120,7 +124,10 @@ func (m migrator) CreateTable(values ...any) error {
 			return err
 		}
 	}
-	return nil
+	if m.context().Value(autoMigrating{}) != nil {
+		return nil
+	}
+	return m.completeKeys(targets)
 }
 
 // mayChange stops an AutoMigrate that needs a lock before it sends a statement, whose failure GORM would log.
@@ -135,25 +142,19 @@ func (m migrator) createTable(t target) error {
 	if err := m.mayChange(); err != nil {
 		return err
 	}
-	var kept []*schema.Constraint
 	all := foreignKeys(m.db, t.stmt.Schema)
-	for _, fk := range all {
-		if m.in.cannotHold(fk) {
-			warnLeftOut(m.db, fk)
-		} else {
-			kept = append(kept, fk)
-		}
-	}
+	postpones := !t.sharded && !m.db.DryRun && slices.ContainsFunc(all, m.in.awaitsParent)
+	kept := slices.DeleteFunc(slices.Clone(all), m.in.crosses)
 	if !t.sharded && len(kept) == len(all) {
 		return m.Migrator.CreateTable(t.value)
 	}
-	// GORM writes all of a table's foreign keys or none, so those that can hold are added afterwards.
-	err := ddl.Together(t.declare(m.context()), func(ctx context.Context) error {
+	// GORM writes all of a table's foreign keys or none. If one must wait for its parent, the server's own are added afterwards.
+	err := ddl.Together(ddl.Leniently(t.declare(m.context())), func(ctx context.Context) error {
 		bare := m.db.WithContext(ctx)
-		bare.DisableForeignKeyConstraintWhenMigrating = true
+		bare.DisableForeignKeyConstraintWhenMigrating = bare.DisableForeignKeyConstraintWhenMigrating || postpones
 		return m.in.extend(bare).Migrator.CreateTable(t.value)
 	})
-	if err != nil || len(kept) == 0 {
+	if err != nil || !postpones {
 		return err
 	}
 	for _, fk := range kept {
@@ -180,9 +181,9 @@ func (m migrator) DropTable(values ...any) error {
 	}
 	for _, t := range slices.Backward(targets) {
 		if t.sharded {
-			err = m.db.WithContext(t.declare(m.context())).Exec("DROP TABLE IF EXISTS ?", m.base().CurrentTable(t.stmt)).Error
+			err = m.db.WithContext(ddl.Leniently(t.declare(m.context()))).Exec("DROP TABLE IF EXISTS ?", m.base().CurrentTable(t.stmt)).Error
 		} else {
-			err = m.Migrator.DropTable(t.value)
+			err = m.stock(ddl.Leniently(m.context())).DropTable(t.value)
 		}
 		if err != nil {
 			return err
@@ -248,44 +249,6 @@ func (m migrator) CreateIndex(value any, name string) error {
 
 func (m migrator) AlterColumn(value any, field string) error {
 	return m.rebuild(value, field, gorm.Migrator.AlterColumn)
-}
-
-func (m migrator) DropColumn(value any, field string) error {
-	return m.rebuild(value, field, gorm.Migrator.DropColumn)
-}
-
-func (m migrator) CreateConstraint(value any, name string) error {
-	fk, err := m.leftOut(value, name)
-	switch {
-	case err != nil:
-		return err
-	case fk == nil:
-		return m.rebuild(value, name, gorm.Migrator.CreateConstraint)
-	case m.context().Value(autoMigrating{}) == nil:
-		return errForeignKey(fk)
-	}
-	warnLeftOut(m.db, fk)
-	return nil
-}
-
-func (m migrator) DropConstraint(value any, name string) error {
-	if fk, err := m.leftOut(value, name); err != nil || fk != nil && (m.db.DryRun || !m.HasConstraint(value, name)) {
-		return err
-	}
-	return m.rebuild(value, name, gorm.Migrator.DropConstraint)
-}
-
-// leftOut returns the named constraint if it is a foreign key that cannot hold.
-func (m migrator) leftOut(value any, name string) (*schema.Constraint, error) {
-	t, err := m.target(value)
-	if err != nil {
-		return nil, err
-	}
-	constraint, _ := m.base().GuessConstraintInterfaceAndTable(t.stmt, name)
-	if fk, ok := constraint.(*schema.Constraint); ok && m.in.cannotHold(fk) {
-		return fk, nil
-	}
-	return nil, nil
 }
 
 // step is a method of a migrator that changes a named part of a table.

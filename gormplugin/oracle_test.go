@@ -332,7 +332,6 @@ func TestGORMOnAClusterIsGORMOnOneTable(t *testing.T) {
 			// other key it gives the server's count, in which an updated row is two.
 			check(t, one.Callback().Create().Replace("gorm:create", callbacks.Create(&callbacks.Config{CreateClauses: mysql.CreateClauses})))
 		}
-		one.DisableForeignKeyConstraintWhenMigrating = true
 		migrateShop(t, s.DB)
 		migrateShop(t, one)
 		d := newShop(t, fleet.Of(s.cluster.DB()).View.Catalog())

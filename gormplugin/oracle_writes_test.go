@@ -199,7 +199,9 @@ var writes = []operation{
 	write("restore soft-deleted rows", func(db *gorm.DB, _ *shop) *gorm.DB {
 		return orders(db).Unscoped().Where("deleted_at IS NOT NULL").Update("deleted_at", nil)
 	}),
-	write("Delete for good", func(db *gorm.DB, d *shop) *gorm.DB { return db.Unscoped().Delete(d.order(9)) }),
+	write("Delete for good", func(db *gorm.DB, d *shop) *gorm.DB {
+		return db.Unscoped().Select(clause.Associations).Delete(d.order(9))
+	}),
 	write("Delete a slice", func(db *gorm.DB, d *shop) *gorm.DB { return db.Delete(slices.Clone(d.items[5:50])) }),
 	write("Delete by a condition", func(db *gorm.DB, _ *shop) *gorm.DB { return db.Where("quantity < ?", 3).Delete(&Item{}) }),
 	write("Delete with a limit", func(db *gorm.DB, _ *shop) *gorm.DB {

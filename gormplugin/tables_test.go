@@ -72,7 +72,8 @@ func TestModelsWithNoPeriodsOrNoID(t *testing.T) {
 		if got.Purse.Cents != 70 || len(got.Skills) != 1 || got.Skills[0] != skills[1] || len(got.Titles) != 1 {
 			t.Errorf("got %+v with %+v", got, got.Purse)
 		}
-		// GORM would take this primary key for auto-increment.
+		// GORM would take this primary key for auto-increment. No player has these IDs.
+		check(t, s.Migrator().DropConstraint(&Player{}, "Purse"))
 		purses := []Purse{{PlayerID: 3}, {PlayerID: 0}, {PlayerID: 1}}
 		check(t, s.Create(&purses).Error)
 		check(t, s.Model(&Purse{}).Create([]map[string]any{{"player_id": 4}, {"player_id": 5}}).Error)

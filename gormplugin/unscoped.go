@@ -49,11 +49,11 @@ func (u unscoped) structs() (all []*schema.Schema, err error) {
 	return all, nil
 }
 
-// leftOut returns a foreign key of the structs that cannot hold and that matches, or nil.
-func (u unscoped) leftOut(structs []*schema.Schema, matches func(name string) bool) *schema.Constraint {
+// crossing returns a foreign key of the structs that crosses databases and that matches, or nil.
+func (u unscoped) crossing(structs []*schema.Schema, matches func(name string) bool) *schema.Constraint {
 	for _, s := range structs {
 		for _, fk := range foreignKeys(u.db, s) {
-			if matches(fk.Name) && u.in.cannotHold(fk) {
+			if matches(fk.Name) && u.in.crosses(fk) {
 				return fk
 			}
 		}
@@ -61,7 +61,7 @@ func (u unscoped) leftOut(structs []*schema.Schema, matches func(name string) bo
 	return nil
 }
 
-// answer steers AutoMigrate: to CREATE TABLE past a plain table of a sharded one's name, and past foreign keys that cannot hold.
+// answer steers AutoMigrate: to CREATE TABLE past a plain table of a sharded one's name, and past the foreign keys of the catalog.
 func (u unscoped) answer(q question) (answered bool, err error) {
 	stmt, f := u.db.Statement, u.in.fleet
 	structs, err := u.structs()
@@ -71,10 +71,10 @@ func (u unscoped) answer(q question) (answered bool, err error) {
 	asked := func(name string) bool {
 		return q == hasConstraint && slices.Contains(stmt.Vars, any(name)) || slices.Contains(stmt.Vars, any("%CONSTRAINT `"+name+"`%"))
 	}
-	if fk := u.leftOut(structs, asked); fk != nil {
-		warnLeftOut(u.db, fk)
-		replace(stmt, "SELECT 1")
-		return true, nil
+	if fk := u.crossing(structs, asked); fk != nil {
+		_, err := f.View.Reload(stmt.Context)
+		replace(stmt, "SELECT ?", u.in.lists(keyOf(u.table, fk)))
+		return true, err
 	}
 	if !slices.Contains(hasTable, q) || !slices.ContainsFunc(structs, u.in.shards) {
 		return false, nil
@@ -107,8 +107,13 @@ func (u unscoped) change(index string, copies bool) (done bool, err error) {
 	if strings.HasPrefix(text, "CREATE TABLE") && !copies {
 		return u.create(structs)
 	}
-	if fk := u.leftOut(structs, func(name string) bool { return strings.Contains(text, sqltext.Quote(name)+" FOREIGN KEY") }); fk != nil {
-		return false, errForeignKey(fk)
+	if fk := u.crossing(structs, func(name string) bool { return strings.Contains(text, sqltext.Quote(name)+" FOREIGN KEY") }); fk != nil {
+		// This may be a step of an AutoMigrate, which must not fail for a key.
+		err := u.in.migrator(u.db.Session(&gorm.Session{NewDB: true})).completeKey(keyOf(u.table, fk))
+		if copies && err == nil {
+			u.in.rebuilding.Store(u.db.Config, u.table)
+		}
+		return true, err
 	}
 	if rule, sharded := u.in.fleet.View.Rule(u.table); sharded {
 		for _, s := range structs {
@@ -148,11 +153,12 @@ func (u unscoped) create(structs []*schema.Schema) (done bool, err error) {
 	return true, ddl.Migrate(u.db.Statement.Context, u.in.fleet, func(ctx context.Context) error {
 		db, value := u.session(ctx, structs[0])
 		if u.in.shards(structs[0]) {
-			for _, fk := range foreignKeys(db, structs[0]) {
-				warnLeftOut(db, fk)
+			alone := db.Session(&gorm.Session{})
+			alone.IgnoreRelationshipsWhenMigrating = true // so that no other table is made
+			if err := u.in.migrator(alone).AutoMigrate(value); err != nil {
+				return err
 			}
-			db.IgnoreRelationshipsWhenMigrating = true // so that no other table is made
-			return u.in.migrator(db).AutoMigrate(value)
+			return u.in.migrator(db).completeKeys([]target{{stmt: &gorm.Statement{Table: u.table, Schema: structs[0]}}})
 		}
 		if m := u.in.migrator(db); !m.HasTable(value) {
 			return m.CreateTable(value)

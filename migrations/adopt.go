@@ -41,7 +41,7 @@ func Adopt(ctx context.Context, cluster *sharding.Cluster, tables ...sharding.Ta
 			}
 		}
 		if len(a.tables) > 0 {
-			if err := a.run(ctx); err != nil {
+			if err := a.runWithKeys(ctx); err != nil {
 				return err
 			}
 		}
@@ -165,6 +165,10 @@ func (a *adoption) run(ctx context.Context) error {
 	defer cancel()
 	if err := a.checkRows(ctx); err != nil {
 		return errors.Join(err, a.renameBack(ctx, fence, from, to))
+	}
+	a.renamed = true
+	if err := a.transfer().DropNatives(ctx); err != nil {
+		return err
 	}
 	release()
 	return a.Update(ctx, func(s *catalog.State) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/ddl"
@@ -28,6 +27,8 @@ func CheckAdoption(ctx context.Context, cluster *sharding.Cluster, tables ...sha
 			r.definition(ctx, catalog.Declared[sharding.Period](t).Rule())
 		}
 		r.rows(ctx)
+		_, faults, err := r.transfer().Keys(ctx)
+		r.note(append(faults, err)...)
 		return r.failure
 	})
 	return r.obstacles, err
@@ -66,10 +67,7 @@ func (r *rehearsal) definition(ctx context.Context, rule catalog.Rule) {
 		return
 	}
 	state, found, err := r.Obstacles(ctx, rule, name)
-	// The list names each foreign key, which the first refusal does not.
-	if !strings.Contains(first.Error(), "a foreign key cannot") {
-		r.note(first)
-	}
+	r.note(first)
 	r.note(append(found, err)...)
 	r.tables = append(r.tables, &adoptee{TableState: state, name: name, checked: math.MinInt64})
 }

@@ -150,7 +150,7 @@ func TestADryRunNamesAllThatARenameWouldBreak(t *testing.T) {
 				"CREATE FUNCTION sold() RETURNS INT READS SQL DATA RETURN (SELECT COUNT(*) FROM items, orders)",
 				"CREATE EVENT nightly ON SCHEDULE EVERY 1 DAY DISABLE DO DELETE FROM orders",
 				"CREATE TABLE notes (lastOrderId INT, about INT, CONSTRAINT tied FOREIGN KEY (about) REFERENCES orders (id))")
-			want = append(want, `view \w+\.far`, "procedure tidy", "procedure built", "function sold", "event nightly", "foreign key tied",
+			want = append(want, `view \w+\.far`, "procedure tidy", "procedure built", "function sold", "event nightly",
 				"items.order_id .*INT.*BIGINT", "notes.lastOrderId", "notes.about")
 			mends = append(mends, "DROP VIEW `"+s.rows(other, "SELECT DATABASE()")[0]+"`.far", "DROP PROCEDURE tidy", "DROP PROCEDURE built",
 				"DROP FUNCTION sold", "DROP EVENT nightly", "DROP TABLE notes")

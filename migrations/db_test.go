@@ -98,10 +98,10 @@ func TestWhatCannotBeShardedIsRefusedBeforeAnythingIsMade(t *testing.T) {
 			"CREATE TABLE orders (id VARCHAR(20) PRIMARY KEY, user_id BIGINT)": "BIGINT",
 			id + "buyer BIGINT)":   "user_id",
 			id + "user_id DOUBLE)": "integer, text or binary",
-			id + "user_id BIGINT, FOREIGN KEY (user_id) REFERENCES users (id))":     "foreign key",
-			id + "n INT, user_id BIGINT AS (n + 1))":                                "ordinary column",
-			"CREATE TABLE orders AS SELECT 1 AS id, 2 AS user_id":                   "BIGINT",
-			"CREATE TABLE items (id BIGINT PRIMARY KEY, order_id BIGINT DEFAULT 7)": "default",
+			id + "user_id BIGINT, FOREIGN KEY (user_id) REFERENCES users (id) ON DELETE SET DEFAULT)": "SET DEFAULT",
+			id + "n INT, user_id BIGINT AS (n + 1))":                                                  "ordinary column",
+			"CREATE TABLE orders AS SELECT 1 AS id, 2 AS user_id":                                     "BIGINT",
+			"CREATE TABLE items (id BIGINT PRIMARY KEY, order_id BIGINT DEFAULT 7)":                   "default",
 		}
 		if k != testserver.SQLite {
 			creations["CREATE TABLE orders (id INT PRIMARY KEY, user_id BIGINT)"] = "BIGINT"
@@ -116,10 +116,10 @@ func TestWhatCannotBeShardedIsRefusedBeforeAnythingIsMade(t *testing.T) {
 
 		s.run(s.ddl, createOrders)
 		changes := map[string]string{
-			createOrders:                                           "already exists",
-			"ALTER TABLE orders DROP COLUMN user_id":               "user_id",
-			"ALTER TABLE orders RENAME COLUMN id TO serial":        "placed by id",
-			"CREATE TABLE notes (o BIGINT REFERENCES orders (id))": "foreign key",
+			createOrders:                                    "already exists",
+			"ALTER TABLE orders DROP COLUMN user_id":        "user_id",
+			"ALTER TABLE orders RENAME COLUMN id TO serial": "placed by id",
+			"CREATE TABLE notes (o INT, FOREIGN KEY (o) REFERENCES orders (total))": "not unique",
 		}
 		if k != testserver.SQLite {
 			changes["ALTER TABLE orders RENAME COLUMN user_id TO buyer, RENAME COLUMN total TO user_id"] = "placed by user_id"

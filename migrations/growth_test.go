@@ -181,7 +181,6 @@ func TestAdoptionChecksFirst(t *testing.T) {
 		orders := rules[0]
 		for _, c := range []struct{ spoil, mend, words string }{
 			{"INSERT INTO orders VALUES (-5, 1, 1)", "DELETE FROM orders WHERE id = -5", "positive"},
-			{"CREATE TABLE refunds (o INT, FOREIGN KEY (o) REFERENCES orders (id))", "DROP TABLE refunds", "foreign key"},
 			{"CREATE VIEW sales AS SELECT * FROM orders", "DROP VIEW sales", "view sales"},
 			{"CREATE TABLE orders_legacy (n INT)", "DROP TABLE orders_legacy", "is taken"},
 			{

@@ -99,9 +99,9 @@ func TestADryRunListsEveryObstacle(t *testing.T) {
 		s.exec(direct[0], "CREATE TABLE users (id INTEGER PRIMARY KEY)", "CREATE VIEW some AS SELECT id FROM users",
 			"CREATE TABLE posts (id INTEGER PRIMARY KEY, user_id INTEGER, score DOUBLE, FOREIGN KEY (user_id) REFERENCES users (id))",
 			"CREATE TABLE logs (id INTEGER PRIMARY KEY)", "INSERT INTO users VALUES (-4)", "INSERT INTO logs VALUES (4)")
-		count := map[testserver.Kind]string{testserver.SQLite: "7 obstacles", testserver.MySQL: "8 obstacles"}[k] // user_id is narrow
+		count := map[testserver.Kind]string{testserver.SQLite: "5 obstacles", testserver.MySQL: "6 obstacles"}[k] // user_id is narrow
 		out := s.run(exitProblems, count, c+"adopt|--dry-run|users:id=id|posts:key=score,parent=topic_id|absent:id=id|logs:id=id")
-		for _, want := range []string{"view some", "foreign key to users", "key score", "topic_id", "ID -4", "absent: there is no plain"} {
+		for _, want := range []string{"view some", "key score", "topic_id", "ID -4", "absent: there is no plain"} {
 			if !strings.Contains(out, want) {
 				t.Errorf("%q is not in\n%s", want, out)
 			}

@@ -103,11 +103,12 @@ func (c *Coordinator) Model(ctx context.Context, rule catalog.Rule, table string
 	if err != nil {
 		return def, catalog.TableState{}, err
 	}
+	def = def.withoutKeys() // see KeyTransfer
 	o, err := c.tryCopy(ctx, def)
 	if err != nil {
 		return def, catalog.TableState{}, err
 	}
-	if err := c.independent(ctx, table); err != nil {
+	if err := c.independent(ctx, table, true); err != nil {
 		return def, catalog.TableState{}, err
 	}
 	state := c.newState(rule, o)

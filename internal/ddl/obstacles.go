@@ -19,19 +19,14 @@ func (c *Coordinator) Obstacles(ctx context.Context, rule catalog.Rule, table st
 	if err != nil {
 		return state, nil, err
 	}
-	create := def.statements[0]
-	for i, t := range create.tokens {
-		if t.Is("REFERENCES") {
-			found = append(found, refusal.Schema.Errorf(rule.Name, "its foreign key to %s cannot hold across databases; "+
-				"drop it, and check the reference in the application", create.at(i+1).Unquoted()))
-		}
-	}
 	dependents, err := dialect.Dependents(ctx, d, home, table)
 	if err != nil {
 		return state, nil, err
 	}
 	for _, dependent := range dependents {
-		found = append(found, errDependent(table, dependent))
+		if !dependent.LocalKey {
+			found = append(found, errDependent(table, dependent))
+		}
 	}
 	transactional, err := d.DDL().Transactional(ctx, home, table)
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"slices"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
@@ -56,7 +57,7 @@ func (c *Coordinator) emptyPlain(ctx context.Context, rule catalog.Rule) (*Defin
 	if name == "" {
 		return nil, err
 	}
-	if err := c.independent(ctx, name); err != nil {
+	if err := c.independent(ctx, name, false); err != nil {
 		return nil, err
 	}
 	def, err := Define(ctx, d, home, rule, name)
@@ -115,8 +116,9 @@ func (c *Coordinator) dropPlain(ctx context.Context, rule catalog.Rule) error {
 	return drop(ctx, home, aside[0])
 }
 
-func (c *Coordinator) independent(ctx context.Context, table string) error {
+func (c *Coordinator) independent(ctx context.Context, table string, keepsKeys bool) error {
 	dependents, err := dialect.Dependents(ctx, c.fleet.Dialect, c.Home(), table)
+	dependents = slices.DeleteFunc(dependents, func(d dialect.Dependent) bool { return keepsKeys && d.LocalKey })
 	if err != nil || len(dependents) == 0 {
 		return err
 	}
@@ -124,6 +126,9 @@ func (c *Coordinator) independent(ctx context.Context, table string) error {
 }
 
 func errDependent(table string, dependent dialect.Dependent) error {
+	if dependent.LocalKey {
+		return refusal.Schema.Errorf(table, "%s depends on the plain table; keep it with migrations.Adopt, or drop it first", dependent.Name)
+	}
 	if dependent.Unread {
 		return refusal.Schema.Errorf(table, "%s may name the plain table, and this user cannot read its text; "+
 			"run this as its definer, or with SHOW VIEW and SHOW_ROUTINE", dependent.Name)

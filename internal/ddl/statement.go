@@ -126,7 +126,8 @@ func (s statement) unsupportedClause() string {
 		case t.Is("SELECT"):
 			return "each row must be routed by its values; create the table, then insert the rows"
 		case t.Is("REFERENCES"):
-			return "a foreign key cannot hold across databases; check the reference in the application"
+			return "a foreign key cannot come with this statement, or lead to another schema; " +
+				"add it with ALTER TABLE … ADD FOREIGN KEY, or keep a plain table's with migrations.Adopt"
 		case t.Is("RENAME") && !next.IsAny("COLUMN", "INDEX", "KEY") && !s.at(i+2).Is("TO"):
 			return cannotRename
 		case t.IsAny("EXCHANGE", "CONVERT") && next.IsAny("PARTITION", "TABLE"),

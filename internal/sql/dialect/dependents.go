@@ -16,6 +16,8 @@ type Dependent struct {
 	Name string
 	// Unread is set if the user may not see its text, so that it may or may not name the table.
 	Unread bool
+	// LocalKey is set for a foreign key within the schema.
+	LocalKey bool
 }
 
 // storedSQL lists the kind, schema, name and text of everything that holds SQL. The text of a foreign key is its parent's name.
@@ -55,7 +57,7 @@ func Dependents(ctx context.Context, d Dialect, q Querier, table string) (found 
 		}
 		// MySQL writes the schema before each table of a view.
 		if unread || namesTable(text, d.Schema, table, local && (d.SQLite || kind != "view")) {
-			found = append(found, Dependent{"the " + kind + " " + name, unread})
+			found = append(found, Dependent{"the " + kind + " " + name, unread, local && strings.HasPrefix(kind, "foreign key")})
 		}
 	}
 	return found, nil

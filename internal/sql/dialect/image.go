@@ -304,7 +304,7 @@ func (m *importer) sameValue(e clause, columns []int, row []driver.Value) string
 
 func (m *importer) statement(verb, rest string) (Bound, error) {
 	if m.Ignores && verb != "INSERT" {
-		rest = " IGNORE" + rest
+		rest = m.d.pick(" IGNORE", " OR IGNORE") + rest
 	}
 	return Bound{m.exactly(verb, rest, m.allowances), m.args}, m.err
 }
