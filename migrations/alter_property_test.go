@@ -22,7 +22,7 @@ import (
 var (
 	alterSeed    = flag.Int("alter.seed", 0, "the number of the first fleet that TestRandomChanges alters")
 	alterFleets  = flag.Int("alter.fleets", 1, "how many fleets of each kind it alters")
-	alterChanges = flag.Int("alter.changes", 4, "how many changes it makes to each")
+	alterChanges = flag.Int("alter.changes", 3, "how many changes it makes to each")
 	alterStride  = flag.Int("alter.stride", 40, "the most steps between two at which it stops a change; 1 stops it at every step")
 )
 

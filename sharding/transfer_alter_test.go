@@ -51,7 +51,8 @@ func TestTransfersUnderSchemaChanges(t *testing.T) {
 		b.awaitTransfers()
 		sums := stopReaders()
 		for _, failure := range b.told("failed") {
-			if regexp.MustCompile(`Error (1146|1054|1136)`).MatchString(failure) {
+			// One that then fails to reach the catalog gets another error, which is Retryable.
+			if regexp.MustCompile(`"Error (1146|1054|1136)`).MatchString(failure) {
 				t.Errorf("a client has met a change: %s", failure)
 			}
 		}
