@@ -14,6 +14,7 @@ import (
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/index"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 )
 
@@ -132,6 +133,12 @@ func (m *Move) Log(ctx context.Context) error {
 		return err
 	}
 	err = m.EachMember(ctx, func(_ int, conn *sql.Conn) (err error) {
+		// Take must lock no gap of a log, where it would meet the writers.
+		for _, setting := range m.fleet.Dialect.DDL().ForCopying() {
+			if _, err := conn.ExecContext(ctx, setting); err != nil {
+				return err
+			}
+		}
 		for i := 0; i < len(tables) && err == nil; i++ {
 			err = index.CreateChangeLog(ctx, m.fleet.Dialect, conn, tables[i].TableState, m.logOf(tables[i].Name))
 		}
@@ -172,13 +179,13 @@ func (m *Move) Take(ctx context.Context, mark func(t *catalog.Table, owner drive
 				return errLockLost(t.Name)
 			}
 			owners, err := index.For(m.fleet.Dialect, cat, t).ChangeLog.Take(ctx, conn, logBatch)
-			if err != nil {
+			if err != nil && !dialect.IsTransient(err) {
 				return err
 			}
 			for _, owner := range owners {
 				mark(t, owner)
 			}
-			more[database] = more[database] || len(owners) == logBatch
+			more[database] = more[database] || len(owners) == logBatch || err != nil
 		}
 		return nil
 	})

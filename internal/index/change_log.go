@@ -69,7 +69,8 @@ func CreateChangeLog(ctx context.Context, d dialect.Dialect, conn *sql.Conn, t c
 	return err
 }
 
-// Take removes up to limit committed entries from one database's log, and returns their owners.
+// Take removes up to limit committed entries from one database's log, and returns their owners. So it does with
+// an error, since some may be gone by then.
 func (l *ChangeLog) Take(ctx context.Context, conn *sql.Conn, limit int) (owners []driver.Value, err error) {
 	name := sqltext.Quote(l.stored.table)
 	rows, err := dialect.Values(ctx, conn, "SELECT entry, "+OwnerColumn+" FROM "+name+" LIMIT ?", limit)
@@ -87,7 +88,7 @@ func (l *ChangeLog) Take(ctx context.Context, conn *sql.Conn, limit int) (owners
 			owners = append(owners, row[1])
 		}
 		if _, err := conn.ExecContext(ctx, remove+" WHERE entry IN ("+repeat("?", ", ", len(batch))+")", entries...); err != nil {
-			return nil, err
+			return owners, err
 		}
 	}
 	return owners, nil
