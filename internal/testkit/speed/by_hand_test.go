@@ -39,7 +39,7 @@ func BenchmarkShopByHand(b *testing.B) {
 	}
 	h := byHand{buyers: prepare(pools[0], "SELECT id, name FROM customers WHERE id IN (?"+strings.Repeat(", ?", pageRows-1)+")")}
 	for _, pool := range pools[:usualShop.databases] {
-		table := monthsAgo(usualShop.months - 1).Format("orders_200601")
+		table := monthsAgo(usualShop.months).Format("orders_200601")
 		h.newest = append(h.newest, prepare(pool, fmt.Sprintf("SELECT id, buyer_id, status, cents FROM %s ORDER BY id DESC LIMIT ?", table)))
 	}
 	for _, j := range readJobs {

@@ -57,7 +57,10 @@ func openShops(tb testing.TB, database newDatabase, size shopSize) (sharded, pla
 }
 
 func openShardedShop(tb testing.TB, database newDatabase, size shopSize) (*shop, *sharding.Cluster) {
-	config := sharding.Config{Since: monthsAgo(size.months - 1), TableRows: size.tableRows}
+	// It lives in the middle of last month. In a month's last hours, reads would open the next one's table too.
+	behind := time.Since(monthsAgo(1).AddDate(0, 0, 14))
+	now := func() time.Time { return time.Now().Add(-behind) }
+	config := sharding.Config{Since: monthsAgo(size.months), TableRows: size.tableRows, Now: now}
 	cluster := open(tb, config, database, size.databases)
 	s := &shop{db: openGORM(tb, cluster.DB(), cluster), buyers: size.buyers, months: size.months}
 	s.fill(tb, cluster)
@@ -79,7 +82,7 @@ func (s *shop) fill(tb testing.TB, cluster *sharding.Cluster) {
 		var orders []Order
 		for n := range s.buyers * ordersEachMonth {
 			buyer := n % s.buyers
-			id, err := layout().Compose(idgen.Parts{Time: monthsAgo(month).Add(time.Duration(n) * time.Millisecond), Shard: shards[buyer]})
+			id, err := layout().Compose(idgen.Parts{Time: monthsAgo(month + 1).Add(time.Duration(n) * time.Millisecond), Shard: shards[buyer]})
 			check(tb, err)
 			order := Order{ID: int64(id), BuyerID: int64(buyer + 1), Status: "paid", Cents: int64(100 + n)}
 			if month == 0 && n >= s.buyers*(ordersEachMonth-1) {
