@@ -76,7 +76,7 @@ func Check(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 		problems, err = c.indexes(ctx)
 		found = [][]Problem{slices.Concat(found...), problems}
 	}
-	if err == nil && len(slices.Concat(found...)) == 0 { // a table that is missing would fail the search
+	if err == nil && !slices.ContainsFunc(slices.Concat(found...), failsSearch) {
 		var orphans []Problem
 		orphans, err = checkForeignKeys(ctx, cluster, cat)
 		found = append(found, orphans)

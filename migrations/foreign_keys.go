@@ -23,6 +23,9 @@ type orphanFinder interface {
 	Orphans(ctx context.Context, key catalog.ForeignKey, most int) ([][]driver.Value, error)
 }
 
+// failsSearch reports a problem under which a table may not be readable as a whole.
+func failsSearch(p Problem) bool { return p.Kind == Missing || p.Kind == Drift || p.Kind == Restored }
+
 // checkForeignKeys reads the children of every key in the catalog.
 func checkForeignKeys(ctx context.Context, cluster *sharding.Cluster, cat *catalog.Catalog) (problems []Problem, err error) {
 	const shown = 10

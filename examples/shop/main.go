@@ -87,7 +87,7 @@ func loadConfig(path string) (_ sharding.Config, cleanUp func(), _ error) {
 	dir, err := os.MkdirTemp("", "snowshard-shop")
 	config := sharding.Config{Driver: "sqlite3"}
 	for _, name := range []string{"db0", "db1", "db2", "db3"} {
-		dsn := fmt.Sprintf("file:%s.sqlite?_journal_mode=WAL", filepath.Join(dir, name))
+		dsn := fmt.Sprintf("file:%s.sqlite?_journal_mode=WAL&_foreign_keys=1", filepath.Join(dir, name))
 		config.Databases = append(config.Databases, sharding.Database{Name: name, DSN: dsn})
 	}
 	return config, func() { _ = os.RemoveAll(dir) }, err

@@ -7,7 +7,9 @@ type User struct {
 	ID     idgen.ID `snowflake:"pk,period=none" json:"id"`
 	Email  string   `gorm:"size:100;uniqueIndex" json:"email"`
 	Name   string   `gorm:"size:100" json:"name"`
-	Wallet Wallet   `json:"wallet"`
+	Wallet Wallet   `gorm:"constraint:OnDelete:CASCADE" json:"wallet"`
+	// Orders gives each order a foreign key, so a user who has any cannot be deleted.
+	Orders []Order `json:"-"`
 }
 
 // Wallet needs no ID of its own. It lies in the database that its user's ID hashes to.
@@ -21,8 +23,8 @@ type Order struct {
 	ID     idgen.ID `snowflake:"pk" json:"id"`
 	UserID idgen.ID `snowflake:"key" gorm:"index" json:"user_id"`
 	Cents  int64    `json:"cents"`
-	Items  []Item   `json:"items"`
-	Tags   []Tag    `gorm:"many2many:order_tags" json:"tags"`
+	Items  []Item   `gorm:"constraint:OnDelete:CASCADE" json:"items"`
+	Tags   []Tag    `gorm:"many2many:order_tags;constraint:OnDelete:CASCADE" json:"tags"`
 }
 
 // Tag has no snowflake tags, so its few rows stay in the home database.

@@ -302,8 +302,10 @@ func (k keyed) drop(ctx context.Context, c *Coordinator) error {
 			gone = append(gone, name)
 		}
 	}
-	err := c.changeKeys(ctx, func(key catalog.ForeignKey) bool { return hasName(gone, key.Table) }, nil)
-	return cmp.Or(failure, err, c.RefreshNativeKeys(ctx))
+	// The catalog's new version also has every process forget the tables' definitions.
+	return cmp.Or(failure, k.follow(ctx, c, func(s *catalog.State) {
+		s.RemoveKeys(func(key catalog.ForeignKey) bool { return hasName(gone, key.Table) })
+	}))
 }
 
 func (k keyed) truncate(ctx context.Context, c *Coordinator) error {
