@@ -105,7 +105,8 @@ func TestAutoMigrateAddsTheKeysThatWereLeftOutDespiteOrphans(t *testing.T) {
 		wantViolation(t, s.Create(&Load{TrolleyID: trolley.ID}).Error)
 		wantViolation(t, s.Create(&Complaint{LoadID: &trolley.ID}).Error)
 		problems, err := migrations.Check(t.Context(), s.cluster)
-		if err != nil || len(problems) != 1 || problems[0].Kind != migrations.Orphan || !strings.Contains(problems[0].Detail, trolley.ID.String()) {
+		if err != nil || len(problems) != 1 || problems[0].Kind != migrations.Orphan ||
+			!strings.Contains(problems[0].Detail, trolley.ID.String()) {
 			t.Errorf("got %v, %v", problems, err)
 		}
 	})

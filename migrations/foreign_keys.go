@@ -139,8 +139,11 @@ func (p prunedKeys) act(ctx context.Context) error {
 	for _, s := range p.all {
 		statement := "DELETE FROM " + sqltext.Quote(s.key.Table)
 		if s.key.OnDelete == catalog.SetNull {
-			statement = "UPDATE " + sqltext.Quote(s.key.Table) + " SET " + strings.ReplaceAll(catalog.QuoteAll(s.key.Columns), "`, `", "` = NULL, `") +
-				" = NULL"
+			var nulls []string
+			for _, column := range s.key.Columns {
+				nulls = append(nulls, sqltext.Quote(column)+" = NULL")
+			}
+			statement = "UPDATE " + sqltext.Quote(s.key.Table) + " SET " + strings.Join(nulls, ", ")
 		} else if s.key.OnDelete != catalog.Cascade {
 			continue
 		}

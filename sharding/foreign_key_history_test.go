@@ -183,7 +183,8 @@ func (h *keyedHistory) step(cluster, plain runner, text string) string {
 	}
 	// Which of several violations comes first depends on the order of a table's indexes.
 	violations := []string{"1062", "1451", "1452", "1761", "UNIQUE constraint failed", "FOREIGN KEY constraint failed"}
-	if errorCode(gotErr) != errorCode(wantErr) && (!slices.Contains(violations, errorCode(gotErr)) || !slices.Contains(violations, errorCode(wantErr))) {
+	violate := slices.Contains(violations, errorCode(gotErr)) && slices.Contains(violations, errorCode(wantErr))
+	if errorCode(gotErr) != errorCode(wantErr) && !violate {
 		return fmt.Sprintf("got %v, and on one database %v", gotErr, wantErr)
 	}
 	if wantErr == nil {

@@ -48,7 +48,8 @@ func TestKeyRacer(t *testing.T) {
 						fmt.Println("deleted")
 					}
 				default:
-					if _, err := db.Exec("INSERT INTO orders (user_id, event) VALUES (?, ?), (?, ?)", rand.IntN(9), parent, rand.IntN(9), parent); err == nil {
+					const insert = "INSERT INTO orders (user_id, event) VALUES (?, ?), (?, ?)"
+					if _, err := db.Exec(insert, rand.IntN(9), parent, rand.IntN(9), parent); err == nil {
 						fmt.Println("inserted")
 					}
 				}

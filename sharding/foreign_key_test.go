@@ -106,6 +106,10 @@ func TestForeignKeysCheckAndAct(t *testing.T) {
 		s.fails("INSERT INTO notes VALUES (7, ?), (8, ?)", items[0], orders[0])
 		s.fails("INSERT INTO notes VALUES (7, (SELECT MAX(id) FROM orders))")
 		s.fails("INSERT INTO notes SELECT 7, MAX(id) FROM orders")
+		for _, order := range []string{"id", "id + 1"} { // a quotient of quotients takes the general path
+			s.mirror("INSERT INTO items SELECT id + 7, "+order+", total / 3 / 2 + 1 / 6 FROM orders WHERE id = ?", orders[0])
+			s.both("DELETE FROM items WHERE id = ?", orders[0]+7)
+		}
 		s.fails("UPDATE notes SET item_id = item_id + 1")
 		s.fails("UPDATE users SET id = id + 100")
 		s.fails("DELETE FROM users")
@@ -219,7 +223,8 @@ func TestCascadesStopAtTheServersDepth(t *testing.T) {
 	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newKeyedShop(t, k, rules...)
-		s.create("CREATE TABLE events (id BIGINT NOT NULL PRIMARY KEY, cause BIGINT, FOREIGN KEY (cause) REFERENCES events (id) ON DELETE CASCADE)")
+		s.create("CREATE TABLE events (id BIGINT NOT NULL PRIMARY KEY, cause BIGINT, " +
+			"FOREIGN KEY (cause) REFERENCES events (id) ON DELETE CASCADE)")
 		chain := []any{nil}
 		for i := range 17 {
 			chain = append(chain, s.id(i%3, 0))
@@ -238,7 +243,8 @@ func TestTheServersOwnCascadeAtHomeIsFollowed(t *testing.T) {
 		s := newKeyedShop(t, k, rules...)
 		s.create("CREATE TABLE firms (id BIGINT NOT NULL PRIMARY KEY)")
 		s.create("CREATE TABLE users (id BIGINT NOT NULL PRIMARY KEY, firm BIGINT, FOREIGN KEY (firm) REFERENCES firms (id) ON DELETE CASCADE)")
-		s.create("CREATE TABLE orders (id BIGINT NOT NULL PRIMARY KEY, user_id BIGINT, FOREIGN KEY (user_id) REFERENCES users (id) ON DELETE CASCADE)")
+		s.create("CREATE TABLE orders (id BIGINT NOT NULL PRIMARY KEY, user_id BIGINT, " +
+			"FOREIGN KEY (user_id) REFERENCES users (id) ON DELETE CASCADE)")
 		s.both("INSERT INTO firms VALUES (0), (1)")
 		for database := range 3 {
 			s.both("INSERT INTO users VALUES (?, ?)", s.userIn(database), database%2)
@@ -253,12 +259,15 @@ func TestALargeCascadeSpillsItsKeys(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, testserver.MySQL, func(c *sharding.Config) { c.MaxHeldBytes, c.TableRows = 64<<10, 0 })
 	s.exec(s.db, "CREATE TABLE users (id BIGINT NOT NULL PRIMARY KEY)")
-	s.exec(s.db, "CREATE TABLE orders (id BIGINT NOT NULL PRIMARY KEY, user_id BIGINT, FOREIGN KEY (user_id) REFERENCES users (id) ON DELETE CASCADE)")
-	s.exec(s.db, "CREATE TABLE items (id BIGINT NOT NULL PRIMARY KEY, order_id BIGINT, FOREIGN KEY (order_id) REFERENCES orders (id) ON DELETE CASCADE)")
+	s.exec(s.db, "CREATE TABLE orders (id BIGINT NOT NULL PRIMARY KEY, user_id BIGINT, "+
+		"FOREIGN KEY (user_id) REFERENCES users (id) ON DELETE CASCADE)")
+	s.exec(s.db, "CREATE TABLE items (id BIGINT NOT NULL PRIMARY KEY, order_id BIGINT, "+
+		"FOREIGN KEY (order_id) REFERENCES orders (id) ON DELETE CASCADE)")
 	s.exec(s.db, "INSERT INTO users VALUES (1)")
 	s.exec(s.db, "INSERT INTO orders (user_id) VALUES (1)"+strings.Repeat(", (1)", 4999))
 	s.exec(s.db, "INSERT INTO items (order_id) SELECT id FROM orders")
-	if n := s.exec(s.db, "DELETE FROM users"); n != 1 || s.number(s.db, "SELECT COUNT(*) FROM orders")+s.number(s.db, "SELECT COUNT(*) FROM items") != 0 {
+	if n := s.exec(s.db, "DELETE FROM users"); n != 1 ||
+		s.number(s.db, "SELECT COUNT(*) FROM orders")+s.number(s.db, "SELECT COUNT(*) FROM items") != 0 {
 		t.Errorf("it counted %d rows, or left some", n)
 	}
 }

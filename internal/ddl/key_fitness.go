@@ -131,7 +131,8 @@ func (k keyed) complete(ctx context.Context, c *Coordinator, clause keyClause, e
 }
 
 func errUnsupportedKey(key catalog.ForeignKey, part string) error {
-	return refusal.Schema.Errorf(key.Table, "the foreign key %s has %s, which cannot be enforced across databases; leave that out", key.Name, part)
+	return refusal.Schema.Errorf(key.Table, "the foreign key %s has %s, which cannot be enforced across databases; leave that out",
+		key.Name, part)
 }
 
 // dropsKey reports whether the statement takes away its table's key of a name.
@@ -159,7 +160,8 @@ func (k keyed) completeBy(ctx context.Context, key *catalog.ForeignKey, parent s
 		if rule, _ := ruleOf(ctx, k.fleet, key.Parent); key.References == nil && rule.ID != "" {
 			key.References = []string{rule.ID}
 		} else if key.References == nil {
-			return refusal.Schema.Errorf(key.Table, "the foreign key %s does not say which columns of %s it refers to; name them", key.Name, key.Parent)
+			return refusal.Schema.Errorf(key.Table, "the foreign key %s does not say which columns of %s it refers to; name them",
+				key.Name, key.Parent)
 		}
 	}
 	key.Index = parent.identifying(key.References)

@@ -89,7 +89,7 @@ func (a *keyedAlter) takeDrops() {
 	removed := map[int]string{}
 	for _, c := range a.rest.clauses() {
 		name := c.droppedKey()
-		if a.index == 0 && slices.ContainsFunc(a.catalog().KeysFrom(a.name), func(k catalog.ForeignKey) bool { return strings.EqualFold(k.Name, name) }) {
+		if a.index == 0 && slices.ContainsFunc(a.catalog().KeysFrom(a.name), catalog.ForeignKey{Name: name, Table: a.name}.Same) {
 			first := slices.Index(a.rest.tokens, c.At(0))
 			a.rest.remove(removed, reference{first, first + len(c.Tokens) - 1}, true)
 			a.dropped = append(a.dropped, name)
@@ -222,7 +222,9 @@ func (a *keyedAlter) judgeKept(ctx context.Context, old catalog.ForeignKey, inde
 	} else if !strings.EqualFold(key.Parent, a.name) {
 		parent, err = readShape(ctx, a.keyed.fleet, a.Home(), key.Parent)
 	}
-	dropped := slices.IndexFunc(a.rest.clauses(), func(c clause) bool { return c.At(0).Is("DROP") && c.At(1).IsAny("INDEX", "KEY", "PRIMARY") })
+	dropped := slices.IndexFunc(a.rest.clauses(), func(c clause) bool {
+		return c.At(0).Is("DROP") && c.At(1).IsAny("INDEX", "KEY", "PRIMARY")
+	})
 	switch {
 	case err != nil || child.columns == nil:
 		return err

@@ -15,22 +15,24 @@ import (
 
 // guarded compiles a write that has an operator.Guard. Only the strategies that read their rows first can hand them over.
 func (w writing) guarded() (op operator.Operator, err error) {
+	stmt, target := w.plan.Statement, w.plan.Write.Targets[0]
+	// On the general path, an INSERT meets other rows in a scratch table, or runs at home, where no guard sees that.
+	hasGeneral := stmt.Insert == nil || target.Logical != nil && !stmt.Ignore && !stmt.Replace && stmt.Insert.Upsert.Empty()
 	switch {
-	case w.plan.Statement.Insert == nil && (w.in.General || w.in.Attempt >= LastResort):
+	case w.in.Attempt >= LastResort, w.in.General && hasGeneral:
 		err = operator.ErrDeclined
-	case w.plan.Statement.Insert == nil:
-		op, err = change{w, w.plan.Statement.Change}.byKey()
-	case w.in.Attempt >= LastResort:
-		return nil, w.errUnguarded()
+	case stmt.Insert == nil:
+		op, err = change{w, stmt.Change}.byKey()
 	default:
-		if op, err = newInsertion(w).compile(); errors.Is(err, operator.ErrDeclined) {
-			return nil, w.errUnguarded()
-		}
+		op, err = newInsertion(w).compile()
 	}
-	if errors.Is(err, operator.ErrDeclined) {
-		return (&general{writing: w}).compile()
+	switch {
+	case !errors.Is(err, operator.ErrDeclined):
+		return op, err
+	case !hasGeneral:
+		return nil, w.errUnguarded()
 	}
-	return op, err
+	return (&general{writing: w}).compile()
 }
 
 func (w writing) errUnguarded() error {
@@ -129,5 +131,6 @@ func (g guardedInsert) Batch(rows [][]driver.Value) (operator.Operator, error) {
 
 // returnsMarks reports whether a star would show a scratch table's marks, which SQLite cannot hide.
 func (d scratchDesign) returnsMarks() bool {
-	return d.dialect.SQLite && d.in.WantsRows && slices.ContainsFunc(d.plan.Root.Exprs, func(e *parse.Expr) bool { return e.Kind == parse.Star })
+	isStar := func(e *parse.Expr) bool { return e.Kind == parse.Star }
+	return d.dialect.SQLite && d.in.WantsRows && slices.ContainsFunc(d.plan.Root.Exprs, isStar)
 }

@@ -57,6 +57,7 @@ func (d scratchDesign) forChange() error {
 func (d scratchDesign) forInsert() {
 	stmt, insert, keyed := d.plan.Statement, d.plan.Statement.Insert, d.chooseKey()
 	d.Numbered, d.MeetsOthers = !d.Target.Source.Logical.NoID, stmt.Ignore || stmt.Replace || !insert.Upsert.Empty()
+	d.Guard = d.in.Guard
 	if d.MeetsOthers {
 		d.Before, d.BeforeKeys = d.Name+"_before", []dialect.BlueprintKey{d.Blueprint.KeyOn(d.Key)}
 	}

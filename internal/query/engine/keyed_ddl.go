@@ -67,7 +67,8 @@ type reader struct {
 }
 
 func (r reader) Run(ctx context.Context, req foreignkey.Request) (operator.Result, error) {
-	return r.engine.Run(Options{Unpruned: true}.In(ctx), &Request{Session: r.session, SQL: req.SQL, Args: positional(req.Args), Rows: req.Rows})
+	ctx = Options{Unpruned: true}.In(ctx)
+	return r.engine.Run(ctx, &Request{Session: r.session, SQL: req.SQL, Args: positional(req.Args), Rows: req.Rows})
 }
 
 func (r reader) Define(ctx context.Context, table string) (*foreignkey.Definition, error) {

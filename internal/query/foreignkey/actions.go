@@ -267,8 +267,8 @@ func (w write) foresee(ctx context.Context, deleted rowChanges) ([]rowChanges, e
 }
 
 func errNative(k catalog.ForeignKey) error {
-	return refusal.Statement.Errorf(k.Parent, "the server's foreign key %s would change columns of %s that a key across databases depends on; "+
-		"change those rows first, with an UPDATE of their own", k.Name, k.Table)
+	return refusal.Statement.Errorf(k.Parent, "the server's foreign key %s would change columns of %s "+
+		"that a key across databases depends on; change those rows first, with an UPDATE of their own", k.Name, k.Table)
 }
 
 // describeUpdate shows the checks and actions that some assignments can call for.

@@ -189,7 +189,8 @@ func pick(tuples []tuple, members []int) []tuple {
 // change writes a group of rows between two readings of them.
 func (c changing) change(ctx context.Context, env *operator.Env, members []int) (part operator.Part, err error) {
 	key, before := c.rows.Key, pick(c.rows.Before, members)
-	changes := rowChanges{table: c.table, columns: union(key, c.tracked(c.table, !c.deletes || c.selfRestricting(c.table) != nil)), before: before}
+	tracked := c.tracked(c.table, !c.deletes || len(c.selfRestricting(c.table)) > 0)
+	changes := rowChanges{table: c.table, columns: union(key, tracked), before: before}
 	if len(changes.columns) > len(key) || !c.deletes {
 		if changes.before, err = c.read(ctx, c.table, changes.columns, key, before); err != nil {
 			return part, err

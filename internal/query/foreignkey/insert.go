@@ -87,7 +87,8 @@ func (in insertion) meetsChildren() bool {
 				return strings.EqualFold(a.Column.Name, column) && !in.isNew(a.Value, column)
 			}
 			// Each of SQLite's clauses has assignments of its own.
-			return lastValue(set, column) == nil || slices.ContainsFunc(set, other) || len(k.Columns) > 1 && len(in.plan.Statement.Insert.Conflicts) > 1
+			return lastValue(set, column) == nil || slices.ContainsFunc(set, other) ||
+				len(k.Columns) > 1 && len(in.plan.Statement.Insert.Conflicts) > 1
 		})
 	})
 }

@@ -87,9 +87,11 @@ func equals(columns []string, separator string) string {
 
 // selecting writes a read of some columns of a table.
 func (s *Statement) selecting(table string, columns []string, condition, lock string) string {
-	prefix := s.rules().AsStored
-	return "SELECT " + prefix + strings.ReplaceAll(catalog.QuoteAll(columns), "`, `", "`, "+prefix+"`") +
-		" FROM " + sqltext.Quote(table) + " WHERE " + condition + " " + lock
+	items := make([]string, len(columns))
+	for i, name := range columns {
+		items[i] = s.rules().AsStored + sqltext.Quote(name)
+	}
+	return "SELECT " + strings.Join(items, ", ") + " FROM " + sqltext.Quote(table) + " WHERE " + condition + " " + lock
 }
 
 // read locks the rows of a table whose key columns hold one of the tuples, for a write, and returns the wanted columns.

@@ -57,20 +57,51 @@ func (r replay) Run(ctx context.Context, _ *Env) (Result, error) {
 
 // Describe implements Operator.
 func (r replay) Describe() (Description, error) {
-	return Description{Text: "Store the changed rows of " + r.table.name()}, nil
+	return Description{Text: "Store the rows of " + r.table.name()}, nil
+}
+
+// Batch implements BatchWriter.
+func (a added) Batch(images [][]driver.Value) (Operator, error) {
+	if len(images) == 0 {
+		return replay{table: a.table}, nil // which is only described
+	}
+	return a.insert(images), nil
+}
+
+// guarded is insert, through the table's Guard if it has one.
+func (a added) guarded(images [][]driver.Value) Operator {
+	t := a.table
+	if t.Guard == nil {
+		return a.insert(images)
+	}
+	rows := InsertedRows{Writer: Picked{images, a}, Values: make([][]driver.Value, len(images))}
+	for i, column := range t.Blueprint.Columns {
+		rows.Columns = append(rows.Columns, column.Name)
+		for n, image := range images {
+			rows.Values[n] = append(rows.Values[n], t.Blueprint.Value(i, image[i]))
+		}
+	}
+	return t.Guard.Insert(rows)
 }
 
 // describeGuards shows what the targets' guards do as the difference is stored.
 func (s Scratch) describeGuards(run Description) (Description, error) {
 	whole := Description{Inputs: []Description{run}}
 	for _, t := range s.Targets {
-		if t.Guard != nil {
-			guard, err := t.Guard.Change(ChangedRows{Target: t.Target.Source, Writer: replay{table: t}}).Describe()
-			if err != nil {
-				return whole, err
-			}
-			whole.Inputs = append(whole.Inputs, guard)
+		var guard Operator
+		switch {
+		case t.Guard == nil:
+			continue
+		case t.Replays:
+			guard = t.Guard.Change(ChangedRows{Target: t.Target.Source, Writer: replay{table: t}})
+		default:
+			guard = added{table: t}.guarded(nil)
 		}
+		described, err := guard.Describe()
+		if err != nil {
+			return whole, err
+		}
+		whole.Inputs = append(whole.Inputs, described)
 	}
 	if len(whole.Inputs) == 1 {
 		return run, nil

@@ -42,10 +42,7 @@ func (s *scratchRun) store(ctx context.Context, t *ScratchTable, run *outcome, i
 		return err
 	}
 	return s.eachBatch(ctx, t, b, b.Added(diff, b.All()), func(images [][]driver.Value) error {
-		_, err := Insert{
-			Catalog: t.Target.Router.Catalog, Table: t.Target.Source.Logical, Rows: imageRows{s.env, t, images, ids},
-			Indexes: t.Indexes, Placement: t.Target,
-		}.Run(ctx, s.env)
+		_, err := added{s.env, t, ids}.guarded(images).Run(ctx, s.env)
 		return err
 	})
 }
@@ -148,6 +145,21 @@ func (t *ScratchTable) changeAt(env *Env, at catalog.Place, images [][]driver.Va
 		return nil, err
 	}
 	return t.physical(env, at, sql)
+}
+
+// added inserts the rows that a scratch table has gained.
+type added struct {
+	env   *Env
+	table *ScratchTable
+	ids   *newIDs
+}
+
+func (a added) insert(images [][]driver.Value) Operator {
+	t := a.table
+	return Insert{
+		Catalog: t.Target.Router.Catalog, Table: t.Target.Source.Logical, Rows: imageRows{a.env, t, images, a.ids},
+		Indexes: t.Indexes, Placement: t.Target,
+	}
 }
 
 // imageRows are the NewRows that a scratch table has gained.

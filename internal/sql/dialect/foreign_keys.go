@@ -169,18 +169,19 @@ var keyFaults = map[KeyFault]struct {
 	state, format string
 	onMariaDB     uint16
 }{
-	MissingColumn:    {"42000", "Key column '%s' doesn't exist in table", 1072},
-	ColumnCount:      {"42000", "Incorrect foreign key definition for '%s': Key reference and table reference don't match", 1239},
-	DropsIndex:       {"HY000", "Cannot drop index '%s': needed in a foreign key constraint", 1553},
-	TruncatesParent:  {"42000", "Cannot truncate a table referenced in a foreign key constraint (%s, %s)", 1701},
-	MissingParent:    {"HY000", "Failed to open the referenced table '%s'", 1005},
-	DuplicateName:    {"HY000", "Duplicate foreign key constraint name '%s'", 1005},
-	DropsColumn:      {"HY000", "Cannot drop column '%s': needed in a foreign key constraint '%s'", 1553},
-	DropsReference:   {"HY000", "Cannot drop column '%s': needed in a foreign key constraint '%s' of table '%s'", 1829},
-	NotNullable:      {"HY000", "Column '%s' cannot be NOT NULL: needed in a foreign key constraint '%s' SET NULL", 1005},
-	DropsParent:      {"HY000", "Cannot drop table '%s' referenced by a foreign key constraint '%s' on table '%s'.", 1451},
-	MissingReference: {"HY000", "Failed to add the foreign key constraint. Missing column '%s' for constraint '%s' in the referenced table '%s'", 1005},
-	Incompatible:     {"HY000", "Referencing column '%s' and referenced column '%s' in foreign key constraint '%s' are incompatible.", 1005},
+	MissingColumn:   {"42000", "Key column '%s' doesn't exist in table", 1072},
+	ColumnCount:     {"42000", "Incorrect foreign key definition for '%s': Key reference and table reference don't match", 1239},
+	DropsIndex:      {"HY000", "Cannot drop index '%s': needed in a foreign key constraint", 1553},
+	TruncatesParent: {"42000", "Cannot truncate a table referenced in a foreign key constraint (%s, %s)", 1701},
+	MissingParent:   {"HY000", "Failed to open the referenced table '%s'", 1005},
+	DuplicateName:   {"HY000", "Duplicate foreign key constraint name '%s'", 1005},
+	DropsColumn:     {"HY000", "Cannot drop column '%s': needed in a foreign key constraint '%s'", 1553},
+	DropsReference:  {"HY000", "Cannot drop column '%s': needed in a foreign key constraint '%s' of table '%s'", 1829},
+	NotNullable:     {"HY000", "Column '%s' cannot be NOT NULL: needed in a foreign key constraint '%s' SET NULL", 1005},
+	DropsParent:     {"HY000", "Cannot drop table '%s' referenced by a foreign key constraint '%s' on table '%s'.", 1451},
+	MissingReference: {"HY000", "Failed to add the foreign key constraint. " +
+		"Missing column '%s' for constraint '%s' in the referenced table '%s'", 1005},
+	Incompatible: {"HY000", "Referencing column '%s' and referenced column '%s' in foreign key constraint '%s' are incompatible.", 1005},
 }
 
 // keyFault marks the server's error for one.
