@@ -271,3 +271,14 @@ func TestALargeCascadeSpillsItsKeys(t *testing.T) {
 		t.Errorf("it counted %d rows, or left some", n)
 	}
 }
+
+func TestALoadPassesOverRowsThatViolateAForeignKey(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s, orders, _ := newFamily(t, k)
+		s.exec(s.plain, "SET GLOBAL local_infile = 1")
+		rows := fmt.Sprintf("%d\t%d\t1\n%d\t%d\t2\n", s.id(1, 0), orders[1], s.id(2, 0), s.id(2, 0))
+		s.both(file(t, rows, nil) + "INTO TABLE items")
+		s.sameFamily()
+	}, testserver.MariaDB)
+}
