@@ -120,7 +120,7 @@ func signUp(t *testing.T, shop, other instance, email string) User {
 
 func checkCustomer(t *testing.T, shop instance, user User, placed []Order) {
 	for _, path := range []string{fmt.Sprint("/users/", user.ID), "/users?email=" + user.Email} {
-		if got := call[User](t, shop, path, "", http.StatusOK); got != user {
+		if got := call[User](t, shop, path, "", http.StatusOK); !reflect.DeepEqual(got, user) {
 			t.Errorf("got user %v, want %v", got, user)
 		}
 	}
