@@ -210,6 +210,9 @@ func (h *handover) trySwitch(ctx context.Context, source *sql.Conn, turn fleet.T
 	}
 	fenced, cancel := context.WithTimeout(ctx, fenceLimit)
 	defer cancel()
+	if err := awaitPrepared(fenced, h.fleet); err != nil {
+		return err
+	}
 	h.mover.Renamed = func(_ int, table string) string { return cat.Split.Parked(table) }
 	if lag, err := h.mover.CatchUp(fenced); err != nil {
 		return err

@@ -298,6 +298,9 @@ func (m *move) inPause(ctx context.Context) error {
 	m.parked = true
 	ctx, cancel := context.WithTimeout(ctx, pauseLimit)
 	defer cancel()
+	if err := awaitPrepared(ctx, m.fleet); err != nil {
+		return err
+	}
 	for range 5 {
 		if lag, err := m.mover.CatchUp(ctx); err != nil {
 			return err

@@ -21,7 +21,10 @@ import (
 	"github.com/snowshard/snowshard/sharding"
 )
 
-var kills = flag.Int("split.kills", 2, "how many times each split of TestTransfersAcrossSplits is killed")
+var (
+	kills = flag.Int("split.kills", 2, "how many times each split of TestTransfersAcrossSplits is killed")
+	rest  = flag.Duration("split.rest", 10*time.Millisecond, "how long its reader rests after each sum")
+)
 
 const splitterVariable = "SNOWSHARD_SPLITTER"
 
@@ -55,6 +58,8 @@ type bank struct {
 	serial   atomic.Int64
 	// calm is set while no server is being killed.
 	calm atomic.Bool
+	// sums counts the totals that were read, and torn those that were wrong with the check off.
+	sums, torn atomic.Int64
 
 	mu                 sync.Mutex // guards the rest
 	committed, unknown []int64
@@ -117,6 +122,29 @@ func (b *bank) work(ctx context.Context) {
 	}
 }
 
+// addUp reads the total in several ways, and one of them with the check off until that has been torn.
+func (b *bank) addUp(ctx context.Context) {
+	const sum = "SELECT SUM(balance) FROM accounts"
+	ways := []string{
+		sum, "SELECT (" + sum + " WHERE id % 3 = 0) + (" + sum + " WHERE id % 3 > 0)",
+		"SELECT SUM(a.balance) FROM accounts a JOIN accounts b ON b.id + 0 = a.id + 0",
+	}
+	for i, want := 0, opening*len(b.accounts); ctx.Err() == nil; i++ {
+		var total sql.NullInt64
+		if b.torn.Load() == 0 && b.db.QueryRowContext(sharding.AllowTornReads(ctx), sum).Scan(&total) == nil && total.Int64 != int64(want) {
+			b.torn.Add(1)
+		}
+		calm, query := b.calm.Load(), ways[i%len(ways)]
+		switch err := b.db.QueryRowContext(ctx, query).Scan(&total); {
+		case err == nil && total.Int64 != int64(want), err != nil && ctx.Err() == nil && calm && b.calm.Load():
+			b.Errorf("%s gave %d, want %d: %v", query, total.Int64, want, err)
+		case err == nil:
+			b.sums.Add(1)
+		}
+		time.Sleep(*rest)
+	}
+}
+
 // split runs a splitter. If kill is set, it is called a moment after the splitter has reported a step.
 func (b *bank) split(names []string, step reshard.Step, kill func(*os.Process)) (printed string, succeeded bool) {
 	for _, d := range b.cfg.Databases {
@@ -164,6 +192,7 @@ func TestTransfersAcrossSplits(t *testing.T) {
 		for range 4 {
 			workers.Go(func() { b.work(working) })
 		}
+		workers.Go(func() { b.addUp(working) })
 		// The first split is left alone, the second's command is killed, and under the third the servers are.
 		for round, names := range [][]string{{"db1", "db2", "db3"}, {"db0", "db4", "db5"}, {"db2", "db6", "db7"}} {
 			for i := range min(round, 1) * *kills {
@@ -185,6 +214,9 @@ func TestTransfersAcrossSplits(t *testing.T) {
 		}
 		stop()
 		workers.Wait()
+		if t.Logf("%d sums were whole", b.sums.Load()); b.sums.Load() == 0 || b.torn.Load() == 0 {
+			t.Error("no sum was read, or none was torn with the check off")
+		}
 		b.audit()
 	})
 }
