@@ -11,6 +11,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
+	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/txn/token"
 )
@@ -105,6 +106,8 @@ func (s *Session) ChecksReads() bool {
 	tx, level := s.Tx.current, s.isolation()
 	switch {
 	case !s.serving, s.request.Torn, s.request.Direct, level == sql.LevelReadUncommitted:
+		return false
+	case s.request.Verb == classify.Write: // which locks what it reads
 		return false
 	case len(s.Fleet.Databases) < 2, !s.dialect().Transactions().HasXA:
 		return false
