@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-sql-driver/mysql"
 	"github.com/spf13/cobra"
 
 	"github.com/snowshard/snowshard/configfile"
@@ -17,6 +18,7 @@ import (
 	"github.com/snowshard/snowshard/internal/endpoint"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/txn/session"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -98,6 +100,9 @@ func (f serveFlags) listen() (net.Listener, error) {
 
 func (a *app) serveOn(ctx context.Context, listener net.Listener, file configfile.File, config endpoint.Config) (err error) {
 	file.Config.Logger = config.Log
+	for _, network := range []string{"tcp", "unix"} {
+		mysql.RegisterDialContext(network, session.Dialer(network))
+	}
 	opening := ctx
 	if !slices.ContainsFunc(file.Users, func(u configfile.User) bool { return u.Write }) {
 		opening = fleet.MustExist(ctx)

@@ -70,8 +70,12 @@ func BenchmarkServedRead(b *testing.B) {
 			}
 		}
 	}
+	serial := 0 // makes each text a new one, as it would be in a large table
 	text := func(db *sql.DB) func(int) {
-		return reads(func(id int64) *sql.Row { return db.QueryRow(fmt.Sprint(query, id)) })
+		return reads(func(id int64) *sql.Row {
+			serial++
+			return db.QueryRow(fmt.Sprint(query, id, " -- ", serial))
+		})
 	}
 	prepared := func(db *sql.DB) func(int) {
 		stmt, err := db.Prepare(query + "?")

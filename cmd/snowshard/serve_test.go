@@ -15,6 +15,7 @@ import (
 	"testing/iotest"
 
 	"github.com/go-mysql-org/go-mysql/client"
+	protocol "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/snowshard/snowshard/internal/testkit/testserver"
@@ -167,24 +168,62 @@ func TestAClientKeepsItsStateWhileOthersUseItsConnections(t *testing.T) {
 	})
 }
 
+func TestAResetOrAnotherUserStartsANewSession(t *testing.T) {
+	t.Parallel()
+	s := startServe(t, testserver.MySQL)
+	s.exec(s.open("writer", ""), makeOrders)
+	conn, err := client.Connect(s.address, "writer", password, s.schema)
+	s.ok(err)
+	defer conn.Close()
+	command := func(data ...byte) {
+		conn.ResetSequence()
+		s.ok(conn.WritePacket(append([]byte{0, 0, 0, 0}, data...)))
+	}
+	for _, statement := range []string{"SET @a = 1, autocommit = 0", fillOrders} {
+		_, err := conn.Execute(statement)
+		s.ok(err)
+	}
+	command(protocol.COM_RESET_CONNECTION)
+	_, err = conn.ReadOKPacket()
+	s.ok(err)
+	const fresh = "SELECT 1 FROM DUAL WHERE @a IS NULL AND @@autocommit AND NOT EXISTS (SELECT 1 FROM orders)"
+	if result, err := conn.Execute(fresh); err != nil || result.RowNumber() != 1 {
+		t.Errorf("after a reset the session is not new: %v", err)
+	}
+
+	// A plugin that the endpoint does not have makes it send a new salt.
+	command(append([]byte{protocol.COM_CHANGE_USER}, "reader\x00\x00\x00\x2d\x00other\x00"...)...)
+	request, err := conn.ReadPacket()
+	s.ok(err)
+	salt := request[len(request)-21:][:20]
+	s.ok(conn.WritePacket(append([]byte{0, 0, 0, 0}, protocol.CalcNativePassword(salt, []byte(password))...)))
+	_, err = conn.ReadOKPacket()
+	s.ok(err)
+	if _, err := conn.Execute(fillOrders); !strings.Contains(fmt.Sprint(err), "only reads") {
+		t.Errorf("after a change to reader, a write gave %v", err)
+	}
+}
+
 func TestKillQueryEndsAStatementOfTheSameUser(t *testing.T) {
 	t.Parallel()
 	s := startServe(t, testserver.MySQL)
 	threads, slow, killer := s.threads(), s.connect("writer", ""), s.connect("writer", "")
 	s.exec(slow, makeOrders, fillOrders)
 	id, ended := s.query(slow, "SELECT CONNECTION_ID()"), make(chan error)
-	go func() {
-		_, err := slow.ExecContext(t.Context(), "SELECT SLEEP(100) FROM orders")
-		ended <- err
-	}()
-	s.eventually("it sleeps", func() bool { return threads("STATE = 'User sleep'") > 0 })
-	s.fails(1094, s.connect("reader", ""), "KILL QUERY "+id)
-	s.exec(killer, "KILL QUERY "+id)
-	if err := <-ended; numberOf(err) != 1317 {
-		t.Errorf("the statement ended with %v", err)
+	for _, where := range []string{"", " WHERE user_id = 1"} {
+		go func() {
+			_, err := slow.ExecContext(t.Context(), "SELECT SLEEP(100) FROM orders"+where)
+			ended <- err
+		}()
+		s.eventually("it sleeps", func() bool { return threads("STATE = 'User sleep'") > 0 })
+		s.fails(1094, s.connect("reader", ""), "KILL QUERY "+id)
+		s.exec(killer, "KILL QUERY "+id)
+		if err := <-ended; numberOf(err) != 1317 {
+			t.Errorf("the statement ended with %v", err)
+		}
+		s.eventually("the servers have stopped", func() bool { return threads("STATE = 'User sleep'") == 0 })
+		s.want("4", slow, "SELECT COUNT(*) FROM orders")
 	}
-	s.eventually("the servers have stopped", func() bool { return threads("STATE = 'User sleep'") == 0 })
-	s.want("4", slow, "SELECT COUNT(*) FROM orders")
 	s.exec(slow, "BEGIN", "DELETE FROM orders")
 	s.exec(killer, "KILL "+id)
 	s.want("4", killer, "SELECT COUNT(*) FROM orders FOR UPDATE")

@@ -72,11 +72,12 @@ func dateText(data []byte, withTime bool) (string, error) {
 	}
 	var b [11]byte
 	copy(b[:], data)
+	clock, err := clockText(uint64(b[4]), b[5:])
 	text := fmt.Sprintf("%04d-%02d-%02d", binary.LittleEndian.Uint16(b[:]), b[2], b[3])
 	if withTime {
-		text += " " + clockText(uint64(b[4]), b[5:])
+		text += " " + clock
 	}
-	return text, nil
+	return text, err
 }
 
 func timeText(data []byte) (string, error) {
@@ -85,18 +86,21 @@ func timeText(data []byte) (string, error) {
 	}
 	var b [12]byte
 	copy(b[:], data)
-	text := clockText(24*uint64(binary.LittleEndian.Uint32(b[1:]))+uint64(b[5]), b[6:])
+	text, err := clockText(24*uint64(binary.LittleEndian.Uint32(b[1:]))+uint64(b[5]), b[6:])
 	if b[0] != 0 {
 		text = "-" + text
 	}
-	return text, nil
+	return text, err
 }
 
 // clockText takes the minutes, the seconds and four bytes of microseconds.
-func clockText(hours uint64, rest []byte) string {
+func clockText(hours uint64, rest []byte) (string, error) {
 	text := fmt.Sprintf("%02d:%02d:%02d", hours, rest[0], rest[1])
-	if micros := binary.LittleEndian.Uint32(rest[2:]); micros != 0 {
+	switch micros := binary.LittleEndian.Uint32(rest[2:]); {
+	case micros >= 1e6:
+		return "", errMalformedTime
+	case micros != 0:
 		text += fmt.Sprintf(".%06d", micros)
 	}
-	return text
+	return text, nil
 }

@@ -97,7 +97,9 @@ func (l *link) dial(ctx context.Context) (err error) {
 	l.forget()
 	connections := l.session.Fleet.Connections
 	if !l.replica {
-		l.conn, l.server, err = connections.Connect(ctx, l.database)
+		var dialled dials
+		l.conn, l.server, err = connections.Connect(context.WithValue(ctx, dialsKey{}, &dialled), l.database)
+		l.socket = dialled.only()
 		return err
 	}
 	l.conn, l.endpoint = connections.ConnectReplica(ctx, l.database)

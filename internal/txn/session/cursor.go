@@ -22,7 +22,8 @@ type cursor struct {
 	kind statementKind
 	eof  bool // of the present result set
 
-	first []driver.Value // a row that has been read, but not given out
+	first        []driver.Value // a row that has been read, but not given out
+	stopWatching func() bool    // nil if the driver watches ctx
 
 	strict bool     // its warnings are still to be looked at
 	tables []string // the physical ones, which an error may name
@@ -86,6 +87,7 @@ func (c *cursor) finish(err error) error {
 	if closed := c.rows.Close(); err == nil {
 		err = closed
 	}
+	err = c.unwatch(err)
 	c.link.kept.release(c.stmt, c.rows)
 	c.link.busy = false
 	err = c.link.failed(c.ctx, c.kind, withLogicalNames(c.link.session.Fleet, err, c.tables))

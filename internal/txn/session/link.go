@@ -124,7 +124,7 @@ func (l *link) queryOnce(ctx context.Context, st *Statement) (_ *cursor, err err
 		return nil, err
 	}
 	c := &cursor{ctx: ctx, link: l, kind: l.kindOf(st)}
-	ctx, c.end = l.trace(ctx, st)
+	ctx, c.end = l.trace(c.watch(ctx, st), st)
 	err = driver.ErrSkip
 	if queryer, ok := l.conn.(driver.QueryerContext); ok && l.direct(st) {
 		c.rows, err = queryer.QueryContext(ctx, st.SQL, st.Args)
@@ -137,7 +137,7 @@ func (l *link) queryOnce(ctx context.Context, st *Statement) (_ *cursor, err err
 	}
 	if err != nil {
 		l.kept.release(c.stmt, nil)
-		err = l.answered(ctx, c.kind, err)
+		err = l.answered(c.ctx, c.kind, c.unwatch(err))
 		c.end(err)
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package session
 import (
 	"database/sql/driver"
 	"math"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 // connection is a raw connection, with what the library has set and prepared on it. It belongs to one link, or lies in the pool.
 type connection struct {
 	conn      driver.Conn     // nil in a link that has none
+	socket    net.Conn        // nil unless Dialer has told
 	endpoint  *fleet.Endpoint // nil until a replica is chosen
 	server    *fleet.Server   // nil for a replica
 	thread    fleet.Thread
