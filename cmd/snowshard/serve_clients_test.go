@@ -79,7 +79,7 @@ func TestADumpGoesOutAndInThroughTheEndpoint(t *testing.T) {
 				"SHOW TABLES; SELECT * FROM orders ORDER BY id; SELECT * FROM kinds ORDER BY n; SELECT * FROM last_note; SHOW CREATE TABLE orders")
 		}
 		want := contents()
-		for _, option := range []string{"--lock-tables", "--single-transaction"} {
+		for _, option := range []string{"--databases", "--single-transaction"} {
 			dump := s.output(s.command(k, "mysqldump", "reader", option, s.schema), "")
 			s.exec(writer, "DELETE FROM orders", "DROP TABLE kinds", "DELETE FROM notes")
 			s.output(s.command(k, "mysql", "writer", s.schema), dump)

@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -62,6 +63,14 @@ func TestServedValuesAndTypesAreAServersOwn(t *testing.T) {
 				t.Errorf("%s has the columns\n%swant\n%s", query, got, want)
 			}
 		}
+		for _, query := range []string{
+			"SELECT table_name, t.Table_Type FROM information_schema.tables t", "SELECT schema_name FROM information_schema.schemata",
+		} {
+			names := func(db *sql.DB) string { return regexp.MustCompile(` .*`).ReplaceAllString(types(db, query), "") }
+			if got, want := names(writer), names(plain); got != want {
+				t.Errorf("%s has the columns %q, want %q", query, got, want)
+			}
+		}
 		s.fails(1062, writer, "INSERT INTO kinds (n) VALUES (1)")
 		s.fails(1054, writer, "SELECT missing FROM kinds")
 		s.fails(1235, writer, "UPDATE kinds SET n = n + 10")
@@ -100,6 +109,7 @@ func TestAServedSessionIsAsOnOneServer(t *testing.T) {
 		s.exec(a, makeOrders, "CREATE TABLE notes (id INT AUTO_INCREMENT PRIMARY KEY, n INT)", "USE "+s.schema)
 		s.exec(a, "BEGIN", fillOrders, "ROLLBACK", "SET autocommit = 0", fillOrders, "SAVEPOINT a", fillOrders, "ROLLBACK TO a")
 		s.want("0,4", a, "SELECT @@autocommit, ("+count+")")
+		s.want("autocommit,OFF", a, "SHOW VARIABLES LIKE 'autocommit'")
 		s.want("0", b, count)
 		s.exec(a, "COMMIT", fillOrders, "SET autocommit = 1", "BEGIN", fillOrders, "CREATE TABLE later (n INT)", "ROLLBACK")
 		s.want("12", b, count)

@@ -58,6 +58,9 @@ func (w *Wall) confine(st classify.Statement) string {
 		}
 		// The LIMIT keeps the client's own conditions from being tried on other rows, and quoting one in an error.
 		replaced[i+2] = "(SELECT * FROM information_schema." + name + " WHERE " + condition + " LIMIT 9223372036854775807) "
+		if !w.Dialect.MariaDB { // where a column of the result has the view's spelling, which only a merged table hands on
+			replaced[i+2] = "(SELECT * FROM " + replaced[i+2] + "AS _own) "
+		}
 		if !next.IsName() || next.IsAny(afterTable...) {
 			replaced[i+2] += "AS " + sqltext.Quote(spelling(st, view.Unquoted())) + " "
 		}

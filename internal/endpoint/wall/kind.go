@@ -30,7 +30,8 @@ func (w *Wall) checkKind(st classify.Statement) error {
 	case first.IsAny("LOCK", "UNLOCK", "RENAME", "CHECK", "CHECKSUM", "ANALYZE", "OPTIMIZE"):
 		admitted = second.IsAny("TABLE", "TABLES")
 	case first.IsAny("CREATE", "ALTER", "DROP"):
-		admitted = object(st).IsAny("TABLE", "TABLES", "INDEX", "VIEW")
+		admitted = object(st).IsAny("TABLE", "TABLES", "INDEX", "VIEW") ||
+			st.StartsWith("CREATE", "DATABASE", "IF", "NOT", "EXISTS") && st.At(5).Unquoted() == w.Dialect.Schema // in a dump
 	case first.Is("SHOW"):
 		admitted = showsOwn(st)
 	case first.Is("LOAD"):

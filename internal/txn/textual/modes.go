@@ -9,8 +9,10 @@ import (
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/sql/classify"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
+	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
 // modes are the variables that the session keeps itself, since on each database they would mean something else.
@@ -164,4 +166,23 @@ func (m modes) value(name string) string {
 		return strconv.FormatUint(m.selectLimit, 10)
 	}
 	return ""
+}
+
+// variables are the rows of SHOW VARIABLES, with the modes in place of home's values.
+type variables struct {
+	session.Rows
+	modes modes
+}
+
+func (v variables) Next(row []driver.Value) error {
+	if err := v.Rows.Next(row); err != nil {
+		return err
+	}
+	name := dialect.AsText(row[0])
+	if value := v.modes.value(name); value != "" && name == "sql_select_limit" {
+		row[1] = []byte(value)
+	} else if value != "" {
+		row[1] = []byte(map[string]string{"0": "OFF", "1": "ON"}[value])
+	}
+	return nil
 }

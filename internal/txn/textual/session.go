@@ -189,6 +189,9 @@ func (s *Session) query(ctx context.Context, text string, st Statement, read Rea
 	if err != nil {
 		return err
 	}
+	if st.At(0).Is("SHOW") && st.Tokens[:min(3, len(st.Tokens))].Has("VARIABLES") && !st.At(1).Is("GLOBAL") {
+		rows = variables{rows.(session.Rows), s.modes}
+	}
 	return cmp.Or(readAll(rows.(session.Rows), read), rows.Close())
 }
 
