@@ -9,6 +9,7 @@ import (
 	driver "github.com/go-sql-driver/mysql"
 
 	"github.com/snowshard/snowshard/internal/endpoint/wall"
+	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/txn/session"
@@ -25,14 +26,18 @@ func newError(number uint16, format string, args ...any) *mysql.MyError {
 	return mysql.NewError(number, fmt.Sprintf(format, args...))
 }
 
-func (c *client) protocolError(ctx context.Context, err error) *mysql.MyError {
-	if ctx.Err() == nil || errors.Is(err, session.ErrCommitUnknown) {
+// protocolError tells an interrupted client what has become of its work, since the servers' connections were closed for it.
+func (c *client) protocolError(ctx context.Context, st classify.Statement, err error) *mysql.MyError {
+	const interrupted = "Query execution was interrupted"
+	switch {
+	case ctx.Err() == nil, errors.Is(err, session.ErrCommitUnknown):
 		return numbered(err)
+	case c.session.InTransaction():
+		return newError(mysql.ER_QUERY_INTERRUPTED, "%s, and its transaction may have failed; send ROLLBACK", interrupted)
+	case !st.OnlyReads():
+		return newError(mysql.ER_QUERY_INTERRUPTED, "%s, but may have been stored; read back before you send it again", interrupted)
 	}
-	if c.session.InTransaction() {
-		return newError(mysql.ER_QUERY_INTERRUPTED, "Query execution was interrupted, and its transaction may have failed; send ROLLBACK")
-	}
-	return mysql.NewDefaultError(mysql.ER_QUERY_INTERRUPTED)
+	return newError(mysql.ER_QUERY_INTERRUPTED, interrupted)
 }
 
 func asProtocolError(err error) error {
@@ -48,12 +53,13 @@ func numbered(err error) *mysql.MyError {
 		own         *mysql.MyError
 		server      *driver.MySQLError
 		denial      wall.Denial
+		partial     *session.PartialCommitError
 		unreachable *session.DatabaseError
 	)
 	switch {
 	case errors.As(err, &own):
 		return own
-	case errors.Is(err, session.ErrCommitUnknown):
+	case errors.Is(err, session.ErrCommitUnknown), errors.As(err, &partial): // on which no client may try again
 		return &mysql.MyError{Code: mysql.ER_UNKNOWN_ERROR, State: "08007", Message: err.Error()}
 	case errors.As(err, &denial):
 		return newError(mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR, "%v", err)
@@ -62,7 +68,7 @@ func numbered(err error) *mysql.MyError {
 	case errors.Is(err, refusal.Err):
 		return newError(mysql.ER_NOT_SUPPORTED_YET, "%v", err)
 	case errors.As(err, &server) && dialect.IsFromServer(err):
-		answer := newError(server.Number, "%v", err) // with what the library has added, such as the databases that did commit
+		answer := newError(server.Number, "%v", err) // with what the library has added
 		if err.Error() == server.Error() {
 			answer.Message = server.Message
 		}

@@ -94,7 +94,7 @@ func (c *client) run(ctx context.Context, st textual.Statement) (answer *mysql.R
 	}
 	switch {
 	case err != nil:
-		failure := c.protocolError(ctx, err)
+		failure := c.protocolError(ctx, st.Statement, err)
 		if failure.Code == mysql.ER_LOCK_DEADLOCK {
 			c.session.Rollback(c.life)
 		}
