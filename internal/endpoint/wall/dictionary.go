@@ -20,10 +20,6 @@ var schemaColumns = map[string]string{
 // public views are about no schema and no session.
 var public = strings.Fields("CHARACTER_SETS COLLATIONS COLLATION_CHARACTER_SET_APPLICABILITY ENGINES KEYWORDS")
 
-// afterTable are the words that can follow a table which has no alias.
-var afterTable = strings.Fields(`WHERE JOIN LEFT RIGHT INNER CROSS NATURAL STRAIGHT_JOIN ON USING GROUP HAVING WINDOW ORDER LIMIT OFFSET
-	FETCH UNION EXCEPT INTERSECT FOR LOCK INTO SET RETURNING PROCEDURE`)
-
 func isDictionary(t sqltext.Token) bool {
 	return t.IsName() && strings.EqualFold(t.Unquoted(), "information_schema")
 }
@@ -61,7 +57,7 @@ func (w *Wall) confine(st classify.Statement) string {
 		if !w.Dialect.MariaDB { // where a column of the result has the view's spelling, which only a merged table hands on
 			replaced[i+2] = "(SELECT * FROM " + replaced[i+2] + "AS _own) "
 		}
-		if !next.IsName() || next.IsAny(afterTable...) {
+		if !next.IsName() || next.IsAny(classify.AfterTable...) {
 			replaced[i+2] += "AS " + sqltext.Quote(spelling(st, view.Unquoted())) + " "
 		}
 	}

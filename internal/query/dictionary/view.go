@@ -8,6 +8,7 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/ddl"
+	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
@@ -31,10 +32,6 @@ var (
 		{name: "TABLES_EXTENSIONS"}, {name: "COLUMNS_EXTENSIONS"}, {name: "TABLE_CONSTRAINTS_EXTENSIONS"},
 	}
 )
-
-// afterTable are the words that can follow a table which has no alias.
-var afterTable = strings.Fields(`WHERE JOIN LEFT RIGHT INNER CROSS NATURAL STRAIGHT_JOIN ON USING GROUP HAVING WINDOW ORDER LIMIT OFFSET
-	FETCH UNION EXCEPT INTERSECT FOR LOCK INTO SET RETURNING PROCEDURE`)
 
 func is(token sqltext.Token, name string) bool {
 	return token.IsName() && strings.EqualFold(token.Unquoted(), name)
@@ -77,7 +74,7 @@ func (t *translation) replaceViews(ctx context.Context) error {
 			derived[v.name] = "(" + query + ")"
 		}
 		out.WriteString(derived[v.name])
-		if !next.IsName() || next.IsAny(afterTable...) {
+		if !next.IsName() || next.IsAny(classify.AfterTable...) {
 			out.WriteString(" AS " + sqltext.Quote(t.qualifier(t.at(i+2))) + " ")
 		}
 	}
@@ -95,7 +92,7 @@ func (t *translation) aliases() map[int]string {
 	depth, first, asks := 0, -1, false // first is the present item's token
 	for i := 0; i <= len(t.tokens); i++ {
 		token := t.at(i)
-		ends := token.Kind == sqltext.End || token.IsAny("FROM", ";") || token.IsAny(afterTable...) && !t.at(i+1).Is("(")
+		ends := token.Kind == sqltext.End || token.IsAny("FROM", ";") || token.IsAny(classify.AfterTable...) && !t.at(i+1).Is("(")
 		_, isView := t.viewAt(i)
 		switch {
 		case token.Is("("):

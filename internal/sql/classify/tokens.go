@@ -75,3 +75,7 @@ func (s Statement) Replaced(texts map[int]string) string {
 	}
 	return out.String() + s.Text[copied:]
 }
+
+// AfterTable are the words that can follow a table which has no alias.
+var AfterTable = strings.Fields(`WHERE JOIN LEFT RIGHT INNER CROSS NATURAL STRAIGHT_JOIN ON USING GROUP HAVING WINDOW ORDER LIMIT OFFSET
+	FETCH UNION EXCEPT INTERSECT FOR LOCK INTO SET RETURNING PROCEDURE`)
