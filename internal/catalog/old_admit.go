@@ -107,6 +107,9 @@ func (s *State) followParent(t *TableState) {
 func (s *State) ParentOf(t *TableState) (parent *TableState) {
 	for _, k := range s.ForeignKeys {
 		to := s.Find(k.Parent)
+		if strings.EqualFold(k.Parent, t.Name) {
+			to = t // which may not be listed yet
+		}
 		if to != nil && strings.EqualFold(k.Table, t.Name) && len(k.Columns) == 1 &&
 			strings.EqualFold(k.Columns[0], t.Parent) && strings.EqualFold(k.References[0], to.ID) {
 			return to

@@ -262,6 +262,12 @@ func spreadWhileWriting(t *testing.T, on servers) {
 	s.both("CREATE UNIQUE INDEX by_user ON orders (user_id, code)")
 	s.setClock(april.AddDate(0, 0, 1))
 	s.write(false)
+
+	s.setClock(april.AddDate(0, 1, 0))
+	s.ok(migrations.Maintain(ctx, s.cluster))
+	_, err = migrations.Prune(ctx, s.cluster, migrations.Retention{Before: april.AddDate(0, 0, 20), Tables: []string{"replies"}, Apply: true})
+	s.ok(err)
+	s.run(s.twin, "DELETE FROM replies WHERE id > 1000")
 	s.wantAsTwin()
 }
 
