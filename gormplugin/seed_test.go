@@ -33,7 +33,11 @@ type Meal struct {
 func TestSeedsPresetSmallIDs(t *testing.T) {
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		// A step that waited for other processes would run out of time.
-		s := newClusterSite(t, k, 3, sharding.Config{CatalogTrust: time.Hour})
+		config := sharding.Config{CatalogTrust: time.Hour}
+		if k == testserver.MariaDB {
+			config.Layout = idgen.Compact()
+		}
+		s := newClusterSite(t, k, 3, config)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
 		s.DB = s.WithContext(ctx)

@@ -9,9 +9,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/testkit/testserver"
 	"github.com/snowshard/snowshard/migrations"
+	"github.com/snowshard/snowshard/migrations/reshard"
 	"github.com/snowshard/snowshard/sharding"
 )
 
@@ -245,4 +247,44 @@ func TestReindexRestoresALostLocator(t *testing.T) {
 		s.ok(migrations.Reindex(t.Context(), s.cluster, table))
 	}
 	s.findsAll(6)
+}
+
+// An earlier release gave tables no rules, and put the small IDs of one without periods where their bits lead.
+func TestTablesOfAnEarlierReleaseTakeSmallIDs(t *testing.T) {
+	t.Parallel()
+	for _, period := range []sharding.Period{sharding.Month, sharding.NoPeriod} {
+		s := newSeedable(t, testserver.SQLite, 100*time.Millisecond, period)
+		_, err := fleet.Of(s.db).View.Update(t.Context(), func(state *catalog.State) error {
+			for i := range state.Tables {
+				state.Tables[i].Old = catalog.Old{}
+			}
+			state.Find("orders").NoSmallIDs = false
+			return nil
+		})
+		s.ok(err)
+		if period == sharding.NoPeriod {
+			s.exec(s.direct[0], "INSERT INTO orders_all (id, user_id) VALUES (7, ?)", s.userIn(0))
+			s.exec(s.plain, "INSERT INTO orders (id, user_id) VALUES (7, ?)", s.userIn(0))
+		}
+		s.seed(6)
+		s.findsAll(6)
+		s.ok(reshard.Spread(t.Context(), s.cluster, "users", "orders"))
+		s.findsAll(6)
+		if asked := s.asked("SELECT * FROM orders o JOIN items i ON i.order_id = o.id WHERE o.user_id = 2"); len(asked) != 1 {
+			t.Errorf("under %s, a user's orders and items are in %v", period, asked)
+		}
+	}
+}
+
+func TestACopyOfATableTakesItsSmallIDs(t *testing.T) {
+	t.Parallel()
+	s := newSeedable(t, testserver.MySQL, time.Second, sharding.Auto)
+	s.seed(6)
+	s.create("CREATE TABLE archive LIKE items")
+	s.both("INSERT INTO archive SELECT * FROM items")
+	s.create("DROP TABLE items")
+	s.db = open(t, s.cfg).DB()
+	for id := range 8 {
+		s.same("SELECT * FROM archive WHERE id = ? OR order_id = ?", id, id)
+	}
 }

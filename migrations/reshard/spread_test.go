@@ -56,6 +56,7 @@ func newAdoptedShop(t *testing.T, on servers) *adoptedShop {
 		sharding.Table{Name: "items", Parent: "purchase", Period: sharding.NoPeriod}, sharding.Table{Name: "replies", Parent: "parent_id"},
 		sharding.Table{Name: "notes", Parent: "order_id", MutableParent: true}))
 	s.both("CREATE TABLE tags (order_id BIGINT NOT NULL, n INT NOT NULL, PRIMARY KEY (order_id, n))")
+	s.both("CREATE INDEX by_n ON items " + s.pick("(n) COMMENT 'global'", "(n /* global */)"))
 	s.addRows(10, s.newID)
 	return s
 }
@@ -137,6 +138,7 @@ func (s *adoptedShop) wantAsTwin() {
 	}
 	for _, query := range []string{
 		"SELECT * FROM items ORDER BY id",
+		"SELECT * FROM items WHERE n IN (0, 2) ORDER BY id",
 		"SELECT * FROM orders WHERE code IN (3, -3, 17, -17, 33, -33) ORDER BY id",
 		"SELECT o.id, i.id, t.n FROM orders o JOIN items i ON i.purchase = o.id LEFT JOIN tags t ON t.order_id = o.id ORDER BY 1, 2, 3",
 		"SELECT a.id, b.id FROM replies a JOIN replies b ON b.parent_id = a.id ORDER BY 1, 2",
