@@ -25,7 +25,8 @@ func TestASpreadSurvivesAKillAtAnyStep(t *testing.T) {
 	each(t, func(t *testing.T, k testserver.Kind) {
 		steps := killSpread(t, k, -1)
 		for n, step := range steps {
-			if *everySpreadStep || n > len(steps)/2 && strings.Contains(step, "RENAME T") && strings.Contains(step, "orders_legacy") {
+			if *everySpreadStep || n > len(steps)/2 && strings.Contains(step, "RENAME T") && strings.Contains(step, "orders_legacy") ||
+				n == len(steps)-3 {
 				t.Run(fmt.Sprint(n), func(t *testing.T) {
 					t.Parallel()
 					killSpread(t, k, n)

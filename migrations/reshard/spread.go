@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/sharding"
 )
@@ -60,7 +61,7 @@ func AbortSpread(ctx context.Context, cluster *sharding.Cluster) (tables []strin
 		}
 	}
 	if tables == nil {
-		return nil, nil
+		return nil, ddl.CleanUp(ctx, f) // after one that was killed as it began
 	}
 	return tables, moving(ctx, f, tables, func(context.Context, *move) error { return nil })
 }
@@ -84,7 +85,7 @@ func spreading(ctx context.Context, cluster *sharding.Cluster, asked []string, w
 			if err != nil {
 				return fmt.Errorf("reshard: %w", err)
 			}
-			missing := slices.DeleteFunc(slices.Clone(family.moving), func(name string) bool { return slices.Contains(m.Names, name) })
+			missing := slices.DeleteFunc(slices.Concat(family.moving, family.unfinished()), func(name string) bool { return slices.Contains(m.Names, name) })
 			if wider = len(missing) > 0; wider {
 				locked = slices.Concat(locked, missing)
 				return nil

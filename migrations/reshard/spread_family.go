@@ -42,16 +42,30 @@ func findFamily(ctx context.Context, routed *sql.DB, asked []string) (f family, 
 			moving = append(moving, t.Name)
 		}
 	}
-	for i := 0; i < len(moving); i++ {
-		for _, child := range f.childrenOf(moving[i]) {
-			if !slices.Contains(moving, child) {
-				moving = append(moving, child)
+	f.moving = f.withDescendants(moving)
+	slices.SortStableFunc(f.moving, func(a, b string) int { return f.depth(a) - f.depth(b) })
+	return f, nil
+}
+
+func (f family) withDescendants(names []string) []string {
+	for i := 0; i < len(names); i++ {
+		for _, child := range f.childrenOf(names[i]) {
+			if !slices.Contains(names, child) {
+				names = append(names, child)
 			}
 		}
 	}
-	slices.SortStableFunc(moving, func(a, b string) int { return f.depth(a) - f.depth(b) })
-	f.moving = moving
-	return f, nil
+	return names
+}
+
+// unfinished are the descendants after which an earlier run has not cleaned up. Taking their locks does that.
+func (f family) unfinished() (names []string) {
+	for _, name := range f.asked {
+		if t := f.present.Table(name); t != nil {
+			names = append(names, t.Name)
+		}
+	}
+	return slices.DeleteFunc(f.withDescendants(names), func(name string) bool { return !f.present.Table(name).Spreading() })
 }
 
 func (f family) childrenOf(name string) (children []string) {
