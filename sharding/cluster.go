@@ -166,8 +166,12 @@ func (c *Cluster) Locate(table string, id idgen.ID) (Location, error) {
 		if !ok && err == nil {
 			_, err = cat.Admit(t, id)
 		}
-		if errors.As(err, new(*catalog.FirstOld)) {
-			return refusal.NoTable.Errorf(t.Name, "it has no row with an ID as small as %d, and one would go where its key or parent leads", id)
+		bound := true
+		if err == nil && int64(id) < t.Old.IDs.Below {
+			bound, err = cat.Bound(t, id)
+		}
+		if err == nil && !bound || errors.As(err, new(*catalog.FirstOld)) {
+			return refusal.NoTable.Errorf(t.Name, "it has no row with the small ID %d, and one would go where its key or parent leads", id)
 		} else if err != nil {
 			return err
 		}

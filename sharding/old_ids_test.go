@@ -1,6 +1,7 @@
 package sharding_test
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -107,6 +108,9 @@ func TestSmallPresetIDsWorkInEveryKindOfTable(t *testing.T) {
 					}
 				}
 			}
+			if at, err := s.cluster.Locate("orders", 99); !errors.Is(err, sharding.ErrUnsupported) {
+				t.Errorf("an order that was never made would lie in %v, %v", at, err)
+			}
 			stale.findsAll(6)
 			s.findsAll(6)
 		}
@@ -149,8 +153,8 @@ func TestOneOfManyWritersGetsASmallID(t *testing.T) {
 			})
 		}
 		wg.Wait()
-		if rows, distinct := s.number(s.db, "SELECT COUNT(*) FROM orders"), s.number(s.db, "SELECT COUNT(DISTINCT id) FROM orders"); rows != ids ||
-			distinct != ids {
+		rows, distinct := s.number(s.db, "SELECT COUNT(*) FROM orders"), s.number(s.db, "SELECT COUNT(DISTINCT id) FROM orders")
+		if rows != ids || distinct != ids {
 			t.Errorf("%d rows have %d IDs, want %d of each", rows, distinct, ids)
 		}
 		s.passesCheck()
@@ -163,7 +167,8 @@ func TestRetentionAndGrowthKeepRowsWithSmallIDs(t *testing.T) {
 		s := newSeedable(t, k, 100*time.Millisecond, sharding.Month)
 		s.seed(6)
 		s.exec(s.db, "INSERT INTO orders (id, user_id) VALUES (?, ?)", s.id(1, 2)+20*24*3600*1000<<22, s.userIn(1))
-		pruned, err := migrations.Prune(t.Context(), s.cluster, migrations.Retention{Before: today, Tables: []string{"orders", "users"}, Apply: true})
+		retention := migrations.Retention{Before: today, Tables: []string{"orders", "users"}, Apply: true}
+		pruned, err := migrations.Prune(t.Context(), s.cluster, retention)
 		if s.ok(err); len(pruned.Tables) != 0 || len(pruned.Trimmed) != 2 {
 			t.Errorf("pruned %+v", pruned)
 		}

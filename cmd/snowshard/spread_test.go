@@ -14,7 +14,8 @@ func TestSpreadFromTheCommandLine(t *testing.T) {
 	s.write(config, fmt.Sprintf("driver: sqlite3\ncatalog_trust: 100ms\ndatabases: [{name: db0, dsn: %q}, {name: db1, dsn: %q}]\n",
 		k.NewDatabase(t), k.NewDatabase(t)))
 	s.run(0, "", "sql|--write|-e|CREATE TABLE orders (id BIGINT PRIMARY KEY, user_id BIGINT); "+
-		"CREATE TABLE items (id BIGINT PRIMARY KEY, order_id BIGINT); INSERT INTO orders VALUES (1, 1), (2, 2), (3, 3); INSERT INTO items VALUES (1, 3)")
+		"CREATE TABLE items (id BIGINT PRIMARY KEY, order_id BIGINT); "+
+		"INSERT INTO orders VALUES (1, 1), (2, 2), (3, 3); INSERT INTO items VALUES (1, 3)")
 	s.run(0, "", "adopt|orders:key=user_id|items:parent=order_id")
 
 	s.run(0, "Examples:\n  snowshard spread", "spread|--help")

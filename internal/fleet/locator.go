@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/singleflight"
@@ -61,114 +60,6 @@ func newLocators(s *Settings, view *View, freshness *Freshness) *Locators {
 	l.Direct = func(ctx context.Context, d *Database) (context.Context, *sql.DB) { return ctx, d.Admin }
 	l.cache, _ = lru.New[locatorKey, block](cachedBlocks) // fails only for a size below 1
 	return l
-}
-
-// Writer returns a catalog that can place old IDs, for the work of one context.
-func (l *Locators) Writer(ctx context.Context, c *catalog.Catalog) *catalog.Catalog {
-	return c.With(&locating{Locators: l, ctx: ctx})
-}
-
-// Reader is Writer for work that stores no row. It only remembers the entries that it would have written.
-func (l *Locators) Reader(ctx context.Context, c *catalog.Catalog) *catalog.Catalog {
-	return c.With(&locating{Locators: l, ctx: ctx, pretends: true})
-}
-
-// Splitting is Reader for the catalog that a split will switch to. It reads the entries where they still lie, behind the fence too.
-func (l *Locators) Splitting(ctx context.Context, after *catalog.Catalog) *catalog.Catalog {
-	return after.With(&locating{Locators: l, ctx: ctx, pretends: true, splits: true})
-}
-
-// locating is a catalog.Locator.
-type locating struct {
-	*Locators
-	ctx      context.Context
-	pretends bool
-	splits   bool
-
-	mu sync.Mutex // guards own
-	// own has what is not for others to see: IDs that were found Unbound, and entries that were not written.
-	own map[locatorKey]int
-}
-
-func (l *locating) Find(c *catalog.Catalog, r catalog.OldRule, ids []idgen.ID, steady bool) ([]int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	shards := make([]int, len(ids))
-	var missing []idgen.ID
-	for i, id := range ids {
-		cached, _ := l.cache.Get(blockOf(r, id))
-		shard := int(cached[id%blockIDs]) - 1
-		known := shard >= 0
-		if !known {
-			shard, known = l.own[locatorKey{r.Locator, id}]
-		}
-		if shards[i] = shard; !known || shard == catalog.Unbound && !steady {
-			shards[i], missing = catalog.Unbound, append(missing, id)
-		}
-	}
-	if missing == nil {
-		return shards, nil
-	}
-	var parked string
-	if l.splits {
-		if c = l.view.Catalog(); c.Split.Copying() {
-			parked = c.Split.Parked(catalog.LocatorTable)
-		}
-	}
-	found, err := l.read(l.ctx, c, r, missing, parked, len(missing) == 1 && !l.cache.Contains(blockOf(r, missing[0])))
-	if err != nil {
-		return nil, err
-	}
-	for id, shard := range found {
-		cached, _ := l.cache.Peek(blockOf(r, id))
-		cached[id%blockIDs] = int32(shard + 1)
-		l.cache.Add(blockOf(r, id), cached)
-	}
-	for i, id := range ids {
-		if shard, ok := found[id]; ok {
-			shards[i] = shard
-		} else if shards[i] == catalog.Unbound {
-			l.remember(locatorKey{r.Locator, id}, catalog.Unbound)
-		}
-	}
-	return shards, nil
-}
-
-func (l *locating) Within(ctx context.Context) catalog.Locator {
-	return &locating{Locators: l.Locators, ctx: ctx, pretends: l.pretends, splits: l.splits}
-}
-
-func (l *locating) remember(key locatorKey, shard int) {
-	if l.own == nil || len(l.own) == 2*cachedBlocks {
-		l.own = map[locatorKey]int{}
-	}
-	l.own[key] = shard
-}
-
-func (l *locating) Bind(c *catalog.Catalog, r catalog.OldRule, ids []idgen.ID, shards []int) error {
-	known, err := l.Find(c, r, ids, true)
-	if err != nil {
-		return err
-	}
-	entries := map[idgen.ID]int{}
-	for i, id := range slices.Backward(ids) { // so that the first of equal IDs decides
-		if known[i] == catalog.Unbound {
-			entries[id] = shards[i]
-		}
-	}
-	if l.pretends {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		for id, shard := range entries {
-			l.remember(locatorKey{r.Locator, id}, shard)
-		}
-		return nil
-	}
-	if err := l.write(l.ctx, c, r, entries, "INSERT", l.Dialect.KeepDuplicate("id")); err != nil {
-		return err
-	}
-	_, err = l.Find(c, r, ids, false) // another process may have been first
-	return err
 }
 
 // Read returns the stored entries of some IDs, and leaves the cache alone.
@@ -341,7 +232,8 @@ func (l *Locators) Drop(ctx context.Context, locators ...int64) (err error) {
 }
 
 func dropEntries(ctx context.Context, db *sql.DB, locator int64) error {
-	const next = "SELECT MIN(block), MAX(block) FROM (SELECT block FROM %s WHERE block >= %d AND locator = %d ORDER BY block LIMIT %d) AS chunk"
+	const next = "SELECT MIN(block), MAX(block) FROM (SELECT block FROM %s " +
+		"WHERE block >= %d AND locator = %d ORDER BY block LIMIT %d) AS chunk"
 	for first, last := (sql.NullInt64{}), (sql.NullInt64{}); ; {
 		err := db.QueryRowContext(ctx, fmt.Sprintf(next, catalog.LocatorTable, last.Int64, locator, locatorBatch)).Scan(&first, &last)
 		if err != nil || !first.Valid {

@@ -92,7 +92,8 @@ func (s *splitter) plan(ctx context.Context, from string, to []string) (p Plan, 
 		p.Shards[d.Name] = d.Shards
 	}
 	// A split that is resumed has judged them before, and goes on judging each row that it copies.
-	return p, s.checkRows(ctx, &p, source, layout{s.fleet.Dialect, before, s.fleet.Locators.Splitting(ctx, after)}, cat.Split == nil && len(to) > 1)
+	after = s.fleet.Locators.Splitting(ctx, after)
+	return p, s.checkRows(ctx, &p, source, layout{s.fleet.Dialect, before, after}, cat.Split == nil && len(to) > 1)
 }
 
 func (p *Plan) checkDone(cat *catalog.Catalog, from string, to []string) {

@@ -85,7 +85,8 @@ func spreading(ctx context.Context, cluster *sharding.Cluster, asked []string, w
 			if err != nil {
 				return fmt.Errorf("reshard: %w", err)
 			}
-			missing := slices.DeleteFunc(slices.Concat(family.moving, family.unfinished()), func(name string) bool { return slices.Contains(m.Names, name) })
+			held := func(name string) bool { return slices.Contains(m.Names, name) }
+			missing := slices.DeleteFunc(slices.Concat(family.moving, family.unfinished()), held)
 			if wider = len(missing) > 0; wider {
 				locked = slices.Concat(locked, missing)
 				return nil

@@ -29,7 +29,8 @@ func (s *spreader) check(ctx context.Context) (err error) {
 		s.plan.refuse("", "%s is being split; finish that with %s, or abort it", cat.Split.From, cat.Split.Command())
 		return nil
 	case cat.Writable < len(cat.Databases):
-		s.plan.refuse("", "%s would get no rows, since its activation is unfinished; run snowshard activate again", cat.Databases[cat.Writable].Name)
+		s.plan.refuse("", "%s would get no rows, since its activation is unfinished; run snowshard activate again",
+			cat.Databases[cat.Writable].Name)
 	}
 	s.plan.Tables = map[string]string{}
 	for _, name := range s.Names {
@@ -67,7 +68,8 @@ func (s *spreader) placedBy(t *catalog.Table) string {
 // or that leads away from the row's parent. And a row of any shard of home may have been given an adopted parent.
 func (s *spreader) mayMisfit(cat *catalog.Catalog, t *catalog.Table, at catalog.Place) bool {
 	anyKey := t.Key != "" && (t.Parent != "" || t.KeyType.Kind != catalog.IntegerKey || s.fleet.Dialect.SQLite)
-	anyShard := t.Parent != "" && at.Slot != catalog.Legacy && at.Database == cat.HomeShardOwner() && len(cat.Databases[at.Database].Shards) > 1
+	anyShard := t.Parent != "" && at.Slot != catalog.Legacy && at.Database == cat.HomeShardOwner() &&
+		len(cat.Databases[at.Database].Shards) > 1
 	return !t.NoID && (anyKey || anyShard || t.Old.Astray)
 }
 
@@ -156,7 +158,10 @@ func (c rowCheck) note(row catalog.NewRow, err error) {
 // foresee finds the entries that the parents of some rows will have, from the rows of their ancestors.
 func (c rowCheck) foresee(ctx context.Context, t *catalog.Table, rows []catalog.NewRow, known entries) error {
 	r := t.Old.Parents
-	ids := slices.DeleteFunc(locatedParents(c.future, t, rows), func(id idgen.ID) bool { _, has := known[entryKey{r.Locator, id}]; return has })
+	ids := slices.DeleteFunc(locatedParents(c.future, t, rows), func(id idgen.ID) bool {
+		_, has := known[entryKey{r.Locator, id}]
+		return has
+	})
 	if len(ids) == 0 {
 		return nil
 	}

@@ -107,7 +107,8 @@ func (e entries) settle(cat *catalog.Catalog, t *catalog.Table, slot int, row ca
 }
 
 func errMisfit(t *catalog.Table, column string) error {
-	return refusal.Placement.Errorf(t.Name, "%s leads to another database than the row must lie in; tag that column mutable and migrate", column)
+	return refusal.Placement.Errorf(t.Name,
+		"%s leads to another database than the row must lie in; tag that column mutable and migrate", column)
 }
 
 func (d *dealer) place(ctx context.Context, present *catalog.Table, slot int, batch []mover.Row) error {

@@ -99,7 +99,8 @@ func (f family) hasRowsToDeal(t *catalog.Table) bool {
 	return !t.Old.Parents.Exists()
 }
 
-// parentOf goes by a foreign key, the column's name, an earlier spread, or else the rows. A wrong answer would cost joins their speed, no more.
+// parentOf goes by a foreign key, the column's name, an earlier spread, or else the rows.
+// A wrong answer would cost joins their speed, no more.
 func (f family) parentOf(ctx context.Context, t catalog.TableState) (string, error) {
 	if parent := f.present.ParentOf(&t); parent != nil {
 		return parent.Name, nil

@@ -130,7 +130,8 @@ func (s *adoptedShop) wantAsTwin() {
 		{"replies", "id", "replies"}, {"replies", "parent_id", "replies"},
 	} {
 		for some := range slices.Chunk(append(slices.Clone(s.ids[by[2]]), 400), 4) {
-			query := fmt.Sprintf("SELECT * FROM %s WHERE %s IN (%s) ORDER BY 1, 2", by[0], by[1], strings.ReplaceAll(strings.Trim(fmt.Sprint(some), "[]"), " ", ", "))
+			list := strings.ReplaceAll(strings.Trim(fmt.Sprint(some), "[]"), " ", ", ")
+			query := fmt.Sprintf("SELECT * FROM %s WHERE %s IN (%s) ORDER BY 1, 2", by[0], by[1], list)
 			if got, want := s.text(fresh.db, query), s.text(s.twin, query); got != want {
 				s.Errorf("%s gave\n%s\nwant\n%s", query, got, want)
 			}
@@ -169,7 +170,8 @@ func (s *adoptedShop) wantTogether() {
 		s.ok(err)
 		want := s.databaseOf("orders", s.newID("orders", user))
 		used[want] = used[want] || order <= 30
-		if s.databaseOf("orders", order) != want || s.databaseOf("items", item) != want || user <= shopUsers && s.databaseOf("users", user) != want {
+		if s.databaseOf("orders", order) != want || s.databaseOf("items", item) != want ||
+			user <= shopUsers && s.databaseOf("users", user) != want {
 			s.Errorf("user %d, order %d and item %d do not all lie in %s", user, order, item, want)
 		}
 	}
@@ -294,8 +296,10 @@ func spreadObstacles(t *testing.T, on servers) {
 	s := unopened(t, on).reopen()
 	s.run(s.db, "CREATE TABLE orders (id BIGINT PRIMARY KEY, buyer VARCHAR(9) "+s.pick("", "COLLATE NOCASE")+")",
 		"CREATE TABLE items (id BIGINT PRIMARY KEY, order_id BIGINT, seller BIGINT)",
-		"INSERT INTO orders VALUES (1, 'a'), (2, 'é')", "INSERT INTO items VALUES (1, 1, 1), (2, 1, 2), (3, 1, 3), (4, 1, 4), (5, 1, 5), (6, 1, 6)")
-	s.ok(migrations.Adopt(ctx, s.cluster, sharding.Table{Name: "orders", Key: "buyer"}, sharding.Table{Name: "items", Parent: "order_id", Key: "seller"}))
+		"INSERT INTO orders VALUES (1, 'a'), (2, 'é')",
+		"INSERT INTO items VALUES (1, 1, 1), (2, 1, 2), (3, 1, 3), (4, 1, 4), (5, 1, 5), (6, 1, 6)")
+	s.ok(migrations.Adopt(ctx, s.cluster, sharding.Table{Name: "orders", Key: "buyer"},
+		sharding.Table{Name: "items", Parent: "order_id", Key: "seller"}))
 	s.fails(reshard.Spread(ctx, s.cluster, "items"), "name that table too")
 	s.fails(reshard.Spread(ctx, s.cluster), "name the tables")
 	words := []string{"missing: there is no sharded table", "seller leads to another database"}
@@ -325,7 +329,8 @@ func spreadAstray(t *testing.T, on servers) {
 	s.cfg.CatalogTrust = 200 * time.Millisecond
 	s = s.reopen()
 	s.run(s.ddl, "CREATE TABLE orders (id BIGINT PRIMARY KEY, user_id BIGINT)", "CREATE TABLE items (id BIGINT PRIMARY KEY, order_id BIGINT)")
-	s.run(s.db, "INSERT INTO items VALUES (1, 1), (2, 2), (3, 3), (4, 4), (5, 5), (6, 6)", "INSERT INTO items (order_id) SELECT order_id FROM items",
+	s.run(s.db, "INSERT INTO items VALUES (1, 1), (2, 2), (3, 3), (4, 4), (5, 5), (6, 6)",
+		"INSERT INTO items (order_id) SELECT order_id FROM items",
 		"INSERT INTO orders SELECT DISTINCT order_id, 9 FROM items")
 	astray := func() bool { return fleet.Of(s.db).View.Catalog().Table("orders").Old.Astray }
 	if !astray() {
