@@ -16,7 +16,7 @@ import (
 
 var everySpreadStep = flag.Bool("spread.every", false, "kill a spread after each of its steps, on every kind of server")
 
-// By default the kills are those around the decision, on SQLite.
+// By default the kills are those around the decision and one in the clean-up, on SQLite.
 func TestASpreadSurvivesAKillAtAnyStep(t *testing.T) {
 	kinds := []testserver.Kind{testserver.SQLite}
 	if *everySpreadStep {
@@ -25,8 +25,8 @@ func TestASpreadSurvivesAKillAtAnyStep(t *testing.T) {
 	each(t, func(t *testing.T, k testserver.Kind) {
 		steps := killSpread(t, k, -1)
 		for n, step := range steps {
-			if *everySpreadStep || n > len(steps)/2 && strings.Contains(step, "RENAME T") && strings.Contains(step, "orders_legacy") ||
-				n == len(steps)-3 {
+			parks := n > len(steps)/2 && strings.Contains(step, "RENAME T") && strings.Contains(step, "orders_legacy")
+			if *everySpreadStep || parks || n == len(steps)-3 {
 				t.Run(fmt.Sprint(n), func(t *testing.T) {
 					t.Parallel()
 					killSpread(t, k, n)
@@ -66,7 +66,9 @@ func killSpread(t *testing.T, k testserver.Kind, fatal int) (steps []string) {
 			}
 		}
 	}
-	err := w.inSteps(func(ctx context.Context, operator *site) error { return reshard.Spread(ctx, operator.cluster, "orders") },
+	err := w.inSteps(func(ctx context.Context, operator *site) error {
+		return reshard.Spread(ctx, operator.cluster, "orders")
+	},
 		func(step string) fate {
 			if steps = append(steps, step); len(steps)-1 == fatal {
 				return killed

@@ -25,7 +25,7 @@ var spreadSeed = flag.Uint64("spread-seed", 1, "of the writes around a spread")
 // adoptedShop is a fleet that has adopted a plain app's tables, beside a twin that has stayed plain.
 //
 // Orders go by their user. Items have an order as their parent, under a name that does not tell. Notes have a mutable one, tags
-// have no ID, and replies form trees.
+// have no ID, and replies form trees. Notes and tags have foreign keys.
 type adoptedShop struct {
 	*site
 	twin   *sql.DB
@@ -37,12 +37,17 @@ type adoptedShop struct {
 const shopUsers = 12
 
 func newAdoptedShop(t *testing.T, on servers) *adoptedShop {
+	keysOn := map[testserver.Kind]string{testserver.SQLite: "&_foreign_keys=1"}[on.kind]
 	s := &adoptedShop{
-		site: unopened(t, on, sharding.Table{Name: "tags", Parent: "order_id", NoID: true}), twin: on.kind.Open(t, on.kind.NewDatabase(t)),
+		site:   unopened(t, on, sharding.Table{Name: "tags", Parent: "order_id", NoID: true}),
+		twin:   on.kind.Open(t, on.kind.NewDatabase(t)+keysOn),
 		random: rand.New(rand.NewPCG(*spreadSeed, 0)), ids: map[string][]idgen.ID{},
 	}
 	s.cfg.CatalogTrust, s.cfg.TableRows = 300*time.Millisecond, 0
 	s.add(on.old, "db2")
+	for i := range s.cfg.Databases {
+		s.cfg.Databases[i].DSN += keysOn
+	}
 	s.site = s.reopen()
 	id := s.pick("id BIGINT PRIMARY KEY AUTO_INCREMENT", "id INTEGER PRIMARY KEY AUTOINCREMENT")
 	s.both("CREATE TABLE users (" + id + ", email VARCHAR(20), n INT, UNIQUE (email), CHECK (n >= 0))")
@@ -55,7 +60,11 @@ func newAdoptedShop(t *testing.T, on servers) *adoptedShop {
 	s.ok(migrations.Adopt(ctx, s.cluster, sharding.Table{Name: "users"}, sharding.Table{Name: "orders", Key: "user_id"},
 		sharding.Table{Name: "items", Parent: "purchase", Period: sharding.NoPeriod}, sharding.Table{Name: "replies", Parent: "parent_id"},
 		sharding.Table{Name: "notes", Parent: "order_id", MutableParent: true}))
-	s.both("CREATE TABLE tags (order_id BIGINT NOT NULL, n INT NOT NULL, PRIMARY KEY (order_id, n))")
+	s.both("CREATE TABLE tags (order_id BIGINT NOT NULL, n INT NOT NULL, PRIMARY KEY (order_id, n), " +
+		"FOREIGN KEY (order_id) REFERENCES orders (id) ON DELETE CASCADE)")
+	if on.kind != testserver.SQLite { // which adds no key to a table
+		s.both("ALTER TABLE notes ADD FOREIGN KEY (order_id) REFERENCES orders (id) ON DELETE SET NULL")
+	}
 	s.both("CREATE INDEX by_n ON items " + s.pick("(n) COMMENT 'global'", "(n /* global */)"))
 	s.addRows(10, s.newID)
 	return s
@@ -139,6 +148,7 @@ func (s *adoptedShop) wantAsTwin() {
 	}
 	for _, query := range []string{
 		"SELECT * FROM items ORDER BY id",
+		"SELECT * FROM notes ORDER BY id",
 		"SELECT * FROM items WHERE n IN (0, 2) ORDER BY id",
 		"SELECT * FROM orders WHERE code IN (3, -3, 17, -17, 33, -33) ORDER BY id",
 		"SELECT o.id, i.id, t.n FROM orders o JOIN items i ON i.purchase = o.id LEFT JOIN tags t ON t.order_id = o.id ORDER BY 1, 2, 3",
@@ -266,6 +276,8 @@ func spreadWhileWriting(t *testing.T, on servers) {
 	s.both("CREATE UNIQUE INDEX by_user ON orders (user_id, code)")
 	s.setClock(april.AddDate(0, 0, 1))
 	s.write(false)
+	s.both("DELETE FROM orders WHERE id BETWEEN 10 AND 20")
+	s.fails(failure(s.db.Exec("INSERT INTO tags VALUES (15, 1)")), "FOREIGN KEY")
 
 	s.setClock(april.AddDate(0, 1, 0))
 	s.ok(migrations.Maintain(ctx, s.cluster))
