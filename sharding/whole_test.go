@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -405,6 +406,28 @@ func TestWhatWholeReadsSend(t *testing.T) {
 			}
 		}
 	}, servers...)
+}
+
+func TestReadOfOneDatabaseAllocatesNothingForTheCheck(t *testing.T) {
+	p := newPurses(t, testserver.MariaDB)
+	query := fmt.Sprintf("SELECT SUM(n) FROM purses WHERE id IN (%d, %d)", p.ids[1], p.id(1, 1))
+	for _, s := range settings("")[:3] {
+		allocations := func(ctx context.Context) float64 {
+			least := math.MaxFloat64
+			for range 10 { // since background work allocates too
+				least = min(least, testing.AllocsPerRun(5, func() {
+					_, err := s.addUp(ctx, p.reader.DB(), query)
+					p.ok(err)
+				}))
+			}
+			return least
+		}
+		ctx := context.Background()
+		checked, unchecked := allocations(sharding.AllowUnpruned(ctx)), allocations(sharding.AllowTornReads(ctx))
+		if checked > unchecked {
+			t.Errorf("%s, a read makes %v allocations, and with the check off %v", s.name, checked, unchecked)
+		}
+	}
 }
 
 // The join's last statement streams from home, so its snapshot there stays open while the connection is used for more.

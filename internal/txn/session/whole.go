@@ -364,7 +364,7 @@ func (s *Session) agreeThroughout(ctx context.Context, links ...*link) error {
 	if len(links) == 1 && !slices.ContainsFunc(tx.branches, func(b *branch) bool { return b.read && b.link != links[0] }) {
 		return nil
 	}
-	all := slices.Clone(links)
+	all := append(make([]*link, 0, len(links)+len(tx.branches)), links...)
 	for _, b := range tx.branches {
 		if b.read && !slices.Contains(all, b.link) {
 			all = append(all, b.link)
