@@ -2,6 +2,7 @@ package gormplugin
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -167,6 +168,9 @@ func (m migrator) completeKey(key catalog.ForeignKey) error {
 		return nil
 	}
 	fault, err := ddl.Enforceable(ctx, m.in.fleet, key)
+	if fault == nil && m.in.fleet.View.Catalog().Split != nil {
+		fault = errors.New("it would have to wait for the split that is running; migrate again after that")
+	}
 	if fault == nil && err == nil {
 		if err = m.alterKeys(ddl.Leniently(ctx), key.Table, "ADD "+key.Clause()); dialect.IsDenied(err) {
 			fault, err = err, nil

@@ -133,3 +133,21 @@ func TestAKeyThatCannotBeEnforcedIsWarnedOfOnNewAndOldTables(t *testing.T) {
 		check(t, s.Create(&Van{Base: "Ely"}).Error)
 	})
 }
+
+func TestAKeyOnAColumnThatTakesNoIndexStopsNoApp(t *testing.T) {
+	type Port struct {
+		Code string `gorm:"primaryKey;size:10"`
+	}
+	type Ferry struct {
+		ID   idgen.ID `snowflake:"pk"`
+		Home string   `gorm:"type:text"`
+		Port Port     `gorm:"foreignKey:Home"`
+	}
+	t.Parallel()
+	s := newClusterSite(t, testserver.MySQL, 2, sharding.Config{})
+	for range 2 { // for a new table, and for one that is there
+		check(t, s.AutoMigrate(&Ferry{}))
+		wantViolation(t, s.Create(&Ferry{Home: "Ely"}).Error)
+		check(t, s.Migrator().DropConstraint(&Ferry{}, "Port"))
+	}
+}

@@ -180,6 +180,9 @@ func (k keyed) create(ctx context.Context, c *Coordinator) (int64, error) {
 		return 0, cmp.Or(err, c.undoKeys(ctx, own))
 	}
 	rows, err := k.client.Run(ctx, text)
+	if k.lenient && dialect.IsUnfitIndex(err) { // a key holds without an index too, if slowly
+		rows, err = k.client.Run(ctx, k.without(k.added))
+	}
 	if err != nil {
 		if exists, failed := k.exists(ctx, c, k.name); failed == nil && !exists {
 			_ = c.undoKeys(ctx, own) // the keys of a table that is not there do nothing

@@ -293,5 +293,8 @@ func (a *keyedAlter) runRest(ctx context.Context) error {
 		return nil
 	}
 	_, err := a.client.Run(ctx, text)
+	if a.lenient && dialect.IsUnfitIndex(err) && a.added != nil && a.rest.clauses() == nil {
+		return nil // a key holds without an index too, if slowly
+	}
 	return err
 }

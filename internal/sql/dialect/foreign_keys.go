@@ -93,6 +93,9 @@ func IsKeyViolation(err error) bool { return is(err, "FOREIGN KEY constraint fai
 // IsUnfitValue reports a NULL or a text that a server's column cannot hold.
 func IsUnfitValue(err error) bool { return is(err, "", 1048, 1406) }
 
+// IsUnfitIndex reports an index that a server cannot make: its name is taken, or its values are too long.
+func IsUnfitIndex(err error) bool { return is(err, "", 1061, 1071, 1170) }
+
 // WrongValueCount is the error for a row that has too many values or too few.
 func (d Dialect) WrongValueCount(table string, columns, values int) error {
 	if d.SQLite {
