@@ -267,7 +267,7 @@ func (e *Engine) dispatch(ctx context.Context, req *Request, opts Options, plann
 		if err := e.admit(ctx, req, planner.Catalog, p); err != nil {
 			return operator.Result{}, err
 		}
-		if foreignkey.Concerns(planner.Catalog, p) {
+		if e.heedsKeys(req, planner.Catalog, p) {
 			return e.enforce(ctx, *req, opts, planner, p)
 		}
 		return e.route(ctx, req, opts, planner, p)

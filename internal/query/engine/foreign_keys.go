@@ -19,11 +19,26 @@ type step struct {
 	guard   operator.Guard
 }
 
-// enforce is route for a write that foreign keys concern.
+// heedsKeys reports whether a statement must go by enforce.
+func (e *Engine) heedsKeys(req *Request, c *catalog.Catalog, p *plan.Plan) bool {
+	return len(c.ForeignKeys) > 0 && p.Write != nil && (foreignkey.Concerns(c, p) || e.locksAhead(req))
+}
+
+// locksAhead reports whether a write takes the lock of every database, which is SQLite's only kind. A later check of its
+// transaction would need them, and two transactions that each held one already would wait for each other.
+func (e *Engine) locksAhead(req *Request) bool {
+	return e.Fleet.Dialect.InProcess() && req.Session.InTransaction() && req.Explain == nil
+}
+
+// enforce is route under foreign keys.
 func (e *Engine) enforce(ctx context.Context, req Request, opts Options, planner *plan.Planner, p *plan.Plan) (operator.Result, error) {
-	if checks, err := req.Session.ChecksForeignKeys(ctx); err != nil {
+	checks, err := req.Session.ChecksForeignKeys(ctx)
+	if checks && e.locksAhead(&req) {
+		err = e.lockAll(ctx, req.Session)
+	}
+	if err != nil {
 		return operator.Result{}, err
-	} else if !checks {
+	} else if !checks || !foreignkey.Concerns(planner.Catalog, p) {
 		return e.route(ctx, &req, opts, planner, p)
 	}
 	bound, err := bind(p, req.Args)
@@ -130,14 +145,16 @@ func (s *steps) Define(ctx context.Context, table string) (*foreignkey.Definitio
 	return nil, errOutdated
 }
 
-func (s *steps) LockAll(ctx context.Context) error {
-	lock := s.Fleet.Dialect.Locks().DatabaseLock()
+func (s *steps) LockAll(ctx context.Context) error { return s.lockAll(ctx, s.req.Session) }
+
+func (e *Engine) lockAll(ctx context.Context, s *session.Session) error {
+	lock := e.Fleet.Dialect.Locks().DatabaseLock()
 	if lock == "" {
 		return nil
 	}
-	members, err := s.Fleet.View.Members()
+	members, err := e.Fleet.View.Members()
 	for i := 0; i < len(members) && err == nil; i++ {
-		_, err = s.req.Session.Exec(ctx, &session.Statement{Database: members[i], SQL: lock, Locks: true, Keep: true})
+		_, err = s.Exec(ctx, &session.Statement{Database: members[i], SQL: lock, Locks: true, Keep: true})
 	}
 	return err
 }

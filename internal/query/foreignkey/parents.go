@@ -171,9 +171,6 @@ func (c checked) Run(ctx context.Context, env *operator.Env) (operator.Result, e
 	case !c.Session.InTransaction():
 		return c.enclose(ctx, env, c)
 	}
-	if err := c.Engine.LockAll(ctx); err != nil {
-		return operator.Result{}, err
-	}
 	if err := c.lockParents(ctx); errors.Is(err, errOrphan) {
 		return c.otherwise.Run(ctx, env)
 	} else if err != nil {
