@@ -39,6 +39,8 @@ func runSplitter(words []string) {
 	if err == nil {
 		printing := reshard.WithProgress(ctx, func(p reshard.Progress) { fmt.Println(p.Step, p.Elapsed) })
 		switch words[0] {
+		case "spread":
+			err = reshard.Spread(printing, cluster, words[1:3]...)
 		case "unshard":
 			err = reshard.Unshard(printing, cluster, words[1:3]...)
 		default:

@@ -81,8 +81,9 @@ func (s *site) structure(db *sql.DB, table string) string {
 	}
 	words := strings.Fields(s.text(db, "SHOW CREATE TABLE "+table))
 	words = slices.DeleteFunc(words, func(word string) bool { return strings.HasPrefix(word, "AUTO_INCREMENT=") })
-	// MySQL repeats a column's collation once it has been stated.
-	return strings.ReplaceAll(strings.Join(words, " "), " CHARACTER SET utf8mb4 COLLATE", " COLLATE")
+	// MySQL repeats a column's collation once it has been stated, and prints the default tablespace of a table that has been altered.
+	repeated := strings.NewReplacer(" CHARACTER SET utf8mb4 COLLATE", " COLLATE", " /*!50100 TABLESPACE `innodb_system` */", "")
+	return repeated.Replace(strings.Join(words, " "))
 }
 
 func roundTrip(t *testing.T, on servers) {
@@ -90,10 +91,14 @@ func roundTrip(t *testing.T, on servers) {
 	home, twin := s.direct("db0"), on.kind.Open(t, on.kind.NewDatabase(t))
 	id := s.pick("id BIGINT PRIMARY KEY AUTO_INCREMENT", "id INTEGER PRIMARY KEY AUTOINCREMENT")
 	for _, db := range []*sql.DB{home, twin} {
-		s.run(db, "CREATE TABLE users ("+id+", email VARCHAR(30) NOT NULL, age INT DEFAULT 1, CONSTRAINT born CHECK (age > 0), CHECK (age < 200))",
+		s.run(db, "CREATE TABLE users ("+id+", email VARCHAR(30) NOT NULL, age INT DEFAULT 1, "+
+			"CONSTRAINT born CHECK (age > 0), CHECK (age < 200))",
 			"CREATE UNIQUE INDEX by_email ON users (email)",
-			"CREATE TABLE posts ("+id+", user_id BIGINT, title VARCHAR(30))", "CREATE INDEX by_user ON posts (user_id)",
-			"INSERT INTO users (email) VALUES ('a'), ('b')", "INSERT INTO posts (user_id, title) VALUES (1, 'x'), (2, 'y')")
+			"CREATE TABLE posts ("+id+", user_id BIGINT, title VARCHAR(30), "+s.pick("KEY by_user (user_id), ", "")+
+				"CONSTRAINT author FOREIGN KEY (user_id) REFERENCES users (id) ON DELETE CASCADE)", "CREATE INDEX by_title ON posts (title)",
+			"CREATE TABLE likes (post_id BIGINT, CONSTRAINT liked FOREIGN KEY (post_id) REFERENCES posts (id))",
+			"INSERT INTO users (email) VALUES ('a'), ('b')", "INSERT INTO posts (user_id, title) VALUES (1, 'x'), (2, 'y')",
+			"INSERT INTO likes VALUES (2)")
 	}
 	s.ok(migrations.Adopt(ctx, s.cluster, sharding.Table{Name: "users"}, sharding.Table{Name: "posts", Parent: "user_id"}))
 	app := s.reopen(func(cfg *sharding.Config) {
@@ -103,7 +108,8 @@ func roundTrip(t *testing.T, on servers) {
 	for i := range 10 {
 		highest = app.insert("INSERT INTO users (email) VALUES (?)", fmt.Sprint("n", i))
 		post := app.insert("INSERT INTO posts (user_id, title) VALUES (?, 'z')", highest)
-		s.run(twin, fmt.Sprintf("INSERT INTO users VALUES (%d, 'n%d', 1)", highest, i), fmt.Sprintf("INSERT INTO posts VALUES (%d, %d, 'z')", post, highest))
+		s.run(twin, fmt.Sprintf("INSERT INTO users VALUES (%d, 'n%d', 1)", highest, i),
+			fmt.Sprintf("INSERT INTO posts VALUES (%d, %d, 'z')", post, highest))
 	}
 	gone := app.insert("INSERT INTO users (email) VALUES ('gone')")
 	app.run(app.db, "DELETE FROM users WHERE email = 'gone'")
@@ -112,14 +118,19 @@ func roundTrip(t *testing.T, on servers) {
 	defer prepared.Close()
 
 	s.ok(reshard.Unshard(ctx, s.cluster, "users", "POSTS"))
-	s.wantOnlyPlain("posts", "users")
-	for _, table := range []string{"users", "posts"} {
-		s.wantSame(home, twin, "SELECT * FROM "+table+" ORDER BY id")
+	s.wantOnlyPlain("likes", "posts", "users")
+	for _, table := range []string{"users", "posts", "likes"} {
+		s.wantSame(home, twin, "SELECT * FROM "+table+" ORDER BY 1")
 		if got, want := s.structure(home, table), s.structure(twin, table); got != want {
 			t.Errorf("the definition is\n%s\nwant\n%s", got, want)
 		}
 	}
 	s.fails(failure(home.Exec("INSERT INTO users (email) VALUES ('a')")), "email")
+	home.SetMaxOpenConns(1)
+	s.run(home, s.pick("DO 1", "PRAGMA foreign_keys = ON"))
+	if _, err := home.Exec("DELETE FROM users WHERE id = 2"); err == nil || !strings.Contains(strings.ToLower(err.Error()), "foreign key") {
+		t.Errorf("deleting the author of a liked post gave %v", err)
+	}
 	s.fails(failure(home.Exec("INSERT INTO users (email, age) VALUES ('c', 0)")), "born")
 
 	// A process that declares the tables goes on, and so does one that starts later.
@@ -136,11 +147,11 @@ func roundTrip(t *testing.T, on servers) {
 	app.wantSound()
 	s.ok(reshard.Unshard(ctx, s.cluster, "users"))
 	s.fails(reshard.AbortUnshard(ctx, s.cluster, "users"), "cannot be undone")
-	s.wantOnlyPlain("posts", "users")
+	s.wantOnlyPlain("likes", "posts", "users")
 }
 
 func writesDuringUnshard(t *testing.T, on servers) {
-	s := unopened(t, on, sharding.Table{Name: "orders", Key: "user_id", Period: sharding.Month},
+	s := unopened(t, on, sharding.Table{Name: "orders", Key: "user_id", MutableKey: true, Period: sharding.Month},
 		sharding.Table{Name: "tags", Key: "name", NoID: true}).reopen()
 	twin := on.kind.Open(t, on.kind.NewDatabase(t))
 	for _, db := range []*sql.DB{s.ddl, twin} {
@@ -163,7 +174,7 @@ func writesDuringUnshard(t *testing.T, on servers) {
 		// One row takes the unique value of another.
 		giver, taker := ids[random.IntN(len(ids))], ids[random.IntN(len(ids))]
 		if value := s.text(twin, "SELECT code FROM orders WHERE id = ?", giver); value != "" {
-			both("UPDATE orders SET code = NULL WHERE id = %d", giver)
+			both("UPDATE orders SET code = NULL, user_id = user_id + 1 WHERE id = %d", giver)
 			both("UPDATE orders SET code = %s WHERE id = %d", value, taker)
 		}
 		if code%4 == 0 {
@@ -188,6 +199,9 @@ func writesDuringUnshard(t *testing.T, on servers) {
 	s.wantSame(s.direct("db0"), twin, "SELECT * FROM orders ORDER BY id")
 	s.wantSame(s.direct("db0"), twin, "SELECT * FROM tags ORDER BY n")
 	s.wantOnlyPlain("orders", "tags")
+	if left := s.text(s.direct("db1"), "SELECT * FROM snowshard_displaced WHERE row_id <> 0"); left != "" {
+		t.Errorf("displaced rows are still listed: %s", left)
+	}
 	if steps[reshard.Copying] < 3 || steps[reshard.Verifying] < 3 || steps[reshard.Switched] != 1 {
 		t.Errorf("it reported the steps %v", steps)
 	}
@@ -218,7 +232,8 @@ func unshardValues(t *testing.T, on servers) {
 
 func unshardObstacles(t *testing.T, on servers) {
 	s := unopened(t, on, sharding.Table{Name: "orders", LocalUnique: true}, sharding.Table{Name: "items", Parent: "order_id"}).reopen()
-	s.run(s.ddl, "CREATE TABLE orders (id BIGINT PRIMARY KEY, code INT, UNIQUE (code))", "CREATE TABLE items (id BIGINT PRIMARY KEY, order_id BIGINT)")
+	s.run(s.ddl, "CREATE TABLE orders (id BIGINT PRIMARY KEY, code INT, UNIQUE (code))",
+		"CREATE TABLE items (id BIGINT PRIMARY KEY, order_id BIGINT)")
 	for shard := range 2 {
 		var id [1]idgen.ID
 		s.ok(s.cluster.Fill(ctx, shard, id[:]))
