@@ -51,8 +51,9 @@ type move struct {
 	rows int64
 	// names has the present name of each physical table, by database and by its name in generation 0.
 	names []map[string]string
-	// parked is set while the sources are a generation on from those.
-	parked bool
+	// parkedNames are those that a pause gives them in every database, and parked is set once it has.
+	parkedNames map[string]string
+	parked      bool
 	// prepared describes the tables as the mover knows them.
 	prepared string
 }
@@ -129,7 +130,7 @@ func (m *move) source(database int, t *catalog.Table, slot int) string {
 
 func (m *move) presentName(database int, key string) string {
 	if m.parked {
-		return catalog.LaterName(m.names[database][key], 1)
+		return m.parkedNames[key]
 	}
 	return m.names[database][key]
 }
@@ -189,6 +190,12 @@ func (m *move) prepare(ctx context.Context) error {
 // readNames allows for a pause that came to nothing, after which some databases are a generation behind the catalog.
 func (m *move) readNames(ctx context.Context, tables []*catalog.Table) error {
 	m.parked, m.names = false, make([]map[string]string, len(m.fleet.View.Catalog().Databases))
+	m.parkedNames = map[string]string{}
+	for _, t := range tables {
+		for slot := range t.Slots() {
+			m.parkedNames[key(t, slot)] = catalog.LaterName(t.At(slot), 1)
+		}
+	}
 	return m.EachMember(ctx, func(database int, conn *sql.Conn) error {
 		existing, err := m.fleet.Dialect.DDL().Tables(ctx, conn)
 		m.names[database] = map[string]string{}

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -301,23 +302,39 @@ func unshardResumes(t *testing.T, on servers) {
 func unshardWaits(t *testing.T, on servers) {
 	s := orders(t, on)
 	app, view := s.reopen(), fleet.Of(s.db).View
-	committed := make(chan error, 1)
+	var (
+		generation, writes int
+		committed          sync.WaitGroup
+	)
+	givenUp := func() bool { return view.Catalog().Table("orders").Generation != generation }
 	hold := func() {
-		generation, id := view.Catalog().Table("orders").Generation, s.text(s.direct("db1"), "SELECT MIN(id) FROM orders_202504g1")
+		generation = view.Catalog().Table("orders").Generation
 		tx, err := app.db.Begin()
 		s.ok(err)
-		s.ok(failure(tx.Exec("UPDATE orders SET total = 41 WHERE id = " + id)))
-		go func() {
+		s.ok(failure(tx.Exec("UPDATE orders SET total = 41 WHERE id = " + s.text(s.direct("db1"), "SELECT MIN(id) FROM orders_202504g1"))))
+		committed.Go(func() {
 			// Home is parked, the other database is not, and so the attempt is given up.
-			for view.Catalog().Table("orders").Generation == generation {
+			for !givenUp() && t.Context().Err() == nil {
 				time.Sleep(10 * time.Millisecond)
 			}
-			committed <- tx.Commit()
-		}()
+			if err := tx.Commit(); err != nil {
+				t.Error(err)
+			}
+		})
 	}
-	s.ok(reshard.Unshard(at(ctx, map[reshard.Step]func(){reshard.CatchingUp: hold}), s.cluster, "orders"))
-	s.ok(<-committed)
-	app.want("60 100", "SELECT COUNT(*), SUM(total) FROM orders")
+	s.ok(reshard.Unshard(reshard.WithProgress(ctx, func(p reshard.Progress) {
+		switch {
+		case p.Step != reshard.CatchingUp:
+		case generation == 0:
+			hold()
+		case givenUp():
+			// The next pause has rows to copy from the database that is a generation behind.
+			committed.Wait()
+			app.run(app.db, "UPDATE orders SET total = total + 1")
+			writes++
+		}
+	}), s.cluster, "orders"))
+	app.want(fmt.Sprint(60, 100+60*max(writes, 1)), "SELECT COUNT(*), SUM(total) FROM orders")
 	s.wantOnlyPlain("orders")
 }
 
