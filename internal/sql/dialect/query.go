@@ -86,6 +86,9 @@ func (d Dialect) NoIndexLookup() string {
 	return " HAVING TRUE"
 }
 
+// LookupMissesNull reports whether such a lookup gives false for NULL, when it fails to make a key of the value.
+func (d Dialect) LookupMissesNull() bool { return d.MariaDB }
+
 // NoSemijoin is the hint that keeps a subquery out of its parent's join, where that is unsafe.
 func (d Dialect) NoSemijoin() string {
 	if d.SQLite || d.MariaDB {
