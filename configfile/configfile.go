@@ -145,6 +145,7 @@ func table(t *sharding.Table) field {
 		"mutable_key":    boolean(&t.MutableKey),
 		"mutable_parent": boolean(&t.MutableParent),
 		"no_id":          boolean(&t.NoID),
+		"reference":      boolean(&t.Reference),
 	}, "name")
 }
 

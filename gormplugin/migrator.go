@@ -3,6 +3,7 @@ package gormplugin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"gorm.io/gorm"
@@ -90,7 +91,7 @@ func (m migrator) AutoMigrate(values ...any) error {
 	if err := m.completeKeys(all); err != nil {
 		return err
 	}
-	return ddl.Maintain(ctx, f)
+	return errors.Join(m.keepReferences(all), ddl.Maintain(ctx, f))
 }
 
 // shardEmpty lets GORM find the definition of an empty plain table in the sharded one, and so add to it.
@@ -127,7 +128,10 @@ func (m migrator) CreateTable(values ...any) error {
 	if m.context().Value(autoMigrating{}) != nil {
 		return nil
 	}
-	return m.completeKeys(targets)
+	if err := m.completeKeys(targets); err != nil {
+		return err
+	}
+	return m.keepReferences(targets)
 }
 
 // mayChange stops an AutoMigrate that needs a lock before it sends a statement, whose failure GORM would log.
@@ -269,5 +273,5 @@ func (m migrator) rebuild(value any, name string, change step) error {
 		return refusal.Statement.Errorf(t.rule.Name, "on SQLite this change copies each physical table, which a dry run cannot show; "+
 			"run it on a copy of the files")
 	}
-	return m.alter(value, name, change)
+	return m.alter(value, name, m.detached(change))
 }

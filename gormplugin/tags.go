@@ -24,6 +24,8 @@ type tags struct {
 	mutable []string
 	// global are the fields whose indexes are global.
 	global []*schema.Field
+	// reference is set if every database has a copy of the table.
+	reference bool
 }
 
 func parseTags(s *schema.Schema) (tags, error) {
@@ -39,10 +41,15 @@ func parseTags(s *schema.Schema) (tags, error) {
 			return t, fieldError(f, err)
 		}
 	}
+	if t.reference && t.id != nil && !t.unsharded {
+		return t, fieldError(t.id, errors.New(`it shards a table that is tagged reference; write snowflake:"pk,reference"`))
+	}
 	serial := s.PrioritizedPrimaryField
 	for _, f := range []*schema.Field{t.key, t.parent} {
 		switch {
 		case f == nil:
+		case t.reference:
+			return t, fieldError(f, errors.New("it steers the shard, but a reference table is in every database; remove one of the two tags"))
 		case t.id == nil && t.key != nil && t.parent != nil:
 			return t, fieldError(f, errors.New(`a model with no ID is placed by one column; `+
 				`keep either key or parent, or tag the primary key snowflake:"pk"`))
@@ -84,6 +91,9 @@ func (t *tags) add(f *schema.Field) error {
 		t.global = append(t.global, f)
 		return nil
 	}
+	if role == "reference" && len(options) == 0 {
+		return t.setReference(f)
+	}
 	holder := map[string]**schema.Field{"pk": &t.id, "key": &t.key, "parent": &t.parent}[role]
 	switch {
 	case holder == nil:
@@ -107,11 +117,21 @@ func (t *tags) add(f *schema.Field) error {
 	return t.setOptions(options)
 }
 
+func (t *tags) setReference(f *schema.Field) error {
+	t.reference = true
+	if !f.PrimaryKey {
+		return errors.New(`it is tagged reference but is not GORM's primary key; move the tag there`)
+	}
+	return nil
+}
+
 func (t *tags) setOptions(options []string) error {
 	for _, option := range options {
 		switch option {
 		case "unsharded":
 			t.unsharded = true
+		case "reference":
+			t.unsharded, t.reference = true, true
 		case "localunique":
 			t.localUnique = true
 		case "period=auto", "period=day", "period=month", "period=year", "period=none":
@@ -121,7 +141,7 @@ func (t *tags) setOptions(options []string) error {
 			t.period = strings.TrimPrefix(option, "period=")
 		default:
 			return fmt.Errorf("the option %q is unknown; use period=auto, period=day, period=month, period=year, period=none, "+
-				"unsharded or localunique", option)
+				"unsharded, reference or localunique", option)
 		}
 	}
 	if t.unsharded && (t.period != "" || t.localUnique) {

@@ -3,6 +3,7 @@ package gormplugin
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"gorm.io/gorm"
@@ -20,6 +21,8 @@ type target struct {
 	rule    catalog.Rule
 	// global names the plain indexes that the tags make global.
 	global []string
+	// reference is set if the tags or the config declare a reference table.
+	reference bool
 }
 
 func (m migrator) target(value any) (t target, err error) {
@@ -46,6 +49,11 @@ func (m migrator) target(value any) (t target, err error) {
 		return t, nil
 	}
 	t.rule, t.sharded = p.fleet.View.Rule(t.stmt.Table)
+	t.reference = slices.ContainsFunc(p.fleet.References, func(name string) bool { return strings.EqualFold(name, t.stmt.Table) })
+	if t.stmt.Schema != nil {
+		tags, _ := parseTags(t.stmt.Schema)
+		t.reference = t.reference || tags.reference
+	}
 	switch {
 	case tagged == nil:
 	case tagged.unsharded && t.sharded:

@@ -22,7 +22,7 @@ import (
 // key's rows must be looked for. It takes a little longer than Config.CatalogTrust.
 func Activate(ctx context.Context, cluster *sharding.Cluster, databases ...string) error {
 	f := fleetOf(cluster)
-	return ddl.Locked(ctx, f, func(ctx context.Context, c *ddl.Coordinator) error {
+	err := ddl.Locked(ctx, f, func(ctx context.Context, c *ddl.Coordinator) error {
 		joining, err := inactive(f, databases)
 		if err != nil {
 			return err
@@ -41,6 +41,10 @@ func Activate(ctx context.Context, cluster *sharding.Cluster, databases ...strin
 		}
 		return c.Update(ctx, func(s *catalog.State) { s.Writable = len(s.Databases) })
 	})
+	if err != nil {
+		return err
+	}
+	return ddl.KeepReferences(ctx, f)
 }
 
 // inactive keeps the order of the config, and passes over those that are active.

@@ -28,11 +28,17 @@ import (
 // Adopt a parent and its children in one call. Their IDs must be positive and
 // lower than any that a period can hold, as auto-increment IDs are. Processes
 // that already use the tables through a cluster follow at their next statement.
+//
+// A table that has Reference set stays at home, and every other database gets a copy.
 func Adopt(ctx context.Context, cluster *sharding.Cluster, tables ...sharding.Table) error {
 	if len(tables) == 0 {
 		return errors.New("migrations: name the tables to adopt")
 	}
 	f := fleetOf(cluster)
+	tables, err := adoptReferences(ctx, f, tables)
+	if err != nil || len(tables) == 0 {
+		return err
+	}
 	return ddl.Locked(ctx, f, func(ctx context.Context, c *ddl.Coordinator) error {
 		a := adoption{Coordinator: c, fleet: f, below: f.View.Catalog().LegacyBelow}
 		for _, t := range tables {

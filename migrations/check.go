@@ -39,6 +39,7 @@ const (
 	Unfinished ProblemKind = "unfinished" // a DROP, Prune, Activate, Adopt, Claim or split stopped halfway
 	Restored   ProblemKind = "restored"   // a database comes from a backup, and needs Claim or Upgrade
 	Directory  ProblemKind = "directory"  // the directory of a unique index disagrees with the rows, and needs Reindex
+	StaleCopy  ProblemKind = "copy"       // the copy of a reference table differs from the table at home, and needs Reindex
 )
 
 // Check compares every database with the catalog, and reads the ID, key and parent
@@ -80,6 +81,11 @@ func Check(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 		var orphans []Problem
 		orphans, err = checkForeignKeys(ctx, cluster, cat)
 		found = append(found, orphans)
+	}
+	if err == nil {
+		var problems []Problem
+		problems, err = c.references(ctx)
+		found = append(found, problems)
 	}
 	halfAdopted, adopting := f.View.HalfAdopted(ctx, cat)
 	unguarded, guarding := ddl.Unguarded(ctx, f, cat)

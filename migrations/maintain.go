@@ -16,7 +16,8 @@ import (
 // Config.NoRollover is set; then call this at least once in every period.
 //
 // It also gives existing tables the mutable columns that Config.Tables declares, changes
-// them between Auto and Month as it says, and keeps the names of adopted tables taken at home.
+// them between Auto and Month as it says, and keeps the names of adopted tables taken at home. It makes reference
+// tables of those at home that Config.Tables declares so, and gives each database the copies that it lacks.
 func Maintain(ctx context.Context, cluster *sharding.Cluster) error {
 	f := fleetOf(cluster)
 	if _, err := f.View.Reload(ctx); err != nil {
@@ -32,7 +33,7 @@ func Maintain(ctx context.Context, cluster *sharding.Cluster) error {
 	for _, t := range f.View.Catalog().Tables {
 		rules = append(rules, t.Rule) // in case another process stopped halfway
 	}
-	return ddl.Redeclare(ctx, f, rules...)
+	return errors.Join(ddl.Redeclare(ctx, f, rules...), ddl.KeepReferences(ctx, f, f.References...))
 }
 
 // Lock runs work in one process of the fleet at a time. Put a series of migrations

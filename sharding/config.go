@@ -98,7 +98,7 @@ type Database struct {
 	Replicas []string
 }
 
-// Table is the rule of a sharded table, as the snowflake tags give it.
+// Table is the rule of a sharded table, or declares a reference table, as the snowflake tags give it.
 type Table struct {
 	// Name is the logical name, which SQL uses.
 	Name string
@@ -117,6 +117,8 @@ type Table struct {
 	NoID bool
 	// MutableKey and MutableParent let that column be changed to any value. Lookups by it read one more table.
 	MutableKey, MutableParent bool
+	// Reference declares an unsharded table of which every database has a copy. It takes no other field but Name.
+	Reference bool
 }
 
 // Period is the span of time, in UTC, that one physical table holds.
@@ -188,17 +190,16 @@ func (c Config) withDefaults() (Config, error) {
 	return c, nil
 }
 
-func (c Config) rules() ([]catalog.Rule, error) {
-	var rules []catalog.Rule
-	for _, t := range c.Tables {
-		rule := catalog.Declared[Period](t).Rule()
-		if err := rule.Validate(); err != nil {
-			return nil, err
-		}
-		if slices.ContainsFunc(rules, func(r catalog.Rule) bool { return strings.EqualFold(r.Name, t.Name) }) {
+func (c Config) rules() (rules []catalog.Rule, _ error) {
+	for i, t := range c.Tables {
+		if slices.ContainsFunc(c.Tables[:i], func(other Table) bool { return strings.EqualFold(other.Name, t.Name) }) {
 			return nil, fmt.Errorf("table %s is listed twice", t.Name)
 		}
-		rules = append(rules, rule)
+		declared := catalog.Declared[Period](t)
+		if err := declared.Validate(); err != nil {
+			return nil, err
+		}
+		rules = append(rules, declared.Rule())
 	}
 	return rules, nil
 }

@@ -115,7 +115,7 @@ func (a *app) adopt() *cobra.Command {
 		Short: "Shard plain tables at home, with no row moved",
 		Long: "Shard plain auto-increment tables at home, with no row moved. Name a parent and its children together.\n" +
 			"A table's rule is the config's, or is given by the options id=COLUMN, key=COLUMN, parent=COLUMN,\n" +
-			"period=day|month|year and local_unique.",
+			"period=day|month|year and local_unique. With the option reference, it stays at home and every database gets a copy.",
 		Example: "  snowshard adopt orders:key=user_id order_items:parent=order_id\n  snowshard adopt events",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: a.onClusterFounding(founds, func(ctx context.Context, cluster *sharding.Cluster, args []string) (err error) {
@@ -185,6 +185,9 @@ func parseTable(f *fleet.Fleet, arg string) (sharding.Table, error) {
 	r, known := f.View.Rule(name)
 	t := sharding.Table(catalog.Declare[sharding.Period](r))
 	t.Name = name
+	if options == "reference" || options == "" && slices.Contains(f.References, name) {
+		return sharding.Table{Name: name, Reference: true}, nil
+	}
 	if !known && options == "" {
 		// A rule is for good, so it is never guessed.
 		return t, usage("the config has no rule for %s; give one, such as %[1]s:key=user_id, or %[1]s:id=id to spread its rows", name)

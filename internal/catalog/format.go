@@ -18,7 +18,7 @@ type Feature string
 // features are those that this program understands.
 var features = []Feature{
 	noPeriodFeature, noIDFeature, mutableFeature, directoryFeature, generationFeature, splitFeature, autoFeature,
-	changeLogFeature, renameFeature, oldIDsFeature, nonUniqueFeature,
+	changeLogFeature, renameFeature, oldIDsFeature, nonUniqueFeature, referenceFeature,
 }
 
 // Use lists a feature, so that a program which does not know it refuses the

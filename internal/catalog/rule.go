@@ -23,6 +23,8 @@ type Rule struct {
 	MutableParent bool `json:"mutable_parent,omitempty"`
 	// StoredStem is empty unless a table has been renamed, or has taken the name of one that was; see Stem.
 	StoredStem string `json:"stem,omitempty"`
+	// Reference is set only in a config, whose rule then declares a reference table.
+	Reference bool `json:"-"`
 }
 
 // WithDefaults fills in the default ID column. A declared rule may leave the period
@@ -122,14 +124,31 @@ type Declared[P ~string] struct {
 	Period                    P
 	LocalUnique, NoID         bool
 	MutableKey, MutableParent bool
+	// Reference is set for a table that has no rule.
+	Reference bool
 }
 
 // Rule returns the rule, with its defaults.
 func (d Declared[P]) Rule() Rule {
-	return Rule{d.Name, d.ID, d.Key, d.Parent, Period(d.Period), d.LocalUnique, d.NoID, d.MutableKey, d.MutableParent, ""}.WithDefaults()
+	return Rule{
+		d.Name, d.ID, d.Key, d.Parent, Period(d.Period), d.LocalUnique, d.NoID, d.MutableKey, d.MutableParent, "", d.Reference,
+	}.WithDefaults()
+}
+
+// Validate checks the rule, or that a reference table has none.
+func (d Declared[P]) Validate() error {
+	switch {
+	case !d.Reference:
+		return d.Rule().Validate()
+	case d.Name == "" || Reserved(d.Name):
+		return fmt.Errorf("a reference table cannot have the name %q; choose another", d.Name)
+	case d != Declared[P]{Name: d.Name, ID: d.ID, Reference: true}:
+		return fmt.Errorf("table %s: a reference table is not sharded, so it has no key, parent or period; leave those out", d.Name)
+	}
+	return nil
 }
 
 // Declare undoes Declared.Rule.
 func Declare[P ~string](r Rule) Declared[P] {
-	return Declared[P]{r.Name, r.ID, r.Key, r.Parent, P(r.Period), r.LocalUnique, r.NoID, r.MutableKey, r.MutableParent}
+	return Declared[P]{r.Name, r.ID, r.Key, r.Parent, P(r.Period), r.LocalUnique, r.NoID, r.MutableKey, r.MutableParent, false}
 }

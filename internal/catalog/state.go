@@ -59,6 +59,8 @@ type State struct {
 	Adopting []Rule       `json:"adopting,omitempty"`
 	Tables   []TableState `json:"tables"`
 	Dropped  []Dropped    `json:"dropped,omitempty"`
+	// References are the reference tables.
+	References []Reference `json:"references,omitempty"`
 	// ForeignKeys are those that no server can enforce.
 	ForeignKeys []ForeignKey `json:"foreign_keys,omitempty"`
 	// Views are those that read sharded tables.

@@ -33,6 +33,11 @@ func BuildIndexes(ctx context.Context, f *fleet.Fleet, name string) error {
 
 // Reindex is BuildIndexes that trusts no directory: it places each as a new one would be, and compares it with every row.
 func Reindex(ctx context.Context, f *fleet.Fleet, name string) error {
+	if cat, err := f.View.Reload(ctx); err != nil {
+		return err
+	} else if cat.Reference(name) != nil {
+		return recopy(ctx, f, name)
+	}
 	return onTable(ctx, f, name, func(ctx context.Context, c *Coordinator) error {
 		rule, _ := declaredRule(ctx, f, name)
 		if f.View.Catalog().Table(name) == nil {

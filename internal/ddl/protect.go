@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -84,7 +85,7 @@ func protect(ctx context.Context, f *fleet.Fleet, s classify.Statement) error {
 			return err
 		}
 	}
-	return protectLiterals(ctx, f, s)
+	return cmp.Or(checkTemporary(f.View.Catalog(), s), protectLiterals(ctx, f, s))
 }
 
 // protectLiterals takes each string of a statement with dynamic SQL for SQL, since a routine may keep it in a variable first.

@@ -143,5 +143,5 @@ func CleanUp(ctx context.Context, f *fleet.Fleet) error {
 			errs = append(errs, err)
 		}
 	}
-	return errors.Join(append(errs, dropUnfinished(ctx, f))...)
+	return errors.Join(append(errs, dropUnfinished(ctx, f), resumeReferences(ctx, f))...)
 }

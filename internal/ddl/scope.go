@@ -18,6 +18,8 @@ type scope struct {
 	rule *catalog.Rule
 	// global names indexes that are to be global.
 	global []string
+	// detached is set within ReferenceChange.Apply.
+	detached bool
 	// migration is the Migrate that is running, which may hold one more lock.
 	migration *migration
 	// keys says how foreign keys are treated.

@@ -34,10 +34,12 @@ type Config struct {
 	// Databases are those of the config, home first. Some may await activation, or be retired.
 	Databases []*Database
 	// Rules are the config's tables, created or not.
-	Rules  []catalog.Rule
-	Layout idgen.Layout
-	Since  time.Time
-	Trust  time.Duration
+	Rules []catalog.Rule
+	// References names those that are reference tables. Open takes them out of Rules.
+	References []string
+	Layout     idgen.Layout
+	Since      time.Time
+	Trust      time.Duration
 	// TableRows is the size that a physical table of the period Auto should not reach.
 	TableRows int64
 	// AllShards deals out the whole layout at the founding.

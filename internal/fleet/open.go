@@ -19,6 +19,12 @@ const openPatience = 10 * time.Second
 // Open reads the catalog, creating it at a fleet's first use, and refuses a
 // config that disagrees with it. After the first use only home must be up.
 func Open(ctx context.Context, cfg Config) (*Fleet, error) {
+	for _, rule := range cfg.Rules {
+		if rule.Reference {
+			cfg.References = append(cfg.References, rule.Name)
+		}
+	}
+	cfg.Rules = slices.DeleteFunc(slices.Clone(cfg.Rules), func(rule catalog.Rule) bool { return rule.Reference })
 	f := newFleet(cfg)
 	err := f.open(ctx)
 	if err == nil {

@@ -22,6 +22,7 @@ const (
 	MakeMutable
 	Alter
 	Unshard
+	Copy
 )
 
 // Job is work that has begun and not finished. It is either running, or has stopped halfway.
@@ -56,6 +57,9 @@ func Pending(c *catalog.Catalog) (jobs []Job) {
 		add(t.HomeCopy != "", Job{Unshard, "", t.Name, "it is being unsharded; if that has stopped, run snowshard unshard again, or abort it"})
 		add(t.Renaming && t.Altering == nil, Job{Rename, "", t.Name, "its physical tables are being renamed; run that change again"})
 		add(t.Pending != catalog.Pending{}, Job{MakeMutable, "", t.Name, "a column is not mutable yet; maintain the fleet"})
+	}
+	for _, r := range c.References {
+		add(!c.Copied(r.Name), Job{Copy, "", r.Name, "its copies are being made; if that has stopped, run snowshard maintain"})
 	}
 	for _, t := range c.Dropped {
 		add(!t.Gone && t.Unsharded, Job{Unshard, "", t.Name, "it is plain, but its old rows are left; run snowshard unshard again"})

@@ -26,7 +26,7 @@ import (
 //
 // It can be stopped or killed at any point. A second call resumes, or succeeds at once if all is done.
 func Split(ctx context.Context, cluster *sharding.Cluster, from string, to ...string) error {
-	return locked(ctx, cluster, func(ctx context.Context, s *splitter) error {
+	err := locked(ctx, cluster, func(ctx context.Context, s *splitter) error {
 		plan, err := s.plan(ctx, from, to)
 		if err != nil {
 			return err
@@ -44,6 +44,10 @@ func Split(ctx context.Context, cluster *sharding.Cluster, from string, to ...st
 		}
 		return nil
 	})
+	if err != nil {
+		return err
+	}
+	return ddl.KeepReferences(ctx, fleet.Of(cluster.DB()))
 }
 
 // Abort undoes a split that has not switched yet, and empties its targets. If there is none, it does nothing.

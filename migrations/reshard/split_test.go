@@ -52,7 +52,8 @@ func everyKindOfTable(t *testing.T, on servers) {
 	const oldRows = "INSERT INTO orders (user_id, total) VALUES (1, 5), (2, 6), (3, 7)"
 	s := unopened(t, on,
 		sharding.Table{Name: "items", Parent: "order_id"}, sharding.Table{Name: "users", Period: sharding.NoPeriod},
-		sharding.Table{Name: "wallets", Key: "holder", NoID: true}, sharding.Table{Name: "carts", Key: "user_id", MutableKey: true})
+		sharding.Table{Name: "wallets", Key: "holder", NoID: true}, sharding.Table{Name: "carts", Key: "user_id", MutableKey: true},
+		sharding.Table{Name: "lands", Reference: true})
 	plain := on.kind.Open(t, on.old.NewDatabase(t))
 	s.run(s.direct("db0"), old, oldRows)
 	s.run(plain, old, oldRows)
@@ -63,6 +64,7 @@ func everyKindOfTable(t *testing.T, on servers) {
 			"CREATE TABLE users (id BIGINT PRIMARY KEY, n INT, email VARCHAR(50), UNIQUE (email))",
 			"CREATE TABLE wallets (holder VARCHAR(20), code INT PRIMARY KEY, balance INT, KEY (holder))",
 			"CREATE TABLE carts (id BIGINT PRIMARY KEY, user_id BIGINT, n INT)",
+			"CREATE TABLE lands (n INT PRIMARY KEY)",
 			"CREATE TABLE cities (n INT PRIMARY KEY)", "INSERT INTO cities VALUES (1), (2), (25)")
 	}
 	both := func(query string, args ...any) {
@@ -86,6 +88,7 @@ func everyKindOfTable(t *testing.T, on servers) {
 			both("INSERT INTO wallets VALUES (?, ?, 0), (NULL, ?, 0)", fmt.Sprint("Holder", n%9), n, -n)
 			both("INSERT INTO carts VALUES (?, ?, ?)", newID("carts", n), n, n)
 		}
+		both("INSERT INTO lands VALUES (?)", n)
 		both("UPDATE carts SET user_id = ? WHERE n % 3 = 0", n%7)
 		both("UPDATE users SET email = CONCAT('x', email) WHERE n % 4 = 0")
 		both("UPDATE wallets SET balance = balance + 1")
@@ -104,6 +107,7 @@ func everyKindOfTable(t *testing.T, on servers) {
 			"SELECT * FROM users WHERE email = 'nobody'", "SELECT * FROM wallets ORDER BY code",
 			"SELECT code FROM wallets WHERE holder = 'HOLDER3' ORDER BY code", "SELECT holder FROM wallets WHERE code = 5",
 			fmt.Sprintf("SELECT n FROM carts WHERE user_id = %d ORDER BY n", n%7),
+			"SELECT u.id FROM users u JOIN lands USING (n) ORDER BY u.id",
 			"SELECT c.n, u.email FROM cities c LEFT JOIN users u USING (n) ORDER BY c.n",
 		} {
 			s.want(s.text(plain, query), query)

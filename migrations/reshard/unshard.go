@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/catalog"
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/job/mover"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
@@ -18,11 +19,21 @@ import (
 // Unshard makes sharded tables plain ones at home, while the app runs. No ID changes. They get their unique indexes, the foreign
 // keys that have no sharded end left, and an ID column that the server numbers, so a program without the cluster can use them.
 // Processes that still declare them as sharded go on working. Name a parent and its children in one call.
+// A reference table loses its copies, until a process that still declares it so migrates or maintains the fleet.
 //
 // It starts with the checks of [DryRunUnshard], and its error then lists every obstacle. At the end statements on the tables pause briefly.
 //
 // It can be stopped or killed at any point. A second call resumes, or succeeds at once if all is done.
 func Unshard(ctx context.Context, cluster *sharding.Cluster, tables ...string) error {
+	references, tables := splitReferences(cluster, tables)
+	for _, r := range references {
+		if err := ddl.DropCopies(ctx, fleet.Of(cluster.DB()), r.Name); err != nil {
+			return err
+		}
+	}
+	if references != nil && tables == nil {
+		return nil
+	}
 	again := "run " + unshardCommand(tables) + " again"
 	return unsharding(ctx, cluster, tables, func(ctx context.Context, u *unsharder) error {
 		if err := u.check(ctx); err != nil {
@@ -45,6 +56,10 @@ func Unshard(ctx context.Context, cluster *sharding.Cluster, tables ...string) e
 
 // DryRunUnshard tells what [Unshard] would copy, and every obstacle with its fix. It moves nothing.
 func DryRunUnshard(ctx context.Context, cluster *sharding.Cluster, tables ...string) (plan Plan, err error) {
+	references, tables := splitReferences(cluster, tables)
+	if references != nil && tables == nil {
+		return plan, nil
+	}
 	err = unsharding(ctx, cluster, tables, func(ctx context.Context, u *unsharder) error {
 		defer func() { plan = u.plan }()
 		return u.check(ctx)
@@ -80,6 +95,20 @@ func AbortUnshard(ctx context.Context, cluster *sharding.Cluster, tables ...stri
 		}
 		return errors.Join(errs...)
 	})
+}
+
+// splitReferences takes the reference tables out of a list, each after those that it cascades into.
+func splitReferences(cluster *sharding.Cluster, tables []string) (references []*catalog.Reference, others []string) {
+	cat := fleet.Of(cluster.DB()).View.Catalog()
+	for _, name := range tables {
+		if r := cat.Reference(name); r != nil {
+			references = append(references, r)
+		} else {
+			others = append(others, name)
+		}
+	}
+	slices.SortFunc(references, func(a, b *catalog.Reference) int { return len(a.Cascades) - len(b.Cascades) })
+	return references, others
 }
 
 func unshardCommand(tables []string) string { return "snowshard unshard " + strings.Join(tables, " ") }

@@ -67,7 +67,8 @@ func mayAttach(c *compiler, s *plan.Scope, w want) bool {
 		return false
 	}
 	other := func(source *plan.Source) bool {
-		return source.Native != nil || source == s.From[0] && source.Logical == nil || source != s.From[0] && !source.Unsharded
+		return source.Native != nil || source == s.From[0] && source.Logical == nil || source != s.From[0] && !source.Unsharded ||
+			source.Copied
 	}
 	return !s.Aggregated && !s.Query.Distinct && s.Whole == "" && s.UnknownCalls == nil && !slices.ContainsFunc(s.From, other)
 }

@@ -211,8 +211,10 @@ func (k *keyedChange) Batch(rows [][]driver.Value) (operator.Operator, error) {
 	}
 	rows = slices.DeleteFunc(slices.Clone(rows), keyless)
 	statements, err := k.statements(rows)
-	if err != nil || k.source.Unsharded {
-		return statements, err
+	if err != nil {
+		return nil, err
+	} else if k.source.Unsharded {
+		return k.carried(rows, statements)
 	}
 	owners := make([]driver.Value, len(rows))
 	for i, row := range rows {

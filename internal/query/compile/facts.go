@@ -58,6 +58,9 @@ func (c *compiler) resolve() error {
 
 // fields are the columns of a stored table, from a database that the statement is likely to use.
 func (c *compiler) fields(source *plan.Source) ([]dialect.Field, error) {
+	if source.Copied {
+		return known(c.in.Facts.Fields(nil, source.Name)) // a change of its definition is a new version of the catalog
+	}
 	if source.Unsharded {
 		home, err := c.in.Member(catalog.Home)
 		if err != nil {

@@ -37,6 +37,14 @@ type writing struct{ *compiler }
 
 func (w writing) compile() (operator.Operator, error) {
 	w.lock = w.dialect.Locks().ShareLock()
+	if w.changesReference() {
+		return (&referenceWrite{writing: w}).compile()
+	}
+	return w.strategy()
+}
+
+// strategy takes the first that accepts the write.
+func (w writing) strategy() (operator.Operator, error) {
 	if w.in.Guard != nil {
 		return w.guarded()
 	}

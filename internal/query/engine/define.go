@@ -13,6 +13,9 @@ import (
 // define applies DDL on a sharded table to all its physical tables. It reports whether the request was such DDL.
 // The change runs on connections of its own, so it first commits the session's transaction, as DDL does on MySQL.
 func (e *Engine) define(ctx context.Context, req *Request, verb classify.Verb) (_ operator.Result, sharded bool, err error) {
+	if result, handled, err := e.defineReference(ctx, req); handled {
+		return result, true, err
+	}
 	compound, err := ddl.ReadKeyed(ctx, e.Fleet, req.SQL, keyClient{client{e, req.Session, req.Args}})
 	if compound == nil && err == nil {
 		compound, err = ddl.ReadCompound(ctx, e.Fleet, req.SQL, client{e, req.Session, req.Args})

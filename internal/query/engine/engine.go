@@ -105,13 +105,13 @@ var errOutdated = errors.New("the catalog has changed")
 // which is always with nothing done, it is planned again under that catalog.
 func (e *Engine) Run(ctx context.Context, req *Request) (operator.Result, error) {
 	opts := OptionsOf(ctx)
-	for planner := e.Planner(); ; {
-		p, cached := planner.Plan(req.SQL)
+	for newest := e.Planner(); ; {
+		planner, p, cached := planFor(req, newest)
 		if p.Views != nil && !opts.Direct {
 			if current, err := e.checkViews(ctx, planner, p); err != nil {
 				return operator.Result{}, err
 			} else if !current {
-				planner = e.Planner()
+				newest = e.Planner()
 				continue
 			}
 		}
@@ -132,7 +132,7 @@ func (e *Engine) Run(ctx context.Context, req *Request) (operator.Result, error)
 		if err != nil {
 			var newer *plan.Planner
 			if newer, err = e.newer(ctx, req, opts, planner, p, err); newer != nil {
-				planner = newer
+				newest = newer
 				continue
 			}
 		}
@@ -255,6 +255,9 @@ func (e *Engine) dispatch(ctx context.Context, req *Request, opts Options, plann
 		return req.verbatim(ctx, d, opts, p)
 	}
 	if err := protect(ctx, e.Fleet, req, p.Verb); err != nil {
+		return operator.Result{}, err
+	}
+	if err := e.checkCopies(ctx, planner, p); err != nil {
 		return operator.Result{}, err
 	}
 	if err := req.Session.UseUnsharded(ctx, planner.Catalog, req.SQL); err != nil {

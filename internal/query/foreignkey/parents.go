@@ -78,7 +78,10 @@ func (s *Statement) parentRead(k catalog.ForeignKey, condition string, args tupl
 }
 
 // copied reports whether every database has the key's parents. A change of one locks it in them all, so any copy will do.
-func (s *Statement) copied(k catalog.ForeignKey) bool { return false }
+func (s *Statement) copied(k catalog.ForeignKey) bool {
+	cat, since := s.Planner.Catalog, s.Session.Since()
+	return cat.Copied(k.Parent) && (since == nil || since.HasCopiesOf(&cat.State))
+}
 
 func (s *Statement) hasParent(ctx context.Context, k catalog.ForeignKey, t tuple) (bool, error) {
 	rows, err := s.query(ctx, k.Parent, s.parentRead(k, equals(k.References, " AND "), t))

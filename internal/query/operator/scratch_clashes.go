@@ -143,7 +143,7 @@ func (c *clashes) fetchBy(ctx context.Context, key dialect.BlueprintKey, images 
 		}
 	}
 	for at, own := range places {
-		for batch := range imageBatches(own) {
+		for batch := range dialect.ImageBatches(own) {
 			if err := c.fetchAt(ctx, at, key, batch); err != nil {
 				return err
 			}
@@ -165,7 +165,7 @@ func (c *clashes) fetchAt(ctx context.Context, at catalog.Place, key dialect.Blu
 			return err
 		})
 	}
-	for batch := range imageBatches(images) {
+	for batch := range dialect.ImageBatches(images) {
 		found, err := c.table.clashing(ctx, c.env, at, key, batch, true)
 		if err == nil {
 			err = c.keep(ctx, found)
@@ -203,7 +203,7 @@ func (t *ScratchTable) hasValue(key dialect.BlueprintKey, image []driver.Value) 
 // keep adds rows to Before, unless they are there already.
 func (c *clashes) keep(ctx context.Context, images [][]driver.Value) error {
 	t := c.table
-	for batch := range imageBatches(images) {
+	for batch := range dialect.ImageBatches(images) {
 		// A unique key lets a row with a NULL in twice.
 		nulls := slices.DeleteFunc(slices.Clone(batch), func(image []driver.Value) bool { return !t.hasNullKey(image) })
 		if len(nulls) > 0 {

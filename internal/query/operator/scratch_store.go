@@ -55,7 +55,7 @@ func (s *scratchRun) eachBatch(ctx context.Context, t *ScratchTable, b *dialect.
 		return err
 	}
 	return s.spill.batches(ctx, m.Table, nil, func(images [][]driver.Value) error {
-		for batch := range imageBatches(images) {
+		for batch := range dialect.ImageBatches(images) {
 			s.env.Tables = 0 // batches go to the same ones
 			if err := write(batch); err != nil {
 				return err

@@ -95,7 +95,7 @@ func (s *scratchRun) fillBefore(ctx context.Context, t *ScratchTable) error {
 		for i, row := range rows {
 			images[i], nulls = row[first:], nulls || t.hasNullKey(row[first:])
 		}
-		for batch := range imageBatches(images) {
+		for batch := range dialect.ImageBatches(images) {
 			sql, err := t.Copy.Insert(t.Before, batch, false)
 			if err := s.execBound(ctx, sql, err); err != nil {
 				return err
@@ -124,26 +124,6 @@ func Keyless(source *plan.Source) error {
 		return refusal.Statement.Errorf(t.Name, cause+"name one value of %s", t.Name, t.Address())
 	}
 	return refusal.Statement.Errorf("", cause+"change it in a statement of its own", source.Name)
-}
-
-// imageBatches cuts images into lists that one statement takes.
-func imageBatches(images [][]driver.Value) iter.Seq[[][]driver.Value] {
-	const maxRows, maxValues = 200, 20_000
-	return func(yield func([][]driver.Value) bool) {
-		for start, end, bytes := 0, 0, 0; end < len(images); {
-			for _, v := range images[end] {
-				text, _ := v.([]byte)
-				bytes += len(text)
-			}
-			end++
-			if rows := end - start; end == len(images) || rows == maxRows || rows*len(images[0]) >= maxValues || bytes >= batchBytes {
-				if !yield(images[start:end]) {
-					return
-				}
-				start, bytes = end, 0
-			}
-		}
-	}
 }
 
 // readImages reads the result of one of a blueprint's queries on the host. The caller releases it.

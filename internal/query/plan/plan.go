@@ -9,6 +9,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -49,15 +50,18 @@ type Plan struct {
 	Lookup *Lookup
 	// Mutable is set if one of its tables has a mutable key or parent.
 	Mutable bool
+	// NamesCopy is set if it names a reference table whose copies are ready.
+	NamesCopy bool
 	// Positional is set if every placeholder is a bare ?.
 	Positional bool
 	// Newest is the statement's text for the latest period that it has gone to alone.
 	Newest atomic.Pointer[Text]
 
-	catalog *catalog.Catalog
-	owners  map[*parse.Expr]*Source // of columns
-	scopes  map[*parse.Query]*Scope
-	uses    []paramUse // by placeholder
+	readsHome bool // a table that is not Copied
+	catalog   *catalog.Catalog
+	owners    map[*parse.Expr]*Source // of columns
+	scopes    map[*parse.Query]*Scope
+	uses      []paramUse // by placeholder
 }
 
 // Text is a statement for one physical table.
@@ -88,7 +92,10 @@ type Planner struct {
 	views    classify.Names
 	indexes  map[*catalog.Table]*index.Table
 	cache    cache
-	resolved *lru.Cache[*Plan, resolution]
+	// withoutCopies makes, once, the planner that is homeOnly.
+	withoutCopies func() *Planner
+	homeOnly      bool
+	resolved      *lru.Cache[*Plan, resolution]
 }
 
 // NewPlanner starts with an empty cache.
@@ -101,6 +108,11 @@ func NewPlanner(d dialect.Dialect, c *catalog.Catalog, rules []catalog.Rule) *Pl
 		p.indexes[c.Table(t.Name)] = index.For(d, c, c.Table(t.Name))
 		p.names.Add(t.Name)
 	}
+	p.withoutCopies = sync.OnceValue(func() *Planner {
+		other := NewPlanner(d, c, rules)
+		other.homeOnly = true
+		return other
+	})
 	for _, name := range c.Watched() {
 		p.watched.Add(name)
 	}
@@ -200,6 +212,7 @@ func (pl *Planner) analyze(p *Plan, stmt *parse.Statement, tables Tables) (err e
 		p.Write.Maintains = slices.ContainsFunc(p.Write.Targets, func(s *Source) bool { return pl.Maintains(p, s) })
 		p.Write.Watched = slices.ContainsFunc(p.Write.Targets, func(s *Source) bool { return s.Watched })
 	}
+	pl.findCopies(p)
 	p.NeedsColumns = p.NeedsColumns || len(p.Scopes) > 1 || len(p.Root.From) != 1
 	p.Point = p.point(func(t *catalog.Table) bool { return t.Period == catalog.None })
 	p.Mutable = slices.ContainsFunc(p.Sharded, hasMutable)
@@ -226,7 +239,7 @@ func (p *Plan) Tables() iter.Seq[*Source] {
 
 // point takes a key or a parent only for a table that is single in its database.
 func (p *Plan) point(single func(*catalog.Table) bool) *Cond {
-	if len(p.Sharded) != 1 || p.Root.Unsharded || p.Stateful != "" || p.Write != nil && (len(p.Write.Moves) > 0 || p.Write.Displaces) {
+	if len(p.Sharded) != 1 || p.readsHome || p.Stateful != "" || p.Write != nil && (len(p.Write.Moves) > 0 || p.Write.Displaces) {
 		return nil
 	}
 	s := p.Sharded[0]

@@ -46,9 +46,9 @@ func (p *Plan) Reusable(args []driver.NamedValue) bool {
 	return true
 }
 
-// BindsUnsharded reports whether a placeholder may take its type from a column of an unsharded table.
+// BindsUnsharded reports whether a placeholder may take its type from a column of an unsharded table that has no version.
 func (p *Plan) BindsUnsharded() bool {
-	if !slices.ContainsFunc(p.Scopes, func(s *Scope) bool { return s.Unsharded }) {
+	if !p.readsHome {
 		return false
 	}
 	var apart []*parse.Expr // from such columns

@@ -136,6 +136,8 @@ type Source struct {
 	Logical *catalog.Table
 	// Unsharded is set for a table at home, and Watched if writes to it are routed all the same.
 	Unsharded, Watched bool
+	// Copied is set for such a table if it may be read in any database.
+	Copied bool
 	// Derived is the query of a derived table or a CTE.
 	Derived *Scope
 	// CTE is the definition that the source names, or nil.

@@ -38,7 +38,7 @@ func (r *Router) Route(root *plan.Scope, group []*plan.Source) Routing {
 		case source.Logical != nil:
 			routing.Sources = append(routing.Sources, source)
 		}
-		if slices.Contains(group, source) {
+		if source.Copied || slices.Contains(group, source) {
 			continue
 		}
 		routing.Foreign = append(routing.Foreign, source)

@@ -18,6 +18,8 @@ type Dependent struct {
 	Unread bool
 	// LocalKey is set for a foreign key within the schema.
 	LocalKey bool
+	// Text is its SQL. That of a server's trigger starts with the name of its table.
+	Text string
 }
 
 // storedSQL lists the kind, schema, name and text of everything that holds SQL. The text of a foreign key is its parent's name.
@@ -57,7 +59,7 @@ func Dependents(ctx context.Context, d Dialect, q Querier, table string) (found 
 		}
 		// MySQL writes the schema before each table of a view.
 		if unread || namesTable(text, d.Schema, table, local && (d.SQLite || kind != "view")) {
-			found = append(found, Dependent{"the " + kind + " " + name, unread, local && strings.HasPrefix(kind, "foreign key")})
+			found = append(found, Dependent{"the " + kind + " " + name, unread, local && strings.HasPrefix(kind, "foreign key"), text})
 		}
 	}
 	return found, nil

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -124,6 +125,26 @@ func (b *Blueprint) IntegerImage(n int64) driver.Value {
 		return n
 	}
 	return strconv.AppendInt(nil, n, 10)
+}
+
+// ImageBatches cuts images into lists that one statement takes.
+func ImageBatches(images [][]driver.Value) iter.Seq[[][]driver.Value] {
+	const maxRows, maxValues, maxBytes = 200, 20_000, 1 << 20
+	return func(yield func([][]driver.Value) bool) {
+		for start, end, bytes := 0, 0, 0; end < len(images); {
+			for _, v := range images[end] {
+				text, _ := v.([]byte)
+				bytes += len(text)
+			}
+			end++
+			if rows := end - start; end == len(images) || rows == maxRows || rows*len(images[0]) >= maxValues || bytes >= maxBytes {
+				if !yield(images[start:end]) {
+					return
+				}
+				start, bytes = end, 0
+			}
+		}
+	}
 }
 
 // Bound is SQL with its arguments.

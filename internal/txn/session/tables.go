@@ -26,6 +26,14 @@ func (s *Session) HasUsed(t *catalog.Table) bool {
 	return s.Tx.current != nil && slices.Contains(s.Tx.current.tables.names, t.Name)
 }
 
+// Since returns a catalog that is older than the transaction's snapshots, or nil if it can have none yet.
+func (s *Session) Since() *catalog.Catalog {
+	if !s.Engaged() {
+		return nil
+	}
+	return s.Tx.current.tables.since
+}
+
 // Use comes before a statement on a table. It fails, as InnoDB does, if the table has been rebuilt since one of the
 // transaction's snapshots was taken. Such a snapshot would show only the rows that had been copied by then.
 func (s *Session) Use(ctx context.Context, t *catalog.Table) error {
