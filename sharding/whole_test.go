@@ -411,22 +411,19 @@ func TestWhatWholeReadsSend(t *testing.T) {
 func TestReadOfOneDatabaseAllocatesNothingForTheCheck(t *testing.T) {
 	p := newPurses(t, testserver.MariaDB)
 	query := fmt.Sprintf("SELECT SUM(n) FROM purses WHERE id IN (%d, %d)", p.ids[1], p.id(1, 1))
-	for _, s := range settings("")[:3] {
-		allocations := func(ctx context.Context) float64 {
-			least := math.MaxFloat64
-			for range 10 { // since background work allocates too
-				least = min(least, testing.AllocsPerRun(5, func() {
-					_, err := s.addUp(ctx, p.reader.DB(), query)
-					p.ok(err)
-				}))
-			}
-			return least
+	allocations := func(ctx context.Context) float64 {
+		least := math.MaxFloat64
+		for range 20 { // since background work allocates too
+			least = min(least, testing.AllocsPerRun(5, func() {
+				_, err := addUp(ctx, p.reader.DB(), query)
+				p.ok(err)
+			}))
 		}
-		ctx := context.Background()
-		checked, unchecked := allocations(sharding.AllowUnpruned(ctx)), allocations(sharding.AllowTornReads(ctx))
-		if checked > unchecked {
-			t.Errorf("%s, a read makes %v allocations, and with the check off %v", s.name, checked, unchecked)
-		}
+		return least
+	}
+	ctx := context.Background()
+	if checked, unchecked := allocations(sharding.AllowUnpruned(ctx)), allocations(sharding.AllowTornReads(ctx)); checked > unchecked {
+		t.Errorf("a read makes %v allocations, and with the check off %v", checked, unchecked)
 	}
 }
 

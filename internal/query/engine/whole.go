@@ -12,6 +12,7 @@ import (
 type wholeRead struct {
 	x       *execution
 	running bool
+	looksUp bool
 	// root is nil once it has run, since a tree serves once. Replan makes the next.
 	root   operator.Operator
 	replan func(*execution, context.Context) (operator.Operator, error)
@@ -24,7 +25,8 @@ func (x *execution) wholly(root operator.Operator, replan func(*execution, conte
 	if x.in.Plan.Write != nil || x.req.Explain != nil || x.whole.running || !x.req.Session.ChecksReads() {
 		return root
 	}
-	x.whole = wholeRead{x: x, root: root, replan: replan}
+	_, looksUp := root.(operator.IndexLookup)
+	x.whole = wholeRead{x: x, root: root, replan: replan, looksUp: looksUp || x.in.Plan.Mutable}
 	return &x.whole
 }
 
@@ -43,6 +45,8 @@ func (w *wholeRead) Stems() (stems []string) {
 	}
 	return stems
 }
+
+func (w *wholeRead) LooksUp() bool { return w.looksUp }
 
 func (w *wholeRead) Stateful() bool { return w.x.in.Plan.Stateful != "" }
 

@@ -23,6 +23,7 @@ type branch struct {
 
 	wrote, locked     bool
 	changed           bool // has written more than entries of unique indexes
+	changedRows       bool // has written more than entries of any index
 	read              bool // has shown rows that must be whole
 	called            bool // may have run a stored function, and so commits as a writer
 	undoable          bool // can go back to where the present statement began

@@ -37,7 +37,7 @@ func (c *changes) add(stem string) {
 // noteChange notes a write, for the commit's tokens. A table at home needs no key: a read that could see
 // half of the commit reads something that it changed elsewhere.
 func (tx *transaction) noteChange(b *branch, st *Statement) {
-	b.changed = true
+	b.changed, b.changedRows = true, b.changedRows || st.Stem == ""
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	if st.Stem != "" {
@@ -70,7 +70,7 @@ func (tx *transaction) drawTokens() tokens {
 	writers := make([]token.Writer, len(changed))
 	for i, b := range changed {
 		b.link.slot = b.link.slot.Renewed(now)
-		writers[i] = token.Writer{Database: c.Index(b.link.database.Name), Slot: b.link.slot}
+		writers[i] = token.Writer{Database: c.Index(b.link.database.Name), Slot: b.link.slot, OnlyEntries: !b.changedRows && !b.called}
 		anyTable = anyTable || b.called && writers[i].Database != catalog.Home
 	}
 	var keys []token.Key

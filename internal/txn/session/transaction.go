@@ -24,6 +24,7 @@ type transaction struct {
 	implicit    bool         // made by Atomically, for one statement
 	snapshot    bool         // has begun on every database, at sql.LevelSnapshot
 	streaming   bool         // belongs to the open rows of one statement, and takes no other
+	looksUp     bool         // has read index entries that must be whole with their rows
 	torn        bool         // its reads need not be whole
 	shard       int          // of spread rows; -1 until chosen
 	order       *commitOrder // nil unless something has been asked of the commit

@@ -27,6 +27,8 @@ import (
 type Read interface {
 	// Stems are those of its sharded tables.
 	Stems() []string
+	// LooksUp reports whether it may read entries of a global index that is not unique, or of displaced rows.
+	LooksUp() bool
 	// Stateful reports whether its text changes the connection, as @n := @n + 1 does.
 	Stateful() bool
 	// Start runs it from the beginning. Locked asks for shared locks, unless it has locks of its own.
@@ -128,7 +130,11 @@ func (s *Session) ReadWhole(ctx context.Context, read Read) (rows Rows, err erro
 	}
 	r.read = read
 	defer s.endReading()
-	switch tx := s.Tx.current; {
+	tx := s.Tx.current
+	if tx != nil && read.LooksUp() {
+		tx.looksUp = true
+	}
+	switch {
 	case tx == nil:
 		return s.readAlone(ctx, undecided)
 	case s.isolation() == sql.LevelReadCommitted:
@@ -214,16 +220,21 @@ func (r *reading) has(l *link) bool { return slices.Contains(r.links, l) }
 func (s *Session) tables() []token.Key {
 	r := &s.reading
 	if r.keys == nil {
-		r.keys = keysOf(r.read.Stems())
+		r.keys = keysOf(r.read.Stems(), r.read.LooksUp())
 	}
 	return r.keys
 }
 
-func keysOf(stems []string) []token.Key {
+func keysOf(stems []string, entries bool) []token.Key {
 	keys := append(make([]token.Key, 0, 1+len(stems)), token.AnyTable)
 	for _, stem := range stems {
-		if key := token.KeyOf(stem); !slices.Contains(keys, key) {
-			keys = append(keys, key)
+		key := token.KeyOf(stem)
+		if slices.Contains(keys, key) {
+			continue
+		}
+		keys = append(keys, key)
+		if entries {
+			keys = append(keys, key.Entries())
 		}
 	}
 	return keys
@@ -374,7 +385,7 @@ func (s *Session) agreeThroughout(ctx context.Context, links ...*link) error {
 	for _, name := range tx.tables.names {
 		stems = append(stems, cmp.Or(stemIn(s.Fleet.View.Catalog(), name), stemIn(tx.tables.since, name)))
 	}
-	err := s.agree(ctx, all, keysOf(stems))
+	err := s.agree(ctx, all, keysOf(stems, tx.looksUp))
 	if errors.Is(err, errApart) {
 		tx.fail(err)
 	}

@@ -33,6 +33,9 @@ func KeyOf(stem string) Key {
 	return Key(h.Sum64()>>1 | 1)
 }
 
+// Entries returns the key of the table's index entries, which only reads that look them up check.
+func (k Key) Entries() Key { return k &^ 1 }
+
 // Slot tells apart the rows of one sum. A writer's has the Unix time above 30 random bits.
 type Slot int64
 
@@ -56,6 +59,8 @@ func (s Slot) Renewed(now time.Time) Slot {
 type Writer struct {
 	Database int
 	Slot     Slot
+	// OnlyEntries is set if it has changed nothing but index entries.
+	OnlyEntries bool
 }
 
 // Commit is the tokens of one commit.
@@ -72,7 +77,10 @@ func Draw(tables []Key, writers []Writer) Commit {
 	for _, table := range tables {
 		for i, a := range writers {
 			for j, b := range writers[:i] {
-				token := rand.Int64()
+				table, token := table, rand.Int64()
+				if a.OnlyEntries || b.OnlyEntries {
+					table = table.Entries()
+				}
 				c.tokens[pairOf(table, a.Database, b.Database)] = token
 				rows[i] = append(rows[i], row{Entry{table, b.Database}, a.Slot, token}.values())
 				rows[j] = append(rows[j], row{Entry{table, a.Database}, b.Slot, token}.values())

@@ -64,7 +64,8 @@ func (f fleet) on(database int, do func(*sql.Conn) error) {
 // commit draws tokens for all three databases, and stores those of some.
 func (f fleet) commit(tables []token.Key, stored ...int) {
 	slot := token.Slot(0).Renewed(noon)
-	statements := token.Draw(tables, []token.Writer{{0, slot}, {1, slot}, {2, slot}}).Statements
+	writers := []token.Writer{{Database: 0, Slot: slot}, {Database: 1, Slot: slot}, {Database: 2, Slot: slot}}
+	statements := token.Draw(tables, writers).Statements
 	for _, database := range stored {
 		f.exec(database, statements[database])
 	}
@@ -152,7 +153,9 @@ func TestFoldingKeepsTheSumsBesideItself(t *testing.T) {
 func TestReadReliesOnlyOnWhatWasKnownBeforeIt(t *testing.T) {
 	var known token.Known
 	early := known.Moment()
-	sides := []token.Side{{0, token.Sums{{orders, 1}: 5}}, {1, token.Sums{{orders, 0}: 5}}}
+	sides := []token.Side{
+		{Database: 0, Sums: token.Sums{{Table: orders, Peer: 1}: 5}}, {Database: 1, Sums: token.Sums{{Table: orders, Peer: 0}: 5}},
+	}
 	if !known.Learn(both, sides) || known.Learn(both, sides) {
 		t.Error("only the first of two equal lessons is new")
 	}
