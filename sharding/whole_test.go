@@ -45,7 +45,7 @@ type purses struct {
 func newPurses(t *testing.T, k testserver.Kind) *purses {
 	p := &purses{intruder: &intruder{}, shop: newShop(t, k, func(cfg *sharding.Config) {
 		cfg.Tables = []sharding.Table{{Name: "purses", Period: sharding.NoPeriod}, {Name: "notes", Period: sharding.NoPeriod},
-			{Name: "tasks", Key: "owner", MutableKey: true, Period: sharding.NoPeriod}}
+			{Name: "tasks", Key: "owner", MutableKey: true, Period: sharding.NoPeriod}, {Name: "rates", Reference: true}}
 	})}
 	p.create("CREATE TABLE purses (id BIGINT PRIMARY KEY, vault INT, n BIGINT)")
 	p.create("CREATE TABLE notes (id BIGINT PRIMARY KEY, n BIGINT)")
@@ -194,6 +194,8 @@ func TestNoCommitBetweenItsStatementsTearsARead(t *testing.T) {
 		p.create("CREATE TABLE tasks (id BIGINT PRIMARY KEY, owner BIGINT, tag VARCHAR(9), KEY (tag) COMMENT 'global')")
 		owners := [2]int64{p.userOf("tasks", 1), p.userOf("tasks", 2)}
 		p.exec(p.db, "INSERT INTO tasks (owner, tag) VALUES (?, 'a'), (?, 'b')", owners[0], owners[1])
+		p.create("CREATE TABLE rates (id INT PRIMARY KEY, n INT)")
+		p.exec(p.db, "INSERT INTO rates VALUES (1, 0)")
 		swapTags := move{"UPDATE tasks SET tag = IF(tag = 'a', 'b', 'a')"}
 		swapOwners := move{fmt.Sprintf("UPDATE tasks SET owner = %d - owner", owners[0]+owners[1])}
 		const withVaults = "SELECT p.n, v.n FROM purses p JOIN vaults v ON v.id = p.vault"
@@ -214,6 +216,7 @@ func TestNoCommitBetweenItsStatementsTearsARead(t *testing.T) {
 			{"SELECT SUM(p.n + v.n) FROM purses p JOIN vaults v ON v.id = p.vault", p.toVault(2), all[:3]},
 			{"SELECT n FROM purses UNION ALL SELECT n FROM vaults", p.toVault(0), all[:1]},
 			{fmt.Sprintf("SELECT n + (SELECT SUM(n) FROM purses WHERE id <> %d) FROM purses WHERE id = %[1]d", p.ids[1]), p.between(1, 2), all[:3]},
+			{"SELECT MAX(r.n) - MIN(r.n) FROM purses p JOIN rates r ON r.id = 1", move{"UPDATE rates SET n = n + 1"}, all[:2]},
 			{"SELECT 1 FROM tasks WHERE tag = 'a'", swapTags, all[:2]},
 			{fmt.Sprint("SELECT 1 FROM tasks WHERE owner = ", owners[0]), swapOwners, all[:1]},
 		} {
