@@ -26,7 +26,7 @@ type IndexLookup struct {
 	Single bool
 	// Rest plans the statement, whose strategy depends on where its rows lie.
 	Rest Planner
-	// Shown is the plan for no entries. Only Describe needs it, and Members.
+	// Shown is the plan for no entries, or nil in a tree that runs. Only Describe needs it, and Members.
 	Shown   Operator
 	Members Members
 }
@@ -178,6 +178,11 @@ func (l IndexLookup) Describe() (Description, error) {
 		}
 		entries.Statements = append(entries.Statements, st)
 	}
+	d := Description{Text: "IndexLookup, then in the tables that the entries name", Inputs: []Description{entries}}
+	if l.Shown == nil {
+		return d, nil
+	}
 	rest, err := l.Shown.Describe()
-	return Description{Text: "IndexLookup, then in the tables that the entries name", Inputs: []Description{entries, rest}}, err
+	d.Inputs = append(d.Inputs, rest)
+	return d, err
 }
