@@ -50,6 +50,7 @@ func TestAViewAnswersAsOnOneTable(t *testing.T) {
 			SELECT * FROM spending ORDER BY spent DESC, who
 			SELECT qty, COUNT(DISTINCT a) FROM pairs GROUP BY qty
 			SELECT * FROM named
+			SELECT name FROM ((paid)) JOIN (users) ON users.id = user_id
 			SELECT * FROM best
 			SELECT (SELECT MAX(total) FROM paid), name FROM users WHERE id IN (SELECT who FROM spending)
 			SELECT a.total, b.total FROM paid a JOIN paid b USING (user_id) JOIN orders o ON o.id = a.id
@@ -80,6 +81,35 @@ func TestAViewAnswersAsOnOneTable(t *testing.T) {
 		s.same("SELECT * FROM everything")
 		s.create("CREATE TABLE totals AS SELECT * FROM spending")
 		s.same("SELECT * FROM totals")
+	})
+}
+
+func TestAViewIgnoresTheColumnsThatItsTablesGain(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		if k == testserver.SQLite {
+			return // whose views follow their tables
+		}
+		s := newShopWithViews(t, k)
+		views := []string{
+			"SELECT name, SUM(total), MAX(total) AS top FROM orders JOIN users ON users.id = user_id GROUP BY name HAVING top > 0",
+			"SELECT * FROM users UNION SELECT user_id, status FROM orders",
+			"SELECT * FROM users RIGHT JOIN (SELECT user_id AS id, total + 1 FROM paid) AS p USING (id)",
+			"SELECT total FROM orders WHERE EXISTS (SELECT * FROM users WHERE users.id = user_id AND total > 9)",
+		}
+		for i, query := range views {
+			s.create(fmt.Sprintf("CREATE VIEW v%d AS %s", i, query))
+		}
+		s.create("ALTER TABLE users ADD total INT DEFAULT 1 FIRST")
+		for i := range views {
+			s.same(fmt.Sprint("SELECT * FROM v", i))
+		}
+		s.refused(s.db, "use USING", "CREATE VIEW v AS SELECT qty FROM orders NATURAL JOIN items")
+
+		s.create("CREATE VIEW base AS SELECT id FROM users")
+		s.create("CREATE VIEW above AS SELECT id FROM base")
+		s.refused(s.db, "the view above names this view", "CREATE OR REPLACE VIEW base AS SELECT id FROM orders")
+		s.same("SELECT * FROM above")
 	})
 }
 

@@ -23,6 +23,8 @@ type Client interface {
 	Sources(query string) ([]*catalog.Table, error)
 	// Views returns the catalog's views that it reads them through.
 	Views(query string) []string
+	// PinNames returns a view's query with each name tied to the column that it means now.
+	PinNames(ctx context.Context, home dialect.Querier, view, query string) (string, error)
 	// CreateEmpty runs a CREATE TABLE or VIEW at home, with the columns of a query and none of its rows. It returns their names.
 	CreateEmpty(ctx context.Context, create, query string) (columns []string, err error)
 	// Fill runs an INSERT … SELECT into a table that is being made, and returns its count.

@@ -126,10 +126,20 @@ func (v viewChange) define(ctx context.Context, c *Coordinator, name string) err
 			return err
 		}
 	}
+	if v.verb != "CREATE" && old == nil {
+		if err := v.checkUnnamed(ctx, c, name); err != nil {
+			return err
+		}
+	}
 	standIns := dialect.StandIns{Dialect: v.fleet.Dialect, Querier: c.Home()}
 	own, columns, err := v.try(ctx, standIns, name)
 	if err != nil {
 		return err
+	}
+	if !v.fleet.Dialect.SQLite { // which looks the names up anew each time
+		if v.query, err = v.client.PinNames(ctx, c.Home(), name, v.query); err != nil {
+			return err
+		}
 	}
 	view := catalog.View{Name: name}
 	if view.Query, err = v.fixColumns(own, columns); err != nil {
@@ -146,6 +156,17 @@ func (v viewChange) define(ctx context.Context, c *Coordinator, name string) err
 		return err
 	}
 	return v.fleet.Freshness.PropagateViews(ctx)
+}
+
+// checkUnnamed refuses to put a stand-in in the place of a view that other SQL at home reads.
+func (v viewChange) checkUnnamed(ctx context.Context, c *Coordinator, name string) error {
+	dependents, err := dialect.Dependents(ctx, v.fleet.Dialect, c.Home(), name)
+	for _, d := range dependents {
+		if !d.Unread {
+			return refusal.Statement.Errorf(name, "%s names this view, and could not read sharded tables through it; drop that first", d.Name)
+		}
+	}
+	return err
 }
 
 // try has home judge the view, on one physical table of each sharded one. It returns the query's own names, and the view's columns.
@@ -168,7 +189,7 @@ func (v viewChange) try(ctx context.Context, standIns dialect.StandIns, name str
 	return own, columns, cmp.Or(err, v.client.AtHome(graced, drop))
 }
 
-// fixColumns returns the query with the view's names for its columns. On a server, a star keeps the columns that it has now.
+// fixColumns returns the query with the view's names for its columns. A star that PinNames has left keeps those that it has now.
 func (v viewChange) fixColumns(own []string, columns []dialect.ViewColumn) (string, error) {
 	d := v.fleet.Dialect
 	stmt, err := parse.Parse(d.Syntax, v.query)

@@ -30,7 +30,7 @@ func (pl *Planner) expandViews(text string) (_ string, views []string, _ error) 
 		if scan.Mention == "" || !scan.Routable && (scan.Verb == classify.Define || scan.Inspects) {
 			break // the view's stand-in at home answers for its name and its columns
 		}
-		p := &Plan{Result: scan, catalog: pl.Catalog, owners: map[*parse.Expr]*Source{}, scopes: map[*parse.Query]*Scope{}}
+		p := unplanned(pl, scan)
 		edits, named, err := pl.editViews(p)
 		switch views = append(views, named...); {
 		case err != nil:
@@ -50,7 +50,7 @@ func (pl *Planner) editViews(p *Plan) (edits []edit, named []string, err error) 
 	if err := pl.bindNames(p); err != nil {
 		return nil, nil, err
 	}
-	size := len(p.Text)
+	size, tokens := len(p.Text), sqltext.Tokens(pl.Dialect.Syntax, p.Text)
 	for source := range p.Tables() {
 		view := pl.viewOf(source)
 		if view == nil {
@@ -64,10 +64,27 @@ func (pl *Planner) editViews(p *Plan) (edits []edit, named []string, err error) 
 			return nil, nil, p.Refusef(refusal.Size, "with its views the statement is longer than %d MiB; name the tables", parse.MaxBytes>>20)
 		}
 		named = append(named, view.Name)
-		edits = append(edits, edit{source.Span, "(" + query + ") AS " + sqltext.Quote(source.Label()) + " "})
+		edits = append(edits, edit{withParentheses(tokens, source.Span), "(" + query + ") AS " + sqltext.Quote(source.Label()) + " "})
 	}
 	return append(edits, keepItemNames(p, edits)...), named, nil
 }
+
+// unplanned is a plan whose names are yet to be bound.
+func unplanned(pl *Planner, text classify.Result) *Plan {
+	return &Plan{Result: text, catalog: pl.Catalog, owners: map[*parse.Expr]*Source{}, scopes: map[*parse.Query]*Scope{}}
+}
+
+// withParentheses widens a source's span by those that hold it alone, which may not hold a derived table.
+func withParentheses(tokens []sqltext.Token, span parse.Span) parse.Span {
+	before, _ := slices.BinarySearchFunc(tokens, span.Start, startsAt)
+	after, _ := slices.BinarySearchFunc(tokens, span.End, startsAt)
+	for before--; before >= 0 && after < len(tokens) && tokens[before].Is("(") && tokens[after].Is(")"); before, after = before-1, after+1 {
+		span = parse.Span{Start: tokens[before].Start, End: tokens[after].End()}
+	}
+	return span
+}
+
+func startsAt(t sqltext.Token, offset int) int { return cmp.Compare(t.Start, offset) }
 
 // bindNames finds what the names of a plan's text refer to, and no more.
 func (pl *Planner) bindNames(p *Plan) (err error) {
@@ -104,8 +121,7 @@ func (pl *Planner) queryOf(p *Plan, view *catalog.View, source *Source) (string,
 		return view.Query, nil
 	}
 	// A CTE of the statement must not take the place of one of the view's tables.
-	own := &Plan{catalog: pl.Catalog, owners: map[*parse.Expr]*Source{}, scopes: map[*parse.Query]*Scope{}}
-	own.Result = classify.Result{Text: view.Query, Routable: true, Mention: view.Name}
+	own := unplanned(pl, classify.Result{Text: view.Query, Routable: true, Mention: view.Name})
 	if err := pl.bindNames(own); err != nil {
 		return "", err
 	}
@@ -125,7 +141,7 @@ func keepItemNames(p *Plan, edits []edit) (aliases []edit) {
 			continue
 		}
 		for _, item := range s.Query.Items {
-			if item.Alias == "" && slices.ContainsFunc(edits, func(e edit) bool { return item.Encloses(e.Span) }) {
+			if item.Alias == "" && item.Name != "" && slices.ContainsFunc(edits, func(e edit) bool { return item.Encloses(e.Span) }) {
 				aliases = append(aliases, edit{parse.At(item.End), " AS " + sqltext.Quote(item.Name) + " "})
 			}
 		}
