@@ -25,6 +25,7 @@ func newShopWithViews(t *testing.T, k testserver.Kind) *shop {
 		"named AS SELECT u.name, p.total, p.total * 2 FROM users u LEFT JOIN paid p ON p.user_id = u.id",
 		"ranking AS SELECT total, user_id FROM orders ORDER BY total DESC",
 		"best AS WITH top AS (SELECT * FROM everything ORDER BY total DESC LIMIT 3) SELECT * FROM top",
+		"lowest AS SELECT total FROM orders UNION SELECT id FROM users ORDER BY total LIMIT 4",
 		"`odd ``name` AS SELECT total FROM paid UNION SELECT qty FROM items",
 	} {
 		s.create("CREATE VIEW " + view)
@@ -50,7 +51,9 @@ func TestAViewAnswersAsOnOneTable(t *testing.T) {
 			SELECT * FROM spending ORDER BY spent DESC, who
 			SELECT qty, COUNT(DISTINCT a) FROM pairs GROUP BY qty
 			SELECT * FROM named
-			SELECT name FROM ((paid)) JOIN (users) ON users.id = user_id
+			SELECT name FROM ((paid)) JOIN users ON users.id = user_id
+			SELECT * FROM lowest
+			SELECT * FROM (SELECT total FROM orders UNION ALL SELECT id FROM users ORDER BY total DESC LIMIT 3) AS top
 			SELECT * FROM best
 			SELECT (SELECT MAX(total) FROM paid), name FROM users WHERE id IN (SELECT who FROM spending)
 			SELECT a.total, b.total FROM paid a JOIN paid b USING (user_id) JOIN orders o ON o.id = a.id
@@ -96,6 +99,8 @@ func TestAViewIgnoresTheColumnsThatItsTablesGain(t *testing.T) {
 			"SELECT * FROM users UNION SELECT user_id, status FROM orders",
 			"SELECT * FROM users RIGHT JOIN (SELECT user_id AS id, total + 1 FROM paid) AS p USING (id)",
 			"SELECT total FROM orders WHERE EXISTS (SELECT * FROM users WHERE users.id = user_id AND total > 9)",
+			"SELECT CONCAT(total, '" + strings.Repeat("-", 64) + "') FROM orders JOIN users ON users.id = user_id",
+			"SELECT * FROM v4",
 		}
 		for i, query := range views {
 			s.create(fmt.Sprintf("CREATE VIEW v%d AS %s", i, query))

@@ -209,8 +209,10 @@ func (v viewChange) fixColumns(own []string, columns []dialect.ViewColumn) (stri
 		items[i] = sqltext.Quote(own[i]) + " AS " + names[i]
 	}
 	distinct := len(slices.CompactFunc(slices.SortedFunc(slices.Values(own), compareFolded), strings.EqualFold)) == len(own)
+	unfit := slices.ContainsFunc(own, func(name string) bool { return !dialect.FitsView(name) })
+	star := slices.ContainsFunc(first.Items, func(item parse.Item) bool { return item.Expr.Kind == parse.Star })
 	switch {
-	case !d.SQLite && distinct && slices.ContainsFunc(first.Items, func(item parse.Item) bool { return item.Expr.Kind == parse.Star }):
+	case !d.SQLite && distinct && !unfit && star:
 		return "SELECT " + strings.Join(items, ", ") + " FROM (" + query + ") AS _view" + keepOrder(d, stmt.Query), nil
 	case renames:
 		return "WITH _view (" + strings.Join(names, ", ") + ") AS (" + query + ") SELECT * FROM _view" + keepOrder(d, stmt.Query), nil

@@ -103,8 +103,14 @@ func withoutRows(query splice.Part) splice.Part {
 }
 
 // renamable writes a query so that a CTE can name its columns, which MySQL fails to do for a ROLLUP's aggregates.
-func renamable(s *plan.Scope, query splice.Part) splice.Part {
-	if s.Query == nil || !strings.Contains(s.Query.Whole, "ROLLUP") {
+// MariaDB renames those of a set operation before its ORDER BY has found them.
+func (c *compiler) renamable(s *plan.Scope, query splice.Part) splice.Part {
+	byName := func(o parse.Order) bool {
+		return o.Expr.Contains(func(e *parse.Expr) bool { return e.Kind == parse.Column })
+	}
+	q := s.Query
+	ordered := c.dialect.MariaDB && q != nil && q.Arms != nil && slices.ContainsFunc(q.OrderBy, byName)
+	if !ordered && (q == nil || !strings.Contains(q.Whole, "ROLLUP")) {
 		return query
 	}
 	return wrapped(dialect.Wrap{Before: "SELECT * FROM (", After: ") AS _rollup"}, query)
@@ -127,7 +133,7 @@ func (c *compiler) types(s *plan.Scope, query splice.Part, n int, wanted []int) 
 	if len(wanted) == 0 {
 		return nil, nil
 	}
-	st, err := c.probe(s, wrapped(c.dialect.Types().Describe(n, wanted), renamable(s, withoutRows(query))))
+	st, err := c.probe(s, wrapped(c.dialect.Types().Describe(n, wanted), c.renamable(s, withoutRows(query))))
 	if err != nil {
 		return nil, err
 	}

@@ -44,7 +44,7 @@ func (f *fragment) wholeQuery(w want) splice.Part {
 		query = append(query, splice.Lock{Scope: s})
 	}
 	if exporting := c.dialect.Carrier().Exporting(w.export, len(w.export)); exporting != (dialect.Wrap{}) {
-		return wrapped(exporting, renamable(s, query))
+		return wrapped(exporting, c.renamable(s, query))
 	}
 	return query
 }

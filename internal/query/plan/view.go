@@ -66,7 +66,7 @@ func (pl *Planner) editViews(p *Plan) (edits []edit, named []string, err error) 
 		named = append(named, view.Name)
 		edits = append(edits, edit{withParentheses(tokens, source.Span), "(" + query + ") AS " + sqltext.Quote(source.Label()) + " "})
 	}
-	return append(edits, keepItemNames(p, edits)...), named, nil
+	return append(edits, keepItemNames(p, edits, func(string) bool { return true })...), named, nil
 }
 
 // unplanned is a plan whose names are yet to be bound.
@@ -134,14 +134,15 @@ func (pl *Planner) queryOf(p *Plan, view *catalog.View, source *Source) (string,
 	return edited(view.Query, edits), nil
 }
 
-// keepItemNames gives an alias to each column that takes its name from text which is edited.
-func keepItemNames(p *Plan, edits []edit) (aliases []edit) {
+// keepItemNames gives an alias to each column that takes its name from text which is edited, if that name is worth keeping.
+func keepItemNames(p *Plan, edits []edit, keeps func(name string) bool) (aliases []edit) {
 	for _, s := range p.Scopes {
 		if s.Query == nil || s.Role == Subquery {
 			continue
 		}
 		for _, item := range s.Query.Items {
-			if item.Alias == "" && item.Name != "" && slices.ContainsFunc(edits, func(e edit) bool { return item.Encloses(e.Span) }) {
+			derived := item.Alias == "" && item.Name != "" && keeps(item.Name)
+			if derived && slices.ContainsFunc(edits, func(e edit) bool { return item.Encloses(e.Span) }) {
 				aliases = append(aliases, edit{parse.At(item.End), " AS " + sqltext.Quote(item.Name) + " "})
 			}
 		}

@@ -37,11 +37,12 @@ func (pl *Planner) PinNames(view, query string, fields func(*Source) ([]dialect.
 		}
 	}
 	edits := slices.Concat(stars, columns)
-	return edited(query, append(edits, keepItemNames(b.plan, edits)...)), nil
+	return edited(query, append(edits, keepItemNames(b.plan, edits, dialect.FitsView)...)), nil
 }
 
 func (b *binder) expandStars(s *Scope) (edits []edit) {
-	if s.Query.Arms != nil || s.Irregular || s.Exists() {
+	unfit := func(o Output) bool { return o.Item.Expr.Kind == parse.Star && !dialect.FitsView(o.Name) }
+	if s.Query.Arms != nil || s.Irregular || s.Exists() || slices.ContainsFunc(s.Outputs, unfit) {
 		return nil
 	}
 	for i := range s.Query.Items {

@@ -3,6 +3,7 @@ package dialect
 import (
 	"context"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
@@ -67,6 +68,11 @@ func (s StandIns) Drop(ctx context.Context, name string) error {
 	}
 	_, err := s.Querier.ExecContext(ctx, "DROP VIEW IF EXISTS "+sqltext.Quote(name))
 	return err
+}
+
+// FitsView reports whether a server lets a column within a view have a name. It makes one up for an expression whose text does not fit.
+func FitsView(name string) bool {
+	return name != "" && utf8.RuneCountInString(name) <= 64 && !strings.HasSuffix(name, " ")
 }
 
 // KeepOrder follows the ORDER BY of a view. MariaDB sorts a view's rows by that, but a derived table's only if it has a LIMIT.
