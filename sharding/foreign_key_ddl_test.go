@@ -26,8 +26,12 @@ func (s *shop) sameKeys(tables ...string) {
 		queries = append(queries, "SHOW CREATE TABLE "+table)
 	}
 	for i := 0; i < len(queries) && s.kind != testserver.SQLite; i++ {
-		got, want := s.query(s.db, queries[i]), s.query(s.plain, queries[i])
-		if diff := differ(table{rows: got}, table{rows: want}, false); diff != "" {
+		got, err := read(s.db.Query(queries[i]))
+		s.ok(err)
+		want, err := read(s.plain.Query(queries[i]))
+		s.ok(err)
+		got.types = want.types
+		if diff := differ(got, want, false); diff != "" {
 			s.Errorf("%s: %s", queries[i], diff)
 		}
 	}

@@ -282,3 +282,29 @@ func TestALoadPassesOverRowsThatViolateAForeignKey(t *testing.T) {
 		s.sameFamily()
 	}, testserver.MariaDB)
 }
+
+func TestAForeignKeyJudgesAValueAsItIsStored(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s := newKeyedShop(t, k, rules...)
+		s.create("CREATE TABLE kinds (k INT PRIMARY KEY, at DATETIME(3) UNIQUE, m DECIMAL(6, 2) UNIQUE, s VARCHAR(9) UNIQUE, " +
+			"b BINARY(3) UNIQUE, UNIQUE (s, k))")
+		s.create("CREATE TABLE events (id BIGINT PRIMARY KEY, k INT, at DATETIME(3), m DECIMAL(6, 2), s VARCHAR(3), b BINARY(3), " +
+			"t VARCHAR(9), n INT, FOREIGN KEY (k) REFERENCES kinds (k) ON UPDATE CASCADE, FOREIGN KEY (at) REFERENCES kinds (at), " +
+			"FOREIGN KEY (m) REFERENCES kinds (m), FOREIGN KEY (s) REFERENCES kinds (s), FOREIGN KEY (b) REFERENCES kinds (b), " +
+			"FOREIGN KEY (t, n) REFERENCES kinds (s, k) ON UPDATE CASCADE)")
+		s.both("INSERT INTO kinds VALUES (1, '2020-01-01 00:00:00.123', 1.25, 'abcd', 'a')")
+		for column, value := range map[string]string{
+			"k": "1.4", "at": "'2020-01-01 00:00:00.1234'", "m": "1.251", "b": "'a'", "t, n": "'ABCD', 1",
+		} {
+			s.both("INSERT INTO events (id, "+column+") VALUES (?, "+value+")", s.id(1, 0))
+		}
+		s.both("INSERT IGNORE INTO events (id, s) VALUES (?, 'abcd')", s.id(1, 0))
+		s.both("UPDATE IGNORE events SET s = 'abcd'")
+		s.fails("REPLACE INTO kinds (k, m) VALUES (2, 1.251)")
+		s.both("UPDATE kinds SET k = 3")
+		s.same("SELECT * FROM events")
+		s.refused(s.db, "may not equal", "CREATE TABLE orders (id BIGINT PRIMARY KEY, user_id BIGINT, f FLOAT, "+
+			"FOREIGN KEY (f) REFERENCES kinds (m))")
+	}, servers...)
+}

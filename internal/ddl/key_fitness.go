@@ -225,6 +225,9 @@ func judgeKey(d dialect.Dialect, key catalog.ForeignKey, child, parent shape, ex
 		case c.Computed:
 			return errComputed(key, c)
 		case !d.ForeignKeys().Typed:
+		case c.Inexact(""):
+			return refusal.Schema.Errorf(key.Table, "the foreign key %s is on %s, which as %s may not equal the value that it is given; "+
+				"use an integer, a decimal or a text", key.Name, name, c.Declared)
 		case !c.Nullable && (key.OnDelete == catalog.SetNull || key.OnUpdate == catalog.SetNull):
 			return d.KeyFault(dialect.NotNullable, name, key.Name)
 		case known && !c.Compatible(p, exact):

@@ -12,8 +12,8 @@ import (
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
 
-// keyRows is the rows that a view with these columns has for the catalog's foreign keys, as further arms of a UNION.
-func (t *translation) keyRows(v view, columns []string) string {
+// withKeyRows adds to the query of a view with these columns the rows that it has for the catalog's foreign keys.
+func (t *translation) withKeyRows(query string, v view, columns []string) string {
 	var arms strings.Builder
 	for _, k := range t.catalog.ForeignKeys {
 		if k.Native {
@@ -27,7 +27,11 @@ func (t *translation) keyRows(v view, columns []string) string {
 			arms.WriteString(" UNION ALL SELECT " + strings.Join(values, ", "))
 		}
 	}
-	return arms.String()
+	if arms.Len() == 0 {
+		return query
+	}
+	// MySQL spells a result's column as a merged table does, but that of a UNION as the user does.
+	return "SELECT * FROM (" + query + arms.String() + ") AS _keyed"
 }
 
 // rowsOf gives each row as the SQL for its columns.

@@ -209,7 +209,7 @@ func (t *translation) logicalView(ctx context.Context, v view, withTotals bool) 
 		}
 		items[i] += " AS " + sqltext.Quote(t.header(column))
 	}
-	return "SELECT " + strings.Join(items, ", ") + from + " WHERE NOT (" + atHome + " AND " + hidden + ")" + t.keyRows(v, columns), nil
+	return t.withKeyRows("SELECT "+strings.Join(items, ", ")+from+" WHERE NOT ("+atHome+" AND "+hidden+")", v, columns), nil
 }
 
 func (t *translation) tableNames() renaming {

@@ -151,7 +151,7 @@ func (w write) act(ctx context.Context, k catalog.ForeignKey, olds, news []tuple
 	case deletes:
 		return w.changeChildren(ctx, k, "DELETE FROM "+sqltext.Quote(k.Table), nil, gone)
 	case action == catalog.SetNull:
-		return w.updateChildren(ctx, k, make(tuple, len(k.Columns)), gone)
+		return w.updateChildren(ctx, k, k.Columns, make(tuple, len(k.Columns)), gone)
 	default:
 		return w.follow(ctx, k, olds, news)
 	}
@@ -174,7 +174,14 @@ func (w write) follow(ctx context.Context, k catalog.ForeignKey, olds, news []tu
 		}
 	}
 	for _, i := range vacatingFirst(order, olds, news) {
-		err := w.updateChildren(ctx, k, news[i], olds[i:i+1])
+		var columns []string
+		for n, column := range k.Columns {
+			// InnoDB leaves the others, which a child may spell otherwise than its parent.
+			if !w.rules().UpdatesOnce || fingerprint(olds[i][n:n+1]) != fingerprint(news[i][n:n+1]) {
+				columns = append(columns, column)
+			}
+		}
+		err := w.updateChildren(ctx, k, columns, project(news[i], k.Columns, columns), olds[i:i+1])
 		if w.rules().UpdatesOnce && dialect.IsUnfitValue(err) {
 			return w.violation(ctx, dialect.HasChildren, k) // as InnoDB has it
 		} else if err != nil {
@@ -185,12 +192,12 @@ func (w write) follow(ctx context.Context, k catalog.ForeignKey, olds, news []tu
 }
 
 // updateChildren leaves a column with ON UPDATE CURRENT_TIMESTAMP as it is, as a server's cascade does.
-func (w write) updateChildren(ctx context.Context, k catalog.ForeignKey, values tuple, olds []tuple) error {
+func (w write) updateChildren(ctx context.Context, k catalog.ForeignKey, columns []string, values tuple, olds []tuple) error {
 	def, err := w.Engine.Define(ctx, k.Table)
 	if def == nil {
 		return err
 	}
-	head := "UPDATE " + sqltext.Quote(k.Table) + " SET " + equals(k.Columns, ", ")
+	head := "UPDATE " + sqltext.Quote(k.Table) + " SET " + equals(columns, ", ")
 	for _, c := range def.columns {
 		if c.stamped {
 			head += fmt.Sprintf(", %[1]s = %[1]s", sqltext.Quote(c.Name))

@@ -94,8 +94,9 @@ func (r *newRow) uniqueValues(ctx context.Context, def *Definition, u dialect.Un
 		if err != nil {
 			return nil, nil, err
 		}
-		if c.Text && isNumber(v) {
-			v = dialect.AsText(v)
+		if r.rules().Typed && v != nil && c.Inexact(v) {
+			return nil, nil, refusal.Statement.Errorf(r.table, "its foreign keys need the rows that this statement meets, which cannot be found "+
+				"by this value of %s; look the row up, and then UPDATE it or INSERT it", c.Name)
 		}
 		columns, values = append(columns, c.Name), append(values, v)
 	}

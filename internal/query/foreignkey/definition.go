@@ -51,6 +51,11 @@ func (ds *Definitions) Get(ctx context.Context, f *fleet.Fleet, c *catalog.Catal
 		}
 	}
 	conn, err := f.Databases[catalog.Home].Admin.Conn(ctx)
+	for i := 1; i < len(f.Databases) && err != nil && t != nil; i++ { // every active database has a sharded table's sample
+		if c.Active(c.Index(f.Databases[i].Name)) {
+			conn, err = f.Databases[i].Admin.Conn(ctx)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -119,17 +124,30 @@ func (w write) define(ctx context.Context, table string) (*Definition, error) {
 
 // stored is the value that a column has if a write of v succeeds. Where it takes no NULL, a lenient one stores its zero.
 func (w write) stored(ctx context.Context, table, name string, v driver.Value) (driver.Value, error) {
-	if v != nil {
+	if v != nil && !w.rules().Typed {
 		return v, nil
 	}
 	def, err := w.define(ctx, table)
-	switch {
-	case err != nil || def.column(name).Nullable:
+	if err != nil {
 		return nil, err
-	case def.column(name).Text:
-		return "", nil
 	}
-	return int64(0), nil
+	switch c := def.column(name); {
+	case v == nil && c.Nullable:
+		return nil, nil
+	case v == nil && c.Text:
+		return c.Fit(""), nil
+	case v == nil:
+		return int64(0), nil
+	case c.Text:
+		return c.Fit(v), nil
+	case c.Conversion(v) != "":
+		rows, err := w.query(ctx, table, Request{SQL: "SELECT " + c.Conversion(v), Args: tuple{v}})
+		if err != nil || rows[0][0] == nil { // as for a date that does not exist, which no parent has
+			return v, err
+		}
+		return rows[0][0], nil
+	}
+	return v, nil
 }
 
 // byDefault is the value of a column that a new row leaves out.

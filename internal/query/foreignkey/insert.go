@@ -179,18 +179,12 @@ func (m makingParents) Run(ctx context.Context, env *operator.Env) (operator.Res
 	return r, nil
 }
 
-// mayBeReplaced reports whether a column may store something else for a value, as a numbered one does for zero.
+// mayBeReplaced reports whether a column may store something else for a value: a number for zero, or a text that is cut.
 func mayBeReplaced(v driver.Value) bool {
-	switch v := v.(type) {
-	case int64:
-		return v == 0
-	case uint64:
-		return v == 0
-	case string:
-		return strings.Trim(v, "0") == ""
-	}
+	n, isInteger := catalog.Integer(v)
+	_, isText := v.(string)
 	_, isBytes := v.([]byte)
-	return !isBytes
+	return !isInteger || isText || isBytes || n == 0
 }
 
 // inTurn writes runs of rows whose parents exist, and each other row on its own, as a server would come to it.

@@ -85,26 +85,7 @@ func (s *Statement) copied(k catalog.ForeignKey) bool {
 
 func (s *Statement) hasParent(ctx context.Context, k catalog.ForeignKey, t tuple) (bool, error) {
 	rows, err := s.query(ctx, k.Parent, s.parentRead(k, equals(k.References, " AND "), t))
-	if len(rows) == 0 || fingerprint(rows[0]) == fingerprint(t) {
-		return len(rows) > 0, err
-	}
-	// The number 5 equals the text '5x', but a column of text stores it as '5'.
-	for i, v := range t {
-		if _, isText := rows[0][i].(string); isText && isNumber(v) {
-			t = slices.Clone(t)
-			t[i] = fmt.Sprint(v)
-			return s.hasParent(ctx, k, t)
-		}
-	}
-	return true, nil
-}
-
-func isNumber(v any) bool {
-	switch v.(type) {
-	case int64, uint64, float64:
-		return true
-	}
-	return false
+	return len(rows) > 0, err
 }
 
 // requireParents fails unless each tuple, which a row has just been given, has a parent.

@@ -2,8 +2,11 @@ package dialect
 
 import (
 	"context"
+	"database/sql/driver"
 	"errors"
 	"fmt"
+	"math"
+	"strconv"
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
@@ -135,6 +138,58 @@ func (c Column) Compatible(other Column, exact bool) bool {
 		return c.Collation == other.Collation
 	}
 	return kind(c) == kind(other)
+}
+
+// Fit is what a server's column of text or bytes stores for a value, where it does not fail for one that is too long.
+func (c Column) Fit(v driver.Value) driver.Value {
+	text := AsText(v)
+	if truth, ok := v.(bool); ok {
+		text = map[bool]string{false: "0", true: "1"}[truth]
+	}
+	if c.Collation != "" {
+		if len(text) > c.MaxChars && c.MaxChars > 0 {
+			letters := []rune(text)
+			text = string(letters[:min(len(letters), c.MaxChars)])
+		}
+		if strings.HasPrefix(c.Declared, "char") {
+			text = strings.TrimRight(text, " ")
+		}
+		return text
+	}
+	if c.Padded {
+		text += strings.Repeat("\x00", c.MaxBytes)
+	}
+	if c.MaxBytes > 0 {
+		text = text[:min(len(text), c.MaxBytes)]
+	}
+	return []byte(text)
+}
+
+// Conversion is an expression for what a server's column of numbers or times makes of a placeholder's value, or empty if that is the same.
+func (c Column) Conversion(v driver.Value) string {
+	kind, _, _ := strings.Cut(c.Declared, " ")
+	switch name, _, _ := strings.Cut(kind, "("); name {
+	case "decimal", "date", "datetime", "time", "timestamp":
+		return "CAST(? AS " + strings.Replace(kind, "timestamp", "datetime", 1) + ")"
+	}
+	if c.Bits == 0 {
+		return ""
+	}
+	lowest, highest := int64(math.MinInt64)>>(64-c.Bits), uint64(math.MaxInt64)>>(64-c.Bits)
+	if c.Unsigned {
+		lowest, highest = 0, uint64(math.MaxUint64)>>(64-c.Bits)
+	}
+	if n, err := strconv.ParseInt(AsText(v), 10, 64); err == nil && n >= lowest && (n < 0 || uint64(n) <= highest) {
+		return ""
+	}
+	return fmt.Sprintf("LEAST(GREATEST(CAST(? AS DECIMAL(65, 0)), %d), %d)", lowest, highest)
+}
+
+// Inexact reports whether a server's column may not equal a value that it has been given.
+func (c Column) Inexact(v driver.Value) bool {
+	_, isText := v.(string)
+	name, _, _ := strings.Cut(strings.Replace(c.Declared, " ", "(", 1), "(")
+	return name == "float" || name == "bit" || !isText && (name == "enum" || name == "set")
 }
 
 // PrimaryKey lists the columns of a table's primary key, for SQLite, where a foreign key need not name them.
