@@ -15,6 +15,7 @@ func BenchmarkKeyedScaling(b *testing.B) {
 		tables []sharding.Table
 	}{
 		{name: "AtHome"},
+		{"Reference", []sharding.Table{{Name: "customers", Reference: true}}},
 		{"Sharded", []sharding.Table{{Name: "customers", Period: sharding.NoPeriod}}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
