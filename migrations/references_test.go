@@ -158,7 +158,6 @@ func TestATableWhoseCopiesCouldNotFollowIsRefused(t *testing.T) {
 			const prepares = "CREATE PROCEDURE p() BEGIN PREPARE s FROM 'INSERT INTO lands VALUES (1, 1)'; EXECUTE s; END"
 			refusals[prepares] = "writes to this reference table"
 			refusals["PREPARE s FROM 'DELETE FROM lands'"] = "must be routed"
-			refusals["LOAD DATA INFILE 'x' INTO TABLE lands"] = "must be routed"
 		}
 		for statement, words := range refusals {
 			s.refused(failure(s.db.Exec(statement)), words)

@@ -102,7 +102,9 @@ func TestALookupByAGlobalIndexAsksOnlyTheTablesOfItsRows(t *testing.T) {
 
 		if k != testserver.SQLite { // whose readers keep writers waiting
 			// A snapshot keeps the rows that have given their value up since.
-			tx := s.begin()
+			// A checked read whose snapshots do not fit would see the newest rows instead.
+			tx, err := s.db.BeginTx(sharding.AllowTornReads(t.Context()), nil)
+			s.ok(err)
 			const count = "SELECT COUNT(*) FROM parcels WHERE tracking = 'T1'"
 			s.number(tx, "SELECT COUNT(*) FROM parcels WHERE id = ?", s.id(1, 3))
 			s.both("UPDATE parcels SET tracking = 'T2' WHERE tracking = 'T1'")

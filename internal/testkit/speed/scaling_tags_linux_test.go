@@ -5,10 +5,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/snowshard/snowshard/idgen"
-	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/index"
-	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/testkit/testserver"
 	"github.com/snowshard/snowshard/sharding"
 )
@@ -38,32 +34,8 @@ func compareTagged(b *testing.B, sharded, plain deployment) {
 			ours, theirs := alternate(func() cost { return sharded.run(b, j, n) }, func() cost { return plain.run(b, j, n) })
 			reportGain(b, ours, theirs)
 		}
-		b.Run("AnyServers", compare)
-		sharded.store.keepNeighbours(b)
-		plain.store.purchases = sharded.store.purchases
-		b.Run("TwoAtATime", compare)
-	})
-}
-
-// keepNeighbours leaves the purchases whose entries lie in the database after their own. Each database keeps its share of both
-// reads, and just two take turns on the cores, which is as near as this job comes to what enqueue gives the others.
-func (s *store) keepNeighbours(b *testing.B) {
-	pool, err := s.db.DB()
-	check(b, err)
-	f, entries := fleet.Of(pool), map[string]int{}
-	cat := f.View.Catalog()
-	table := cat.Table("purchases")
-	directory := table.Indexes[len(table.Indexes)-1].Directory
-	for i, d := range f.Databases {
-		owners, err := dialect.Texts(b.Context(), d.Admin, "SELECT "+index.OwnerColumn+" FROM "+directory)
-		check(b, err)
-		for _, owner := range owners {
-			entries[owner[0]] = i
-		}
-	}
-	s.purchases = slices.DeleteFunc(slices.Clone(s.purchases), func(p Purchase) bool {
-		at, _, err := cat.Locate(table, idgen.ID(p.ID))
-		check(b, err)
-		return entries[fmt.Sprint(p.ID)] != (at.Database+1)%len(f.Databases)
+		b.Run("Whole", compare)
+		sharded.store.db = sharded.store.db.WithContext(sharding.AllowTornReads(b.Context()))
+		b.Run("Torn", compare)
 	})
 }
