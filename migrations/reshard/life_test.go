@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -20,6 +21,8 @@ import (
 	"github.com/snowshard/snowshard/migrations/reshard"
 	"github.com/snowshard/snowshard/sharding"
 )
+
+var lifeOnMySQL = flag.Bool("life.mysql", false, "run TestAWholeLife on MySQL too")
 
 // plainBank is the schema of an app that knows nothing of shards. Branches and the journal stay at home throughout.
 var plainBank = []string{
@@ -174,7 +177,14 @@ func (l *life) command(victim *testserver.Server, words ...string) func() {
 
 // TestAWholeLife takes a plain app into the fleet and out again, and compares it with a twin that has run the same business.
 func TestAWholeLife(t *testing.T) {
-	eachKind(t, func(t *testing.T, on servers) {
+	t.Parallel()
+	kinds := []testserver.Kind{testserver.MariaDB}
+	if *lifeOnMySQL {
+		kinds = append(kinds, testserver.MySQL)
+	}
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		t.Parallel()
+		on := startServers(t, k)
 		s := unopened(t, on)
 		s.cfg.Databases[1].DSN = on.new.NewDatabase(t)
 		l := &life{&bank{site: s.reopen().withTargets("db2", "db3")}, map[int64]business{}}
@@ -202,7 +212,7 @@ func TestAWholeLife(t *testing.T) {
 		l.calm.Store(true)
 		l.during(home)
 		l.compare(home, twin)
-	})
+	}, kinds...)
 }
 
 func (l *life) compare(home, twin *sql.DB) {

@@ -82,8 +82,8 @@ func differingTarget(t *testing.T, on servers) {
 
 func typedJSON(t *testing.T, on servers) {
 	s := orders(t, on).withTargets("db2")
-	s.run(s.ddl, "ALTER TABLE orders ADD j JSON")
 	id := s.orderIn("db1")
+	s.run(s.ddl, "ALTER TABLE orders ADD j JSON")
 	for _, value := range []string{"DATE '2025-01-01'", "x'ff'", "1.2345678901234567890123"} {
 		s.run(s.db, "UPDATE orders SET j = JSON_OBJECT('a', "+value+") WHERE id = "+id.String())
 		s.fails(reshard.Split(ctx, s.cluster, "db1", "db2"), id.String(), "CAST(CAST(j AS CHAR) AS JSON)")
