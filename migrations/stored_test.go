@@ -21,11 +21,14 @@ import (
 	"github.com/snowshard/snowshard/sharding"
 )
 
-var store = flag.Bool("store", false, "write the stored fleet of a new format version")
+var store = flag.String("store", "", "write a stored fleet with the present features into this folder of testdata")
+
+// storedFleets has one for each release that stored something new.
+var storedFleets = []string{"format1", "format2", "format2b"}
 
 // A stored fleet is a SQL dump of each database, and the answers that it gave when it was written.
 // It has grown, adopted a table, been pruned, and has keys of both kinds. From format 2 on it has
-// every feature of the catalog, and on MySQL has been split. Never edit one.
+// every feature that the catalog had by then, and on MySQL has been split. Never edit one.
 var storedQueries = []string{
 	"SELECT id, user_id, total FROM orders ORDER BY id",
 	"SELECT id FROM orders WHERE user_id IN (3, 12) ORDER BY id",
@@ -38,6 +41,11 @@ var storedQueries = []string{
 	"SELECT balance FROM wallets WHERE user_id IN (1, 4, 8) ORDER BY user_id",
 	"SELECT t.order_id, t.tag FROM orders o JOIN tags t ON t.order_id = o.id WHERE o.user_id = 6 ORDER BY 1",
 	"SELECT id FROM carts WHERE user_id = 77 ORDER BY id",
+	"SELECT id, title FROM posts WHERE id IN (1, 2, 3) OR author = 5 ORDER BY id",
+	"SELECT id FROM posts WHERE slug = 'slug 1' ORDER BY id",
+	"SELECT r.id, l.name FROM replies r JOIN posts p ON p.id = r.post_id JOIN languages l ON l.code = p.language WHERE p.id = 2 ORDER BY 1",
+	"SELECT * FROM reply_counts ORDER BY 1",
+	"SELECT id, text FROM memos ORDER BY id",
 }
 
 func (s *site) answers(queries []string) string {
@@ -80,14 +88,14 @@ func loadStored(t *testing.T, k testserver.Kind, folder string) *site {
 
 func TestStoredFleetsOpenWhole(t *testing.T) {
 	each(t, func(t *testing.T, k testserver.Kind) {
-		if *store {
-			writeStoredFleet(t, k, fmt.Sprintf("testdata/format%d/%s", catalog.Format, k))
+		if *store != "" {
+			writeStoredFleet(t, k, filepath.Join("testdata", *store, string(k)))
 		}
-		folders, err := filepath.Glob("testdata/format*/" + string(k))
-		if err != nil || len(folders) != catalog.Format {
-			t.Fatalf("found %v, want a fleet for each format: %v", folders, err)
+		if !slices.Contains(storedFleets, fmt.Sprint("format", catalog.Format)) {
+			t.Error("the present format has no stored fleet")
 		}
-		for _, folder := range folders {
+		for _, name := range storedFleets {
+			folder := filepath.Join("testdata", name, string(k))
 			s := loadStored(t, k, folder).reopen(noRules)
 			s.ok(migrations.Claim(ctx, s.cluster, migrations.Moved)) // other tests' schemas may have the dump's names
 			want, err := os.ReadFile(filepath.Join(folder, "answers.txt"))
@@ -104,6 +112,9 @@ func TestStoredFleetsOpenWhole(t *testing.T) {
 			s.setClock(april.AddDate(0, 2, 0))
 			s.want(s.order(99), "SELECT id FROM orders WHERE user_id = 99 AND note IS NULL")
 			s.ok(migrations.Maintain(ctx, s.cluster))
+			if strings.Contains(string(want), "FROM posts") {
+				s.useBlog()
+			}
 			s.wantProblems()
 		}
 	}, testserver.SQLite, testserver.MySQL)
@@ -138,7 +149,8 @@ func writeStoredFleet(t *testing.T, k testserver.Kind, folder string) {
 	s.cfg.Since, s.cfg.Tables = april, []sharding.Table{
 		{Name: "visits", Key: "name", Period: sharding.Day}, {Name: "users", Period: sharding.NoPeriod},
 		{Name: "wallets", Key: "user_id", NoID: true}, {Name: "tags", Parent: "order_id", NoID: true},
-		{Name: "carts", Key: "user_id", MutableKey: true},
+		{Name: "carts", Key: "user_id", MutableKey: true}, {Name: "languages", Reference: true}, {Name: "memos"},
+		{Name: "articles", Key: "author"}, {Name: "replies", Parent: "post_id"},
 	}
 	grow()
 	s.run(s.ddl, "CREATE TABLE visits (id BIGINT PRIMARY KEY, name VARCHAR(20))",
@@ -165,6 +177,9 @@ func writeStoredFleet(t *testing.T, k testserver.Kind, folder string) {
 	s.run(s.ddl, "CREATE UNIQUE INDEX by_badge ON users (badge)")
 	_, err := migrations.Prune(ctx, s.cluster, beforeApril("orders", "items"))
 	s.ok(err)
+	s.ok(reshard.Spread(ctx, s.cluster, "orders"))
+	s.storeBlog()
+	s.cfg.Tables = nil
 	if k != testserver.SQLite {
 		grow("db4", "db5", "db6")
 		s.ok(reshard.Split(ctx, s.cluster, "db1", "db4", "db5"))
@@ -179,6 +194,39 @@ func writeStoredFleet(t *testing.T, k testserver.Kind, folder string) {
 	}
 }
 
+// storeBlog uses small IDs, a global index, foreign keys, a reference table, a view, a copy, a rename and an unsharding.
+func (s *site) storeBlog() {
+	s.run(s.ddl, "CREATE TABLE languages (code CHAR(2) PRIMARY KEY, name VARCHAR(20))",
+		"CREATE TABLE articles (id BIGINT PRIMARY KEY, author BIGINT, title VARCHAR(9), slug VARCHAR(20), language CHAR(2), "+
+			"FOREIGN KEY (language) REFERENCES languages (code))",
+		"CREATE TABLE replies (id BIGINT PRIMARY KEY, post_id BIGINT, FOREIGN KEY (post_id) REFERENCES articles (id) ON DELETE CASCADE)",
+		"CREATE TABLE memos (id BIGINT PRIMARY KEY, text VARCHAR(20))",
+		"INSERT INTO languages VALUES ('en', 'English'), ('nl', 'Dutch')",
+		"INSERT INTO articles VALUES (1, 1, 'a', 'slug 1', 'en'), (2, 2, 'b', 'slug 2', 'nl'), (3, 3, 'c', 'slug 1', 'en'), "+
+			"(NULL, 5, 'd', 'slug 1', 'nl')",
+		"INSERT INTO replies VALUES (1, 1), (2, 2), (NULL, 2), (NULL, 3)", "INSERT INTO memos VALUES (1, 'seed'), (NULL, 'new')",
+		"CREATE INDEX by_slug ON articles (slug) COMMENT 'global'", "ALTER TABLE articles RENAME TO posts",
+		"CREATE VIEW reply_counts AS SELECT post_id, COUNT(*) AS n FROM replies GROUP BY post_id")
+	s.ok(reshard.Unshard(ctx, s.cluster, "memos"))
+}
+
+// useBlog shows that what storeBlog has declared still holds.
+func (s *site) useBlog() {
+	s.run(s.db, "UPDATE languages SET name = 'Nederlands' WHERE code = 'nl'", "UPDATE posts SET slug = 'new' WHERE id = 2")
+	s.want("Nederlands", "SELECT name FROM posts JOIN languages ON code = language WHERE slug = 'new'")
+	if _, err := s.db.Exec("INSERT INTO posts (id, author) VALUES (3, 3)"); !dialect.IsDuplicate(err) {
+		s.Errorf("a second row with a small ID gave %v", err)
+	}
+	conn, err := s.db.Conn(ctx)
+	s.ok(err)
+	defer conn.Close()
+	if s.kind == testserver.SQLite {
+		s.ok(failure(conn.ExecContext(ctx, "PRAGMA foreign_keys = 1")))
+	}
+	s.ok(failure(conn.ExecContext(ctx, "DELETE FROM posts WHERE id = 2")))
+	s.want("1 1, 3 1", "SELECT * FROM reply_counts ORDER BY 1")
+}
+
 func (s *site) dump(dsn string) string {
 	db, d := s.kind.Open(s, dsn), fleet.Of(s.db).Dialect
 	tables, err := d.DDL().Tables(ctx, db)
@@ -191,7 +239,9 @@ func (s *site) dump(dsn string) string {
 		definition, err := d.DDL().Definition(ctx, db, table)
 		s.ok(err)
 		rows, err := dialect.Texts(ctx, db, "SELECT * FROM "+table)
-		s.ok(err)
+		if !dialect.MayBePlaceholder(err) {
+			s.ok(err)
+		}
 		statements = append(statements, definition...)
 		var values []string
 		for _, row := range rows {

@@ -239,6 +239,7 @@ func keyOrParent(t *catalog.Table, steer any) (key, parent driver.Value, err err
 
 // withTable calls do again under the newest catalog if an older one had no place for it.
 func (c *Cluster) withTable(ctx context.Context, name string, do func(*catalog.Catalog, *catalog.Table) error) error {
+	c.fleet.Freshness.Wake(ctx)
 	cat, t, err := c.fleet.View.Table(ctx, name)
 	if err != nil {
 		return err
