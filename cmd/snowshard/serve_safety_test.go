@@ -112,11 +112,12 @@ func TestAReaderChangesNothing(t *testing.T) {
 // The wall's own tests have the rest of what it refuses.
 func TestNoUserReachesBeyondTheFleet(t *testing.T) {
 	eachServer(t, func(t *testing.T, k testserver.Kind) {
-		neighbour := k.Open(t, k.NewDatabase(t))
 		s := startServe(t, k)
-		other, writer := s.query(neighbour, "SELECT DATABASE()"), s.connect("writer", "")
+		writer := s.connect("writer", "")
+		s.exec(writer, makeOrders, fillOrders, "SELECT orders.id FROM orders")
+		neighbour := k.Open(t, k.NewDatabase(t)) // which is newer than anything that the endpoint knows
+		other := s.query(neighbour, "SELECT DATABASE()")
 		s.exec(neighbour, "CREATE TABLE secrets (n INT)")
-		s.exec(writer, makeOrders, fillOrders)
 		file := filepath.Join(t.TempDir(), "out")
 		for _, statement := range []string{
 			"SELECT * FROM " + other + ".secrets", "CREATE TABLE " + other + ".more (n INT)", "USE " + other, "SHOW TABLES FROM " + other,

@@ -80,7 +80,7 @@ func New(ctx context.Context, listener net.Listener, config Config) (*Endpoint, 
 	home := f.Databases[catalog.Home].Admin
 	e := &Endpoint{
 		config: config, listener: listener, clients: map[*client]bool{}, described: newDescriptions(),
-		wall: wall.Wall{Dialect: f.Dialect, Server: &schemas{home: home}},
+		wall: wall.Wall{Dialect: f.Dialect},
 	}
 	var version string
 	err := home.QueryRowContext(ctx, "SELECT VERSION()").Scan(&version)

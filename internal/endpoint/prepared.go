@@ -42,7 +42,7 @@ func (c *client) HandleStmtPrepare(text string) (params, columns int, handle any
 		return 0, 0, nil, err
 	}
 	st, described := statements[0], &stmt.PreparedStmt{}
-	admitted, err := c.admit(ctx, st)
+	admitted, err := c.admit(st)
 	params = wall.Params(st.Tokens)
 	switch {
 	case err != nil:

@@ -57,8 +57,8 @@ func (c *client) sendBeforeMore(answer *mysql.Result) error {
 	return c.conn.WriteValue(answer)
 }
 
-func (c *client) admit(ctx context.Context, st classify.Statement) (classify.Statement, error) {
-	return c.endpoint.wall.Admit(ctx, st, wall.Client{Writes: c.user.Write, Charset: c.session.Charsets().Client})
+func (c *client) admit(st classify.Statement) (classify.Statement, error) {
+	return c.endpoint.wall.Admit(st, wall.Client{Writes: c.user.Write, Charset: c.session.Charsets().Client})
 }
 
 // run sends all of a statement's answer but the last packet, which it returns.
@@ -67,7 +67,7 @@ func (c *client) run(ctx context.Context, st textual.Statement) (answer *mysql.R
 		return nil, nil
 	}
 	defer c.noteStatus()
-	st.Statement, err = c.admit(ctx, st.Statement)
+	st.Statement, err = c.admit(st.Statement)
 	if err != nil {
 		return nil, asProtocolError(err)
 	}
@@ -114,7 +114,7 @@ func (c *client) HandleFieldList(table, _ string) (fields []*mysql.Field, err er
 		return nil, err
 	}
 	var columns []describe.Column
-	st, err := c.admit(ctx, classify.One(c.endpoint.wall.Dialect.Syntax, "SELECT * FROM "+sqltext.Quote(table)))
+	st, err := c.admit(classify.One(c.endpoint.wall.Dialect.Syntax, "SELECT * FROM "+sqltext.Quote(table)))
 	if err == nil {
 		columns, err = c.endpoint.describe(ctx, st)
 	}

@@ -1,12 +1,11 @@
 // Package wall keeps a client of the endpoint to the fleet's own tables. All clients share the DSNs' privileges,
 // so nothing else stands between one and another schema, a file, a global setting or another session.
 //
-// It judges tokens, not a parse: a statement must be of a listed kind, and is refused for a word or a
-// qualified name wherever that stands. So no turn of the grammar can hide one.
+// It judges the text alone, and asks no server. A statement must be of a listed kind. It is refused for a
+// forbidden word wherever that stands, and for a qualified name wherever that is not sure to be a column's.
 package wall
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -27,17 +26,9 @@ func deny(format string, args ...any) error { return Denial(fmt.Sprintf(format, 
 
 const goDirect = "use a direct connection to the server"
 
-// Server tells what else home's server holds. Names are in any case.
-type Server interface {
-	// HasSchema leaves out home's.
-	HasSchema(ctx context.Context, name string) (bool, error)
-	HasTable(ctx context.Context, schema, name string) (bool, error)
-}
-
 // Wall is safe for concurrent use.
 type Wall struct {
 	Dialect dialect.Dialect
-	Server  Server
 }
 
 // Client is what the wall must know of the sender.
@@ -48,22 +39,24 @@ type Client struct {
 }
 
 // Admit returns the statement to run in place of a client's.
-func (w *Wall) Admit(ctx context.Context, st classify.Statement, from Client) (classify.Statement, error) {
+func (w *Wall) Admit(st classify.Statement, from Client) (classify.Statement, error) {
 	if hasVersionedComment(st) {
 		// Another server may be of another version, and a rewrite may cut a comment in two.
 		st = classify.One(w.Dialect.Syntax, st.Joined())
 	}
+	at := places{level: level{inQuery: st.At(0).Is("(")}, mariaDB: w.Dialect.MariaDB}
 	for i, t := range st.Tokens {
 		err := checkSpelling(t, st.At(i+1), from.Charset)
 		if err == nil && t.IsName() {
 			err = w.checkName(st, i, from)
 		}
 		if err == nil && t.IsName() && st.At(i+1).Is(".") {
-			err = w.checkQualifier(ctx, st, i)
+			err = w.checkQualifier(st, i, at.ofColumn(st, i))
 		}
 		if err != nil {
 			return st, err
 		}
+		at.pass(st, i)
 	}
 	if err := w.checkKind(st); err != nil {
 		return st, err
@@ -106,6 +99,9 @@ func checkSpelling(t, next sqltext.Token, charset string) error {
 	case t.Kind == sqltext.Number && strings.Contains(t.Text, ".") && next.Start == t.End() && hasPrefixFold(next.Text, "e"):
 		// Some servers drop 1.e from the text, and join what stands around it.
 		return deny("%.20s%.20s is no number; put a space after the number", t.Text, next.Text)
+	case t.Is(`\`) && next.Text != "N":
+		// MariaDB reads \NFROM as NULL FROM.
+		return deny(`a backslash stands outside a string; write NULL for \N`)
 	case t.Kind == sqltext.String, isASCII(t.Text), t.Kind == sqltext.Name && !next.Is("."):
 	case !strings.HasPrefix(charset, "utf8") || !utf8.ValidString(t.Text):
 		// In latin1 a server takes the byte A0 for a space.
@@ -149,8 +145,8 @@ func isASCII(text string) bool {
 }
 
 // checkQualifier judges the a of a.b. That is a schema in FROM mysql.user, and a table in SELECT orders.id, even if a schema has its name.
-func (w *Wall) checkQualifier(ctx context.Context, st classify.Statement, i int) error {
-	qualifier, name, after := st.Tokens[i].Unquoted(), st.At(i+2).Unquoted(), st.At(i+3)
+func (w *Wall) checkQualifier(st classify.Statement, i int, ofColumn bool) error {
+	qualifier := st.Tokens[i].Unquoted()
 	if qualifier == w.Dialect.Schema {
 		return nil
 	}
@@ -162,18 +158,11 @@ func (w *Wall) checkQualifier(ctx context.Context, st classify.Statement, i int)
 		}
 		return nil
 	}
-	// A table's column is neither called nor qualified further. A server lets anyone read some of performance_schema, listed or not.
-	foreign, err := after.IsAny("(", ".") || strings.EqualFold(qualifier, "performance_schema"), error(nil)
-	if !foreign {
-		foreign, err = w.Server.HasSchema(ctx, qualifier)
-		if foreign && (onRows || st.At(0).Is("EXPLAIN")) {
-			foreign, err = w.Server.HasTable(ctx, qualifier, name)
-		}
+	// A table's column is neither called nor qualified further.
+	if st.At(i+2).Is("*") || ofColumn && !st.At(i+3).IsAny("(", ".") {
+		return nil
 	}
-	if foreign && err == nil {
-		return w.denySchema(qualifier)
-	}
-	return err
+	return w.denySchema(qualifier)
 }
 
 func (w *Wall) denySchema(name string) error {

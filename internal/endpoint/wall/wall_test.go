@@ -1,7 +1,6 @@
 package wall_test
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -13,25 +12,14 @@ import (
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
-// neighbour is a server with one more schema, hr, which has the table pay.
-type neighbour struct{}
-
-func (neighbour) HasSchema(_ context.Context, name string) (bool, error) {
-	return strings.EqualFold(name, "hr"), nil
-}
-
-func (neighbour) HasTable(_ context.Context, _, name string) (bool, error) {
-	return strings.EqualFold(name, "pay"), nil
-}
-
 var (
 	syntax = sqltext.Syntax{Version: 80402}
-	shop   = wall.Wall{Dialect: dialect.Dialect{Syntax: syntax, Schema: "shop"}, Server: neighbour{}}
+	shop   = wall.Wall{Dialect: dialect.Dialect{Syntax: syntax, Schema: "shop"}}
 	writer = wall.Client{Writes: true, Charset: "utf8mb4"}
 )
 
 func admit(text string, from wall.Client) (classify.Statement, error) {
-	return shop.Admit(context.Background(), classify.One(syntax, text), from)
+	return shop.Admit(classify.One(syntax, text), from)
 }
 
 var admitted = []string{
@@ -100,6 +88,51 @@ func TestOnlyWhatKeepsToTheFleetIsAdmitted(t *testing.T) {
 	}
 }
 
+// Each ~ stands for hr.pay.
+func TestAQualifiedNameIsAdmittedOnlyAsAColumn(t *testing.T) {
+	columns := []string{
+		"SELECT STRAIGHT_JOIN ~, hr.from, ~, TRIM(~ FROM ~), (SELECT ~ FROM t), ~ FROM t hr WHERE ~ IN (~, ~) GROUP BY ~, ~ HAVING ~",
+		"SELECT 1 FROM (a JOIN b ON ~ = IF(~, ~, 1)) LEFT JOIN c USING (n), JSON_TABLE(~, '$' COLUMNS (n INT PATH '$')) j ORDER BY ~, ~",
+		"SELECT SUM(~) OVER w FROM t WINDOW w AS (PARTITION BY ~, ~)", "(SELECT ~ FROM t) UNION (SELECT ~ FROM t) ORDER BY ~",
+		"WITH c AS (SELECT ~ FROM t) UPDATE a JOIN c ON ~ SET ~ = 1, ~ = 2", "DELETE hr.* FROM t hr JOIN b ON ~ WHERE ~",
+		"INSERT INTO hr (~, ~) VALUES (1, ~) AS hr ON DUPLICATE KEY UPDATE ~ = 1, ~ = 2", "REPLACE hr SET ~ = 1, ~ = 2",
+		"INSERT INTO a SELECT ~ FROM t ON DUPLICATE KEY UPDATE ~ = 1, ~ = 2", "LOAD DATA LOCAL INFILE 'a' INTO TABLE hr (~) SET ~ = 1",
+		"CREATE OR REPLACE VIEW v AS SELECT ~ FROM a JOIN b ON ~", "CREATE TABLE hr (pay INT CHECK (~ > 0))", "EXPLAIN UPDATE hr SET ~ = 1",
+		"SET @a = (SELECT ~ FROM hr)", "SELECT shop.~ FROM hr",
+	}
+	tables := []string{
+		"SELECT 1 FROM ((a, (~)))", "SELECT 1 FROM a JOIN b ON (1), ~", "SELECT 1 FROM a JOIN b ON 1 STRAIGHT_JOIN ~",
+		"SELECT 1 FROM a JOIN b ON 1 JOIN (~)", "SELECT 1 FROM (SELECT 1 FROM a WHERE 1) d, ~", "SELECT 1 FROM { OJ a JOIN b ON 1 }, ~",
+		"SELECT 1 FROM { row (~) }", "SELECT 1 FROM a USE INDEX FOR ORDER BY (i), ~", "SELECT 1 FROM shop.where, ~", "SELECT 1 FROM .a, ~",
+		"SELECT 1 FROM a JOIN b ON where.n, ~", "SELECT 1 FROM a JOIN b ON CAST(1 AS CHAR CHARACTER SET latin1), ~",
+		"SELECT 1.FROM ~", `SELECT \NFROM ~`, "SELECT TRIM((SELECT 1 FROM ~))", "SELECT 1 IN (TABLE ~)", "SELECT 1 UNION TABLE ~",
+		"WITH c AS (SELECT 1) UPDATE a, ~ SET n = 1", "UPDATE IGNORE (~) SET n = 1", "DELETE FROM a USING a, ~", "DELETE ~ FROM a",
+		"DELETE ~.* FROM a", "INSERT ~ SET n = 1", "INSERT INTO a (SELECT 1 FROM b, (~))", "INSERT INTO a TABLE ~", "EXPLAIN ANALYZE TABLE ~",
+		"LOAD DATA LOCAL INFILE 'a' REPLACE INTO TABLE ~", "LOAD DATA LOCAL INFILE 'a' INTO TABLE a SET n = (SELECT 1 FROM ~)",
+		"CREATE TABLE a (LIKE ~)", "CREATE TABLE a (n SET('a') CHECK (1) REFERENCES ~ (n))", "CREATE INDEX i ON ~ (n)", "DROP INDEX i ON ~",
+		"ALTER TABLE a ADD FOREIGN KEY (n) REFERENCES b (n) ON DELETE SET NULL, RENAME ~", "ALTER TABLE a ORDER BY n, RENAME ~",
+		"LOCK TABLES a READ, ~ READ", "TRUNCATE ~", "SHOW COLUMNS FROM ~", "CHECKSUM TABLE a, ~",
+	}
+	check := func(w wall.Wall, want bool, texts ...string) {
+		t.Helper()
+		for _, text := range texts {
+			text = strings.ReplaceAll(text, "~", "hr.pay")
+			if _, err := w.Admit(classify.One(w.Dialect.Syntax, text), writer); (err == nil) != want {
+				t.Errorf("%s gave %v", text, err)
+			}
+		}
+	}
+	mariaDB := shop
+	mariaDB.Dialect.MariaDB = true
+	for _, w := range []wall.Wall{shop, mariaDB} {
+		check(w, true, columns...)
+		check(w, false, tables...)
+	}
+	check(shop, false, "SELECT 1 FROM a returning, ~")
+	check(mariaDB, true, "DELETE FROM hr RETURNING ~, ~", "INSERT INTO hr VALUES (1) RETURNING ~, ~")
+	check(mariaDB, false, "SELECT NEXT VALUE FOR ~", "SELECT NEXTVAL(~)", "SELECT SETVAL(~, 1)", "SELECT ~.nextval")
+}
+
 func TestNoServerRunsACommentThatTheWallHasNotRead(t *testing.T) {
 	st, err := admit("SELECT 1 /*!99999 , LOAD_FILE('a') */ /*!80000 --*/'\n, LOAD_FILE(a) #'", writer)
 	if want := "SELECT 1 - - '\n, LOAD_FILE(a) #'"; err != nil || st.Text != want {
@@ -126,7 +159,8 @@ func FuzzAdmit(f *testing.F) {
 					return tokens.At(n).IsName() && strings.EqualFold(tokens[n].Unquoted(), name)
 				}
 				dotted := tokens.At(i + 1).Is(".")
-				if is(i, "LOAD_FILE") || token.Is(";") || is(i, "hr") && dotted && is(i+2, "pay") ||
+				if is(i, "LOAD_FILE") || token.Is(";") ||
+					tokens.At(i-1).Is("JOIN") && !tokens.At(i-2).Is(".") && is(i, "hr") && dotted && is(i+2, "pay") ||
 					is(i, "information_schema") && dotted && is(i+2, "PROCESSLIST") && !tokens[i+3:].StartsWith("WHERE", "FALSE", "LIMIT") {
 					t.Errorf("%q was admitted as %q", text, st.Text)
 				}
