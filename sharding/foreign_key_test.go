@@ -308,3 +308,22 @@ func TestAForeignKeyJudgesAValueAsItIsStored(t *testing.T) {
 			"FOREIGN KEY (f) REFERENCES kinds (m))")
 	}, servers...)
 }
+
+func TestAnIgnoredChangeOfAKeyMovesNoChildren(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, testserver.MariaDB, func(c *sharding.Config) {
+		for i := range c.Databases {
+			c.Databases[i].DSN += "&clientFoundRows=true"
+		}
+	})
+	s.create("CREATE TABLE kinds (code CHAR(1) PRIMARY KEY)")
+	s.create("CREATE TABLE events (id BIGINT PRIMARY KEY, code CHAR(1), FOREIGN KEY (code) REFERENCES kinds (code) ON UPDATE CASCADE)")
+	s.both("INSERT INTO kinds VALUES ('a'), ('b')")
+	s.both("INSERT INTO events VALUES (?, 'a')", s.id(1, 0))
+	for _, code := range []string{"b", "c"} {
+		for _, db := range []runner{s.db, s.plain} {
+			s.exec(db, "UPDATE IGNORE kinds SET code = ? WHERE code = 'a'", code)
+		}
+		s.same("SELECT * FROM events")
+	}
+}

@@ -97,7 +97,8 @@ func (w write) admit(ctx context.Context, r rowChanges) error {
 	}
 	for _, k := range w.selfRestricting(r.table) {
 		if slices.ContainsFunc(r.before, func(row tuple) bool {
-			return fingerprint(project(row, r.columns, k.Columns)) == fingerprint(project(row, r.columns, k.References))
+			own := project(row, r.columns, k.Columns)
+			return refers(own) && fingerprint(own) == fingerprint(project(row, r.columns, k.References))
 		}) {
 			return w.violation(ctx, dialect.HasChildren, k)
 		}
@@ -105,11 +106,10 @@ func (w write) admit(ctx context.Context, r rowChanges) error {
 	return nil
 }
 
-// selfRestricting lists the keys under which a row that refers to its own ID keeps itself from being deleted, as in InnoDB.
+// selfRestricting lists the keys under which a row that refers to itself keeps itself from being deleted, as in InnoDB.
 func (w write) selfRestricting(table string) []catalog.ForeignKey {
-	t := w.catalog.Table(table)
 	return slices.DeleteFunc(w.catalog.KeysFrom(table), func(k catalog.ForeignKey) bool {
-		return t == nil || w.rules().ChecksAtEnd || k.OnDelete.Changes() || k.Parent != k.Table || position(k.References, t.ID) != 0
+		return w.rules().ChecksAtEnd || k.OnDelete.Changes() || k.Parent != k.Table
 	})
 }
 

@@ -229,8 +229,12 @@ func (c changing) change(ctx context.Context, env *operator.Env, members []int) 
 	return part, nil
 }
 
+// readAfter looks under the old keys first. A row that IGNORE has passed over may count as found, and its new key is another row's.
 func (c changing) readAfter(ctx context.Context, changes *rowChanges, members []int) error {
-	after, err := c.read(ctx, c.table, changes.columns, c.rows.Key, pick(c.rows.After, members))
+	after, err := c.read(ctx, c.table, changes.columns, c.rows.Key, pick(c.rows.Before, members))
+	if after == nil && err == nil {
+		after, err = c.read(ctx, c.table, changes.columns, c.rows.Key, pick(c.rows.After, members))
+	}
 	if err == nil && !changes.pair(len(c.rows.Key), after) {
 		err = errUnfound(c.rows.Target)
 	}
