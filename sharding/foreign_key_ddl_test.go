@@ -157,3 +157,18 @@ func TestRetentionObeysForeignKeys(t *testing.T) {
 		s.sameFamily()
 	}, testserver.SQLite, testserver.MySQL)
 }
+
+func TestAWriteThroughAViewCannotPassByAForeignKey(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		s, _, _ := newFamily(t, k)
+		s.create("CREATE VIEW people AS SELECT id FROM users")
+		s.create("CREATE VIEW persons AS SELECT id FROM people")
+		s.refused(s.db, "name the table itself", "DELETE FROM people")
+		s.refused(s.db, "name the table itself", "UPDATE persons SET id = id + 100")
+		s.same("SELECT * FROM persons")
+		s.create("DROP VIEW persons")
+		s.create("CREATE TABLE persons (id INT)")
+		s.both("INSERT INTO persons VALUES (1)")
+	}, servers...)
+}

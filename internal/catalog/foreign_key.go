@@ -122,8 +122,14 @@ func (s *State) RenameInKeys(names map[string]string) {
 	}
 }
 
-// keyedAtHome names the unsharded tables at either end of a foreign key.
+// IsKeyedView reports whether a name is among the KeyedViews.
+func (s *State) IsKeyedView(name string) bool {
+	return slices.ContainsFunc(s.KeyedViews, func(view string) bool { return strings.EqualFold(view, name) })
+}
+
+// keyedAtHome names the unsharded tables at either end of a foreign key, and their views.
 func (c *Catalog) keyedAtHome() (names []string) {
+	names = slices.Clone(c.KeyedViews)
 	for _, k := range c.ForeignKeys {
 		for _, name := range []string{k.Table, k.Parent} {
 			if c.Table(name) == nil && !slices.Contains(names, name) {

@@ -63,6 +63,8 @@ type State struct {
 	References []Reference `json:"references,omitempty"`
 	// ForeignKeys are those that no server can enforce.
 	ForeignKeys []ForeignKey `json:"foreign_keys,omitempty"`
+	// KeyedViews are the views at home of tables that have such keys. A write through one would pass them by.
+	KeyedViews []string `json:"keyed_views,omitempty"`
 	// Views are those that read sharded tables.
 	Views []View `json:"views,omitempty"`
 	// Renamed counts, by lower-case name, how often a table has been renamed from it; see WithFreeStem.

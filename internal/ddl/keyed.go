@@ -64,12 +64,21 @@ type keyed struct {
 // ReadKeyed returns nil for any other statement.
 func ReadKeyed(ctx context.Context, f *fleet.Fleet, text string, client KeyClient) (*Compound, error) {
 	k := keyed{statement: read(f.Dialect, text), fleet: f, client: client, lenient: scopeOf(ctx).keys == lenientKeys}
-	if len(k.tables) == 0 || scopeOf(ctx).keys == untouchedKeys || k.at(0).IsAny("ANALYZE", "OPTIMIZE") {
+	definesView := k.verb == otherDDL && k.tokens.Has("VIEW") && f.Dialect.ForeignKeys().WritableViews != ""
+	if len(k.tables) == 0 && !definesView || scopeOf(ctx).keys == untouchedKeys || k.at(0).IsAny("ANALYZE", "OPTIMIZE") {
 		return nil, nil
 	}
 	cat, err := f.View.Reload(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if definesView {
+		if !slices.ContainsFunc(k.tokens, func(t sqltext.Token) bool {
+			return t.IsName() && (cat.IsKeyedView(t.Unquoted()) || cat.HasKeys(t.Unquoted()) && cat.Table(t.Unquoted()) == nil)
+		}) {
+			return nil, nil
+		}
+		return storingNothing(k.defineView), nil
 	}
 	k.name = k.table(f.Dialect, k.tables[0])
 	for _, clause := range k.keyClauses(f.Dialect) {
@@ -87,6 +96,16 @@ func ReadKeyed(ctx context.Context, f *fleet.Fleet, text string, client KeyClien
 		return nil, err
 	}
 	return &Compound{Apply: k.apply}, nil
+}
+
+// defineView makes, changes or drops a view that may be one of the catalog's KeyedViews.
+func (k keyed) defineView(ctx context.Context) error {
+	if _, err := k.client.Run(ctx, k.text); err != nil {
+		return err
+	}
+	return changing(ctx, k.fleet, catalog.ReservedPrefix+"keyed_views", func(ctx context.Context, c *Coordinator) error {
+		return c.refreshKeyedViews(ctx)
+	})
 }
 
 func (k keyed) shards(ctx context.Context, table string) bool {

@@ -70,10 +70,38 @@ func (c *Coordinator) RefreshNativeKeys(ctx context.Context) error {
 		}
 	}
 	next := cat.State
-	if refresh(&next); len(next.ForeignKeys)+len(cat.ForeignKeys) == 0 || reflect.DeepEqual(next.ForeignKeys, cat.ForeignKeys) {
+	if refresh(&next); len(next.ForeignKeys)+len(cat.ForeignKeys) > 0 && !reflect.DeepEqual(next.ForeignKeys, cat.ForeignKeys) {
+		if err := c.Update(ctx, refresh); err != nil {
+			return err
+		}
+	}
+	return c.refreshKeyedViews(ctx)
+}
+
+// refreshKeyedViews lists the views that can be written through to a table at home which has listed keys.
+func (c *Coordinator) refreshKeyedViews(ctx context.Context) (err error) {
+	cat, d := c.fleet.View.Catalog(), c.fleet.Dialect
+	var views [][]string
+	if query := d.ForeignKeys().WritableViews; query != "" && len(cat.Watched()) > 0 {
+		if views, err = dialect.Texts(ctx, c.Home(), query); err != nil {
+			return err
+		}
+	}
+	var reached, keyed []string
+	for _, k := range cat.ForeignKeys {
+		reached = append(reached, k.Table, k.Parent)
+	}
+	for i := 0; i < len(reached); i++ {
+		for _, view := range views {
+			if !slices.Contains(reached, view[0]) && strings.Contains(view[1], dialect.QualifiedName(d.Schema, reached[i])) {
+				reached, keyed = append(reached, view[0]), append(keyed, view[0])
+			}
+		}
+	}
+	if slices.Sort(keyed); slices.Equal(keyed, cat.KeyedViews) {
 		return nil
 	}
-	return c.Update(ctx, refresh)
+	return c.Update(ctx, func(s *catalog.State) { s.KeyedViews = keyed })
 }
 
 // RewriteSQLiteTable changes the text of a CREATE TABLE in a way that leaves its rows as they are stored, as a foreign key does.

@@ -12,6 +12,7 @@ import (
 	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/parse"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
@@ -59,6 +60,12 @@ func Concerns(c *catalog.Catalog, p *plan.Plan) bool {
 // Plan returns the operators for the user's write, whose arguments are one for each placeholder.
 func (s *Statement) Plan(ctx context.Context, p *plan.Plan, args []driver.Value, wantsRows bool) (operator.Operator, error) {
 	w := write{Statement: s, catalog: s.Planner.Catalog, plan: p, args: args}
+	for _, target := range p.Write.Targets {
+		if w.catalog.IsKeyedView(nameOf(target)) {
+			return nil, refusal.Statement.Errorf(target.Name, "a write through this view would pass by the foreign keys of its table; "+
+				"name the table itself")
+		}
+	}
 	w.request = Request{Whole: true, Rows: wantsRows}
 	return w.operator(ctx)
 }
@@ -106,6 +113,8 @@ func nameOf(target *plan.Source) string {
 func (w write) Covers(target *plan.Source) bool {
 	table, stmt := nameOf(target), w.plan.Statement
 	switch {
+	case w.catalog.IsKeyedView(table):
+		return true
 	case !w.catalog.HasKeys(table):
 		return false
 	case stmt.Insert != nil:

@@ -18,6 +18,8 @@ type ForeignKeys struct {
 	Setting string
 	// Children is a query for the names of the tables that have keys.
 	Children string
+	// WritableViews is one for the name and text of each view that takes writes, or empty if none can.
+	WritableViews string
 	// Typed is set if DDL judges a key's columns, and MakesIndex if it gives them an index.
 	Typed, MakesIndex bool
 	// DropDeletes is set if DROP TABLE deletes the rows of a parent first, rather than fail.
@@ -44,7 +46,9 @@ var (
 	serverKeys = ForeignKeys{
 		Setting:  "SELECT @@foreign_key_checks",
 		Children: "SELECT DISTINCT table_name FROM information_schema.referential_constraints WHERE constraint_schema = DATABASE() ORDER BY 1",
-		Typed:    true, MakesIndex: true, IgnoreSkips: true, UpdatesOnce: true, CountsReplaced: true, MaxDepth: 14,
+		WritableViews: "SELECT table_name, view_definition FROM information_schema.views " +
+			"WHERE table_schema = DATABASE() AND is_updatable = 'YES'",
+		Typed: true, MakesIndex: true, IgnoreSkips: true, UpdatesOnce: true, CountsReplaced: true, MaxDepth: 14,
 	}
 	sqliteKeys = ForeignKeys{
 		Setting:     "PRAGMA foreign_keys",
