@@ -153,7 +153,8 @@ func (w *Wall) checkQualifier(st classify.Statement, i int, ofColumn bool) error
 	verb := st.Verb()
 	onRows := (verb == classify.Read || verb == classify.Write) && !st.At(0).IsAny("SHOW", "DESCRIBE", "DESC")
 	if isDictionary(st.Tokens[i]) {
-		if !onRows && !st.At(0).IsAny("CREATE", "EXPLAIN", "SET") {
+		// A view or CREATE TABLE … SELECT would read it at home, with the physical tables and the library's.
+		if !onRows && !st.At(0).IsAny("EXPLAIN", "SET") {
 			return deny("information_schema can only be queried; write a SELECT")
 		}
 		return nil

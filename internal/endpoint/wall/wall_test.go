@@ -58,7 +58,7 @@ var denied = []string{
 	"SELECT * FROM SnowShard_catalog", "RELEASE SAVEPOINT snowshard_statement", "SHOW FULL PROCESSLIST", "SHOW ENGINE INNODB STATUS",
 	"EXPLAIN FOR CONNECTION 1", "XA RECOVER",
 	"TABLE performance_schema.processlist", "CREATE TABLE t (n INT) START TRANSACTION",
-	"SHOW COLUMNS FROM information_schema.PROCESSLIST",
+	"SHOW COLUMNS FROM information_schema.PROCESSLIST", "CREATE VIEW v AS SELECT table_name FROM information_schema.TABLES",
 	// SQL that the wall would not see
 	"PREPARE s FROM @a", "EXECUTE IMMEDIATE @a", "CREATE DEFINER = a@b PROCEDURE p() DO 1", "CREATE EVENT e ON SCHEDULE AT NOW() DO DO 1",
 	"BEGIN NOT ATOMIC END", "DO 1; FLUSH TABLES", "SELECT 'a",
