@@ -41,7 +41,8 @@ func (a *adoption) narrowReferences(ctx context.Context) (refusals []error, err 
 		for _, t := range a.tables {
 			if refersTo(c, t.Rule, exists) {
 				refusals = append(refusals, refusal.Schema.Errorf(t.Name, "%s.%s seems to refer to it, and as %s cannot hold its new IDs; "+
-					"make it BIGINT, with ALTER TABLE %s MODIFY %s and its other attributes",
+					"make it BIGINT, with ALTER TABLE %s MODIFY %s and its other attributes. "+
+					"If it has a foreign key, drop that first, and add it again through the cluster after the adoption",
 					c.Table, c.Name, c.Type, sqltext.Quote(c.Table), sqltext.Quote(c.Name)))
 			}
 		}

@@ -126,6 +126,10 @@ func (c *Coordinator) independent(ctx context.Context, table string, keepsKeys b
 }
 
 func errDependent(table string, dependent dialect.Dependent) error {
+	afterwards := "do its work in the application"
+	if dependent.LocalView {
+		afterwards = "create it again through the cluster afterwards"
+	}
 	if dependent.LocalKey {
 		return refusal.Schema.Errorf(table, "%s depends on the plain table; keep it with migrations.Adopt, or drop it first", dependent.Name)
 	}
@@ -133,6 +137,6 @@ func errDependent(table string, dependent dialect.Dependent) error {
 		return refusal.Schema.Errorf(table, "%s may name the plain table, and this user cannot read its text; "+
 			"run this as its definer, or with SHOW VIEW and SHOW_ROUTINE", dependent.Name)
 	}
-	return refusal.Schema.Errorf(table, "%s depends on the plain table, and would not see sharded rows; "+
-		"drop it first, and do its work in the application", dependent.Name)
+	return refusal.Schema.Errorf(table, "%s depends on the plain table, and would not see sharded rows; drop it first, and %s",
+		dependent.Name, afterwards)
 }

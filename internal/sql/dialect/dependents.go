@@ -18,6 +18,8 @@ type Dependent struct {
 	Unread bool
 	// LocalKey is set for a foreign key within the schema.
 	LocalKey bool
+	// LocalView is set for a view within the schema.
+	LocalView bool
 	// Text is its SQL. That of a server's trigger starts with the name of its table.
 	Text string
 }
@@ -59,7 +61,10 @@ func Dependents(ctx context.Context, d Dialect, q Querier, table string) (found 
 		}
 		// MySQL writes the schema before each table of a view.
 		if unread || namesTable(text, d.Schema, table, local && (d.SQLite || kind != "view")) {
-			found = append(found, Dependent{"the " + kind + " " + name, unread, local && strings.HasPrefix(kind, "foreign key"), text})
+			found = append(found, Dependent{
+				Name: "the " + kind + " " + name, Unread: unread, Text: text,
+				LocalKey: local && strings.HasPrefix(kind, "foreign key"), LocalView: local && kind == "view",
+			})
 		}
 	}
 	return found, nil
