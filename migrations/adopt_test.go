@@ -134,6 +134,37 @@ func TestATableAdoptedUnderADroppedOnesNameTakesAnotherUniqueIndex(t *testing.T)
 	})
 }
 
+func TestAnUpsertUpdatesAnAdoptedRowWhoseIDIsAnInt(t *testing.T) {
+	each(t, func(t *testing.T, k testserver.Kind) {
+		if k == testserver.SQLite {
+			t.Skip("all its integers have 64 bits")
+		}
+		s := newSite(t, k, 2, noRules)
+		s.run(s.direct[0], "CREATE TABLE teams (id INT PRIMARY KEY)", "INSERT INTO teams VALUES (1)",
+			"CREATE TABLE people (id INT AUTO_INCREMENT PRIMARY KEY, email VARCHAR(20) UNIQUE, team INT, visits TINYINT, "+
+				"FOREIGN KEY (team) REFERENCES teams (id))", "INSERT INTO people VALUES (1, 'a', 1, 0), (2, 'b', 1, 0)")
+		s.ok(migrations.Adopt(ctx, s.cluster, sharding.Table{Name: "people"}))
+		const upsert = "INSERT INTO people (id, email, team, visits) VALUES (?, ?, 1, 0) ON DUPLICATE KEY UPDATE "
+		unused := s.insert("INSERT INTO people (email) VALUES ('gone')")
+		s.run(s.db, "DELETE FROM people WHERE email = 'gone'", "INSERT INTO people (email, team, visits) "+
+			"VALUES ('a', 1, 1), ('c', 1, 1), ('b', 1, 2) ON DUPLICATE KEY UPDATE visits = visits + VALUES(visits)")
+		for _, id := range []any{nil, unused} {
+			s.ok(failure(s.db.Exec(upsert+"id = id", id, "a")))
+			if met := s.insert(upsert+"id = LAST_INSERT_ID(id), visits = visits + 10", id, "b"); met != 2 {
+				t.Errorf("with the ID %v, the upsert met row %d", id, met)
+			}
+		}
+		// A value that does not fit, and one that a stand-in for the ID would change
+		for _, set := range []string{"visits = 1000", "visits = VALUES(id) = 3"} {
+			if err := failure(s.db.Exec(upsert+set, unused, "a")); !dialect.IsOutOfRange(err) {
+				t.Errorf("%s gave %v", set, err)
+			}
+		}
+		s.want("a1, b22, c1", "SELECT CONCAT(email, visits) FROM people ORDER BY id")
+		s.wantProblems()
+	})
+}
+
 func TestADryRunNamesAllThatARenameWouldBreak(t *testing.T) {
 	each(t, func(t *testing.T, k testserver.Kind) {
 		s := plainShop(t, k)

@@ -136,6 +136,18 @@ func (u *Unique) reserveOne(ctx context.Context, tx Tx, e Entry) (reservation, e
 	return held, err
 }
 
+// HighestID is that of a physical table in the transaction's snapshot, or 0.
+func (p *Probe) HighestID(ctx context.Context, at catalog.Place) (int64, error) {
+	st := Statement{Database: at.Database, Table: p.Tx.Logical.At(at.Slot)}
+	st.SQL = "SELECT MAX(" + sqltext.Quote(p.Tx.Logical.ID) + ") FROM " + sqltext.Quote(st.Table)
+	rows, err := p.Tx.query(ctx, st, NoLock)
+	if err != nil {
+		return 0, err
+	}
+	id, _ := catalog.Integer(rows[0][0])
+	return id, nil
+}
+
 // DeleteClashes deletes the rows of other owners that the new row clashes with.
 func (p *Probe) DeleteClashes(ctx context.Context) (deleted int64, err error) {
 	tx := p.Tx

@@ -40,7 +40,7 @@ func (in *insertion) findConflict() error {
 	if t != nil && t.Valued != nil {
 		c.LocksID = in.in.Attempt > Optimistic || in.dialect.Locks().DatabaseLock() != ""
 		if t.Directories != nil {
-			c.Order = conflictOrder(t.Uniques, stmt.Conflicts)
+			c.Order, c.UsesNewID = conflictOrder(t.Uniques, stmt.Conflicts), in.usesNewID()
 			return in.acceptProbed(t)
 		}
 		c.Displaces = true
@@ -51,6 +51,26 @@ func (in *insertion) findConflict() error {
 	c.RevealsID = logical.LocalUnique && !logical.NoID && c.Updates && !c.SetsLastID && len(stmt.Rows) == 1 && !in.in.WantsRows &&
 		!in.dialect.SQLite
 	return in.findMutations()
+}
+
+// usesNewID may also report a mention of the met row's ID, but not id = id or id = LAST_INSERT_ID(id).
+func (in *insertion) usesNewID() bool {
+	isID := func(e *parse.Expr) bool {
+		return e.Kind == parse.Column && in.source.Column(e.Name) == plan.ID || e.Query != nil
+	}
+	mentions := func(e *parse.Expr) bool { return e.Contains(isID) }
+	for _, a := range in.stmt.Updates {
+		bare := a.Value.Kind == parse.Column && a.Value.Qualifier == ""
+		if !bare && !plan.IsRevealing(a) && mentions(a.Value) {
+			return true
+		}
+	}
+	for _, row := range in.stmt.Rows {
+		if slices.ContainsFunc(row.Values, mentions) {
+			return true
+		}
+	}
+	return !in.stmt.RowColumns.Empty()
 }
 
 func (in *insertion) acceptProbed(t *index.Table) error {

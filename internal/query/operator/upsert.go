@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/index"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
@@ -27,6 +28,8 @@ type Conflict struct {
 	RevealsID bool
 	// SetsLastID is set if the user has written that.
 	SetsLastID bool
+	// UsesNewID is set if the row that is met may be given a value made from the new row's ID.
+	UsesNewID bool
 }
 
 // probes reports whether each row must first look for the rows that it clashes with, which may lie in any physical table.
@@ -99,7 +102,7 @@ func (u *upsertRow) lockOwn(ctx context.Context, evenIfAbsent bool) error {
 // write sends the row's statement, between two readings of the rows that it can change.
 func (u *upsertRow) write(ctx context.Context, o *outcome) error {
 	tx, row := u.probe.Tx, &u.placed.rows[u.number]
-	own, others := row.Place, slices.Clone(u.Conflict.Moved)
+	own, others, tried := row.Place, slices.Clone(u.Conflict.Moved), []driver.Value{u.probe.Owner}
 	for _, clash := range u.probe.Clashes {
 		if !index.SameOwner(clash.Owner, u.probe.Owner) {
 			others = append(others, clash.Owner)
@@ -125,10 +128,15 @@ func (u *upsertRow) write(ctx context.Context, o *outcome) error {
 		return err
 	}
 	affected, err := u.send(ctx, o)
+	if dialect.IsOutOfRange(err) && u.takesStandIn() {
+		var standIn int64
+		standIn, affected, err = u.sendWithStandIn(ctx, o)
+		tried = append(tried, standIn)
+	}
 	if err != nil {
 		return err
 	}
-	after, err := u.readAfter(ctx, others, row.Place == own)
+	after, err := u.readAfter(ctx, others, tried, row.Place == own)
 	switch {
 	case err != nil:
 		return err
@@ -156,17 +164,39 @@ func (u *upsertRow) send(ctx context.Context, o *outcome) (affected int64, err e
 	return int64(len(o.returned[len(o.returned)-1])), nil
 }
 
-// readAfter also looks for the row's own owner in the table that it was sent to, where it may not belong.
-func (u *upsertRow) readAfter(ctx context.Context, others []driver.Value, inOwnTable bool) ([]index.Row, error) {
+// takesStandIn reports a row that only serves to update an adopted one, whatever its own ID.
+func (u *upsertRow) takesStandIn() bool {
+	row := u.placed.rows[u.number]
+	return row.Place.Slot == catalog.Legacy && u.Conflict.Updates && u.probe.Clashes != nil && !u.probe.Exists && !u.Table.NoID &&
+		(row.Generated || !u.Conflict.UsesNewID)
+}
+
+// sendWithStandIn gives the row the ID that AUTO_INCREMENT would. An adopted table's ID may be an INT, and a server
+// converts a row before it looks for clashes.
+func (u *upsertRow) sendWithStandIn(ctx context.Context, o *outcome) (standIn, affected int64, err error) {
+	row := &u.placed.rows[u.number]
+	highest, err := u.probe.HighestID(ctx, row.Place)
+	if err != nil {
+		return 0, 0, err
+	}
+	was := *row
+	row.ID, row.Generated = idgen.ID(highest+1), true
+	affected, err = u.send(ctx, o)
+	*row = was
+	return highest + 1, affected, err
+}
+
+// readAfter also looks for the owners that the row was tried with in the table that it was sent to, where it may not belong.
+func (u *upsertRow) readAfter(ctx context.Context, others, tried []driver.Value, inOwnTable bool) ([]index.Row, error) {
 	after, err := u.probe.Tx.Read(ctx, others, index.Exclusive)
 	if err != nil || u.probe.Exists && inOwnTable {
 		return after, err
 	}
 	lock := index.Exclusive
-	if u.probe.Clashes != nil && !u.Conflict.Replaces {
+	if u.probe.Clashes != nil && !u.Conflict.Replaces && len(tried) == 1 { // a stand-in may be the ID of a row newer than the snapshot
 		lock = index.NoLock // it is there only if this statement has put it there
 	}
-	own, err := u.probe.Tx.ReadAt(ctx, u.placed.rows[u.number].Place, u.Table.Address(), []driver.Value{u.probe.Owner}, lock)
+	own, err := u.probe.Tx.ReadAt(ctx, u.placed.rows[u.number].Place, u.Table.Address(), tried, lock)
 	return append(after, own...), err
 }
 

@@ -26,6 +26,9 @@ func IsColumnCount(err error) bool { return is(err, "", 1222) }
 // IsTimeLimit reports a statement that was killed, or that ran past the server's limit.
 func IsTimeLimit(err error) bool { return is(err, "", 1317, 1969, 3024) }
 
+// IsOutOfRange reports a number that its column cannot hold.
+func IsOutOfRange(err error) bool { return is(err, "", 1264) }
+
 // IsDuplicate reports a violated primary or unique key.
 func IsDuplicate(err error) bool { return is(err, "UNIQUE constraint failed", 1062) }
 
