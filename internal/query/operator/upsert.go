@@ -176,6 +176,10 @@ func (u *upsertRow) takesStandIn() bool {
 func (u *upsertRow) sendWithStandIn(ctx context.Context, o *outcome) (standIn, affected int64, err error) {
 	row := &u.placed.rows[u.number]
 	highest, err := u.probe.HighestID(ctx, row.Place)
+	if err == nil {
+		// Others have the same stand-in, and would deadlock on it. They queue for the last row instead.
+		_, err = u.probe.Tx.ReadAt(ctx, row.Place, u.Table.Address(), []driver.Value{highest}, index.Exclusive)
+	}
 	if err != nil {
 		return 0, 0, err
 	}
