@@ -102,10 +102,6 @@ func (s *Splicer) addResult(scope *plan.Scope, result route.Result) {
 func (w *Writer) result(scope *plan.Scope, result route.Result) {
 	w.Text("SELECT ", comment(w.splicer.semijoinHint(scope)))
 	w.List(len(result.Table.Columns), func(i int) {
-		if w.splicer.missesNull(scope, result.Table) {
-			w.Text("COALESCE(")
-			defer w.Text(")")
-		}
 		w.Column(result, i)
 		if scope.Role != plan.Subquery {
 			w.Text(" AS ", sqltext.Quote(w.splicer.columnName(scope.Outputs[i].Name)))

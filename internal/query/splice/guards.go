@@ -3,7 +3,6 @@ package splice
 import (
 	"slices"
 
-	"github.com/snowshard/snowshard/internal/query/carry"
 	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/parse"
@@ -65,16 +64,6 @@ func (s *Splicer) looksUpExactly(scope *plan.Scope, column dialect.Type) bool {
 	p := s.Router.Plan
 	left := p.Origin(p.Ref(scope.Use.Args[0])).Field()
 	return left != nil && column.Holds(left.Type)
-}
-
-// missesNull reports an IN whose carried column must not be looked up by a key: MariaDB overlooks its
-// NULL if the left side is a value that it could not hold. An ENUM can be hidden only as text.
-func (s *Splicer) missesNull(scope *plan.Scope, rows *carry.Table) bool {
-	if !s.Dialect.LookupMissesNull() || scope.Role != plan.Subquery || scope.Use.Kind != parse.In || len(rows.Columns) > 1 {
-		return false
-	}
-	column, left := rows.Columns[0].Type, s.typeOf(scope.Use.Args[0])
-	return (column.Integer() || column.Ranked() && left.Collation != "") && rows.HasNull(0)
 }
 
 // guard returns what stands for an expression that MySQL gets wrong on a derived table, or nil.

@@ -62,6 +62,7 @@ func (s *Splicer) addScope(scope *plan.Scope) {
 	}
 	s.addHints(scope)
 	s.addGuards(scope)
+	s.addNullGuards(scope)
 	s.addStars(scope)
 	if len(scope.From) > 0 && scope.Query != nil && !scope.Query.Lock.Empty() && !s.readsInPlace(scope) {
 		s.add(scope.Query.Lock, always(func(*Writer) {})) // carried rows were locked where they lie

@@ -86,7 +86,7 @@ func (d Dialect) NoIndexLookup() string {
 	return " HAVING TRUE"
 }
 
-// LookupMissesNull reports whether such a lookup gives false for NULL, when it fails to make a key of the value.
+// LookupMissesNull reports whether a lookup in a subquery's stored rows gives false for NULL, when it fails to make a key of the value.
 func (d Dialect) LookupMissesNull() bool { return d.MariaDB }
 
 // NoSemijoin is the hint that keeps a subquery out of its parent's join, where that is unsafe.
