@@ -76,6 +76,14 @@ func (s *State) AddReference(name string) {
 // RemoveReference undoes AddReference.
 func (s *State) RemoveReference(name string) {
 	s.References = slices.DeleteFunc(s.References, func(r Reference) bool { return strings.EqualFold(r.Name, name) })
+	for i, r := range s.References {
+		s.References[i].Cascades = nil
+		for _, child := range r.Cascades {
+			if !strings.EqualFold(child, name) {
+				s.References[i].Cascades = append(s.References[i].Cascades, child)
+			}
+		}
+	}
 	if len(s.References) == 0 {
 		s.Features = slices.DeleteFunc(s.Features, func(f Feature) bool { return f == referenceFeature })
 	}

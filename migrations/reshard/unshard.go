@@ -25,14 +25,8 @@ import (
 //
 // It can be stopped or killed at any point. A second call resumes, or succeeds at once if all is done.
 func Unshard(ctx context.Context, cluster *sharding.Cluster, tables ...string) error {
-	references, tables := splitReferences(cluster, tables)
-	for _, r := range references {
-		if err := ddl.DropCopies(ctx, fleet.Of(cluster.DB()), r.Name); err != nil {
-			return err
-		}
-	}
-	if references != nil && tables == nil {
-		return nil
+	if err := dropCopies(ctx, cluster, tables); err != nil {
+		return err
 	}
 	again := "run " + unshardCommand(tables) + " again"
 	return unsharding(ctx, cluster, tables, func(ctx context.Context, u *unsharder) error {
@@ -56,10 +50,6 @@ func Unshard(ctx context.Context, cluster *sharding.Cluster, tables ...string) e
 
 // DryRunUnshard tells what [Unshard] would copy, and every obstacle with its fix. It moves nothing.
 func DryRunUnshard(ctx context.Context, cluster *sharding.Cluster, tables ...string) (plan Plan, err error) {
-	references, tables := splitReferences(cluster, tables)
-	if references != nil && tables == nil {
-		return plan, nil
-	}
 	err = unsharding(ctx, cluster, tables, func(ctx context.Context, u *unsharder) error {
 		defer func() { plan = u.plan }()
 		return u.check(ctx)
@@ -97,18 +87,31 @@ func AbortUnshard(ctx context.Context, cluster *sharding.Cluster, tables ...stri
 	})
 }
 
-// splitReferences takes the reference tables out of a list, each after those that it cascades into.
-func splitReferences(cluster *sharding.Cluster, tables []string) (references []*catalog.Reference, others []string) {
-	cat := fleet.Of(cluster.DB()).View.Catalog()
-	for _, name := range tables {
-		if r := cat.Reference(name); r != nil {
-			references = append(references, r)
-		} else {
-			others = append(others, name)
-		}
+// dropCopies makes plain tables of the reference tables in a list, if nothing stands in the way of the whole list.
+func dropCopies(ctx context.Context, cluster *sharding.Cluster, tables []string) error {
+	f := fleet.Of(cluster.DB())
+	cat, err := f.View.Reload(ctx)
+	if err != nil {
+		return err
 	}
-	slices.SortFunc(references, func(a, b *catalog.Reference) int { return len(a.Cascades) - len(b.Cascades) })
-	return references, others
+	references := slices.DeleteFunc(slices.Clone(cat.References), func(r catalog.Reference) bool { return !named(tables, r.Name) })
+	if len(references) == 0 {
+		return nil
+	}
+	plan, err := DryRunUnshard(ctx, cluster, tables...)
+	if err == nil && len(plan.Obstacles) > 0 {
+		err = joined(plan.Obstacles)
+	}
+	// Each goes after those that it cascades into.
+	slices.SortFunc(references, func(a, b catalog.Reference) int { return len(a.Cascades) - len(b.Cascades) })
+	for i := 0; i < len(references) && err == nil; i++ {
+		err = ddl.DropCopies(ctx, f, references[i].Name)
+	}
+	return err
+}
+
+func named(tables []string, name string) bool {
+	return slices.ContainsFunc(tables, func(table string) bool { return strings.EqualFold(table, name) })
 }
 
 func unshardCommand(tables []string) string { return "snowshard unshard " + strings.Join(tables, " ") }

@@ -29,10 +29,16 @@ func (p *Plan) note(err error) error {
 // check fills in the plan.
 func (u *unsharder) check(ctx context.Context) (err error) {
 	cat := u.fleet.View.Catalog()
+	atHome, err := u.fleet.Dialect.DDL().Tables(ctx, u.Home())
+	if err != nil {
+		return err
+	}
 	for _, name := range u.asked {
-		if cat.Table(name) == nil && !cat.Unsharded(name) {
+		// A reference table that has lost its copies is one at home like any other.
+		if cat.Table(name) == nil && !cat.Unsharded(name) && atHome[strings.ToLower(name)] == "" {
 			_ = u.plan.note(errNotSharded(name)) // which is a refusal
 		}
+		u.checkCascades(cat, name)
 	}
 	if len(u.Names) == 0 {
 		return nil
@@ -63,6 +69,26 @@ func (u *unsharder) checkChildren(cat *catalog.Catalog) {
 		if parent := cat.ParentOf(child); parent != nil && u.moves(parent.Name) {
 			u.plan.refuse(parent.Name, "%s is placed by its IDs, in %s, and those that the server numbers name no shard; unshard %s with it",
 				child.Name, child.Parent, child.Name)
+		}
+	}
+}
+
+// checkCascades keeps a plain table from becoming the parent of a reference table whose rows the server would change.
+func (u *unsharder) checkCascades(cat *catalog.Catalog, parent string) {
+	var children []string
+	if r := cat.Reference(parent); r != nil {
+		children = r.Cascades
+	} else if t := cat.Table(parent); t != nil {
+		for _, k := range cat.KeysTo(t.Name) {
+			if cat.Reference(k.Table) != nil && (k.OnDelete.Changes() || k.OnUpdate.Changes()) {
+				children = append(children, k.Table)
+			}
+		}
+	}
+	for _, child := range children {
+		if !named(u.asked, child) {
+			u.plan.refuse(parent, "a foreign key cascades from it into the reference table %s, whose copies would miss that; "+
+				"unshard %[1]s with it", child)
 		}
 	}
 }
