@@ -37,6 +37,17 @@ func TestThePartsOfANumberShareNoIDAndKeepBatchesConsecutive(t *testing.T) {
 			seen    = map[idgen.ID]bool{}
 			holders sync.WaitGroup
 		)
+		note := func(ids []idgen.ID) {
+			mu.Lock()
+			defer mu.Unlock()
+			before := len(seen)
+			for _, id := range ids {
+				seen[id] = true
+			}
+			if repeats := before + len(ids) - len(seen); repeats > 0 {
+				t.Errorf("%d IDs from %d on were issued twice", repeats, ids[0])
+			}
+		}
 		for part := 1; part <= idgen.Classic().WorkerParts(); part++ {
 			g, random := inPart(t, part, nil), rand.New(rand.NewPCG(uint64(part), 1))
 			holders.Go(func() {
@@ -47,23 +58,15 @@ func TestThePartsOfANumberShareNoIDAndKeepBatchesConsecutive(t *testing.T) {
 					if err != nil || ids[0] <= last || ids[len(ids)-1] != ids[0]+idgen.ID(len(ids)-1) {
 						t.Errorf("after %d, part %d gave %d IDs from %d to %d: %v", last, part, len(ids), ids[0], ids[len(ids)-1], err)
 					}
-					for range 130 * random.IntN(2) { // past the end of the part's range
-						id, _ := g.Next(t.Context())
-						ids = append(ids, id)
-					}
 					last = ids[len(ids)-1]
+					for range 130 * random.IntN(2) { // past the end of the part's range
+						last, _ = g.Next(t.Context())
+						note([]idgen.ID{last})
+					}
 					if lead := time.Until(g.Layout().Decode(last).Time); lead > 64*time.Millisecond {
 						t.Errorf("part %d is %v ahead of the clock", part, lead)
 					}
-					mu.Lock()
-					for _, id := range ids {
-						if seen[id] {
-							t.Errorf("%+v was issued twice", g.Layout().Decode(id))
-							break
-						}
-						seen[id] = true
-					}
-					mu.Unlock()
+					note(ids)
 					time.Sleep(time.Duration(random.IntN(3000)) * time.Microsecond)
 				}
 			})

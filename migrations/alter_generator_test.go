@@ -103,7 +103,8 @@ func (w *altered) randomChange(r *rand.Rand) string {
 	}
 	text := pick(r, "VARCHAR(40)", "VARCHAR(50)") + " COLLATE " + pick(r, "latin1_bin", "utf8mb4_bin", "utf8mb4_general_ci")
 	clauses := []string{
-		"MODIFY amount " + pick(r, "TINYINT", "INT", "BIGINT", "DECIMAL(12,2)", "VARCHAR(12)", "VARBINARY(12)", "DOUBLE") + pick(r, "", "", " NOT NULL"),
+		"MODIFY amount " + pick(r, "TINYINT", "INT", "BIGINT", "DECIMAL(12,2)", "VARCHAR(12)", "VARBINARY(12)", "DOUBLE") +
+			pick(r, "", "", " NOT NULL"),
 		"MODIFY nick " + pick(r, "VARCHAR(5)", "VARCHAR(20)", "VARCHAR(300)", "CHAR(9)") + pick(r, "", " AFTER id"),
 		pick(r, "MODIFY "+email+" "+text, "CHANGE "+email+" "+renamed+" "+text, "RENAME COLUMN "+email+" TO "+renamed),
 		"MODIFY code " + pick(r, "DECIMAL(9,3)", "DECIMAL(9,1)", "BIGINT"),

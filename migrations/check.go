@@ -67,15 +67,16 @@ func Check(ctx context.Context, cluster *sharding.Cluster) ([]Problem, error) {
 	}
 	c.snapshot = takeSnapshot(ctx, f, members)
 	defer c.snapshot.close()
-	found := make([][]Problem, len(members))
+	byDatabase := make([][]Problem, len(members))
 	err = fleet.Each(members, func(i int, d *fleet.Database) (err error) {
-		found[i], err = c.database(ctx, cat.Index(d.Name), d)
+		byDatabase[i], err = c.database(ctx, cat.Index(d.Name), d)
 		return err
 	})
+	found := [][]Problem{slices.Concat(byDatabase...)}
 	if err == nil {
 		var problems []Problem
 		problems, err = c.indexes(ctx)
-		found = [][]Problem{slices.Concat(found...), problems}
+		found = append(found, problems)
 	}
 	if err == nil && !slices.ContainsFunc(slices.Concat(found...), failsSearch) {
 		var orphans []Problem
@@ -214,7 +215,8 @@ func (c checker) misplaced(
 	}
 	defer rows.Close()
 	const together = 2000
-	for batch := make([]routingValues, together); len(batch) == together; {
+	var batch []routingValues
+	for first := true; first || len(batch) == together; first = false {
 		for batch = batch[:0]; len(batch) < together && rows.Next(); {
 			var row routingValues
 			if err := rows.Scan(&row.id, &row.key, &row.parent); err != nil {

@@ -42,7 +42,7 @@ func (w *twins) sameTable(after, table string) {
 		rows, err := db.Query("SELECT * FROM " + table)
 		w.ok(err)
 		columns, err := rows.ColumnTypes()
-		w.ok(errors.Join(err, rows.Close()))
+		w.ok(errors.Join(err, rows.Close(), rows.Err()))
 		for _, c := range columns {
 			types[i] = append(types[i], c.Name()+" "+c.DatabaseTypeName())
 		}

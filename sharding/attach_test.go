@@ -30,8 +30,9 @@ func newShopWithUsers(t *testing.T, k testserver.Kind, orders int, options strin
 		"rate DOUBLE(6, 2), mask BIT(9), seen DATETIME(3), doc JSON)")
 	s.create("CREATE TABLE regions (id INT PRIMARY KEY, name VARBINARY(9))")
 	s.both("INSERT INTO regions VALUES (1, 'north'), (2, x'00ff')")
-	s.both(`INSERT INTO users VALUES (1, 1, 'ann', 'a', 1.5, 300, '2025-01-02 03:04:05.678', '{"a": 1}'), (2, 2, 'Bo', 'b', NULL, 0, NULL, NULL),
-		(3, NULL, NULL, NULL, 0.1, NULL, NULL, '[]'), (4, 9, 'cy', 'a', 2, 1, NULL, NULL), (18446744073709551615, 1, 'max', 'a', 0, 0, NULL, NULL)`)
+	s.both(`INSERT INTO users VALUES (1, 1, 'ann', 'a', 1.5, 300, '2025-01-02 03:04:05.678', '{"a": 1}'),
+		(2, 2, 'Bo', 'b', NULL, 0, NULL, NULL), (3, NULL, NULL, NULL, 0.1, NULL, NULL, '[]'), (4, 9, 'cy', 'a', 2, 1, NULL, NULL),
+		(18446744073709551615, 1, 'max', 'a', 0, 0, NULL, NULL)`)
 	var rows []string
 	for i := range orders {
 		user := int64(1 + i%5)

@@ -35,7 +35,8 @@ func TestExplainShowsEachServersPlanAndAnalyzeWhatRan(t *testing.T) {
 		s.same("SELECT * FROM events")
 
 		const timed = ` time=[0-9.]+[µm]?s\)`
-		shows("EXPLAIN ANALYZE SELECT n FROM events WHERE n < ? ORDER BY n LIMIT 5", `^Limit 5  \(actual rows=5`+timed+`.*db2: .*actual rows=`, 20)
+		shows("EXPLAIN ANALYZE SELECT n FROM events WHERE n < ? ORDER BY n LIMIT 5",
+			`^Limit 5  \(actual rows=5`+timed+`.*db2: .*actual rows=`, 20)
 		shows("EXPLAIN ANALYZE SELECT n % 2, COUNT(*) FROM events GROUP BY 1", `^[^\n]*\(actual rows=2`+timed+`.*db1: [^\n]*actual rows=[1-9]`)
 		shows("EXPLAIN ANALYZE SELECT n FROM events WHERE id = ?", `^db1: [^\n]*\(actual rows=0`+timed+`\n  -> `, s.id(1, 1))
 		s.create("CREATE UNIQUE INDEX one_n ON events (n)")

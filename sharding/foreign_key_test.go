@@ -74,13 +74,11 @@ func (s *shop) mirrorOn(cluster, plain runner, query string, args ...any) error 
 }
 
 // fails is mirror for a statement that one database rejects.
-func (s *shop) fails(query string, args ...any) error {
+func (s *shop) fails(query string, args ...any) {
 	s.Helper()
-	err := s.mirror(query, args...)
-	if err == nil {
+	if s.mirror(query, args...) == nil {
 		s.Errorf("%s: no error", query)
 	}
-	return err
 }
 
 func (s *shop) sameFamily() {
@@ -94,11 +92,11 @@ func TestForeignKeysCheckAndAct(t *testing.T) {
 	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s, orders, items := newFamily(t, k)
-		err := s.fails("INSERT INTO items (id, order_id) VALUES (?, ?)", s.id(1, 0), s.id(1, 0))
+		err := s.mirror("INSERT INTO items (id, order_id) VALUES (?, ?)", s.id(1, 0), s.id(1, 0))
 		var lite sqlite3.Error
 		if k == testserver.SQLite && (!errors.As(err, &lite) || lite.ExtendedCode != sqlite3.ErrConstraintForeignKey) {
 			t.Errorf("got %#v, want the driver's own error", err)
-		} else if k != testserver.SQLite && !strings.HasSuffix(err.Error(),
+		} else if k != testserver.SQLite && !strings.HasSuffix(fmt.Sprint(err),
 			".`items`, CONSTRAINT `sold` FOREIGN KEY (`order_id`) REFERENCES `orders` (`id`) ON DELETE CASCADE)") {
 			t.Errorf("got %v", err)
 		}
@@ -107,23 +105,23 @@ func TestForeignKeysCheckAndAct(t *testing.T) {
 		s.fails("INSERT INTO notes VALUES (7, (SELECT MAX(id) FROM orders))")
 		s.fails("INSERT INTO notes SELECT 7, MAX(id) FROM orders")
 		for _, order := range []string{"id", "id + 1"} { // a quotient of quotients takes the general path
-			s.mirror("INSERT INTO items SELECT id + 7, "+order+", total / 3 / 2 + 1 / 6 FROM orders WHERE id = ?", orders[0])
+			_ = s.mirror("INSERT INTO items SELECT id + 7, "+order+", total / 3 / 2 + 1 / 6 FROM orders WHERE id = ?", orders[0])
 			s.both("DELETE FROM items WHERE id = ?", orders[0]+7)
 		}
 		s.fails("UPDATE notes SET item_id = item_id + 1")
 		s.fails("UPDATE users SET id = id + 100")
 		s.fails("DELETE FROM users")
-		s.mirror("INSERT INTO notes VALUES (7, (SELECT MAX(id) FROM items)), (8, ? + 0)", items[0])
-		s.mirror("INSERT INTO notes (n) VALUES (9)")
-		s.mirror("UPDATE notes SET item_id = 5 WHERE n = 100")
-		s.mirror("UPDATE notes SET item_id = (SELECT MIN(id) FROM items) WHERE n > 7")
+		_ = s.mirror("INSERT INTO notes VALUES (7, (SELECT MAX(id) FROM items)), (8, ? + 0)", items[0])
+		_ = s.mirror("INSERT INTO notes (n) VALUES (9)")
+		_ = s.mirror("UPDATE notes SET item_id = 5 WHERE n = 100")
+		_ = s.mirror("UPDATE notes SET item_id = (SELECT MIN(id) FROM items) WHERE n > 7")
 		s.sameFamily()
 		if k != testserver.SQLite {
-			s.mirror("DELETE o FROM orders o JOIN users u ON u.id = o.user_id WHERE u.id = ?", s.userIn(1))
+			_ = s.mirror("DELETE o FROM orders o JOIN users u ON u.id = o.user_id WHERE u.id = ?", s.userIn(1))
 			s.fails("UPDATE notes n JOIN orders o ON o.total = 5 SET n.item_id = o.id")
 		}
-		s.mirror("DELETE FROM orders WHERE id IN (SELECT order_id FROM items WHERE id = ?)", items[0])
-		s.mirror("REPLACE INTO orders VALUES (?, ?, 6)", orders[2], s.userIn(2))
+		_ = s.mirror("DELETE FROM orders WHERE id IN (SELECT order_id FROM items WHERE id = ?)", items[0])
+		_ = s.mirror("REPLACE INTO orders VALUES (?, ?, 6)", orders[2], s.userIn(2))
 		s.sameFamily()
 
 		// A new ID that a transaction has made, or has taken back.
@@ -174,7 +172,7 @@ func TestForeignKeysCanBeTurnedOffAndTheirOrphansFound(t *testing.T) {
 			"DELETE FROM users", set + "0", fmt.Sprint("DELETE FROM orders WHERE id = ", orders[1]), "INSERT INTO notes VALUES (7, 7)", set + "1",
 			"INSERT INTO notes VALUES (8, 8)", "UPDATE notes SET item_id = 8 WHERE n = 7", "UPDATE items SET qty = 2",
 		} {
-			s.mirrorOn(cluster, plain, statement)
+			_ = s.mirrorOn(cluster, plain, statement)
 		}
 		if k != testserver.SQLite { // which checks a value that is assigned, whether it changes or not
 			s.ok(s.mirrorOn(cluster, plain, "UPDATE notes SET item_id = 7 WHERE n = 7"))
@@ -231,7 +229,7 @@ func TestCascadesStopAtTheServersDepth(t *testing.T) {
 			s.both("INSERT INTO events VALUES (?, ?)", chain[i+1], chain[i])
 		}
 		for _, id := range chain[1:5] {
-			s.mirror("DELETE FROM events WHERE id = ?", id)
+			_ = s.mirror("DELETE FROM events WHERE id = ?", id)
 			s.same("SELECT * FROM events")
 		}
 	})

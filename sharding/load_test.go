@@ -52,8 +52,10 @@ func TestALoadStoresWhatOneTableWould(t *testing.T) {
 		const csv = "INTO TABLE orders FIELDS TERMINATED BY ',' OPTIONALLY ENCLOSED BY '\"' LINES TERMINATED BY '\\r\\n' IGNORE 1 LINES "
 		id := s.id(s.databaseOf(7), 1)
 		for _, load := range []string{
-			file(t, "1\ta\t2.5\n2\tb\\tc\t\\N\n3\tA\t9\n4\ttoo long by far\t1.239\n5\n6\tneg\t-1\n", nil) + "INTO TABLE orders (user_id, code, total)",
-			file(t, "user,code,day\r\n3,\"x,\"\"y\",1.2.2025\r\n4,é,31.12.2024\r\n", nil) + strings.Replace(csv, "orders", "orders CHARACTER SET utf8mb4", 1) +
+			file(t, "1\ta\t2.5\n2\tb\\tc\t\\N\n3\tA\t9\n4\ttoo long by far\t1.239\n5\n6\tneg\t-1\n", nil) +
+				"INTO TABLE orders (user_id, code, total)",
+			file(t, "user,code,day\r\n3,\"x,\"\"y\",1.2.2025\r\n4,é,31.12.2024\r\n", nil) +
+				strings.Replace(csv, "orders", "orders CHARACTER SET utf8mb4", 1) +
 				"(user_id, code, @day) SET day = STR_TO_DATE(@day, '%d.%m.%Y'), raw = UNHEX('00FF')",
 			file(t, "5\ta\t3\n5\tnew\t4\n6\tnew\t5\n", nil) + "REPLACE INTO TABLE `orders` (user_id, code, total)",
 			file(t, fmt.Sprintf("%d\t7\tid\n%[1]d\t7\tagain\n", id), nil) + "INTO TABLE orders (id, user_id, code)",

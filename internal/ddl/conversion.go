@@ -101,7 +101,7 @@ func (c *conversion) transferStaged(ctx context.Context, conn *sql.Conn, source,
 	if err := drop(ctx, conn, c.stage); err != nil {
 		return 0, err
 	}
-	if err := c.variant.create(ctx, conn, c.stage); err != nil {
+	if err := c.create(ctx, conn, c.stage); err != nil {
 		return 0, err
 	}
 	before, after := storedColumns(c.before), storedColumns(c.result.types)

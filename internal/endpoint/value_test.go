@@ -10,12 +10,12 @@ import (
 
 // Any bytes are read without a panic, and a date or time goes out as it came in.
 func FuzzArgument(f *testing.F) {
-	f.Add(byte(mysql.MYSQL_TYPE_DATETIME), []byte{0xe8, 7, 2, 29, 23, 59, 59, 1, 0, 0, 0})
-	f.Add(byte(mysql.MYSQL_TYPE_DATETIME), []byte{0xe8, 7, 2, 29, 23, 59, 59, 1, 1, 1, 1})
-	f.Add(byte(mysql.MYSQL_TYPE_DATE), []byte{})
-	f.Add(byte(mysql.MYSQL_TYPE_TIME), []byte{1, 34, 0, 0, 0, 22, 59, 59})
-	f.Add(byte(mysql.MYSQL_TYPE_TIME), []byte{1, 2, 3})
-	f.Add(byte(mysql.MYSQL_TYPE_BLOB), []byte{})
+	f.Add(mysql.MYSQL_TYPE_DATETIME, []byte{0xe8, 7, 2, 29, 23, 59, 59, 1, 0, 0, 0})
+	f.Add(mysql.MYSQL_TYPE_DATETIME, []byte{0xe8, 7, 2, 29, 23, 59, 59, 1, 1, 1, 1})
+	f.Add(mysql.MYSQL_TYPE_DATE, []byte{})
+	f.Add(mysql.MYSQL_TYPE_TIME, []byte{1, 34, 0, 0, 0, 22, 59, 59})
+	f.Add(mysql.MYSQL_TYPE_TIME, []byte{1, 2, 3})
+	f.Add(mysql.MYSQL_TYPE_BLOB, []byte{})
 	f.Fuzz(func(t *testing.T, code byte, data []byte) {
 		_, _ = appendBinary(nil, &mysql.Field{Type: code}, data)
 		value, err := argument(mysql.TypedBytes{Type: code, Bytes: data})

@@ -50,11 +50,11 @@ func newAdoptedShop(t *testing.T, on servers) *adoptedShop {
 	}
 	s.site = s.reopen()
 	id := s.pick("id BIGINT PRIMARY KEY AUTO_INCREMENT", "id INTEGER PRIMARY KEY AUTOINCREMENT")
-	s.both("CREATE TABLE users (" + id + ", email VARCHAR(20), n INT, UNIQUE (email), CHECK (n >= 0))")
-	s.both("CREATE TABLE orders (" + id + ", user_id BIGINT, code INT, n INT, UNIQUE (code))")
-	s.both("CREATE TABLE items (" + id + ", purchase BIGINT, n INT)")
-	s.both("CREATE TABLE notes (" + id + ", order_id BIGINT, n INT)")
-	s.both("CREATE TABLE replies (" + id + ", parent_id BIGINT, n INT)")
+	s.both("CREATE TABLE users (%s, email VARCHAR(20), n INT, UNIQUE (email), CHECK (n >= 0))", id)
+	s.both("CREATE TABLE orders (%s, user_id BIGINT, code INT, n INT, UNIQUE (code))", id)
+	s.both("CREATE TABLE items (%s, purchase BIGINT, n INT)", id)
+	s.both("CREATE TABLE notes (%s, order_id BIGINT, n INT)", id)
+	s.both("CREATE TABLE replies (%s, parent_id BIGINT, n INT)", id)
 	s.addRows(30, func(table string, _ any) idgen.ID { return idgen.ID(len(s.ids[table]) + 1) })
 	s.both("INSERT INTO items VALUES (500, 400, 0), (501, NULL, 0)")
 	s.ok(migrations.Adopt(ctx, s.cluster, sharding.Table{Name: "users"}, sharding.Table{Name: "orders", Key: "user_id"},
@@ -65,7 +65,7 @@ func newAdoptedShop(t *testing.T, on servers) *adoptedShop {
 	if on.kind != testserver.SQLite { // which adds no key to a table
 		s.both("ALTER TABLE notes ADD FOREIGN KEY (order_id) REFERENCES orders (id) ON DELETE SET NULL")
 	}
-	s.both("CREATE INDEX by_n ON items " + s.pick("(n) COMMENT 'global'", "(n /* global */)"))
+	s.both("CREATE INDEX by_n ON items %s", s.pick("(n) COMMENT 'global'", "(n /* global */)"))
 	s.addRows(10, s.newID)
 	return s
 }
@@ -271,8 +271,8 @@ func spreadWhileWriting(t *testing.T, on servers) {
 	s.wantAsTwin()
 	s.ok(s.spread(at(ctx, map[reshard.Step]func(){reshard.Copying: func() { t.Error("it has copied the rows again") }})))
 
-	s.both("ALTER TABLE items " + s.pick("MODIFY n BIGINT", "ADD extra INT DEFAULT 0"))
-	s.both("ALTER TABLE items " + s.pick("COMMENT 'x'", "DROP extra"))
+	s.both("ALTER TABLE items %s", s.pick("MODIFY n BIGINT", "ADD extra INT DEFAULT 0"))
+	s.both("ALTER TABLE items %s", s.pick("COMMENT 'x'", "DROP extra"))
 	s.both("CREATE UNIQUE INDEX by_user ON orders (user_id, code)")
 	s.setClock(april.AddDate(0, 0, 1))
 	s.write(false)

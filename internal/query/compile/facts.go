@@ -6,7 +6,6 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/fleet"
-	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/query/route"
 	"github.com/snowshard/snowshard/internal/query/splice"
@@ -118,15 +117,6 @@ func (c *compiler) renamable(s *plan.Scope, query splice.Part) splice.Part {
 
 // body writes a query without its LIMIT and lock.
 func body(q *parse.Query) splice.Part { return splice.Copy{Span: q.Body, Query: q} }
-
-// columns are the result columns that one table would give for a query. If the query is not valid, Learn fails as it would.
-func (c *compiler) columns(s *plan.Scope) ([]describe.Column, error) {
-	st, err := c.probe(s, withoutRows(body(s.Query)))
-	if err != nil {
-		return nil, err
-	}
-	return known(c.in.Facts.Columns(st))
-}
 
 // types returns how the wanted ones of a query's n columns compare. The query is on the tables of s, and has no LIMIT.
 func (c *compiler) types(s *plan.Scope, query splice.Part, n int, wanted []int) ([]dialect.Type, error) {

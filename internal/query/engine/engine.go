@@ -115,16 +115,8 @@ func (e *Engine) Run(ctx context.Context, req *Request) (operator.Result, error)
 				continue
 			}
 		}
-		if p.Inspects && !opts.Direct && !req.translated {
-			return e.inspect(ctx, *req)
-		}
-		if p.Verb == classify.Other && p.Routed() && !opts.Direct && req.Explain == nil && !e.Fleet.Dialect.SQLite {
-			if load, ok := classify.One(e.Fleet.Dialect.Syntax, req.SQL).Load(); ok {
-				return e.load(ctx, req, p, load)
-			}
-		}
-		if (p.Verb == classify.Define || p.Verb == classify.Other && p.Routed()) && !opts.Direct && !req.Rows && req.Explain == nil {
-			if result, sharded, err := e.define(ctx, req, p.Verb); sharded {
+		if !opts.Direct {
+			if result, done, err := e.runComposite(ctx, req, p); done {
 				return result, err
 			}
 		}
@@ -141,6 +133,26 @@ func (e *Engine) Run(ctx context.Context, req *Request) (operator.Result, error)
 		}
 		return response, err
 	}
+}
+
+// runComposite runs a request that is made of other statements: a question about tables or plans, a LOAD, or DDL.
+// It reports whether the request was one.
+func (e *Engine) runComposite(ctx context.Context, req *Request, p *plan.Plan) (_ operator.Result, done bool, _ error) {
+	if p.Inspects && !req.translated {
+		result, err := e.inspect(ctx, *req)
+		return result, true, err
+	}
+	routedOther := p.Verb == classify.Other && p.Routed()
+	if routedOther && req.Explain == nil && !e.Fleet.Dialect.SQLite {
+		if load, ok := classify.One(e.Fleet.Dialect.Syntax, req.SQL).Load(); ok {
+			result, err := e.load(ctx, req, p, load)
+			return result, true, err
+		}
+	}
+	if (routedOther || p.Verb == classify.Define) && !req.Rows && req.Explain == nil {
+		return e.define(ctx, req, p.Verb)
+	}
+	return operator.Result{}, false, nil
 }
 
 // attempt runs a request once, as one statement of its session.

@@ -105,7 +105,7 @@ func (c Carry) Run(ctx context.Context, env *Env) (Result, error) {
 	if c.Expected != 0 && len(keys) != c.Expected {
 		return o.result(env), c.Level(ctx, conn)
 	}
-	return o.result(env), c.Copies.Carry(ctx, conn, keys)
+	return o.result(env), c.Carry(ctx, conn, keys)
 }
 
 // Describe implements Operator.

@@ -101,9 +101,10 @@ func (p Project) convert(column int, value driver.Value) driver.Value {
 	c := &p.Columns[column]
 	switch v := value.(type) {
 	case int64:
-		if c.TypeName == "BOOLEAN" {
+		switch c.TypeName {
+		case "BOOLEAN":
 			return v != 0
-		} else if c.TypeName == "BIT" {
+		case "BIT":
 			return p.convert(column, uint64(v))
 		}
 	case uint64:

@@ -137,7 +137,7 @@ func (d DDL) AssignsAsAlterDoes(from, to Column) bool {
 	among := func(families ...string) bool { return slices.Contains(families, from.family()) }
 	switch to.family() {
 	case "integer":
-		return among("integer") || !(to.Bits == 64 && to.Unsigned) && (among("decimal", "float") || among("text") && !d.MariaDB)
+		return among("integer") || (to.Bits != 64 || !to.Unsigned) && (among("decimal", "float") || among("text") && !d.MariaDB)
 	case "decimal":
 		return among("integer", "decimal", "float", "text")
 	case "float":

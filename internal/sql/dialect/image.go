@@ -280,14 +280,14 @@ func (m *importer) values(columns []int, row []driver.Value) []string {
 func (m *importer) matching(key BlueprintKey, rows [][]driver.Value) string {
 	alternatives := make([]string, len(rows))
 	for i, row := range rows {
-		terms := make([]string, len(key.Parts))
-		for j, part := range key.Parts {
+		var terms []string
+		for _, part := range key.Parts {
 			column := m.Position(part.Column)
 			name, value := sqltext.Quote(part.Column), m.value(column, row[column])
 			if part.Prefix > 0 {
 				name, value = fmt.Sprintf("LEFT(%s, %d)", name, part.Prefix), fmt.Sprintf("LEFT(%s, %d)", value, part.Prefix)
 			}
-			terms[j] = name + m.d.Types().Collate(Type{Collation: part.Collation}) + " " + m.d.NullSafeEqual() + " " + value
+			terms = append(terms, name+m.d.Types().Collate(Type{Collation: part.Collation})+" "+m.d.NullSafeEqual()+" "+value)
 		}
 		for _, e := range key.expressions {
 			terms = append(terms, m.sameValue(e, m.ReadBy(key), row))
