@@ -42,7 +42,7 @@ func TestSpansAndMetricsFollowTheStatements(t *testing.T) {
 
 	ctx, request := provider.Tracer("").Start(t.Context(), "request")
 	const insert = "INSERT INTO notes VALUES (?, 'private')"
-	for _, query := range []string{insert, insert, "UPDATE notes SET id = 1 WHERE id = ?"} {
+	for _, query := range []string{insert, insert, "UPDATE notes SET id = id + 1 WHERE id = ?"} {
 		_, _ = cluster.DB().ExecContext(ctx, query, id) // the second is a duplicate, and the third is refused
 	}
 	var statuses []codes.Code

@@ -1,2 +1,2 @@
-// Package cookbook runs the recipes of docs/cookbook.md as tests.
+// Package cookbook runs the recipes of docs/guide as tests.
 package cookbook

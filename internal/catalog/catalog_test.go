@@ -13,7 +13,7 @@ import (
 	"github.com/snowshard/snowshard/idgen"
 )
 
-// The values come from a separate implementation of the method in docs/formats.md.
+// The values come from a separate implementation of the method in docs/internals/formats.md.
 func TestTheKeyHashIsAStoredFormat(t *testing.T) {
 	for _, c := range []struct {
 		kind    KeyKind

@@ -83,8 +83,10 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 		if filepath.Ext(path) != ".md" {
 			continue
 		}
-		if page := filepath.ToSlash(path); strings.HasPrefix(page, "docs/") && !strings.Contains(all["README.md"], "("+page+")") {
-			t.Errorf("the README does not list %s", page)
+		page := filepath.ToSlash(path)
+		inInternals := strings.Contains(all["docs/internals/architecture.md"], "("+strings.TrimPrefix(page, "docs/internals/")+")")
+		if strings.HasPrefix(page, "docs/") && !inInternals && !strings.Contains(all["README.md"], "("+page+")") {
+			t.Errorf("neither the README nor the architecture lists %s", page)
 		}
 		for _, found := range link.FindAllStringSubmatch(text, -1) {
 			target := path

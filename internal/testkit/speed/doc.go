@@ -1,3 +1,3 @@
 // Package speed holds the benchmarks of a whole cluster beside plain GORM.
-// docs/performance.md has their method and figures.
+// docs/internals/performance.md has their method and figures.
 package speed
