@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -127,7 +128,11 @@ func (k keyed) complete(ctx context.Context, c *Coordinator, clause keyClause, e
 			return key, err
 		}
 	}
-	return key, k.completeBy(ctx, &key, parent)
+	if err := k.completeBy(ctx, &key, parent); err != nil {
+		return key, err
+	}
+	fault, err := keyWriter(ctx, k.fleet, c.Home(), key)
+	return key, cmp.Or(err, fault)
 }
 
 func errUnsupportedKey(key catalog.ForeignKey, part string) error {
@@ -253,5 +258,8 @@ func Enforceable(ctx context.Context, f *fleet.Fleet, key catalog.ForeignKey) (f
 	case parent.columns == nil:
 		return f.Dialect.KeyFault(dialect.MissingParent, key.Parent), nil
 	}
-	return judgeKey(f.Dialect, key, child, parent, false), nil
+	if fault := judgeKey(f.Dialect, key, child, parent, false); fault != nil {
+		return fault, nil
+	}
+	return keyWriter(ctx, f, home, key)
 }

@@ -65,12 +65,18 @@ type keyed struct {
 func ReadKeyed(ctx context.Context, f *fleet.Fleet, text string, client KeyClient) (*Compound, error) {
 	k := keyed{statement: read(f.Dialect, text), fleet: f, client: client, lenient: scopeOf(ctx).keys == lenientKeys}
 	definesView := k.verb == otherDDL && k.tokens.Has("VIEW") && f.Dialect.ForeignKeys().WritableViews != ""
-	if len(k.tables) == 0 && !definesView || scopeOf(ctx).keys == untouchedKeys || k.at(0).IsAny("ANALYZE", "OPTIMIZE") {
+	definesTrigger := k.verb == otherDDL && k.tokens.Has("TRIGGER") && f.Dialect.ForeignKeys().InsertTriggers != ""
+	if len(k.tables) == 0 && !definesView && !definesTrigger || scopeOf(ctx).keys == untouchedKeys || k.at(0).IsAny("ANALYZE", "OPTIMIZE") {
 		return nil, nil
 	}
 	cat, err := f.View.Reload(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if definesTrigger && k.changesNewRows(cat) {
+		return storingNothing(k.defineTrigger), nil
+	} else if len(k.tables) == 0 && !definesView {
+		return nil, nil
 	}
 	if definesView {
 		if !slices.ContainsFunc(k.tokens, func(t sqltext.Token) bool {
@@ -100,6 +106,11 @@ func ReadKeyed(ctx context.Context, f *fleet.Fleet, text string, client KeyClien
 
 // defineView makes, changes or drops a view that may be one of the catalog's KeyedViews.
 func (k keyed) defineView(ctx context.Context) error {
+	if !k.at(0).Is("DROP") {
+		if err := k.judgeNewView(ctx); err != nil {
+			return err
+		}
+	}
 	if _, err := k.client.Run(ctx, k.text); err != nil {
 		return err
 	}
@@ -124,6 +135,9 @@ func (k keyed) apply(ctx context.Context) (rows int64, err error) {
 		names = append(names, k.table(k.fleet.Dialect, r))
 	}
 	err = changingAll(ctx, k.fleet, names, func(ctx context.Context, all map[string]*Coordinator) (err error) {
+		if err := k.judgeNewEnds(ctx, all[k.name].Home()); err != nil {
+			return err
+		}
 		switch c := all[k.name]; {
 		case k.verb == createTable:
 			rows, err = k.create(ctx, c)

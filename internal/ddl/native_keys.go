@@ -54,21 +54,7 @@ func (c *Coordinator) RefreshNativeKeys(ctx context.Context) error {
 			return err
 		}
 	}
-	refresh := func(s *catalog.State) {
-		s.RemoveKeys(func(k catalog.ForeignKey) bool { return k.Native })
-		for grew := true; grew; {
-			grew = false
-			for _, clause := range all {
-				k := clause.ForeignKey
-				k.Native = true
-				deletesParents := k.OnDelete == catalog.Cascade && len(s.KeysTo(k.Table))+len(s.NativeKeysTo(k.Table)) > 0
-				disturbs := k.OnDelete == catalog.SetNull && s.Disturbs(k, k.OnDelete) || s.Disturbs(k, k.OnUpdate)
-				if (deletesParents || disturbs) && !slices.ContainsFunc(s.ForeignKeys, k.Same) {
-					s.ForeignKeys, grew = append(s.ForeignKeys, k), true
-				}
-			}
-		}
-	}
+	refresh := func(s *catalog.State) { listNatives(s, all) }
 	next := cat.State
 	if refresh(&next); len(next.ForeignKeys)+len(cat.ForeignKeys) > 0 && !reflect.DeepEqual(next.ForeignKeys, cat.ForeignKeys) {
 		if err := c.Update(ctx, refresh); err != nil {
@@ -76,6 +62,22 @@ func (c *Coordinator) RefreshNativeKeys(ctx context.Context) error {
 		}
 	}
 	return c.refreshKeyedViews(ctx)
+}
+
+func listNatives(s *catalog.State, all []keyClause) {
+	s.RemoveKeys(func(k catalog.ForeignKey) bool { return k.Native })
+	for grew := true; grew; {
+		grew = false
+		for _, clause := range all {
+			k := clause.ForeignKey
+			k.Native = true
+			deletesParents := k.OnDelete == catalog.Cascade && len(s.KeysTo(k.Table))+len(s.NativeKeysTo(k.Table)) > 0
+			disturbs := k.OnDelete == catalog.SetNull && s.Disturbs(k, k.OnDelete) || s.Disturbs(k, k.OnUpdate)
+			if (deletesParents || disturbs) && !slices.ContainsFunc(s.ForeignKeys, k.Same) {
+				s.ForeignKeys, grew = append(s.ForeignKeys, k), true
+			}
+		}
+	}
 }
 
 // refreshKeyedViews lists the views that can be written through to a table at home which has listed keys.
@@ -185,7 +187,14 @@ func (t KeyTransfer) Keys(ctx context.Context) (keys []catalog.ForeignKey, fault
 		}
 		keys = append(keys, key)
 	}
-	return keys, faults, err
+	if err != nil {
+		return nil, nil, err
+	}
+	writers, err := keyWriters(ctx, t.fleet.Dialect, t.Home(), keys, func(table string) bool {
+		_, adopted := t.logical(table)
+		return adopted || t.fleet.View.Catalog().Table(table) != nil
+	})
+	return keys, append(faults, writers...), err
 }
 
 // List enters keys in the catalog, while the server still enforces them too. The other processes must know those of a table

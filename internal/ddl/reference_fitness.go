@@ -11,7 +11,6 @@ import (
 	"github.com/snowshard/snowshard/internal/sql/classify"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
-	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
 // The copies follow only what a routed statement changes, so a reference table must have no other writer that a server would run.
@@ -134,26 +133,6 @@ func (k referenceKeeper) inspectDependents(ctx context.Context, b *dialect.Bluep
 		}
 	}
 	return nil
-}
-
-// writesTo reports whether the body of a trigger or routine may change the rows of a table. It reads its strings as SQL too.
-func writesTo(d dialect.Dialect, body classify.Tokens, table string) bool {
-	var writing, alone bool // in the names that follow a verb, of which only the first is written if alone
-	for i, t := range body {
-		switch last, next := body.At(i-1), body.At(i+1); {
-		case t.Kind == sqltext.String && strings.Contains(strings.ToLower(t.Text), strings.ToLower(table)) &&
-			writesTo(d, sqltext.Tokens(d.Syntax, d.Value(t)), table):
-			return true
-		case t.IsAny("INSERT", "REPLACE", "UPDATE", "DELETE", "TRUNCATE") && !next.Is("(") &&
-			!last.IsAny("FOR", "KEY", "ON", "BEFORE", "AFTER", "OF", "DO"):
-			writing, alone = true, !t.IsAny("UPDATE", "DELETE")
-		case t.IsAny(";", "SET", "WHERE", "SELECT", "VALUES"), alone && t.Is("("):
-			writing = false
-		case writing && t.IsName() && strings.EqualFold(t.Unquoted(), table):
-			return true
-		}
-	}
-	return false
 }
 
 // setsKey reports whether a trigger may give a row another value in a unique key, or in any column that it hands to a procedure.

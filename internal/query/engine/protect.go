@@ -14,10 +14,15 @@ import (
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
-// protect refuses a request that would change a physical table or one of the library's own.
+// protect refuses a request that would change a physical table or one of the library's own, or make a trigger that passes by a foreign key.
 func protect(ctx context.Context, f *fleet.Fleet, req *Request, verb classify.Verb) error {
 	if req.fills {
 		return nil // the user's own text has passed
+	}
+	if verb == classify.Define {
+		if err := ddl.CheckProgram(ctx, f, req.SQL); err != nil {
+			return err
+		}
 	}
 	return ddl.Protect(ctx, f, req.SQL, verb, func(expression classify.Tokens) (string, error) {
 		st := &session.Statement{Database: f.Databases[catalog.Home], SQL: "SELECT " + expression.Joined() + " LIMIT 1"}

@@ -12,6 +12,7 @@ import (
 	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
 // Definition is what the rarer writes must know of a table: those that leave a key's column out, or meet other rows.
@@ -19,6 +20,8 @@ type Definition struct {
 	columns []column
 	uniques []dialect.Unique
 	primary []string
+	// triggered are the columns in which a trigger may store another value than an INSERT gives.
+	triggered []string
 
 	// source is the physical table that was asked, under a version of the catalog and at a time.
 	source  string
@@ -102,6 +105,14 @@ func define(ctx context.Context, d dialect.Dialect, q dialect.Querier, table str
 	}
 	if def.uniques, err = d.DDL().Uniques(ctx, q, table); err != nil {
 		return nil, err
+	}
+	if query := d.ForeignKeys().InsertTriggers; query != "" {
+		if rows, err = dialect.Texts(ctx, q, query, table); err != nil {
+			return nil, err
+		}
+		for _, row := range rows {
+			def.triggered = union(def.triggered, ddl.NewRowColumns(sqltext.Tokens(d.Syntax, row[0])))
+		}
 	}
 	return def, nil
 }

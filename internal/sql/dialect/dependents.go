@@ -20,7 +20,7 @@ type Dependent struct {
 	LocalKey bool
 	// LocalView is set for a view within the schema.
 	LocalView bool
-	// Text is its SQL. That of a server's trigger starts with the name of its table.
+	// Text is its SQL. That of a server's trigger starts with the name of its table, and words such as BEFORE INSERT.
 	Text string
 }
 
@@ -29,8 +29,8 @@ type Dependent struct {
 const storedSQL = `SELECT * FROM (
 	SELECT 'foreign key' AS kind, constraint_schema AS place, constraint_name AS name,
 		CONCAT(unique_constraint_schema, '.', referenced_table_name) AS body FROM information_schema.referential_constraints
-	UNION ALL SELECT 'trigger', trigger_schema, trigger_name, CONCAT(event_object_table, ' ', action_statement)
-		FROM information_schema.triggers
+	UNION ALL SELECT 'trigger', trigger_schema, trigger_name,
+		CONCAT(event_object_table, ' ', action_timing, ' ', event_manipulation, ' ', action_statement) FROM information_schema.triggers
 	UNION ALL SELECT 'view', table_schema, table_name, view_definition FROM information_schema.views
 	UNION ALL SELECT LOWER(routine_type), routine_schema, routine_name, routine_definition FROM information_schema.routines
 	UNION ALL SELECT 'event', event_schema, event_name, event_definition FROM information_schema.events

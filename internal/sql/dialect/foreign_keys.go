@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -20,6 +21,10 @@ type ForeignKeys struct {
 	Children string
 	// WritableViews is one for the name and text of each view that takes writes, or empty if none can.
 	WritableViews string
+	// InsertTriggers is one for the bodies of a table's triggers that can set a new row's values, or empty if none can.
+	InsertTriggers string
+	// ActsAsItScans is set if a row's actions may run before the statement has found its next row.
+	ActsAsItScans bool
 	// Typed is set if DDL judges a key's columns, and MakesIndex if it gives them an index.
 	Typed, MakesIndex bool
 	// DropDeletes is set if DROP TABLE deletes the rows of a parent first, rather than fail.
@@ -48,7 +53,9 @@ var (
 		Children: "SELECT DISTINCT table_name FROM information_schema.referential_constraints WHERE constraint_schema = DATABASE() ORDER BY 1",
 		WritableViews: "SELECT table_name, view_definition FROM information_schema.views " +
 			"WHERE table_schema = DATABASE() AND is_updatable = 'YES'",
-		Typed: true, MakesIndex: true, IgnoreSkips: true, UpdatesOnce: true, CountsReplaced: true, MaxDepth: 14,
+		InsertTriggers: "SELECT action_statement FROM information_schema.triggers WHERE event_object_schema = DATABASE() " +
+			"AND event_object_table = ? AND action_timing = 'BEFORE' AND event_manipulation = 'INSERT'",
+		ActsAsItScans: true, Typed: true, MakesIndex: true, IgnoreSkips: true, UpdatesOnce: true, CountsReplaced: true, MaxDepth: 14,
 	}
 	sqliteKeys = ForeignKeys{
 		Setting:     "PRAGMA foreign_keys",
@@ -66,6 +73,23 @@ func (d Dialect) ForeignKeys() ForeignKeys {
 		return sqliteKeys
 	}
 	return serverKeys
+}
+
+var keyChecksHint = regexp.MustCompile("(?is)/\\*\\+.*SET_VAR\\s*\\(\\s*[`\"]?foreign_key_checks")
+
+// HintsKeyChecks reports whether a statement has a SET_VAR hint for foreign_key_checks. Only MySQL heeds one.
+func (d Dialect) HintsKeyChecks(text string) bool {
+	if d.SQLite || d.MariaDB || !strings.Contains(text, "/*+") {
+		return false
+	}
+	end := 0
+	for _, t := range sqltext.Tokens(d.Syntax, text) {
+		if keyChecksHint.MatchString(text[end:t.Start]) {
+			return true
+		}
+		end = t.End()
+	}
+	return false
 }
 
 // Violation is a way in which a write fails for a foreign key.
