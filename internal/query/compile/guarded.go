@@ -93,7 +93,7 @@ func (k *keyedChange) newValue(column string, v driver.Value) (_ driver.Value, k
 
 // Batch implements operator.BatchWriter.
 func (g guardedChange) Batch(rows [][]driver.Value) (operator.Operator, error) {
-	changed := operator.ChangedRows{Target: g.source, Key: g.key, Writer: operator.Picked{Rows: rows, Writer: g.keyedChange}}
+	changed := operator.ChangedRows{Plan: g.plan, Target: g.source, Key: g.key, Writer: operator.Picked{Rows: rows, Writer: g.keyedChange}}
 	for _, row := range rows {
 		before := make([]driver.Value, len(g.key))
 		after := slices.Clone(before)

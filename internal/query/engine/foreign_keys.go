@@ -10,6 +10,7 @@ import (
 	"github.com/snowshard/snowshard/internal/query/foreignkey"
 	"github.com/snowshard/snowshard/internal/query/operator"
 	"github.com/snowshard/snowshard/internal/query/plan"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/txn/session"
 )
 
@@ -32,6 +33,10 @@ func (e *Engine) locksAhead(req *Request) bool {
 
 // enforce is route under foreign keys.
 func (e *Engine) enforce(ctx context.Context, req Request, opts Options, planner *plan.Planner, p *plan.Plan) (operator.Result, error) {
+	if foreignkey.Concerns(planner.Catalog, p) && planner.Dialect.HintsKeyChecks(p.Text) {
+		return operator.Result{}, p.Refusef(refusal.Statement, "a hint cannot turn the checks of foreign keys across databases on or off; "+
+			"send SET foreign_key_checks before this statement, on the same connection")
+	}
 	checks, err := req.Session.ChecksForeignKeys(ctx)
 	if checks && e.locksAhead(&req) {
 		err = e.lockAll(ctx, req.Session)
@@ -50,7 +55,9 @@ func (e *Engine) enforce(ctx context.Context, req Request, opts Options, planner
 		args[i] = arg.Value
 	}
 	for runner := (&steps{Engine: e, ctx: ctx, req: req, opts: opts, planner: planner, plan: p}); ; runner.attempt++ {
-		statement := &foreignkey.Statement{Engine: runner, Planner: planner, Session: req.Session, MaxBytes: e.Limits.MaxHeldBytes}
+		statement := &foreignkey.Statement{
+			Engine: runner, Planner: planner, Session: req.Session, MaxBytes: e.Limits.MaxHeldBytes, FoundRows: e.Fleet.FoundRows,
+		}
 		root, err := statement.Plan(ctx, p, args, req.Rows)
 		if err != nil {
 			return operator.Result{}, err

@@ -149,7 +149,7 @@ func (w write) act(ctx context.Context, k catalog.ForeignKey, olds, news []tuple
 	case len(w.path) >= w.rules().MaxDepth:
 		violation = dialect.TooDeep
 	case deletes:
-		return w.changeChildren(ctx, k, "DELETE FROM "+sqltext.Quote(k.Table), nil, gone)
+		return w.changeChildren(ctx, k, "DELETE FROM "+sqltext.Quote(k.Table), nil, nil, gone)
 	case action == catalog.SetNull:
 		return w.updateChildren(ctx, k, k.Columns, make(tuple, len(k.Columns)), gone)
 	default:
@@ -203,14 +203,18 @@ func (w write) updateChildren(ctx context.Context, k catalog.ForeignKey, columns
 			head += fmt.Sprintf(", %[1]s = %[1]s", sqltext.Quote(c.Name))
 		}
 	}
-	return w.changeChildren(ctx, k, head, values, olds)
+	return w.changeChildren(ctx, k, head, columns, values, olds)
 }
 
 // changeChildren completes a statement with the condition for the children of some tuples, and runs it under their own keys.
-func (w write) changeChildren(ctx context.Context, k catalog.ForeignKey, head string, values tuple, olds []tuple) error {
+func (w write) changeChildren(ctx context.Context, k catalog.ForeignKey, head string, set []string, values tuple, olds []tuple) error {
 	w.path = append(slices.Clip(w.path), k)
 	for condition, args := range matching(k.Columns, olds) {
-		if _, err := w.run(ctx, head+" WHERE "+condition, slices.Concat(values, args)); err != nil {
+		n, err := w.run(ctx, head+" WHERE "+condition, slices.Concat(values, args))
+		if n > 0 && err == nil {
+			err = w.scan.unaffected(w.path, set)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -260,6 +264,9 @@ func (w write) foresee(ctx context.Context, deleted rowChanges) ([]rowChanges, e
 			})
 			next := rowChanges{table: k.Table, columns: union(k.Columns, w.tracked(k.Table, false))}
 			rows, err := w.read(ctx, k.Table, next.columns, k.Columns, olds)
+			if rows != nil && err == nil {
+				err = w.scan.unaffected(append(slices.Clip(w.path), k), nil)
+			}
 			switch next.before = rows; {
 			case err != nil:
 				return nil, err

@@ -78,6 +78,9 @@ func lastValue(set []parse.Assignment, column string) *parse.Expr {
 
 // Change implements operator.Guard.
 func (w write) Change(rows operator.ChangedRows) operator.Operator {
+	if w.path == nil && w.rules().ActsAsItScans {
+		w.scan = scanOf(rows)
+	}
 	return changing{write: w, rows: rows, table: nameOf(rows.Target), deletes: w.plan.Statement.Change.Delete}
 }
 
@@ -100,6 +103,8 @@ func (c changing) Run(ctx context.Context, env *operator.Env) (operator.Result, 
 		})
 		if done && err == nil {
 			err = total.Add(env, part, 0)
+		} else if n, _ := part.Rows(); !done && n > 0 && !c.deletes && c.FoundRows {
+			total.Found()
 		}
 		if err != nil {
 			return operator.Result{}, err

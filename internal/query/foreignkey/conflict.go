@@ -20,6 +20,8 @@ type newRow struct {
 	part operator.Part
 	// replaced counts the rows that it has deleted, where a server counts those.
 	replaced int64
+	// updates is set once it has met a row to update.
+	updates bool
 }
 
 // write reports whether the row was stored as a new one.
@@ -43,6 +45,7 @@ func (r *newRow) write(ctx context.Context, env *operator.Env) (inserted bool, e
 	n, known := r.part.Rows()
 	switch {
 	case updates && met.before != nil:
+		r.updates = true
 		return false, r.followUpdate(ctx, met)
 	case (replaces || updates) && n > 1:
 		return false, dialect.Deadlock() // a row has come in between, at a level that locks no gaps
@@ -86,6 +89,10 @@ func (r *newRow) uniqueValues(ctx context.Context, def *Definition, u dialect.Un
 		if part.Column == "" || part.Prefix > 0 || c.Computed {
 			return nil, nil, refusal.Statement.Errorf(r.table, "its foreign keys need the rows that this statement meets, and the unique index %s "+
 				"is on a prefix or a computed value; look the row up, and then UPDATE it or INSERT it", u.Name)
+		}
+		if position(def.triggered, c.Name) >= 0 {
+			return nil, nil, refusal.Statement.Errorf(r.table, "its foreign keys need the rows that this statement meets, and a trigger "+
+				"may change the unique value of %s; look the row up, and then UPDATE it or INSERT it", c.Name)
 		}
 		v, err := r.given(ctx, r.number, c.Name)
 		if numbered := c.Serial || logical != nil && strings.EqualFold(c.Name, logical.ID); err == nil && !numbered {

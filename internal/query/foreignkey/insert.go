@@ -170,6 +170,9 @@ func (m makingParents) Run(ctx context.Context, env *operator.Env) (operator.Res
 		rows = []tuple{append(tuple{made.LastID}, rows[0]...)}
 	}
 	for _, k := range m.in.catalog.KeysTo(m.in.table) {
+		if !m.storesAsGiven(ctx, k.References) {
+			continue
+		}
 		for i := 0; i < len(rows) && len(union(columns, k.References)) == len(columns); i++ {
 			if t := project(rows[i], columns, k.References); !slices.ContainsFunc(t, mayBeReplaced) {
 				m.in.Session.Hold(heldName(k, t))
@@ -177,6 +180,15 @@ func (m makingParents) Run(ctx context.Context, env *operator.Env) (operator.Res
 		}
 	}
 	return r, nil
+}
+
+// storesAsGiven reports whether it is sure that no trigger sets one of some columns.
+func (m makingParents) storesAsGiven(ctx context.Context, columns []string) bool {
+	if m.in.plan.Write.Targets[0].Logical != nil || m.in.rules().InsertTriggers == "" {
+		return true
+	}
+	def, err := m.in.define(ctx, m.in.table)
+	return err == nil && !slices.ContainsFunc(columns, func(name string) bool { return position(def.triggered, name) >= 0 })
 }
 
 // mayBeReplaced reports whether a column may store something else for a value: a number for zero, or a text that is cut.
@@ -257,6 +269,9 @@ func (t inTurn) writeAlone(ctx context.Context, env *operator.Env, total *operat
 		return err
 	})
 	if !done || err != nil {
+		if row.updates && t.FoundRows {
+			total.Found()
+		}
 		return err
 	}
 	return total.Add(env, row.part, row.replaced)

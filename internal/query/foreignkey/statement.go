@@ -46,6 +46,8 @@ type Statement struct {
 	Session *session.Session
 	// MaxBytes bounds the rows of one read.
 	MaxBytes int
+	// FoundRows is set if a count of affected rows includes those that were left unchanged.
+	FoundRows bool
 
 	// enclosed is set within atomically. Doubts are the violations that SQLite's rules let the rest of the statement mend.
 	enclosed bool
@@ -81,6 +83,8 @@ type write struct {
 	// path lists the keys whose actions have led to it, and updated the tables that the writes on that way have updated.
 	path    []catalog.ForeignKey
 	updated []string
+	// scan is that of the write at the start of the path.
+	scan scan
 }
 
 func (w write) operator(ctx context.Context) (operator.Operator, error) {

@@ -18,6 +18,8 @@ type Guard interface {
 
 // ChangedRows are locked rows that an UPDATE or a DELETE is about to write.
 type ChangedRows struct {
+	// Plan is the one that has Target.
+	Plan   *plan.Plan
 	Target *plan.Source
 	// Key lists the columns that identify a row. Before has each row's values of those, and After what an UPDATE leaves there.
 	Key           []string
@@ -52,6 +54,8 @@ type Total struct {
 	// ids is the result so far of the parts that have inserted a row, and next the ID that would follow theirs.
 	ids  Written
 	next int64
+	// found counts the rows that were matched, and whose writes were undone.
+	found int64
 }
 
 // Part is a write that has run, and whose result is in memory.
@@ -98,12 +102,15 @@ func (t *Total) Add(env *Env, p Part, extra int64) error {
 	return t.add(env, r)
 }
 
+// Found counts such a row, as clientFoundRows does.
+func (t *Total) Found() { t.found++ }
+
 // Result is that of the whole write.
 func (t *Total) Result(env *Env) Result {
-	if env.WantsRows || t.writes == 1 {
+	if env.WantsRows || t.writes == 1 && t.found == 0 {
 		return t.result(env)
 	}
-	t.ids.Affected = t.affected
+	t.ids.Affected = t.affected + t.found
 	return Result{Write: t.ids}
 }
 

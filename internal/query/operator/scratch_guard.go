@@ -27,7 +27,7 @@ func (s *scratchRun) changeGuarded(ctx context.Context, t *ScratchTable, images 
 		return 0, refusal.Statement.Errorf(t.name(), "IGNORE may pass over a row for a foreign key, and so change which unique values "+
 			"are free for the next; update one row at a time")
 	}
-	rows := ChangedRows{Target: t.Target.Source, Writer: replay{s, t, images, deletes}}
+	rows := ChangedRows{Plan: t.Target.Router.Plan, Target: t.Target.Source, Writer: replay{s, t, images, deletes}}
 	for _, column := range t.Key {
 		rows.Key = append(rows.Key, t.Blueprint.Columns[column].Name)
 	}

@@ -20,12 +20,22 @@ func (pl *Planner) planWatched(plain *Plan) *Plan {
 		if p.Err = pl.build(p, p.Text); p.Err != nil || p.Write != nil && p.Write.Watched {
 			return p
 		}
+	case slices.ContainsFunc(classify.Split(pl.Dialect.Syntax, p.Text), pl.setsForWatched):
+		p.Err = p.Refusef(refusal.Statement, "SET STATEMENT cannot reach all the databases that this table concerns; "+
+			"send a plain SET before the statement, on the same connection")
+		return p
 	case slices.ContainsFunc(classify.Split(pl.Dialect.Syntax, p.Text), pl.writesWatched):
 		p.Err = p.Refusef(refusal.Statement, "other databases depend on this table's rows, so a write to it must be routed; "+
 			"send one plain INSERT, REPLACE, UPDATE or DELETE at a time")
 		return p
 	}
 	return plain
+}
+
+// setsForWatched reports whether MariaDB's SET STATEMENT … FOR stands before a write of a watched table, or before DDL that names one.
+func (pl *Planner) setsForWatched(s classify.Statement) bool {
+	return s.StartsWith("SET", "STATEMENT") &&
+		(pl.writesWatched(s) || s.Verb() == classify.Define && classify.Scan(pl.Dialect.Syntax, s.Text, pl.watched).Mention != "")
 }
 
 // writesWatched reports whether a statement may change the rows of a watched table, now or when it is executed.
