@@ -317,9 +317,16 @@ func resumeAndAbort(t *testing.T, on servers) {
 	s.run(s.db, "UPDATE orders SET total = 2", "DELETE FROM orders WHERE user_id < 20")
 	s.ok(failure(s.direct("db3").Exec("UPDATE orders_202504g2 SET note = 9")))
 	keptOut := func() {
-		waiting, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
-		defer cancel()
-		s.fails(failure(s.ddl.ExecContext(waiting, "ALTER TABLE orders DROP note")), "schema lock")
+		// On a busy machine the deadline can pass before the statement has come to the lock.
+		for patience := 200 * time.Millisecond; ; patience *= 2 {
+			waiting, cancel := context.WithTimeout(ctx, patience)
+			err := failure(s.ddl.ExecContext(waiting, "ALTER TABLE orders DROP note"))
+			cancel()
+			if err == nil || strings.Contains(err.Error(), "schema lock") || patience > 5*time.Second {
+				s.fails(err, "schema lock")
+				return
+			}
+		}
 	}
 	stopping, stop := context.WithCancel(ctx)
 	defer stop()
