@@ -120,7 +120,7 @@ func (c *Cluster) lendToLocators() {
 	c.aside.SetConnMaxIdleTime(time.Minute)
 	locators := c.fleet.Locators
 	locators.Direct = func(ctx context.Context, d *fleet.Database) (context.Context, *sql.DB) {
-		return engine.Options{Database: d.Name, Direct: true}.In(ctx), c.aside
+		return engine.Options{Database: d.Name, Direct: true, Once: true}.In(ctx), c.aside
 	}
 	if !c.fleet.Dialect.InProcess() {
 		locators.Gate = gate.Pass

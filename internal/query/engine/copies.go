@@ -11,7 +11,10 @@ import (
 )
 
 // planFor plans a request. A transaction whose snapshots may be older than a copy's rows reads that table at home.
-func planFor(req *Request, planner *plan.Planner) (_ *plan.Planner, p *plan.Plan, cached bool) {
+func planFor(req *Request, opts Options, planner *plan.Planner) (_ *plan.Planner, p *plan.Plan, cached bool) {
+	if opts.Direct && opts.Once {
+		return planner, planner.Uncached(req.SQL), false
+	}
 	p, cached = planner.Plan(req.SQL)
 	if since := req.Session.Since(); p.NamesCopy && since != nil && !since.HasCopiesOf(&planner.Catalog.State) {
 		planner = planner.HomeOnly()

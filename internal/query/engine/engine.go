@@ -54,6 +54,8 @@ type Options struct {
 	Replica  bool
 	Unpruned bool
 	Torn     bool
+	// Once is set, beside Direct, for SQL that has its values in its text, whose plan is not worth keeping.
+	Once bool
 }
 
 type optionsKey struct{}
@@ -106,7 +108,7 @@ var errOutdated = errors.New("the catalog has changed")
 func (e *Engine) Run(ctx context.Context, req *Request) (operator.Result, error) {
 	opts := OptionsOf(ctx)
 	for newest := e.Planner(); ; {
-		planner, p, cached := planFor(req, newest)
+		planner, p, cached := planFor(req, opts, newest)
 		if p.Views != nil && !opts.Direct {
 			if current, err := e.checkViews(ctx, planner, p); err != nil {
 				return operator.Result{}, err

@@ -134,6 +134,13 @@ func (pl *Planner) Plan(text string) (*Plan, bool) {
 	if p := pl.cache.get(text); p != nil {
 		return p, true
 	}
+	p := pl.Uncached(text)
+	pl.cache.put(text, p)
+	return p, false
+}
+
+// Uncached plans a text that will not come again.
+func (pl *Planner) Uncached(text string) *Plan {
 	expanded, views, err := pl.expandViews(text)
 	p := &Plan{Result: classify.Scan(pl.Dialect.Syntax, expanded, pl.names), Err: err}
 	if p.Mention != "" && err == nil {
@@ -146,8 +153,7 @@ func (pl *Planner) Plan(text string) (*Plan, bool) {
 		p = pl.planWatched(p)
 	}
 	p.Views = views
-	pl.cache.put(text, p)
-	return p, false
+	return p
 }
 
 func (pl *Planner) build(p *Plan, text string) error {
