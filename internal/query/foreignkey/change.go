@@ -223,8 +223,12 @@ func (c changing) change(ctx context.Context, env *operator.Env, members []int) 
 			return part, err
 		}
 	}
+	cascaded = append(cascaded, changes)
+	if err := c.withdraw(ctx, env, cascaded); err != nil {
+		return part, err
+	}
 	written := c.Session.Writes()
-	for _, each := range append(cascaded, changes) {
+	for _, each := range cascaded {
 		if err := c.react(ctx, each); err != nil {
 			return part, err
 		}
@@ -235,6 +239,21 @@ func (c changing) change(ctx context.Context, env *operator.Env, members []int) 
 }
 
 // readAfter looks under the old keys first. A row that IGNORE has passed over may count as found, and its new key is another row's.
+// withdraw takes lost parents out of the copies of reference tables, where children's writers look for them and lock them.
+func (c changing) withdraw(ctx context.Context, env *operator.Env, all []rowChanges) error {
+	for _, changes := range all {
+		for _, k := range c.catalog.KeysTo(changes.table) {
+			olds, _ := changes.differing(k.References)
+			for condition, args := range matching(k.References, olds) {
+				if err := env.Withdraw(ctx, k.Parent, condition, args); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
 func (c changing) readAfter(ctx context.Context, changes *rowChanges, members []int) error {
 	after, err := c.read(ctx, c.table, changes.columns, c.rows.Key, pick(c.rows.Before, members))
 	if after == nil && err == nil {

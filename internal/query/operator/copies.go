@@ -7,7 +7,9 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/index"
+	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
 // KeepCopies encloses a write to reference tables. It belongs under Atomic.
@@ -32,6 +34,7 @@ func (k KeepCopies) Run(ctx context.Context, env *Env) (Result, error) {
 		}
 	}
 	var o outcome
+	env.copied = k.Tables
 	err := o.run(ctx, env, k.Input)
 	for _, t := range k.Tables {
 		if err == nil && t.Compared && t.Databases != nil {
@@ -39,6 +42,23 @@ func (k KeepCopies) Run(ctx context.Context, env *Env) (Result, error) {
 		}
 	}
 	return o.result(env), err
+}
+
+// Withdraw deletes the rows that meet a condition from the copies of a table, if those would otherwise keep them
+// until the write ends. It waits for whoever has locked one there. The comparison then restores any that home still has.
+func (env *Env) Withdraw(ctx context.Context, table, condition string, args []driver.Value) error {
+	i := slices.IndexFunc(env.copied, func(t Copied) bool { return t.Compared && env.Dialect.SameTable(t.Table, table) })
+	if i < 0 {
+		return nil
+	}
+	t, with := env.copied[i], dialect.With(env.Dialect, dialect.NoSafeUpdates)
+	query := with.Before + "DELETE" + with.After + " FROM " + sqltext.Quote(t.Table) + " WHERE " + condition
+	for _, database := range t.Databases {
+		if _, err := (copyConn{env}).Exec(ctx, index.Statement{Database: database, Table: t.Table, SQL: query, Args: args}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkEpoch keeps the set of copies as it is until the transaction ends. A write that

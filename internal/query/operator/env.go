@@ -87,6 +87,7 @@ type Env struct {
 
 	held, spilled int // bytes
 	sequel        sequel
+	copied        []Copied // of the enclosing KeepCopies
 }
 
 // touch charges the statement for physical tables.
