@@ -49,4 +49,8 @@ func TestACarriedNullCountsForAValueThatItsColumnCouldNotHold(t *testing.T) {
 			}
 		}
 	}
+	small := s.reopened(t, func(cfg *sharding.Config) { cfg.MaxHeldBytes = 4 << 10 }) // so that the rows spill
+	if problem, _ := small.compare(statement{text: "SELECT id FROM wide WHERE n NOT IN (SELECT n FROM narrow)"}); problem != "" {
+		t.Error(problem)
+	}
 }
