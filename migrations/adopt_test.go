@@ -248,7 +248,8 @@ func TestACountersNumberIsNoParentUntilATableHasSuchIDs(t *testing.T) {
 		s.ok(failure(tx.Exec("INSERT INTO items (order_id) VALUES (1)")))
 		s.ok(tx.Commit())
 		other.insert("INSERT INTO items (order_id) VALUES (1)")
-		s.refused(failure(s.db.Exec("INSERT INTO items (order_id) VALUES (600000)")), "auto-increment") // no database has its shard
+		s.insert("INSERT INTO items (order_id) VALUES (600000)") // whose bits name a shard that no database has
+		s.want(1, "SELECT COUNT(*) FROM items WHERE order_id = 600000")
 		s.want(2, "SELECT COUNT(*) FROM users u JOIN items i ON i.order_id = u.id")
 	})
 }

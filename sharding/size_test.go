@@ -236,7 +236,8 @@ func TestRowsPastMaxSpillBytesAreRefusedAndLeaveNothing(t *testing.T) {
 	idle := connections()
 	leftNothing := func() bool { return temporary() == 0 && connections() <= idle }
 
-	rows, err := conn.QueryContext(t.Context(), "SELECT id, RANK() OVER (ORDER BY qty) FROM items")
+	// The check of a whole read would take in so few rows at once, and close their connection.
+	rows, err := conn.QueryContext(sharding.AllowTornReads(t.Context()), "SELECT id, RANK() OVER (ORDER BY qty) FROM items")
 	s.ok(err)
 	if temporary() == 0 {
 		t.Error("an open result that has spilled shows no temporary table")

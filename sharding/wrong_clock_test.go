@@ -70,9 +70,11 @@ func TestNoAnswerDependsOnHomesClock(t *testing.T) {
 			if made := fleet.Of(s.db).View.Catalog().Table("events").Last - last; made != 0 {
 				t.Errorf("with home's clock at %v, rollover made %d periods", wrong, made)
 			}
-			_, err := s.db.Exec("INSERT INTO events (id) VALUES (?)", s.idAt(month.AddDate(0, 1, 5)))
-			s.failsWith(err, "lies in the future")
-			_, err = migrations.Prune(t.Context(), s.cluster, migrations.Retention{Before: month.AddDate(0, 1, 0), Tables: []string{"events"}})
+			if time.Until(month.AddDate(0, 1, 0)) > 2*time.Hour { // in the month's last hour, the next is open
+				_, err := s.db.Exec("INSERT INTO events (id) VALUES (?)", s.idAt(month.AddDate(0, 1, 5)))
+				s.failsWith(err, "lies in the future")
+			}
+			_, err := migrations.Prune(t.Context(), s.cluster, migrations.Retention{Before: month.AddDate(0, 1, 0), Tables: []string{"events"}})
 			s.failsWith(err, "has not come yet")
 			ddl := migrations.DB(s.cluster)
 			_, err = ddl.Exec("CREATE TABLE items (id BIGINT NOT NULL PRIMARY KEY, order_id BIGINT)")
