@@ -128,22 +128,31 @@ func (l *loading) run(ctx context.Context) (total operator.Written, err error) {
 	if err != nil {
 		return total, err
 	}
-	insert := fmt.Sprintf("%s INTO %s (%s) SELECT %[3]s FROM %s WHERE %s BETWEEN ? AND ? ORDER BY %[5]s",
-		l.Insert, l.Table, columns, dialect.LoadTable, dialect.LoadRow)
+	into := fmt.Sprintf(" INTO %s (%s) SELECT %[2]s FROM %s WHERE %s BETWEEN ? AND ? ORDER BY %[4]s",
+		l.Table, columns, dialect.LoadTable, dialect.LoadRow)
 	rows, _ := catalog.Integer(last[0][0])
 	for done := int64(0); done < rows; done += loadChunk {
-		args := []driver.NamedValue{{Ordinal: 1, Value: done + 1}, {Ordinal: 2, Value: done + loadChunk}}
-		r, err := l.engine.Run(ctx, &Request{Session: l.session, SQL: insert, Args: args, fills: true})
+		stored, err := l.store(ctx, "INSERT"+into, done)
+		if l.Insert != "INSERT" && dialect.IsFromServer(err) && !dialect.IsTransient(err) && !dialect.IsRolledBack(err) {
+			// IGNORE and REPLACE go row by row where there is a unique index, so they get only the chunks that need them.
+			stored, err = l.store(ctx, l.Insert+into, done)
+		}
 		if err != nil {
 			return total, dialect.Renumber(err, func(row int) int { return int(done) + row })
-		}
-		stored, err := r.Write.RowsAffected()
-		if err != nil {
-			return total, err
 		}
 		total.Affected += stored
 	}
 	return total, nil
+}
+
+// store inserts the chunk that follows some rows, and returns its count.
+func (l *loading) store(ctx context.Context, insert string, done int64) (int64, error) {
+	args := []driver.NamedValue{{Ordinal: 1, Value: done + 1}, {Ordinal: 2, Value: done + loadChunk}}
+	r, err := l.engine.Run(ctx, &Request{Session: l.session, SQL: insert, Args: args, fills: true})
+	if err != nil {
+		return 0, err
+	}
+	return r.Write.RowsAffected()
 }
 
 func dropLoad(d dialect.Dialect) string {
