@@ -34,7 +34,7 @@ type places struct {
 func (p *places) ofColumn(st classify.Statement, i int) bool {
 	last, before := st.At(i-1), st.At(i-2)
 	sequence := last.Is("FOR") && before.Is("VALUE") || last.Is("(") && before.IsAny("NEXTVAL", "LASTVAL", "SETVAL")
-	return p.clause != tables && !(sequence && p.mariaDB)
+	return p.clause != tables && (!sequence || !p.mariaDB)
 }
 
 // pass must be given each token in turn.
