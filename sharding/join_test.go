@@ -9,6 +9,7 @@ import (
 )
 
 func TestJoinsAndSubqueriesAnswerAsOneTable(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newStock(t, k, 3)
 		// An item of February, whose order is of January.

@@ -262,6 +262,7 @@ func (s *stock) judge(t *testing.T, first, count int) {
 }
 
 func TestGeneratedStatementsAnswerAsOneTable(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		s := newStock(t, k, uint64(*seed))
 		s.judge(t, *from, *statements)
@@ -271,6 +272,7 @@ func TestGeneratedStatementsAnswerAsOneTable(t *testing.T) {
 
 // The same statements get the same verdict, an answer, however many databases there are.
 func TestNoStatementIsRefusedByLuck(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		for _, shape := range []fleetShape{
 			{databases: 1}, {databases: 2}, {databases: 5}, {databases: 2, grown: true}, {databases: 5, grown: true},
@@ -283,6 +285,7 @@ func TestNoStatementIsRefusedByLuck(t *testing.T) {
 }
 
 func TestGeneratedStatementsAnswerAsOneTableWhenMonthsShareOne(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		newStockOn(t, k, uint64(*seed), fleetShape{databases: 3, oneTable: true}).judge(t, *from+4_000_000, *statements/4)
 		newStockOn(t, k, uint64(*seed), fleetShape{databases: 3, uneven: true}).judge(t, *from+5_000_000, *statements/4)
@@ -290,6 +293,7 @@ func TestGeneratedStatementsAnswerAsOneTableWhenMonthsShareOne(t *testing.T) {
 }
 
 func TestGeneratedStatementsThatSpillAnswerAsOneTable(t *testing.T) {
+	t.Parallel()
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		newStockOn(t, k, uint64(*seed), fleetShape{databases: 3, maxHeld: 400}).judge(t, *from+2_000_000, *statements/4)
 	})

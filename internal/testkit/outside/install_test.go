@@ -36,8 +36,8 @@ func newStranger(t *testing.T) stranger {
 	proxy := "file://" + filepath.ToSlash(filepath.Join(s.run("go", "env", "GOMODCACHE"), "cache", "download"))
 	s.dir = t.TempDir()
 	s.env = []string{
-		"GOMODCACHE=" + t.TempDir(), "GOBIN=" + s.dir, "GOFLAGS=-modcacherw", "GOSUMDB=off",
-		"GOWORK=off", "GOTOOLCHAIN=local", "GOPRIVATE=", "GOPROXY=" + proxy,
+		"GOMODCACHE=" + t.TempDir(), "GOBIN=" + s.dir, "GOFLAGS=-modcacherw " + os.Getenv("GOFLAGS"),
+		"GOSUMDB=off", "GOWORK=off", "GOTOOLCHAIN=local", "GOPRIVATE=", "GOPROXY=" + proxy,
 	}
 	s.run("go", "mod", "init", "example.com/app")
 	return s
