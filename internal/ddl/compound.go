@@ -93,6 +93,14 @@ func storingNothing(apply func(context.Context) error) *Compound {
 	return &Compound{Apply: func(ctx context.Context) (int64, error) { return 0, apply(ctx) }}
 }
 
+// unlessExcused drops the error that an IF NOT EXISTS allows.
+func (c compound) unlessExcused(err error) error {
+	if c.conditional && dialect.IsTableExists(err) {
+		return nil
+	}
+	return err
+}
+
 // name is that of a table in home's schema, or empty.
 func (c compound) name(r reference) string { return c.table(c.fleet.Dialect, r) }
 

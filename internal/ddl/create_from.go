@@ -164,13 +164,6 @@ func (c creation) createSharded(ctx context.Context) (rows int64, err error) {
 	return rows, c.unlessExcused(err)
 }
 
-func (c creation) unlessExcused(err error) error {
-	if c.conditional && dialect.IsTableExists(err) {
-		return nil
-	}
-	return err
-}
-
 // enter makes the physical tables, and enters the table in the catalog.
 func (c creation) enter(ctx context.Context, own *Coordinator, name string) (fill func(string) string, err error) {
 	if err := own.isFree(ctx, name); err != nil {

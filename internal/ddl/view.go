@@ -109,24 +109,17 @@ func (v viewChange) plan(ctx context.Context) (*Compound, error) {
 	}
 	return storingNothing(func(ctx context.Context) error {
 		err := changing(ctx, v.fleet, name, func(ctx context.Context, c *Coordinator) error { return v.define(ctx, c, name) })
-		if v.conditional && dialect.IsTableExists(err) {
-			return nil
-		}
-		return err
+		return v.unlessExcused(err)
 	}), nil
 }
 
 func (v viewChange) define(ctx context.Context, c *Coordinator, name string) error {
 	old := v.fleet.View.Catalog().FindView(name)
 	if v.verb == "CREATE" {
-		if old != nil {
-			return dialect.TableExists(v.fleet.Dialect, name)
-		}
-		if err := c.isFreeAtHome(ctx, name); err != nil {
+		if err := c.isFree(ctx, name); err != nil {
 			return err
 		}
-	}
-	if v.verb != "CREATE" && old == nil {
+	} else if old == nil {
 		if err := v.checkUnnamed(ctx, c, name); err != nil {
 			return err
 		}

@@ -122,7 +122,7 @@ func (r *referenceWrite) cascades(parent *catalog.Reference) bool {
 	}
 	return slices.ContainsFunc(r.assignments(), func(a parse.Assignment) bool {
 		named := func(column string) bool { return strings.EqualFold(column, a.Column.Name) }
-		return isRowID(a.Column.Name) || slices.ContainsFunc(parent.Referenced, named)
+		return dialect.NamesRowID(a.Column.Name) || slices.ContainsFunc(parent.Referenced, named)
 	})
 }
 
@@ -134,11 +134,6 @@ func (r *referenceWrite) assignments() []parse.Assignment {
 	return slices.DeleteFunc(slices.Clone(r.plan.Statement.Insert.Updates), func(a parse.Assignment) bool {
 		return plan.IsRevealing(a) || isColumn(a.Value, a.Column.Name) && a.Value.Bare().Qualifier == ""
 	})
-}
-
-// isRowID reports a name by which a server may know the primary key.
-func isRowID(name string) bool {
-	return slices.Contains([]string{"rowid", "oid"}, strings.Trim(strings.ToLower(name), "_"))
 }
 
 // followed compiles the write so that a Carry follows each table that is not compared anyway, or declines.
@@ -168,7 +163,7 @@ func (r *referenceWrite) followed() (operator.Operator, error) {
 // assigns reports whether an assignment may be to one of some columns.
 func assigns(a parse.Assignment, b *dialect.Blueprint, columns []int) bool {
 	column := b.Position(a.Column.Name)
-	return slices.Contains(columns, column) || column < 0 && isRowID(a.Column.Name)
+	return slices.Contains(columns, column) || column < 0 && dialect.NamesRowID(a.Column.Name)
 }
 
 // carried has the copies of a reference table follow the change of some rows. It leaves that of any other table as it is.

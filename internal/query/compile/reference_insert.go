@@ -108,7 +108,7 @@ func (in *referenceInsert) value(row parse.Row, column int) (driver.Value, bool)
 func (in *referenceInsert) leavesOut(row parse.Row, column int) bool {
 	i := in.position(in.carry.Blueprint.Columns[column].Name)
 	v, known := in.value(row, column)
-	return i < 0 && !slices.ContainsFunc(in.columns, isRowID) || i >= 0 && row.Values[i].Kind == parse.Default || known && v == nil
+	return i < 0 && !slices.ContainsFunc(in.columns, dialect.NamesRowID) || i >= 0 && row.Values[i].Kind == parse.Default || known && v == nil
 }
 
 // findBy adds reads of the rows that have a new row's values in some columns. Exact is set if those are sure to be stored as given.

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 
+	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/query/plan"
@@ -33,4 +34,13 @@ func anywhere(f *fleet.Fleet, s *session.Session, query describe.Server) describ
 		})
 		return rows, err
 	}
+}
+
+// definedBy names the table at home that has a source's definition.
+func definedBy(f *fleet.Fleet, s *plan.Source) (schema, table string) {
+	if s.Logical == nil {
+		return s.Schema, s.Name
+	}
+	_, table = ddl.Sample(f.Settings, s.Logical)
+	return "", table
 }

@@ -72,7 +72,8 @@ func (x *execution) once(ctx context.Context) (operator.Result, error) {
 	if err != nil || x.req.Rows || result.Rows == nil {
 		return result, err
 	}
-	return x.req.done(), drain(result.Rows)
+	_, err = drain(result.Rows)
+	return x.req.done(), err
 }
 
 // plan returns the statement's operators. Where they depend on the entries of an index, it returns the lookup of those.
@@ -118,15 +119,15 @@ func (x *execution) operators(ctx context.Context) (operator.Operator, error) {
 	}
 }
 
-// drain runs a read to its end, as Exec does with a SELECT.
-func drain(rows session.Rows) error {
+// drain runs a read to its end, as Exec does with a SELECT, and counts its rows.
+func drain(rows session.Rows) (int64, error) {
 	row := make([]driver.Value, len(rows.Columns()))
-	for {
+	for n := int64(0); ; n++ {
 		if err := rows.Next(row); errors.Is(err, io.EOF) {
-			return rows.Close()
+			return n, rows.Close()
 		} else if err != nil {
 			_ = rows.Close() // the first error says more
-			return err
+			return n, err
 		}
 	}
 }

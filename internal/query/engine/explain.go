@@ -3,8 +3,6 @@ package engine
 import (
 	"context"
 	"database/sql/driver"
-	"errors"
-	"io"
 	"reflect"
 	"time"
 
@@ -57,13 +55,7 @@ func (e *Engine) profile(ctx context.Context, req *Request, tree operator.Descri
 	if err != nil {
 		return nil, err
 	}
-	row := make([]driver.Value, len(r.Rows.Columns()))
-	for err = r.Rows.Next(row); err == nil; err = r.Rows.Next(row) {
-		whole.Rows++
-	}
-	if closed := r.Rows.Close(); errors.Is(err, io.EOF) {
-		err = closed
-	}
+	whole.Rows, err = drain(r.Rows)
 	if whole.Inputs == nil && len(tree.Statements) == 1 { // it needed no operator
 		whole.Inputs = []*operator.Profile{{Statement: tree.Statements[0], Rows: whole.Rows, Time: time.Since(start)}}
 	}

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/query/merge"
 	"github.com/snowshard/snowshard/internal/query/operator"
@@ -92,7 +91,7 @@ func (l *loading) check(ctx context.Context) error {
 		return err
 	}
 	p, _ := l.engine.Planner().Plan("INSERT INTO " + l.Table + " () VALUES ()")
-	rest, _ := l.engine.Planner().Plan(l.Before + dialect.LoadTable + " " + l.After)
+	rest, _ := l.engine.Planner().Plan(l.intoScratch())
 	switch {
 	case p.Err != nil:
 		return p.Err
@@ -161,11 +160,11 @@ func dropLoad(d dialect.Dialect) string {
 
 // createScratch returns the list of the columns to copy.
 func (l *loading) createScratch(ctx context.Context) (string, error) {
-	d, schema, table, id := l.engine.Fleet.Dialect, l.target.Schema, l.target.Name, ""
+	d, id := l.engine.Fleet.Dialect, ""
 	if t := l.target.Logical; t != nil {
-		schema, id = "", t.ID
-		_, table = ddl.Sample(l.engine.Fleet.Settings, t)
+		id = t.ID
 	}
+	schema, table := definedBy(l.engine.Fleet, l.target)
 	definition, err := l.atHome(ctx, dialect.DefinitionQuery(schema, table))
 	if err != nil {
 		return "", err
@@ -186,10 +185,13 @@ func (l *loading) createScratch(ctx context.Context) (string, error) {
 	return blueprint.StoredColumns(), err
 }
 
+// intoScratch is the user's text with the scratch table as its target.
+func (l *loading) intoScratch() string { return l.Before + dialect.LoadTable + " " + l.After }
+
 // readFile is no write of the transaction's, since it changes only the scratch table.
 func (l *loading) readFile(ctx context.Context) error {
 	return asRequest(ctx, l.session, l.request, func() error {
-		st := &session.Statement{Database: l.home, SQL: l.Before + dialect.LoadTable + " " + l.After, Verbatim: l.request.Stateful}
+		st := &session.Statement{Database: l.home, SQL: l.intoScratch(), Verbatim: l.request.Stateful}
 		_, err := l.session.Exec(ctx, st)
 		return err
 	})

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/snowshard/snowshard/internal/catalog"
-	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/query/plan"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
@@ -44,12 +43,7 @@ func (c client) Views(query string) []string {
 func (c client) PinNames(ctx context.Context, home dialect.Querier, view, query string) (string, error) {
 	f := c.engine.Fleet
 	return c.engine.Planner().PinNames(view, query, func(s *plan.Source) ([]dialect.Field, error) {
-		schema, table := s.Schema, s.Name
-		if s.Logical != nil {
-			schema = ""
-			_, table = ddl.Sample(f.Settings, s.Logical)
-		}
-		question, _ := f.Dialect.Types().FieldsQuery(schema, table)
+		question, _ := f.Dialect.Types().FieldsQuery(definedBy(f, s))
 		rows, err := dialect.Texts(ctx, home, question)
 		return f.Dialect.Types().Fields(rows), err
 	})
