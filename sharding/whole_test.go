@@ -45,7 +45,8 @@ type purses struct {
 func newPurses(t *testing.T, k testserver.Kind) *purses {
 	p := &purses{intruder: &intruder{}, shop: newShop(t, k, func(cfg *sharding.Config) {
 		cfg.Tables = []sharding.Table{{Name: "purses", Period: sharding.NoPeriod}, {Name: "notes", Period: sharding.NoPeriod},
-			{Name: "tasks", Key: "owner", MutableKey: true, Period: sharding.NoPeriod}, {Name: "rates", Reference: true}}
+			{Name: "tasks", Key: "owner", MutableKey: true, Period: sharding.NoPeriod}, {Name: "rates", Reference: true},
+			{Name: "labels", Period: sharding.NoPeriod}}
 	})}
 	p.create("CREATE TABLE purses (id BIGINT PRIMARY KEY, vault INT, n BIGINT)")
 	p.create("CREATE TABLE notes (id BIGINT PRIMARY KEY, n BIGINT)")
@@ -196,6 +197,11 @@ func TestNoCommitBetweenItsStatementsTearsARead(t *testing.T) {
 		p.exec(p.db, "INSERT INTO tasks (owner, tag) VALUES (?, 'a'), (?, 'b')", owners[0], owners[1])
 		p.create("CREATE TABLE rates (id INT PRIMARY KEY, n INT)")
 		p.exec(p.db, "INSERT INTO rates VALUES (1, 0)")
+		p.create("CREATE TABLE labels (id BIGINT PRIMARY KEY, tag CHAR(1), KEY (tag) COMMENT 'global')")
+		p.exec(p.db, "INSERT INTO labels VALUES (?, 'a'), (?, 'b'), (?, 'c')", p.ids[0], p.ids[1], p.ids[2])
+		p.exec(p.db, "INSERT INTO notes VALUES (?, 0), (?, 1)", p.ids[0], p.ids[2])
+		swapNotes := move{fmt.Sprintf("UPDATE notes SET n = 1 - n WHERE id IN (%d, %d)", p.ids[0], p.ids[2])}
+		rotateLabels := move{"UPDATE labels SET tag = ELT(FIELD(tag, 'a', 'b', 'c'), 'b', 'c', 'a')"} // so that 'a' comes to lie with its entry
 		swapTags := move{"UPDATE tasks SET tag = IF(tag = 'a', 'b', 'a')"}
 		swapOwners := move{fmt.Sprintf("UPDATE tasks SET owner = %d - owner", owners[0]+owners[1])}
 		const withVaults = "SELECT p.n, v.n FROM purses p JOIN vaults v ON v.id = p.vault"
@@ -212,9 +218,14 @@ func TestNoCommitBetweenItsStatementsTearsARead(t *testing.T) {
 			{"SELECT n, REPEAT('x', 150000) FROM purses FOR UPDATE", p.between(0, 2), all[:1]},
 			{"SELECT n, @pad := '' FROM purses", p.between(0, 2), all[:1]},
 			{fmt.Sprint(withVaults, " WHERE p.id = ", p.ids[1]), p.toVault(1), all},
-			{withVaults + " ORDER BY p.id LIMIT 5", p.toVault(0), all[:4]},
-			{"SELECT SUM(p.n + v.n) FROM purses p JOIN vaults v ON v.id = p.vault", p.toVault(2), all[:3]},
-			{"SELECT n FROM purses UNION ALL SELECT n FROM vaults", p.toVault(0), all[:1]},
+			{withVaults + " ORDER BY p.id LIMIT 5", p.toVault(0), all},
+			{"SELECT SUM(p.n + v.n) FROM purses p JOIN vaults v ON v.id = p.vault", p.toVault(2), all},
+			{"SELECT n FROM purses UNION ALL SELECT n FROM vaults", p.toVault(0), []setting{all[0], all[4]}},
+			{"SELECT n, REPEAT('x', 150000) FROM purses UNION ALL SELECT n, '' FROM vaults", p.toVault(0), all[4:]},
+			{"SELECT n, @pad := '' FROM purses UNION ALL SELECT n, '' FROM vaults", p.toVault(0), all[4:]},
+			{"SELECT 1 FROM notes WHERE n = 1", swapNotes, []setting{all[0], all[4]}},
+			{"SELECT 1 FROM notes WHERE n = 1 ORDER BY id", swapNotes, all[:1]},
+			{"SELECT 1 FROM labels WHERE tag = 'a'", rotateLabels, all[:1]},
 			{fmt.Sprintf("SELECT n + (SELECT SUM(n) FROM purses WHERE id <> %d) FROM purses WHERE id = %[1]d", p.ids[1]), p.between(1, 2), all[:3]},
 			{"SELECT MAX(r.n) - MIN(r.n) FROM purses p JOIN rates r ON r.id = 1", move{"UPDATE rates SET n = n + 1"}, all[:2]},
 			{"SELECT 1 FROM tasks WHERE tag = 'a'", swapTags, all[:2]},
@@ -365,52 +376,6 @@ func TestWritingTransactionReadsWholeAndKeepsItsWrites(t *testing.T) {
 	}, servers...)
 }
 
-func TestWhatWholeReadsSend(t *testing.T) {
-	t.Parallel()
-	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
-		p := newPurses(t, k)
-		p.create("ALTER TABLE notes ADD UNIQUE (n)")
-		p.ok(p.between(0, 1).commit(p.db))
-		one := fmt.Sprintf("SELECT SUM(n) FROM purses WHERE id IN (%d, %d)", p.ids[1], p.id(1, 1))
-		reading := func(s setting, query string) func() {
-			return func() {
-				_, err := s.addUp(t.Context(), p.db, query)
-				p.ok(err)
-			}
-		}
-		alone, readOnly := settings("")[0], settings("")[1]
-		for _, c := range []struct {
-			name string
-			do   func()
-			want []string
-		}{
-			{"a read of one database", reading(alone, one), nil},
-			{"a transaction on one", reading(readOnly, one), nil},
-			{"a read of three", reading(alone, "SELECT SUM(n) FROM purses"), []string{"db1: SELECT", "db2: SELECT"}},
-			{"a join by ID", reading(alone, fmt.Sprint("SELECT v.n FROM purses p JOIN vaults v ON v.id = p.vault WHERE p.id = ", p.ids[2])),
-				[]string{"db2: SELECT"}},
-			{"a transfer", func() { p.ok(p.between(1, 2).commit(p.db)) }, []string{"db1: INSERT", "db2: INSERT"}},
-			{"creates and lookups with a unique index", func() {
-				for range 8 {
-					p.exec(p.db, "INSERT INTO notes VALUES (?, ?)", p.id(1, 0), p.serial)
-					p.query(p.db, "SELECT id FROM notes WHERE n = ?", p.serial)
-				}
-			}, nil},
-		} {
-			c.do() // which learns the sums
-			p.trace.take("")
-			c.do()
-			var got []string
-			for _, sent := range p.trace.take("snowshard_tokens|START TRANSACTION") {
-				got = append(got, strings.Join(strings.Fields(sent)[:2], " "))
-			}
-			if slices.Sort(got); !slices.Equal(got, c.want) {
-				t.Errorf("%s sends %q, want %q", c.name, got, c.want)
-			}
-		}
-	}, servers...)
-}
-
 func TestReadOfOneDatabaseAllocatesNothingForTheCheck(t *testing.T) {
 	p := newPurses(t, testserver.MariaDB)
 	query := fmt.Sprintf("SELECT SUM(n) FROM purses WHERE id IN (%d, %d)", p.ids[1], p.id(1, 1))
@@ -465,7 +430,7 @@ func TestRestlessCommitsArePausedThoughADatabaseIsDown(t *testing.T) {
 		proxy.Cut()
 		var pending sync.WaitGroup
 		p.intruder.set(func(step sharding.Step) {
-			if step.Database == "db2" && strings.HasPrefix(step.SQL, "SELECT") && !strings.Contains(step.SQL, "purses") {
+			if step.Database == "db2" && strings.HasPrefix(step.SQL, "SELECT") {
 				p.intrude(p.between(1, 2), &pending)
 			}
 		})
@@ -550,6 +515,31 @@ func TestFleetWithoutTokensWorksAndGetsThem(t *testing.T) {
 		works(app)
 		if p.number(p.direct[2], "SELECT COUNT(*) FROM snowshard_tokens") == 0 {
 			t.Error("after the upgrade a commit stores no token")
+		}
+	}, servers...)
+}
+
+// In the order of its IDs, a database's periods are read in turn.
+func TestPeriodsThatAreReadInTurnShareASnapshotAtReadCommitted(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		p := &purses{shop: newShop(t, k, nil, "events"), intruder: &intruder{}}
+		for month := range p.ids {
+			p.ids[month] = p.id(1, month)
+			p.exec(p.db, "INSERT INTO events VALUES (?, 100)", p.ids[month])
+		}
+		variable := map[testserver.Kind]string{testserver.MySQL: "transaction_isolation", testserver.MariaDB: "tx_isolation"}[k]
+		p.reader = p.another(func(cfg *sharding.Config) {
+			cfg.Tracer = p.intruder
+			for i := range cfg.Databases {
+				cfg.Databases[i].DSN += "&" + variable + "='READ-COMMITTED'"
+			}
+		})
+		m := move{fmt.Sprintf("UPDATE events SET n = n + IF(id = %d, 1, -1) WHERE id IN (%[1]d, %d)", p.ids[0], p.ids[2])}
+		for _, s := range []setting{{"alone", nil, ""}, {"after a write", &sql.TxOptions{}, "DELETE FROM events WHERE n IS NULL"}} {
+			if torn := p.interleave(t.Context(), s, "SELECT n FROM events ORDER BY id", m, 0); torn != nil {
+				t.Errorf("%s, the totals are %v", s.name, torn)
+			}
 		}
 	}, servers...)
 }

@@ -42,6 +42,8 @@ type Input struct {
 	General bool
 	// Shares is set if a read must lock its rows, as with LOCK IN SHARE MODE.
 	Shares bool
+	// StepsApart is set if statements that follow each other can share no snapshot.
+	StepsApart bool
 	// AwayFromHome is set if the transaction lets home's connection have no temporary table.
 	AwayFromHome bool
 	// Once is set if no statement may be one that is kept prepared.

@@ -76,6 +76,7 @@ func (c *compiler) execution() *physical.Execution {
 		}
 	}
 	e := c.shared
+	e.InOneStep = c.in.StepsApart && !c.locks()
 	e.Splicing.Dialect, e.Splicing.Lock, e.Splicing.KeepsPlaceholder = c.dialect, c.lock, c.floats
 	// Only a resolved plan has asked for the definitions of its unsharded tables, which are part of the version.
 	unversioned := !c.plan.Resolved && c.dialect.Preparing().RemembersArgumentTypes && c.plan.BindsUnsharded()

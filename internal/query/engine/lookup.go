@@ -108,8 +108,18 @@ func (c *confinement) Plan(ctx context.Context, found []index.Entry) (operator.O
 		return c.compile(ctx)
 	}
 	st, err := c.renamed(&c.req, c.opts, p, confined.Places[0])
-	st.Whole = true
+	st.Whole, st.Exhaustive = true, c.exhausts(confined.Places[0])
 	return operator.Send{&st}, err
+}
+
+// exhausts reports whether a table lies with the entries of an index that is not unique, and is the only one there that can match.
+func (c *confinement) exhausts(at catalog.Place) bool {
+	p := c.in.Plan
+	if at.Database != c.asked || !p.Lookup.Index.NonUnique || p.Mutable {
+		return false
+	}
+	router := route.Router{Plan: p, Catalog: c.in.Located, Args: c.in.Args, Now: c.in.Now}
+	return slices.Equal(router.Slots(p.Lookup.Source, at.Database), []int{at.Slot})
 }
 
 // wantDisplaced notes the values of mutable keys and parents that the statement's text looks up. Compiling may find more.

@@ -38,6 +38,7 @@ func (e *Engine) route(ctx context.Context, req *Request, opts Options, planner 
 		Located: e.located(ctx, req, router.Catalog),
 		Limits:  e.Limits, WantsRows: req.Rows, Prepared: req.Prepared != nil, Replica: opts.Replica, FoundRows: e.Fleet.FoundRows,
 		RequirePruning: e.RequirePruning && !opts.Unpruned, Once: !e.keeps(p, args), General: control.General(ctx),
+		StepsApart: req.Session.StepsApart(),
 	}
 	if req.step != nil {
 		x.in.Attempt, x.in.Guard = req.step.attempt, req.step.guard

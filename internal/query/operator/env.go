@@ -43,7 +43,7 @@ type Session interface {
 	Prepare(context.Context, *session.Statement) (inputs int, err error)
 	TemporaryHost() *fleet.Database
 	ShareClock()
-	Scatter(context.Context, []*fleet.Database) error
+	Scatter(context.Context, []*session.Statement) error
 	Peek(sql.IsolationLevel, func(*session.Session) error) error
 	KeepsGapsLocked() bool
 }

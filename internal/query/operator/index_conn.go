@@ -70,7 +70,7 @@ func (c *indexConn) Query(ctx context.Context, st index.Statement) (found [][]dr
 	case catalog.DisplacedTable:
 		sent.Sequel = session.Here // the entries lie where the other rows of their key or parent do
 	default:
-		sent.Sequel = session.PerhapsHere
+		sent.Sequel, sent.Unites = session.PerhapsHere, strings.HasPrefix(st.Table, index.NonUniquePrefix)
 	}
 	return c.env.fetch(ctx, sent)
 }

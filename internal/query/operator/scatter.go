@@ -4,7 +4,6 @@ import (
 	"context"
 	"sync"
 
-	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/query/merge"
 	"github.com/snowshard/snowshard/internal/txn/session"
@@ -83,11 +82,11 @@ func announce(ctx context.Context, env *Env, reads []Read) error {
 	if !env.Whole || len(reads) == 1 {
 		return nil
 	}
-	databases := make([]*fleet.Database, len(reads))
+	statements := make([]*session.Statement, len(reads))
 	for i, read := range reads {
-		databases[i] = read.First.Database
+		statements[i] = read.First
 	}
-	return env.Session.Scatter(ctx, databases)
+	return env.Session.Scatter(ctx, statements)
 }
 
 // Describe lists every statement.

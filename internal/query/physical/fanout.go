@@ -41,6 +41,8 @@ type Fanout struct {
 	only map[catalog.Place]bool
 	// unlocked is set if the arms lock nothing, whatever the statement does.
 	unlocked bool
+	// unites is the Unites of its statements.
+	unites bool
 }
 
 // A union is cut at this size, if it may be, to stay under max_allowed_packet.
@@ -141,6 +143,7 @@ func (o Fanout) Write() (*session.Statement, error) {
 
 // Reads implements operator.Fanout.
 func (o Fanout) Reads() ([]operator.Read, error) {
+	o.Together = o.Together || o.InOneStep
 	splicer := o.Splicer()
 	all := o.sites(splicer.Router)
 	reads := make([]operator.Read, len(all))
@@ -151,7 +154,7 @@ func (o Fanout) Reads() ([]operator.Read, error) {
 		if err != nil {
 			return nil, err
 		}
-		first.Locks = first.Locks && !o.unlocked
+		first.Locks, first.Unites = first.Locks && !o.unlocked, o.unites
 		reads[i] = operator.Read{First: first, Tables: len(first.Tables) + len(b.sites)}
 		if len(b.sites) > 0 {
 			reads[i].Rest = b.next

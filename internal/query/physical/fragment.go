@@ -24,6 +24,8 @@ type Execution struct {
 	Splicing splice.Splicer
 	// Flags is a statement with no text.
 	Flags session.Statement
+	// InOneStep is set if a database's tables must always share one statement, for the sake of their snapshot.
+	InOneStep bool
 	operator.Members
 }
 

@@ -133,6 +133,8 @@ func (s *Stream) fanout(need int64) Fanout {
 	}
 	if wrap := s.Splicing.Dialect.Carrier().Exporting(s.Export, s.Width()); wrap != (dialect.Wrap{}) {
 		o.Outer = splice.Frame{Before: splice.Text(wrap.Before), After: exportEnd{s, wrap.After}}
+	} else if len(s.Keys) == 0 && (s.Table == nil || !s.Table.Unsharded) {
+		o.unites = true // as it could be a union of periods
 	}
 	return o
 }
@@ -152,7 +154,7 @@ func (s *Stream) merged(o Fanout) operator.Operator {
 // AtLeast reads all rows or, of a database that has more, at least so many. Outer, if set, encloses each statement.
 func (s *Stream) AtLeast(rows int64, outer dialect.Wrap) operator.Operator {
 	o := s.fanout(rows)
-	o.Outer = splice.FrameOf(outer)
+	o.Outer, o.unites = splice.FrameOf(outer), false
 	o.Arm, o.limited = arm{s, operator.All, false}, false
 	return s.merged(o)
 }
@@ -182,7 +184,7 @@ func (s *Stream) page(offset, count int64) operator.Operator {
 	// Where a list picks the rows, one round trip beats stopping early.
 	picked := s.ByID && s.Driving(s.Routing()).Picked()
 	// A lock must reach the rows that the user does not go on to read.
-	o.doubling = s.ByID && need > MaxBuffered && !picked && !s.Flags.Locks && !o.crossesFence()
+	o.doubling = s.ByID && need > MaxBuffered && !picked && !s.Flags.Locks && !o.crossesFence() && !s.InOneStep
 	op := s.merged(o)
 	if s.ByID && need <= MaxBuffered {
 		walk := operator.Walk{Periods: periods{s, o}, First: 1, Need: need}

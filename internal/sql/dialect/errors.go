@@ -23,6 +23,11 @@ func IsUnknownIndex(err error) bool { return is(err, "", 1176) }
 // IsColumnCount reports a UNION whose queries differ in their number of columns.
 func IsColumnCount(err error) bool { return is(err, "", 1222) }
 
+// IsMalformed reports a query that a server will not take as it is put together: for its syntax, the arms of a UNION, or its size.
+func IsMalformed(err error) bool {
+	return is(err, "", 1064, 1116, 1117, 1222, 1234, 1267, 1270, 1271, 1390)
+}
+
 // IsTimeLimit reports a statement that was killed, or that ran past the server's limit.
 func IsTimeLimit(err error) bool { return is(err, "", 1317, 1969, 3024) }
 

@@ -35,6 +35,15 @@ func (d Dialect) Arm(limited bool) Wrap {
 	return Wrap{}
 }
 
+// NullBeside is a NULL that leaves the values of a column as they are in a UNION with it, given the driver's name for its type.
+// MariaDB takes a bare NULL for signed, and would make a DECIMAL of an unsigned integer.
+func (d Dialect) NullBeside(typeName string) string {
+	if d.MariaDB && strings.HasPrefix(typeName, "UNSIGNED ") {
+		return "CAST(NULL AS UNSIGNED)"
+	}
+	return "NULL"
+}
+
 // ShareLock makes a read see, and hold, the newest rows, as a write's subquery does.
 func (d Locks) ShareLock() string { return d.pick("LOCK IN SHARE MODE", "") }
 

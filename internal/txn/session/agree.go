@@ -159,7 +159,7 @@ func (s *Session) agreed(links []*link, tables []token.Key, current bool) bool {
 	difference := token.Difference(tables, sides)
 	switch {
 	case difference != 0:
-		r.disturbed = r.read != nil
+		r.disturbed, r.torn = r.read != nil, r.read != nil
 		if current && s.known.Persists(difference, time.Now()) {
 			s.Resolver.SuspectTokens()
 		}

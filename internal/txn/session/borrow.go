@@ -53,6 +53,10 @@ func (l *link) open(ctx context.Context) error {
 
 // check closes a connection that is of no more use. It fails if no other may take its place.
 func (l *link) check(ctx context.Context) error {
+	if !l.settle(ctx) {
+		l.drop(nil)
+		return ctx.Err()
+	}
 	if err := l.checkBreaker(); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
@@ -23,7 +24,11 @@ type chain struct {
 func newChain(ctx context.Context, l *link, first *Statement, next func() (*Statement, error)) (_ Rows, err error) {
 	c := &chain{ctx: ctx, next: next}
 	if l.branch == nil && !l.holds() {
-		c.snapshot, err = l.begin(ctx, driver.TxOptions{})
+		var opts driver.TxOptions
+		if l.session.isolation() == sql.LevelReadCommitted && !first.Locks {
+			opts.Isolation = driver.IsolationLevel(sql.LevelRepeatableRead)
+		}
+		c.snapshot, err = l.begin(ctx, opts)
 		if err != nil {
 			return nil, err
 		}

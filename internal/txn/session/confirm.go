@@ -6,11 +6,8 @@ import (
 	"database/sql"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/snowshard/snowshard/internal/sql/dialect"
-	"github.com/snowshard/snowshard/internal/sql/refusal"
-	"github.com/snowshard/snowshard/internal/txn/gate"
 )
 
 // confirm passes on the outcome of an attempt if no commit over its databases has come in between, and otherwise gives errAgain.
@@ -22,7 +19,7 @@ func (s *Session) confirm(ctx context.Context, rows Rows, failure error) (Rows, 
 	if failure != nil && (!dialect.IsFromServer(failure) || dialect.IsTransient(failure) || dialect.IsMissingTable(failure)) {
 		return nil, failure
 	}
-	err := s.checkUnchanged(ctx)
+	err := s.check(ctx)
 	switch {
 	case err == nil:
 		return rows, failure
@@ -32,6 +29,24 @@ func (s *Session) confirm(ctx context.Context, rows Rows, failure error) (Rows, 
 		err = failure
 	}
 	return nil, err
+}
+
+// check takes the word of the tallies, where all snapshots have one.
+func (s *Session) check(ctx context.Context) (err error) {
+	r := &s.reading
+	agree, conclusive := s.compareTallies()
+	switch {
+	case conclusive && agree:
+		r.tallied = !r.disturbed
+	case conclusive:
+		r.disturbed, err = true, errAgain
+	case len(r.links) == 1:
+		r.cautious, err = true, errAgain // the next try holds a snapshot there
+	default:
+		err = s.checkUnchanged(ctx)
+	}
+	r.torn = r.torn || r.disturbed && errors.Is(err, errAgain)
+	return err
 }
 
 // checkUnchanged reads the sums once every database has taken its snapshot.
@@ -108,82 +123,4 @@ func (s *Session) checkOn(ctx context.Context, l *link, locks bool) error {
 		return errAgain
 	}
 	return err
-}
-
-// refresh learns the newest sums of the wanted links, outside any snapshot. It reports whether they agree.
-func (s *Session) refresh(ctx context.Context) (bool, error) {
-	links, tables := s.reading.wanted, s.reading.keys
-	if len(links) < 2 {
-		return true, nil
-	}
-	err := cmp.Or(parallel(links, func(l *link) error {
-		if err := l.open(ctx); err != nil {
-			return err
-		}
-		return l.readSums(ctx, tables)
-	})...)
-	return err == nil && s.agreed(links, tables, true), err
-}
-
-// longestInPause is how slow a read may be that runs while commits are paused.
-const longestInPause = 100 * time.Millisecond
-
-// readCommitted is a read in a transaction whose every statement takes new snapshots.
-func (s *Session) readCommitted(ctx context.Context) (rows Rows, err error) {
-	r, tx := &s.reading, s.Tx.current
-	start := time.Now()
-	r.detachable = tx.holdsNothing()
-	rows, err = s.attempt(ctx, undecided)
-	r.detachable = false
-	if !errors.Is(err, errAgain) {
-		return rows, err
-	}
-	if tx.holdsNothing() {
-		tx.rollback(ctx)
-		s.Tx.current = nil
-		defer func() {
-			s.Tx.current = &transaction{session: s, opts: tx.opts, savepoints: tx.savepoints, shard: tx.shard, tables: tx.tables}
-		}()
-		if r.disturbed {
-			return s.readAlone(ctx, beforehand)
-		}
-		return s.readAlone(ctx, undecided)
-	}
-	// It must see the transaction's own writes, so only a moment with no commit will do.
-	took, mayRun, repeatable := time.Since(start), true, s.repeatable(ctx, r.wanted[0].database)
-	r.keys = s.tables()
-	try := func(*gate.Pause) error {
-		var agreed bool
-		if agreed, err = s.refresh(ctx); agreed && mayRun {
-			start := time.Now()
-			rows, err = s.attempt(ctx, afterwards)
-			took, mayRun = time.Since(start), repeatable
-		} else if err == nil {
-			r.repeated, err = true, errAgain
-		}
-		return nil
-	}
-	for i := 0; i < 2*plainTries && errors.Is(err, errAgain); i++ {
-		if i%2 == 0 || took > longestInPause || !mayRun {
-			_ = try(nil) // which leaves its outcome in rows and err
-			continue
-		}
-		r.paused = true
-		if failure := s.Resolver.Partial.During(ctx, try); errors.Is(failure, refusal.Err) && errors.Is(err, errAgain) {
-			return nil, errUnpaused(failure)
-		}
-	}
-	if errors.Is(err, errAgain) {
-		return nil, cmp.Or(ctx.Err(), errUnsettled)
-	}
-	return rows, err
-}
-
-var errUnsettled error = notStored{errors.New("sharding: commits over several databases kept coming between the parts of this read; " +
-	"run the transaction again, read before it writes, or use sharding.AllowTornReads")}
-
-// holdsNothing reports whether the transaction could end and begin again unnoticed, at READ COMMITTED.
-func (tx *transaction) holdsNothing() bool {
-	return tx.failure() == nil && !tx.ranProcedure && tx.order == nil &&
-		!slices.ContainsFunc(tx.branches, func(b *branch) bool { return b.wrote || b.locked || b.called || b.link.busy })
 }

@@ -245,6 +245,9 @@ func (d *diagnostics) forward(st *Statement) error {
 	}
 	if len(ran) == 1 && ran[0].conn == nil {
 		s.pool.lend(ran[0], true)
+		if !ran[0].settle(s.ctx) {
+			ran[0].drop(nil)
+		}
 	}
 	if req := s.request; len(ran) != 1 || ran[0].conn == nil || ran[0].replica || ran[0].warningsLost ||
 		req.Asks != classify.Warnings || req.Verb != classify.Read || req.NeedsHome {

@@ -105,6 +105,9 @@ func (h *heldRows) Close() error {
 
 func (h *heldRows) release(end string) error {
 	links := slices.DeleteFunc(h.links, func(l *link) bool { return !l.holds() || l.snapshot.holder != h.serial })
+	if end == "COMMIT" && !h.wrote {
+		links = slices.DeleteFunc(links, func(l *link) bool { return l.part(h.ctx) })
+	}
 	h.links = nil
 	if err := cmp.Or(parallel(links, func(l *link) error { return l.release(h.ctx, end) })...); err != nil && h.wrote {
 		return unknown(err)

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"context"
 	"database/sql/driver"
 	"math"
 	"net"
@@ -24,6 +25,7 @@ type connection struct {
 	variables variables
 	snapshot  snapshot
 	slot      token.Slot // for the tokens of its commits
+	parting   *parting   // nil unless a COMMIT may still be under way
 
 	demoted  bool // its server has refused a write as read-only, so it is not used for another caller
 	pinned   bool // has state of its session's own, such as a named lock, and stays with it until either closes
@@ -47,6 +49,9 @@ func (c *connection) expired() bool {
 }
 
 func (c *connection) close() {
+	ctx, cancel := context.WithTimeout(context.Background(), gracePeriod)
+	defer cancel()
+	c.settle(ctx)
 	c.kept.clear()
 	_ = c.conn.Close() // nothing more can be done with it
 }
@@ -229,6 +234,11 @@ func (p *pool) trim() {
 		s, c := p.takeOverfull()
 		if s == nil {
 			return
+		}
+		if !c.settle(context.Background()) {
+			c.close()
+			p.remove(s)
+			continue
 		}
 		c.kept.trim()
 		p.mu.Lock()

@@ -64,6 +64,10 @@ type Statement struct {
 	Unchecked bool
 	// Sequel is what the same read will send after it.
 	Sequel Sequel
+	// Exhaustive is set if it follows a lookup, and reads every table of its database that an entry could have named.
+	Exhaustive bool
+	// Unites is set if it may become part of a UNION ALL, since neither the order of its rows nor their metadata matters.
+	Unites bool
 	// Stem is that of the table whose index entries it writes.
 	Stem string
 	// Defines is set for DDL.
@@ -193,11 +197,11 @@ func (s *Session) queryOn(ctx context.Context, l *link, st *Statement, next func
 	if next != nil {
 		return newChain(ctx, l, st, next)
 	}
-	rows, err := l.firstQuery(ctx, st)
+	rows, err := l.queryTallied(ctx, st)
 	if err != nil {
 		return nil, err
 	}
-	return rows, nil
+	return l.noteStep(st, rows), nil
 }
 
 // enter makes a link ready for a statement.

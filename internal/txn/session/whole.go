@@ -18,10 +18,11 @@ import (
 
 // A read is whole if it sees all or nothing of each atomic transaction. Package token gives the test, which is made in one of two ways:
 //
-//	afterwards   The statements run as they are. If the sums are then still those known before, no commit came between. See confirm.go.
+//	afterwards   The statements run at once, and bring back the sums of their snapshots, which must agree. See tally.go.
+//	             If some cannot, the sums must then still be those that were known before. See confirm.go.
 //	beforehand   Each database begins a snapshot, and no statement runs until their sums agree. See agree.go.
 //
-// The first takes one statement more, and serves tables that are quiet. The second can be repeated cheaply, and at last in a pause.
+// The first takes no statement more, or one, and serves tables that are quiet. The second can be repeated cheaply, and at last in a pause.
 
 // Read is a query that may ask several databases.
 type Read interface {
@@ -53,7 +54,10 @@ type WholeReads struct {
 	// Repeated counts the reads that took another try, and Paused those of them that paused commits.
 	Repeated, Paused atomic.Int64
 
-	known          token.Known
+	known token.Known
+	// unrest counts against a table the reads that met a commit which the process did not know of, and tears those that it spoilt.
+	unrest, tears  token.Unrest
+	hosts          hosts
 	warnedOfTokens atomic.Bool
 }
 
@@ -75,9 +79,12 @@ type reading struct {
 	cautious bool
 	// detachable is set if the read may leave its transaction, which holds nothing.
 	detachable bool
-	// disturbed is set once it has met a commit that the process did not know of.
-	repeated, paused, disturbed bool
-	pauses                      uint64 // numbers those of the session
+	// disturbed is set once it has met a commit that the process did not know of, and torn once that has spoilt a try.
+	disturbed, torn bool
+	// tallied is set if tallies have decided, which tell nothing of such commits.
+	tallied          bool
+	repeated, paused bool
+	pauses           uint64 // numbers those of the session
 
 	// The rest belongs to one attempt.
 	serial uint64
@@ -93,6 +100,11 @@ type visit struct {
 	scattered bool // in one step with others, so that its rows come from its own tables
 	wantsHold bool // before its next statement
 	exposed   bool // has answered outside a snapshot, though it may be asked again
+	revisited bool // has then been asked an Exhaustive statement
+	// tallies has one for each snapshot in which it has answered, while the attempt is checked afterwards.
+	tallies []*tally
+	// steps are its statements that may have to run again.
+	steps []*step
 }
 
 var (
@@ -138,7 +150,7 @@ func (s *Session) ReadWhole(ctx context.Context, read Read) (rows Rows, err erro
 	case tx == nil:
 		return s.readAlone(ctx, undecided)
 	case s.isolation() == sql.LevelReadCommitted:
-		return s.readCommitted(ctx)
+		return s.readSteadily(ctx)
 	}
 	rows, err = s.readBeforehand(ctx)
 	if errors.Is(err, errApart) && !s.Tx.current.opts.ReadOnly {
@@ -150,7 +162,10 @@ func (s *Session) ReadWhole(ctx context.Context, read Read) (rows Rows, err erro
 func (s *Session) endReading() {
 	r := &s.reading
 	if r.keys != nil && (s.Tx.current == nil || s.isolation() == sql.LevelReadCommitted) {
-		s.known.Observe(r.keys, r.disturbed)
+		s.tears.Observe(r.keys, r.torn)
+		if !r.tallied {
+			s.unrest.Observe(r.keys, r.disturbed)
+		}
 	}
 	if r.repeated {
 		s.Repeated.Add(1)
@@ -159,7 +174,8 @@ func (s *Session) endReading() {
 		s.Paused.Add(1)
 	}
 	r.read, r.keys, r.wanted, r.links = nil, nil, nil, r.links[:0]
-	r.cautious, r.detachable, r.repeated, r.paused, r.disturbed = false, false, false, false, false
+	r.cautious, r.detachable, r.repeated, r.paused = false, false, false, false
+	r.disturbed, r.torn, r.tallied = false, false, false
 }
 
 // readAlone is a read outside a transaction.
@@ -196,13 +212,16 @@ func (s *Session) attempt(ctx context.Context, m method) (rows Rows, err error) 
 	r.serial++
 	r.method, r.moment, r.links = m, s.known.Moment(), r.links[:0]
 	if m == beforehand {
-		err = s.reach(ctx, r.wanted...)
+		err = s.reach(ctx, nil, r.wanted...)
 	}
 	if err == nil {
 		rows, err = r.read.Start(ctx, false)
 	}
-	if r.method == afterwards && len(r.links) > 1 {
+	if r.method == afterwards && (len(r.links) > 1 || len(r.links) == 1 && r.links[0].visit.revisited) {
 		rows, err = s.confirm(ctx, rows, err)
+	}
+	if err == nil {
+		rows, err = s.reread(ctx, rows)
 	}
 	if err != nil && slices.ContainsFunc(r.links, (*link).holds) && (dialect.IsDeadlock(err) || dialect.IsNewerThanSnapshot(err)) {
 		err = errAgain // outside a transaction, a server would not have let DDL get in the way
@@ -241,23 +260,23 @@ func keysOf(stems []string, entries bool) []token.Key {
 }
 
 // Scatter announces statements that are about to start on several databases at once.
-func (s *Session) Scatter(ctx context.Context, databases []*fleet.Database) error {
+func (s *Session) Scatter(ctx context.Context, statements []*Statement) error {
 	if s.reading.read == nil {
 		return nil
 	}
-	links := make([]*link, len(databases))
-	for i, d := range databases {
-		links[i] = s.Links.to(d, false)
+	links := make([]*link, len(statements))
+	for i, st := range statements {
+		links[i] = s.Links.to(st.Database, false)
 	}
-	err := s.reach(ctx, links...)
+	err := s.reach(ctx, statements[0], links...)
 	for _, l := range links {
 		l.visit.scattered = true
 	}
 	return err
 }
 
-// reach adds links to the attempt, before their statements.
-func (s *Session) reach(ctx context.Context, links ...*link) error {
+// reach adds links to the attempt, before their statements. Sample is one of those, or nil once the method is decided.
+func (s *Session) reach(ctx context.Context, sample *Statement, links ...*link) error {
 	r := &s.reading
 	before := len(r.links)
 	for _, l := range links {
@@ -273,7 +292,7 @@ func (s *Session) reach(ctx context.Context, links ...*link) error {
 	case len(r.links) == 1:
 		return nil
 	}
-	if err := s.decide(ctx); err != nil || r.method == afterwards {
+	if err := s.decide(ctx, sample); err != nil || r.method == afterwards {
 		return err
 	}
 	return s.agree(ctx, slices.Clone(r.links), s.tables())
@@ -284,12 +303,22 @@ func (s *Session) repeatable(ctx context.Context, d *fleet.Database) bool {
 	return !s.reading.read.Stateful() && (!s.request.Stateful || !s.routines.mayWrite(ctx, s.Fleet, d, &s.request))
 }
 
+// quiet reports whether a check afterwards is likely to pass. Sample is a statement that the read is about to send.
+func (s *Session) quiet(sample *Statement) bool {
+	r := &s.reading
+	if s.unrest.Quiet(s.tables()) {
+		return s.tears.Quiet(r.keys)
+	}
+	untallied := func(l *link) bool { return l.visit.asked } // while the method was undecided
+	return s.tears.Quiet(r.keys) && !slices.ContainsFunc(r.links, untallied) && s.hostOf(sample) != nil
+}
+
 // decide chooses the attempt's method.
-func (s *Session) decide(ctx context.Context) error {
+func (s *Session) decide(ctx context.Context, sample *Statement) error {
 	r := &s.reading
 	switch {
 	case r.method != undecided:
-	case s.known.Quiet(s.tables()) && s.repeatable(ctx, r.links[0].database):
+	case s.quiet(sample) && s.repeatable(ctx, r.links[0].database):
 		r.method = afterwards
 	case s.Tx.current != nil, s.request.Locks:
 		return errAgain
@@ -310,30 +339,41 @@ func (s *Session) admit(ctx context.Context, l *link, st *Statement) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err := s.reach(ctx, l); err != nil {
+	if err := s.reach(ctx, st, l); err != nil {
 		return err
 	}
-	if err := s.foresee(ctx, l, st.Sequel); err != nil {
+	if err := s.foresee(ctx, l, st); err != nil {
 		return err
+	}
+	if r.method == afterwards && (l.visit.tallies == nil || !l.holds() || l.stale()) {
+		if l.visit.asked && l.visit.tallies == nil {
+			l.visit.tallies = []*tally{{}} // for the statements before the method was decided
+		}
+		l.visit.tallies = append(l.visit.tallies, &tally{})
 	}
 	l.visit.asked = true
 	return nil
 }
 
 // foresee prepares for the statements that follow one, which must share its snapshot if they go to its database.
-func (s *Session) foresee(ctx context.Context, l *link, sequel Sequel) error {
-	r := &s.reading
+func (s *Session) foresee(ctx context.Context, l *link, st *Statement) error {
+	r, sequel := &s.reading, st.Sequel
 	switch {
+	case l.visit.exposed && st.Exhaustive && sequel == NoSequel && len(r.links) == 1 && !l.visit.revisited:
+		l.visit.revisited = true // only a commit over several databases can now take a row out of its sight
+		return nil
 	case l.visit.exposed:
 		r.cautious = true
 		return errAgain
 	case sequel >= PerhapsHere && r.detachable: // at READ COMMITTED, they would not
 		return errAgain
+	case sequel >= PerhapsHere && s.StepsApart() && !s.repeatable(ctx, l.database):
+		return errNoSecondLook
 	case sequel == NoSequel, l.holds(), s.Tx.current != nil:
 		return nil
 	}
 	again := sequel == Here || sequel == PerhapsHere && r.cautious
-	if err := s.decide(ctx); err != nil || again && s.request.Locks {
+	if err := s.decide(ctx, st); err != nil || again && s.request.Locks {
 		return errAgain
 	}
 	l.visit.wantsHold = again || r.method == beforehand

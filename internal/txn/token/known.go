@@ -14,7 +14,6 @@ type Known struct {
 
 	mu     sync.Mutex // guards the fields below
 	agreed map[pair]agreement
-	unrest map[Key]int
 	apart  map[int64]time.Time // when each difference was first seen
 }
 
@@ -81,39 +80,6 @@ func (k *Known) Total(tables []Key, database int, peers []int, moment uint64) (t
 		}
 	}
 	return total, true
-}
-
-// A table's unrest rises with each read that meets a new commit, and falls with each that does not. One commit leaves it quiet.
-const unrestStep, maxUnrest = 2, 8
-
-// Quiet reports whether a read of these tables is likely to find their sums as they are known.
-func (k *Known) Quiet(tables []Key) bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	for _, table := range tables {
-		if k.unrest[table] > unrestStep {
-			return false
-		}
-	}
-	return true
-}
-
-// Observe tells Quiet whether a read has met a new commit.
-func (k *Known) Observe(tables []Key, disturbed bool) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.unrest == nil {
-		k.unrest = map[Key]int{}
-	}
-	for _, table := range tables {
-		switch {
-		case table == AnyTable: // which would spread one table's unrest to all
-		case disturbed:
-			k.unrest[table] = min(k.unrest[table]+unrestStep, maxUnrest)
-		default:
-			k.unrest[table] = max(k.unrest[table]-1, 0)
-		}
-	}
 }
 
 const (

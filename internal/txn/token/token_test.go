@@ -168,12 +168,12 @@ func TestReadReliesOnlyOnWhatWasKnownBeforeIt(t *testing.T) {
 }
 
 func TestTableIsQuietUnlessReadsKeepMeetingCommits(t *testing.T) {
-	var known token.Known
+	var unrest token.Unrest
 	read := []token.Key{token.AnyTable, orders}
 	for i, c := range []struct{ disturbed, quiet bool }{{true, true}, {true, false}, {false, false}, {false, true}} {
-		known.Observe(read, c.disturbed)
-		if known.Quiet(read) != c.quiet || !known.Quiet([]token.Key{token.AnyTable, users}) {
-			t.Errorf("after read %d, orders is quiet: %v", i, known.Quiet(read))
+		unrest.Observe(read, c.disturbed)
+		if unrest.Quiet(read) != c.quiet || !unrest.Quiet([]token.Key{token.AnyTable, users}) {
+			t.Errorf("after read %d, orders is quiet: %v", i, unrest.Quiet(read))
 		}
 	}
 }
