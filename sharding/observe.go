@@ -19,6 +19,7 @@ type Tracer interface {
 	// Start returns the context for the statement, and for End.
 	Start(ctx context.Context, step Step) context.Context
 	// End is called when the statement fails, or its rows are closed.
+	// For a COMMIT that nothing depends on, that may be after the user's call has returned.
 	End(ctx context.Context, step Step, err error)
 }
 

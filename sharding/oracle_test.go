@@ -250,9 +250,11 @@ func (s *shop) judgeEach(t *testing.T, first, count int, invalidShare float64, g
 	if float64(invalid) > invalidShare*float64(count+20) {
 		t.Error("too few statements were compared")
 	}
-	if s.trace.open != 0 {
-		t.Errorf("%d traced statements never ended", s.trace.open)
-	}
+	eventually(t, "every traced statement has ended", func() bool {
+		s.trace.mu.Lock()
+		defer s.trace.mu.Unlock()
+		return s.trace.open == 0
+	})
 }
 
 func (s *stock) judge(t *testing.T, first, count int) {

@@ -543,3 +543,28 @@ func TestPeriodsThatAreReadInTurnShareASnapshotAtReadCommitted(t *testing.T) {
 		}
 	}, servers...)
 }
+
+// Until its first row, a small ID leads nowhere.
+func TestReadSeesTheNewRowOfASmallIDWithTheRestOfItsCommit(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		p := newPurses(t, k)
+		p.create("CREATE TABLE tasks (id BIGINT PRIMARY KEY, owner BIGINT, n INT)")
+		p.exec(p.db, "INSERT INTO tasks VALUES (1, ?, 100)", p.userOf("tasks", 1))
+		for id := 2; id < 8; id++ {
+			query := fmt.Sprintf("SELECT SUM(n) FROM tasks WHERE id IN (1, %d)", id)
+			want := p.number(p.reader.DB(), query)
+			m := move{"UPDATE tasks SET n = n - 1 WHERE id = 1", fmt.Sprintf("INSERT INTO tasks VALUES (%d, %d, 1)", id, p.userOf("tasks", 2))}
+			commit := sync.OnceFunc(func() { p.ok(m.commit(p.db)) })
+			p.intruder.set(func(step sharding.Step) {
+				if strings.Contains(step.SQL, "FROM `tasks") {
+					commit()
+				}
+			})
+			if got := p.number(p.reader.DB(), query); got != want || p.number(p.db, "SELECT COUNT(*) FROM tasks") != int64(id) {
+				t.Errorf("%s gives %d, want %d", query, got, want)
+			}
+			p.intruder.set(nil)
+		}
+	}, servers...)
+}

@@ -70,6 +70,8 @@ type Locator interface {
 	Find(c *Catalog, r OldRule, ids []idgen.ID, steady bool) ([]int, error)
 	// Bind gives each ID that has no entry the shard that is listed for it.
 	Bind(c *Catalog, r OldRule, ids []idgen.ID, shards []int) error
+	// Overtaken asks again for the IDs that Find has found Unbound, and reports whether one has an entry now.
+	Overtaken(c *Catalog) (bool, error)
 	Within(context.Context) Locator
 }
 
@@ -89,6 +91,14 @@ func (c *Catalog) Within(ctx context.Context) *Catalog {
 		return c
 	}
 	return c.With(c.locator.Within(ctx))
+}
+
+// Overtaken reports whether an ID that was sought in vain has been given a shard since.
+func (c *Catalog) Overtaken() (bool, error) {
+	if c.locator == nil {
+		return false, nil
+	}
+	return c.locator.Overtaken(c)
 }
 
 // ErrUnlocated is in every failure of a Locator. Unlike a refusal, it says nothing of the value that was to be placed.

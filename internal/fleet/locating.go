@@ -31,9 +31,11 @@ type locating struct {
 	pretends bool
 	splits   bool
 
-	mu sync.Mutex // guards own
+	mu sync.Mutex // guards the fields below
 	// own has what is not for others to see: IDs that were found Unbound, and entries that were not written.
 	own map[locatorKey]int
+	// rules has one for each locator in which an ID was found Unbound.
+	rules map[int64]catalog.OldRule
 }
 
 func (l *locating) Find(c *catalog.Catalog, r catalog.OldRule, ids []idgen.ID, steady bool) ([]int, error) {
@@ -74,21 +76,48 @@ func (l *locating) Find(c *catalog.Catalog, r catalog.OldRule, ids []idgen.ID, s
 		if shard, ok := found[id]; ok {
 			shards[i] = shard
 		} else if shards[i] == catalog.Unbound {
-			l.remember(locatorKey{r.Locator, id}, catalog.Unbound)
+			l.remember(r, id, catalog.Unbound)
 		}
 	}
 	return shards, nil
+}
+
+func (l *locating) Overtaken(c *catalog.Catalog) (bool, error) {
+	for r, ids := range l.takeUnbound() {
+		shards, err := l.Find(c, r, ids, false)
+		if err != nil || slices.ContainsFunc(shards, func(shard int) bool { return shard != catalog.Unbound }) {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+// takeUnbound forgets the IDs that were found Unbound, and returns them.
+func (l *locating) takeUnbound() (ids map[catalog.OldRule][]idgen.ID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.own == nil {
+		return nil
+	}
+	ids = map[catalog.OldRule][]idgen.ID{}
+	for key, shard := range l.own {
+		if r := l.rules[key.locator]; shard == catalog.Unbound {
+			ids[r] = append(ids[r], key.id)
+			delete(l.own, key)
+		}
+	}
+	return ids
 }
 
 func (l *locating) Within(ctx context.Context) catalog.Locator {
 	return &locating{Locators: l.Locators, ctx: ctx, pretends: l.pretends, splits: l.splits}
 }
 
-func (l *locating) remember(key locatorKey, shard int) {
+func (l *locating) remember(r catalog.OldRule, id idgen.ID, shard int) {
 	if l.own == nil || len(l.own) == 2*cachedBlocks {
-		l.own = map[locatorKey]int{}
+		l.own, l.rules = map[locatorKey]int{}, map[int64]catalog.OldRule{}
 	}
-	l.own[key] = shard
+	l.own[locatorKey{r.Locator, id}], l.rules[r.Locator] = shard, r
 }
 
 func (l *locating) Bind(c *catalog.Catalog, r catalog.OldRule, ids []idgen.ID, shards []int) error {
@@ -106,7 +135,7 @@ func (l *locating) Bind(c *catalog.Catalog, r catalog.OldRule, ids []idgen.ID, s
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		for id, shard := range entries {
-			l.remember(locatorKey{r.Locator, id}, shard)
+			l.remember(r, id, shard)
 		}
 		return nil
 	}

@@ -56,6 +56,7 @@ func (e entries) Find(_ *catalog.Catalog, r catalog.OldRule, ids []idgen.ID, _ b
 }
 
 func (e entries) Bind(*catalog.Catalog, catalog.OldRule, []idgen.ID, []int) error { return nil }
+func (e entries) Overtaken(*catalog.Catalog) (bool, error)                        { return false, nil }
 func (e entries) Within(context.Context) catalog.Locator                          { return e }
 
 func (e entries) add(r catalog.OldRule, shards map[idgen.ID]int) {

@@ -124,22 +124,55 @@ func (b *bank) work(ctx context.Context) {
 	}
 }
 
+// total adds up the values of some queries. Several share a read-only transaction.
+func (b *bank) total(ctx context.Context, queries ...string) (total int64, err error) {
+	query := b.db.QueryContext
+	if len(queries) > 1 {
+		tx, err := b.db.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
+		if err != nil {
+			return 0, err
+		}
+		defer tx.Rollback()
+		query = tx.QueryContext
+	}
+	for _, text := range queries {
+		rows, err := query(ctx, text)
+		if err != nil {
+			return 0, err
+		}
+		for err == nil && rows.Next() {
+			var part sql.NullInt64
+			err = rows.Scan(&part)
+			total += part.Int64
+		}
+		if err := errors.Join(err, rows.Err(), rows.Close()); err != nil {
+			return 0, err
+		}
+	}
+	return total, nil
+}
+
 // addUp reads the total in several ways, and one of them with the check off until that has been torn.
 func (b *bank) addUp(ctx context.Context) {
-	const sum = "SELECT SUM(balance) FROM accounts"
-	ways := []string{
-		sum, "SELECT (" + sum + " WHERE id % 3 = 0) + (" + sum + " WHERE id % 3 > 0)",
-		"SELECT SUM(a.balance) FROM accounts a JOIN accounts b ON b.id + 0 = a.id + 0",
+	const (
+		sum          = "SELECT SUM(balance) FROM accounts"
+		some, others = sum + " WHERE id % 3 = 0", sum + " WHERE id % 3 > 0"
+	)
+	ways := [][]string{
+		{sum}, {"SELECT (" + some + ") + (" + others + ")"}, {"SELECT balance FROM accounts ORDER BY id"}, {some, others},
+		{"SELECT SUM(a.balance) FROM accounts a JOIN accounts b ON b.id + 0 = a.id + 0"},
 	}
-	for i, want := 0, opening*len(b.accounts); ctx.Err() == nil; i++ {
-		var total sql.NullInt64
-		if b.torn.Load() == 0 && b.db.QueryRowContext(sharding.AllowTornReads(ctx), sum).Scan(&total) == nil && total.Int64 != int64(want) {
-			b.torn.Add(1)
+	for i, want := 0, int64(opening*len(b.accounts)); ctx.Err() == nil; i++ {
+		if b.torn.Load() == 0 {
+			if total, err := b.total(sharding.AllowTornReads(ctx), sum); err == nil && total != want {
+				b.torn.Add(1)
+			}
 		}
-		calm, query := b.calm.Load(), ways[i%len(ways)]
-		switch err := b.db.QueryRowContext(ctx, query).Scan(&total); {
-		case err == nil && total.Int64 != int64(want), err != nil && ctx.Err() == nil && calm && b.calm.Load():
-			b.Errorf("%s gave %d, want %d: %v", query, total.Int64, want, err)
+		calm, queries := b.calm.Load(), ways[i%len(ways)]
+		switch total, err := b.total(ctx, queries...); {
+		case len(queries) > 1 && sharding.Retryable(err):
+		case err == nil && total != want, err != nil && ctx.Err() == nil && calm && b.calm.Load():
+			b.Errorf("%s gave %d, want %d: %v", queries, total, want, err)
 		case err == nil:
 			b.sums.Add(1)
 		}

@@ -31,7 +31,11 @@ type execution struct {
 func (x *execution) execute(ctx context.Context) (operator.Result, error) {
 	for {
 		r, err := x.once(ctx)
+		if err == nil && r.Rows != nil {
+			r, err = x.unlessOvertaken(r)
+		}
 		switch {
+		case errors.Is(err, errOvertaken):
 		case err == nil, ctx.Err() != nil, errors.Is(err, errOutdated):
 			return r, err
 		case errors.Is(err, operator.ErrUnsure) && !x.unsure:
@@ -44,6 +48,24 @@ func (x *execution) execute(ctx context.Context) (operator.Result, error) {
 			return r, err
 		}
 	}
+}
+
+var errOvertaken = errors.New("sharding: a row with an old ID was made while it was sought")
+
+// unlessOvertaken keeps a read from seeing the rest of a commit, but not its row with an old ID that had no shard when the read began.
+func (x *execution) unlessOvertaken(r operator.Result) (operator.Result, error) {
+	if p := x.in.Plan; p.Write != nil || p.Stateful != "" || p.Result.Stateful || x.opts.Torn {
+		return r, nil
+	}
+	overtaken, err := x.in.Located.Overtaken()
+	if overtaken {
+		err = errOvertaken
+	}
+	if err != nil {
+		_ = r.Rows.Close() // the first error says more
+		return operator.Result{}, err
+	}
+	return r, nil
 }
 
 func (x *execution) once(ctx context.Context) (operator.Result, error) {

@@ -13,12 +13,18 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/snowshard/snowshard/internal/testkit/bench"
+	"github.com/snowshard/snowshard/internal/txn/token"
 )
 
 // byHand sends the physical statements of the jobs that ask every database, prepared, with neither a cluster nor GORM.
 type byHand struct {
 	newest []*sql.Stmt
 	buyers *sql.Stmt
+}
+
+// sumsOf reads a table's sums, as a whole read must in each database.
+func sumsOf(table string) string {
+	return fmt.Sprintf("BIT_XOR(token) FROM snowshard_tokens WHERE logical IN (%d, %d)", token.AnyTable, token.KeyOf(table))
 }
 
 const pageRows = 20
@@ -40,7 +46,8 @@ func BenchmarkShopByHand(b *testing.B) {
 	h := byHand{buyers: prepare(pools[0], "SELECT id, name FROM customers WHERE id IN (?"+strings.Repeat(", ?", pageRows-1)+")")}
 	for _, pool := range pools[:usualShop.databases] {
 		table := monthsAgo(usualShop.months).Format("orders_200601")
-		h.newest = append(h.newest, prepare(pool, fmt.Sprintf("SELECT id, buyer_id, status, cents FROM %s ORDER BY id DESC LIMIT ?", table)))
+		h.newest = append(h.newest, prepare(pool,
+			fmt.Sprintf("SELECT id, buyer_id, status, cents, (SELECT %s) FROM %s ORDER BY id DESC LIMIT ?", sumsOf("orders"), table)))
 	}
 	for _, j := range readJobs {
 		if !strings.HasPrefix(j.name, "Newest20") {
@@ -62,7 +69,7 @@ func (h byHand) page(withBuyers bool) error {
 	for i, stmt := range h.newest {
 		all.Go(func() error {
 			var o Order
-			return scanEach(stmt, []any{pageRows}, []any{&o.ID, &o.BuyerID, &o.Status, &o.Cents}, func() { each[i] = append(each[i], o) })
+			return scanEach(stmt, []any{pageRows}, []any{&o.ID, &o.BuyerID, &o.Status, &o.Cents, new(int64)}, func() { each[i] = append(each[i], o) })
 		})
 	}
 	if err := all.Wait(); err != nil {

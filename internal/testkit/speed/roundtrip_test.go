@@ -14,8 +14,8 @@ func TestRoundTripsOfAShop(t *testing.T) {
 		t.Run(fmt.Sprint(size.databases, " databases"), func(t *testing.T) {
 			t.Parallel()
 			limits := map[string]int{
-				"OrderByID": 1, "OrderWithLines": 2, "BuyersNewest20": 1, "BuyersCount": 1, "Newest20": 2, "Newest20WithBuyers": 4,
-				"TotalsByStatus": 3, "UpdateByID": 3, "UpdateBuyersOpenOrder": 4, "CreateOrderWithLines": 4,
+				"OrderByID": 1, "OrderWithLines": 2, "BuyersNewest20": 1, "BuyersCount": 1, "Newest20": 1, "Newest20WithBuyers": 3,
+				"TotalsByStatus": 2, "UpdateByID": 3, "UpdateBuyersOpenOrder": 4, "CreateOrderWithLines": 4,
 				"InsertForAllBuyers": 8, "UpdateEveryOpenOrder": 2*size.databases + 9, "ScanInATransaction": 5,
 			}
 			database, proxy := behindProxy(t, testserver.MySQL.NewDatabase)

@@ -38,7 +38,8 @@ func BenchmarkScalingByHand(b *testing.B) {
 		var stmts []*sql.Stmt
 		for _, pool := range pools {
 			b.Cleanup(func() { pool.Close() })
-			stmt, err := pool.Prepare(monthsAgo(months).Format("SELECT * FROM purchases_200601 WHERE ") + hand.where)
+			stmt, err := pool.Prepare("SELECT *, NULL FROM " + monthsAgo(months).Format("purchases_200601") + " WHERE " + hand.where +
+				" UNION ALL SELECT NULL, NULL, NULL, NULL, NULL, NULL, " + sumsOf("purchases"))
 			check(b, err)
 			stmts = append(stmts, stmt)
 		}

@@ -17,6 +17,7 @@ func BenchmarkKeyedScaling(b *testing.B) {
 		{name: "AtHome"},
 		{"Reference", []sharding.Table{{Name: "customers", Reference: true}}},
 		{"Sharded", []sharding.Table{{Name: "customers", Period: sharding.NoPeriod}}},
+		{"Parents", []sharding.Table{{Name: "customers", Period: sharding.NoPeriod}, {Name: "purchases", Parent: "customer_id"}}},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			sharded := openShardedStore(b, sharding.Config{Tables: c.tables}, oneOnEach(b, all[1:]), storeSize{servers, 12, oneTable})
