@@ -59,21 +59,28 @@ func (a *keyedAlter) apply(ctx context.Context) (err error) {
 	if err = a.changeKeys(ctx, isEarly, early); err == nil {
 		err = a.validate(ctx, keys)
 	}
+	var followed bool
+	follow := func(s *catalog.State) {
+		s.RemoveKeys(func(key catalog.ForeignKey) bool { return a.drops(key) || slices.ContainsFunc(keys, key.Same) })
+		for i, key := range s.ForeignKeys {
+			s.ForeignKeys[i] = a.renamed(key)
+		}
+		s.ForeignKeys, followed = append(s.ForeignKeys, keys...), true
+	}
 	if err == nil {
-		err = a.runRest(ctx)
+		err = a.runRest(narrow(ctx, func(s *scope) { s.atSwitch = follow }))
 	}
 	if err != nil && len(early) > 0 {
 		return cmp.Or(err, a.undoKeys(ctx, isEarly))
 	} else if err != nil {
 		return err
 	}
-	return a.follow(ctx, a.Coordinator, func(s *catalog.State) {
-		s.RemoveKeys(func(key catalog.ForeignKey) bool { return a.drops(key) || slices.ContainsFunc(keys, key.Same) })
-		for i, key := range s.ForeignKeys {
-			s.ForeignKeys[i] = a.renamed(key)
-		}
-		s.ForeignKeys = append(s.ForeignKeys, keys...)
-	})
+	if followed {
+		graced, cancel := withGrace(ctx)
+		defer cancel()
+		return a.RefreshNativeKeys(graced)
+	}
+	return a.follow(ctx, a.Coordinator, follow)
 }
 
 // noChange completes a statement that has no clause left, so that it still fails for a table that does not exist.

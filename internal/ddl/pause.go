@@ -181,6 +181,9 @@ func (p *pause) decide(ctx context.Context, change func(*catalog.State, *catalog
 	return p.update(ctx, func(s *catalog.State, t *catalog.TableState) {
 		s.Switch(t)
 		change(s, t)
+		if also := scopeOf(ctx).atSwitch; also != nil {
+			also(s)
+		}
 	})
 }
 

@@ -24,6 +24,8 @@ type scope struct {
 	migration *migration
 	// keys says how foreign keys are treated.
 	keys keyMode
+	// atSwitch, if set, is part of the catalog's update that gives a sharded table its new definition.
+	atSwitch func(*catalog.State)
 	// together collects a CREATE TABLE and its indexes.
 	together *together
 }

@@ -20,6 +20,8 @@ func TestRoundTripsOfAShop(t *testing.T) {
 			}
 			database, proxy := behindProxy(t, testserver.MySQL.NewDatabase)
 			s, cluster := openShardedShop(t, database, size)
+			cluster.DB().SetMaxIdleConns(0) // which closes the session that the migration has pinned to a connection
+			cluster.DB().SetMaxIdleConns(1)
 			cluster.DB().SetMaxOpenConns(1)
 			for _, j := range slices.Concat(readJobs, writeJobs, fleetJobs) {
 				// The same buyer and order each time, so that the statements are prepared.
@@ -27,6 +29,7 @@ func TestRoundTripsOfAShop(t *testing.T) {
 				once()
 				least := math.MaxInt
 				for try := 0; try < 20 && least > limits[j.name]; try++ {
+					check(t, cluster.DB().Ping()) // which waits for what the last job has left to the background
 					least = min(least, proxy.RoundTrips(once))
 				}
 				if t.Logf("%s: %d", j.name, least); least < 1 || least > limits[j.name] {

@@ -29,6 +29,15 @@ type (
 		Cents      int64
 		Parts      []Part `gorm:"constraint:-"`
 	}
+	childPurchase struct {
+		ID         int64     `snowflake:"pk"`
+		CustomerID int64     `snowflake:"parent" gorm:"index"`
+		CreatedAt  time.Time `gorm:"index"`
+		Receipt    string    `gorm:"size:32;index"`
+		Status     string    `gorm:"size:16"`
+		Cents      int64
+		Parts      []Part `gorm:"constraint:-;foreignKey:PurchaseID"`
+	}
 	Part struct {
 		ID         int64  `snowflake:"pk"`
 		PurchaseID int64  `snowflake:"parent" gorm:"index"`
@@ -36,6 +45,8 @@ type (
 		Count      int
 	}
 )
+
+func (childPurchase) TableName() string { return "purchases" }
 
 const customersEachDatabase, purchasesEachCustomer, partsEachPurchase = 125, 24, 3
 
@@ -57,6 +68,7 @@ type store struct {
 	db        *gorm.DB
 	customers []Customer
 	purchases []Purchase // by shard
+	parents   bool       // the customers are the parents of their purchases, and not their keys
 	turn      int
 	queue     []int // the purchases that the next jobs pick
 }
@@ -82,6 +94,12 @@ func openShardedStore(tb testing.TB, config sharding.Config, database newDatabas
 		return connectors[len(connectors)-1]
 	}, size.databases)
 	s := &store{db: openGORM(tb, cluster.DB(), cluster)}
+	s.parents = slices.ContainsFunc(config.Tables, func(t sharding.Table) bool { return t.Parent == "customer_id" })
+	if s.parents {
+		check(tb, s.db.AutoMigrate(&Customer{}, &childPurchase{}, &Part{}))
+	} else {
+		check(tb, s.db.AutoMigrate(&Customer{}, &Purchase{}, &Part{}))
+	}
 	shards := s.addCustomers(tb, cluster, size.databases*customersEachDatabase)
 	for n := range size.months {
 		behind.Store(int64(time.Since(month(n).AddDate(0, 0, 1))))
@@ -96,18 +114,24 @@ func openShardedStore(tb testing.TB, config sharding.Config, database newDatabas
 		check(tb, migrations.Maintain(tb.Context(), cluster))
 		s.addPurchases(tb, shards, month(n), (n+1)*len(shards)*purchasesEachCustomer/size.months)
 	}
-	slices.SortStableFunc(s.purchases, func(a, b Purchase) int { return cmp.Compare(shards[a.CustomerID-1], shards[b.CustomerID-1]) })
+	shard := func(p Purchase) int { return layout().Decode(idgen.ID(p.ID)).Shard }
+	slices.SortStableFunc(s.purchases, func(a, b Purchase) int { return cmp.Compare(shard(a), shard(b)) })
 	s.analyze(tb)
 	return s
 }
 
 // addCustomers returns the shard of each one's purchases.
 func (s *store) addCustomers(tb testing.TB, cluster *sharding.Cluster, n int) (shards []int) {
-	check(tb, s.db.AutoMigrate(&Customer{}, &Purchase{}, &Part{}))
 	for i := range int64(n) {
-		id, err := cluster.NewID(tb.Context(), "purchases", i+1)
+		customer := Customer{ID: i + 1, Name: fmt.Sprint("customer ", i+1)}
+		if s.parents {
+			id, err := cluster.NewID(tb.Context(), "customers", nil)
+			check(tb, err)
+			customer.ID = int64(id)
+		}
+		id, err := cluster.NewID(tb.Context(), "purchases", customer.ID)
 		check(tb, err)
-		s.customers = append(s.customers, Customer{ID: i + 1, Name: fmt.Sprint("customer ", i+1)})
+		s.customers = append(s.customers, customer)
 		shards = append(shards, layout().Decode(id).Shard)
 	}
 	check(tb, s.db.Create(&s.customers).Error)
@@ -127,7 +151,7 @@ func (s *store) addPurchases(tb testing.TB, shards []int, at time.Time, total in
 
 // purchase is a store's nth.
 func (s *store) purchase(n int, id, firstPart int64, at time.Time) Purchase {
-	p := Purchase{ID: id, CustomerID: int64(n%len(s.customers) + 1), CreatedAt: at, Receipt: fmt.Sprint("R", n), Status: "paid", Cents: 100}
+	p := Purchase{ID: id, CustomerID: s.customers[n%len(s.customers)].ID, CreatedAt: at, Receipt: fmt.Sprint("R", n), Status: "paid", Cents: 100}
 	if n/len(s.customers) == purchasesEachCustomer-1 {
 		p.Status = "open"
 	}
@@ -214,6 +238,9 @@ var storeJobs = []storeJob{
 		return wantRows(s.ofACustomer().Where("status = ?", "open").Update("cents", oneMore), 1)
 	}},
 	{"CreateWithParts", 0.08, false, func(s *store) error {
+		if s.parents {
+			return s.db.Create(&childPurchase{CustomerID: s.pick().CustomerID, Status: "paid", Parts: make([]Part, partsEachPurchase)}).Error
+		}
 		return s.db.Create(&Purchase{CustomerID: s.pick().CustomerID, Status: "paid", Parts: make([]Part, partsEachPurchase)}).Error
 	}},
 }

@@ -16,7 +16,8 @@ type parting struct {
 // part ends the link's hold, and gives its connection back meanwhile. It reports false if the session still needs that.
 func (l *link) part(ctx context.Context) bool {
 	execer, ok := l.conn.(driver.ExecerContext)
-	if !ok || l.shelf == nil || l.busy || l.pinned || l.prepared > 0 || l.stateful || l.demoted || !l.server.Sole() || l.endpoint.Hung() {
+	needed := l.shelf == nil || l.busy || l.pinned || l.prepared > 0 || l.stateful || l.variables.pinnedAt != "" || !l.server.Sole()
+	if !ok || needed || l.demoted || l.endpoint.Hung() {
 		return false
 	}
 	ctx, end := l.trace(ctx, &Statement{Database: l.database, SQL: "COMMIT", control: true})
