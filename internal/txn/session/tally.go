@@ -99,9 +99,10 @@ func (l *link) wantedTally(st *Statement) (_ *tally, among []int) {
 
 // withTally writes a statement with a tally for some databases, and returns what will take that from its rows, or nil.
 func (s *Session) withTally(st Statement, host *token.Host, t *tally, among []int) (*Statement, *talliedRows) {
-	r, peers := &s.reading, among
-	if len(among) == len(s.Fleet.View.Catalog().Databases) {
-		peers = nil
+	r, c := &s.reading, s.Fleet.View.Catalog()
+	var peers []int
+	if own := c.Index(st.Database.Name); len(among) < len(c.Databases) {
+		peers = slices.DeleteFunc(slices.Clone(among), func(database int) bool { return database == own })
 	}
 	*t = tally{among: among, byPeer: map[int]int64{}}
 	rows := &talliedRows{host: host, tally: t, serial: r.serial}
