@@ -15,7 +15,7 @@ type clause struct {
 	text string
 }
 
-// clauses cuts an ALTER TABLE at its commas. It leaves out ALGORITHM and LOCK, which say how and not what.
+// clauses cuts an ALTER TABLE at its commas. It leaves out WAIT, ALGORITHM and LOCK, which say how and not what.
 // MySQL's DROP INDEX gives the clause that it stands for, and CREATE INDEX none.
 func (s statement) clauses() (all []clause) {
 	if s.index > 0 || len(s.tables) == 0 {
@@ -25,6 +25,11 @@ func (s statement) clauses() (all []clause) {
 		return all
 	}
 	first := s.tables[0].last + 1
+	if s.at(first).Is("NOWAIT") {
+		first++
+	} else if s.at(first).Is("WAIT") {
+		first += 2
+	}
 	for i := first; first < len(s.tokens); i = s.skip(i) {
 		if i < len(s.tokens) && !s.at(i).IsAny(",", ";") {
 			continue
@@ -94,15 +99,24 @@ func (c clause) takesAway() (column, newName string) {
 	for c.At(at).IsAny("COLUMN", "IF", "EXISTS") {
 		at++
 	}
+	at = c.unqualified(at)
 	switch verb := c.At(0); {
 	case verb.Is("DROP"):
 		return c.At(at).Unquoted(), ""
 	case verb.Is("CHANGE"):
-		return c.At(at).Unquoted(), c.At(at + 1).Unquoted()
+		return c.At(at).Unquoted(), c.At(c.unqualified(at + 1)).Unquoted()
 	case verb.Is("RENAME"):
 		return c.At(at).Unquoted(), c.At(at + 2).Unquoted()
 	}
 	return "", ""
+}
+
+// unqualified is the last token of the name that starts at one. MariaDB lets a column's have its table's before it.
+func (c clause) unqualified(at int) int {
+	for c.At(at + 1).Is(".") {
+		at += 2
+	}
+	return at
 }
 
 // origin returns the column of a table from which one of the changed table takes its values. It is false for a new column.

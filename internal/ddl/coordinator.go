@@ -109,7 +109,7 @@ func changing(ctx context.Context, f *fleet.Fleet, name string, work func(contex
 	if err = work(locked, c); err != nil {
 		c.KillAbandoned()
 	} else {
-		err = c.Check(locked)
+		err = unlessCancelled(ctx, c.Check(locked))
 	}
 	if t := f.View.Catalog().Table(name); t == nil || t.Altering == nil {
 		return err
@@ -129,6 +129,14 @@ func changing(ctx context.Context, f *fleet.Fleet, name string, work func(contex
 	if left != nil {
 		c.KillAbandoned()
 		f.Log.WarnContext(ctx, "snowshard: a schema change has left tables behind, which rollover will drop", "table", name, "error", left)
+	}
+	return err
+}
+
+// unlessCancelled drops the error of a step that the caller has cut short, after the change was made.
+func unlessCancelled(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
 	}
 	return err
 }

@@ -372,11 +372,15 @@ func (k keyed) rename(ctx context.Context, c *Coordinator) error {
 	if _, err := k.client.Run(ctx, k.text); err != nil {
 		return err
 	}
-	return k.follow(ctx, c, func(s *catalog.State) {
+	err := k.follow(ctx, c, func(s *catalog.State) {
 		for _, pair := range pairs {
 			s.RenameInKeys(pair)
 		}
 	})
+	if err != nil {
+		return err
+	}
+	return unlessCancelled(ctx, k.fleet.Freshness.Propagate(ctx)) // or another process would not know the new names for those of keys
 }
 
 // follow brings the catalog into line with DDL that has run, and so outlasts its context.

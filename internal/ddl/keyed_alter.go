@@ -8,7 +8,6 @@ import (
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
-	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
@@ -22,6 +21,8 @@ type keyedAlter struct {
 	dropped []string
 	// before and after are the table as it is, and as the rest will leave it.
 	before, after shape
+	// tried is unset if after is only taken to be the same.
+	tried bool
 }
 
 // droppedKey is the name of the foreign key that a clause may drop, or empty.
@@ -53,34 +54,87 @@ func (a *keyedAlter) apply(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	// A key on a column that is yet to come, or of a name that is yet to be free, is listed afterwards.
-	early := slices.DeleteFunc(slices.Clone(keys), func(key catalog.ForeignKey) bool { return a.isNew(key) || hasName(a.dropped, key.Name) })
+	early := a.beforehand(keys)
 	isEarly := func(key catalog.ForeignKey) bool { return slices.ContainsFunc(early, key.Same) }
 	if err = a.changeKeys(ctx, isEarly, early); err == nil {
-		err = a.validate(ctx, keys)
+		err = a.validate(ctx, early, keys)
 	}
-	var followed bool
-	follow := func(s *catalog.State) {
-		s.RemoveKeys(func(key catalog.ForeignKey) bool { return a.drops(key) || slices.ContainsFunc(keys, key.Same) })
-		for i, key := range s.ForeignKeys {
-			s.ForeignKeys[i] = a.renamed(key)
-		}
-		s.ForeignKeys, followed = append(s.ForeignKeys, keys...), true
-	}
+	var switched bool
 	if err == nil {
-		err = a.runRest(narrow(ctx, func(s *scope) { s.atSwitch = follow }))
+		switched, err = a.runAndFollow(ctx, func(s *catalog.State) {
+			s.RemoveKeys(func(key catalog.ForeignKey) bool {
+				return a.drops(key) || isEarly(key) || slices.ContainsFunc(keys, key.Same)
+			})
+			for i, key := range s.ForeignKeys {
+				s.ForeignKeys[i] = a.renamed(key)
+			}
+			s.ForeignKeys = append(s.ForeignKeys, keys...)
+		})
 	}
-	if err != nil && len(early) > 0 {
+	switch {
+	case err != nil && !switched && len(early) > 0:
 		return cmp.Or(err, a.undoKeys(ctx, isEarly))
-	} else if err != nil {
+	case err != nil:
 		return err
 	}
-	if followed {
-		graced, cancel := withGrace(ctx)
-		defer cancel()
-		return a.RefreshNativeKeys(graced)
+	return a.announceChanges(ctx, slices.DeleteFunc(keys, func(key catalog.ForeignKey) bool { return !a.isNew(key) }))
+}
+
+// beforehand returns the new keys as they are listed until the table has changed: with its present columns, and
+// names that are free. It leaves out those on columns that are yet to come.
+func (a *keyedAlter) beforehand(keys []catalog.ForeignKey) (early []catalog.ForeignKey) {
+	for _, key := range keys {
+		if a.isNew(key) {
+			continue
+		}
+		if hasName(a.dropped, key.Name) {
+			key.Name = catalog.ReservedPrefix + key.Name
+		}
+		early = append(early, a.withColumns(key, func(name string) string {
+			from, _ := a.rest.origin(name, a.before.columns)
+			return from.Name
+		}))
 	}
-	return a.follow(ctx, a.Coordinator, follow)
+	return early
+}
+
+// runAndFollow runs the rest and changes the catalog, which for a sharded table is one step.
+// Switched reports that the table has changed, even if there is an error.
+func (a *keyedAlter) runAndFollow(ctx context.Context, change func(*catalog.State)) (switched bool, err error) {
+	var generation int
+	err = a.runRest(narrow(ctx, func(s *scope) {
+		s.atSwitch = func(s *catalog.State) {
+			change(s)
+			generation = s.Find(a.name).Generation
+		}
+	}))
+	switch {
+	case generation == 0 && err != nil:
+		return false, err
+	case generation == 0:
+		return true, a.follow(ctx, a.Coordinator, change)
+	}
+	graced, cancel := withGrace(ctx)
+	defer cancel()
+	if err == nil {
+		return true, a.RefreshNativeKeys(graced)
+	}
+	stored, unknown := a.keyed.fleet.View.Reload(graced)
+	return unknown != nil || stored.Table(a.name) != nil && stored.Table(a.name).Generation >= generation, err
+}
+
+// announceChanges waits for the other processes if they could pass by a key: one that has come with its column, or
+// one whose column at home has another name now. A sharded table's new physical names tell its own writers at once.
+func (a *keyedAlter) announceChanges(ctx context.Context, late []catalog.ForeignKey) error {
+	renamesKey := func(c clause) bool {
+		column, name := c.takesAway()
+		has := func(key catalog.ForeignKey) bool { return hasName(a.ownColumns(key), name) }
+		return !strings.EqualFold(column, name) && slices.ContainsFunc(a.catalog().ForeignKeys, has)
+	}
+	if a.catalog().Table(a.name) == nil && slices.ContainsFunc(a.rest.clauses(), renamesKey) {
+		return unlessCancelled(ctx, a.keyed.fleet.Freshness.Propagate(ctx))
+	}
+	return unlessCancelled(ctx, a.announce(ctx, a.Coordinator, late, true))
 }
 
 // noChange completes a statement that has no clause left, so that it still fails for a table that does not exist.
@@ -109,175 +163,60 @@ func (a *keyedAlter) drops(key catalog.ForeignKey) bool {
 	return !key.Native && strings.EqualFold(key.Table, a.name) && hasName(a.dropped, key.Name)
 }
 
-// isNew reports whether the statement adds one of the columns of a key.
-func (a *keyedAlter) isNew(key catalog.ForeignKey) bool {
-	columns := key.Columns
-	if strings.EqualFold(key.Parent, a.name) {
-		columns = slices.Concat(columns, key.References)
-	}
-	return slices.ContainsFunc(columns, func(name string) bool {
-		from, kept := a.rest.origin(name, a.before.columns)
-		return !kept || !strings.EqualFold(from.Name, name)
+// ownColumns lists those columns of a key that are the table's, at either end.
+func (a *keyedAlter) ownColumns(key catalog.ForeignKey) (columns []string) {
+	a.withColumns(key, func(name string) string {
+		columns = append(columns, name)
+		return name
 	})
+	return columns
 }
 
-// renamed is a key with the names that its columns have after the statement. That of a column which is dropped is empty.
-func (a *keyedAlter) renamed(key catalog.ForeignKey) catalog.ForeignKey {
-	rename := func(table string, columns []string) []string {
+// withColumns is a key with other names for those.
+func (a *keyedAlter) withColumns(key catalog.ForeignKey, rename func(string) string) catalog.ForeignKey {
+	all := func(table string, columns []string) []string {
 		renamed := slices.Clone(columns)
-		for _, c := range a.rest.clauses() {
-			column, newName := c.takesAway()
-			if i := slices.IndexFunc(columns, func(name string) bool { return strings.EqualFold(name, column) }); i >= 0 &&
-				a.index == 0 && strings.EqualFold(table, a.name) {
-				renamed[i] = newName
-			}
+		for i := 0; i < len(columns) && strings.EqualFold(table, a.name); i++ {
+			renamed[i] = rename(columns[i])
 		}
 		return renamed
 	}
-	key.Columns, key.References = rename(key.Table, key.Columns), rename(key.Parent, key.References)
+	key.Columns, key.References = all(key.Table, key.Columns), all(key.Parent, key.References)
 	return key
 }
 
-// judge fails if the statement would leave a key unfit. It returns those of the new keys that are to be listed.
-func (a *keyedAlter) judge(ctx context.Context, keys []catalog.ForeignKey) (fit []catalog.ForeignKey, err error) {
-	if slices.ContainsFunc(a.rest.clauses(), func(c clause) bool {
-		return c.At(0).Is("RENAME") && !c.At(1).IsAny("COLUMN", "INDEX", "KEY") && !c.At(2).Is("TO")
-	}) {
-		return nil, refusal.Schema.Errorf(a.name, "a table with foreign keys across databases is renamed by a statement that does nothing else; "+
-			"send RENAME TABLE a TO b")
-	}
-	indexed, err := a.try(ctx, len(keys) > 0)
-	if err != nil {
-		return nil, err
-	}
-	for _, key := range a.catalog().ForeignKeys {
-		if own := strings.EqualFold(key.Table, a.name); !key.Native && !a.drops(key) && (own || strings.EqualFold(key.Parent, a.name)) {
-			if err := a.judgeKept(ctx, key, indexed); err != nil {
-				return nil, err
-			}
-		}
-	}
-	for _, key := range keys {
-		if a.isNew(key) && !a.dialect().ForeignKeys().Typed {
-			fit = append(fit, key)
-		} else if err := a.judgeChild(ctx, a.Coordinator, key, a.after); err == nil {
-			fit = append(fit, key)
-		} else if !a.leavesOut(err) {
-			return nil, err
-		}
-	}
-	return fit, nil
+// isNew reports whether the statement adds one of the columns of a key, or may change its values.
+func (a *keyedAlter) isNew(key catalog.ForeignKey) bool {
+	return slices.ContainsFunc(a.ownColumns(key), func(name string) bool { return !a.keepsValues(name) })
 }
 
-// try finds the shape that the table will have, on an empty copy. If its indexes may change, it returns their columns.
-func (a *keyedAlter) try(ctx context.Context, adds bool) (indexed [][]string, err error) {
-	f, d := a.keyed.fleet, a.dialect()
-	var clauses []string
-	matters := false
+// keepsValues takes a column by its name after the statement.
+func (a *keyedAlter) keepsValues(name string) bool {
+	from, kept := a.rest.origin(name, a.before.columns)
+	to, known := a.after.column(name)
+	return kept && (!a.tried || !known || to.HoldsAllOf(from))
+}
+
+// newName is that of a column after the statement, or empty if it is dropped.
+func (a *keyedAlter) newName(name string) string {
 	for _, c := range a.rest.clauses() {
-		if !c.At(1).IsAny("FOREIGN", "CHECK", "CONSTRAINT") && !c.Has("REFERENCES") || c.At(0).Is("ADD") && c.Has("UNIQUE", "PRIMARY") {
-			clauses = append(clauses, c.text)
-			matters = matters || adds || !a.lenient && c.At(0).IsAny("DROP", "MODIFY", "CHANGE", "CONVERT")
+		if column, newName := c.takesAway(); column != "" && strings.EqualFold(column, name) {
+			return newName
 		}
 	}
-	if a.after = a.before; !matters || !d.ForeignKeys().Typed {
-		return nil, nil
-	}
-	err = beside(ctx, f, func(ctx context.Context, _ *Coordinator) (err error) {
-		home := a.Home()
-		defer func() { err = cmp.Or(err, drop(ctx, home, trialTable)) }()
-		for _, text := range []string{
-			"DROP TABLE IF EXISTS " + trialTable, "CREATE TABLE " + trialTable + " LIKE " + sqltext.Quote(physicalName(f, a.name)),
-			"ALTER TABLE " + trialTable + " " + strings.Join(clauses, ", "),
-		} {
-			if _, err := home.ExecContext(ctx, text); err != nil {
-				return namesOf(a.name, trialTable).inError(d, err)
-			}
-		}
-		if a.after, err = readShapeAs(ctx, f, home, a.name, trialTable); err == nil {
-			indexed, err = a.indexesOf(ctx, trialTable)
-		}
-		return err
-	})
-	if !adds && dialect.IsFromServer(err) {
-		return nil, nil // the statement itself will say what is wrong
-	}
-	return indexed, err
+	return name
 }
 
-func (a *keyedAlter) indexesOf(ctx context.Context, physical string) ([][]string, error) {
-	texts, err := a.dialect().DDL().Definition(ctx, a.Home(), physical)
-	if err != nil {
-		return nil, err
-	}
-	return append(read(a.dialect().Printed(), texts[0]).indexed(), nil), nil // never nil
+// renamed is a key with the new names of its columns.
+func (a *keyedAlter) renamed(key catalog.ForeignKey) catalog.ForeignKey {
+	return a.withColumns(key, a.newName)
 }
 
-// judgeKept judges a key that the table has already, at either end. Indexed is nil unless the statement was tried.
-func (a *keyedAlter) judgeKept(ctx context.Context, old catalog.ForeignKey, indexed [][]string) (err error) {
-	d, key, own := a.dialect(), a.renamed(old), strings.EqualFold(old.Table, a.name)
-	if i := slices.Index(key.Columns, ""); i >= 0 {
-		return d.KeyFault(dialect.DropsColumn, old.Columns[i], key.Name)
-	} else if i := slices.Index(key.References, ""); i >= 0 {
-		return d.KeyFault(dialect.DropsReference, old.References[i], key.Name, key.Table)
-	} else if indexed == nil {
-		return nil
-	}
-	child, parent := a.after, a.after
-	if !own {
-		child, err = readShape(ctx, a.keyed.fleet, a.Home(), key.Table)
-	} else if !strings.EqualFold(key.Parent, a.name) {
-		parent, err = readShape(ctx, a.keyed.fleet, a.Home(), key.Parent)
-	}
-	dropped := slices.IndexFunc(a.rest.clauses(), func(c clause) bool {
-		return c.At(0).Is("DROP") && c.At(1).IsAny("INDEX", "KEY", "PRIMARY")
-	})
-	switch {
-	case err != nil || child.columns == nil:
-		return err
-	case dropped >= 0 && (own && !startsAny(indexed, key.Columns) || parent.columns != nil && parent.identifying(key.References) == ""):
-		c := a.rest.clauses()[dropped]
-		return d.KeyFault(dialect.DropsIndex, strings.Replace(c.At(len(c.Tokens)-1).Unquoted(), "KEY", "PRIMARY", 1))
-	case !a.checks:
-		return nil // which is how the two ends of a key are changed, one after the other
-	}
-	return judgeKey(d, key, child, parent, false)
-}
-
-// validate fails if a row lacks its parent under a new key, once no process can store such a row any more.
-func (a *keyedAlter) validate(ctx context.Context, keys []catalog.ForeignKey) error {
-	if err := a.announce(ctx, a.Coordinator, keys, true); err != nil || a.lenient || !a.checks {
-		return err
-	}
-	for _, key := range keys {
-		var orphans bool
-		var err error
-		if !a.isNew(key) {
-			orphans, err = a.client.HasOrphans(ctx, key)
-		} else if !slices.ContainsFunc(key.Columns, a.startsNull) {
-			if orphans, err = a.client.HasRows(ctx, "SELECT 1 FROM "+sqltext.Quote(a.name)+" LIMIT 1"); orphans {
-				return refusal.Schema.Errorf(a.name, "the rows that are there would get values for the foreign key %s, which cannot be checked "+
-					"beforehand; change the columns first, and add the key with another statement", key.Name)
-			}
-		}
-		if err != nil {
-			return err
-		} else if orphans {
-			return a.dialect().KeyViolation(dialect.NoParent, key.Table, key.Printed(a.dialect()))
-		}
-	}
-	return nil
-}
-
-// startsNull reports whether a column is new, and NULL in the rows that are there.
-func (a *keyedAlter) startsNull(name string) bool {
-	if _, kept := a.rest.origin(name, a.before.columns); kept {
-		return false
-	}
-	if c, tried := a.after.column(name); tried {
-		return c.Nullable && !c.HasDefault
-	}
-	return !a.rest.tokens.Has("DEFAULT")
+// dropsIndex reports a clause that drops an index. DROP CONSTRAINT may name a unique one.
+func (a *keyedAlter) dropsIndex(c clause) bool {
+	isNamed := func(u dialect.Unique) bool { return strings.EqualFold(u.Name, c.droppedKey()) }
+	return c.At(0).Is("DROP") &&
+		(c.At(1).IsAny("INDEX", "KEY", "PRIMARY") || c.At(1).Is("CONSTRAINT") && slices.ContainsFunc(a.before.uniques, isNamed))
 }
 
 // runRest runs what is left of the statement, with the indexes that the new keys need.
@@ -287,6 +226,11 @@ func (a *keyedAlter) runRest(ctx context.Context) error {
 		indexed, err := a.indexesOf(ctx, physicalName(a.keyed.fleet, a.name))
 		if err != nil {
 			return err
+		}
+		for _, columns := range indexed {
+			for i, name := range columns {
+				columns[i] = a.newName(name)
+			}
 		}
 		text = a.rest.source(0, a.rest.end()-1)
 		for _, index := range a.lacking(append(indexed, a.rest.indexed()...)) {

@@ -178,6 +178,11 @@ func (p *pause) park(ctx context.Context) error {
 
 // decide lists the generation that follows the parked one.
 func (p *pause) decide(ctx context.Context, change func(*catalog.State, *catalog.TableState)) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	ctx, cancel := withGrace(ctx) // since an update that is cut off may have been stored
+	defer cancel()
 	return p.update(ctx, func(s *catalog.State, t *catalog.TableState) {
 		s.Switch(t)
 		change(s, t)

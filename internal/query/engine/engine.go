@@ -199,7 +199,7 @@ func (e *Engine) newer(
 	case dialect.MayBePlaceholder(err) && (e.adoptedSince(ctx, old.Catalog) || e.gainedView(old.Catalog)):
 	case errors.As(err, &use):
 		return e.admitOld(ctx, req, old, use)
-	case dialect.IsMissingTable(err), p.UsesIndexes() && dialect.IsUnknownColumn(err):
+	case dialect.IsMissingTable(err), (p.UsesIndexes() || foreignkey.Concerns(old.Catalog, p)) && dialect.IsUnknownColumn(err):
 	case p.Routed() && dialect.IsUnfitArgument(err):
 		// A kept statement converts its arguments before it looks for its table.
 	case dialect.IsDeadlock(err) && session.Retryable(err) && p.Routed() && !req.Session.InTransaction():

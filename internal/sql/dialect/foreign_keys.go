@@ -168,6 +168,22 @@ func (c Column) Compatible(other Column, exact bool) bool {
 	return kind(c) == kind(other)
 }
 
+// HoldsAllOf reports whether a server's column stores, and compares, each value of another as that does.
+func (c Column) HoldsAllOf(other Column) bool {
+	kind := func(c Column) string { return strings.SplitN(c.Declared, "(", 2)[0] }
+	switch {
+	case c.Bits > 0 && other.Bits > 0:
+		return c.Bits >= other.Bits // a change of sign fails on a value that it would not keep, in strict mode
+	case c.Collation != other.Collation:
+		return false
+	case c.Declared == other.Declared:
+		return true
+	case c.Text && other.Text:
+		return !c.Padded && c.MaxBytes >= other.MaxBytes && (kind(c) != "char" || kind(other) == "char")
+	}
+	return kind(c) == "enum" && strings.HasPrefix(c.Declared, strings.TrimSuffix(other.Declared, ")")+",")
+}
+
 // Fit is what a server's column of text or bytes stores for a value, where it does not fail for one that is too long.
 func (c Column) Fit(v driver.Value) driver.Value {
 	text := AsText(v)
@@ -246,6 +262,8 @@ const (
 	DropsColumn      KeyFault = 1828
 	DropsReference   KeyFault = 1829
 	NotNullable      KeyFault = 1830
+	ChangesColumn    KeyFault = 1832
+	ChangesReference KeyFault = 1833
 	DropsParent      KeyFault = 3730
 	MissingReference KeyFault = 3734
 	Incompatible     KeyFault = 3780
@@ -255,16 +273,18 @@ var keyFaults = map[KeyFault]struct {
 	state, format string
 	onMariaDB     uint16
 }{
-	MissingColumn:   {"42000", "Key column '%s' doesn't exist in table", 1072},
-	ColumnCount:     {"42000", "Incorrect foreign key definition for '%s': Key reference and table reference don't match", 1239},
-	DropsIndex:      {"HY000", "Cannot drop index '%s': needed in a foreign key constraint", 1553},
-	TruncatesParent: {"42000", "Cannot truncate a table referenced in a foreign key constraint (%s, %s)", 1701},
-	MissingParent:   {"HY000", "Failed to open the referenced table '%s'", 1005},
-	DuplicateName:   {"HY000", "Duplicate foreign key constraint name '%s'", 1005},
-	DropsColumn:     {"HY000", "Cannot drop column '%s': needed in a foreign key constraint '%s'", 1553},
-	DropsReference:  {"HY000", "Cannot drop column '%s': needed in a foreign key constraint '%s' of table '%s'", 1829},
-	NotNullable:     {"HY000", "Column '%s' cannot be NOT NULL: needed in a foreign key constraint '%s' SET NULL", 1005},
-	DropsParent:     {"HY000", "Cannot drop table '%s' referenced by a foreign key constraint '%s' on table '%s'.", 1451},
+	MissingColumn:    {"42000", "Key column '%s' doesn't exist in table", 1072},
+	ColumnCount:      {"42000", "Incorrect foreign key definition for '%s': Key reference and table reference don't match", 1239},
+	DropsIndex:       {"HY000", "Cannot drop index '%s': needed in a foreign key constraint", 1553},
+	TruncatesParent:  {"42000", "Cannot truncate a table referenced in a foreign key constraint (%s, %s)", 1701},
+	MissingParent:    {"HY000", "Failed to open the referenced table '%s'", 1005},
+	DuplicateName:    {"HY000", "Duplicate foreign key constraint name '%s'", 1005},
+	DropsColumn:      {"HY000", "Cannot drop column '%s': needed in a foreign key constraint '%s'", 1553},
+	DropsReference:   {"HY000", "Cannot drop column '%s': needed in a foreign key constraint '%s' of table '%s'", 1829},
+	NotNullable:      {"HY000", "Column '%s' cannot be NOT NULL: needed in a foreign key constraint '%s' SET NULL", 1005},
+	ChangesColumn:    {"HY000", "Cannot change column '%s': used in a foreign key constraint '%s'", 1832},
+	ChangesReference: {"HY000", "Cannot change column '%s': used in a foreign key constraint '%s' of table '%s'", 1833},
+	DropsParent:      {"HY000", "Cannot drop table '%s' referenced by a foreign key constraint '%s' on table '%s'.", 1451},
 	MissingReference: {"HY000", "Failed to add the foreign key constraint. " +
 		"Missing column '%s' for constraint '%s' in the referenced table '%s'", 1005},
 	Incompatible: {"HY000", "Referencing column '%s' and referenced column '%s' in foreign key constraint '%s' are incompatible.", 1005},

@@ -69,7 +69,8 @@ func (h byHand) page(withBuyers bool) error {
 	for i, stmt := range h.newest {
 		all.Go(func() error {
 			var o Order
-			return scanEach(stmt, []any{pageRows}, []any{&o.ID, &o.BuyerID, &o.Status, &o.Cents, new(int64)}, func() { each[i] = append(each[i], o) })
+			into := []any{&o.ID, &o.BuyerID, &o.Status, &o.Cents, new(int64)}
+			return scanEach(stmt, []any{pageRows}, into, func() { each[i] = append(each[i], o) })
 		})
 	}
 	if err := all.Wait(); err != nil {

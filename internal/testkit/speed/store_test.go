@@ -151,7 +151,8 @@ func (s *store) addPurchases(tb testing.TB, shards []int, at time.Time, total in
 
 // purchase is a store's nth.
 func (s *store) purchase(n int, id, firstPart int64, at time.Time) Purchase {
-	p := Purchase{ID: id, CustomerID: s.customers[n%len(s.customers)].ID, CreatedAt: at, Receipt: fmt.Sprint("R", n), Status: "paid", Cents: 100}
+	customer := s.customers[n%len(s.customers)]
+	p := Purchase{ID: id, CustomerID: customer.ID, CreatedAt: at, Receipt: fmt.Sprint("R", n), Status: "paid", Cents: 100}
 	if n/len(s.customers) == purchasesEachCustomer-1 {
 		p.Status = "open"
 	}

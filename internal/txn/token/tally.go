@@ -35,7 +35,8 @@ type Host struct {
 	sparse atomic.Bool
 }
 
-// HostOf returns nil for a query that takes no tally. Unites says that neither the metadata of its columns nor the order of its rows matters.
+// HostOf returns nil for a query that takes no tally.
+// Unites says that neither the metadata of its columns nor the order of its rows matters.
 func HostOf(syntax sqltext.Syntax, text string, unites bool) *Host {
 	st, err := parse.Parse(syntax, text)
 	if err != nil || st.Query == nil || st.Executable || st.Locks != nil {
@@ -46,7 +47,8 @@ func HostOf(syntax sqltext.Syntax, text string, unites bool) *Host {
 	if blocks == nil {
 		blocks = []*parse.Query{q}
 	}
-	h.unites = unites && q.With == nil && blocks[0].Outermost == nil && !blocks[0].Buffered && (q.Arms == nil || q.Limit == nil && q.OrderBy == nil)
+	h.unites = unites && q.With == nil && blocks[0].Outermost == nil && !blocks[0].Buffered &&
+		(q.Arms == nil || q.Limit == nil && q.OrderBy == nil)
 	if q.Arms != nil && !h.unites {
 		return nil // a subquery in every arm would cost more than a statement of its own
 	}

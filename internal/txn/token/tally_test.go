@@ -46,7 +46,8 @@ func TestOnlySomeQueriesTakeATally(t *testing.T) {
 func TestTallyHasTheSumsOfItsTablesAndPeers(t *testing.T) {
 	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
 		f := newFleet(t, k)
-		f.exec(0, fmt.Sprintf("INSERT INTO snowshard_tokens VALUES (%d, 1, 1, 1), (%[1]d, 1, 2, 2), (%[1]d, 2, 1, 4), (%d, 1, 1, 8)", orders, users))
+		f.exec(0, fmt.Sprintf("INSERT INTO snowshard_tokens VALUES (%d, 1, 1, 1), (%[1]d, 1, 2, 2), (%[1]d, 2, 1, 4), (%d, 1, 1, 8)",
+			orders, users))
 		host := token.HostOf(sqltext.Syntax{}, "SELECT ? + 0 FROM DUAL WHERE 7 = ? -- ends in a comment", true)
 		host.Pad([]string{"NULL"})
 		tables, own := []token.Key{orders}, []driver.NamedValue{{Ordinal: 1, Value: 5}, {Ordinal: 2, Value: 7}}
