@@ -136,7 +136,7 @@ func TestTallyChangesNoValueAndNoColumn(t *testing.T) {
 		var columns, values []string
 		for i, c := range [][2]string{
 			{"TINYINT(1)", "1"}, {"TINYINT UNSIGNED", "255"}, {"MEDIUMINT", "-8"}, {"INT UNSIGNED", "4294967295"}, {"INT(5) ZEROFILL", "7"},
-			{"BIGINT UNSIGNED", "18446744073709551615"}, {"BIGINT UNSIGNED", "1"}, {"DECIMAL(65, 30)", "1.5"}, {"DECIMAL(6, 2) UNSIGNED", "1.5"},
+			{"BIGINT UNSIGNED", "18446744073709551615"}, {"BIGINT UNSIGNED", "1"}, {"DECIMAL(60, 30)", "1.5"}, {"DECIMAL(6, 2) UNSIGNED", "1.5"},
 			{"FLOAT", "1.2345678"}, {"FLOAT(7, 3)", "1.1"}, {"DOUBLE", "0.1"}, {"DOUBLE(9, 2)", "0.1"}, {"BIT(1)", "1"}, {"BIT(12)", "257"},
 			{"BIT(64)", "18446744073709551615"}, {"YEAR", "0"}, {"YEAR", "2020"}, {"DATE", "'2020-02-29'"}, {"TIME(3)", "'-838:00:00.5'"},
 			{"DATETIME(6)", "'2020-01-01 1:2:3.000004'"}, {"TIMESTAMP(2)", "'2020-01-01 1:2:3.04'"}, {"CHAR(4)", "'a '"}, {"BINARY(3)", "'a'"},
@@ -147,7 +147,7 @@ func TestTallyChangesNoValueAndNoColumn(t *testing.T) {
 		}
 		p.create("CREATE TABLE labels (id BIGINT PRIMARY KEY, " + strings.Join(columns, ", ") + ")")
 		p.exec(p.db, "INSERT INTO labels VALUES (?, "+strings.Join(values, ", ")+")", p.ids[1])
-		computed := "SELECT c0 / 3, c5 + 0, -c3, c9 * 1, c0 = 1, c13 + 0, CONCAT(c24, c26), c28 = c28, NULL, CAST(c3 AS UNSIGNED), c20 + INTERVAL 1 DAY"
+		computed := "SELECT c0 / 3, c6 + 0, -c3, c9 * 1, c0 = 1, c13 + 0, CONCAT(c24, c26), c28 = c28, NULL, CAST(c3 AS UNSIGNED), c20 + INTERVAL 1 DAY"
 		for _, items := range []string{"SELECT *", computed} {
 			for _, args := range [][]any{nil, {0}} {
 				for order, form := range map[string]string{" ORDER BY id LIMIT 5": `\) AS snowshard_sum`, "": "NULL AS snowshard_sum"} {
@@ -167,4 +167,34 @@ func TestTallyChangesNoValueAndNoColumn(t *testing.T) {
 			}
 		}
 	}, servers...)
+}
+
+func TestTallyChangesNoAnswerAndNoError(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		p := newPurses(t, k)
+		p.create("CREATE TABLE labels (id BIGINT PRIMARY KEY, d DECIMAL(3, 2), tag CHAR(1), KEY (tag) COMMENT 'global')")
+		p.both("INSERT INTO labels VALUES (?, 1.5, 'a')", p.ids[1])
+		for range 3 { // since a statement's tally changes its form
+			for _, end := range []string{"ORDER BY 4", "GROUP BY 1, 4", "ORDER BY snowshard_sum"} {
+				p.failsAlike("SELECT * FROM labels WHERE tag = 'a' " + end)
+			}
+			p.same("SELECT ? AS v FROM labels WHERE d > ? LIMIT ?", []byte{0xff}, 1, 5)
+			p.same("SELECT " + strings.Repeat("9", 65) + " / d AS v FROM labels WHERE d > 1")
+		}
+	}, servers...)
+}
+
+// MariaDB loses an outer column when it runs some prepared statements again.
+func TestCorrelatedSubqueryAnswersEachTime(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, testserver.MariaDB, nil, "orders", "items", "users")
+	order := s.id(1, 0)
+	s.both("INSERT INTO orders VALUES (?, ?, 'a', 1)", order, s.userIn(1))
+	s.both("INSERT INTO items VALUES (?, ?, 5)", s.id(1, 0), order)
+	for range 3 {
+		s.same("SELECT status FROM orders WHERE EXISTS (SELECT 1 FROM items WHERE items.order_id = orders.id AND qty > ?) "+
+			"UNION ALL SELECT name FROM users", 2)
+		s.same("SELECT ? AS v FROM orders WHERE total > ?", []byte{0xff}, 0)
+	}
 }

@@ -568,3 +568,30 @@ func TestReadSeesTheNewRowOfASmallIDWithTheRestOfItsCommit(t *testing.T) {
 		}
 	}, servers...)
 }
+
+// Locks keep no row from being inserted at READ COMMITTED.
+func TestLongOrUnsteadyJoinAtReadCommittedSeesAllOfAnInsertOrNone(t *testing.T) {
+	t.Parallel()
+	testserver.Each(t, func(t *testing.T, k testserver.Kind) {
+		p := newPurses(t, k)
+		afterWrite := settings(fmt.Sprint("DELETE FROM notes WHERE id = ", p.ids[1]))[4]
+		for _, pad := range []string{"REPEAT('x', 100000)", "CONCAT('u', UUID())", "@pad := ''"} {
+			query := "SELECT n, " + pad + " FROM purses UNION ALL SELECT n, '' FROM vaults"
+			for at, sent := int64(1), new(atomic.Int64); at == 1 || sent.Load() >= at; at++ {
+				const insert = "INSERT INTO purses VALUES (%d, 0, %d)"
+				m := move{fmt.Sprintf(insert, p.id(1, 0), -1), fmt.Sprintf(insert, p.id(2, 0), 1)}
+				var pending sync.WaitGroup
+				sent.Store(0)
+				p.intruder.set(func(step sharding.Step) {
+					if step.Database == "db2" && strings.Contains(step.SQL, "purses") && sent.Add(1) == at {
+						p.intrude(m, &pending)
+					}
+				})
+				got, err := afterWrite.addUp(t.Context(), p.reader.DB(), query)
+				if pending.Wait(); got != 600 && (!strings.Contains(pad, "@") || !sharding.Retryable(err)) {
+					t.Errorf("%s gives %d after a commit before its statement %d in db2: %v", query, got, at, err)
+				}
+			}
+		}
+	}, servers...)
+}

@@ -80,8 +80,9 @@ func (c *compiler) execution() *physical.Execution {
 	e.Splicing.Dialect, e.Splicing.Lock, e.Splicing.KeepsPlaceholder = c.dialect, c.lock, c.floats
 	// Only a resolved plan has asked for the definitions of its unsharded tables, which are part of the version.
 	unversioned := !c.plan.Resolved && c.dialect.Preparing().RemembersArgumentTypes && c.plan.BindsUnsharded()
+	fragile := c.dialect.Preparing().LosesOuterColumns && slices.ContainsFunc(c.plan.Scopes, func(s *plan.Scope) bool { return s.Correlated })
 	e.Flags = session.Statement{
-		Keep: !c.in.Once && !unversioned, Version: c.in.Facts.Version(), Binary: c.in.Prepared, Strict: c.failsOnWarnings(),
+		Keep: !c.in.Once && !unversioned && !fragile, Version: c.in.Facts.Version(), Binary: c.in.Prepared, Strict: c.failsOnWarnings(),
 		Locks: c.locks(), Replica: c.in.Replica && c.in.Plan.Write == nil && !c.locks(),
 		Verbatim: c.plan.Stateful != "" || c.plan.Write != nil && c.plan.Write.Watched,
 	}

@@ -2,6 +2,7 @@ package compile
 
 import (
 	"slices"
+	"unicode/utf8"
 
 	"github.com/snowshard/snowshard/internal/query/describe"
 	"github.com/snowshard/snowshard/internal/query/merge"
@@ -40,6 +41,7 @@ func (s *selection) streamed() (operator.Operator, error) {
 			item = copied(o.Item.Span, splice.Edit{Span: o.Expr.Span, With: item})
 		}
 		m.Items = append(m.Items, item)
+		s.unclear = s.unclear || o.Expr.Contains(c.bindsBytes)
 		if w.shown.Columns != nil && !c.dialect.SQLite && c.exactness().stored(o.Expr).Source == nil {
 			// A UNION gives a computed BIT another form, and rounds a float such as PI().
 			s.unclear = s.unclear || w.shown.Columns[i].TypeName == "BIT" || w.shown.Columns[i].Type().FixedPoint()
@@ -74,6 +76,15 @@ func (s *selection) streamed() (operator.Operator, error) {
 		}
 	}
 	return w.project(m.Page(s.offset, s.count), len(m.Hidden)), nil
+}
+
+// bindsBytes reports a placeholder for bytes that are no text, which a UNION would replace with question marks.
+func (c *compiler) bindsBytes(e *parse.Expr) bool {
+	if e.Kind != parse.Param || e.Index >= len(c.args) {
+		return false
+	}
+	data, _ := c.args[e.Index].Value.([]byte)
+	return !utf8.Valid(data)
 }
 
 func (m stream) admit(count int64) error {

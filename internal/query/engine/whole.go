@@ -63,4 +63,6 @@ func (w *wholeRead) Start(ctx context.Context, locked bool) (_ session.Rows, err
 	return r.Rows, err
 }
 
+func (w *wholeRead) All(rows session.Rows) (session.Rows, error) { return w.x.env.Hold(rows) }
+
 func (w *wholeRead) Ahead(rows session.Rows) (session.Rows, error) { return operator.Ahead(rows) }

@@ -94,6 +94,18 @@ func Ahead(r session.Rows) (session.Rows, error) {
 	return described{stream, columns}, nil
 }
 
+// Hold reads all of a result into memory, and closes it.
+func (env *Env) Hold(r session.Rows) (session.Rows, error) {
+	columns, rows, fits, err := env.collect(r)
+	if !fits {
+		err = env.tooMuchHeld("a join in a transaction at READ COMMITTED")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return Buffered(columns, rows), nil
+}
+
 // collect reads and closes a result. Fits is false if its rows are more than the statement may hold.
 func (env *Env) collect(r session.Rows) (columns []describe.Column, rows [][]driver.Value, fits bool, err error) {
 	columns = describe.ColumnsOf(r)

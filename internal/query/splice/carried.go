@@ -55,7 +55,7 @@ func (w *Writer) carriedQuery(t *carry.Table) {
 		w.bound(v)
 	}
 	w.sql.Carried += len(t.Rows())
-	w.sql.Once = w.sql.Once || w.splicer.Dialect.InProcess() || w.splicer.losesOuterColumns()
+	w.sql.Once = w.sql.Once || w.splicer.Dialect.InProcess()
 }
 
 // Sharing writes a query whose parts were written at sites that share carried rows, with those rows once before it.
@@ -161,10 +161,4 @@ func (s *Splicer) anySpilled() bool {
 		}
 	}
 	return false
-}
-
-// losesOuterColumns reports whether a statement with carried rows may fail when it is executed again.
-func (s *Splicer) losesOuterColumns() bool {
-	return s.Dialect.Preparing().LosesOuterColumns &&
-		slices.ContainsFunc(s.Router.Plan.Scopes, func(scope *plan.Scope) bool { return scope.Correlated })
 }

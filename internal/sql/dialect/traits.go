@@ -49,7 +49,7 @@ type Transactions struct {
 type Preparing struct {
 	// RemembersArgumentTypes is set if one goes on converting its arguments to the types that its columns once had.
 	RemembersArgumentTypes bool
-	// LosesOuterColumns is set if its second run gives 1054 for a column of carried rows that a correlated subquery names.
+	// LosesOuterColumns is set if its second run gives 1054 for a column of carried rows, or of a union, that a correlated subquery names.
 	LosesOuterColumns bool
 	// LosesNestedArguments is set if an argument within a nested CTE may not be bound.
 	LosesNestedArguments bool

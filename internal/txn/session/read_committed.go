@@ -12,6 +12,7 @@ import (
 )
 
 // readSteadily is a read in a transaction whose every statement takes new snapshots.
+// If its steps will not hold still, shared locks make them.
 func (s *Session) readSteadily(ctx context.Context) (rows Rows, err error) {
 	for range plainTries {
 		if rows, err = s.readCommitted(ctx); !errors.Is(err, errUnsteady) {
@@ -20,7 +21,8 @@ func (s *Session) readSteadily(ctx context.Context) (rows Rows, err error) {
 		s.reading.repeated = true
 	}
 	if errors.Is(err, errUnsteady) || errors.Is(err, errNoSecondLook) {
-		return s.readLocked(ctx)
+		s.reading.locked = true
+		return s.readCommitted(ctx)
 	}
 	return rows, err
 }

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"hash/maphash"
 	"io"
-	"slices"
 
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
@@ -28,7 +27,7 @@ type step struct {
 
 var (
 	errUnsteady = errors.New("sharding: a commit came between the steps of a read")
-	// errNoSecondLook means that the connection is still sending rows, or that the read must not run twice.
+	// errNoSecondLook means that the read must not run twice.
 	errNoSecondLook = errors.New("sharding: the steps of a read cannot run again")
 )
 
@@ -39,7 +38,7 @@ func (s *Session) StepsApart() bool {
 
 // noteStep returns the statement's rows, which are digested if the read may return to their database.
 func (l *link) noteStep(st *Statement, rows Rows) Rows {
-	if s := l.session; s.reading.read == nil || st.Unchecked || !s.StepsApart() {
+	if s := l.session; s.reading.read == nil || s.reading.locked || st.Unchecked || !s.StepsApart() {
 		return rows
 	}
 	for _, earlier := range l.visit.steps {
@@ -53,17 +52,12 @@ func (l *link) noteStep(st *Statement, rows Rows) Rows {
 	return &digested{Rows: rows, digest: &step.digest}
 }
 
+// returned reports whether the read has come back to the link's database.
+func (l *link) returned() bool { return len(l.visit.steps) > 0 && l.visit.steps[0].followed }
+
 // reread passes on the rows of an attempt if its steps are steady, and otherwise gives errUnsteady.
-func (s *Session) reread(ctx context.Context, rows Rows) (_ Rows, err error) {
-	r := &s.reading
-	returned := func(l *link) bool { return len(l.visit.steps) > 0 && l.visit.steps[0].followed }
-	if !slices.ContainsFunc(r.links, returned) {
-		return rows, nil
-	}
-	if rows, err = r.read.Ahead(rows); err != nil {
-		return nil, err
-	}
-	if err := cmp.Or(parallel(r.links, func(l *link) error { return l.reread(ctx) })...); err != nil {
+func (s *Session) reread(ctx context.Context, rows Rows) (Rows, error) {
+	if err := cmp.Or(parallel(s.reading.links, func(l *link) error { return l.reread(ctx) })...); err != nil {
 		_ = rows.Close() // the first error says more
 		return nil, err
 	}
@@ -74,8 +68,6 @@ func (l *link) reread(ctx context.Context) error {
 	for _, step := range l.visit.steps {
 		if !step.followed {
 			return nil
-		} else if l.busy {
-			return errNoSecondLook
 		}
 		st := step.statement
 		st.Unchecked = true

@@ -137,12 +137,21 @@ func (l *link) queryTallied(ctx context.Context, st *Statement) (Rows, error) {
 	if tallied, ok := rows.(*talliedRows); err != nil || !host.LacksPadding() || ok && tallied.inRows {
 		return rows, err
 	}
-	nulls := make([]string, len(rows.Columns()))
-	for i := range nulls {
-		nulls[i] = l.session.dialect().NullBeside(rows.ColumnTypeDatabaseTypeName(i))
-	}
-	host.Pad(nulls)
+	host.Pad(paddingFor(l.session.dialect(), rows))
 	return rows, nil
+}
+
+// paddingFor returns nil if a UNION could change a value, as it does a computed one that is wider than any DECIMAL.
+func paddingFor(d *dialect.Dialect, rows Rows) (nulls []string) {
+	const widestDecimal = 64 // which a driver reports for an unsigned one of 65 digits
+	for i := range rows.Columns() {
+		name := rows.ColumnTypeDatabaseTypeName(i)
+		if precision, _, _ := rows.ColumnTypePrecisionScale(i); name == "DECIMAL" && precision >= widestDecimal {
+			return nil
+		}
+		nulls = append(nulls, d.NullBeside(name))
+	}
+	return nulls
 }
 
 func (l *link) tryTally(ctx context.Context, st *Statement, host *token.Host, t *tally, among []int) (_ Rows, err error) {
@@ -160,6 +169,10 @@ func (l *link) tryTally(ctx context.Context, st *Statement, host *token.Host, t 
 	}
 	if err != nil {
 		return nil, err
+	}
+	if !host.Fits(rows.width) {
+		_ = rows.Close() // the next error says more
+		return l.plainRows(ctx, st)
 	}
 	return rows, nil
 }

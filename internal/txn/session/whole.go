@@ -36,6 +36,8 @@ type Read interface {
 	Start(ctx context.Context, locked bool) (Rows, error)
 	// Ahead reads the first rows into memory. If those are all, it closes the result that it was given.
 	Ahead(Rows) (Rows, error)
+	// All reads all rows into memory, and closes the result. It refuses more than a statement may hold.
+	All(Rows) (Rows, error)
 }
 
 // Sequel says whether a read sends further statements after one.
@@ -79,6 +81,8 @@ type reading struct {
 	cautious bool
 	// detachable is set if the read may leave its transaction, which holds nothing.
 	detachable bool
+	// locked is set once it takes shared locks at READ COMMITTED.
+	locked bool
 	// disturbed is set once it has met a commit that the process did not know of, and torn once that has spoilt a try.
 	disturbed, torn bool
 	// tallied is set if tallies have decided, which tell nothing of such commits.
@@ -175,7 +179,7 @@ func (s *Session) endReading() {
 	}
 	r.read, r.keys, r.wanted, r.links = nil, nil, nil, r.links[:0]
 	r.cautious, r.detachable, r.repeated, r.paused = false, false, false, false
-	r.disturbed, r.torn, r.tallied = false, false, false
+	r.disturbed, r.torn, r.tallied, r.locked = false, false, false, false
 }
 
 // readAlone is a read outside a transaction.
@@ -215,12 +219,15 @@ func (s *Session) attempt(ctx context.Context, m method) (rows Rows, err error) 
 		err = s.reach(ctx, nil, r.wanted...)
 	}
 	if err == nil {
-		rows, err = r.read.Start(ctx, false)
+		rows, err = r.read.Start(ctx, r.locked)
+	}
+	if err == nil && (r.locked || slices.ContainsFunc(r.links, (*link).returned)) {
+		rows, err = r.read.All(rows) // since the checks must come after the last
 	}
 	if r.method == afterwards && (len(r.links) > 1 || len(r.links) == 1 && r.links[0].visit.revisited) {
 		rows, err = s.confirm(ctx, rows, err)
 	}
-	if err == nil {
+	if err == nil && slices.ContainsFunc(r.links, (*link).returned) {
 		rows, err = s.reread(ctx, rows)
 	}
 	if err != nil && slices.ContainsFunc(r.links, (*link).holds) && (dialect.IsDeadlock(err) || dialect.IsNewerThanSnapshot(err)) {
@@ -367,7 +374,7 @@ func (s *Session) foresee(ctx context.Context, l *link, st *Statement) error {
 		return errAgain
 	case sequel >= PerhapsHere && r.detachable: // at READ COMMITTED, they would not
 		return errAgain
-	case sequel >= PerhapsHere && s.StepsApart() && !s.repeatable(ctx, l.database):
+	case sequel >= PerhapsHere && s.StepsApart() && !r.locked && !s.repeatable(ctx, l.database):
 		return errNoSecondLook
 	case sequel == NoSequel, l.holds(), s.Tx.current != nil:
 		return nil
