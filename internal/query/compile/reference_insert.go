@@ -1,6 +1,7 @@
 package compile
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"fmt"
 	"slices"
@@ -114,23 +115,29 @@ func (in *referenceInsert) leavesOut(row parse.Row, column int) bool {
 // findBy adds reads of the rows that have a new row's values in some columns. Exact is set if those are sure to be stored as given.
 func (in *referenceInsert) findBy(columns []int, query string) (known, exact bool) {
 	const rowsAtOnce = 200
-	b, equal := in.carry.Blueprint, make([]string, len(columns))
-	for i, column := range columns {
-		equal[i] = sqltext.Quote(b.Columns[column].Name) + " = ?"
-	}
+	b := in.carry.Blueprint
 	exact = true
 	for rows := range slices.Chunk(in.stmt.Rows, rowsAtOnce) {
-		st := index.Statement{SQL: query + " WHERE " + strings.Join(slices.Repeat([]string{strings.Join(equal, " AND ")}, len(rows)), " OR ")}
+		var st index.Statement
+		var conditions []string
 		for _, row := range rows {
+			var equal []string
 			for _, column := range columns {
 				v, known := in.value(row, column)
 				// A number that the server makes would not be found, and a row that has 0 would be taken for it.
 				if n, _ := catalog.Integer(v); !known || column == b.Numbered() && n == 0 {
 					return false, false
 				}
+				var converted string
+				if !in.dialect.SQLite {
+					converted = dialect.InCharset(b.Columns[column].Type.Collation, v)
+				}
+				equal = append(equal, sqltext.Quote(b.Columns[column].Name)+" = "+cmp.Or(converted, "?"))
 				st.Args, exact = append(st.Args, v), exact && v != nil && (in.dialect.SQLite || storesAsGiven(b.Columns[column].Type, v))
 			}
+			conditions = append(conditions, strings.Join(equal, " AND "))
 		}
+		st.SQL = query + " WHERE " + strings.Join(conditions, " OR ")
 		in.read(st)
 	}
 	return true, exact

@@ -208,8 +208,14 @@ func (w write) updateChildren(ctx context.Context, k catalog.ForeignKey, columns
 
 // changeChildren completes a statement with the condition for the children of some tuples, and runs it under their own keys.
 func (w write) changeChildren(ctx context.Context, k catalog.ForeignKey, head string, set []string, values tuple, olds []tuple) error {
+	m, err := w.childMatch(ctx, k)
+	if err != nil {
+		return err
+	} else if m.own != nil { // the action may miss some children
+		w.doubts = append(w.doubts, doubt{k, olds})
+	}
 	w.path = append(slices.Clip(w.path), k)
-	for condition, args := range matching(k.Columns, olds) {
+	for condition, args := range m.reached(olds) {
 		n, err := w.run(ctx, head+" WHERE "+condition, slices.Concat(values, args))
 		if n > 0 && err == nil {
 			err = w.scan.unaffected(w.path, set)
@@ -263,7 +269,11 @@ func (w write) foresee(ctx context.Context, deleted rowChanges) ([]rowChanges, e
 				return seen[name] || !refers(t)
 			})
 			next := rowChanges{table: k.Table, columns: union(k.Columns, w.tracked(k.Table, false))}
-			rows, err := w.read(ctx, k.Table, next.columns, k.Columns, olds)
+			m, err := w.childMatch(ctx, k)
+			if err != nil {
+				return nil, err
+			}
+			rows, err := w.readWhere(ctx, k.Table, next.columns, m.reached(olds))
 			if rows != nil && err == nil {
 				err = w.scan.unaffected(append(slices.Clip(w.path), k), nil)
 			}

@@ -159,6 +159,7 @@ func (r *newRow) newKey(ctx context.Context, primary []string, row tuple) (key t
 		e := lastValue(r.plan.Statement.Insert.Updates, primary[i])
 		switch {
 		case e == nil || !assigns([]parse.Assignment{{Column: &parse.Expr{Name: primary[i]}, Value: e}}, primary[i:i+1]):
+			continue
 		case r.isNew(e, primary[i]):
 			key[i], err = r.given(ctx, r.number, primary[i])
 		default:
@@ -167,6 +168,9 @@ func (r *newRow) newKey(ctx context.Context, primary []string, row tuple) (key t
 				err = refusal.Statement.Errorf(r.table, "this upsert computes a new primary key, by which its foreign keys cannot follow the row; "+
 					"change %s with an UPDATE", primary[i])
 			}
+		}
+		if err == nil {
+			key[i], err = r.stored(ctx, r.table, primary[i], key[i])
 		}
 	}
 	return key, err

@@ -3,6 +3,7 @@ package foreignkey
 import (
 	"context"
 	"database/sql/driver"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
@@ -33,6 +35,8 @@ type column struct {
 	dialect.Column
 	// listed is set if an INSERT with no list of columns gives it a value, and stamped if it has ON UPDATE.
 	listed, stamped bool
+	// ownCollation is SQLite's, unless it is BINARY.
+	ownCollation string
 }
 
 // Definitions keeps them. That of a sharded table holds for as long as its physical tables keep their names.
@@ -95,10 +99,14 @@ func define(ctx context.Context, d dialect.Dialect, q dialect.Querier, table str
 	if err != nil {
 		return nil, err
 	}
+	collations, err := d.OwnCollations(ctx, q, table)
+	if err != nil {
+		return nil, err
+	}
 	def, fields := &Definition{}, d.Types().Fields(rows)
 	for i, c := range columns[:min(len(columns), len(fields))] {
 		f := fields[i]
-		def.columns = append(def.columns, column{c, !f.Invisible && !f.Generated, f.Reacts && !c.Computed})
+		def.columns = append(def.columns, column{c, !f.Invisible && !f.Generated, f.Reacts && !c.Computed, collations[strings.ToLower(c.Name)]})
 		if f.Primary {
 			def.primary = append(def.primary, f.Name)
 		}
@@ -142,13 +150,20 @@ func (w write) stored(ctx context.Context, table, name string, v driver.Value) (
 	if err != nil {
 		return nil, err
 	}
-	switch c := def.column(name); {
+	c := def.column(name)
+	switch converted := dialect.InCharset(c.Collation, v); {
 	case v == nil && c.Nullable:
 		return nil, nil
 	case v == nil && c.Text:
 		return c.Fit(""), nil
 	case v == nil:
 		return int64(0), nil
+	case converted != "":
+		rows, err := w.query(ctx, table, Request{SQL: "SELECT " + converted, Args: tuple{v}})
+		if err != nil || rows[0][0] == nil { // bytes that are no text
+			return c.Fit(""), err
+		}
+		return c.Fit(rows[0][0]), nil
 	case c.Text:
 		return c.Fit(v), nil
 	case c.Conversion(v) != "":
@@ -168,4 +183,25 @@ func (w write) byDefault(ctx context.Context, table, name string) (driver.Value,
 		return nil, err
 	}
 	return w.dialect().DefaultText(def.column(name).Default), nil
+}
+
+// asText reads computed bytes, such as X'E9', in the character set of their column. Bound, they would be read in the connection's.
+func (w write) asText(ctx context.Context, table, name string, v driver.Value) (driver.Value, error) {
+	bytes, ok := v.([]byte)
+	if !ok || !w.rules().Typed || catalog.IsPrintableASCII(bytes) {
+		return v, nil
+	}
+	def, err := w.define(ctx, table)
+	if err != nil || def.column(name).Collation == "" {
+		return v, err
+	}
+	text, digits := def.column(name).InCollation("UNHEX(?)"), fmt.Sprintf("%X", bytes)
+	rows, err := w.query(ctx, table, Request{SQL: "SELECT " + text + ", HEX(" + text + ")", Args: tuple{digits, digits}})
+	if err != nil {
+		return nil, err
+	} else if dialect.AsText(rows[0][1]) != digits {
+		return nil, refusal.Value.Errorf(table, "its foreign keys need the value of %s, whose bytes are no text in that column's "+
+			"character set; give it valid text", name)
+	}
+	return rows[0][0], nil
 }

@@ -59,8 +59,11 @@ func project(row tuple, columns, wanted []string) tuple {
 // tuplesAtOnce bounds the list of one statement.
 const tuplesAtOnce = 500
 
-// matching yields conditions that together find the rows whose columns hold one of the tuples, each with its arguments.
-func matching(columns []string, tuples []tuple) iter.Seq2[string, []driver.Value] {
+// conditions together find some rows. Each comes with its arguments.
+type conditions = iter.Seq2[string, []driver.Value]
+
+// matching finds the rows whose columns hold one of the tuples.
+func matching(columns []string, tuples []tuple) conditions {
 	return func(yield func(string, []driver.Value) bool) {
 		for some := range slices.Chunk(tuples, max(1, tuplesAtOnce/len(columns))) {
 			condition := equals(columns, " AND ")
@@ -95,8 +98,12 @@ func (s *Statement) selecting(table string, columns []string, condition, lock st
 }
 
 // read locks the rows of a table whose key columns hold one of the tuples, for a write, and returns the wanted columns.
-func (s *Statement) read(ctx context.Context, table string, wanted, key []string, tuples []tuple) (all []tuple, err error) {
-	for condition, args := range matching(key, tuples) {
+func (s *Statement) read(ctx context.Context, table string, wanted, key []string, tuples []tuple) ([]tuple, error) {
+	return s.readWhere(ctx, table, wanted, matching(key, tuples))
+}
+
+func (s *Statement) readWhere(ctx context.Context, table string, wanted []string, where conditions) (all []tuple, err error) {
+	for condition, args := range where {
 		rows, err := s.query(ctx, table, Request{SQL: s.selecting(table, wanted, condition, s.dialect().Locks().UpdateLock()), Args: args})
 		if err != nil {
 			return nil, err
@@ -147,7 +154,11 @@ func (s *Statement) binder(rows session.Rows) func(tuple) tuple {
 // hasChildren reports whether a row refers to one of the tuples. The read has no LIMIT, under which the engine
 // would first look without a lock, and so miss a child whose process has died between the phases of its commit.
 func (s *Statement) hasChildren(ctx context.Context, k catalog.ForeignKey, tuples []tuple) (bool, error) {
-	for condition, args := range matching(k.Columns, tuples) {
+	m, err := s.childMatch(ctx, k)
+	if err != nil {
+		return false, err
+	}
+	for condition, args := range m.checked(tuples) {
 		text := s.selecting(k.Table, k.Columns[:1], condition, s.dialect().Locks().ShareLock())
 		r, err := s.Engine.Run(ctx, Request{SQL: text, Args: args, Rows: true})
 		if err != nil {

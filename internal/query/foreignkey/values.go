@@ -111,6 +111,13 @@ func (def *Definition) uniqueColumns() (columns []string) {
 	return columns
 }
 
+// columnOf names the column to which a row gives one of its values.
+func (l listed) columnOf(value *parse.Expr) string {
+	rows := l.plan.Statement.Insert.Rows
+	row := rows[sort.Search(len(rows)-1, func(i int) bool { return rows[i].End >= value.End })]
+	return l.columns[slices.Index(row.Values, value)]
+}
+
 // Write implements operator.RowWriter.
 func (l listed) Write(members []int) (operator.Operator, error) {
 	stmt := l.plan.Statement
@@ -192,8 +199,12 @@ func (e evaluation) Run(ctx context.Context, env *operator.Env) (r operator.Resu
 				return err
 			}
 			for i, expr := range exprs {
+				v, err := e.asText(ctx, e.table, e.columnOf(expr), rows[0][i])
+				if err != nil {
+					return err
+				}
 				t.copy(copied, expr.Start)
-				t.bind(rows[0][i])
+				t.bind(v)
 				copied = expr.End
 			}
 		}
