@@ -4,11 +4,13 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/ddl"
+	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/sql/refusal"
 	"github.com/snowshard/snowshard/internal/sql/sqltext"
@@ -54,18 +56,21 @@ func checkForeignKeys(ctx context.Context, cluster *sharding.Cluster, cat *catal
 
 // survivors is the rows that a Prune leaves, and that refer by a foreign key to rows which it drops.
 type survivors struct {
-	key       catalog.ForeignKey
-	condition string
+	key catalog.ForeignKey
+	// condition finds them, and parents the rows that go.
+	condition, parents string
 }
 
 // prunedKeys does for a Prune what a DELETE of the same rows would do for their foreign keys.
 type prunedKeys struct {
+	fleet  *fleet.Fleet
 	routed *sql.DB
 	all    []survivors
 }
 
 func newPrunedKeys(ctx context.Context, cluster *sharding.Cluster, cat *catalog.Catalog, firsts map[string]int) (prunedKeys, error) {
-	p, f := prunedKeys{routed: cluster.DB()}, fleetOf(cluster)
+	f := fleetOf(cluster)
+	p := prunedKeys{fleet: f, routed: cluster.DB()}
 	if len(cat.ForeignKeys) == 0 {
 		return p, nil
 	}
@@ -79,24 +84,23 @@ func newPrunedKeys(ctx context.Context, cluster *sharding.Cluster, cat *catalog.
 		if t == nil || firsts[t.Name] <= t.First {
 			return ""
 		}
-		lo, _ := t.Range(1)
-		hi, _ := cat.Bounds(t.TableState, firsts[t.Name])
-		return fmt.Sprintf("%s BETWEEN %d AND %d", sqltext.Quote(column), lo, hi-1)
+		lo, hi := cat.PrunedIDs(t.TableState, firsts[t.Name])
+		return fmt.Sprintf("%s BETWEEN %d AND %d", sqltext.Quote(column), lo, hi)
 	}
 	for _, k := range cat.ForeignKeys {
 		parent, child := cat.Table(k.Parent), cat.Table(k.Table)
 		if parent == nil || going(k.Parent, parent.ID) == "" || child == nil && existing.Find(k.Table) == "" {
 			continue
 		}
-		condition := fmt.Sprintf("(%s) IN (SELECT %s FROM %s AS pruned WHERE %s)", catalog.QuoteAll(k.Columns), catalog.QuoteAll(k.References),
-			sqltext.Quote(k.Parent), going(k.Parent, parent.ID))
+		parents := going(k.Parent, parent.ID)
+		condition := f.Dialect.RefersTo(k.Table, k.Columns, k.Parent, k.References, parents)
 		if len(k.References) == 1 && strings.EqualFold(k.References[0], parent.ID) {
 			condition = going(k.Parent, k.Columns[0])
 		}
 		if child != nil && going(k.Table, child.ID) != "" {
 			condition += " AND NOT (" + going(k.Table, child.ID) + ")"
 		}
-		p.all = append(p.all, survivors{k, condition})
+		p.all = append(p.all, survivors{k, condition, parents})
 	}
 	return p, err
 }
@@ -112,21 +116,74 @@ func (p prunedKeys) covers(child, column, parent string) bool {
 }
 
 // restricted returns a refusal for each key that does not let its survivors be changed.
-func (p prunedKeys) restricted(ctx context.Context) (refusals []error, err error) {
+func (p prunedKeys) restricted(ctx context.Context, q dialect.Querier, lock string) (refusals []error, err error) {
 	for _, s := range p.all {
 		if s.key.OnDelete.Changes() {
 			continue
 		}
-		var n int64
-		count := "SELECT COUNT(*) FROM " + sqltext.Quote(s.key.Table) + " WHERE " + s.condition
-		if err := p.routed.QueryRowContext(sharding.AllowUnpruned(ctx), count).Scan(&n); err != nil {
+		if n, err := countRows(ctx, q, s.key.Table, s.condition+" "+lock); err != nil {
 			return nil, fmt.Errorf("migrations: look for children in %s: %w", s.key.Table, err)
-		} else if n > 0 {
-			refusals = append(refusals, refusal.Fleet.Errorf(s.key.Table, "%d rows would outlive their parents in %s, against the foreign key %s; "+
+		} else if n != "0" {
+			refusals = append(refusals, refusal.Fleet.Errorf(s.key.Table, "%s rows would outlive their parents in %s, against the foreign key %s; "+
 				"keep those periods, or first prune or delete the rows WHERE %s", n, s.key.Parent, s.key.Name, s.condition))
 		}
 	}
 	return refusals, nil
+}
+
+func countRows(ctx context.Context, q dialect.Querier, table, condition string) (string, error) {
+	rows, err := dialect.Texts(sharding.AllowUnpruned(ctx), q, "SELECT COUNT(*) FROM "+sqltext.Quote(table)+" WHERE "+condition)
+	if err != nil {
+		return "", err
+	}
+	return rows[0][0], nil
+}
+
+// settle has every process refuse new children of the rows that go, and then acts on those that there are.
+// The parents are all still there, so a key that restricts can yet stop the prune with nothing lost.
+func (p prunedKeys) settle(ctx context.Context, c *ddl.Coordinator, firsts map[string]int) error {
+	if p.all == nil {
+		return nil
+	}
+	err := c.Update(ctx, func(state *catalog.State) {
+		for _, s := range p.all {
+			t := state.Find(s.key.Parent)
+			t.Closing = firsts[t.Name]
+		}
+	})
+	if err != nil {
+		return err
+	}
+	if err := p.fleet.Freshness.Propagate(ctx); err != nil {
+		return err
+	}
+	return p.act(ctx)
+}
+
+// reopen lets the rows of the named tables take children again, after a prune that has not come to drop them.
+func reopen(ctx context.Context, c *ddl.Coordinator, cat *catalog.Catalog, firsts map[string]int) error {
+	for name := range firsts {
+		if cat.Table(name).Closing == 0 {
+			continue
+		}
+		if err := c.Update(context.WithoutCancel(ctx), func(s *catalog.State) { s.Find(name).Closing = 0 }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// awaitWriters locks the rows that go, and so waits for the transactions that have been allowed a child of one.
+func (p prunedKeys) awaitWriters(ctx context.Context, tx *sql.Tx) (err error) {
+	lock := p.fleet.Dialect.Locks().UpdateLock()
+	for i := 0; i < len(p.all) && err == nil; i++ {
+		if s := p.all[i]; lock != "" {
+			_, err = countRows(ctx, tx, s.key.Parent, s.parents+" "+lock)
+		} else { // any delete of parents takes the locks of SQLite's files
+			_, err = tx.ExecContext(sharding.AllowUnpruned(ctx), "DELETE FROM "+sqltext.Quote(s.key.Parent)+" WHERE 1 = 0")
+		}
+	}
+	return err
 }
 
 // act deletes the survivors or sets their keys to NULL, for all keys or for none.
@@ -136,6 +193,12 @@ func (p prunedKeys) act(ctx context.Context) error {
 		return err
 	}
 	defer tx.Rollback()
+	if err := p.awaitWriters(ctx, tx); err != nil {
+		return fmt.Errorf("migrations: wait for the writers of children: %w", err)
+	}
+	if refusals, err := p.restricted(ctx, tx, p.fleet.Dialect.Locks().ShareLock()); refusals != nil || err != nil {
+		return errors.Join(append(refusals, err)...)
+	}
 	for _, s := range p.all {
 		statement := "DELETE FROM " + sqltext.Quote(s.key.Table)
 		if s.key.OnDelete == catalog.SetNull {
@@ -152,17 +215,6 @@ func (p prunedKeys) act(ctx context.Context) error {
 		}
 	}
 	return tx.Commit()
-}
-
-// drop runs the drop of the parents between two rounds of actions. The second is for the children that came before the drop.
-func (p prunedKeys) drop(ctx context.Context, periods func() error) error {
-	if err := p.act(ctx); err != nil {
-		return err
-	}
-	if err := periods(); err != nil {
-		return err
-	}
-	return p.act(ctx)
 }
 
 // transfer moves the foreign keys of the adoption's tables into the catalog.

@@ -48,7 +48,8 @@ type Trimmed struct {
 // them as its parent or key, unless a foreign key cascades to it or sets it to NULL.
 // Adopted rows and those with small IDs are never dropped.
 // Other processes stop reading
-// the periods before they go, so with Apply it takes a little longer than Config.CatalogTrust.
+// the periods before they go, so with Apply it takes a little longer than Config.CatalogTrust,
+// or twice that if a foreign key refers to them.
 func Prune(ctx context.Context, cluster *sharding.Cluster, r Retention) (pruned Pruned, err error) {
 	f := fleetOf(cluster)
 	switch {
@@ -74,13 +75,18 @@ func Prune(ctx context.Context, cluster *sharding.Cluster, r Retention) (pruned 
 			return err
 		}
 		if len(orphans) > 0 && r.Apply {
-			return errors.Join(orphans...)
+			return errors.Join(append(orphans, reopen(ctx, c, cat, firsts))...)
 		}
 		pruned = report(cat, firsts, orphans)
-		if !r.Apply || len(pruned.Tables)+len(pruned.Trimmed) == 0 {
+		if !r.Apply {
 			return nil
+		} else if len(pruned.Tables)+len(pruned.Trimmed) == 0 {
+			return reopen(ctx, c, cat, firsts)
 		}
-		return keys.drop(ctx, func() error { return dropPeriods(ctx, f, c, firsts) })
+		if err := keys.settle(ctx, c, firsts); err != nil {
+			return errors.Join(err, reopen(ctx, c, f.View.Catalog(), firsts))
+		}
+		return dropPeriods(ctx, f, c, firsts)
 	})
 	return pruned, err
 }
@@ -142,7 +148,7 @@ func dropPeriods(ctx context.Context, f *fleet.Fleet, c *ddl.Coordinator, firsts
 		for name, first := range firsts {
 			t := s.Find(name)
 			t.KeepOldRows(first)
-			t.First, t.Pruning = first, t.Pruning+first-t.First
+			t.First, t.Pruning, t.Closing = first, t.Pruning+first-t.First, 0
 		}
 	})
 	if err != nil {

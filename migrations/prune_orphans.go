@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/snowshard/snowshard/idgen"
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
@@ -30,25 +29,23 @@ type orphanSearch struct {
 
 // run returns a refusal for each column that would be left pointing at pruned rows.
 func (o orphanSearch) run(ctx context.Context) (refusals []error, err error) {
-	if refusals, err = o.keys.restricted(ctx); err != nil {
+	if refusals, err = o.keys.restricted(ctx, o.routed, ""); err != nil {
 		return nil, err
 	}
 	for _, parent := range o.catalog.Tables {
 		if o.firsts[parent.Name] <= parent.First {
 			continue
 		}
-		lo, _ := o.catalog.Bounds(parent, parent.StartOf(parent.First))
-		lo = max(lo, idgen.ID(parent.Old.IDs.Below))
-		hi, _ := o.catalog.Bounds(parent, o.firsts[parent.Name])
+		lo, hi := o.catalog.PrunedIDs(parent, o.firsts[parent.Name])
 		for _, child := range o.catalog.Tables {
 			for _, column := range slices.DeleteFunc(idColumns(child), func(c string) bool { return o.keys.covers(child.Name, c, parent.Name) }) {
-				n, err := o.count(ctx, child, reference{column, parent.Rule, int64(lo), int64(hi - 1)})
+				n, err := o.count(ctx, child, reference{column, parent.Rule, lo, hi})
 				if err != nil {
 					return nil, fmt.Errorf("migrations: look for children in %s: %w", child.Name, err)
 				}
 				if n > 0 {
 					refusals = append(refusals, refusal.Fleet.Errorf(child.Name, "%d rows would outlive their parents in %s; "+
-						"keep those periods, or first prune or delete the rows WHERE %s BETWEEN %d AND %d", n, parent.Name, column, lo, hi-1))
+						"keep those periods, or first prune or delete the rows WHERE %s BETWEEN %d AND %d", n, parent.Name, column, lo, hi))
 				}
 			}
 		}

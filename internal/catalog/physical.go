@@ -97,3 +97,13 @@ func (t TableState) validStarts() bool {
 	n := len(t.Starts)
 	return n == 0 || t.Period.monthly() && slices.IsSorted(t.Starts) && t.Starts[0] <= t.First-t.Pruning && t.Starts[n-1] <= t.Last
 }
+
+// PrunedIDs bounds the IDs of the rows that go if first is the first period to stay. Adopted and small IDs lie below them.
+func (c *Catalog) PrunedIDs(t TableState, first int) (lowest, highest int64) {
+	lo, _ := c.Bounds(t, t.StartOf(t.First-t.Pruning))
+	hi, _ := c.Bounds(t, first)
+	return max(int64(lo), t.Old.IDs.Below), int64(hi) - 1
+}
+
+// BeingPruned reports whether a prune has begun and not ended.
+func (t TableState) BeingPruned() bool { return t.Closing != 0 || t.Pruning > 0 }

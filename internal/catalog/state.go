@@ -115,6 +115,8 @@ type TableState struct {
 	Pending  Pending `json:"pending_mutable,omitzero"`
 	// Pruning counts the periods before First whose rows are still to go.
 	Pruning int `json:"retired,omitempty"`
+	// Closing, unless 0, is the First that a prune is about to set. The rows before it take no new children under a foreign key.
+	Closing int `json:"closing,omitempty"`
 	// Legacy names the adopted table at home, if there is one.
 	Legacy string `json:"legacy,omitempty"`
 	// AdoptedAt is a time by which all of its rows had been made. It is zero if that is not known yet.

@@ -53,6 +53,7 @@ func Pending(c *catalog.Catalog) (jobs []Job) {
 	}
 	for _, t := range c.Tables {
 		add(t.Pruning > 0, Job{Prune, "", t.Name, fmt.Sprintf("%d old periods are out of use but not dropped; prune again", t.Pruning)})
+		add(t.Closing != 0, Job{Prune, "", t.Name, "its old rows take no new children; if the prune has stopped, prune again"})
 		add(t.Altering != nil, Job{Alter, "", t.Name, "a change of it is running; if that has stopped, run it again, or snowshard maintain"})
 		add(t.HomeCopy != "", Job{Unshard, "", t.Name, "it is being unsharded; if that has stopped, run snowshard unshard again, or abort it"})
 		add(t.Renaming && t.Altering == nil, Job{Rename, "", t.Name, "its physical tables are being renamed; run that change again"})

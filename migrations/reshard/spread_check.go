@@ -39,7 +39,7 @@ func (s *spreader) check(ctx context.Context) (err error) {
 		if parent := cat.Table(s.parents[name]); parent != nil && cat.HasUnruledIDs(parent.TableState) && !slices.Contains(s.Names, parent.Name) {
 			s.plan.refuse(name, "its rows must lie with their parents in %s, which are not spread; name that table too", parent.Name)
 		}
-		if t.Pruning > 0 {
+		if t.BeingPruned() {
 			s.plan.refuse(name, "a prune of it is unfinished; prune again first")
 		}
 		if err := s.checkMovable(ctx, &s.plan, t); err != nil {

@@ -54,7 +54,7 @@ func (s Search) Orphans(ctx context.Context, most int) (found [][]driver.Value, 
 
 // judge adds the orphans among some values to a list. A parent may have gone with its children since those were read.
 func (s Search) judge(ctx context.Context, batch, found []tuple, most int) ([]tuple, error) {
-	suspects, err := s.Statement.orphans(ctx, s.Key, batch)
+	suspects, err := s.Statement.parentless(ctx, s.Key, batch)
 	for i := 0; i < len(suspects) && len(found) < most && err == nil; i++ {
 		one := suspects[i : i+1]
 		if slices.ContainsFunc(found, func(t tuple) bool { return fingerprint(t) == fingerprint(one[0]) }) {
@@ -62,7 +62,7 @@ func (s Search) judge(ctx context.Context, batch, found []tuple, most int) ([]tu
 		}
 		var has bool
 		if has, err = s.Statement.hasChildren(ctx, s.Key, one); has {
-			one, err = s.Statement.orphans(ctx, s.Key, one)
+			one, err = s.Statement.parentless(ctx, s.Key, one)
 			found = append(found, one...)
 		}
 	}

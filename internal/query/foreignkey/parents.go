@@ -10,6 +10,8 @@ import (
 	"github.com/snowshard/snowshard/internal/catalog"
 	"github.com/snowshard/snowshard/internal/query/operator"
 	"github.com/snowshard/snowshard/internal/sql/dialect"
+	"github.com/snowshard/snowshard/internal/sql/refusal"
+	"github.com/snowshard/snowshard/internal/sql/sqltext"
 )
 
 // need is the tuples for which a key needs parents.
@@ -25,17 +27,42 @@ func heldName(k catalog.ForeignKey, t tuple) string {
 
 // unheld leaves out the tuples that need no read: those with a NULL, repeated ones, and those whose parent the transaction holds.
 func (s *Statement) unheld(k catalog.ForeignKey, tuples []tuple) (left []tuple) {
-	seen := map[string]bool{}
+	seen, pruned := map[string]bool{}, s.beingPruned(k) != nil
 	for _, t := range tuples {
-		if name := heldName(k, t); refers(t) && !seen[name] && !s.Session.Holds(name) {
+		if name := heldName(k, t); refers(t) && !seen[name] && (pruned || !s.Session.Holds(name)) {
 			left, seen[name] = append(left, t), true
 		}
 	}
 	return left
 }
 
-// orphans locks the parents of some tuples until the transaction ends, and returns the tuples that have none.
-func (s *Statement) orphans(ctx context.Context, k catalog.ForeignKey, tuples []tuple) (orphans []tuple, err error) {
+// beingPruned is the parent of a key, if it is about to lose its old rows.
+func (s *Statement) beingPruned(k catalog.ForeignKey) *catalog.Table {
+	if t := s.Planner.Catalog.Table(k.Parent); t != nil && t.BeingPruned() {
+		return t
+	}
+	return nil
+}
+
+// orphans is parentless for the tuples of a write. It refuses one whose parent a prune is about to remove.
+func (s *Statement) orphans(ctx context.Context, k catalog.ForeignKey, tuples []tuple) ([]tuple, error) {
+	if t := s.beingPruned(k); t != nil {
+		lowest, highest := s.Planner.Catalog.PrunedIDs(t.TableState, max(t.First, t.Closing))
+		for condition, args := range matching(k.References, s.unheld(k, tuples)) {
+			condition = fmt.Sprintf("(%s) AND %s BETWEEN %d AND %d", condition, sqltext.Quote(t.ID), lowest, highest)
+			if rows, err := s.query(ctx, k.Parent, s.parentRead(k, condition, args)); err != nil {
+				return nil, err
+			} else if rows != nil {
+				return nil, refusal.Fleet.Errorf(k.Table, "the foreign key %s would refer to a row of %s that is being pruned; "+
+					"give it a newer parent", k.Name, k.Parent)
+			}
+		}
+	}
+	return s.parentless(ctx, k, tuples)
+}
+
+// parentless locks the parents of some tuples until the transaction ends, and returns the tuples that have none.
+func (s *Statement) parentless(ctx context.Context, k catalog.ForeignKey, tuples []tuple) (orphans []tuple, err error) {
 	if tuples = s.unheld(k, tuples); tuples == nil {
 		return nil, nil
 	}
