@@ -16,6 +16,7 @@ import (
 	"github.com/snowshard/snowshard/internal/ddl"
 	"github.com/snowshard/snowshard/internal/fleet"
 	"github.com/snowshard/snowshard/internal/query/describe"
+	"github.com/snowshard/snowshard/internal/query/compile"
 	"github.com/snowshard/snowshard/internal/query/foreignkey"
 	"github.com/snowshard/snowshard/internal/query/operator"
 	"github.com/snowshard/snowshard/internal/query/plan"
@@ -163,6 +164,7 @@ func (e *Engine) attempt(ctx context.Context, req *Request, opts Options, planne
 		return e.dispatch(ctx, req, opts, planner, p)
 	}
 	request := session.Request{Result: p.Result, Routed: p.Routed() && !opts.Direct, Direct: opts.Direct, Torn: opts.Torn}
+	request.WritesHome = request.Routed && p.Write != nil && compile.WritesAtHome(p)
 	if err := req.Session.Before(ctx, request); err != nil {
 		return operator.Result{}, err
 	}

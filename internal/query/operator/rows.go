@@ -98,7 +98,7 @@ func Ahead(r session.Rows) (session.Rows, error) {
 func (env *Env) Hold(r session.Rows) (session.Rows, error) {
 	columns, rows, fits, err := env.collect(r)
 	if !fits {
-		err = env.tooMuchHeld("a join in a transaction at READ COMMITTED")
+		err = env.tooMuchHeld("a read that asks one database twice, in a transaction at READ COMMITTED,")
 	}
 	if err != nil {
 		return nil, err

@@ -35,6 +35,15 @@ func (d Dialect) Arm(limited bool) Wrap {
 	return Wrap{}
 }
 
+// ClearWarnings is a statement that empties a connection's list of warnings, or nothing if every statement does.
+// MariaDB keeps the list until one names a table.
+func (d Dialect) ClearWarnings() string {
+	if d.MariaDB {
+		return "SELECT 1 FROM (SELECT 1) AS cleared"
+	}
+	return ""
+}
+
 // NullBeside is a NULL that leaves the values of a column as they are in a UNION with it, given the driver's name for its type.
 // MariaDB takes a bare NULL for signed, and would make a DECIMAL of an unsigned integer.
 func (d Dialect) NullBeside(typeName string) string {

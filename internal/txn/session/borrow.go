@@ -16,7 +16,7 @@ import (
 //	SELECT … FROM orders                    at the session's next request, or when database/sql takes the session back
 //	INSERT INTO customers …, as written     only then, since the next statement may ask for anything that a trigger has left
 //	db.Prepare("… customers …")             once the sql.Stmt is closed
-//	SET, GET_LOCK(…), CALL, @v := …         never: it is pinned, and closes with its session
+//	SET, GET_LOCK(…), CALL, @v := …, f(…)   never: it is pinned, and closes with its session
 //
 // A statement that pins a connection or asks about earlier ones never takes another session's. Forks do not use the pool.
 
@@ -175,5 +175,13 @@ func (l *link) noteState() {
 	l.stateful, l.pinned = true, l.pinned || req.pins()
 	if req.Inserts || req.pins() || req.Asks&classify.SetsInsertID != 0 {
 		l.inserter = l
+	}
+}
+
+// noteCalls pins the connection of a routed statement that calls a stored function, which may take a named lock or set a variable.
+func (l *link) noteCalls(ctx context.Context, st *Statement) {
+	if s := l.session; s.request.Routed && s.request.Stateful && !l.pinned && !l.replica && l.shelf != nil && !st.Unchecked &&
+		s.routines.mayWrite(ctx, s.Fleet, l.database, &s.request) {
+		l.stateful, l.pinned = true, true
 	}
 }

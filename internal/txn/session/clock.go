@@ -116,8 +116,12 @@ func (v *variables) pin(ctx context.Context, at string) error {
 	}
 	v.pinnedAt = at
 	setsClock := func(st Statement) bool { return strings.Contains(strings.ToLower(st.SQL), "timestamp") }
-	if at == "" && slices.ContainsFunc(v.link.session.settings, setsClock) {
-		return v.replay(ctx)
+	settings := v.link.session.settings
+	if at != "" || !slices.ContainsFunc(settings, setsClock) {
+		return nil
 	}
-	return nil
+	setsID := func(st Statement) bool {
+		return !setsClock(st) && strings.Contains(strings.ToLower(st.SQL), "last_insert_id")
+	}
+	return v.replay(ctx, slices.DeleteFunc(slices.Clone(settings), setsID))
 }

@@ -17,6 +17,8 @@ type Request struct {
 	Routed, Direct bool
 	// Torn is set if its reads need not be whole.
 	Torn bool
+	// WritesHome is set if it is routed for what it reads, and writes an unsharded table.
+	WritesHome bool
 }
 
 // Outcome is how a request ended.
@@ -169,6 +171,7 @@ func (l *link) noteRequest(st *Statement, more bool) {
 	serial := l.session.diagnostics.serial
 	l.warningsLost = l.request == serial || more || len(st.Tables) > 1
 	l.request = serial
+	l.foreignWarnings = l.foreignWarnings && st.Tables == nil && !l.session.request.NeedsHome
 }
 
 // supply changes a statement that asks about earlier ones, so that its answer is right.
@@ -178,8 +181,15 @@ func (d *diagnostics) supply(ctx context.Context, st *Statement) error {
 	if req.Asks != 0 {
 		st.Replica = false
 	}
-	if !st.Verbatim || st.Database != s.Links.home().database {
+	if st.Database != s.Links.home().database {
 		return nil
+	}
+	st.Verbatim = st.Verbatim || st.Writes && req.WritesHome // so home makes its IDs, and fires its triggers
+	if !st.Verbatim {
+		return nil
+	}
+	if err := d.clearForeignWarnings(ctx); err != nil {
+		return err
 	}
 	if err := d.noteForeignID(ctx); err != nil || d.outdated == 0 && !d.zeroed {
 		return err
@@ -211,7 +221,7 @@ func (d *diagnostics) supply(ctx context.Context, st *Statement) error {
 // noteForeignID keeps a question about LAST_INSERT_ID() from reading what another session has left on home's connection.
 func (d *diagnostics) noteForeignID(ctx context.Context) error {
 	asks, home := d.session.request.Asks, d.session.Links.home()
-	if asks != classify.InsertID && asks != classify.InsertIDVariable {
+	if asks&(classify.InsertID|classify.InsertIDVariable) == 0 {
 		return nil
 	}
 	if err := home.open(ctx); err != nil {
@@ -221,6 +231,20 @@ func (d *diagnostics) noteForeignID(ctx context.Context) error {
 		d.outdated |= classify.InsertID
 	}
 	return nil
+}
+
+// clearForeignWarnings keeps another session's warnings from outlasting a statement that names no table.
+func (d *diagnostics) clearForeignWarnings(ctx context.Context) error {
+	s, home := d.session, d.session.Links.home()
+	clearing := s.dialect().ClearWarnings()
+	if clearing == "" || s.request.NeedsHome || s.request.Verb == classify.Write || s.request.Asks&^classify.Warnings != 0 {
+		return nil
+	}
+	if err := home.open(ctx); err != nil || !home.foreignWarnings {
+		return err
+	}
+	home.foreignWarnings = false
+	return home.control(ctx, clearing)
 }
 
 const unknownID = "the ID of the last insert is not known here; insert one row with Exec and its ID left out, or use Cluster.NewID"

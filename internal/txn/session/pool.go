@@ -37,6 +37,8 @@ type connection struct {
 	// user is the last link to have had it, and inserter the last that may have set its LAST_INSERT_ID().
 	user, inserter *link
 	idleSince      time.Time
+	// foreignWarnings is set until its present user has named a table.
+	foreignWarnings bool
 
 	// It closes with the session that dialled it, which is how the limits that an app sets on its sql.DB reach it.
 	// They do not close a sql.Conn that the app holds, so what one of those lends also closes with its heir, the next borrower.
@@ -121,6 +123,7 @@ func (p *pool) lend(l *link, own bool) bool {
 	if links := &l.session.Links; l.wantsHeir && l.heir == nil && l.dialler != links {
 		l.heir = links
 	}
+	l.foreignWarnings = l.foreignWarnings || l.user != l
 	l.user, l.unchecked = l, true
 	return true
 }

@@ -214,6 +214,7 @@ func (s *Session) enter(ctx context.Context, l *link, st *Statement) (err error)
 	if err != nil {
 		return err
 	}
+	l.noteCalls(ctx, st)
 	if err := l.fitPacket(st); err != nil {
 		return err
 	}

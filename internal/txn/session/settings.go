@@ -107,11 +107,11 @@ func (v *variables) replayOnce(ctx context.Context) error {
 	if v.link.pinned {
 		return nil
 	}
-	return v.replay(ctx)
+	return v.replay(ctx, v.link.session.settings)
 }
 
-func (v *variables) replay(ctx context.Context) error {
-	for _, st := range v.link.session.settings {
+func (v *variables) replay(ctx context.Context, settings []Statement) error {
+	for _, st := range settings {
 		if err := v.set(ctx, st); err != nil {
 			v.link.drop(nil)
 			return err
