@@ -595,3 +595,28 @@ func TestLongOrUnsteadyJoinAtReadCommittedSeesAllOfAnInsertOrNone(t *testing.T) 
 		}
 	}, servers...)
 }
+
+// A former primary hears of no more commits, and its locks hold none up.
+func TestWritingTransactionDoesNotTrustTheLocksOfAFormerPrimary(t *testing.T) {
+	t.Parallel()
+	former := testserver.Start(t, testserver.MariaDB)
+	p := &purses{shop: newShop(t, testserver.MariaDB, func(cfg *sharding.Config) {
+		cfg.Databases[1].DSN, cfg.NoRecovery = former.NewDatabase(t), true
+		cfg.Tables = []sharding.Table{{Name: "purses", Period: sharding.NoPeriod}}
+	})}
+	p.create("CREATE TABLE purses (id BIGINT PRIMARY KEY, n BIGINT)")
+	for i := range p.ids {
+		p.ids[i] = p.id(i, 0)
+		p.exec(p.db, "INSERT INTO purses VALUES (?, 100)", p.ids[i])
+	}
+	p.ok(p.between(1, 2).commit(p.db))
+	for _, undo := range []string{"UPDATE purses_all SET n = 100", "DELETE FROM snowshard_tokens", "SET GLOBAL read_only = 1"} {
+		p.exec(p.direct[1], undo)
+	}
+	afterWrite := settings(fmt.Sprint("UPDATE purses SET n = n + 0 WHERE id = ", p.ids[0]))[2]
+	for _, query := range []string{"SELECT SUM(n) FROM purses", "SELECT n, REPEAT('x', 300000) FROM purses"} {
+		if got, err := afterWrite.addUp(t.Context(), p.db, query); !sharding.Retryable(err) {
+			t.Errorf("%s gives %d: %v", query, got, err)
+		}
+	}
+}

@@ -5,7 +5,11 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"errors"
+	"io"
 	"slices"
+
+	"github.com/snowshard/snowshard/internal/fleet/replication"
 )
 
 // readLocked needs no check: it waits for the commits that are under way, and holds off those that would come between.
@@ -15,17 +19,14 @@ func (s *Session) readLocked(ctx context.Context) (Rows, error) {
 	read := r.read
 	r.read, r.repeated = nil, true
 	if s.Tx.current != nil {
-		return read.Start(ctx, true)
+		return s.startLocked(ctx, read)
 	}
 	tx := &transaction{session: s, shard: -1, implicit: true}
 	if s.isolation() != sql.LevelRepeatableRead {
 		tx.opts.Isolation = driver.IsolationLevel(sql.LevelRepeatableRead) // which locks gaps
 	}
 	s.Tx.current = tx
-	rows, err := read.Start(ctx, true)
-	if err == nil {
-		rows, err = read.Ahead(rows)
-	}
+	rows, err := s.startLocked(ctx, read)
 	s.Tx.current = nil
 	own := &TxControl{session: s, current: tx}
 	switch {
@@ -41,6 +42,61 @@ func (s *Session) readLocked(ctx context.Context) (Rows, error) {
 	}
 	_, _ = s.refresh(ctx) // only so that the next read need not come this way
 	return rows, nil
+}
+
+// startLocked runs a read with locks, and reads its first rows. A former primary hears of no more commits, and its locks hold
+// none up. So each database must be writable once it has given its last row, and one that is still sending must have been before.
+func (s *Session) startLocked(ctx context.Context, read Read) (Rows, error) {
+	tx := s.Tx.current
+	if err := tx.checkWritable(ctx); err != nil {
+		return nil, err
+	}
+	rows, err := read.Start(ctx, true)
+	if err == nil {
+		rows, err = read.Ahead(rows)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(tx.branches, func(b *branch) bool { return b.link.busy }) {
+		return &watchedRows{Rows: rows, ctx: ctx, tx: tx}, nil
+	}
+	if err := tx.checkWritable(ctx); err != nil {
+		_ = rows.Close() // the first error says more
+		return nil, err
+	}
+	return rows, nil
+}
+
+// checkWritable fails the transaction if one of its databases takes no writes.
+func (tx *transaction) checkWritable(ctx context.Context) error {
+	for _, b := range tx.branches {
+		if !b.open() || b.link.busy {
+			continue
+		}
+		writable, err := b.link.value(ctx, "SELECT 1 FROM DUAL WHERE "+replication.Writable+" LIMIT 1")
+		if err != nil {
+			return err
+		} else if writable == "" {
+			return b.link.superseded(replication.ErrReadOnly)
+		}
+	}
+	return nil
+}
+
+// watchedRows end with an error if a database has stopped taking writes while they were read.
+type watchedRows struct {
+	Rows
+	ctx context.Context
+	tx  *transaction
+}
+
+func (r *watchedRows) Next(dest []driver.Value) error {
+	err := r.Rows.Next(dest)
+	if errors.Is(err, io.EOF) {
+		return cmp.Or(r.Close(), r.tx.checkWritable(r.ctx), err)
+	}
+	return err
 }
 
 // lockedRows end their transaction when they are closed.
