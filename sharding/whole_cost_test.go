@@ -147,7 +147,8 @@ func TestTallyChangesNoValueAndNoColumn(t *testing.T) {
 		}
 		p.create("CREATE TABLE labels (id BIGINT PRIMARY KEY, " + strings.Join(columns, ", ") + ")")
 		p.exec(p.db, "INSERT INTO labels VALUES (?, "+strings.Join(values, ", ")+")", p.ids[1])
-		computed := "SELECT c0 / 3, c6 + 0, -c3, c9 * 1, c0 = 1, c13 + 0, CONCAT(c24, c26), c28 = c28, NULL, CAST(c3 AS UNSIGNED), c20 + INTERVAL 1 DAY"
+		computed := "SELECT c0 / 3, c6 + 0, -c3, c9 * 1, c0 = 1, c13 + 0, CONCAT(c24, c26), c28 = c28, NULL, " +
+			"CAST(c3 AS UNSIGNED), c20 + INTERVAL 1 DAY"
 		for _, items := range []string{"SELECT *", computed} {
 			for _, args := range [][]any{nil, {0}} {
 				for order, form := range map[string]string{" ORDER BY id LIMIT 5": `\) AS snowshard_sum`, "": "NULL AS snowshard_sum"} {
