@@ -103,6 +103,10 @@ func TestStoredFleetsOpenWhole(t *testing.T) {
 			if s.ok(err); s.answers(queries) != string(want) {
 				t.Errorf("%s now answers\n%s", folder, s.answers(queries))
 			}
+			// Open leaves the placeholders to the next one if the schema lock is held, as by another test's copy of the same fleet.
+			for try := 0; try < 20 && s.problems() != nil; try++ {
+				s.reopen()
+			}
 			s.wantProblems()
 
 			if s.ok(migrations.Upgrade(ctx, s.cluster)); s.reopen().answers(queries) != string(want) {

@@ -52,7 +52,7 @@ func (c creation) unsharded(ctx context.Context) (rows int64, err error) {
 	})
 	graced, cancel := withGrace(ctx)
 	defer cancel()
-	// It waits for the lock, since the server may not have noticed yet that the last holder is gone.
+	// It waits for the lock, which a CleanUp may have taken meanwhile.
 	left := changing(graced, c.fleet, draft, func(ctx context.Context, own *Coordinator) error { return own.dropDraft(ctx, draft) })
 	if left != nil {
 		c.fleet.Log.WarnContext(ctx, "snowshard: a CREATE TABLE has left a draft behind, which rollover will drop", "table", name, "error", left)
