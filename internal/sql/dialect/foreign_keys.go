@@ -156,21 +156,22 @@ func (d Dialect) DefaultText(text string) string {
 // HonoursInlineKeys reports whether REFERENCES in a column's definition makes a key. Before version 9, MySQL ignores it.
 func (d Dialect) HonoursInlineKeys() bool { return d.SQLite || d.MariaDB || d.Version >= 90000 }
 
+// kind is the declared type up to its length or its members.
+func (c Column) kind() string { return strings.SplitN(c.Declared, "(", 2)[0] }
+
 // Compatible reports whether a foreign key can lead from a column to another. If it is to be exact, integers must be alike too.
 func (c Column) Compatible(other Column, exact bool) bool {
-	kind := func(c Column) string { return strings.SplitN(c.Declared, "(", 2)[0] }
 	switch {
 	case c.Bits > 0 && other.Bits > 0:
 		return !exact || c.Bits == other.Bits && c.Unsigned == other.Unsigned
 	case c.Text && other.Text:
 		return c.Collation == other.Collation
 	}
-	return kind(c) == kind(other)
+	return c.kind() == other.kind()
 }
 
 // HoldsAllOf reports whether a server's column stores, and compares, each value of another as that does.
 func (c Column) HoldsAllOf(other Column) bool {
-	kind := func(c Column) string { return strings.SplitN(c.Declared, "(", 2)[0] }
 	switch {
 	case c.Bits > 0 && other.Bits > 0:
 		return c.Bits >= other.Bits // a change of sign fails on a value that it would not keep, in strict mode
@@ -179,9 +180,9 @@ func (c Column) HoldsAllOf(other Column) bool {
 	case c.Declared == other.Declared:
 		return true
 	case c.Text && other.Text:
-		return !c.Padded && c.MaxBytes >= other.MaxBytes && (kind(c) != "char" || kind(other) == "char")
+		return !c.Padded && c.MaxBytes >= other.MaxBytes && (c.kind() != "char" || other.kind() == "char")
 	}
-	return kind(c) == "enum" && strings.HasPrefix(c.Declared, strings.TrimSuffix(other.Declared, ")")+",")
+	return c.kind() == "enum" && strings.HasPrefix(c.Declared, strings.TrimSuffix(other.Declared, ")")+",")
 }
 
 // Fit is what a server's column of text or bytes stores for a value, where it does not fail for one that is too long.

@@ -124,6 +124,14 @@ func (c *cursor) discard() (err error) {
 	return nil // Close reports a broken connection, and nobody wants a row that could not be converted
 }
 
+// closeDrained closes rows that were read on for the library's own sake, until err.
+func closeDrained(rows Rows, err error) error {
+	if !dialect.IsFromServer(err) {
+		err = nil // nobody wants a row that could not be converted
+	}
+	return cmp.Or(err, rows.Close())
+}
+
 func (l *link) scratchRow(width int) []driver.Value {
 	if cap(l.scratch) < width {
 		l.scratch = make([]driver.Value, width)

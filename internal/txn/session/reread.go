@@ -9,8 +9,6 @@ import (
 	"fmt"
 	"hash/maphash"
 	"io"
-
-	"github.com/snowshard/snowshard/internal/sql/dialect"
 )
 
 // In a transaction at READ COMMITTED each statement has a snapshot of its own, and a commit that stays in one database leaves no token.
@@ -118,8 +116,5 @@ func (d *digested) Close() (err error) {
 	for row := make([]driver.Value, len(d.Columns())); err == nil; {
 		err = d.Next(row)
 	}
-	if !dialect.IsFromServer(err) {
-		err = nil // nobody wants a row that could not be converted
-	}
-	return cmp.Or(err, d.Rows.Close())
+	return closeDrained(d.Rows, err)
 }

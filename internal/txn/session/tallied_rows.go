@@ -1,13 +1,11 @@
 package session
 
 import (
-	"cmp"
 	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"io"
 
-	"github.com/snowshard/snowshard/internal/sql/dialect"
 	"github.com/snowshard/snowshard/internal/txn/token"
 )
 
@@ -76,8 +74,5 @@ func (r *talliedRows) Close() (err error) {
 		err = r.Next(nil)
 	}
 	r.host.Saw(r.count)
-	if !dialect.IsFromServer(err) {
-		err = nil // nobody wants a row that could not be converted
-	}
-	return cmp.Or(err, r.cursor.Close())
+	return closeDrained(r.cursor, err)
 }

@@ -221,13 +221,14 @@ func (s *Session) attempt(ctx context.Context, m method) (rows Rows, err error) 
 	if err == nil {
 		rows, err = r.read.Start(ctx, r.locked)
 	}
-	if err == nil && (r.locked || slices.ContainsFunc(r.links, (*link).returned)) {
+	returned := slices.ContainsFunc(r.links, (*link).returned)
+	if err == nil && (r.locked || returned) {
 		rows, err = r.read.All(rows) // since the checks must come after the last
 	}
 	if r.method == afterwards && (len(r.links) > 1 || len(r.links) == 1 && r.links[0].visit.revisited) {
 		rows, err = s.confirm(ctx, rows, err)
 	}
-	if err == nil && slices.ContainsFunc(r.links, (*link).returned) {
+	if err == nil && returned {
 		rows, err = s.reread(ctx, rows)
 	}
 	if err != nil && slices.ContainsFunc(r.links, (*link).holds) && (dialect.IsDeadlock(err) || dialect.IsNewerThanSnapshot(err)) {
@@ -313,11 +314,11 @@ func (s *Session) repeatable(ctx context.Context, d *fleet.Database) bool {
 // quiet reports whether a check afterwards is likely to pass. Sample is a statement that the read is about to send.
 func (s *Session) quiet(sample *Statement) bool {
 	r := &s.reading
-	if s.unrest.Quiet(s.tables()) {
-		return s.tears.Quiet(r.keys)
+	if !s.tears.Quiet(s.tables()) {
+		return false
 	}
 	untallied := func(l *link) bool { return l.visit.asked } // while the method was undecided
-	return s.tears.Quiet(r.keys) && !slices.ContainsFunc(r.links, untallied) && s.hostOf(sample) != nil
+	return s.unrest.Quiet(r.keys) || !slices.ContainsFunc(r.links, untallied) && s.hostOf(sample) != nil
 }
 
 // decide chooses the attempt's method.
